@@ -1,0 +1,156 @@
+// Package backend is the interface between weft and one kind of hardware. A
+// back end runs kernel IR and knows no operator.
+package backend
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/weft/weft/internal/ir"
+)
+
+// Errors that callers tell apart. Back ends wrap them with the particulars.
+var (
+	ErrOutOfMemory = errors.New("out of device memory")
+	ErrDeviceLost  = errors.New("device lost")
+	ErrUnsupported = errors.New("not supported")
+)
+
+// Driver finds and opens the adapters of one back end.
+type Driver interface {
+	// Name is the back end's name on the command line, such as "cuda".
+	Name() string
+	// Adapters lists at least one adapter, or else says why there is none.
+	Adapters() ([]Adapter, error)
+	Open(index int, options Options) (Device, error)
+}
+
+// Kind is a class of adapter.
+type Kind uint8
+
+// The kinds of adapter. Software is a GPU interface that runs on the processor.
+const (
+	Processor Kind = iota
+	Integrated
+	Discrete
+	Virtual
+	Software
+)
+
+// Adapter describes hardware that can be opened.
+type Adapter struct {
+	Name        string
+	Kind        Kind
+	MemoryBytes int64 // 0 if it has no memory of its own
+	Caps        ir.Capabilities
+}
+
+// Options are the choices made when a device is opened.
+type Options struct {
+	Threads int     // workers on the processor; 0 for GOMAXPROCS
+	Debug   bool    // turn on the driver's own validation
+	Native  uintptr // the caller's own context to work in, or 0
+}
+
+// Device is an opened adapter. All methods of a device and of what it makes are
+// safe for concurrent use, from any OS thread. Callers release every object once,
+// before the device, and do not use it afterwards; a back end keeps it alive
+// for work that a cancelled Run left behind.
+type Device interface {
+	Adapter() Adapter
+	// Allocate returns bytes of undefined contents, aligned to 256. bytes may be 0.
+	Allocate(bytes int, place Place) (Memory, error)
+	// Write and Read copy between the host and any memory, and wait for the copy.
+	Write(to Span, from []byte) error
+	Read(to []byte, from Span) error
+	// Load compiles kernels, in parallel where that helps.
+	Load(kernels []*ir.Kernel) ([]Kernel, error)
+	// Record prepares commands to be run many times. Each sees all that earlier ones wrote.
+	Record(commands []Command) (Recording, error)
+	// FreeBytes returns how much device memory is left, or 0 if that is unknown.
+	FreeBytes() (int64, error)
+	// Native returns the driver's own handle (CUcontext, VkDevice), or 0.
+	Native() uintptr
+	// Lost returns nil while the device is healthy, then an error that wraps ErrDeviceLost.
+	Lost() error
+	Close() error
+}
+
+// HostDevice is a Device whose kernels can work on the Go heap without a copy.
+type HostDevice interface {
+	Device
+	// Wrap returns data as memory that keeps it alive.
+	Wrap(data []byte) Memory
+}
+
+// Place says who reaches a memory quickly. Kernels can use all three.
+type Place uint8
+
+// The places of memory.
+const (
+	OnDevice Place = iota
+	OnHost         // mappable, and kept in host memory
+	OnBoth         // mappable, and in device memory where the hardware allows
+)
+
+// Memory is one allocation.
+type Memory interface {
+	Size() int
+	// Bytes returns the coherent mapping, or nil if the host cannot reach the memory.
+	Bytes() []byte
+	Release()
+}
+
+// Span is a part of a memory. A span bound to a kernel starts at a multiple of 16 bytes.
+type Span struct {
+	Memory       Memory
+	Offset, Size int
+}
+
+// Whole returns all of m.
+func Whole(m Memory) Span { return Span{Memory: m, Size: m.Size()} }
+
+// Slice returns size bytes of s from offset.
+func (s Span) Slice(offset, size int) Span { return Span{s.Memory, s.Offset + offset, size} }
+
+// Kernel is loaded code.
+type Kernel interface {
+	// Code returns what the target made of the kernel, as text for people.
+	Code() string
+	Release()
+}
+
+// Command is a Dispatch, a Copy or a Timestamp.
+type Command interface{ command() }
+
+// Dispatch runs a kernel. It does nothing if any count is 0.
+type Dispatch struct {
+	Kernel  Kernel
+	Buffers []Span
+	// Groups counts groups along each axis. For a Range kernel Groups[0] counts
+	// the work items and the others are 1.
+	Groups [3]int
+	// ItemCost is roughly the processor cycles that one work item of a Range
+	// kernel takes. It decides how finely the items are shared out.
+	ItemCost int
+}
+
+// Copy copies From.Size bytes between spans that do not overlap.
+type Copy struct{ To, From Span }
+
+// Timestamp notes when the commands before it have finished.
+type Timestamp struct{}
+
+func (Dispatch) command()  {}
+func (Copy) command()      {}
+func (Timestamp) command() {}
+
+// Recording is a list of commands ready to run, by one caller at a time.
+type Recording interface {
+	// Run submits the commands and waits for them, or for ctx to end.
+	Run(ctx context.Context) error
+	// Timestamps returns the last run's timestamps, counted from its first one.
+	Timestamps() ([]time.Duration, error)
+	Release()
+}

@@ -1,0 +1,37 @@
+package ir
+
+import "github.com/weft/weft/tensor"
+
+// Capabilities says what a target's kernels may use. Schedules read nothing
+// else about a device, so any device's schedule can be built without it.
+type Capabilities struct {
+	Model Model // the model that the device is fastest in, and so its schedules
+
+	NoFloat64, NoInt64 bool // the target has no such arithmetic
+	Estimates          bool // Exp2Estimate and its kin exist
+
+	// For Range.
+	VectorLanes     int    // 32-bit lanes in a vector register
+	VectorRegisters int    // how many there are
+	CacheBytes      [3]int // data caches: levels 1 and 2 for each core, level 3 in all
+
+	// For Threads.
+	SubgroupSize    int
+	MaxGroupThreads int
+	MaxSharedBytes  int
+	MaxGroups       [3]int
+	MaxBuffers      int // bindings of one kernel; 0 for no limit
+	Multiprocessors int
+
+	AsyncCopy   bool // cp.async
+	WarpMatrix  bool // ldmatrix and mma.sync
+	GroupMatrix bool // wgmma, the tensor memory accelerator and mbarrier
+	// CooperativeMatrix lists the products that a subgroup can do on Matrix values.
+	CooperativeMatrix []MatrixShape
+}
+
+// MatrixShape is an M by K matrix times a K by N one.
+type MatrixShape struct {
+	M, N, K              int
+	Operand, Accumulator tensor.DType
+}

@@ -1,0 +1,141 @@
+package ir
+
+// Op names an instruction.
+type Op string
+
+// Lane-wise arithmetic. Operands have one type unless stated. Eval defines the
+// results exactly. A target never contracts or reassociates float arithmetic,
+// and keeps subnormal numbers where its hardware can.
+const (
+	Const Op = "const" // Imm holds the bits of every lane, zero-extended
+
+	Add   Op = "add" // integers wrap
+	Sub   Op = "sub"
+	Mul   Op = "mul"
+	Div   Op = "div"   // integers truncate; x/0 is 0 and MIN/-1 is MIN
+	Rem   Op = "rem"   // integers only; sign of the dividend; x%0 is 0
+	MulHi Op = "mulhi" // integers only: the upper half of the full product
+	Min   Op = "min"   // NaN if either is; either zero when they differ only in sign
+	Max   Op = "max"
+	Neg   Op = "neg"
+	Abs   Op = "abs"
+	FMA   Op = "fma" // floats only: a*b+c, rounded once
+
+	Sqrt      Op = "sqrt"
+	Floor     Op = "floor"
+	Ceil      Op = "ceil"
+	Trunc     Op = "trunc"
+	RoundEven Op = "roundeven"
+
+	And          Op = "and" // And, Or, Xor and Not take integers or bools
+	Or           Op = "or"
+	Xor          Op = "xor"
+	Not          Op = "not"
+	Shl          Op = "shl" // the count is taken modulo the width
+	Shr          Op = "shr" // arithmetic for signed types
+	PopCount     Op = "popcount"
+	LeadingZeros Op = "leadingzeros" // the width for 0
+
+	Eq Op = "eq" // comparisons give bools; only Ne holds for NaN; Eq and Ne also take bools
+	Ne Op = "ne"
+	Lt Op = "lt"
+	Le Op = "le"
+
+	Select Op = "select" // (bool, a, b), all with the same lanes
+
+	// Convert keeps the value. Float to integer truncates and saturates, with
+	// NaN to 0; between integers it extends by the source's sign or keeps the
+	// low bits; to float it rounds to nearest even; to bool it is x != 0.
+	Convert Op = "convert"
+	Bitcast Op = "bitcast" // between types of one width, bool aside
+
+	ToHalf   Op = "tohalf"   // float32 to the bits of the nearest float16, as a uint32
+	FromHalf Op = "fromhalf" // the low 16 bits of a uint32, as a float16, to float32
+
+	// The hardware's float32 estimates, within 2 ULPs or so, which may flush
+	// subnormal numbers to zero. They need Capabilities.Estimates.
+	Exp2Estimate  Op = "exp2.estimate"
+	RecipEstimate Op = "recip.estimate"
+	RsqrtEstimate Op = "rsqrt.estimate"
+)
+
+// Vectors.
+const (
+	Splat   Op = "splat"   // a scalar in every lane
+	Iota    Op = "iota"    // the integers 0, 1, 2...
+	Extract Op = "extract" // lane Imm, as a scalar
+	Pack    Op = "pack"    // one scalar for each lane
+	// ReduceLanes combines the lanes with Attr (Add, Mul, Min, Max, And or Or)
+	// into a scalar, by halves: lane i with lane i+n/2, until one is left.
+	ReduceLanes Op = "reducelanes"
+)
+
+// Memory. An index is an int32 or int64. A scalar index addresses consecutive
+// elements, one for each lane; a vector index gathers or scatters. The optional
+// mask is a bool with one lane or with the value's lanes. Lanes that it turns
+// off touch no memory, and load as zero.
+const (
+	Load  Op = "load"  // (index, mask?); widens as Scalar says; a stored bool is any non-zero byte
+	Store Op = "store" // (index, value, mask?); floats round to nearest even, integers keep their low bits
+	// Atomic (index, value) combines a scalar 32 or 64-bit integer into memory
+	// with Attr (Add, Min, Max, And, Or, Xor or Exchange) and gives the old value.
+	// With Attr CompareExchange it takes (index, value, expected).
+	Atomic          Op = "atomic"
+	Exchange        Op = "exchange"
+	CompareExchange Op = "compareexchange"
+	Prefetch        Op = "prefetch" // (index); a hint that may point anywhere
+)
+
+// Control. Conditions and bounds are scalars.
+const (
+	// If (condition) runs Blocks[0] or Blocks[1] and gives what that yields.
+	If Op = "if"
+	// For (begin, end, step, carried...) runs Blocks[0] with parameters
+	// (i, carried...) while i < end, and gives the last values yielded. The
+	// bounds are signed, and step is positive.
+	For Op = "for"
+	// While (carried...) runs Blocks[0] with parameters (carried...), which
+	// yields (again, carried...), until again is false. It runs at least once. On
+	// the CPU a cancelled run leaves the kernel at its back edge.
+	While Op = "while"
+)
+
+// Where the code runs.
+const (
+	RangeBegin Op = "range.begin" // int64; Range only
+	RangeEnd   Op = "range.end"
+
+	ThreadID   Op = "thread.id" // int32, along axis Imm; Threads only, like all below
+	GroupID    Op = "group.id"
+	GroupCount Op = "group.count"
+
+	// Barrier waits for the whole group, and orders its Shared and Global accesses.
+	Barrier Op = "barrier"
+	// ShuffleXor gives the scalar of the thread whose position in the subgroup
+	// differs by the bits Imm. A subgroup is Capabilities.SubgroupSize threads that
+	// are consecutive along axis 0; all of them must take part.
+	ShuffleXor Op = "shuffle.xor"
+)
+
+// IsLaneWise reports whether Eval defines op.
+func (op Op) IsLaneWise() bool {
+	switch op {
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, Sqrt, Floor, Ceil, Trunc, RoundEven,
+		And, Or, Xor, Not, Shl, Shr, PopCount, LeadingZeros, Eq, Ne, Lt, Le, Select, Convert, Bitcast,
+		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
+		return true
+	}
+	return false
+}
+
+// IsComparison reports whether op gives bools from operands of any type.
+func (op Op) IsComparison() bool { return op == Eq || op == Ne || op == Lt || op == Le }
+
+// isRemovable reports whether an instruction without users can be dropped.
+func (op Op) isRemovable() bool {
+	switch op {
+	case Const, Splat, Iota, Extract, Pack, ReduceLanes, Load, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount:
+		return true
+	}
+	return op.IsLaneWise()
+}
