@@ -60,6 +60,7 @@ type Memory struct {
 	// in-place operator may bind the same bytes to a written one too, but then
 	// no thread reads an element after it was written.
 	ReadOnly bool
+	Name     string // for people only; any text, or none
 }
 
 // Type is the type of a value. Arithmetic happens only in bool, float32,

@@ -24,8 +24,12 @@ func (v *verifier) signature(in *Instr) error {
 			return err
 		}
 		fits = accessFits(in, args, results)
-	case Barrier:
-		fits = len(args)+len(results) == 0
+	case Barrier, Fence:
+		fits = are(args) && are(results)
+	case Ballot:
+		fits = are(args, Bool, U32) && are(results, U32)
+	case Shuffle:
+		fits = len(results) == 1 && results[0].Lanes == 1 && are(args, results[0], U32, U32)
 	case Const, Splat, Iota, Extract, Pack, ReduceLanes, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount, ShuffleXor:
 		fits = len(results) == 1 && valueFits(in, args, results[0])
 	default:
@@ -53,7 +57,7 @@ func (v *verifier) availability(in *Instr) error {
 		if v.kernel.Model != Range {
 			return errors.New("only a Range kernel has it")
 		}
-	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor:
+	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor, Ballot, Shuffle, Fence:
 		if v.kernel.Model != Threads {
 			return errors.New("only a Threads kernel has it")
 		}

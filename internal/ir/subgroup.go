@@ -1,0 +1,31 @@
+package ir
+
+// What users' kernels need beyond the schedules' instructions. All are for
+// Threads only. A device that runs SPIR-V modules itself need not have them.
+//
+// Ballot and Shuffle work on subgroups of up to 32 threads. members is a uint32
+// with a bit for each thread of the subgroup that takes part: all of those run
+// the instruction with the same members, and the running thread is one of them.
+const (
+	// Ballot (bool, members) gives a uint32 with the bits of the members for which the bool holds.
+	Ballot Op = "ballot"
+	// Shuffle (scalar, position, members) gives the scalar of the thread at
+	// position, a uint32 taken modulo the subgroup's size. The result is
+	// undefined if that thread is no member.
+	Shuffle Op = "shuffle"
+	// Fence makes the thread's earlier stores visible to the whole device before its later ones.
+	Fence Op = "fence"
+)
+
+// Ballot returns the members for which cond holds.
+func (b *Builder) Ballot(cond, members *Value) *Value {
+	return b.Append(&Instr{Op: Ballot, Args: []*Value{cond, members}}, U32)[0]
+}
+
+// Shuffle returns v as the member at position has it.
+func (b *Builder) Shuffle(v, position, members *Value) *Value {
+	return b.Append(&Instr{Op: Shuffle, Args: []*Value{v, position, members}}, v.Type)[0]
+}
+
+// Fence orders the thread's stores.
+func (b *Builder) Fence() { b.Append(&Instr{Op: Fence}) }
