@@ -1,0 +1,7 @@
+//go:build !amd64
+
+package cpu
+
+func nativeTarget() *target { return nil }
+
+func enter(uintptr, *byte) { panic("cpu: there is no machine code without a target") }

@@ -1,0 +1,283 @@
+package machine
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// Target chooses one processor's instructions for legal IR, and adds them to a Function.
+type Target interface {
+	// Select returns the value of an instruction that has no blocks, or nil if it has none.
+	Select(in *ir.Instr) *Value
+	// Test adds an Instr that sets the flags from a scalar bool.
+	Test(cond *ir.Value) Condition
+	// Widen returns an int32 as an int64.
+	Widen(v *Value) *Value
+	// Advance returns pointer + index*scale.
+	Advance(pointer, index *Value, scale int) *Value
+}
+
+// Function is a kernel on its way to machine code.
+type Function struct {
+	target     Target
+	kernel     *ir.Kernel
+	values     []*Value // by ir.Value.ID
+	natural    []bool   // by ir.Value.ID: known not to be negative
+	open       []*block
+	level      int // the open block that Add appends to
+	fixed      map[Place]*Value
+	derived    map[derivation]*Value
+	locals     []int // frame offsets
+	frameBytes int
+	err        error
+}
+
+type derivation struct {
+	pointer, index *Value
+	scale          int
+}
+
+// NewFunction lays out the frame of a kernel that Legalise returned.
+func NewFunction(kernel *ir.Kernel, target Target) *Function {
+	f := &Function{
+		target: target, kernel: kernel, level: -1,
+		values: make([]*Value, kernel.NumValues), natural: make([]bool, kernel.NumValues),
+		fixed: map[Place]*Value{}, derived: map[derivation]*Value{},
+		frameBytes: BuffersOffset + 8*len(kernel.Buffers),
+	}
+	for _, m := range kernel.Locals {
+		f.locals = append(f.locals, f.Reserve(m.Bytes))
+	}
+	return f
+}
+
+// Reserve returns the offset of new room in the frame.
+func (f *Function) Reserve(bytes int) int {
+	at := alignUp(f.frameBytes, FrameAlign)
+	f.frameBytes = at + bytes
+	return at
+}
+
+// maxFrameBytes keeps frame offsets well inside 32 bits.
+const maxFrameBytes = 1 << 30
+
+// Compile selects instructions, calls begin, and then writes them with their
+// registers. It returns the size of the frame.
+func (f *Function) Compile(asm Assembler, allocatable Registers, vectorBytes int, begin func()) (int, error) {
+	if f.frameBytes > maxFrameBytes {
+		return 0, fmt.Errorf("it needs %d bytes of local memory, and the most is %d", f.frameBytes, maxFrameBytes)
+	}
+	body := f.block(f.kernel.Body, nil)
+	if f.err != nil {
+		return 0, f.err
+	}
+	prune(body)
+	analyse(body)
+	a := allocator{asm: asm, allocatable: allocatable, vectorBytes: vectorBytes, frameBytes: f.frameBytes}
+	a.spare = [2]Place{a.newSlot(Vector), a.newSlot(Vector)}
+	a.block(body)
+	begin()
+	a.write()
+	return a.frameBytes, nil
+}
+
+// Refuse makes Compile fail for an instruction that the target does not have.
+func (f *Function) Refuse(in *ir.Instr) *Value {
+	f.err = fmt.Errorf("a processor has no instruction %q", in.Op)
+	return f.New(Vector)
+}
+
+// ClassOf returns the kind of register that holds a type.
+func ClassOf(t ir.Type) Class {
+	if t.Lanes > 1 || t.Elem.IsFloat() {
+		return Vector
+	}
+	return General
+}
+
+// Of returns the value that was selected for v.
+func (f *Function) Of(v *ir.Value) *Value { return f.values[v.ID] }
+
+// New returns a value for an Instr to define.
+func (f *Function) New(c Class) *Value { return &Value{Class: c, level: f.level, register: -1} }
+
+// Fixed returns the value that is always to be found in a constant or in the frame's header.
+func (f *Function) Fixed(p Place) *Value {
+	if f.fixed[p] == nil {
+		f.fixed[p] = &Value{Class: p.Class, home: p, register: -1}
+	}
+	return f.fixed[p]
+}
+
+// Add appends an instruction and returns its Def.
+func (f *Function) Add(in *Instr) *Value {
+	b := f.open[f.level]
+	b.instrs = append(b.instrs, in)
+	return in.Def
+}
+
+// IsLocal reports whether v was computed in the current block.
+func (f *Function) IsLocal(v *ir.Value) bool { return f.Of(v).level == f.level }
+
+// block selects a block's instructions. end, if not nil, adds the last ones and returns what is yielded.
+func (f *Function) block(from *ir.Block, end func() []*ir.Value) *block {
+	b := &block{}
+	f.open = append(f.open, b)
+	f.level++
+	for _, in := range from.Instrs {
+		f.instr(in)
+	}
+	yield := from.Yield
+	if end != nil {
+		yield = end()
+	}
+	b.yield = f.all(yield)
+	f.open = f.open[:f.level]
+	f.level--
+	return b
+}
+
+func (f *Function) all(values []*ir.Value) []*Value {
+	all := make([]*Value, len(values))
+	for i, v := range values {
+		all[i] = f.Of(v)
+	}
+	return all
+}
+
+func (f *Function) declare(values []*ir.Value, level int) []*Value {
+	for _, v := range values {
+		f.values[v.ID] = &Value{Class: ClassOf(v.Type), level: level, register: -1}
+	}
+	return f.all(values)
+}
+
+func (f *Function) instr(in *ir.Instr) {
+	c := &control{}
+	switch in.Op {
+	case ir.If:
+		// The blocks come first, as they may hoist instructions that would spoil the flags.
+		c.blocks = []*block{f.block(in.Blocks[0], nil), f.block(in.Blocks[1], nil)}
+		c.condition = f.target.Test(in.Args[0])
+	case ir.While:
+		body := in.Blocks[0]
+		c.inits, c.params = f.all(in.Args), f.declare(body.Params, f.level+1)
+		if in.Attr == (counted{}) {
+			f.natural[body.Params[0].ID] = f.natural[in.Args[0].ID]
+		}
+		c.blocks = []*block{f.block(body, func() []*ir.Value {
+			c.condition = f.target.Test(body.Yield[0])
+			return body.Yield[1:]
+		})}
+	case ir.RangeBegin, ir.RangeEnd:
+		at := int64(BeginOffset)
+		if in.Op == ir.RangeEnd {
+			at = EndOffset
+		}
+		f.values[in.Results[0].ID] = f.Fixed(Place{InFrame, General, at})
+		return
+	default:
+		if v := f.target.Select(in); len(in.Results) > 0 {
+			f.values[in.Results[0].ID], f.natural[in.Results[0].ID] = v, isNatural(in)
+		}
+		return
+	}
+	c.results = f.declare(in.Results, f.level)
+	f.Add(&Instr{control: c})
+}
+
+func isNatural(in *ir.Instr) bool {
+	if in.Op == ir.Convert {
+		from := in.Args[0].Def
+		return from != nil && from.Op == ir.RangeBegin
+	}
+	return in.Op == ir.Const && ir.IntOf(in.Results[0].Type.Elem, in.Imm) >= 0
+}
+
+// Address is Base + Index*Scale + Offset, in bytes.
+type Address struct {
+	Base   *Value // nil for the frame
+	Index  *Value // 64 bits, or nil
+	Scale  int
+	Offset int64
+}
+
+// Address returns where an access starts. index is nil for element 0. What
+// does not change in the current block is added to the base outside it.
+func (f *Function) Address(at ir.Access, index *ir.Value) Address {
+	a := Address{Scale: at.Elem.Bytes(1)}
+	if m := at.Memory; m.Space == ir.Global {
+		a.Base = f.Fixed(Place{InFrame, General, int64(BuffersOffset + 8*m.Index)})
+	} else {
+		a.Offset = int64(f.locals[m.Index])
+	}
+	elements := int64(at.Offset)
+	for index != nil {
+		if bits, ok := index.Constant(); ok {
+			elements += ir.IntOf(index.Type.Elem, bits)
+			break
+		}
+		outer, inner := f.addends(index)
+		if outer == nil {
+			a.Index = f.wide(index)
+			break
+		}
+		if bits, ok := outer.Constant(); ok {
+			elements += ir.IntOf(outer.Type.Elem, bits)
+		} else {
+			a.Base = f.derive(derivation{a.Base, f.wide(outer), a.Scale})
+		}
+		index = inner
+	}
+	a.Offset += elements * int64(a.Scale)
+	return a
+}
+
+// addends splits an index into a term that is constant or from an outer block, and the rest.
+func (f *Function) addends(index *ir.Value) (outer, inner *ir.Value) {
+	if index.Def == nil || index.Def.Op != ir.Add {
+		return nil, nil
+	}
+	inner, outer = index.Def.Args[0], index.Def.Args[1]
+	// A 32-bit sum could wrap to a valid index only if both its terms were negative.
+	if index.Type.Elem != tensor.Int64 && !f.natural[inner.ID] && !f.natural[outer.ID] {
+		return nil, nil
+	}
+	if _, ok := outer.Constant(); ok {
+		return outer, inner
+	}
+	switch x, y := f.Of(outer).level, f.Of(inner).level; {
+	case x == y || max(x, y) < f.level:
+		return nil, nil
+	case x > y:
+		return inner, outer
+	}
+	return outer, inner
+}
+
+func (f *Function) wide(index *ir.Value) *Value {
+	if index.Type.Elem == tensor.Int64 || f.natural[index.ID] {
+		return f.Of(index) // Targets keep the upper half of a 32-bit value zero.
+	}
+	return f.derive(derivation{index: f.Of(index)})
+}
+
+// derive computes a widened index (scale 0) or a pointer once, in the outermost block that can.
+func (f *Function) derive(d derivation) *Value {
+	if v := f.derived[d]; v != nil {
+		return v
+	}
+	defer func(level int) { f.level = level }(f.level)
+	f.level = d.index.level
+	if d.pointer != nil {
+		f.level = max(f.level, d.pointer.level)
+	}
+	if d.scale == 0 {
+		f.derived[d] = f.target.Widen(d.index)
+	} else {
+		f.derived[d] = f.target.Advance(d.pointer, d.index, d.scale)
+	}
+	return f.derived[d]
+}

@@ -1,0 +1,228 @@
+package x86
+
+import (
+	"encoding/binary"
+	"math/bits"
+
+	"github.com/weft/weft/internal/target/machine"
+)
+
+// The general registers that have a job of their own.
+const (
+	rax   = 0
+	rdx   = 2
+	rsp   = 4 // Go's, and left alone
+	frame = 5 // rbp
+	none  = -1
+)
+
+const vectorBytes = 32
+
+// operand is a register or a place in memory.
+type operand struct {
+	memory      bool
+	base, index int // base is the register if memory is false; none means an offset into the code
+	scale       int
+	offset      int32
+}
+
+func register(n int) operand { return operand{base: n} }
+
+func inFrame(offset int) operand {
+	return operand{memory: true, base: frame, index: none, offset: int32(offset)}
+}
+
+// at returns a place as an operand. Vector constants lie at the start of the code.
+func at(p machine.Place) operand {
+	switch p.Storage {
+	case machine.InRegister:
+		return register(int(p.At))
+	case machine.InFrame:
+		return inFrame(int(p.At))
+	}
+	return operand{memory: true, base: none, index: none, offset: int32(p.At * vectorBytes)}
+}
+
+// number returns the register that a place is.
+func number(p machine.Place) int { return int(p.At) }
+
+// extension returns the X and B bits of a REX or VEX prefix.
+func (o operand) extension() (xb byte) {
+	if o.memory && o.index >= 8 {
+		xb = 2
+	}
+	if o.base >= 8 {
+		xb |= 1
+	}
+	return xb
+}
+
+type assembler struct {
+	code   []byte
+	labels []int
+	jumps  []jump
+}
+
+type jump struct {
+	end int // of the instruction, whose last four bytes are the distance
+	to  machine.Label
+}
+
+func (a *assembler) bytes(b ...byte) { a.code = append(a.code, b...) }
+
+func dword(x int32) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(x)) }
+
+// legacy writes an instruction without a VEX prefix. reg is a register or the opcode's digit.
+func (a *assembler) legacy(op opcode, reg int, rm operand, immediate ...byte) {
+	if p := op.prefix(); p != 0 {
+		a.bytes([]byte{1: 0x66, 2: 0xf3, 3: 0xf2}[p])
+	}
+	if rex := op.w()<<3 | byte(reg>>3)<<2 | rm.extension(); rex != 0 || op&byteRegister != 0 {
+		a.bytes(0x40 | rex)
+	}
+	if op.table() != 0 {
+		a.bytes(0x0f)
+	}
+	a.bytes(byte(op))
+	a.operands(reg, rm, immediate)
+}
+
+// vex writes an instruction with a VEX prefix. second is 0 if it has no such operand.
+func (a *assembler) vex(op opcode, reg, second int, rm operand, immediate ...byte) {
+	last := byte(^second&15)<<3 | op.prefix()
+	if op&ymm != 0 {
+		last |= 4
+	}
+	r := byte(^reg>>3&1) << 7
+	if xb := rm.extension(); xb == 0 && op.w() == 0 && op.table() == 1 {
+		a.bytes(0xc5, r|last, byte(op))
+	} else {
+		a.bytes(0xc4, r|(^xb&3)<<5|op.table(), op.w()<<7|last, byte(op))
+	}
+	a.operands(reg, rm, immediate)
+}
+
+func (a *assembler) operands(reg int, rm operand, immediate []byte) {
+	modrm := byte(reg&7) << 3
+	switch {
+	case !rm.memory:
+		a.bytes(0xc0 | modrm | byte(rm.base&7))
+	case rm.base == none:
+		a.bytes(modrm | 5)
+		a.bytes(dword(rm.offset - int32(len(a.code)+4+len(immediate)))...)
+	default:
+		offset := dword(rm.offset)
+		switch {
+		case rm.offset == 0 && rm.base&7 != frame:
+			offset = nil
+		case rm.offset == int32(int8(rm.offset)):
+			modrm, offset = modrm|0x40, offset[:1]
+		default:
+			modrm |= 0x80
+		}
+		switch base := byte(rm.base & 7); {
+		case rm.index != none:
+			a.bytes(modrm|4, byte(bits.TrailingZeros(uint(rm.scale)))<<6|byte(rm.index&7)<<3|base)
+		case base == rsp:
+			a.bytes(modrm|4, 0x24)
+		default:
+			a.bytes(modrm | base)
+		}
+		a.bytes(offset...)
+	}
+	a.bytes(immediate...)
+}
+
+// arithmetic writes add, cmp or their kin with an immediate operand.
+func (a *assembler) arithmetic(op opcode, rm operand, x int32) {
+	digit := int(byte(op) >> 3)
+	if x == int32(int8(x)) {
+		a.legacy(op&wide|0x83, digit, rm, byte(x))
+	} else {
+		a.legacy(op&wide|0x81, digit, rm, dword(x)...)
+	}
+}
+
+func (a *assembler) loadImmediate(reg int, x int64) {
+	switch {
+	case x == int64(uint32(x)):
+		a.legacy(movImmediate, 0, register(reg), dword(int32(x))...)
+	case x == int64(int32(x)):
+		a.legacy(movImmediate|wide, 0, register(reg), dword(int32(x))...)
+	default:
+		a.bytes(0x48|byte(reg>>3), 0xb8|byte(reg&7))
+		a.code = binary.LittleEndian.AppendUint64(a.code, uint64(x))
+	}
+}
+
+// zeroConstant is the number of the vector constant whose bits are all clear.
+const zeroConstant = 0
+
+// Move implements machine.Assembler.
+func (a *assembler) Move(to, from machine.Place) {
+	switch {
+	case to == from:
+	case to.Class == machine.General && to.Storage != machine.InRegister:
+		a.legacy(movStore|wide, number(from), at(to))
+	case to.Class == machine.General && from.Storage == machine.Constant:
+		a.loadImmediate(number(to), from.At)
+	case to.Class == machine.General:
+		a.legacy(mov|wide, number(to), at(from))
+	case to.Storage != machine.InRegister:
+		a.vex(vmovupsStore|ymm, number(from), 0, at(to))
+	case from.Storage == machine.Constant && from.At == zeroConstant:
+		a.vex(vxorps, number(to), number(to), at(to))
+	default:
+		a.vex(vmovups|ymm, number(to), 0, at(from))
+	}
+}
+
+// NewLabel implements machine.Assembler.
+func (a *assembler) NewLabel() machine.Label {
+	a.labels = append(a.labels, 0)
+	return machine.Label(len(a.labels) - 1)
+}
+
+// Bind implements machine.Assembler.
+func (a *assembler) Bind(l machine.Label, hot bool) {
+	for hot && len(a.code)%32 != 0 {
+		nop := nops[min(32-len(a.code)%32, len(nops))-1]
+		a.code = append(a.code, nop...)
+	}
+	a.labels[l] = len(a.code)
+}
+
+// nops holds an instruction that does nothing for each length.
+var nops = [...]string{
+	"\x90", "\x66\x90", "\x0f\x1f\x00", "\x0f\x1f\x40\x00", "\x0f\x1f\x44\x00\x00", "\x66\x0f\x1f\x44\x00\x00",
+	"\x0f\x1f\x80\x00\x00\x00\x00", "\x0f\x1f\x84\x00\x00\x00\x00\x00",
+}
+
+func (a *assembler) relative(to machine.Label, op ...byte) {
+	a.bytes(op...)
+	a.bytes(0, 0, 0, 0)
+	a.jumps = append(a.jumps, jump{len(a.code), to})
+}
+
+// Jump implements machine.Assembler.
+func (a *assembler) Jump(to machine.Label) { a.relative(to, 0xe9) }
+
+// JumpIf implements machine.Assembler.
+func (a *assembler) JumpIf(c machine.Condition, want bool, to machine.Label) {
+	if !want {
+		c ^= 1
+	}
+	a.relative(to, 0x0f, 0x80|byte(c))
+}
+
+func (a *assembler) call(to machine.Label) { a.relative(to, 0xe8) }
+
+// leave returns to Go, whose SSE code is slow while the upper halves of the vectors are in use.
+func (a *assembler) leave() { a.bytes(0xc5, 0xf8, 0x77, 0xc3) }
+
+func (a *assembler) link() []byte {
+	for _, j := range a.jumps {
+		copy(a.code[j.end-4:], dword(int32(a.labels[j.to]-j.end)))
+	}
+	return a.code
+}

@@ -1,0 +1,100 @@
+package x86
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// Instructions that do less than their namesakes in the IR.
+const (
+	// truncate converts a float to a signed integer, and gives the least integer for what does not fit.
+	truncate ir.Op = "x86.truncate"
+	// quotient and remainder divide by anything but 0 and -1.
+	quotient  ir.Op = "x86.quotient"
+	remainder ir.Op = "x86.remainder"
+)
+
+func primitive(b *ir.Builder, op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value {
+	return b.Append(&ir.Instr{Op: op, Args: args}, t)[0]
+}
+
+// expand implements machine.Rules.Expand.
+func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
+	x := args[0]
+	switch from := x.Type.Elem; {
+	case op == ir.Convert:
+		return expandConvert(b, x, to)
+	case !from.IsInteger():
+	case op == ir.Div || op == ir.Rem:
+		return expandDivide(b, op, x, args[1])
+	case op == ir.Neg:
+		return b.Sub(b.Bits(to, 0), x)
+	case op == ir.Abs && from.IsUnsigned():
+		return x
+	case op == ir.Abs && to.Lanes == 1:
+		return b.Op(ir.Max, x, b.Sub(b.Bits(to, 0), x))
+	}
+	return nil
+}
+
+func expandDivide(b *ir.Builder, op ir.Op, x, y *ir.Value) *ir.Value {
+	t := x.Type
+	zero := b.Bits(t, 0)
+	traps := b.OpInt(ir.Eq, y, 0)
+	if t.Elem.IsSigned() {
+		traps = b.Op(ir.Or, traps, b.OpInt(ir.Eq, y, -1))
+	}
+	safe := b.Select(traps, b.Bits(t, 1), y)
+	if op == ir.Rem {
+		return primitive(b, remainder, t, x, safe)
+	}
+	// Where the division would trap, y is a mask that picks -x or 0.
+	return b.Select(traps, b.Op(ir.And, b.Sub(zero, x), y), primitive(b, quotient, t, x, safe))
+}
+
+func expandConvert(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
+	switch from := x.Type.Elem; {
+	case from == to.Elem:
+		return x
+	case from == tensor.Bool && to.Lanes == 1 && to.Elem.IsInteger():
+	case from == tensor.Bool:
+		return b.Select(x, b.Int(to, 1), b.Bits(to, 0))
+	case to.Elem == tensor.Bool:
+		return b.OpInt(ir.Ne, x, 0)
+	case from.IsFloat() && to.Elem.IsInteger():
+		return saturate(b, x, to)
+	case !to.Elem.IsFloat():
+	case from == tensor.Uint32 && to.Lanes == 1:
+		return b.Convert(b.Convert(x, tensor.Int64), to.Elem)
+	case from == tensor.Uint32:
+		half := func(v *ir.Value) *ir.Value { return b.Convert(b.Bitcast(v, tensor.Int32), to.Elem) }
+		return b.Op(ir.FMA, half(b.OpInt(ir.Shr, x, 16)), b.Int(to, 1<<16), half(b.OpInt(ir.And, x, 0xffff)))
+	case from == tensor.Uint64:
+		// Halving keeps the lowest bit, so that the rounding still sees it.
+		signed := b.Bitcast(x, tensor.Int64)
+		half := b.Convert(b.Bitcast(b.Op(ir.Or, b.OpInt(ir.Shr, x, 1), b.OpInt(ir.And, x, 1)), tensor.Int64), to.Elem)
+		return b.Select(b.OpInt(ir.Lt, signed, 0), b.Add(half, half), b.Convert(signed, to.Elem))
+	}
+	return nil
+}
+
+func saturate(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
+	width := to.Elem.Bits()
+	signed := to.WithElem(tensor.Int32)
+	if width == 64 {
+		signed.Elem = tensor.Int64
+	}
+	signBit, zero := uint64(1)<<(width-1), b.Bits(to, 0)
+	half := b.Float(x.Type, math.Ldexp(1, width-1))
+	large := b.Op(ir.Le, half, x)
+	if to.Elem.IsSigned() {
+		fits := b.Select(large, b.Bits(to, signBit-1), primitive(b, truncate, to, x))
+		return b.Select(b.Op(ir.Eq, x, x), fits, zero)
+	}
+	low := b.Bitcast(primitive(b, truncate, signed, b.Select(large, b.Sub(x, half), x)), to.Elem)
+	fits := b.Op(ir.Or, low, b.Select(large, b.Bits(to, signBit), zero))
+	fits = b.Select(b.Op(ir.Le, b.Add(half, half), x), b.Bits(to, math.MaxUint64), fits)
+	return b.Select(b.Op(ir.Lt, b.Bits(x.Type, 0), x), fits, zero)
+}

@@ -1,0 +1,153 @@
+package x86
+
+import "github.com/weft/weft/internal/target/machine"
+
+// opcode is an instruction's last opcode byte, and the fields of its prefixes.
+type opcode uint16
+
+const (
+	p66 opcode = 1 << 8
+	pF3 opcode = 2 << 8
+	pF2 opcode = 3 << 8
+
+	t0F   opcode = 1 << 10
+	t0F38 opcode = 2 << 10
+	t0F3A opcode = 3 << 10
+
+	wide         opcode = 1 << 12 // REX.W or VEX.W
+	ymm          opcode = 1 << 13 // VEX.L
+	byteRegister opcode = 1 << 14 // without a REX prefix, registers 4 to 7 would be ah to bh
+)
+
+func (op opcode) prefix() byte { return byte(op >> 8 & 3) }
+func (op opcode) table() byte  { return byte(op >> 10 & 3) }
+func (op opcode) w() byte      { return byte(op >> 12 & 1) }
+
+// Instructions on general registers.
+const (
+	add          opcode = 0x03
+	or           opcode = 0x0b
+	and          opcode = 0x23
+	sub          opcode = 0x2b
+	xor          opcode = 0x33
+	cmp          opcode = 0x3b
+	mov          opcode = 0x8b
+	movStore     opcode = 0x89
+	movStoreByte        = byteRegister | 0x88
+	movImmediate opcode = 0xc7
+	movsxd              = wide | 0x63
+	movzxByte           = byteRegister | t0F | 0xb6
+	movzxWord           = t0F | 0xb7
+	movsxByte           = byteRegister | t0F | 0xbe
+	movsxWord           = t0F | 0xbf
+	lea          opcode = 0x8d
+	imul                = t0F | 0xaf
+	imulBy       opcode = 0x69
+	cmov                = t0F | 0x40                // plus a condition
+	set                 = byteRegister | t0F | 0x90 // plus a condition
+	popcnt              = pF3 | t0F | 0xb8
+	lzcnt               = pF3 | t0F | 0xbd
+	xadd                = t0F | 0xc1
+	cmpxchg             = t0F | 0xb1
+	prefetch            = t0F | 0x18 // digit 1
+	pop          opcode = 0x8f       // digit 0
+	jumpThrough  opcode = 0xff       // digit 4
+	shiftBy      opcode = 0xc1       // digits below
+	unaryGroup   opcode = 0xf7       // digits below
+
+	shlx = p66 | t0F38 | 0xf7 // these three take VEX
+	sarx = pF3 | t0F38 | 0xf7
+	shrx = pF2 | t0F38 | 0xf7
+
+	lockPrefix = 0xf0
+	cdq        = 0x99
+)
+
+// Digits that choose among the instructions of one opcode.
+const (
+	digitShl, digitShr, digitSar                       = 4, 5, 7
+	digitNeg, digitMul, digitImul, digitDiv, digitIdiv = 3, 4, 5, 6, 7
+	digitPsrl, digitPsra, digitPsll                    = 2, 4, 6
+)
+
+// Instructions on vector registers. Those named ps take pF3 or pF2 to work on one float32 or float64.
+const (
+	vmovups      = t0F | 0x10
+	vmovupsStore = t0F | 0x11
+	vsqrtps      = t0F | 0x51
+	vandps       = t0F | 0x54
+	vandnps      = t0F | 0x55
+	vorps        = t0F | 0x56
+	vxorps       = t0F | 0x57
+	vaddps       = t0F | 0x58
+	vmulps       = t0F | 0x59
+	vcvtps2pd    = t0F | 0x5a
+	vsubps       = t0F | 0x5c
+	vminps       = t0F | 0x5d
+	vdivps       = t0F | 0x5e
+	vmaxps       = t0F | 0x5f
+	vcmpps       = t0F | 0xc2
+
+	vcvtsi2s   = t0F | 0x2a // these two need pF3 or pF2
+	vcvtts2si  = t0F | 0x2c
+	vcvtdq2ps  = t0F | 0x5b
+	vcvttps2dq = pF3 | t0F | 0x5b
+	vcvtph2ps  = p66 | t0F38 | 0x13
+	vcvtps2ph  = p66 | t0F3A | 0x1d
+	vroundps   = p66 | t0F3A | 0x08 // plus 2 for ss, 3 for sd
+
+	vfmadd132ps = p66 | t0F38 | 0x98 // plus 1 for ss, and wide too for sd
+	vfmadd213ps = p66 | t0F38 | 0xa8
+	vfmadd231ps = p66 | t0F38 | 0xb8
+
+	vpaddd     = p66 | t0F | 0xfe
+	vpsubd     = p66 | t0F | 0xfa
+	vpmulld    = p66 | t0F38 | 0x40
+	vpmuldq    = p66 | t0F38 | 0x28
+	vpmuludq   = p66 | t0F | 0xf4
+	vpminsd    = p66 | t0F38 | 0x39
+	vpminud    = p66 | t0F38 | 0x3b
+	vpmaxsd    = p66 | t0F38 | 0x3d
+	vpmaxud    = p66 | t0F38 | 0x3f
+	vpabsd     = p66 | t0F38 | 0x1e
+	vpcmpeqd   = p66 | t0F | 0x76
+	vpcmpgtd   = p66 | t0F | 0x66
+	vpshiftdBy = p66 | t0F | 0x72
+	vpsrlvd    = p66 | t0F38 | 0x45
+	vpsravd    = p66 | t0F38 | 0x46
+	vpsllvd    = p66 | t0F38 | 0x47
+
+	vmovd        = p66 | t0F | 0x6e
+	vmovdStore   = p66 | t0F | 0x7e
+	vpextrd      = p66 | t0F3A | 0x16
+	vpinsrd      = p66 | t0F3A | 0x22
+	vinsertps    = p66 | t0F3A | 0x21
+	vinsertf128  = ymm | p66 | t0F3A | 0x18
+	vextractf128 = ymm | p66 | t0F3A | 0x19
+	vperm2f128   = ymm | p66 | t0F3A | 0x06
+	vpermq       = ymm | wide | p66 | t0F3A | 0x00
+	vpshufd      = p66 | t0F | 0x70
+	vpshufb      = p66 | t0F38 | 0x00
+	vpunpckldq   = p66 | t0F | 0x62
+	vpblendd     = p66 | t0F3A | 0x02
+	vblendvps    = p66 | t0F3A | 0x4a
+	vbroadcastss = p66 | t0F38 | 0x18
+
+	vpmovsxbd       = p66 | t0F38 | 0x21
+	vpmovsxwd       = p66 | t0F38 | 0x23
+	vpmovzxbd       = p66 | t0F38 | 0x31
+	vpmovzxwd       = p66 | t0F38 | 0x33
+	vmaskmovps      = p66 | t0F38 | 0x2c
+	vmaskmovpsStore = p66 | t0F38 | 0x2e
+	vgatherdps      = p66 | t0F38 | 0x92
+)
+
+// The conditions. Flipping the lowest bit gives the opposite one.
+const (
+	below        machine.Condition = 0x2
+	equal        machine.Condition = 0x4
+	notEqual     machine.Condition = 0x5
+	belowOrEqual machine.Condition = 0x6
+	less         machine.Condition = 0xc
+	lessOrEqual  machine.Condition = 0xe
+)
