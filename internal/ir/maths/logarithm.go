@@ -71,7 +71,7 @@ func (c *calculator) pow(x, y value) value {
 // logTwiceOr returns log(2a) where a is so large that a²±1 rounds to a², and log1p(t) elsewhere.
 func (c *calculator) logTwiceOr(a, t value) value {
 	large := c.above(a, math.Ldexp(1, c.width/2))
-	return c.Add(c.log1p(c.Select(large, a, t)), c.Select(large, c.num(math.Ln2), c.num(0)))
+	return c.Add(c.log1p(c.Select(large, c.plus(a, -1), t)), c.Select(large, c.num(math.Ln2), c.num(0)))
 }
 
 func (c *calculator) asinh(x value) value {

@@ -2,13 +2,13 @@
 // target. All of them follow C at infinities, NaN and signed zeros. The float32
 // forms use neither float64 nor 64-bit integers.
 //
-// The greatest errors, in units in the last place, in both float32 and float64:
+// Sampled over the whole range of float32 and float64, results are at most this
+// many units in the last place from the correctly rounded ones:
 //
 //	0  FMod
-//	2  Exp, Exp2, Expm1, Log, Log1p, Pow, Erf, Cosh, Rsqrt
-//	3  Sin, Cos, Atan, Atan2, Sinh, Tanh, Asinh, Acosh, Atanh, Sigmoid
-//	4  Asin, Acos
-//	5  Tan
+//	1  Exp, Exp2, Log, Log1p, Pow, Cosh, Erf, Rsqrt
+//	2  Expm1, Sin, Cos, Asin, Acos, Atan, Atan2, Sinh, Tanh, Asinh, Acosh, Atanh, Sigmoid
+//	4  Tan
 //
 // On a target with estimates, the error of its estimates adds to those of
 // float32 Exp, Exp2, Tanh, Sigmoid, Erf and Rsqrt, and a subnormal result of Exp
