@@ -1,0 +1,139 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/weft/weft/internal/backend"
+)
+
+type device struct {
+	*library
+	card
+	context uintptr
+	primary bool // the context is ours to release
+	lost    atomic.Pointer[error]
+
+	mutex     sync.Mutex
+	idle      []*stream
+	abandoned []uintptr      // events that follow the work of cancelled runs
+	postponed []func() error // releases that wait for those events
+}
+
+func open(lib *library, c card, native uintptr) (backend.Device, error) {
+	d := &device{library: lib, card: c, context: native, primary: native == 0}
+	if d.primary {
+		if err := d.call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(c.handle)); err != nil {
+			return nil, err
+		}
+		return d, nil
+	}
+	var owner int32
+	if err := d.inContext(func() error { return d.call(cuCtxGetDevice, uintptr(unsafe.Pointer(&owner))) }); err != nil {
+		return nil, err
+	}
+	if owner != c.handle {
+		return nil, fmt.Errorf("cuda: the context belongs to GPU %d; expected one of GPU %d", owner, c.handle)
+	}
+	return d, nil
+}
+
+// inContext runs work with the device's context current. A context belongs to an
+// OS thread, so the goroutine is held to its own, which is left as it was found.
+func (d *device) inContext(work func() error) error {
+	if err := d.Lost(); err != nil {
+		return err
+	}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := d.call(cuCtxPushCurrent, d.context)
+	if err == nil {
+		err = work()
+		_ = d.call(cuCtxPopCurrent, 0) // It fails only on an empty stack.
+	}
+	if errors.Is(err, backend.ErrDeviceLost) {
+		lost := fmt.Errorf("%w: %w", backend.ErrDeviceLost, err)
+		d.lost.CompareAndSwap(nil, &lost)
+		return lost
+	}
+	return err
+}
+
+func (d *device) Adapter() backend.Adapter { return d.adapter }
+
+func (d *device) Native() uintptr { return d.context }
+
+func (d *device) Lost() error {
+	if err := d.lost.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (d *device) FreeBytes() (int64, error) {
+	var free, total uint64
+	err := d.inContext(func() error {
+		return d.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	})
+	return int64(free), err
+}
+
+// release frees an object, once no cancelled run can still be using it. A
+// failure can only mean that the device is lost, which Lost then reports.
+func (d *device) release(free func() error) {
+	_ = d.inContext(func() error {
+		d.mutex.Lock()
+		defer d.mutex.Unlock()
+		d.postponed = append(d.postponed, free)
+		return d.collect()
+	})
+}
+
+// collect forgets abandoned work that has ended, and with the last of it does the postponed releases.
+func (d *device) collect() (err error) {
+	for len(d.abandoned) > 0 {
+		if done, err := d.finished(cuEventQuery, d.abandoned[0]); !done || err != nil {
+			return err
+		}
+		err = errors.Join(err, d.call(cuEventDestroy, d.abandoned[0]))
+		d.abandoned = d.abandoned[1:]
+	}
+	for _, free := range d.postponed {
+		err = errors.Join(err, free())
+	}
+	d.postponed = nil
+	return err
+}
+
+// Close returns at once. If a cancelled run is still going, the context outlives it.
+func (d *device) Close() error {
+	for _, s := range d.idle {
+		d.release(s.destroy)
+	}
+	d.idle = nil
+	if len(d.abandoned) == 0 || d.Lost() != nil {
+		return d.releaseContext()
+	}
+	go func() {
+		for _, event := range d.abandoned {
+			_ = d.inContext(func() error { return d.call(cuEventSynchronize, event) })
+		}
+		_ = d.inContext(d.collect)
+		_ = d.releaseContext()
+	}()
+	return nil
+}
+
+func (d *device) releaseContext() error {
+	if !d.primary {
+		return nil
+	}
+	if err := d.call(cuDevicePrimaryCtxRelease, uintptr(d.handle)); d.Lost() == nil {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package ir
+
+import "github.com/weft/weft/tensor"
+
+// Copies that run behind the thread. They need Capabilities.AsyncCopy.
+const (
+	// CopyAsync (to, from, mask?) starts to copy 4, 8 or 16 aligned bytes from
+	// Access to Shared memory, as Attr, an AsyncCopy, says. Off the mask it writes zeros.
+	CopyAsync Op = "copy.async"
+	// CopyCommit closes a batch: the thread's copies since the last CopyCommit.
+	CopyCommit Op = "copy.commit"
+	// CopyWait waits until at most the newest Imm batches are unfinished.
+	CopyWait Op = "copy.wait"
+)
+
+// AsyncCopy is where a CopyAsync writes, and how many elements.
+type AsyncCopy struct {
+	To    Access
+	Lanes int
+	// Reused hints that the multiprocessor will soon read the same bytes again.
+	Reused bool
+}
+
+// Matrix instructions of one subgroup of 32 threads, all of which take part.
+// They need Capabilities.WarpMatrix. A fragment is an 8 by 8 matrix of which
+// thread t holds columns 2(t%4) and 2(t%4)+1 of row t/4: two 16-bit floats in a
+// uint32, the first in the low bits, or two float32 lanes.
+const (
+	// LoadFragments (index) loads a fragment into each of 1, 2 or 4 lanes. Thread
+	// 8f+r gives the place in Shared memory of row r of fragment f, aligned to 16
+	// bytes. An Imm of 1 transposes each fragment.
+	LoadFragments Op = "fragments.load"
+	// WarpMultiply (a, b, c) gives a·bᵀ+c for operands of type Attr. a is 16 by 16,
+	// in the fragments top left, bottom left, top right and bottom right; b is 8 by
+	// 16, left then right; c is 16 by 8 in float32, top then bottom.
+	WarpMultiply Op = "warp.multiply"
+	// PackPair (low, high) rounds two float32 to the 16-bit type Attr, into one uint32.
+	PackPair Op = "pack.pair"
+)
+
+// CopyAsync starts a copy from Global to Shared memory. mask may be nil.
+func (b *Builder) CopyAsync(copying AsyncCopy, to *Value, at Access, from, mask *Value) {
+	args := []*Value{to, from}
+	if mask != nil {
+		args = append(args, mask)
+	}
+	b.Append(&Instr{Op: CopyAsync, Args: args, Access: at, Attr: copying})
+}
+
+// Signal appends an instruction that has no result and no attribute but Imm.
+func (b *Builder) Signal(op Op, imm int, args ...*Value) {
+	b.Append(&Instr{Op: op, Args: args, Imm: uint64(imm)})
+}
+
+// LoadFragments loads count fragments.
+func (b *Builder) LoadFragments(at Access, count int, index *Value, transposed bool) *Value {
+	return b.Append(&Instr{Op: LoadFragments, Args: []*Value{index}, Access: at, Imm: truth(transposed)}, U32.WithLanes(count))[0]
+}
+
+// WarpMultiply returns x·yᵀ+sum.
+func (b *Builder) WarpMultiply(operands tensor.DType, x, y, sum *Value) *Value {
+	return b.Append(&Instr{Op: WarpMultiply, Args: []*Value{x, y, sum}, Attr: operands}, sum.Type)[0]
+}
+
+// PackPair rounds two float32 to t and joins them.
+func (b *Builder) PackPair(t tensor.DType, low, high *Value) *Value {
+	return b.Append(&Instr{Op: PackPair, Args: []*Value{low, high}, Attr: t}, U32)[0]
+}

@@ -1,0 +1,57 @@
+package ptx
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// ampere writes the instructions of Capabilities.AsyncCopy and WarpMatrix.
+func (w *writer) ampere(in *ir.Instr) bool {
+	if w.arch < Ampere {
+		return false
+	}
+	switch in.Op {
+	case ir.CopyAsync:
+		w.copyAsync(in)
+	case ir.CopyCommit:
+		w.line("cp.async.commit_group")
+	case ir.CopyWait:
+		w.line("cp.async.wait_group", immediate(in))
+	case ir.LoadFragments:
+		w.line("ldmatrix"+fragmentForm(in, in.Results[0]), braces(w.define(in.Results[0])...), w.address(in.Access, in.Args[0], 0))
+	case ir.WarpMultiply:
+		t := typeOf(in.Attr.(tensor.DType))
+		w.line(fmt.Sprintf("mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32", t, t), braces(w.define(in.Results[0])...),
+			braces(w.lanes(in.Args[0])...), braces(w.lanes(in.Args[1])...), braces(w.lanes(in.Args[2])...))
+	case ir.PackPair:
+		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(tensor.DType), []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
+	default:
+		return false
+	}
+	return true
+}
+
+func fragmentForm(in *ir.Instr, fragments *ir.Value) string {
+	form := ".sync.aligned.m8n8.x" + strconv.Itoa(fragments.Type.Lanes)
+	if in.Imm != 0 {
+		form += ".trans"
+	}
+	return form + ".shared.b16"
+}
+
+func (w *writer) copyAsync(in *ir.Instr) {
+	copying := in.Attr.(ir.AsyncCopy)
+	bytes := in.Access.Elem.Bytes(copying.Lanes)
+	op := "cp.async.ca.shared.global"
+	if bytes == widestAccess && !copying.Reused {
+		op = "cp.async.cg.shared.global"
+	}
+	operands := []string{w.address(copying.To, in.Args[0], 0), w.address(in.Access, in.Args[1], 0), strconv.Itoa(bytes)}
+	if mask := optional(in, 2); mask != nil {
+		operands = append(operands, w.choose(tensor.Uint32, w.scalar(mask), strconv.Itoa(bytes), "0"))
+	}
+	w.line(op, operands...)
+}

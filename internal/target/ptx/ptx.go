@@ -1,0 +1,106 @@
+// Package ptx turns kernel IR of the Threads model into PTX, the text that
+// NVIDIA's driver compiles. Each lane of a value becomes a virtual register; the
+// driver allocates and schedules them.
+package ptx
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/weft/weft/internal/ir"
+)
+
+// Arch is a compute capability, such as 86 for 8.6.
+type Arch int
+
+// The generations whose instructions differ.
+const (
+	Pascal Arch = 60 // the oldest supported
+	Turing Arch = 75
+	Ampere Arch = 80
+	Hopper Arch = 90
+)
+
+// Target returns the name of the PTX target that serves a, and the oldest version of PTX that has all it needs.
+func (a Arch) Target() (name, version string) {
+	switch {
+	case a == Hopper: // Its matrix instructions exist on no later card.
+		return "sm_90a", "8.0"
+	case a > Hopper:
+		return "sm_90", "8.0"
+	case a >= Ampere:
+		return "sm_80", "7.1"
+	case a >= Turing:
+		return "sm_75", "6.5"
+	}
+	return "sm_60", "6.0"
+}
+
+// Overlaps reports whether a kernel compiled for a may be launched before the
+// one ahead of it has ended: it waits for that one before it touches a buffer.
+func (a Arch) Overlaps() bool { return a >= Hopper }
+
+// Capabilities returns what kernels may use on a card of this architecture.
+func (a Arch) Capabilities(multiprocessors, sharedBytes int) ir.Capabilities {
+	return ir.Capabilities{
+		Model: ir.Threads, Estimates: true,
+		SubgroupSize: 32, MaxGroupThreads: 1024, MaxSharedBytes: sharedBytes,
+		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Multiprocessors: multiprocessors,
+		MaxBuffers: 384, // Parameters have 4 KiB, and tensor maps need some.
+		AsyncCopy:  a >= Ampere, WarpMatrix: a >= Ampere, GroupMatrix: a == Hopper,
+	}
+}
+
+// Program is a compiled kernel. Its parameters are the address of each buffer
+// and then each tensor map.
+type Program struct {
+	Entry       string // the kernel's name in Text
+	Text        string
+	SharedBytes int // the dynamic shared memory to launch it with
+}
+
+// Compile writes k for a card of the given architecture.
+func Compile(k *ir.Kernel, arch Arch) (*Program, error) {
+	if k.Model != ir.Threads {
+		return nil, fmt.Errorf("ptx: kernel %q is not in the Threads model", k.Name)
+	}
+	w := newWriter(k, arch)
+	sharedBytes := w.declareMemories()
+	w.body()
+	if w.err != nil {
+		return nil, fmt.Errorf("ptx: kernel %q: %w", k.Name, w.err)
+	}
+	entry := "weft_" + notInNames.ReplaceAllString(k.Name[:min(len(k.Name), 64)], "_")
+	return &Program{Entry: entry, Text: w.module(entry), SharedBytes: sharedBytes}, nil
+}
+
+var notInNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+func (w *writer) module(entry string) string {
+	var text []byte
+	printf := func(format string, args ...any) { text = fmt.Appendf(text, format, args...) }
+	target, version := w.arch.Target()
+	printf(".version %s\n.target %s\n.address_size 64\n", version, target)
+	printf(".extern .shared .align %d .b8 shared[];\n\n", swizzleAlignment)
+
+	launch := ir.LaunchOf(w.kernel)
+	var params []string
+	for i := range w.kernel.Buffers {
+		params = append(params, fmt.Sprintf(".param .u64 buffer%d", i))
+	}
+	for i := range launch.TensorMaps {
+		params = append(params, fmt.Sprintf(".param .align 64 .b8 map%d[128]", i))
+	}
+	size := w.kernel.GroupSize
+	printf(".visible .entry %s(%s)\n.reqntid %d, %d, %d\n", entry, strings.Join(params, ", "), size[0], size[1], size[2])
+	if launch.Resident > 0 {
+		printf(".minnctapersm %d\n", launch.Resident)
+	}
+	printf("{\n")
+	for c, count := range w.registers {
+		printf("\t.reg .%s %s<%d>;\n", classes[c].typ, classes[c].prefix, count+1)
+	}
+	printf("%s\tret;\n}\n", w.text)
+	return string(text)
+}
