@@ -48,6 +48,8 @@ type Nest struct {
 	Product    *Product
 	Attention  *Attention
 	Stores     []Store
+	// Step is set inside a Recurrence. The kernel is told it, as it is told sizes.
+	Step *sym.Var
 }
 
 // Reduction combines Body over a nest's Inner indices. Result stands for it in
@@ -150,13 +152,12 @@ func (n *Nest) Points() []*sym.Var {
 // WithoutProduct returns a product nest as an element-wise one that sums each result by itself.
 func (n *Nest) WithoutProduct() *Nest {
 	p := n.Product
-	plain := (&Nest{Name: n.Name, Axes: n.Points(), Stores: n.Stores}).Rewrite(&Rewriter{Leaf: func(e *Expr, _ []sym.Expr) *Expr {
+	return (&Nest{Name: n.Name, Axes: n.Points(), Stores: n.Stores, Step: n.Step}).Rewrite(&Rewriter{Leaf: func(e *Expr, _ []sym.Expr) *Expr {
 		if e.key == p.Result.key {
 			return p.Sum()
 		}
 		return nil
 	}})
-	return plain
 }
 
 // Fold returns the reduction as an expression over the given inner indices.

@@ -1,0 +1,201 @@
+// Package emit turns the expressions of a loop nest into kernel IR. A schedule
+// decides which thread or lane takes which index, and leaves the rest to it.
+package emit
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+// narrowLimit is the largest index computed in 32 bits. It leaves room for a
+// schedule to round up to whole tiles.
+const narrowLimit = 1<<31 - 1<<26
+
+// Launch is a kernel and how to dispatch it.
+type Launch struct {
+	Kernel *ir.Kernel
+	// Buffers has an entry for each of the kernel's. A buffer that the nest did
+	// not name is scratch, which lives through the launches of one nest. The
+	// entries at ParamsAt and StatusAt, unless those are -1, are nil.
+	Buffers []*loop.Tensor
+	// Params are written, as int64, to the buffer at ParamsAt.
+	Params   []sym.Expr
+	ParamsAt int
+	// The kernel raises Faults[i] by setting the uint32 at StatusAt to i+1.
+	Faults   []*loop.Fault
+	StatusAt int
+
+	Groups   [3]sym.Expr
+	ItemCost sym.Expr // as backend.Dispatch has it
+}
+
+// Kernel is a kernel being built for a nest.
+type Kernel struct {
+	*ir.Builder
+	Guards *sym.Guards
+	// IndexType is the type of all indices: int32 where the guards prove it enough, else int64.
+	IndexType ir.Type
+
+	launch   Launch
+	step     *sym.Var
+	written  []*loop.Tensor
+	wrapped  map[*sym.Var]*ir.Value
+	wrappers map[wrapping]*sym.Var
+	lanes    map[int]*sym.Var
+	stores   int // counts stores, which make remembered loads stale
+}
+
+type wrapping struct {
+	value *ir.Value
+	size  sym.Key
+}
+
+// New starts a kernel for n, in the model of caps.
+func New(n *loop.Nest, caps ir.Capabilities, guards *sym.Guards) *Kernel {
+	k := &Kernel{
+		Builder: ir.NewBuilder(n.Name, caps.Model, caps), Guards: guards, IndexType: ir.I64,
+		launch: Launch{ParamsAt: -1, StatusAt: -1}, step: n.Step,
+		wrapped: map[*sym.Var]*ir.Value{}, wrappers: map[wrapping]*sym.Var{}, lanes: map[int]*sym.Var{},
+	}
+	for _, s := range n.Stores {
+		k.Writes(s.Buffer)
+	}
+	if isNarrow(n, guards) {
+		k.IndexType = ir.I32
+	}
+	return k
+}
+
+func isNarrow(n *loop.Nest, guards *sym.Guards) bool {
+	bounds := []sym.Expr{sym.Count(n.Points()), sym.Count(n.Inner), sym.Count(n.Serial)}
+	if n.Product != nil {
+		bounds = append(bounds, sym.Count(n.Product.Depth))
+	}
+	for _, e := range n.IndexExprs() {
+		bounds = append(bounds, e.Magnitude())
+		for a := range e.Atoms() {
+			bounds = append(bounds, a.A.Magnitude(), a.B.Magnitude())
+		}
+	}
+	return !slices.ContainsFunc(bounds, func(e sym.Expr) bool { return !guards.AtMost(e, narrowLimit) })
+}
+
+// Writes says, before its first use, that the kernel stores to a buffer that the nest's stores do not name.
+func (k *Kernel) Writes(buffer *loop.Tensor) { k.written = append(k.written, buffer) }
+
+// Memory returns the binding of a buffer.
+func (k *Kernel) Memory(buffer *loop.Tensor) *ir.Memory {
+	if i := slices.Index(k.launch.Buffers, buffer); i >= 0 {
+		return k.Kernel.Buffers[i]
+	}
+	k.launch.Buffers = append(k.launch.Buffers, buffer)
+	return k.Buffer(!slices.Contains(k.written, buffer))
+}
+
+func (k *Kernel) special(at *int, readOnly bool) *ir.Memory {
+	if *at < 0 {
+		*at, k.launch.Buffers = len(k.launch.Buffers), append(k.launch.Buffers, nil)
+		k.Buffer(readOnly)
+	}
+	return k.Kernel.Buffers[*at]
+}
+
+// param returns a number that the host computes for each run.
+func (k *Kernel) param(e sym.Expr) *ir.Value {
+	i := slices.IndexFunc(k.launch.Params, e.Equal)
+	if i < 0 {
+		i, k.launch.Params = len(k.launch.Params), append(k.launch.Params, e)
+	}
+	elem := k.IndexType.Elem
+	return k.LoadOnce(ir.Access{Memory: k.special(&k.launch.ParamsAt, true), Elem: elem, Offset: i * 64 / elem.Bits()})
+}
+
+// raise sets the error word where the scalar cond holds.
+func (k *Kernel) raise(cond *ir.Value, fault *loop.Fault) {
+	k.If(cond, func() {
+		i := slices.Index(k.launch.Faults, fault)
+		if i < 0 {
+			i, k.launch.Faults = len(k.launch.Faults), append(k.launch.Faults, fault)
+		}
+		status := ir.Access{Memory: k.special(&k.launch.StatusAt, false), Elem: tensor.Uint32}
+		k.Atomic(ir.Max, status, k.Int(ir.I32, 0), k.Int(ir.U32, int64(i+1)))
+	})
+}
+
+// Wrap returns an integer of the kernel, scalar or vector, as an index that can
+// be bound. It must lie in [0, size) wherever it matters: expressions are
+// simplified on that promise, so test it for range before it is wrapped.
+func (k *Kernel) Wrap(v *ir.Value, size sym.Expr) sym.Expr {
+	v = k.Convert(v, k.IndexType.Elem)
+	if bits, ok := v.Constant(); ok {
+		return sym.Const(int(ir.IntOf(v.Type.Elem, bits)))
+	}
+	key := wrapping{v, size.Key()}
+	if k.wrappers[key] == nil {
+		index := sym.NewIndex("v", size)
+		k.wrappers[key], k.wrapped[index] = index, v
+	}
+	return k.wrappers[key].Expr()
+}
+
+// Lane returns the index of each lane of an n-lane vector. An offset that moves
+// by one with it becomes a vector load or store.
+func (k *Kernel) Lane(n int) sym.Expr {
+	if k.lanes[n] == nil {
+		k.lanes[n] = sym.NewIndex("lane", sym.Const(n))
+		k.wrapped[k.lanes[n]] = k.Iota(k.IndexType.WithLanes(n))
+	}
+	return k.lanes[n].Expr()
+}
+
+// Loop runs body for each index below count.
+func (k *Kernel) Loop(count sym.Expr, body func(i sym.Expr)) {
+	k.Each(k.Index(sym.Expr{}), k.Index(count), 1, func(i *ir.Value) { body(k.Wrap(i, count)) })
+}
+
+// Launch finishes the kernel. Counts of groups that are left out are 1.
+func (k *Kernel) Launch(groups ...sym.Expr) *Launch {
+	launch := k.launch
+	launch.Kernel = k.Finish()
+	copy(launch.Groups[:], slices.Concat(groups, sym.Consts(1, 1, 1)))
+	return &launch
+}
+
+// Cost estimates the instructions that one point of n takes without vectors.
+func Cost(n *loop.Nest) sym.Expr {
+	if n.Product != nil {
+		n = n.WithoutProduct()
+	}
+	var cost sym.Expr
+	for _, s := range n.Stores {
+		cost = cost.Add(exprCost(s.Value)).AddInt(1)
+	}
+	for _, r := range n.Reductions {
+		cost = cost.Add(exprCost(r.Body))
+	}
+	return cost.Mul(sym.Count(n.Inner)).Mul(sym.Count(n.Serial))
+}
+
+func exprCost(e *loop.Expr) sym.Expr {
+	const functionCost = 20
+	costs := map[sym.Key]sym.Expr{}
+	var total sym.Expr
+	e.Walk(func(part *loop.Expr) {
+		own := sym.Const(1)
+		switch part.Kind {
+		case loop.Function:
+			own = sym.Const(functionCost)
+		case loop.Fold:
+			body := sym.Const(4) // Only nested folds are weighed; the rest is counted once below.
+			part.Args[0].Walk(func(inner *loop.Expr) { body = body.Add(costs[inner.Key()]) })
+			own = body.Mul(sym.Count(part.Vars))
+			costs[part.Key()] = own
+		}
+		total = total.Add(own)
+	})
+	return total
+}

@@ -1,0 +1,62 @@
+// Package schedule says how loop nests become kernels. The CPU and the GPU each
+// have their own schedules, in the packages below; the plain one here serves both.
+package schedule
+
+import (
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// Scheduler makes kernels for one set of capabilities. It is safe for concurrent use.
+type Scheduler interface {
+	// Prepare sees each product before fusion. It may replace A, B and Depth, so
+	// as to read packed or padded copies; those of constants are made only once.
+	// It must not assign to the tensors that they read, except through loop.Stored.
+	Prepare(p *loop.Product)
+	// KeepsWhole reports whether Schedule takes a as one nest. If not, it is decomposed.
+	KeepsWhole(a *loop.Attention) bool
+	// Schedule returns the launches that do n, in order, for every run in which
+	// the answers that it got from guards hold. The nest has at least one point.
+	Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch
+}
+
+// Plain is the simplest schedule: each point by itself, with no vectors and no shared work.
+type Plain ir.Capabilities
+
+// Prepare leaves the product as it is.
+func (Plain) Prepare(*loop.Product) {}
+
+// KeepsWhole is false.
+func (Plain) KeepsWhole(*loop.Attention) bool { return false }
+
+// Schedule takes any nest but attention.
+func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if n.Product != nil {
+		n = n.WithoutProduct()
+	}
+	k := emit.New(n, ir.Capabilities(p), guards)
+	points := sym.Count(n.Axes)
+	point := func(i *ir.Value) { k.Scope().WithFlat(n.Axes, k.Wrap(i, points)).Point(n) }
+	if p.Model == ir.Range {
+		begin, end := k.Chunk(k.IndexType.Elem)
+		k.Each(begin, end, 1, point)
+		launch := k.Launch(points)
+		launch.ItemCost = emit.Cost(n)
+		return []*emit.Launch{launch}
+	}
+	const mostThreads, mostGroups = 128, 1 << 16
+	threads := min(mostThreads, p.MaxGroupThreads)
+	if count, ok := points.Int(); ok {
+		threads = min(threads, count)
+	}
+	k.Kernel.GroupSize[0] = threads
+	position := func(op ir.Op) *ir.Value { return k.Convert(k.Position(op, 0), k.IndexType.Elem) }
+	first := k.Add(k.OpInt(ir.Mul, position(ir.GroupID), threads), position(ir.ThreadID))
+	k.For(first, k.Index(points), k.OpInt(ir.Mul, position(ir.GroupCount), threads), nil, func(i *ir.Value, _ []*ir.Value) []*ir.Value {
+		point(i)
+		return nil
+	})
+	return []*emit.Launch{k.Launch(sym.Min(points.CeilDivInt(threads), sym.Const(min(mostGroups, p.MaxGroups[0]))))}
+}
