@@ -30,11 +30,11 @@ const (
 	// 8f+r gives the place in Shared memory of row r of fragment f, aligned to 16
 	// bytes. An Imm of 1 transposes each fragment.
 	LoadFragments Op = "fragments.load"
-	// WarpMultiply (a, b, c) gives a·bᵀ+c for operands of type Attr. a is 16 by 16,
+	// WarpMultiply (a, b, c) gives a·bᵀ+c for operands of the Gate's type. a is 16 by 16,
 	// in the fragments top left, bottom left, top right and bottom right; b is 8 by
 	// 16, left then right; c is 16 by 8 in float32, top then bottom.
 	WarpMultiply Op = "warp.multiply"
-	// PackPair (low, high) rounds two float32 to the 16-bit type Attr, into one uint32.
+	// PackPair (low, high) rounds two float32 to the Gate's 16-bit type, into one uint32.
 	PackPair Op = "pack.pair"
 )
 
@@ -49,20 +49,20 @@ func (b *Builder) CopyAsync(copying AsyncCopy, to *Value, at Access, from, mask 
 
 // Signal appends an instruction that has no result and no attribute but Imm.
 func (b *Builder) Signal(op Op, imm int, args ...*Value) {
-	b.Append(&Instr{Op: op, Args: args, Imm: uint64(imm)})
+	b.Append(&Instr{Op: op, Args: args, Imm: uint64(imm), Attr: Gate{}})
 }
 
 // LoadFragments loads count fragments.
 func (b *Builder) LoadFragments(at Access, count int, index *Value, transposed bool) *Value {
-	return b.Append(&Instr{Op: LoadFragments, Args: []*Value{index}, Access: at, Imm: truth(transposed)}, U32.WithLanes(count))[0]
+	return b.Append(&Instr{Op: LoadFragments, Args: []*Value{index}, Access: at, Imm: truth(transposed), Attr: Gate{}}, U32.WithLanes(count))[0]
 }
 
 // WarpMultiply returns x·yᵀ+sum.
 func (b *Builder) WarpMultiply(operands tensor.DType, x, y, sum *Value) *Value {
-	return b.Append(&Instr{Op: WarpMultiply, Args: []*Value{x, y, sum}, Attr: operands}, sum.Type)[0]
+	return b.Append(&Instr{Op: WarpMultiply, Args: []*Value{x, y, sum}, Attr: Gate{operands}}, sum.Type)[0]
 }
 
 // PackPair rounds two float32 to t and joins them.
 func (b *Builder) PackPair(t tensor.DType, low, high *Value) *Value {
-	return b.Append(&Instr{Op: PackPair, Args: []*Value{low, high}, Attr: t}, U32)[0]
+	return b.Append(&Instr{Op: PackPair, Args: []*Value{low, high}, Attr: Gate{t}}, U32)[0]
 }

@@ -1,6 +1,10 @@
 package ir
 
-import "github.com/weft/weft/tensor"
+import (
+	"slices"
+
+	"github.com/weft/weft/tensor"
+)
 
 // Launch is the Kernel.Attr of a kernel that asks more of its launch than buffers.
 type Launch struct {
@@ -89,7 +93,7 @@ const (
 	TensorCommit Op = "tensor.commit"
 	// TensorWait waits until at most the newest Imm batches have still to read Shared memory.
 	TensorWait Op = "tensor.wait"
-	// StoreFragments (index, fragments) is the reverse of LoadFragments.
+	// StoreFragments (index, fragments) is the reverse of a LoadFragments of four.
 	StoreFragments Op = "fragments.store"
 )
 
@@ -137,12 +141,12 @@ type SharedMatrix struct {
 
 // Phase appends an instruction on the phase barrier at index.
 func (b *Builder) Phase(op Op, barriers *Memory, imm int, args ...*Value) {
-	b.Append(&Instr{Op: op, Args: args, Imm: uint64(imm), Access: Access{Memory: barriers, Elem: tensor.Uint64}})
+	b.Append(&Instr{Op: op, Args: args, Imm: uint64(imm), Access: Access{Memory: barriers, Elem: tensor.Uint64}, Attr: Gate{}})
 }
 
 // Uniform marks v as the same in the whole subgroup.
 func (b *Builder) Uniform(v *Value) *Value {
-	return b.Append(&Instr{Op: Uniform, Args: []*Value{v}}, v.Type)[0]
+	return b.Append(&Instr{Op: Uniform, Args: []*Value{v}, Attr: Gate{}}, v.Type)[0]
 }
 
 // GroupMultiply starts a product and returns the new sum.
@@ -152,5 +156,5 @@ func (b *Builder) GroupMultiply(product GroupProduct, sum, keep, x, y *Value) *V
 
 // Through passes values through a GroupFence or GroupWait.
 func (b *Builder) Through(op Op, imm int, values ...*Value) []*Value {
-	return b.Append(&Instr{Op: op, Args: append([]*Value(nil), values...), Imm: uint64(imm)}, typesOf(values)...)
+	return b.Append(&Instr{Op: op, Args: slices.Clone(values), Imm: uint64(imm), Attr: Gate{}}, typesOf(values)...)
 }

@@ -23,11 +23,11 @@ func (w *writer) ampere(in *ir.Instr) bool {
 	case ir.LoadFragments:
 		w.line("ldmatrix"+fragmentForm(in, in.Results[0]), braces(w.define(in.Results[0])...), w.address(in.Access, in.Args[0], 0))
 	case ir.WarpMultiply:
-		t := typeOf(in.Attr.(tensor.DType))
+		t := typeOf(in.Attr.(ir.Gate).Elem)
 		w.line(fmt.Sprintf("mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32", t, t), braces(w.define(in.Results[0])...),
 			braces(w.lanes(in.Args[0])...), braces(w.lanes(in.Args[1])...), braces(w.lanes(in.Args[2])...))
 	case ir.PackPair:
-		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(tensor.DType), []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
+		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(ir.Gate).Elem, []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
 	default:
 		return false
 	}

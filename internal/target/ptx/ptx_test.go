@@ -66,6 +66,9 @@ func allControl(b *ir.Builder, x, y *ir.Value) []*ir.Value {
 		b.Prefetch(at, x)
 	}
 	b.Barrier()
+	b.Fence()
+	members := b.Ballot(b.Op(ir.Lt, x, y), b.Int(ir.U32, -1))
+	b.Shuffle(x, members, members)
 	return b.While(swapped, func(c []*ir.Value) (*ir.Value, []*ir.Value) {
 		return b.Op(ir.Ne, c[0], y), []*ir.Value{b.Add(c[0], c[1]), c[0]}
 	})

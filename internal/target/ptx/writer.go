@@ -240,6 +240,12 @@ func (w *writer) group(in *ir.Instr) bool {
 		position("%nctaid")
 	case ir.Barrier:
 		w.line("bar.sync 0")
+	case ir.Fence:
+		w.line("membar.gl")
+	case ir.Ballot:
+		w.line("vote.sync.ballot.b32", w.define(in.Results[0])[0], w.scalar(in.Args[0]), w.scalar(in.Args[1]))
+	case ir.Shuffle:
+		w.values[in.Results[0].ID] = []string{w.shuffle("idx", in.Args[0].Type.Elem, w.scalar(in.Args[0]), w.scalar(in.Args[1]), w.scalar(in.Args[2]))}
 	case ir.ShuffleXor:
 		w.values[in.Results[0].ID] = []string{w.shuffle("bfly", in.Args[0].Type.Elem, w.scalar(in.Args[0]), immediate(in), allThreads)}
 	default:

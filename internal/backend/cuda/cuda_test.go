@@ -1,0 +1,168 @@
+package cuda
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/backendtest"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/ptx"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func openOrSkip(t testing.TB, driver Driver, options backend.Options) backend.Device {
+	if _, err := driver.Adapters(); err != nil {
+		t.Skipf("needs a GPU: %v", err)
+	}
+	d := must(driver.Open(0, options))
+	t.Cleanup(func() {
+		if err := d.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return d
+}
+
+func TestMissingDriverIsNamed(t *testing.T) {
+	_, err := openLibrary("no-such-cuda-library")
+	if err == nil || !strings.Contains(err.Error(), "no-such-cuda-library") || !strings.Contains(err.Error(), "version 525") {
+		t.Errorf("got %v, want the library's name and the driver that is expected", err)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	for _, arch := range []ptx.Arch{0, ptx.Pascal} {
+		t.Run(fmt.Sprint("arch", arch), func(t *testing.T) {
+			backendtest.Run(t, openOrSkip(t, Driver{Arch: arch}, backend.Options{}))
+		})
+	}
+}
+
+// stepper records a kernel that steps a generator so many times and stores its state at an index.
+func stepper(t testing.TB, d backend.Device, turns, index int64, repeats int) (backend.Recording, backend.Span) {
+	b := ir.NewBuilder("stepper", ir.Threads, d.Adapter().Caps)
+	state := b.For(b.Int(ir.I64, 0), b.Int(ir.I64, turns), b.Int(ir.I64, 1), []*ir.Value{b.Int(ir.U32, 7)}, func(_ *ir.Value, x []*ir.Value) []*ir.Value {
+		return []*ir.Value{b.OpInt(ir.Add, b.Mul(x[0], x[0]), 1)}
+	})
+	b.Store(ir.Access{Memory: b.Buffer(false), Elem: ir.U32.Elem}, b.Int(ir.I64, index), state[0], nil)
+	k, m := must(d.Load([]*ir.Kernel{b.Finish()}))[0], must(d.Allocate(4, backend.OnDevice))
+	var commands []backend.Command
+	for range repeats {
+		commands = append(commands, backend.Dispatch{Kernel: k, Buffers: []backend.Span{backend.Whole(m)}, Groups: [3]int{1, 1, 1}})
+	}
+	r := must(d.Record(commands))
+	t.Cleanup(func() { r.Release(); k.Release(); m.Release() })
+	return r, backend.Whole(m)
+}
+
+func TestCancelledRunReturnsAndLaterWorkFollowsIt(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{})
+	r, state := stepper(t, d, 1<<26, 0, 1)
+	spare, got := must(d.Allocate(16, backend.OnDevice)), make([]byte, 4)
+	if err := d.Write(state, got); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+	defer cancel()
+	if err := r.Run(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("got %v, want the context's error", err)
+	}
+	spare.Release()
+	if len(d.(*device).postponed) != 1 {
+		t.Error("memory was freed under a running kernel")
+	}
+	if err := d.Read(got, state); err != nil || bytes.Equal(got, make([]byte, 4)) {
+		t.Errorf("read %v, %v: want what the abandoned kernel stores last", got, err)
+	}
+}
+
+func TestLargeTransfersAreStaged(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{})
+	sent := make([]byte, 3*pieceBytes+12345)
+	must(rand.NewChaCha8([32]byte{}).Read(sent))
+	m, got := must(d.Allocate(len(sent)+3, backend.OnDevice)), make([]byte, len(sent))
+	defer m.Release()
+	span := backend.Whole(m).Slice(3, len(sent))
+	if err := errors.Join(d.Write(span, sent), d.Read(got, span)); err != nil || !bytes.Equal(got, sent) {
+		t.Errorf("the bytes changed on the way: %v", err)
+	}
+	if err := d.Write(span.Slice(1, len(sent)), sent); err == nil {
+		t.Error("a write past the end was taken")
+	}
+}
+
+func TestNativeContextIsSharedAndLeftOpen(t *testing.T) {
+	owner := openOrSkip(t, Driver{}, backend.Options{})
+	guest := must(Driver{}.Open(0, backend.Options{Native: owner.Native()}))
+	if guest.Native() != owner.Native() {
+		t.Error("the device has a context of its own")
+	}
+	r, _ := stepper(t, owner, 1, 0, 1)
+	if err := errors.Join(guest.Close(), r.Run(t.Context())); err != nil {
+		t.Error(err)
+	}
+}
+
+// A fault ends all use of the GPU by its process, so this test starts one of its own.
+func TestFaultLosesTheDevice(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{})
+	if os.Getenv("WEFT_TEST_CHILD") == "" {
+		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+		child.Env = append(os.Environ(), "WEFT_TEST_CHILD=1")
+		if output, err := child.CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, output)
+		}
+		return
+	}
+	r, _ := stepper(t, d, 1, 1<<40, 1)
+	if err := r.Run(t.Context()); !errors.Is(err, backend.ErrDeviceLost) || !errors.Is(d.Lost(), backend.ErrDeviceLost) {
+		t.Errorf("the run gave %v and the device says %v, want ErrDeviceLost", err, d.Lost())
+	}
+}
+
+func BenchmarkRun(b *testing.B) {
+	d := openOrSkip(b, Driver{}, backend.Options{})
+	for _, kernels := range []int{1, 2, 100} {
+		r, _ := stepper(b, d, 1, 0, kernels)
+		for name, ctx := range map[string]context.Context{"cancellable": b.Context(), "background": context.Background()} {
+			b.Run(fmt.Sprint(kernels, "/", name), func(b *testing.B) {
+				for b.Loop() {
+					if err := r.Run(ctx); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
+
+func BenchmarkTransfer(b *testing.B) {
+	d := openOrSkip(b, Driver{}, backend.Options{})
+	for _, size := range []int{stagedBytes - 1, stagedBytes, 256 << 20} {
+		m, host := must(d.Allocate(size, backend.OnDevice)), make([]byte, size)
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			b.SetBytes(int64(2 * size))
+			for b.Loop() {
+				if err := errors.Join(d.Write(backend.Whole(m), host), d.Read(host, backend.Whole(m))); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+		m.Release()
+	}
+}

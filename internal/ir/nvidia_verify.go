@@ -1,0 +1,73 @@
+package ir
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft/tensor"
+)
+
+// Gate is the Attr of those of NVIDIA's instructions that need no other. Elem is
+// the type that WarpMultiply and PackPair work in.
+type Gate struct{ Elem tensor.DType }
+
+// Verify implements Gated.
+func (Gate) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
+
+// Verify implements Gated.
+func (AsyncCopy) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
+
+// Verify implements Gated.
+func (TensorCopy) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
+
+// Verify implements Gated.
+func (GroupProduct) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
+
+func verifyNVIDIA(in *Instr, caps Capabilities) error {
+	allowed := caps.GroupMatrix
+	switch in.Op {
+	case CopyAsync, CopyCommit, CopyWait:
+		allowed = caps.AsyncCopy
+	case LoadFragments, WarpMultiply, PackPair:
+		allowed = caps.WarpMatrix
+	}
+	if !allowed {
+		return errors.New("the device does not have it")
+	}
+	if got, want := typesOf(in.Args), nvidiaOperands(in); !slices.Equal(got, want) {
+		return fmt.Errorf("its operands are %v, not %v", got, want)
+	}
+	return nil
+}
+
+func nvidiaOperands(in *Instr) []Type {
+	got := typesOf(in.Args)
+	switch in.Op {
+	case CopyAsync:
+		if len(got) < 2 || got[1] != I64 {
+			return []Type{I32, I32, Bool}[:min(max(len(got), 2), 3)]
+		}
+		return []Type{I32, I64, Bool}[:min(len(got), 3)]
+	case LoadFragments, PhaseInit, PhaseArrive, PhaseArriveCopies, TeamBarrier, TeamArrive, Uniform:
+		return []Type{I32}
+	case PhaseWait:
+		return []Type{I32, I32}
+	case WarpMultiply:
+		return []Type{U32.WithLanes(4), U32.WithLanes(2), F32.WithLanes(4)}
+	case PackPair:
+		return []Type{F32, F32}
+	case TensorLoad, TensorStore:
+		return slices.Repeat([]Type{I32}, max(len(got), 2))
+	case StoreFragments:
+		return []Type{I32, U32.WithLanes(4)}
+	case GroupFence, GroupWait:
+		return typesOf(in.Results)
+	case GroupMultiply:
+		if product, _ := in.Attr.(GroupProduct); product.A.Memory == nil {
+			return append(typesOf(in.Results), Bool, U32.WithLanes(4), I32)
+		}
+		return append(typesOf(in.Results), Bool, I32, I32)
+	}
+	return nil
+}
