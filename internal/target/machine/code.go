@@ -27,7 +27,7 @@ const (
 // FrameAlign is what a frame's address is a multiple of.
 const FrameAlign = 128
 
-// Program is a compiled kernel. It runs at any address that is a multiple of 64.
+// Program is a compiled kernel. It runs from the start of any page.
 type Program struct {
 	Code       []byte // constants, then instructions
 	Entry      int    // where the kernel starts, and the instructions too
@@ -58,7 +58,7 @@ const (
 	nowhere    Storage = iota
 	InRegister         // At is the register's number in its class
 	InFrame            // At is a byte offset
-	Constant           // At is a General value itself, or the target's number for a Vector one
+	Constant           // At is a General value itself, or the offset of a Vector one in the code
 )
 
 // Place is where a value is.

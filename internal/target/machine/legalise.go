@@ -29,15 +29,17 @@ type Rules struct {
 	Expand func(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value
 }
 
-// Legalise returns a Range kernel with less variety. In it,
+// legalise returns a Range kernel with less variety. In it,
 //   - a vector has Rules.Lanes lanes, of 32 bits or bool;
 //   - the only loop is While, and long ones start with a Tick;
 //   - ReduceLanes is gone, and so are integer Div and Rem by constants;
 //   - integer Div, Rem, PopCount and LeadingZeros are scalar;
+//   - integers have no Neg, and only signed vectors of them have Abs;
+//   - a bool converts only to a scalar integer, and nothing converts to one;
 //   - no bool or bfloat16 is in memory, and float16 only in vectors;
 //   - masks and vector indices remain only as the Rules allow;
 //   - Atomic only adds, or compares and exchanges.
-func Legalise(k *ir.Kernel, rules Rules) *ir.Kernel {
+func legalise(k *ir.Kernel, rules Rules) *ir.Kernel {
 	l := legaliser{Rules: rules, b: ir.NewBuilder(k.Name, ir.Range, ir.Capabilities{}), parts: make([][]*ir.Value, k.NumValues)}
 	l.b.Kernel.Buffers, l.b.Kernel.Locals = k.Buffers, k.Locals
 	l.block(k.Body, nil)
@@ -241,10 +243,21 @@ func isDivision(op ir.Op, t tensor.DType) bool { return op == ir.Rem || op == ir
 
 // apply adds a lane-wise instruction. One that needs no expanding stays in the block that its author chose.
 func (l *legaliser) apply(op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value {
-	if isDivision(op, t.Elem) {
-		if divisor, ok := args[1].Constant(); ok {
-			return divideByConstant(l.b, op, args[0], divisor)
-		}
+	b, x := l.b, args[0]
+	last, constant := args[len(args)-1].Constant()
+	switch from := x.Type.Elem; {
+	case isDivision(op, from) && constant:
+		return divideByConstant(b, op, x, last)
+	case op == ir.Convert && from == t.Elem, op == ir.Abs && from.IsUnsigned():
+		return x
+	case op == ir.Convert && from == tensor.Bool && ClassOf(t) == Vector:
+		return b.Select(x, b.Int(t, 1), b.Bits(t, 0))
+	case op == ir.Convert && t.Elem == tensor.Bool:
+		return b.OpInt(ir.Ne, x, 0)
+	case op == ir.Neg && from.IsInteger():
+		return b.Sub(b.Bits(t, 0), x)
+	case op == ir.Abs && ClassOf(t) == General:
+		return b.Op(ir.Max, x, b.Sub(b.Bits(t, 0), x))
 	}
 	if v := l.Expand(l.b, op, t, args); v != nil {
 		return v

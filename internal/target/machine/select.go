@@ -31,6 +31,9 @@ type Function struct {
 	derived    map[derivation]*Value
 	locals     []int // frame offsets
 	frameBytes int
+	lanes      int
+	constants  []byte
+	vectors    map[string]*Value // by their bytes
 	err        error
 }
 
@@ -39,14 +42,16 @@ type derivation struct {
 	scale          int
 }
 
-// NewFunction lays out the frame of a kernel that Legalise returned.
-func NewFunction(kernel *ir.Kernel, target Target) *Function {
+// NewFunction legalises a Range kernel and lays out its frame.
+func NewFunction(kernel *ir.Kernel, rules Rules, target Target) *Function {
+	kernel = legalise(kernel, rules)
 	f := &Function{
-		target: target, kernel: kernel, level: -1,
+		target: target, kernel: kernel, level: -1, lanes: rules.Lanes, vectors: map[string]*Value{},
 		values: make([]*Value, kernel.NumValues), natural: make([]bool, kernel.NumValues),
 		fixed: map[Place]*Value{}, derived: map[derivation]*Value{},
 		frameBytes: BuffersOffset + 8*len(kernel.Buffers),
 	}
+	f.Lanes(0) // ZeroVector
 	for _, m := range kernel.Locals {
 		f.locals = append(f.locals, f.Reserve(m.Bytes))
 	}
@@ -63,9 +68,9 @@ func (f *Function) Reserve(bytes int) int {
 // maxFrameBytes keeps frame offsets well inside 32 bits.
 const maxFrameBytes = 1 << 30
 
-// Compile selects instructions, calls begin, and then writes them with their
-// registers. It returns the size of the frame.
-func (f *Function) Compile(asm Assembler, allocatable Registers, vectorBytes int, begin func()) (int, error) {
+// Compile selects instructions, gives begin the constants that the code must start
+// with, and then writes the instructions. It returns the size of the frame.
+func (f *Function) Compile(asm Assembler, allocatable Registers, begin func(constants []byte)) (int, error) {
 	if f.frameBytes > maxFrameBytes {
 		return 0, fmt.Errorf("it needs %d bytes of local memory, and the most is %d", f.frameBytes, maxFrameBytes)
 	}
@@ -75,10 +80,10 @@ func (f *Function) Compile(asm Assembler, allocatable Registers, vectorBytes int
 	}
 	prune(body)
 	analyse(body)
-	a := allocator{asm: asm, allocatable: allocatable, vectorBytes: vectorBytes, frameBytes: f.frameBytes}
+	a := allocator{asm: asm, allocatable: allocatable, vectorBytes: 4 * f.lanes, frameBytes: f.frameBytes}
 	a.spare = [2]Place{a.newSlot(Vector), a.newSlot(Vector)}
 	a.block(body)
-	begin()
+	begin(f.constants)
 	a.write()
 	return a.frameBytes, nil
 }
@@ -133,13 +138,14 @@ func (f *Function) block(from *ir.Block, end func() []*ir.Value) *block {
 	if end != nil {
 		yield = end()
 	}
-	b.yield = f.all(yield)
+	b.yield = f.All(yield)
 	f.open = f.open[:f.level]
 	f.level--
 	return b
 }
 
-func (f *Function) all(values []*ir.Value) []*Value {
+// All is Of for each value.
+func (f *Function) All(values []*ir.Value) []*Value {
 	all := make([]*Value, len(values))
 	for i, v := range values {
 		all[i] = f.Of(v)
@@ -151,7 +157,7 @@ func (f *Function) declare(values []*ir.Value, level int) []*Value {
 	for _, v := range values {
 		f.values[v.ID] = &Value{Class: ClassOf(v.Type), level: level, register: -1}
 	}
-	return f.all(values)
+	return f.All(values)
 }
 
 func (f *Function) instr(in *ir.Instr) {
@@ -163,7 +169,7 @@ func (f *Function) instr(in *ir.Instr) {
 		c.condition = f.target.Test(in.Args[0])
 	case ir.While:
 		body := in.Blocks[0]
-		c.inits, c.params = f.all(in.Args), f.declare(body.Params, f.level+1)
+		c.inits, c.params = f.All(in.Args), f.declare(body.Params, f.level+1)
 		if in.Attr == (counted{}) {
 			f.natural[body.Params[0].ID] = f.natural[in.Args[0].ID]
 		}
@@ -171,15 +177,8 @@ func (f *Function) instr(in *ir.Instr) {
 			c.condition = f.target.Test(body.Yield[0])
 			return body.Yield[1:]
 		})}
-	case ir.RangeBegin, ir.RangeEnd:
-		at := int64(BeginOffset)
-		if in.Op == ir.RangeEnd {
-			at = EndOffset
-		}
-		f.values[in.Results[0].ID] = f.Fixed(Place{InFrame, General, at})
-		return
 	default:
-		if v := f.target.Select(in); len(in.Results) > 0 {
+		if v := f.choose(in); len(in.Results) > 0 {
 			f.values[in.Results[0].ID], f.natural[in.Results[0].ID] = v, isNatural(in)
 		}
 		return
@@ -188,96 +187,28 @@ func (f *Function) instr(in *ir.Instr) {
 	f.Add(&Instr{control: c})
 }
 
+func (f *Function) choose(in *ir.Instr) *Value {
+	switch in.Op {
+	case ir.RangeBegin:
+		return f.Fixed(Place{InFrame, General, BeginOffset})
+	case ir.RangeEnd:
+		return f.Fixed(Place{InFrame, General, EndOffset})
+	case ir.Const:
+		return f.Constant(in.Results[0].Type, in.Imm)
+	case ir.Iota:
+		lanes := make([]uint32, f.lanes)
+		for i := range lanes {
+			lanes[i] = uint32(ir.Eval(ir.Convert, tensor.Int32, in.Results[0].Type.Elem, uint64(i), 0, 0))
+		}
+		return f.Lanes(lanes...)
+	}
+	return f.target.Select(in)
+}
+
 func isNatural(in *ir.Instr) bool {
 	if in.Op == ir.Convert {
 		from := in.Args[0].Def
 		return from != nil && from.Op == ir.RangeBegin
 	}
 	return in.Op == ir.Const && ir.IntOf(in.Results[0].Type.Elem, in.Imm) >= 0
-}
-
-// Address is Base + Index*Scale + Offset, in bytes.
-type Address struct {
-	Base   *Value // nil for the frame
-	Index  *Value // 64 bits, or nil
-	Scale  int
-	Offset int64
-}
-
-// Address returns where an access starts. index is nil for element 0. What
-// does not change in the current block is added to the base outside it.
-func (f *Function) Address(at ir.Access, index *ir.Value) Address {
-	a := Address{Scale: at.Elem.Bytes(1)}
-	if m := at.Memory; m.Space == ir.Global {
-		a.Base = f.Fixed(Place{InFrame, General, int64(BuffersOffset + 8*m.Index)})
-	} else {
-		a.Offset = int64(f.locals[m.Index])
-	}
-	elements := int64(at.Offset)
-	for index != nil {
-		if bits, ok := index.Constant(); ok {
-			elements += ir.IntOf(index.Type.Elem, bits)
-			break
-		}
-		outer, inner := f.addends(index)
-		if outer == nil {
-			a.Index = f.wide(index)
-			break
-		}
-		if bits, ok := outer.Constant(); ok {
-			elements += ir.IntOf(outer.Type.Elem, bits)
-		} else {
-			a.Base = f.derive(derivation{a.Base, f.wide(outer), a.Scale})
-		}
-		index = inner
-	}
-	a.Offset += elements * int64(a.Scale)
-	return a
-}
-
-// addends splits an index into a term that is constant or from an outer block, and the rest.
-func (f *Function) addends(index *ir.Value) (outer, inner *ir.Value) {
-	if index.Def == nil || index.Def.Op != ir.Add {
-		return nil, nil
-	}
-	inner, outer = index.Def.Args[0], index.Def.Args[1]
-	// A 32-bit sum could wrap to a valid index only if both its terms were negative.
-	if index.Type.Elem != tensor.Int64 && !f.natural[inner.ID] && !f.natural[outer.ID] {
-		return nil, nil
-	}
-	if _, ok := outer.Constant(); ok {
-		return outer, inner
-	}
-	switch x, y := f.Of(outer).level, f.Of(inner).level; {
-	case x == y || max(x, y) < f.level:
-		return nil, nil
-	case x > y:
-		return inner, outer
-	}
-	return outer, inner
-}
-
-func (f *Function) wide(index *ir.Value) *Value {
-	if index.Type.Elem == tensor.Int64 || f.natural[index.ID] {
-		return f.Of(index) // Targets keep the upper half of a 32-bit value zero.
-	}
-	return f.derive(derivation{index: f.Of(index)})
-}
-
-// derive computes a widened index (scale 0) or a pointer once, in the outermost block that can.
-func (f *Function) derive(d derivation) *Value {
-	if v := f.derived[d]; v != nil {
-		return v
-	}
-	defer func(level int) { f.level = level }(f.level)
-	f.level = d.index.level
-	if d.pointer != nil {
-		f.level = max(f.level, d.pointer.level)
-	}
-	if d.scale == 0 {
-		f.derived[d] = f.target.Widen(d.index)
-	} else {
-		f.derived[d] = f.target.Advance(d.pointer, d.index, d.scale)
-	}
-	return f.derived[d]
 }

@@ -40,7 +40,7 @@ func at(p machine.Place) operand {
 	case machine.InFrame:
 		return inFrame(int(p.At))
 	}
-	return operand{memory: true, base: none, index: none, offset: int32(p.At * vectorBytes)}
+	return operand{memory: true, base: none, index: none, offset: int32(p.At)}
 }
 
 // number returns the register that a place is.
@@ -155,9 +155,6 @@ func (a *assembler) loadImmediate(reg int, x int64) {
 	}
 }
 
-// zeroConstant is the number of the vector constant whose bits are all clear.
-const zeroConstant = 0
-
 // Move implements machine.Assembler.
 func (a *assembler) Move(to, from machine.Place) {
 	switch {
@@ -170,7 +167,7 @@ func (a *assembler) Move(to, from machine.Place) {
 		a.legacy(mov|wide, number(to), at(from))
 	case to.Storage != machine.InRegister:
 		a.vex(vmovupsStore|ymm, number(from), 0, at(to))
-	case from.Storage == machine.Constant && from.At == zeroConstant:
+	case from == machine.ZeroVector:
 		a.vex(vxorps, number(to), number(to), at(to))
 	default:
 		a.vex(vmovups|ymm, number(to), 0, at(from))

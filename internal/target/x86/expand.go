@@ -29,12 +29,6 @@ func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
 	case !from.IsInteger():
 	case op == ir.Div || op == ir.Rem:
 		return expandDivide(b, op, x, args[1])
-	case op == ir.Neg:
-		return b.Sub(b.Bits(to, 0), x)
-	case op == ir.Abs && from.IsUnsigned():
-		return x
-	case op == ir.Abs && to.Lanes == 1:
-		return b.Op(ir.Max, x, b.Sub(b.Bits(to, 0), x))
 	}
 	return nil
 }
@@ -56,13 +50,6 @@ func expandDivide(b *ir.Builder, op ir.Op, x, y *ir.Value) *ir.Value {
 
 func expandConvert(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
 	switch from := x.Type.Elem; {
-	case from == to.Elem:
-		return x
-	case from == tensor.Bool && to.Lanes == 1 && to.Elem.IsInteger():
-	case from == tensor.Bool:
-		return b.Select(x, b.Int(to, 1), b.Bits(to, 0))
-	case to.Elem == tensor.Bool:
-		return b.OpInt(ir.Ne, x, 0)
 	case from.IsFloat() && to.Elem.IsInteger():
 		return saturate(b, x, to)
 	case !to.Elem.IsFloat():

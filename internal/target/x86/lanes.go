@@ -34,12 +34,6 @@ func (s *selector) inLaneZero(v *ir.Value) *value {
 
 func (s *selector) arrange(in *ir.Instr) *value {
 	switch in.Op {
-	case ir.Iota:
-		var lanes [Lanes]uint32
-		for i := range lanes {
-			lanes[i] = uint32(ir.Eval(ir.Convert, tensor.Int32, in.Results[0].Type.Elem, uint64(i), 0, 0))
-		}
-		return s.lanes(lanes)
 	case ir.Splat:
 		if v := s.spread[in.Args[0]]; v != nil {
 			return v
@@ -92,13 +86,13 @@ func (s *selector) extract(x *value, lane byte, t ir.Type) *value {
 // narrowTo16 puts the low half of each lane in the low half of a register.
 func (s *selector) narrowTo16(x *value) *value {
 	const first, second = 0x05040100, 0x0d0c0908
-	return s.unary(vpermq, s.binary(vpshufb|ymm, x, s.lanes([Lanes]uint32{0: first, second, 4: first, second})), 0x08)
+	return s.unary(vpermq, s.binary(vpshufb|ymm, x, s.Lanes(first, second, 0, 0)), 0x08)
 }
 
 // narrowTo8 puts the low byte of each lane in the low quarter of a register.
 func (s *selector) narrowTo8(x *value) *value {
 	const lowBytes = 0x0c080400
-	x = s.binary(vpshufb|ymm, x, s.lanes([Lanes]uint32{0: lowBytes, 4: lowBytes}))
+	x = s.binary(vpshufb|ymm, x, s.Lanes(lowBytes))
 	return s.binary(vpunpckldq, x, s.reversed(vextractf128, x, 1))
 }
 
@@ -137,7 +131,7 @@ func (s *selector) convert(in *ir.Instr) *value {
 	case from.Elem.IsFloat():
 		return s.binary(vcvtps2pd|formOf(from), x, x)
 	case to.Elem.IsFloat():
-		return s.binary(vcvtsi2s|formOf(to)|sizeOf(from), s.everyLane(0), x)
+		return s.binary(vcvtsi2s|formOf(to)|sizeOf(from), s.Lanes(0), x)
 	case from.Elem == tensor.Int32 && sizeOf(to) == wide:
 		return s.Widen(x)
 	case sizeOf(from) > sizeOf(to):

@@ -11,7 +11,7 @@ import (
 // access adds an instruction with a memory operand. Its own uses come before those of the address.
 func (s *selector) access(a machine.Address, in *instr, emit func(d place, u []place, m operand)) *value {
 	if a.Offset != int64(int32(a.Offset)) {
-		a.Base, a.Offset = s.Advance(a.Base, s.constant(ir.I64, uint64(a.Offset)), 1), 0
+		a.Base, a.Offset = s.Advance(a.Base, s.Constant(ir.I64, uint64(a.Offset)), 1), 0
 	}
 	own := len(in.Uses)
 	for _, v := range []*value{a.Base, a.Index} {
@@ -78,7 +78,7 @@ func (s *selector) load(in *ir.Instr) *value {
 
 func (s *selector) gather(in *ir.Instr) *value {
 	const pending = VectorRegisters - 1 // The instruction clears its mask as it goes.
-	address, mask := s.Address(in.Access, nil), s.everyLane(math.MaxUint32)
+	address, mask := s.Address(in.Access, nil), s.Lanes(math.MaxUint32)
 	address.Index = s.Of(in.Args[0])
 	if len(in.Args) > 1 {
 		mask = s.Of(in.Args[1])

@@ -69,9 +69,9 @@ func (s *selector) float(in *ir.Instr, t ir.Type) *value {
 	case ir.Max:
 		return s.extreme(vmaxps, in.Args[0], in.Args[1])
 	case ir.Neg:
-		return s.commutative(vxorps|ymm, x, s.constant(t, signBit))
+		return s.commutative(vxorps|ymm, x, s.Constant(t, signBit))
 	case ir.Abs:
-		return s.commutative(vandps|ymm, x, s.constant(t, signBit-1))
+		return s.commutative(vandps|ymm, x, s.Constant(t, signBit-1))
 	case ir.Sqrt:
 		if form == ymm {
 			return s.unary(vsqrtps|ymm, x)
@@ -153,7 +153,7 @@ func (s *selector) negate(x *value) *value {
 }
 
 func (s *selector) not(x *value) *value {
-	return s.commutative(vxorps|ymm, x, s.everyLane(math.MaxUint32))
+	return s.commutative(vxorps|ymm, x, s.Lanes(math.MaxUint32))
 }
 
 func (s *selector) integerVector(in *ir.Instr, t ir.Type) *value {
@@ -217,7 +217,7 @@ var shiftDigits = map[opcode]int{vpsllvd | ymm: digitPsll, vpsravd | ymm: digitP
 func (s *selector) shiftLanes(op opcode, x *value, count *ir.Value) *value {
 	c, ok := count.Constant()
 	if !ok {
-		return s.binary(op, x, s.commutative(vandps|ymm, s.Of(count), s.everyLane(31)))
+		return s.binary(op, x, s.commutative(vandps|ymm, s.Of(count), s.Lanes(31)))
 	}
 	return s.vector(0, func(d place, u []place) {
 		s.asm.vex(vpshiftdBy|ymm, shiftDigits[op], number(d), at(u[0]), byte(c%32))

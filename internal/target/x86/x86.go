@@ -5,7 +5,6 @@
 package x86
 
 import (
-	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/machine"
-	"github.com/weft/weft/tensor"
 )
 
 // The vector registers.
@@ -31,17 +29,16 @@ type (
 // selector chooses the instructions for one kernel.
 type selector struct {
 	*machine.Function
-	asm       assembler
-	constants map[[Lanes]uint32]int
-	pause     machine.Label
+	asm   assembler
+	pause machine.Label
 	// spread holds, for a loaded 32-bit scalar, the same load into every lane.
 	spread map[*ir.Value]*value
 }
 
 // Compile returns the code of a Range kernel.
 func Compile(k *ir.Kernel) (*machine.Program, error) {
-	s := &selector{constants: map[[Lanes]uint32]int{{}: zeroConstant}, spread: map[*ir.Value]*value{}}
-	s.Function = machine.NewFunction(machine.Legalise(k, machine.Rules{Lanes: Lanes, Masks: true, Gathers: true, Expand: expand}), s)
+	s := &selector{spread: map[*ir.Value]*value{}}
+	s.Function = machine.NewFunction(k, machine.Rules{Lanes: Lanes, Masks: true, Gathers: true, Expand: expand}, s)
 	s.pause = s.asm.NewLabel()
 	saved := s.Reserve(VectorRegisters*vectorBytes + 16*8)
 	allocatable := (machine.Register(machine.General, 16)-1)&^(1<<rsp|1<<frame) |
@@ -49,9 +46,8 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 
 	var p machine.Program
 	var err error
-	p.FrameBytes, err = s.Function.Compile(&s.asm, allocatable, vectorBytes, func() {
-		s.writeConstants()
-		p.Entry = len(s.asm.code)
+	p.FrameBytes, err = s.Function.Compile(&s.asm, allocatable, func(constants []byte) {
+		s.asm.code, p.Entry = constants, len(constants)
 	})
 	if err != nil {
 		return nil, err
@@ -60,15 +56,6 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	p.Continue = s.writePause(saved)
 	p.Code = s.asm.link()
 	return &p, nil
-}
-
-func (s *selector) writeConstants() {
-	s.asm.code = make([]byte, len(s.constants)*vectorBytes)
-	for lanes, n := range s.constants {
-		for i, lane := range lanes {
-			binary.LittleEndian.PutUint32(s.asm.code[n*vectorBytes+4*i:], lane)
-		}
-	}
 }
 
 // writePause writes the routine that Tick calls, and then the entry that undoes it, whose position it returns.
@@ -125,9 +112,7 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.load(in)
 	case ir.Atomic:
 		return s.atomic(in)
-	case ir.Const:
-		return s.constant(in.Results[0].Type, in.Imm)
-	case ir.Iota, ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes:
+	case ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes:
 		return s.arrange(in)
 	case ir.Convert, ir.Bitcast, ir.ToHalf, ir.FromHalf, truncate:
 		return s.convert(in)
@@ -143,29 +128,6 @@ func (s *selector) Select(in *ir.Instr) *value {
 	default:
 		return s.integer(in, t)
 	}
-}
-
-func (s *selector) constant(t ir.Type, bits uint64) *value {
-	switch {
-	case machine.ClassOf(t) == machine.General:
-		return s.Fixed(place{Storage: machine.Constant, At: int64(bits)})
-	case t.Elem == tensor.Float64:
-		return s.lanes([Lanes]uint32{uint32(bits), uint32(bits >> 32)})
-	case t.Elem == tensor.Bool:
-		bits = -bits
-	}
-	return s.everyLane(uint32(bits))
-}
-
-func (s *selector) everyLane(x uint32) *value { return s.lanes([Lanes]uint32{x, x, x, x, x, x, x, x}) }
-
-func (s *selector) lanes(lanes [Lanes]uint32) *value {
-	n, ok := s.constants[lanes]
-	if !ok {
-		n = len(s.constants)
-		s.constants[lanes] = n
-	}
-	return s.Fixed(place{Storage: machine.Constant, Class: machine.Vector, At: int64(n)})
 }
 
 // Disassemble lists a program's instructions.
