@@ -40,7 +40,7 @@ type MaxPoolingGrad MaxPooling
 
 // MaxUnpooling stores each element of Input at the row-major position that
 // Indices gives, in a tensor of zeros whose sizes must be declared. A position
-// out of range is skipped; of several elements with one position, the last is kept.
+// out of range is skipped; of several elements with one position, one is kept.
 type MaxUnpooling struct{}
 
 func (AveragePooling) operator()     {}
