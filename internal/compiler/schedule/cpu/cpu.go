@@ -1,0 +1,135 @@
+// Package cpu holds the schedules for processors. Each cuts a nest into work
+// items, and runs a vector along the index that memory is consecutive in.
+package cpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/schedule"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+type scheduler struct{ caps ir.Capabilities }
+
+// New returns the scheduler for a device whose model is ir.Range.
+func New(caps ir.Capabilities) schedule.Scheduler { return scheduler{caps} }
+
+func (s scheduler) KeepsWhole(*loop.Attention) bool { return false }
+
+func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if p := n.Product; p != nil {
+		if layout, ok := p.Attr.(panels); ok {
+			return []*emit.Launch{s.start(n, guards).product(layout)}
+		}
+		n = &loop.Nest{
+			Name: n.Name, Step: n.Step, Axes: n.Points(), Inner: p.Depth, Stores: n.Stores,
+			Reductions: []loop.Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
+		}
+	}
+	switch {
+	case isWideAndCostly(n):
+	case len(n.Inner) > 0 && runsAlongRows(n):
+		return []*emit.Launch{s.start(n, guards).rows()}
+	case len(n.Axes) > 0 && (len(n.Serial) == 0 || storesConsecutively(n)):
+		return []*emit.Launch{s.start(n, guards).points()}
+	}
+	return schedule.Plain(s.caps).Schedule(n, guards)
+}
+
+// isWideAndCostly reports whether n calls functions of 64-bit values, which
+// targets do one lane at a time, so that vectors would only multiply the code.
+func isWideAndCostly(n *loop.Nest) (found bool) {
+	n.Walk(func(e *loop.Expr) { found = found || e.Kind == loop.Function && e.Type.Bits() == 64 })
+	return found
+}
+
+func storesConsecutively(n *loop.Nest) bool {
+	return !slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return !movesByOne(s.Offset, last(n.Axes)) })
+}
+
+func movesByOne(offset sym.Expr, v *sym.Var) bool {
+	step, _, ok := offset.Linear(v)
+	return ok && step.Is(1)
+}
+
+func last[T any](items []T) T { return items[len(items)-1] }
+
+// kernel is a nest's kernel while it is built.
+type kernel struct {
+	*emit.Kernel
+	nest  *loop.Nest
+	lanes int // in one register
+}
+
+func (s scheduler) start(n *loop.Nest, guards *sym.Guards) *kernel {
+	return &kernel{emit.New(n, s.caps, guards), n, s.caps.VectorLanes}
+}
+
+// eachItem makes the kernel run body for each work item, an index below counts, and finishes it.
+func (k *kernel) eachItem(counts []sym.Expr, cycles sym.Expr, body func(index []sym.Expr)) *emit.Launch {
+	items := sym.Product(counts)
+	begin, end := k.Chunk(k.IndexType.Elem)
+	k.Each(begin, end, 1, func(item *ir.Value) {
+		index := sym.Unflatten(k.Wrap(item, items), counts)
+		for i, x := range index {
+			index[i] = k.Wrap(k.Index(x), counts[i])
+		}
+		body(index)
+	})
+	launch := k.Launch(items)
+	launch.ItemCost = cycles
+	return launch
+}
+
+// carry runs body for each index from first up to end, which is at most size.
+func (k *kernel) carry(first, end, size sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
+	return k.For(k.Index(first), k.Index(end), k.Index(sym.Const(1)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
+		return body(k.Wrap(i, size), carried)
+	})
+}
+
+// between is carry with nothing carried.
+func (k *kernel) between(first, end, size sym.Expr, body func(i sym.Expr)) {
+	k.carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value { body(i); return nil })
+}
+
+// either runs then if a < b, and otherwise if not.
+func (k *kernel) either(a, b sym.Expr, then, otherwise func()) {
+	k.branch(k.NonNegative(b.Sub(a).AddInt(-1)), then, otherwise)
+}
+
+func (k *kernel) branch(cond *ir.Value, then, otherwise func()) {
+	k.IfElse(cond, func() []*ir.Value { then(); return nil }, func() []*ir.Value { otherwise(); return nil })
+}
+
+// firstLanes returns the mask of the first count lanes of a vector.
+func (k *kernel) firstLanes(lanes int, count sym.Expr) *ir.Value {
+	if n, ok := count.Int(); ok && n >= lanes {
+		return nil
+	}
+	return k.Op(ir.Lt, k.Iota(ir.I32.WithLanes(lanes)), k.Convert(k.Index(sym.Min(count, sym.Const(lanes))), ir.I32.Elem))
+}
+
+// scratch is an array that belongs to the running chunk.
+type scratch struct {
+	k      *kernel
+	memory *ir.Memory
+	t      ir.Type
+}
+
+func (k *kernel) newScratch(t ir.Type, elements int) scratch {
+	return scratch{k, k.Local(ir.Shared, t.Elem.Bytes(elements)), t}
+}
+
+func (s scratch) load(offset sym.Expr) *ir.Value {
+	at, index, lanes := s.k.Address(s.memory, s.t.Elem, offset)
+	return s.k.Load(at, lanes, index, nil)
+}
+
+func (s scratch) store(offset sym.Expr, v *ir.Value) {
+	at, index, lanes := s.k.Address(s.memory, s.t.Elem, offset)
+	s.k.Store(at, index, s.k.Splat(v, lanes), nil)
+}

@@ -1,0 +1,153 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+// panels is the Attr of a product whose B is an element of a copy that is laid
+// out as [batch..., panel, depth..., column in the panel], and padded with zeros.
+type panels struct {
+	width  int // columns in a panel
+	lanes  int // in one register
+	stored tensor.DType
+}
+
+// Prepare packs B and pads A, unless so few sums share an element of B that the copy cannot pay.
+func (s scheduler) Prepare(p *loop.Product) {
+	const few = 2
+	columns, columnsKnown := sym.Count(p.Columns).Int()
+	rows, rowsKnown := sym.Count(p.Rows).Int()
+	if columnsKnown && columns <= few || rowsKnown && rows <= few && !isConstant(p.B, map[*loop.Tensor]bool{}) {
+		return
+	}
+	layout := panels{width: 2, lanes: 1, stored: p.B.Type}
+	if p.B.Type.Bits() <= 32 {
+		layout.lanes, layout.width = s.caps.VectorLanes, s.panelWidth(sym.Count(p.Columns))
+	}
+	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
+		layout.stored = p.Operand
+	}
+	p.A, p.B, p.Attr = direct(p.A), pack(p, layout), layout
+}
+
+// panelWidth returns the width that takes the least time for some columns, padding included.
+func (s scheduler) panelWidth(columns sym.Expr) int {
+	const usual = 16
+	lanes := s.caps.VectorLanes
+	n, known := columns.Int()
+	switch {
+	case lanes > usual:
+		return lanes
+	case known && n <= usual/2:
+		return max(usual/2, lanes)
+	case known && ceilDiv(n, 24)*24*21 < ceilDiv(n, usual)*usual*20:
+		return 24
+	}
+	return usual
+}
+
+func pack(p *loop.Product, layout panels) *loop.Expr {
+	columns, width := sym.Count(p.Columns), sym.Const(layout.width)
+	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDiv(width)}, sym.Sizes(p.Depth), []sym.Expr{width})
+	panelAt := len(p.Batch)
+	packed := loop.Map(layout.stored, shape, func(i []sym.Expr) *loop.Expr {
+		column := i[panelAt].Mul(width).Add(last(i))
+		at := slices.Concat(i[:panelAt], sym.Unflatten(column, sym.Sizes(p.Columns)), i[panelAt+1:len(i)-1])
+		value := p.B.Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns, p.Depth), at))
+		return loop.If(loop.Below(column, columns), value, value.Like(0))
+	})
+	packed.Name = "packed"
+	column := sym.Flatten(sym.Exprs(p.Columns), sym.Sizes(p.Columns))
+	index := slices.Concat(sym.Exprs(p.Batch), []sym.Expr{column.Div(width)}, sym.Exprs(p.Depth), []sym.Expr{column.Mod(width)})
+	return loop.Stored(packed, loop.RowMajor(len(shape))).At(index...)
+}
+
+// direct returns a as one unmasked element of its own type, if it is computed
+// from one element, perhaps under the test that this lies inside its tensor.
+// A copy then holds the computed values, with a margin of zeros.
+func direct(a *loop.Expr) *loop.Expr {
+	value, when, _ := a.Read()
+	var element *loop.Expr
+	value.Walk(func(e *loop.Expr) {
+		if e.Kind == loop.Element && len(e.Indices()) > 0 {
+			element = e
+		}
+	})
+	if element == nil || a == element && a.Tensor.Type == a.Type {
+		return a
+	}
+	x := element.Tensor
+	with := func(other *loop.Expr) *loop.Expr {
+		return (&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
+			if e.Key() == element.Key() {
+				return other
+			}
+			return nil
+		}}).Expr(value)
+	}
+	if len(with(loop.NewPlaceholder(element.Type, nil)).Indices()) > 0 || when != nil && when.Key() != loop.Inside(element.Index, x.Shape).Key() {
+		return a
+	}
+	shape, index, margins := slices.Clone(x.Shape), slices.Clone(element.Index), make([]sym.Expr, x.Rank())
+	for axis, i := range index {
+		if when != nil {
+			margins[axis] = sym.Max(i.Lower().MulInt(-1), sym.Expr{})
+			index[axis], shape[axis] = i.Add(margins[axis]), sym.Max(shape[axis], i.Upper().AddInt(1)).Add(margins[axis])
+		}
+	}
+	order := orderOf(x)
+	if x = source(x); x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(4)) {
+		order = orderOf(x) // Interleaving a few channels would cost more than it saves.
+	}
+	copied := loop.Map(a.Type, shape, func(i []sym.Expr) *loop.Expr {
+		i = slices.Clone(i)
+		for axis := range i {
+			i[axis] = i[axis].Sub(margins[axis])
+		}
+		return loop.If(loop.Inside(i, x.Shape), with(x.At(i...)), a.Like(0))
+	})
+	copied.Name = "padded"
+	return loop.Stored(copied, order).At(index...)
+}
+
+// source returns the tensor that x is a copy of, or x.
+func source(x *loop.Tensor) *loop.Tensor {
+	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element && def.Body.Tensor.Type == x.Type &&
+		sym.EqualAll(def.Body.Index, sym.Exprs(def.Axes)) && sym.EqualAll(def.Body.Tensor.Shape, x.Shape) {
+		return def.Body.Tensor
+	}
+	return x
+}
+
+// orderOf returns x's axes from the outermost in memory, as far as that is known.
+func orderOf(x *loop.Tensor) []int {
+	if x.Rank() > 2 && sym.EqualAll(x.Strides, loop.OrderedStrides(x.Shape, loop.ChannelsLast(x.Rank()))) {
+		return loop.ChannelsLast(x.Rank())
+	}
+	return loop.RowMajor(x.Rank())
+}
+
+// isConstant reports whether e is known when a program is initialised.
+func isConstant(e *loop.Expr, known map[*loop.Tensor]bool) bool {
+	constant := true
+	e.Walk(func(part *loop.Expr) {
+		if !constant || part.Kind != loop.Element || known[part.Tensor] {
+			return
+		}
+		switch def := part.Tensor.Def.(type) {
+		case *loop.Constant:
+		case *loop.Input:
+			constant = def.Fixed
+		case *loop.Mapping:
+			constant = isConstant(def.Body, known)
+		default:
+			constant = false
+		}
+		known[part.Tensor] = true
+	})
+	return constant
+}
