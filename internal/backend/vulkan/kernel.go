@@ -1,0 +1,150 @@
+package vulkan
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/vulkan/vk"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv"
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+type kernel struct {
+	device      *device
+	name        string
+	words       []uint32
+	binding     spirv.Binding
+	writes      []bool       // for each buffer
+	descriptors []descriptor // for each buffer, unless they go by address
+
+	sets     []vk.DescriptorSetLayout
+	layout   vk.PipelineLayout
+	pipeline vk.Pipeline
+}
+
+type descriptor struct{ set, binding, kind uint32 }
+
+func (k *kernel) Code() string { return spv.Disassemble(k.words) }
+
+func (k *kernel) Release() {
+	d := k.device
+	d.release(func() {
+		d.api.DestroyPipeline(d.handle, k.pipeline)
+		d.api.DestroyPipelineLayout(d.handle, k.layout)
+		for _, set := range k.sets {
+			d.api.DestroyDescriptorSetLayout(d.handle, set)
+		}
+	})
+}
+
+func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
+	if err := d.Lost(); err != nil {
+		return nil, err
+	}
+	kernels := make([]backend.Kernel, len(sources))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, source := range sources {
+		k := &kernel{device: d, name: source.Name}
+		kernels[i] = k
+		group.Go(func() error {
+			if err := k.compile(source); err != nil {
+				return fmt.Errorf("kernel %q: %w", source.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := errors.Join(group.Wait(), d.instance.validation.take()); err != nil {
+		for _, k := range kernels {
+			k.Release()
+		}
+		return nil, err
+	}
+	return kernels, nil
+}
+
+func (k *kernel) compile(source *ir.Kernel) error {
+	d := k.device
+	module, err := spirv.Compile(source, d.target)
+	if errors.Is(err, errors.ErrUnsupported) {
+		return fmt.Errorf("%w on %s: %w", backend.ErrUnsupported, d.adapter.Name, err)
+	} else if err != nil {
+		return err
+	}
+	if err := d.checkGroupSize(source.GroupSize); err != nil {
+		return err
+	}
+	k.words, k.binding = module.Words, module.Binding
+	for i, m := range source.Buffers {
+		k.writes = append(k.writes, !m.ReadOnly)
+		if module.Binding == spirv.ByDescriptor {
+			k.descriptors = append(k.descriptors, descriptor{0, uint32(i), vk.DescriptorTypeStorageBuffer})
+		}
+	}
+	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
+	if size := d.adapter.Caps.SubgroupSize; module.UsesSubgroups && d.canFixSubgroups() {
+		vk.Extend(stage, vk.PipelineShaderStageRequiredSubgroupSizeCreateInfo{RequiredSubgroupSize: uint32(size)})
+		if source.GroupSize[0]%size == 0 {
+			stage.Flags = vk.PipelineShaderStageCreateRequireFullSubgroupsBit
+		}
+	}
+	return k.build(stage, module.PushBytes)
+}
+
+func (d *device) checkGroupSize(size [3]int) error {
+	most, threads := d.limits.MaxComputeWorkGroupSize, d.limits.MaxComputeWorkGroupInvocations
+	if size[0] > int(most[0]) || size[1] > int(most[1]) || size[2] > int(most[2]) || size[0]*size[1]*size[2] > int(threads) {
+		return fmt.Errorf("groups of %v threads are %w: %s allows %v, and %d in all", size, backend.ErrUnsupported, d.adapter.Name, most, threads)
+	}
+	return nil
+}
+
+// build makes the pipeline of k.words. Release cleans up after a failure too.
+func (k *kernel) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) error {
+	d := k.device
+	if err := k.buildLayout(pushBytes); err != nil {
+		return err
+	}
+	code := vk.New(vk.ShaderModuleCreateInfo{CodeSize: uintptr(4 * len(k.words)), PCode: &k.words[0]})
+	if err := d.check(d.api.CreateShaderModule(d.handle, code, &stage.Module), "loading SPIR-V"); err != nil {
+		return err
+	}
+	defer d.api.DestroyShaderModule(d.handle, stage.Module)
+	if err := d.instance.validation.take(); err != nil { // A driver may crash on what the layers refuse.
+		return err
+	}
+	stage.Stage = vk.ShaderStageComputeBit
+	info := vk.New(vk.ComputePipelineCreateInfo{Stage: *stage, Layout: k.layout})
+	return d.check(d.api.CreateComputePipelines(d.handle, d.cache.handle, 1, info, &k.pipeline), "compiling SPIR-V")
+}
+
+func (k *kernel) buildLayout(pushBytes int) error {
+	d := k.device
+	var sets [][]vk.DescriptorSetLayoutBinding
+	for _, slot := range k.descriptors {
+		for len(sets) <= int(slot.set) {
+			sets = append(sets, nil)
+		}
+		sets[slot.set] = append(sets[slot.set], vk.DescriptorSetLayoutBinding{
+			Binding: slot.binding, DescriptorType: slot.kind, DescriptorCount: 1, StageFlags: vk.ShaderStageComputeBit,
+		})
+	}
+	k.sets = make([]vk.DescriptorSetLayout, len(sets))
+	for i, bindings := range sets {
+		info := vk.New(vk.DescriptorSetLayoutCreateInfo{BindingCount: uint32(len(bindings)), PBindings: unsafe.SliceData(bindings)})
+		if err := d.check(d.api.CreateDescriptorSetLayout(d.handle, info, &k.sets[i]), "laying out bindings"); err != nil {
+			return err
+		}
+	}
+	return d.check(d.api.CreatePipelineLayout(d.handle, vk.New(vk.PipelineLayoutCreateInfo{
+		SetLayoutCount: uint32(len(sets)), PSetLayouts: unsafe.SliceData(k.sets),
+		PushConstantRangeCount: uint32(min(pushBytes, 1)),
+		PPushConstantRanges:    &vk.PushConstantRange{StageFlags: vk.ShaderStageComputeBit, Size: uint32(pushBytes)},
+	}), &k.layout), "laying out bindings")
+}

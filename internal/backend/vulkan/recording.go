@@ -1,0 +1,233 @@
+package vulkan
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+	"unsafe"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/vulkan/vk"
+	"github.com/weft/weft/internal/target/spirv"
+)
+
+type recording struct {
+	*commandBuffer
+	descriptors vk.DescriptorPool
+	queries     vk.QueryPool
+	timestamps  uint32
+	owned       []backend.Memory
+	unfinished  uint64 // the serial number of a cancelled run
+	hasRun      bool
+}
+
+func (d *device) Record(commands []backend.Command) (backend.Recording, error) {
+	if err := d.Lost(); err != nil {
+		return nil, err
+	}
+	buffer, err := d.newCommandBuffer()
+	if err != nil {
+		return nil, err
+	}
+	r := &recording{commandBuffer: buffer}
+	if err = r.makePools(commands); err == nil {
+		err = r.record(func() error { return r.encode(commands) })
+	}
+	if err != nil {
+		r.Release()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *recording) makePools(commands []backend.Command) error {
+	var sets, buffers uint32
+	for _, command := range commands {
+		switch c := command.(type) {
+		case backend.Timestamp:
+			r.timestamps++
+		case backend.Dispatch:
+			if len(c.Kernel.(*kernel).sets) > 0 {
+				sets, buffers = sets+1, buffers+uint32(len(c.Buffers))
+			}
+		}
+	}
+	d, result := r.device, vk.Result(vk.Success)
+	if r.timestamps > 0 {
+		if d.timestampBits == 0 {
+			return fmt.Errorf("timestamps are %w by %s", backend.ErrUnsupported, d.adapter.Name)
+		}
+		result = r.api.CreateQueryPool(d.handle, vk.New(vk.QueryPoolCreateInfo{QueryType: vk.QueryTypeTimestamp, QueryCount: r.timestamps}), &r.queries)
+	}
+	if sets > 0 && result >= 0 {
+		sizes := []vk.DescriptorPoolSize{{Type: vk.DescriptorTypeStorageBuffer, DescriptorCount: buffers}}
+		info := vk.New(vk.DescriptorPoolCreateInfo{MaxSets: sets, PoolSizeCount: uint32(len(sizes)), PPoolSizes: &sizes[0]})
+		result = r.api.CreateDescriptorPool(d.handle, info, &r.descriptors)
+	}
+	return d.check(result, "recording")
+}
+
+func (r *recording) encode(commands []backend.Command) error {
+	if r.timestamps > 0 {
+		r.api.CmdResetQueryPool(r.handle, r.queries, 0, r.timestamps)
+	}
+	var query uint32
+	for _, command := range commands {
+		switch c := command.(type) {
+		case backend.Copy:
+			r.copy(c.To, c.From)
+		case backend.Timestamp:
+			r.barrier() // Or else the next command would start before its time is counted.
+			r.api.CmdWriteTimestamp(r.handle, vk.PipelineStageBottomOfPipeBit, r.queries, query)
+			query++
+		case backend.Dispatch:
+			if err := r.dispatch(c); err != nil {
+				return fmt.Errorf("kernel %q: %w", c.Kernel.(*kernel).name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *recording) dispatch(c backend.Dispatch) error {
+	if min(c.Groups[0], c.Groups[1], c.Groups[2]) <= 0 {
+		return nil
+	}
+	k := c.Kernel.(*kernel)
+	windows, arguments, err := r.arguments(k, c.Buffers)
+	if err != nil {
+		return err
+	}
+	accesses := make([]access, len(windows))
+	for i, w := range windows {
+		accesses[i] = access{w, k.writes[i]}
+	}
+	r.order(accesses...)
+	r.api.CmdBindPipeline(r.handle, vk.PipelineBindPointCompute, k.pipeline)
+	if err := r.bind(k, windows); err != nil {
+		return err
+	}
+	push := append(make([]uint32, spirv.GridWords), arguments...)
+	limit := r.device.limits.MaxComputeWorkGroupCount
+	var cut func(axis int, counts [3]uint32)
+	cut = func(axis int, counts [3]uint32) {
+		if axis == len(counts) {
+			r.api.CmdPushConstants(r.handle, k.layout, vk.ShaderStageComputeBit, 0, uint32(4*len(push)), unsafe.Pointer(&push[0]))
+			r.api.CmdDispatch(r.handle, counts[0], counts[1], counts[2])
+			return
+		}
+		for first, total := 0, c.Groups[axis]; first < total; first += int(limit[axis]) {
+			push[axis], push[3+axis], counts[axis] = uint32(first), uint32(total), min(limit[axis], uint32(total-first))
+			cut(axis+1, counts)
+		}
+	}
+	cut(0, [3]uint32{})
+	return nil
+}
+
+// arguments returns the bytes that a kernel can reach, and the push constants that lead it to them.
+func (r *recording) arguments(k *kernel, buffers []backend.Span) (windows []window, words []uint32, err error) {
+	d := r.device
+	for _, span := range buffers {
+		w := windowOf(span)
+		if d.target.Addresses {
+			address := w.address + uint64(w.start)
+			words = append(words, uint32(address), uint32(address>>32))
+		} else {
+			// A descriptor starts at the driver's alignment, and holds a whole number of the widest units.
+			start := min(w.start, w.size-16) &^ int(d.limits.MinStorageBufferOffsetAlignment-1)
+			words = append(words, uint32(w.start-start))
+			w.extent = extent{start, max((w.end+15)&^15, start+16)}
+		}
+		if size := w.end - w.start; !d.target.Addresses && size > int(min(d.limits.MaxStorageBufferRange, math.MaxInt32)) {
+			return nil, nil, fmt.Errorf("a buffer of %d bytes is %w: the driver lacks bufferDeviceAddress, and its maxStorageBufferRange is %d",
+				span.Size, backend.ErrUnsupported, d.limits.MaxStorageBufferRange)
+		} else if !d.target.Int64 && size > math.MaxInt32 {
+			return nil, nil, fmt.Errorf("a buffer of %d bytes is %w: the driver lacks shaderInt64", span.Size, backend.ErrUnsupported)
+		}
+		windows = append(windows, w)
+	}
+	if k.binding != spirv.ByTable {
+		return windows, words, nil
+	}
+	table, err := d.Allocate(4*len(words), backend.OnBoth)
+	if err != nil {
+		return nil, nil, err
+	}
+	r.owned = append(r.owned, table)
+	_, err = binary.Encode(table.Bytes(), binary.LittleEndian, words)
+	w := windowOf(backend.Whole(table))
+	address := w.address + uint64(w.start)
+	return windows, []uint32{uint32(address), uint32(address >> 32)}, err
+}
+
+// bind gives each of a kernel's descriptors its window.
+func (r *recording) bind(k *kernel, windows []window) error {
+	if len(k.sets) == 0 {
+		return nil
+	}
+	d, sets := r.device, make([]vk.DescriptorSet, len(k.sets))
+	info := vk.New(vk.DescriptorSetAllocateInfo{DescriptorPool: r.descriptors, DescriptorSetCount: uint32(len(sets)), PSetLayouts: &k.sets[0]})
+	if err := d.check(r.api.AllocateDescriptorSets(d.handle, info, &sets[0]), "binding buffers"); err != nil {
+		return err
+	}
+	writes := make([]vk.WriteDescriptorSet, len(windows))
+	for i, w := range windows {
+		slot := k.descriptors[i]
+		writes[i] = *vk.New(vk.WriteDescriptorSet{
+			DstSet: sets[slot.set], DstBinding: slot.binding, DescriptorCount: 1, DescriptorType: slot.kind,
+			PBufferInfo: &vk.DescriptorBufferInfo{Buffer: w.buffer, Offset: uint64(w.start), Range: uint64(w.end - w.start)},
+		})
+	}
+	r.api.UpdateDescriptorSets(d.handle, uint32(len(writes)), &writes[0], 0, nil)
+	r.api.CmdBindDescriptorSets(r.handle, vk.PipelineBindPointCompute, k.layout, 0, uint32(len(sets)), &sets[0], 0, nil)
+	return nil
+}
+
+func (r *recording) Run(ctx context.Context) (err error) {
+	if r.unfinished != 0 { // A command buffer cannot be queued twice.
+		err = r.device.wait(ctx, r.unfinished)
+	}
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return err
+	}
+	r.hasRun = false
+	if r.unfinished, err = r.device.submit(r.handle); err != nil {
+		return err
+	}
+	if err = r.device.wait(ctx, r.unfinished); err == nil {
+		r.unfinished, r.hasRun = 0, true
+	}
+	return err
+}
+
+func (r *recording) Timestamps() ([]time.Duration, error) {
+	if r.timestamps == 0 {
+		return nil, nil
+	} else if !r.hasRun {
+		return nil, errors.New("there are no timestamps until a run has finished")
+	}
+	d, ticks := r.device, make([]uint64, r.timestamps)
+	result := r.api.GetQueryPoolResults(d.handle, r.queries, 0, r.timestamps, uintptr(8*len(ticks)), unsafe.Pointer(&ticks[0]), 8,
+		vk.QueryResult64Bit|vk.QueryResultWaitBit)
+	times := make([]time.Duration, len(ticks))
+	for i, tick := range ticks {
+		times[i] = time.Duration(float64((tick-ticks[0])&(1<<d.timestampBits-1)) * float64(d.limits.TimestampPeriod))
+	}
+	return times, d.check(result, "reading timestamps")
+}
+
+func (r *recording) Release() {
+	r.device.release(func() {
+		r.destroy()
+		r.api.DestroyDescriptorPool(r.device.handle, r.descriptors)
+		r.api.DestroyQueryPool(r.device.handle, r.queries)
+	})
+	for _, m := range r.owned {
+		m.Release()
+	}
+}

@@ -1,0 +1,296 @@
+// Package spirv turns kernel IR into SPIR-V 1.5 for Vulkan.
+//
+// Every lane of a vector becomes a scalar, as it does in the hardware; vectors
+// survive only as wide memory accesses. All integer types are unsigned in the
+// module, where the opcode carries the sign.
+package spirv
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/tensor"
+)
+
+// Target says what a driver offers. The zero value is the least that Vulkan 1.2 promises.
+type Target struct {
+	SubgroupSize int // as in the Capabilities that kernels are built for
+
+	Addresses    bool // buffers are reached by their addresses, not through descriptors
+	Int64        bool // without it, 64-bit integers become pairs of words
+	Int64Atomics bool
+	Float64      bool
+	Float16      bool // conversion to float16, rounded to nearest even
+	Narrow       bool // 8 and 16-bit integers, in buffers too
+	SharedViews  bool // VK_KHR_workgroup_memory_explicit_layout, with narrow accesses
+
+	// Controls lists, for each float width, the execution modes of
+	// SPV_KHR_float_controls that the driver takes.
+	Controls []FloatControl
+
+	// Vulkan lets a driver round FMA twice, and a quotient or root several ULPs
+	// off. GPUs fuse and approximate; drivers on the processor do the opposite.
+	SplitsFMA      bool
+	DividesExactly bool
+	// FoldsZeros says that the driver takes x*0 and x/0 for 0, and x+0 for x, whatever the controls say.
+	FoldsZeros bool
+
+	PushConstantMax int // bytes; 0 for 128
+}
+
+// FloatControl is an execution mode for floats of one width.
+type FloatControl struct{ Mode, Bits uint32 }
+
+// Module is a compiled kernel, whose entry point is "main".
+//
+// Its push constants start with GridWords words: the ID of the dispatch's first
+// group along each axis, then the count of groups in the whole grid. So a grid
+// can be cut into dispatches that the driver accepts. What follows them depends
+// on Binding.
+type Module struct {
+	Words     []uint32
+	Binding   Binding
+	PushBytes int
+	// UsesSubgroups says that the pipeline needs subgroups of the size that the kernel was built for.
+	UsesSubgroups bool
+}
+
+// GridWords counts the push constants that describe the grid.
+const GridWords = 6
+
+// Binding is a way for buffers to reach a module.
+type Binding uint8
+
+const (
+	// ByDescriptor binds buffer i at binding i of set 0. A push constant for each
+	// gives the bytes from the start of the descriptor's range to the buffer.
+	ByDescriptor Binding = iota
+	// ByAddress pushes the 64-bit address of each buffer.
+	ByAddress
+	// ByTable pushes the address of an array of those addresses.
+	ByTable
+)
+
+// Compile translates a verified kernel of the Threads model. An error that
+// wraps errors.ErrUnsupported names what the target lacks.
+func Compile(k *ir.Kernel, target Target) (*Module, error) {
+	if err := target.check(k); err != nil {
+		return nil, err
+	}
+	if !target.Int64 {
+		k = splitIntegers(k)
+	}
+	e := &emitter{
+		target: target, kernel: k, values: make([][]id, k.NumValues),
+		builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
+	}
+	e.survey()
+	e.function()
+	return &Module{Words: e.Module(5), Binding: e.binding, PushBytes: e.pushBytes, UsesSubgroups: e.usesSubgroups}, e.err
+}
+
+type unsupported string
+
+func (u unsupported) Error() string      { return string(u) }
+func (unsupported) Is(target error) bool { return target == errors.ErrUnsupported }
+
+func (t Target) check(k *ir.Kernel) (err error) {
+	if k.Model != ir.Threads {
+		return unsupported("a kernel without threads")
+	}
+	k.Body.Walk(func(in *ir.Instr) {
+		if !t.Float64 && slices.ContainsFunc(in.Results, func(v *ir.Value) bool { return v.Type.Elem == tensor.Float64 }) {
+			err = unsupported("float64 (the driver lacks shaderFloat64)")
+		}
+		if in.Op == ir.Atomic && in.Access.Elem.Bits() == 64 && (!t.Int64 || !t.Int64Atomics) {
+			err = unsupported(fmt.Sprintf("atomics on %v (the driver lacks shaderBufferInt64Atomics)", in.Access.Elem))
+		}
+	})
+	return err
+}
+
+type id = spv.ID
+
+type emitter struct {
+	spv.Assembler
+	target Target
+	kernel *ir.Kernel
+	err    error
+
+	values   [][]id // by Value.ID, then by lane
+	label    id     // of the block being written
+	types    [tensor.Bool + 1]id
+	builtIns map[uint32]id
+	globals  []id // the entry point's interface
+
+	binding   Binding
+	pushBytes int
+	push      id
+	regions   map[*ir.Memory]*region
+	arena     int // bytes of all shared memories
+	views     map[viewKey]id
+	pointers  map[viewKey]id
+
+	usesSubgroups bool
+	usesMatrices  bool // which need Vulkan's memory model
+	wroteGlobal   bool // a store to a buffer can come before the current instruction
+}
+
+func (e *emitter) function() {
+	main, void := e.NewID(), e.Type(spv.OpTypeVoid)
+	e.Code.Add(spv.OpFunction, void, main, 0, e.Type(spv.OpTypeFunction, void))
+	e.begin(e.NewID())
+	e.bindBuffers()
+	e.block(e.kernel.Body)
+	e.Code.Add(spv.OpReturn)
+	e.Code.Add(spv.OpFunctionEnd)
+
+	e.Require(spv.CapabilityShader)
+	addressing, model := uint32(spv.AddressingModelLogical), uint32(spv.MemoryModelGLSL450)
+	if e.target.Addresses {
+		e.Require(spv.CapabilityPhysicalStorageBufferAddresses)
+		addressing = spv.AddressingModelPhysicalStorageBuffer64
+	}
+	if e.usesMatrices {
+		e.Require(spv.CapabilityVulkanMemoryModel)
+		model = spv.MemoryModelVulkan
+	}
+	e.Entry.Add(spv.OpMemoryModel, addressing, model)
+	e.Entry.Add(spv.OpEntryPoint, slices.Concat([]uint32{spv.ExecutionModelGLCompute, main}, spv.EncodeString("main"), e.globals)...)
+	size := e.kernel.GroupSize
+	e.Entry.Add(spv.OpExecutionMode, main, spv.ExecutionModeLocalSize, uint32(size[0]), uint32(size[1]), uint32(size[2]))
+	for _, c := range e.target.Controls {
+		e.Require(capabilityOfControl(c.Mode))
+		e.Entry.Add(spv.OpExecutionMode, main, c.Mode, c.Bits)
+	}
+}
+
+func capabilityOfControl(mode uint32) uint32 {
+	switch mode {
+	case spv.ExecutionModeDenormPreserve:
+		return spv.CapabilityDenormPreserve
+	case spv.ExecutionModeRoundingModeRTE:
+		return spv.CapabilityRoundingModeRTE
+	}
+	return spv.CapabilitySignedZeroInfNanPreserve
+}
+
+func (e *emitter) block(b *ir.Block) {
+	for _, in := range b.Instrs {
+		switch in.Op {
+		case ir.If:
+			e.conditional(in)
+		case ir.For, ir.While:
+			e.loop(in)
+		case ir.Store:
+			e.store(in)
+		case ir.Barrier:
+			e.barrier(spv.ScopeWorkgroup, e.wroteGlobal)
+		case ir.Fence:
+			e.Code.Add(spv.OpMemoryBarrier, e.scope(ir.Global), e.semantics(true))
+		case ir.Prefetch:
+		default:
+			if layout, ok := in.Attr.(ir.Cooperative); ok {
+				e.cooperative(in, layout)
+			} else if len(in.Results) == 1 {
+				e.values[in.Results[0].ID] = e.value(in, in.Results[0].Type)
+			} else {
+				e.refuse("the instruction %s", in.Op)
+			}
+		}
+		if e.err != nil {
+			return
+		}
+	}
+}
+
+func (e *emitter) refuse(format string, args ...any) {
+	e.err = unsupported(fmt.Sprintf(format, args...))
+}
+
+// scalar returns the first lane of v.
+func (e *emitter) scalar(v *ir.Value) id { return e.values[v.ID][0] }
+
+// value returns the lanes of an instruction's one result.
+func (e *emitter) value(in *ir.Instr, t ir.Type) []id {
+	switch in.Op {
+	case ir.Load:
+		return e.load(in)
+	case ir.Pack:
+		return e.flatten(in.Args)
+	}
+	lanes := make([]id, t.Lanes)
+	for i := range lanes {
+		lanes[i] = e.lane(in, t.Elem, i)
+	}
+	return lanes
+}
+
+func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
+	switch in.Op {
+	case ir.Const:
+		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros { // The driver cannot know that a count is below 2³¹.
+			return e.convert(tensor.Int32, t, e.opNumber(spv.OpShiftRightLogical, e.pushed(3), 31))
+		}
+		return e.constant(t, in.Imm)
+	case ir.Iota:
+		return e.constant(t, uint64(lane))
+	case ir.Splat:
+		return e.scalar(in.Args[0])
+	case ir.Extract:
+		return e.values[in.Args[0].ID][in.Imm]
+	case ir.ReduceLanes:
+		lanes := slices.Clone(e.values[in.Args[0].ID])
+		for n := len(lanes) / 2; n > 0; n /= 2 {
+			for i := range n {
+				lanes[i] = e.arithmetic(in.Attr.(ir.Op), t, operand{id: lanes[i]}, operand{id: lanes[i+n]})
+			}
+		}
+		return lanes[0]
+	case ir.Atomic:
+		return e.atomic(in)
+	case ir.ThreadID:
+		return e.alongAxis(spv.BuiltInLocalInvocationId, in.Imm)
+	case ir.GroupID:
+		return e.op(spv.OpIAdd, word, e.alongAxis(spv.BuiltInWorkgroupId, in.Imm), e.pushed(int(in.Imm)))
+	case ir.GroupCount:
+		return e.pushed(3 + int(in.Imm))
+	case ir.ShuffleXor:
+		return e.shuffle(spv.OpGroupNonUniformShuffleXor, t, e.scalar(in.Args[0]), e.number(int(in.Imm)))
+	case ir.Shuffle:
+		position := e.opNumber(spv.OpBitwiseAnd, e.scalar(in.Args[1]), min(e.target.SubgroupSize, 32)-1)
+		return e.shuffle(spv.OpGroupNonUniformShuffle, t, e.scalar(in.Args[0]), e.op(spv.OpIAdd, word, position, e.firstOfWave()))
+	case ir.Ballot:
+		return e.op(spv.OpBitwiseAnd, word, e.ballot(e.scalar(in.Args[0])), e.scalar(in.Args[1]))
+	case wordOfDouble:
+		return e.split(e.values[in.Args[0].ID][lane])[in.Imm]
+	case doubleOfWords:
+		return e.join(t, e.values[in.Args[0].ID][lane], e.values[in.Args[1].ID][lane])
+	}
+	if !in.Op.IsLaneWise() {
+		e.refuse("the instruction %s", in.Op)
+		return 0
+	}
+	args := make([]operand, len(in.Args))
+	for i, v := range in.Args {
+		args[i].id = e.values[v.ID][lane]
+		args[i].bits, args[i].known = v.Constant()
+	}
+	from := in.Args[len(args)-1].Type.Elem
+	switch in.Op {
+	case ir.Convert:
+		return e.convert(from, t, args[0].id)
+	case ir.Bitcast:
+		return e.bitcast(from, t, args[0].id)
+	}
+	return e.arithmetic(in.Op, from, args...)
+}
+
+func (e *emitter) variable(storageClass uint32, typ id) id {
+	v := e.Variable(storageClass, typ)
+	e.globals = append(e.globals, v)
+	return v
+}

@@ -1,0 +1,46 @@
+package spirv
+
+import (
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+func (e *emitter) matrixType(t ir.Type) id {
+	e.Extension("SPV_KHR_cooperative_matrix")
+	e.Require(spv.CapabilityCooperativeMatrixKHR)
+	use := spv.CooperativeMatrixUseMatrixAKHR + int(t.Matrix.Use-'A')
+	return e.Type(spv.OpTypeCooperativeMatrixKHR, e.typeOf(t.Elem), e.number(spv.ScopeSubgroup),
+		e.number(t.Matrix.Rows), e.number(t.Matrix.Columns), e.number(use))
+}
+
+func (e *emitter) cooperative(in *ir.Instr, layout ir.Cooperative) {
+	var pointer id
+	var placement []uint32
+	if m := in.Access.Memory; m != nil {
+		u := e.regions[m].only
+		if u.bytes == 0 {
+			u.bytes = 16
+		}
+		order := spv.CooperativeMatrixLayoutRowMajorKHR
+		if layout.ColumnMajor {
+			order = spv.CooperativeMatrixLayoutColumnMajorKHR
+		}
+		pointer = e.pointer(place{in.Access, e.scalar(in.Args[0]), in.Args[0].Type.Elem}, 0, u)
+		placement = append([]id{e.number(order), e.number(in.Access.Elem.Bytes(layout.Stride) / u.bytes)}, e.memoryOperands(m, 16)...)
+	}
+	give := func(op spv.Op, operands ...id) {
+		e.assign(in.Results, []id{e.Emit(op, e.matrixType(in.Results[0].Type), operands...)})
+	}
+	switch in.Op {
+	case ir.CooperativeZero:
+		give(spv.OpCompositeConstruct, e.constant(in.Results[0].Type.Elem, 0))
+	case ir.CooperativeLoad:
+		give(spv.OpCooperativeMatrixLoadKHR, append([]id{pointer}, placement...)...)
+	case ir.CooperativeProduct:
+		give(spv.OpCooperativeMatrixMulAddKHR, e.flatten(in.Args)...)
+	case ir.CooperativeStore:
+		e.Code.Add(spv.OpCooperativeMatrixStoreKHR, append([]id{pointer, e.scalar(in.Args[1])}, placement...)...)
+	case ir.CooperativeBarrier:
+		e.barrier(spv.ScopeSubgroup, false)
+	}
+}

@@ -1,0 +1,167 @@
+package spirv
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/tensor"
+)
+
+const (
+	single = tensor.Float32
+	double = tensor.Float64
+)
+
+// exact forbids the driver to fuse or reorder the instruction that gave x.
+func (e *emitter) exact(x id) id {
+	e.Decorate(x, spv.DecorationNoContraction)
+	return x
+}
+
+func (e *emitter) add(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFAdd, t, a, b)) }
+func (e *emitter) sub(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFSub, t, a, b)) }
+func (e *emitter) mul(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFMul, t, a, b)) }
+func (e *emitter) neg(t tensor.DType, a id) id    { return e.exact(e.op(spv.OpFNegate, t, a)) }
+func (e *emitter) isNaN(a id) id                  { return e.compare(spv.OpIsNan, a) }
+
+func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
+	a, b := args[0].id, args[len(args)-1].id
+	switch op {
+	case ir.Add:
+		return e.add(t, a, b)
+	case ir.Sub:
+		return e.sub(t, a, b)
+	case ir.Mul:
+		return e.mul(t, a, b)
+	case ir.Div:
+		return e.divide(t, a, b)
+	case ir.Min, ir.Max:
+		return e.extreme(op, t, a, args[1])
+	case ir.Neg:
+		return e.neg(t, a)
+	case ir.Abs:
+		return e.glsl(spv.GLSLFAbs, t, a)
+	case ir.FMA:
+		return e.fma(t, a, args[1].id, b)
+	case ir.Sqrt:
+		return e.sqrt(t, a)
+	case ir.Floor:
+		return e.round(spv.GLSLFloor, t, a)
+	case ir.Ceil:
+		return e.round(spv.GLSLCeil, t, a)
+	case ir.Trunc:
+		return e.round(spv.GLSLTrunc, t, a)
+	case ir.RoundEven:
+		return e.round(spv.GLSLRoundEven, t, a)
+	case ir.Eq:
+		return e.compare(spv.OpFOrdEqual, a, b)
+	case ir.Ne:
+		return e.compare(spv.OpFUnordNotEqual, a, b)
+	case ir.Lt:
+		return e.compare(spv.OpFOrdLessThan, a, b)
+	case ir.Le:
+		return e.compare(spv.OpFOrdLessThanEqual, a, b)
+	case ir.ToHalf:
+		return e.toHalves(a)
+	case ir.Exp2Estimate:
+		return e.glsl(spv.GLSLExp2, t, a)
+	case ir.RecipEstimate:
+		return e.op(spv.OpFDiv, t, e.float(t, 1), a)
+	}
+	return e.glsl(spv.GLSLInverseSqrt, t, a)
+}
+
+// round puts a float64's sign back, which drivers that emulate the rounding drop from a zero.
+func (e *emitter) round(how spv.GLSL, t tensor.DType, x id) id {
+	whole := e.glsl(how, t, x)
+	if t == single {
+		return whole
+	}
+	words := e.split(whole)
+	return e.join(t, words[0], e.op(spv.OpBitwiseOr, word, words[1], e.opNumber(spv.OpBitwiseAnd, e.split(x)[1], math.MinInt32)))
+}
+
+// extreme is Min or Max. SPIR-V's own ones drop a NaN.
+func (e *emitter) extreme(op ir.Op, t tensor.DType, a id, b operand) id {
+	beats := spv.OpFOrdLessThan
+	if op == ir.Max {
+		beats = spv.OpFOrdGreaterThan
+	}
+	takeB := e.compare(beats, b.id, a)
+	if !b.known || math.IsNaN(ir.FloatOf(t, b.bits)) {
+		takeB = e.compare(spv.OpLogicalOr, takeB, e.isNaN(b.id))
+	}
+	return e.choose(t, takeB, b.id, a)
+}
+
+// divide corrects the hardware's quotient with its exact residual. Without that
+// 6/3 need not be 2, which floor and quantisation would show.
+func (e *emitter) divide(t tensor.DType, a, b id) id {
+	if t == double || e.target.DividesExactly {
+		return e.exact(e.op(spv.OpFDiv, t, a, b))
+	}
+	// Scaling keeps the reciprocal and the residual normal. The scale is undone in
+	// one step, so only a subnormal quotient is rounded twice.
+	one, up, down := e.float(t, 1), e.float(t, 0x1p32), e.float(t, 0x1p-32)
+	size := e.glsl(spv.GLSLFAbs, t, b)
+	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), down, one)
+	scale = e.choose(t, e.compare(spv.OpFOrdLessThan, size, e.float(t, 0x1p-64)), up, scale)
+	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-96))
+	a, b = e.choose(t, tiny, e.mul(t, a, up), a), e.mul(t, b, scale)
+	scale = e.choose(t, tiny, e.mul(t, scale, down), scale)
+
+	rough, minusB := e.exact(e.op(spv.OpFDiv, t, one, b)), e.neg(t, b)
+	reciprocal := e.fma(t, e.fma(t, minusB, rough, one), rough, rough)
+	quotient := e.mul(t, a, reciprocal)
+	quotient = e.fma(t, e.fma(t, minusB, quotient, a), reciprocal, quotient)
+	// Zeros and infinities leave a NaN or lose their sign above.
+	ordinary := e.compare(spv.OpFOrdNotEqual, quotient, e.float(t, 0))
+	return e.mul(t, e.choose(t, ordinary, quotient, e.mul(t, a, rough)), scale)
+}
+
+func (e *emitter) sqrt(t tensor.DType, x id) id {
+	if t == double || e.target.DividesExactly {
+		return e.glsl(spv.GLSLSqrt, t, x)
+	}
+	tiny := e.compare(spv.OpFOrdLessThan, x, e.float(t, 0x1p-64))
+	x = e.choose(t, tiny, e.mul(t, x, e.float(t, 0x1p64)), x)
+	inverse := e.glsl(spv.GLSLInverseSqrt, t, x)
+	root := e.mul(t, x, inverse)
+	root = e.fma(t, e.fma(t, e.neg(t, root), root, x), e.mul(t, inverse, e.float(t, 0.5)), root)
+	root = e.choose(t, tiny, e.mul(t, root, e.float(t, 0x1p-32)), root)
+	own := e.compare(spv.OpLogicalOr, e.compare(spv.OpFOrdEqual, x, e.float(t, 0)), e.compare(spv.OpFOrdEqual, x, e.float(t, math.Inf(1))))
+	return e.choose(t, own, x, root)
+}
+
+// fma keeps the product exact even where the driver would not, for the maths
+// library's argument reductions rest on that.
+func (e *emitter) fma(t tensor.DType, a, b, c id) id {
+	switch {
+	case !e.target.SplitsFMA || !e.target.Float64:
+		return e.exact(e.glsl(spv.GLSLFma, t, a, b, c))
+	case t == single:
+		wide := func(x id) id { return e.exact(e.op(spv.OpFConvert, double, x)) }
+		return e.exact(e.op(spv.OpFConvert, t, e.add(double, e.mul(double, wide(a), wide(b)), wide(c))))
+	}
+	// Dekker's product and Knuth's sum give the two rounding errors.
+	halves := func(x id) (high, low id) {
+		spread := e.mul(t, x, e.float(t, 1<<27+1))
+		high = e.sub(t, spread, e.sub(t, spread, x))
+		return high, e.sub(t, x, high)
+	}
+	aHigh, aLow := halves(a)
+	bHigh, bLow := halves(b)
+	product := e.mul(t, a, b)
+	lost := e.sub(t, e.mul(t, aHigh, bHigh), product)
+	for _, pair := range [][2]id{{aHigh, bLow}, {aLow, bHigh}, {aLow, bLow}} {
+		lost = e.add(t, lost, e.mul(t, pair[0], pair[1]))
+	}
+	sum := e.add(t, product, c)
+	part := e.sub(t, sum, product)
+	lost = e.add(t, lost, e.add(t, e.sub(t, product, e.sub(t, sum, part)), e.sub(t, c, part)))
+	sum = e.choose(t, e.compare(spv.OpFOrdNotEqual, lost, e.float(t, 0)), e.add(t, sum, lost), sum)
+	// A product that only overflowed cannot cancel an infinity.
+	finite := e.compare(spv.OpFOrdEqual, e.sub(t, a, a), e.sub(t, b, b))
+	return e.choose(t, e.compare(spv.OpLogicalAnd, finite, e.compare(spv.OpIsInf, c)), c, sum)
+}

@@ -1,0 +1,221 @@
+package spirv
+
+import (
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// pair is a 64-bit integer as two uint32 values.
+type pair struct{ low, high *ir.Value }
+
+func (x pair) values() []*ir.Value { return []*ir.Value{x.low, x.high} }
+
+func (s *splitter) extend(low *ir.Value) pair { return pair{low, s.Bits(low.Type, 0)} }
+
+func (s *splitter) lanes(x pair) []pair {
+	lanes := make([]pair, x.low.Type.Lanes)
+	for i := range lanes {
+		lanes[i] = pair{s.Extract(x.low, i), s.Extract(x.high, i)}
+	}
+	return lanes
+}
+
+func (s *splitter) choose(cond *ir.Value, x, y pair) pair {
+	return pair{s.Select(cond, x.low, y.low), s.Select(cond, x.high, y.high)}
+}
+
+func (s *splitter) carry(small, large *ir.Value) *ir.Value {
+	return s.Convert(s.Op(ir.Lt, small, large), word)
+}
+
+func (s *splitter) add(x, y pair) pair {
+	low := s.Add(x.low, y.low)
+	return pair{low, s.Add(s.Add(x.high, y.high), s.carry(low, x.low))}
+}
+
+func (s *splitter) subtract(x, y pair) pair {
+	return pair{s.Sub(x.low, y.low), s.Sub(s.Sub(x.high, y.high), s.carry(x.low, y.low))}
+}
+
+func (s *splitter) negate(x pair) pair { return s.subtract(s.extend(s.Bits(x.low.Type, 0)), x) }
+
+func (s *splitter) negateIf(cond *ir.Value, x pair) pair { return s.choose(cond, s.negate(x), x) }
+
+func (s *splitter) isNegative(signed bool, x pair) *ir.Value {
+	if !signed {
+		return s.Bits(x.high.Type.WithElem(tensor.Bool), 0)
+	}
+	return s.OpInt(ir.Lt, s.Bitcast(x.high, tensor.Int32), 0)
+}
+
+func (s *splitter) isZero(x pair) *ir.Value { return s.OpInt(ir.Eq, s.Op(ir.Or, x.low, x.high), 0) }
+
+func (s *splitter) less(signed bool, x, y pair) *ir.Value {
+	t := word
+	if signed {
+		t = tensor.Int32
+	}
+	return s.Select(s.Op(ir.Eq, x.high, y.high), s.Op(ir.Lt, x.low, y.low), s.Op(ir.Lt, s.Bitcast(x.high, t), s.Bitcast(y.high, t)))
+}
+
+func (s *splitter) compare(op ir.Op, signed bool, x, y pair) *ir.Value {
+	switch op {
+	case ir.Eq:
+		return s.isZero(s.binary(ir.Xor, signed, x, y))
+	case ir.Ne:
+		return s.Op(ir.Not, s.compare(ir.Eq, signed, x, y))
+	case ir.Le:
+		return s.Op(ir.Not, s.less(signed, y, x))
+	}
+	return s.less(signed, x, y)
+}
+
+func (s *splitter) unary(op ir.Op, signed bool, x pair) pair {
+	switch op {
+	case ir.Neg:
+		return s.negate(x)
+	case ir.Abs:
+		return s.negateIf(s.isNegative(signed, x), x)
+	case ir.Not:
+		return pair{s.Op(op, x.low), s.Op(op, x.high)}
+	case ir.PopCount:
+		return s.extend(s.Add(s.Op(op, x.low), s.Op(op, x.high)))
+	case ir.LeadingZeros:
+		return s.extend(s.Select(s.OpInt(ir.Eq, x.high, 0), s.OpInt(ir.Add, s.Op(op, x.low), 32), s.Op(op, x.high)))
+	}
+	return x
+}
+
+func (s *splitter) binary(op ir.Op, signed bool, x, y pair) pair {
+	switch op {
+	case ir.Add:
+		return s.add(x, y)
+	case ir.Sub:
+		return s.subtract(x, y)
+	case ir.Mul:
+		p := s.product(x.low, y.low)
+		return pair{p.low, s.Add(p.high, s.Add(s.Mul(x.low, y.high), s.Mul(x.high, y.low)))}
+	case ir.MulHi:
+		first := s.add(s.product(x.high, y.low), s.extend(s.Op(op, x.low, y.low)))
+		second := s.add(s.product(x.low, y.high), s.extend(first.low))
+		high := s.add(s.add(s.product(x.high, y.high), s.extend(first.high)), s.extend(second.high))
+		high = s.choose(s.isNegative(signed, x), s.subtract(high, y), high)
+		return s.choose(s.isNegative(signed, y), s.subtract(high, x), high)
+	case ir.Div, ir.Rem:
+		var low, high []*ir.Value
+		divisors := s.lanes(y)
+		for i, dividend := range s.lanes(x) {
+			lane := s.divide(op, signed, dividend, divisors[i])
+			low, high = append(low, lane.low), append(high, lane.high)
+		}
+		return pair{s.Pack(low...), s.Pack(high...)}
+	case ir.Min:
+		return s.choose(s.less(signed, x, y), x, y)
+	case ir.Max:
+		return s.choose(s.less(signed, x, y), y, x)
+	case ir.Shl, ir.Shr:
+		return s.shift(op, signed, x, y.low)
+	}
+	return pair{s.Op(op, x.low, y.low), s.Op(op, x.high, y.high)}
+}
+
+func (s *splitter) product(x, y *ir.Value) pair { return pair{s.Mul(x, y), s.Op(ir.MulHi, x, y)} }
+
+// shift relies on a word's shifts taking their count modulo 32. The bits that
+// cross between the words move in two steps, so that a count of 0 moves none.
+func (s *splitter) shift(op ir.Op, signed bool, x pair, count *ir.Value) pair {
+	far, rest, zero := s.OpInt(ir.Ne, s.OpInt(ir.And, count, 32), 0), s.Op(ir.Not, count), s.Bits(count.Type, 0)
+	if op == ir.Shl {
+		low := s.Op(op, x.low, count)
+		high := s.Op(ir.Or, s.Op(op, x.high, count), s.Op(ir.Shr, s.OpInt(ir.Shr, x.low, 1), rest))
+		return s.choose(far, pair{zero, low}, pair{low, high})
+	}
+	high, fill := s.Op(op, x.high, count), zero
+	if signed {
+		high = s.Bitcast(s.Op(op, s.Bitcast(x.high, tensor.Int32), s.Bitcast(count, tensor.Int32)), word)
+		fill = s.signOf(x.high)
+	}
+	low := s.Op(ir.Or, s.Op(op, x.low, count), s.Op(ir.Shl, s.OpInt(ir.Shl, x.high, 1), rest))
+	return s.choose(far, pair{high, fill}, pair{low, high})
+}
+
+// signOf returns a word of copies of x's top bit.
+func (s *splitter) signOf(x *ir.Value) *ir.Value {
+	return s.Bitcast(s.OpInt(ir.Shr, s.Bitcast(x, tensor.Int32), 31), word)
+}
+
+// divide takes scalars. Indices and sizes nearly always fit a word, and skip the long division.
+func (s *splitter) divide(op ir.Op, signed bool, x, y pair) pair {
+	negative := s.isNegative(signed, x)
+	if op == ir.Div {
+		negative = s.Op(ir.Xor, negative, s.isNegative(signed, y))
+	}
+	x, y = s.unary(ir.Abs, signed, x), s.unary(ir.Abs, signed, y)
+	short := s.Op(ir.Or, s.isZero(pair{x.high, y.high}), s.isZero(y))
+	result := s.IfElse(short, func() []*ir.Value { return s.extend(s.Op(op, x.low, y.low)).values() }, func() []*ir.Value {
+		zero, one := s.Bits(ir.U32, 0), s.Bits(ir.U32, 1)
+		start := []*ir.Value{x.low, x.high, zero, zero}
+		last := s.For(s.Int(ir.I32, 0), s.Int(ir.I32, 64), s.Int(ir.I32, 1), start, func(_ *ir.Value, v []*ir.Value) []*ir.Value {
+			// The dividend's bits leave at the top as the quotient's come in below.
+			quotient, remainder := s.shift(ir.Shl, false, pair{v[0], v[1]}, one), s.shift(ir.Shl, false, pair{v[2], v[3]}, one)
+			remainder.low = s.Op(ir.Or, remainder.low, s.OpInt(ir.Shr, v[1], 31))
+			fits := s.compare(ir.Le, false, y, remainder)
+			quotient.low = s.Op(ir.Or, quotient.low, s.Convert(fits, word))
+			return append(quotient.values(), s.choose(fits, s.subtract(remainder, y), remainder).values()...)
+		})
+		if op == ir.Div {
+			return last[:2]
+		}
+		return last[2:]
+	})
+	return s.negateIf(negative, pair{result[0], result[1]})
+}
+
+// widen is Convert or Bitcast to a 64-bit integer.
+func (s *splitter) widen(op ir.Op, x *ir.Value, signed bool) pair {
+	t := x.Type.WithElem(word)
+	switch {
+	case op == ir.Bitcast:
+		wordAt := func(i uint64) *ir.Value {
+			return s.Append(&ir.Instr{Op: wordOfDouble, Args: []*ir.Value{x}, Imm: i}, t)[0]
+		}
+		return pair{wordAt(0), wordAt(1)}
+	case x.Type.Elem.IsSigned():
+		return pair{s.Bitcast(x, word), s.signOf(x)}
+	case !x.Type.Elem.IsFloat():
+		return s.extend(s.Convert(x, word))
+	}
+	size, limit, greatest := x, 0x1p64, pair{s.Bits(t, 1<<32-1), s.Bits(t, 1<<32-1)}
+	if signed {
+		size, limit, greatest.high = s.Op(ir.Abs, x), 0x1p63, s.Bits(t, 1<<31-1)
+	}
+	high := s.Convert(s.Mul(size, s.Float(x.Type, 0x1p-32)), word)
+	low := s.Convert(s.Sub(size, s.Mul(s.Convert(high, x.Type.Elem), s.Float(x.Type, 0x1p32))), word)
+	over, negative := s.Op(ir.Le, s.Float(x.Type, limit), size), s.OpInt(ir.Lt, x, 0)
+	return s.choose(over, s.choose(negative, s.unary(ir.Not, signed, greatest), greatest), s.negateIf(negative, pair{low, high}))
+}
+
+// narrow is Convert or Bitcast from a 64-bit integer.
+func (s *splitter) narrow(op ir.Op, x pair, signed bool, to tensor.DType) *ir.Value {
+	t := x.low.Type.WithElem(to)
+	switch {
+	case op == ir.Bitcast:
+		return s.Append(&ir.Instr{Op: doubleOfWords, Args: x.values()}, t)[0]
+	case to == tensor.Bool:
+		return s.Op(ir.Not, s.isZero(x))
+	case to.IsInteger():
+		return s.Bitcast(x.low, to)
+	}
+	negative := s.isNegative(signed, x)
+	x = s.negateIf(negative, x)
+	var size *ir.Value
+	if to == double {
+		size = s.Add(s.Mul(s.Convert(x.high, to), s.Float(t, 0x1p32)), s.Convert(x.low, to))
+	} else { // The top 32 bits, with the last set if any below is, round as the whole would.
+		drop := s.Sub(s.Int(x.low.Type, 32), s.Op(ir.LeadingZeros, x.high))
+		top := s.shift(ir.Shr, false, x, drop)
+		inexact := s.Convert(s.compare(ir.Ne, false, s.shift(ir.Shl, false, top, drop), x), word)
+		size = s.Mul(s.Convert(s.Op(ir.Or, top.low, inexact), to), s.Bitcast(s.OpInt(ir.Shl, s.OpInt(ir.Add, drop, 127), 23), to))
+	}
+	return s.Select(negative, s.Op(ir.Neg, size), size)
+}
