@@ -99,7 +99,7 @@ func (s *splitter) instruction(in *ir.Instr) []*ir.Value {
 	for i := range words {
 		moved := &ir.Instr{Op: in.Op, Imm: in.Imm}
 		for _, v := range in.Args {
-			moved.Args = append(moved.Args, s.parts[v.ID][i])
+			moved.Args = append(moved.Args, s.parts[v.ID][i%len(s.parts[v.ID])])
 		}
 		words[i] = s.Append(moved, t)[0]
 	}
