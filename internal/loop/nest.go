@@ -12,7 +12,10 @@ import (
 
 // Buffer is the definition of the vectors that a Nest reads and writes. An
 // Element of one has a single index, its offset.
-type Buffer struct{}
+type Buffer struct {
+	// Settled says that no kernel of a run writes the buffer: it holds weights.
+	Settled bool
+}
 
 // NewBuffer returns a vector in memory. 4-bit elements take a byte each there.
 func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {

@@ -2,6 +2,7 @@ package loop
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -134,10 +135,17 @@ func (w *Walker) Expr(e *Expr) {
 
 // Index walks the values that an index is computed from.
 func (w *Walker) Index(index sym.Expr) {
-	for a := range index.Atoms() {
-		if a.Kind == sym.Unknown {
-			if value, ok := a.Var.Data.(*Expr); ok {
-				w.Expr(value)
+	for value := range Sources(index) {
+		w.Expr(value)
+	}
+}
+
+// Sources yields the values that an index is computed from.
+func Sources(index sym.Expr) iter.Seq[*Expr] {
+	return func(yield func(*Expr) bool) {
+		for a := range index.Atoms() {
+			if a.Kind == sym.Unknown && a.Var.Data != nil && !yield(a.Var.Data.(*Expr)) {
+				return
 			}
 		}
 	}

@@ -176,10 +176,8 @@ func (x *Tensor) At(index ...sym.Expr) *Expr {
 
 // isComputed reports whether index comes from data, and so may carry an assertion that must not be lost.
 func isComputed(index sym.Expr) bool {
-	for a := range index.Atoms() {
-		if a.Kind == sym.Unknown && a.Var.Data != nil {
-			return true
-		}
+	for range Sources(index) {
+		return true
 	}
 	return false
 }

@@ -1,0 +1,128 @@
+// Package compiler turns a graph of operator nodes into loop nests over
+// buffers. It decides what is computed once at initialisation, what shares a
+// kernel, and how each stored tensor lies in memory. Nothing here depends on the
+// value of a symbolic size; schedules and memory plans, which do, come later.
+package compiler
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/compiler/schedule"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
+)
+
+// Plan is a compiled graph.
+type Plan struct {
+	// Init runs once, before the first Run.
+	Init, Run []Step
+	// Homes says where each buffer lives. Those that it lacks are temporary.
+	Homes        map[*loop.Tensor]Home
+	Requirements []lower.Requirement
+}
+
+// Step is one nest, or else Body for each value of Counter.
+type Step struct {
+	Nest    *loop.Nest
+	Counter *sym.Var
+	Body    []Step
+}
+
+// Role is a kind of memory that outlives a run's temporaries.
+type Role uint8
+
+// The roles. Persistent memory is written by Init and read by Run.
+const (
+	Input Role = iota + 1
+	Output
+	Constant
+	Persistent
+)
+
+// Home is where a buffer lives.
+type Home struct {
+	Role Role
+	Slot int    // of an Input or Output
+	Data []byte // of a Constant
+}
+
+// Compile plans a graph that has no steps of the host. With fuse false, every
+// tensor that is not a view is stored.
+func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error in the compiler: %v", cause)
+		}
+	}()
+	plan = &Plan{Homes: map[*loop.Tensor]Home{}}
+	outputs, err := lowerGraph(g, plan)
+	if err != nil {
+		return nil, err
+	}
+	c := &compilation{plan: plan, scheduler: scheduler, fuse: fuse, values: map[*loop.Tensor]*value{}}
+	c.collect(g, outputs)
+	c.formKernels()
+	c.buildSteps()
+	c.replaceInputs(g)
+	return plan, nil
+}
+
+type compilation struct {
+	plan      *Plan
+	scheduler schedule.Scheduler
+	fuse      bool
+
+	values      map[*loop.Tensor]*value
+	order       []*value // each after those that it reads
+	recurrences map[*loop.Recurrence]*recurrence
+}
+
+// lowerGraph returns the loops of g's outputs, leaving out the nodes that they do not need.
+func lowerGraph(g *node.Graph, plan *Plan) ([]*loop.Tensor, error) {
+	tensors := map[*node.Value]*loop.Tensor{}
+	for slot, in := range g.Inputs {
+		x := loop.NewInput(in.Elem, in.Shape, in.Strides, loop.Input{Slot: slot, Fixed: in.Fixed})
+		if x.Name = in.Name; in.Fixed {
+			x = loop.Copy(x) // Only Init sees the caller's memory.
+		}
+		tensors[in.Value] = x
+	}
+	for _, n := range g.Needed() {
+		if constant, ok := n.Op.(node.Constant); ok {
+			shape, _ := sym.Ints(n.Outputs[0].Shape)
+			x := loop.NewConstant(n.Outputs[0].Elem, shape, constant.Data)
+			x.Name, tensors[n.Outputs[0]] = n.Name, x
+			continue
+		}
+		inputs := make([]*loop.Tensor, len(n.Inputs))
+		for i, v := range n.Inputs {
+			inputs[i] = tensors[v]
+		}
+		results, requirements, err := lower.Node(n, inputs)
+		if err != nil {
+			return nil, err
+		}
+		plan.Requirements = append(plan.Requirements, requirements...)
+		for i, v := range n.Outputs {
+			tensors[v] = results[i]
+		}
+	}
+	outputs := make([]*loop.Tensor, len(g.Outputs))
+	for i, out := range g.Outputs {
+		x, strides := tensors[out.Value], out.Strides
+		if x == nil {
+			return nil, fmt.Errorf("output %d (%q) is not a value of this graph", i, out.Name)
+		}
+		if strides == nil {
+			strides = sym.Strides(x.Shape)
+		}
+		if x.Type.Bits() == 4 {
+			x, strides = loop.PackNibbles(x, strides), sym.Consts(1)
+		}
+		outputs[i] = loop.Copy(x)
+		outputs[i].Strides = strides
+	}
+	return outputs, nil
+}

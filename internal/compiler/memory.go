@@ -1,0 +1,61 @@
+package compiler
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+)
+
+// Alignment is that of every planned offset.
+const Alignment = 256
+
+// Align rounds bytes up to the alignment.
+func Align(bytes int) int { return (bytes + Alignment - 1) / Alignment * Alignment }
+
+// Lifetime is the steps, first to last, through which a temporary buffer holds its value.
+type Lifetime struct {
+	Buffer      *loop.Tensor
+	First, Last int
+}
+
+// Temporaries returns the lifetimes of the buffers that steps use and that have no home, in order of first use.
+func (p *Plan) Temporaries(steps []Step) []Lifetime {
+	var lifetimes []Lifetime
+	position := map[*loop.Tensor]int{}
+	for i := range steps {
+		use := func(buffer *loop.Tensor) {
+			if _, housed := p.Homes[buffer]; housed {
+				return
+			}
+			if _, ok := position[buffer]; !ok {
+				position[buffer], lifetimes = len(lifetimes), append(lifetimes, Lifetime{Buffer: buffer, First: i})
+			}
+			lifetimes[position[buffer]].Last = i
+		}
+		for _, n := range Nests(steps[i : i+1]) {
+			for _, read := range n.Reads() {
+				use(read.Tensor)
+			}
+			for _, store := range n.Stores {
+				use(store.Buffer)
+			}
+		}
+	}
+	return lifetimes
+}
+
+// Place gives each lifetime, of the given bytes, the lowest offset that no live
+// buffer covers. Reusing low memory soon also keeps it in the cache.
+func Place(lifetimes []Lifetime, bytes []int) (offsets []int, total int) {
+	offsets = make([]int, len(lifetimes))
+	var live []int // by offset
+	for i, lifetime := range lifetimes {
+		live = slices.DeleteFunc(live, func(j int) bool { return lifetimes[j].Last < lifetime.First })
+		at := 0
+		for ; at < len(live) && offsets[live[at]] < offsets[i]+bytes[i]; at++ {
+			offsets[i] = offsets[live[at]] + Align(bytes[live[at]])
+		}
+		live, total = slices.Insert(live, at, i), max(total, offsets[i]+Align(bytes[i]))
+	}
+	return offsets, total
+}
