@@ -1,0 +1,208 @@
+// Package importer turns an ONNX model into a graph of operator nodes.
+//
+// Sizes stay symbolic, and arithmetic on shapes is done here, on the host.
+// Where the graph's structure depends on a size or on a small input, the
+// importer takes it from one run's inputs and notes what it assumed; the
+// Result then says which other runs it serves.
+package importer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+var (
+	// ErrUnsupported is wrapped by the refusal of a valid model.
+	ErrUnsupported = errors.New("unsupported")
+	// ErrInput is wrapped by the refusal of a run's inputs.
+	ErrInput = errors.New("wrong input")
+	// ErrNeedsInputs says that the model cannot be imported without Options.Example.
+	ErrNeedsInputs = errors.New("the model's structure depends on its inputs")
+)
+
+// Options say what is known of the inputs.
+type Options struct {
+	// Sizes fixes symbolic sizes by name, and MaxSizes bounds them.
+	Sizes, MaxSizes map[string]int
+	// Example, if not nil, holds the inputs of a run that the result must serve.
+	Example map[string]*tensor.Tensor
+}
+
+// Import returns the model's graph. Its constants point into the model's files.
+func Import(m *format.Model, o Options) (*Result, error) {
+	if err := checkSupport(m); err != nil {
+		return nil, err
+	}
+	if err := checkOptions(m, o); err != nil {
+		return nil, err
+	}
+	fixed := refinement{sizes: map[string]bool{}, inputs: map[string]bool{}}
+	for {
+		b := &builder{model: m, options: o, fixed: fixed, result: newResult(), names: map[*sym.Var]string{}}
+		more, err := b.attempt()
+		switch {
+		case o.Example == nil && (more != nil || err != nil && b.guessed):
+			return nil, ErrNeedsInputs
+		case err != nil && o.Example != nil && b.dependsOnExample():
+			return nil, fmt.Errorf("with inputs %s: %w", describeInputs(o.Example), err)
+		case err != nil:
+			return nil, err
+		case more == nil:
+			return b.result, nil
+		}
+		maps.Copy(fixed.sizes, more.sizes)
+		maps.Copy(fixed.inputs, more.inputs)
+	}
+}
+
+// A refinement names the sizes, and the inputs, to take from the example.
+// Raised as a panic, it starts the import again with more of them.
+type refinement struct{ sizes, inputs map[string]bool }
+
+// A failure is raised as a panic, and ends the import.
+type failure struct{ error }
+
+// builder is one attempt at an import.
+type builder struct {
+	model   *format.Model
+	options Options
+	fixed   refinement
+	result  *Result
+	names   map[*sym.Var]string // the inputs' symbolic sizes
+
+	current     *call // for messages
+	guessed     bool  // whether a choice rests on typical sizes, for want of an example
+	conversions int
+	depth       int
+}
+
+func (b *builder) dependsOnExample() bool {
+	return b.guessed || len(b.fixed.sizes)+len(b.fixed.inputs) > 0
+}
+
+func (b *builder) attempt() (more *refinement, err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case refinement:
+			more = &cause
+		case failure:
+			err = cause.error
+		default:
+			err = fmt.Errorf("%w: %s: %v", format.ErrInvalid, b.current, cause)
+		}
+	}()
+	top := &region{builder: b}
+	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
+	inputs := b.bindInputs(s)
+	outputs := s.outputs(b.model.Graph)
+	for i, v := range outputs {
+		if port := b.model.Graph.Outputs[i]; v == nil || v.Elem == 0 {
+			b.refuse(ErrUnsupported, "output %q is no tensor", port.Name)
+		}
+	}
+	top.captures(outputs)
+	b.result.Graph = top.emit(inputs, outputs)
+	for i, port := range b.model.Graph.Outputs {
+		named := b.result.Graph.Outputs[i].Value
+		if named.Node != nil {
+			named.Name = port.Name
+		}
+	}
+	return nil, nil
+}
+
+func (b *builder) refuse(kind error, text string, args ...any) {
+	if text = fmt.Sprintf(text, args...); b.current != nil {
+		text = fmt.Sprintf("%s: %s", b.current, text)
+	}
+	panic(failure{fmt.Errorf("%w: %s", kind, text)})
+}
+
+// check refuses the model as invalid unless ok.
+func (b *builder) check(ok bool, text string, args ...any) {
+	if !ok {
+		b.refuse(format.ErrInvalid, text, args...)
+	}
+}
+
+// bindInputs defines the model's inputs, and returns those that reach the graph.
+func (b *builder) bindInputs(s *scope) (inputs []*value) {
+	ports, _ := b.model.Graph.Ports()
+	symbols := map[string]*sym.Var{}
+	for _, port := range ports {
+		given := b.options.Example[port.Name]
+		if port.Optional && given == nil {
+			if s.constants[port.Name] == nil {
+				s.values[port.Name] = nil
+			}
+			continue
+		}
+		v := &value{Type: b.inputType(port, given, symbols), name: port.Name, home: s.region, isInput: true}
+		expected := expectation{name: port.Name, Type: v.Type}
+		if b.fixed.inputs[port.Name] {
+			host, err := given.Host()
+			if err != nil {
+				panic(failure{fmt.Errorf("input %q: %w", port.Name, err)})
+			}
+			expected.data = append([]byte{}, host.Bytes()...)
+			v = constant(port.Name, v.Elem, given.Shape(), expected.data)
+		} else {
+			inputs = append(inputs, v)
+		}
+		b.result.expected = append(b.result.expected, expected)
+		s.values[port.Name] = v
+	}
+	return inputs
+}
+
+// typicalSize stands for a symbolic size when there is no example.
+const typicalSize = 8
+
+func (b *builder) inputType(port format.Port, given *tensor.Tensor, symbols map[string]*sym.Var) node.Type {
+	if given != nil {
+		if port.Elem = given.DType(); port.Dims == nil {
+			port.Dims = slices.Repeat([]format.Dim{{Size: -1}}, len(given.Shape()))
+		}
+	} else if port.Elem == 0 || port.Dims == nil {
+		panic(refinement{})
+	}
+	t := node.Type{Elem: port.Elem, Shape: make([]sym.Expr, len(port.Dims))}
+	for axis, dim := range port.Dims {
+		limit, isBounded := b.options.MaxSizes[dim.Name]
+		if !isBounded {
+			limit = sym.MaxSize
+		}
+		name, size := dim.Name, min(typicalSize, limit)
+		if given != nil {
+			size = given.Shape()[axis]
+		}
+		// Models often give one name to sizes that need not agree.
+		if known := symbols[name]; name == "" || known != nil && b.result.Sizes[known] != size {
+			name = fmt.Sprintf("%s[%d]", port.Name, axis)
+		}
+		if symbols[name] == nil && dim.Size < 0 {
+			symbols[name] = sym.NewBounded(name, 0, limit)
+			b.result.Sizes[symbols[name]], b.names[symbols[name]] = size, name
+		}
+		switch fixed, isFixed := b.options.Sizes[dim.Name]; {
+		case dim.Size >= 0:
+			b.check(dim.Size <= sym.MaxSize, "input %q has the impossible size %d", port.Name, dim.Size)
+			t.Shape[axis] = sym.Const(dim.Size)
+		case isFixed:
+			t.Shape[axis] = sym.Const(fixed)
+		case b.fixed.sizes[name] || b.fixed.inputs[port.Name]:
+			t.Shape[axis] = sym.Const(size)
+		default:
+			t.Shape[axis] = symbols[name].Expr()
+		}
+	}
+	return t
+}

@@ -1,0 +1,80 @@
+package importer
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/tensor"
+)
+
+// checkOptions holds the sizes and the example to what the model declares.
+func checkOptions(m *format.Model, o Options) error {
+	ports, _ := m.Graph.Ports()
+	var symbols []string
+	for _, port := range ports {
+		for _, dim := range port.Dims {
+			if dim.Size < 0 && dim.Name != "" && !slices.Contains(symbols, dim.Name) {
+				symbols = append(symbols, dim.Name)
+			}
+		}
+	}
+	for _, sizes := range []map[string]int{o.Sizes, o.MaxSizes} {
+		for _, name := range slices.Sorted(maps.Keys(sizes)) {
+			if !slices.Contains(symbols, name) {
+				return fmt.Errorf("%w: the model has no symbolic size %q; it has %q", ErrInput, name, symbols)
+			} else if sizes[name] < 0 {
+				return fmt.Errorf("%w: size %q is %d; it must not be negative", ErrInput, name, sizes[name])
+			}
+		}
+	}
+	if o.Example == nil {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Example)) {
+		if !slices.ContainsFunc(ports, func(p format.Port) bool { return p.Name == name }) {
+			return fmt.Errorf("%w: the model has no input %q; it has %s", ErrInput, name, format.Names(ports))
+		}
+	}
+	for _, port := range ports {
+		if err := checkInput(port, o.Example[port.Name], o); err != nil {
+			return fmt.Errorf("%w: %q %w", ErrInput, port.Name, err)
+		}
+	}
+	return nil
+}
+
+func checkInput(port format.Port, x *tensor.Tensor, o Options) error {
+	if x == nil && port.Optional {
+		return nil
+	} else if x == nil {
+		return fmt.Errorf("is missing; the model expects %v", port)
+	}
+	mismatch := fmt.Errorf("is %v%v; the model expects %v", x.DType(), x.Shape(), port)
+	if port.Elem != 0 && port.Elem != x.DType() || port.Dims != nil && len(port.Dims) != len(x.Shape()) {
+		return mismatch
+	}
+	for axis, dim := range port.Dims {
+		size := x.Shape()[axis]
+		if dim.Size >= 0 && dim.Size != size {
+			return mismatch
+		} else if fixed, ok := o.Sizes[dim.Name]; ok && size != fixed {
+			return fmt.Errorf("%w with %s fixed at %d", mismatch, dim.Name, fixed)
+		} else if limit, ok := o.MaxSizes[dim.Name]; ok && size > limit {
+			return fmt.Errorf("%w with %s at most %d", mismatch, dim.Name, limit)
+		}
+	}
+	return nil
+}
+
+func describeInputs(inputs map[string]*tensor.Tensor) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		if x := inputs[name]; x != nil {
+			parts = append(parts, fmt.Sprintf("%q %v%v", name, x.DType(), x.Shape()))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

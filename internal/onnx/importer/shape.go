@@ -1,0 +1,163 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+)
+
+func init() {
+	defineOne("Shape", shapeOf)
+	defineOne("Size", func(c *call) *value { return numbers(nil, c.in(0).count()) })
+	defineOne("Reshape", reshape)
+	defineOne("Squeeze", squeeze)
+	defineOne("Unsqueeze", func(c *call) *value { return c.unsqueeze(c.in(0), c.listed("axes", 1)...) })
+	defineOne("Expand", func(c *call) *value { return c.apply(lower.Expand{Shape: c.sizesOf(c.in(1))}, c.in(0)) })
+	defineOne("Flatten", func(c *call) *value {
+		x, axis := c.in(0), c.int("axis", 1)
+		if axis != x.rank() {
+			axis = c.axis(axis, x.rank())
+		}
+		return c.flatten(x, axis)
+	})
+	defineOne("Transpose", func(c *call) *value {
+		order := c.ints("perm")
+		if order == nil {
+			order = loop.RowMajor(c.in(0).rank())
+			slices.Reverse(order)
+		}
+		return c.transpose(c.in(0), order...)
+	})
+	defineOne("Concat", func(c *call) *value { return c.concat(c.int(c.required("axis").Name, 0), c.inputs...) })
+	defineOne("Tile", func(c *call) *value { return c.apply(lower.Tile{Repeats: c.sizesOf(c.in(1))}, c.in(0)) })
+	defineOne("DepthToSpace", func(c *call) *value {
+		order := map[string]op.DepthSpaceOrder{"CRD": op.ColumnRowDepth}[c.choice("mode", "DCR", "CRD")]
+		return c.apply(op.DepthToSpace{BlockSize: c.positive("blocksize"), Order: order}, c.in(0))
+	})
+	defineOne("SpaceToDepth", func(c *call) *value { return c.apply(op.SpaceToDepth{BlockSize: c.positive("blocksize")}, c.in(0)) })
+}
+
+func (c *call) reshape(x *value, shape ...sym.Expr) *value {
+	if x == nil || sym.EqualAll(x.Shape, shape) {
+		return x
+	}
+	return c.apply(lower.Reshape{Shape: append([]sym.Expr{}, shape...)}, x)
+}
+
+func (c *call) flatten(x *value, axis int) *value {
+	return c.reshape(x, sym.Product(x.Shape[:axis]), sym.Product(x.Shape[axis:]))
+}
+
+func (c *call) transpose(x *value, order ...int) *value {
+	return c.apply(lower.Transpose{Order: order}, x)
+}
+
+// moveAxis returns x with axis from as its axis to.
+func (c *call) moveAxis(x *value, from, to int) *value {
+	return c.transpose(x, slices.Insert(slices.Delete(loop.RowMajor(x.rank()), from, from+1), to, from)...)
+}
+
+func (c *call) unsqueeze(x *value, axes ...int) *value {
+	if len(axes) == 0 {
+		return x
+	}
+	shape := slices.Clone(x.Shape)
+	for _, axis := range slices.Sorted(slices.Values(c.axes(axes, x.rank()+len(axes)))) {
+		shape = slices.Insert(shape, axis, sym.Const(1))
+	}
+	return c.reshape(x, shape...)
+}
+
+// squeeze drops the given axes, which must have size 1.
+func (c *call) squeeze(x *value, axes ...int) *value {
+	var shape []sym.Expr
+	for axis, size := range x.Shape {
+		if !slices.Contains(axes, axis) {
+			shape = append(shape, size)
+		} else if !size.Is(1) {
+			_, isFixed := size.Int()
+			c.check(!isFixed, "axis %d of %v must have size 1", axis, x.Type)
+		}
+	}
+	return c.reshape(x, shape...)
+}
+
+// along returns a vector, or nil, shaped to broadcast along an axis of a tensor of the given rank.
+func (c *call) along(vector *value, axis, rank int) *value {
+	if vector == nil {
+		return nil
+	}
+	return c.reshape(vector, loop.Replace(ones(rank), axis, vector.count())...)
+}
+
+func (c *call) concat(axis int, parts ...*value) *value {
+	c.check(len(parts) > 0 && !slices.Contains(parts, nil), "an input is missing")
+	// Exporters give an empty part any shape.
+	rank := slices.MaxFunc(parts, func(a, b *value) int { return a.rank() - b.rank() }).rank()
+	axis = c.axis(axis, rank)
+	kept := slices.DeleteFunc(slices.Clone(parts), func(v *value) bool {
+		return v.count().Is(0) && (v.rank() < rank || v.Shape[axis].Is(0))
+	})
+	switch len(kept) {
+	case 0:
+		return parts[0]
+	case 1:
+		return kept[0]
+	}
+	return c.apply(op.Join{Axis: axis}, kept...)
+}
+
+func shapeOf(c *call) *value {
+	x := c.in(0)
+	bound := func(name string, usual int) int {
+		n := c.int(name, usual)
+		if n < 0 {
+			n += x.rank()
+		}
+		return min(max(n, 0), x.rank())
+	}
+	start := bound("start", 0)
+	sizes := x.Shape[start:max(start, bound("end", x.rank()))]
+	return numbers([]int{len(sizes)}, sizes...)
+}
+
+func reshape(c *call) *value {
+	x, shape, inferred := c.in(0), c.sizesOf(c.in(1)), -1
+	for axis, size := range shape {
+		if size.Is(-1) {
+			c.check(inferred < 0, "the shape %v has -1 twice", shape)
+			inferred = axis
+		} else if size.Is(0) && !c.flag("allowzero") {
+			c.check(axis < x.rank(), "the shape %v copies axis %d, which %v lacks", shape, axis, x.Type)
+			shape[axis] = x.Shape[axis]
+		}
+	}
+	if inferred >= 0 {
+		others := sym.Product(slices.Delete(slices.Clone(shape), inferred, inferred+1))
+		c.check(!others.Is(0), "the shape %v leaves its -1 open", shape)
+		var isExact bool
+		if shape[inferred], isExact = x.count().DivExactly(others); !isExact {
+			shape[inferred] = x.count().Div(others)
+		}
+	}
+	return c.reshape(x, shape...)
+}
+
+func squeeze(c *call) *value {
+	x, axes := c.in(0), c.listed("axes", 1)
+	if len(axes) > 0 {
+		return c.squeeze(x, c.axes(axes, x.rank())...)
+	}
+	for axis, size := range x.Shape {
+		isSingle, decided := c.decide(known(boolType, nil, loop.Same(size, sym.Const(1))))
+		if !decided {
+			c.fix(size)
+		} else if isSingle {
+			axes = append(axes, axis)
+		}
+	}
+	return c.squeeze(x, axes...)
+}
