@@ -1,8 +1,11 @@
 package spirv
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/tensor"
 )
 
 func (e *emitter) begin(label id) {
@@ -43,10 +46,8 @@ func (e *emitter) conditional(in *ir.Instr) {
 	}
 }
 
-// repeat writes a loop and returns the last values carried. Of its two tests,
-// before (which may be nil) comes ahead of the body, and the body's own (which
-// may be 0) after it.
-func (e *emitter) repeat(types, first []id, before func(carried []id) id, body func(carried []id) (again id, next []id)) []id {
+// repeat runs body while test holds, and returns the last values carried.
+func (e *emitter) repeat(types, first []id, test func(carried []id) id, body func(carried []id) []id) []id {
 	entry, header, start, latch, merge := e.label, e.NewID(), e.NewID(), e.NewID(), e.NewID()
 	e.Code.Add(spv.OpBranch, header)
 	e.begin(header)
@@ -55,55 +56,47 @@ func (e *emitter) repeat(types, first []id, before func(carried []id) id, body f
 		carried[i] = e.Emit(spv.OpPhi, typ, first[i], entry, 0, latch)
 		holes[i] = len(e.Code) - 2
 	}
-	if before != nil {
-		proceed := before(carried)
-		e.Code.Add(spv.OpLoopMerge, merge, latch, 0)
-		e.Code.Add(spv.OpBranchConditional, proceed, start, merge)
-	} else {
-		e.Code.Add(spv.OpLoopMerge, merge, latch, 0)
-		e.Code.Add(spv.OpBranch, start)
-	}
+	proceed := test(carried)
+	e.Code.Add(spv.OpLoopMerge, merge, latch, 0)
+	e.Code.Add(spv.OpBranchConditional, proceed, start, merge)
 	e.begin(start)
-	again, next := body(carried)
-	for i, value := range next {
-		e.Code[holes[i]] = value
+	for i, next := range body(carried) {
+		e.Code[holes[i]] = next
 	}
 	e.Code.Add(spv.OpBranch, latch)
 	e.begin(latch)
-	if again != 0 {
-		e.Code.Add(spv.OpBranchConditional, again, header, merge)
-		carried = next
-	} else {
-		e.Code.Add(spv.OpBranch, header)
-	}
+	e.Code.Add(spv.OpBranch, header)
 	e.begin(merge)
 	return carried
+}
+
+// repeatWhile runs body, which gives a bool and then the next values, until that bool is false.
+// It leaves from the top like any loop: lavapipe 22 lets a thread that left
+// from the bottom see what the body computes while others go on.
+func (e *emitter) repeatWhile(types, first []id, body func(carried []id) []id) []id {
+	types, first = append([]id{e.typeOf(tensor.Bool)}, types...), append([]id{e.constant(tensor.Bool, 1)}, first...)
+	return e.repeat(types, first, func(carried []id) id { return carried[0] }, func(carried []id) []id { return body(carried[1:]) })[1:]
 }
 
 func (e *emitter) loop(in *ir.Instr) {
 	block := in.Blocks[0]
 	block.Walk(e.noteWrite) // A later store precedes the barriers of the next turn.
-	first := e.flatten(in.Args)
-	var before func([]id) id
-	if in.Op == ir.For {
-		first = append(first[:1], first[3:]...)
-		before = func(carried []id) id { return e.compare(spv.OpSLessThan, carried[0], e.scalar(in.Args[1])) }
-	}
-	last := e.repeat(e.laneTypes(block.Params), first, before, func(carried []id) (id, []id) {
+	types, args := e.laneTypes(block.Params), e.flatten(in.Args)
+	turn := func(carried []id) []id {
 		e.assign(block.Params, carried)
-		if e.block(block); e.err != nil {
-			return 0, nil
-		}
-		next := e.flatten(block.Yield)
-		if in.Op == ir.While {
-			return next[0], next[1:]
-		}
-		return 0, append([]id{e.op(spv.OpIAdd, in.Args[0].Type.Elem, carried[0], e.scalar(in.Args[2]))}, next...)
-	})
-	if in.Op == ir.For {
-		last = last[1:]
+		e.block(block)
+		return e.flatten(block.Yield)
 	}
-	e.assign(in.Results, last)
+	if in.Op == ir.While {
+		e.assign(in.Results, e.repeatWhile(types, args, turn))
+		return
+	}
+	end, step := args[1], args[2]
+	test := func(carried []id) id { return e.compare(spv.OpSLessThan, carried[0], end) }
+	e.assign(in.Results, e.repeat(types, slices.Delete(args, 1, 3), test, func(carried []id) []id {
+		next := turn(carried)
+		return append([]id{e.op(spv.OpIAdd, in.Args[0].Type.Elem, carried[0], step)}, next...)
+	})[1:])
 }
 
 func (e *emitter) noteWrite(in *ir.Instr) {

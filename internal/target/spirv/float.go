@@ -72,11 +72,21 @@ func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 	return e.glsl(spv.GLSLInverseSqrt, t, a)
 }
 
-// round puts a float64's sign back, which drivers that emulate the rounding drop from a zero.
+// round leaves only Floor and Ceil of a float64 to the driver. Mesa's own Trunc and
+// RoundEven have been wrong by one, and have dropped the sign of a zero.
 func (e *emitter) round(how spv.GLSL, t tensor.DType, x id) id {
-	whole := e.glsl(how, t, x)
 	if t == single {
-		return whole
+		return e.glsl(how, t, x)
+	}
+	var whole id
+	switch size := e.glsl(spv.GLSLFAbs, t, x); how {
+	case spv.GLSLFloor, spv.GLSLCeil:
+		whole = e.glsl(how, t, x)
+	case spv.GLSLTrunc:
+		whole = e.glsl(spv.GLSLFloor, t, size)
+	default: // From 2⁵² on, every float64 is whole.
+		big := e.float(t, 0x1p52)
+		whole = e.choose(t, e.compare(spv.OpFOrdLessThan, size, big), e.sub(t, e.add(t, size, big), big), size)
 	}
 	words := e.split(whole)
 	return e.join(t, words[0], e.op(spv.OpBitwiseOr, word, words[1], e.opNumber(spv.OpBitwiseAnd, e.split(x)[1], math.MinInt32)))

@@ -168,9 +168,9 @@ func (e *emitter) writePartOfWord(p place, skip, bytes int, x id) {
 		e.storeUnit(p.Memory, unit{bytes: 4}, pointer, merge(old))
 		return
 	}
-	e.repeat([]id{e.typeOf(word)}, []id{old}, nil, func(expected []id) (id, []id) {
+	e.repeatWhile([]id{e.typeOf(word)}, []id{old}, func(expected []id) []id {
 		found := e.op(spv.OpAtomicCompareExchange, word, pointer, e.scope(p.Memory.Space), e.number(0), e.number(0), merge(expected[0]), expected[0])
-		return e.compare(spv.OpINotEqual, found, expected[0]), []id{found}
+		return []id{e.compare(spv.OpINotEqual, found, expected[0]), found}
 	})
 }
 
