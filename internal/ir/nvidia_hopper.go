@@ -21,31 +21,14 @@ func LaunchOf(k *Kernel) Launch {
 }
 
 // TensorMap describes a strided tensor of up to five axes, the fastest first,
-// and the box of it that one TensorLoad or TensorStore moves. In Shared memory a
+// and the box of it that one TensorLoad moves. In Shared memory a
 // box is packed, has rows of SwizzleBytes, starts at a multiple of eight rows,
 // and is permuted by Swizzle.
 type TensorMap struct {
-	Buffer int // position in Kernel.Buffers
-	Elem   tensor.DType
-	Offset int // in elements, like Strides; all but Strides[0], which is 1, make multiples of 16 bytes
-	// Sizes bounds each axis. A size of 0 stands for as many steps as the bound
-	// buffer holds, which suits an outermost size that changes between runs.
+	Buffer              int // position in Kernel.Buffers
+	Elem                tensor.DType
+	Offset              int // in elements, like Strides; all but Strides[0], which is 1, make multiples of 16 bytes
 	Sizes, Strides, Box []int
-}
-
-// SizesIn returns the sizes of the tensor in a buffer of so many bytes.
-func (m TensorMap) SizesIn(bytes int) []int {
-	spare := bytes/m.Elem.Bytes(1) - m.Offset - 1
-	for axis, size := range m.Sizes {
-		spare -= max(size-1, 0) * m.Strides[axis]
-	}
-	sizes := make([]int, len(m.Sizes))
-	for axis, size := range m.Sizes {
-		if sizes[axis] = size; size == 0 {
-			sizes[axis] = max(spare, 0)/m.Strides[axis] + 1
-		}
-	}
-	return sizes
 }
 
 // SwizzleBytes is the length of a row that Swizzle permutes. Shared memory
@@ -69,11 +52,7 @@ const (
 	// PhaseWait (index, parity) waits while the count of ended phases, modulo 2, is parity.
 	PhaseWait Op = "phase.wait"
 
-	// TeamBarrier (number) is Barrier for Imm threads, in whole subgroups, that name the same number from 1 to 15.
-	TeamBarrier Op = "team.barrier"
-	// TeamArrive (number) counts towards a TeamBarrier without waiting.
-	TeamArrive Op = "team.arrive"
-	// AsyncFence makes ordinary writes to Shared memory visible to TensorStore and GroupMultiply.
+	// AsyncFence makes ordinary writes to Shared memory visible to TensorLoad and GroupMultiply.
 	AsyncFence Op = "async.fence"
 	// KeepRegisters and TakeRegisters lower and raise the registers of each thread of a warpgroup to Imm.
 	KeepRegisters Op = "registers.keep"
@@ -82,25 +61,20 @@ const (
 	Uniform Op = "uniform"
 )
 
-// Copies of a box between a tensor and Access, in Shared memory. Attr is a TensorCopy.
-const (
-	// TensorLoad (index, barrier, coordinates...) reads zeros outside the tensor,
-	// and counts the box's bytes at a phase barrier.
-	TensorLoad Op = "tensor.load"
-	// TensorStore (index, coordinates...) drops what lies outside the tensor.
-	TensorStore Op = "tensor.store"
-	// TensorCommit closes a batch of the thread's TensorStores.
-	TensorCommit Op = "tensor.commit"
-	// TensorWait waits until at most the newest Imm batches have still to read Shared memory.
-	TensorWait Op = "tensor.wait"
-	// StoreFragments (index, fragments) is the reverse of a LoadFragments of four.
-	StoreFragments Op = "fragments.store"
-)
+// TensorLoad (index, barrier, coordinates...) starts to copy a box of a tensor
+// to Access, in Shared memory, with zeros for what lies outside the tensor. The
+// box's bytes count at a phase barrier. Attr is a TensorCopy.
+const TensorLoad Op = "tensor.load"
 
-// TensorCopy names the map of a TensorLoad or TensorStore.
+// TensorCopy names the map and the barriers of a TensorLoad.
 type TensorCopy struct {
-	Map     int    // position in Launch.TensorMaps
-	Barrier Access // TensorLoad only
+	Map     int // position in Launch.TensorMaps
+	Barrier Access
+}
+
+// TensorLoad starts to copy a box.
+func (b *Builder) TensorLoad(tensorMap int, to Access, barriers *Memory, args ...*Value) {
+	b.Append(&Instr{Op: TensorLoad, Args: args, Access: to, Attr: TensorCopy{tensorMap, Access{Memory: barriers, Elem: tensor.Uint64}}})
 }
 
 // Matrix instructions of a warpgroup: WarpgroupThreads consecutive threads, all of which take part.
@@ -156,5 +130,5 @@ func (b *Builder) GroupMultiply(product GroupProduct, sum, keep, x, y *Value) *V
 
 // Through passes values through a GroupFence or GroupWait.
 func (b *Builder) Through(op Op, imm int, values ...*Value) []*Value {
-	return b.Append(&Instr{Op: op, Args: slices.Clone(values), Imm: uint64(imm), Attr: Gate{}}, typesOf(values)...)
+	return slices.Clone(b.Append(&Instr{Op: op, Args: slices.Clone(values), Imm: uint64(imm), Attr: Gate{}}, typesOf(values)...))
 }

@@ -49,7 +49,7 @@ func nvidiaOperands(in *Instr) []Type {
 			return []Type{I32, I32, Bool}[:min(max(len(got), 2), 3)]
 		}
 		return []Type{I32, I64, Bool}[:min(len(got), 3)]
-	case LoadFragments, PhaseInit, PhaseArrive, PhaseArriveCopies, TeamBarrier, TeamArrive, Uniform:
+	case LoadFragments, PhaseInit, PhaseArrive, PhaseArriveCopies, Uniform:
 		return []Type{I32}
 	case PhaseWait:
 		return []Type{I32, I32}
@@ -57,10 +57,8 @@ func nvidiaOperands(in *Instr) []Type {
 		return []Type{U32.WithLanes(4), U32.WithLanes(2), F32.WithLanes(4)}
 	case PackPair:
 		return []Type{F32, F32}
-	case TensorLoad, TensorStore:
+	case TensorLoad:
 		return slices.Repeat([]Type{I32}, max(len(got), 2))
-	case StoreFragments:
-		return []Type{I32, U32.WithLanes(4)}
 	case GroupFence, GroupWait:
 		return typesOf(in.Results)
 	case GroupMultiply:

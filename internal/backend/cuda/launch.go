@@ -61,7 +61,7 @@ func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, 
 		l.params = append(l.params, unsafe.Pointer(&addresses[i]))
 	}
 	for _, m := range k.tensorMaps {
-		encoded, err := d.encode(m, addresses[m.Buffer], dispatch.Buffers[m.Buffer].Size)
+		encoded, err := d.encode(m, addresses[m.Buffer])
 		if err != nil {
 			return nil, fmt.Errorf("kernel %q: %w", k.name, err)
 		}
@@ -80,13 +80,13 @@ func (l *launch) issue(s *stream) error {
 }
 
 // encode makes a CUtensorMap of a tensor in a buffer.
-func (d *device) encode(m ir.TensorMap, address uintptr, bytes int) (unsafe.Pointer, error) {
+func (d *device) encode(m ir.TensorMap, address uintptr) (unsafe.Pointer, error) {
 	const mapBytes, swizzle128, promote128 = 128, 3, 2
 	var (
 		sizes, strides [6]uint64
 		box, steps     [5]uint32
 	)
-	for axis, size := range m.SizesIn(bytes) {
+	for axis, size := range m.Sizes {
 		sizes[axis], strides[axis] = uint64(size), uint64(m.Elem.Bytes(m.Strides[axis]))
 		box[axis], steps[axis] = uint32(m.Box[axis]), 1
 	}

@@ -15,10 +15,6 @@ func (w *writer) hopper(in *ir.Instr) bool {
 	switch in.Op {
 	case ir.PhaseInit, ir.PhaseArrive, ir.PhaseArriveCopies, ir.PhaseWait:
 		w.phase(in)
-	case ir.TeamBarrier:
-		w.line("bar.sync", w.scalar(in.Args[0]), immediate(in))
-	case ir.TeamArrive:
-		w.line("bar.arrive", w.scalar(in.Args[0]), immediate(in))
 	case ir.AsyncFence:
 		w.line("fence.proxy.async.shared::cta")
 	case ir.KeepRegisters:
@@ -30,15 +26,6 @@ func (w *writer) hopper(in *ir.Instr) bool {
 	case ir.TensorLoad:
 		w.line(fmt.Sprintf("cp.async.bulk.tensor.%dd.shared::cluster.global.mbarrier::complete_tx::bytes", len(in.Args)-2),
 			w.address(in.Access, in.Args[0], 0), w.box(in, in.Args[2:]), w.address(in.Attr.(ir.TensorCopy).Barrier, in.Args[1], 0))
-	case ir.TensorStore:
-		w.line(fmt.Sprintf("cp.async.bulk.tensor.%dd.global.shared::cta.bulk_group", len(in.Args)-1),
-			w.box(in, in.Args[1:]), w.address(in.Access, in.Args[0], 0))
-	case ir.TensorCommit:
-		w.line("cp.async.bulk.commit_group")
-	case ir.TensorWait:
-		w.line("cp.async.bulk.wait_group.read", immediate(in))
-	case ir.StoreFragments:
-		w.line("stmatrix"+fragmentForm(in, in.Args[1]), w.address(in.Access, in.Args[0], 0), braces(w.lanes(in.Args[1])...))
 	case ir.GroupMultiply:
 		w.groupMultiply(in)
 	case ir.GroupFence:

@@ -172,7 +172,7 @@ func (w *writer) body() {
 
 func touchesBuffer(in *ir.Instr) bool {
 	global := in.Access.Memory != nil && in.Access.Memory.Space == ir.Global
-	return global && in.Op != ir.Prefetch || in.Op == ir.TensorLoad || in.Op == ir.TensorStore ||
+	return global && in.Op != ir.Prefetch || in.Op == ir.TensorLoad ||
 		slices.ContainsFunc(in.Blocks, func(b *ir.Block) bool { return slices.ContainsFunc(b.Instrs, touchesBuffer) })
 }
 

@@ -1,0 +1,162 @@
+package reference
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/interp"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	extensions[ir.LoadFragments] = loadFragments
+	extensions[ir.WarpMultiply] = warpMultiply
+	extensions[ir.PackPair] = packPair
+	extensions[ir.GroupMultiply] = groupMultiply
+	for _, op := range []ir.Op{ir.Uniform, ir.GroupFence, ir.GroupWait, ir.GroupCommit, ir.AsyncFence, ir.KeepRegisters, ir.TakeRegisters} {
+		extensions[op] = passThrough
+	}
+}
+
+const (
+	warpThreads  = 32
+	productDepth = 16
+)
+
+// line is one row of an operand.
+type line [productDepth]float32
+
+func widen(t tensor.DType, bits uint64) float32 {
+	return math.Float32frombits(uint32(ir.Widen(t, bits&0xffff)))
+}
+
+// passThrough serves the instructions that only order or inform the hardware.
+func passThrough(c *interp.Compiler, in *ir.Instr) interp.Step {
+	args, results := c.Registers(in.Args), c.Registers(in.Results)
+	return func(b *interp.Batch) {
+		for i, result := range results {
+			copy(b.Lanes(result), b.Lanes(args[i]))
+		}
+	}
+}
+
+func packPair(c *interp.Compiler, in *ir.Instr) interp.Step {
+	elem, args, result := in.Attr.(ir.Gate).Elem, c.Registers(in.Args), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			b.Lanes(result)[t] = ir.Narrow(elem, b.Lanes(args[0])[t]) | ir.Narrow(elem, b.Lanes(args[1])[t])<<16
+		}
+	}
+}
+
+func loadFragments(c *interp.Compiler, in *ir.Instr) interp.Step {
+	index, result, at := c.Register(in.Args[0]), c.Register(in.Results[0]), in.Access
+	at.Align = 8
+	return func(b *interp.Batch) {
+		for _, first := range b.Together(in.Op, warpThreads) {
+			for f := range in.Results[0].Type.Lanes {
+				var rows [8][]byte
+				for r := range rows {
+					t := first + int32(8*f+r)
+					rows[r] = b.Read(at.Memory, t, b.Offset(at, t, tensor.Int32, b.Lanes(index)[t]), 16)
+				}
+				element := func(r, c int) uint64 {
+					if in.Imm != 0 {
+						r, c = c, r
+					}
+					return uint64(binary.LittleEndian.Uint16(rows[r][2*c:]))
+				}
+				for t := range warpThreads {
+					b.Lanes(result)[f*b.Threads+int(first)+t] = element(t/4, t%4*2) | element(t/4, t%4*2+1)<<16
+				}
+			}
+		}
+	}
+}
+
+// linesOf gathers the operand that a warp holds as fragments, down first and then across.
+func linesOf(b *interp.Batch, elem tensor.DType, r interp.Register, first int, lines []line) {
+	words, down := b.Lanes(r), len(lines)/8
+	for f := range 2 * down {
+		for t := range warpThreads {
+			pair, word := lines[f%down*8+t/4][f/down*8+t%4*2:], words[f*b.Threads+first+t]
+			pair[0], pair[1] = widen(elem, word), widen(elem, word>>16)
+		}
+	}
+}
+
+// accumulate adds x·yᵀ to the 16 rows of sums that a warp holds.
+func accumulate(b *interp.Batch, sums []uint64, first int, x, y []line) {
+	for lane := range len(y) / 2 {
+		for t := range warpThreads {
+			word := &sums[lane*b.Threads+first+t]
+			sum, u, v := math.Float32frombits(uint32(*word)), &x[lane/2%2*8+t/4], &y[lane/4*8+t%4*2+lane%2]
+			for i := range u {
+				sum += u[i] * v[i]
+			}
+			*word = uint64(math.Float32bits(sum))
+		}
+	}
+}
+
+func warpMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
+	elem, args, result := in.Attr.(ir.Gate).Elem, c.Registers(in.Args), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		copy(b.Lanes(result), b.Lanes(args[2]))
+		for _, first := range b.Together(in.Op, warpThreads) {
+			var x [16]line
+			var y [8]line
+			linesOf(b, elem, args[0], int(first), x[:])
+			linesOf(b, elem, args[1], int(first), y[:])
+			accumulate(b, b.Lanes(result), int(first), x[:], y[:])
+		}
+	}
+}
+
+// sharedLines reads an operand from swizzled memory, 16 bytes at a time.
+func sharedLines(b *interp.Batch, elem tensor.DType, m ir.SharedMatrix, t int32, index uint64, lines []line) {
+	const length, piece = ir.SwizzleBytes / 2, 8
+	start := b.Offset(ir.Access{Memory: m.Memory, Elem: elem, Offset: m.Offset, Align: piece}, t, tensor.Int32, index)
+	for n := range len(lines) * productDepth / piece {
+		i, k := n/2, n%2*piece
+		offset := i*length + k
+		if m.Transposed {
+			i, k = n/productDepth*piece, n%productDepth
+			offset = i/length*m.PanelStride + k*length + i%length
+		}
+		data := b.Read(m.Memory, t, ir.Swizzle(start+2*offset), 2*piece)
+		for e := range piece {
+			value := widen(elem, uint64(binary.LittleEndian.Uint16(data[2*e:])))
+			if m.Transposed {
+				lines[i+e][k] = value
+			} else {
+				lines[i][k+e] = value
+			}
+		}
+	}
+}
+
+// groupMultiply finishes at once, so it cannot find a kernel that forgets to wait.
+func groupMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
+	c.SplitGroup(ir.WarpgroupThreads)
+	product, args, result := in.Attr.(ir.GroupProduct), c.Registers(in.Args), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		b.Together(in.Op, ir.WarpgroupThreads)
+		sums, x, y := b.Lanes(result), make([]line, 64), make([]line, 2*in.Results[0].Type.Lanes)
+		if copy(sums, b.Lanes(args[0])); b.Lanes(args[1])[0] == 0 {
+			clear(sums)
+		}
+		if product.A.Memory != nil {
+			sharedLines(b, product.Elem, product.A, 0, b.Lanes(args[2])[0], x)
+		}
+		sharedLines(b, product.Elem, product.B, 0, b.Lanes(args[3])[0], y)
+		for first := 0; first < ir.WarpgroupThreads; first += warpThreads {
+			rows := x[first/2:][:16]
+			if product.A.Memory == nil {
+				linesOf(b, product.Elem, args[2], first, rows)
+			}
+			accumulate(b, sums, first, rows, y)
+		}
+	}
+}

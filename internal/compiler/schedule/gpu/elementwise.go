@@ -1,0 +1,61 @@
+package gpu
+
+import (
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// elementWise gives each thread a vector of points, or a few narrower ones.
+// It also takes rows that are too short to share.
+func (j job) elementWise(n *loop.Nest) *emit.Launch {
+	const leastInFlight = 4 // elements that a thread should load before it waits for one
+	points := sym.Count(n.Axes)
+	reduces := len(n.Inner) > 0 || contains(n, loop.Fold)
+	lanes, turns := vectorLanes(n, n.Axes), 1
+	ragged := len(n.Axes) == 1 && !reduces && !j.guards.AtMost(points, 1<<16) && !j.guards.Divides(lanes, points)
+	if !ragged {
+		lanes = j.wholeLanes(n, n.Axes)
+	}
+	if reduces && lanes > 2 && !j.isCrowded(points.DivInt(lanes), 4) {
+		lanes = 2 // Work is short of threads, not of bandwidth.
+	}
+	if !reduces && lanes < leastInFlight && j.isCrowded(points.DivInt(leastInFlight), 1) {
+		turns = leastInFlight / lanes
+	}
+	threads := j.groupThreads(128)
+	if count, ok := points.Int(); ok {
+		threads = min(threads, ceilDiv(count, lanes))
+	}
+	k := j.start(n, threads)
+	return k.eachGroup(points.CeilDivInt(threads*lanes*turns), func(group sym.Expr) {
+		var pending []emit.Pending
+		for turn := range turns {
+			first := group.MulInt(turns).AddInt(turn).MulInt(threads).Add(k.thread).MulInt(lanes)
+			switch {
+			case ragged:
+				k.raggedVector(n, first, lanes)
+			case len(n.Inner) > 0:
+				k.bind(k.Scope(), n.Axes, first, lanes).Point(n)
+			default:
+				pending = append(pending, k.bind(k.Scope(), n.Axes, first, lanes).Prepare(n.Stores...)...)
+			}
+		}
+		k.Commit(pending)
+	})
+}
+
+// raggedVector does a vector of the only axis, whose last vector is not whole.
+func (k *kernel) raggedVector(n *loop.Nest, first sym.Expr, lanes int) {
+	axis := n.Axes[0]
+	k.IfElse(k.NonNegative(axis.Size.Sub(first).AddInt(-lanes)), func() []*ir.Value {
+		k.Scope().With(axis, first.Add(k.Lane(lanes))).Store(n.Stores...)
+		return nil
+	}, func() []*ir.Value {
+		k.Each(k.Index(first), k.Index(axis.Size), 1, func(i *ir.Value) {
+			k.Scope().With(axis, k.Wrap(i, axis.Size)).Store(n.Stores...)
+		})
+		return nil
+	})
+}

@@ -1,0 +1,104 @@
+package gpu
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/target/ptx/ptxtest"
+	"github.com/weft/weft/tensor"
+)
+
+// sized returns a symbolic size that has the given value in sizes.
+func sized(sizes sym.Values, value int) sym.Expr {
+	size := sym.NewSize(fmt.Sprint("n", value))
+	sizes[size] = value
+	return size.Expr()
+}
+
+// eachDevice runs test on a simulated card, whose kernels it also assembles, and on a real one.
+func eachDevice(t *testing.T, arch ptx.Arch, test func(*testing.T, backend.Device) []*ir.Kernel) {
+	var kernels []*ir.Kernel
+	t.Run("reference", func(t *testing.T) { kernels = test(t, simulated(arch)) })
+	t.Run("ptxas", func(t *testing.T) { ptxtest.Assemble(t, arch, kernels...) })
+	t.Run("cuda", func(t *testing.T) { test(t, card(t, arch)) })
+}
+
+func checkScheduled(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop.Nest) (kernels []*ir.Kernel) {
+	for _, n := range nests {
+		r := newTrial(t, d, n, sizes)
+		launches := r.schedule(n)
+		r.check(n.Name, r.commands(launches))
+		kernels = append(kernels, launches[0].Kernel)
+	}
+	return kernels
+}
+
+func TestPortableSchedules(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		sum(f16, false, 5, 264), sum(f32, false, 1<<16+3), sum(tensor.Int8, false, sized(s, 700), 7), sum(f32, false, sized(s, 1)),
+		sum(f16, true, 2, 72, 80), sum(f32, true, 33, sized(s, 9)), sum(tensor.Float64, true, 40, 41),
+		softmax(f16, 5, 768, 1), softmax(f32, 70, 3, 1), softmax(f32, 1, 20001, 1), softmax(f32, sized(s, 3), sized(s, 100), 1),
+		softmax(f16, 2, 49, 24), softmax(f32, 1, 700, 3), softmax(f32, 3, 4, sized(s, 8)),
+		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70), matrixProduct(f32, 0, 1, 9, 1, 33),
+		matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)), matrixProduct(f32, 0, 1, 4, 6, 900),
+		matrixProduct(tensor.Int32, transposedA, 2, 9, 7, 21), matrixProduct(tensor.Float64, transposedResult, 1, 20, 9, 8),
+		convolution(f32, residual, 2, 6, 3, 5, 3, 2),
+	}
+	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+	for _, subgroup := range []int{1, 4, 64} {
+		t.Run(fmt.Sprint("subgroup", subgroup), func(t *testing.T) { checkScheduled(t, modest(subgroup), s, nests...) })
+	}
+}
+
+// checkTiles gives every nest and every tile a trial.
+func checkTiles(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop.Nest) (kernels []*ir.Kernel) {
+	for turn, n := range nests {
+		r := newTrial(t, d, n, sizes)
+		p := r.newProblem(n)
+		tiles := p.tiles()
+		for i, tile := range tiles {
+			if period := min(len(tiles), len(nests)); i%period == turn%period {
+				launches := p.launches(tile, 1+(i+turn)%3/2)
+				r.check(fmt.Sprint(n.Name, " tile ", i), r.commands(launches))
+				kernels = append(kernels, launches[0].Kernel)
+			}
+		}
+	}
+	return kernels
+}
+
+func TestScalarTiles(t *testing.T) {
+	s := sym.Values{}
+	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel {
+		return checkTiles(t, d, s, matrixProduct(f32, transposedB, 1, 130, 132, 20), matrixProduct(f16, computedB, 1, sized(s, 35), 67, 37),
+			convolution(f32, 0, 1, 9, 4, 8, 3, 1))
+	})
+}
+
+func TestTensorCoreTiles(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		matrixProduct(f16, transposedB, 1, 130, 264, 72),
+		matrixProduct(f16, residual, 1, 40, 224, 136),
+		matrixProduct(tensor.BFloat16, transposedA|transposedB, 3, 24, 40, 16),
+		matrixProduct(f16, computedB|gelu, 1, 33, 50, 77),
+		matrixProduct(f16, 0, 1, 520, 8, 16),
+		convolution(f16, residual, 3, 14, 8, 32, 3, 1),
+		convolution(f16, transposedResult, 1, 16, 4, 24, 5, 2),
+		matrixProduct(f16, transposedB, 5, sized(s, 19), sized(s, 24), sized(s, 40)),
+		matrixProduct(f16, 0, 1, 16, 40, 712),
+		matrixProduct(f16, transposedA, 1, 72, 65, sized(s, 13)),
+		matrixProduct(f16, 0, 2, sized(s, 70), 32, 64),
+	}
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkTiles(t, d, s, nests...) })
+		})
+	}
+}

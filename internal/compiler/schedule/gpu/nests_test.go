@@ -1,0 +1,121 @@
+package gpu
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/ir/maths"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+const (
+	f16 = tensor.Float16
+	f32 = tensor.Float32
+)
+
+// indices returns an index for each size but 1. A size is an int or a sym.Expr.
+func indices(sizes ...any) (vars []*sym.Var) {
+	for _, size := range sizes {
+		if n, fixed := size.(int); !fixed {
+			vars = append(vars, sym.NewIndex("i", size.(sym.Expr)))
+		} else if n != 1 {
+			vars = append(vars, sym.NewIndex("i", sym.Const(n)))
+		}
+	}
+	return vars
+}
+
+// packed returns the element of a new buffer whose axes are the given indices.
+func packed(t tensor.DType, axes ...[]*sym.Var) *loop.Expr {
+	vars := slices.Concat(axes...)
+	return loop.NewBuffer("x", t, sym.Count(vars).AddInt(8)).At(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)))
+}
+
+func storing(t tensor.DType, value *loop.Expr, axes ...[]*sym.Var) loop.Store {
+	element := packed(t, axes...)
+	return loop.Store{Buffer: element.Tensor, Offset: element.Index[0], Value: value}
+}
+
+// form says how a product's operands lie in memory and what follows it.
+type form int
+
+const (
+	transposedA form = 1 << iota
+	transposedB
+	transposedResult
+	computedB
+	residual
+	gelu
+)
+
+func productNest(name string, t tensor.DType, f form, p *loop.Product) *loop.Nest {
+	axes := slices.Concat(p.Batch, p.Rows, p.Columns)
+	p.Operand, p.Result = t, loop.NewPlaceholder(p.A.Type, axes)
+	value := p.Result.Add(packed(t, p.Columns))
+	if f&residual != 0 {
+		value = value.Add(packed(t, axes)).Max(value.Like(0))
+	}
+	if f&gelu != 0 {
+		value = loop.Call(maths.Erf, value.Times(0.7071)).Plus(1).Mul(value).Times(0.5)
+	}
+	if f&transposedResult != 0 {
+		axes = slices.Concat(p.Batch, p.Columns, p.Rows)
+	}
+	return &loop.Nest{Name: name, Product: p, Stores: []loop.Store{storing(t, value, axes)}}
+}
+
+func matrixProduct(t tensor.DType, f form, batch, m, n, k any) *loop.Nest {
+	p := &loop.Product{Batch: indices(batch), Rows: indices(m), Columns: indices(n), Depth: indices(k)}
+	p.A, p.B = packed(t, p.Batch, p.Rows, p.Depth), packed(t, p.Batch, p.Columns, p.Depth)
+	if f&transposedA != 0 {
+		p.A = packed(t, p.Batch, p.Depth, p.Rows)
+	}
+	if f&transposedB != 0 {
+		p.B = packed(t, p.Batch, p.Depth, p.Columns)
+	}
+	if f&computedB != 0 {
+		p.B = packed(tensor.Uint8, p.Columns, p.Depth).Convert(p.A.Type).Plus(-3)
+	}
+	return productNest(fmt.Sprintf("%v %vx%vx%vx%v form %d", t, batch, m, n, k, f), t, f, p)
+}
+
+func convolution(t tensor.DType, f form, images, side, in, out, window, stride int) *loop.Nest {
+	i := sym.NewIndices("i", sym.Consts(images, side/stride, side/stride, window, window, in))
+	varying := func(vars []*sym.Var) []*sym.Var {
+		return slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return v.Size.Is(1) })
+	}
+	p := &loop.Product{Rows: varying(i[:3]), Columns: indices(out), Depth: varying(i[3:])}
+	at, shape := sym.Exprs(i), sym.Consts(images, side, side, in)
+	index := []sym.Expr{at[0], at[1].MulInt(stride).Add(at[3]).AddInt(-window / 2), at[2].MulInt(stride).Add(at[4]).AddInt(-window / 2), at[5]}
+	pixel := loop.NewBuffer("image", t, sym.Product(shape)).At(sym.Flatten(index, shape))
+	p.A, p.B = loop.If(loop.Inside(index, shape), pixel, pixel.Like(0)), packed(t, p.Columns, p.Depth)
+	return productNest(fmt.Sprintf("%v convolution %dx%d %d to %d by %d/%d", t, images, side, in, out, window, stride), t, f, p)
+}
+
+// softmax normalises the middle axis, and stores each row's total too.
+func softmax(t tensor.DType, outer, length, inner any) *loop.Nest {
+	before, after := indices(outer), indices(inner)
+	n := &loop.Nest{Name: fmt.Sprintf("%v softmax %vx%vx%v", t, outer, length, inner), Axes: slices.Concat(before, after), Inner: indices(length)}
+	x := packed(t, before, n.Inner, after)
+	peak, total := loop.NewPlaceholder(x.Type, n.Axes), loop.NewPlaceholder(x.Type, n.Axes)
+	raised := loop.Call(maths.Exp, x.Sub(peak))
+	n.Reductions = []loop.Reduction{{Op: ir.Max, Body: x, Result: peak}, {Op: ir.Add, Body: raised, Result: total}}
+	n.Stores = []loop.Store{storing(t, raised.Mul(x.Like(1).Div(total)), before, n.Inner, after), storing(t, total, n.Axes)}
+	return n
+}
+
+// sum adds a tensor, one with its last two axes exchanged if asked, and a row.
+func sum(t tensor.DType, transposed bool, sizes ...any) *loop.Nest {
+	axes := indices(sizes...)
+	other := slices.Clone(axes)
+	if transposed {
+		slices.Reverse(other[len(other)-2:])
+	}
+	value := packed(t, axes).Add(packed(t, other)).Add(packed(t, axes[len(axes)-1:]))
+	return &loop.Nest{Name: fmt.Sprint(t, " sum ", transposed, sizes), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
+}
+
+func withoutAttention(n *loop.Nest) []*loop.Nest { return []*loop.Nest{n} }

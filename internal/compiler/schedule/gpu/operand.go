@@ -1,0 +1,55 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// operand is one side of a product: a matrix of outer by depth, each flattened.
+// A convolution's input is one whose value reads a shifted, masked element.
+type operand struct {
+	value        *loop.Expr
+	outer, depth []*sym.Var
+	transposed   bool // its memory runs along outer
+}
+
+func newOperand(value *loop.Expr, outer, depth []*sym.Var) operand {
+	o := operand{value: value, outer: outer, depth: depth}
+	runs := func(vars []*sym.Var) (found bool) {
+		value.Walk(func(e *loop.Expr) {
+			found = found || e.Kind == loop.Element && e.DependsOn(outer...) && e.DependsOn(depth...) && runsAlong(e.Index[0], vars...)
+		})
+		return found
+	}
+	o.transposed = runs(outer) && !runs(depth)
+	return o
+}
+
+// orient swaps a pair between the orders (outer, depth) and (across memory, along memory).
+func orient[T any](o operand, first, second T) (T, T) {
+	if o.transposed {
+		return second, first
+	}
+	return first, second
+}
+
+// at returns the scope of lanes elements along memory, from a multiple of lanes.
+func (o operand) at(k *kernel, s *emit.Scope, outer, depth sym.Expr, lanes int) *emit.Scope {
+	outerLanes, depthLanes := orient(o, 1, lanes)
+	return k.bind(k.bind(s, o.outer, outer, outerLanes), o.depth, depth, depthLanes)
+}
+
+// load is the load hook. It computes lanes elements along memory, with zeros outside the matrix.
+func (o operand) load(k *kernel, s *emit.Scope, outer, depth sym.Expr, lanes int) *ir.Value {
+	s = o.at(k, s, outer, depth, lanes)
+	value := k.Splat(s.Value(o.value), lanes)
+	element, _, plain := o.value.Read()
+	if mask := s.Mask(lanes); mask != nil && (!plain || slices.ContainsFunc(slices.Concat(o.outer, o.depth), func(v *sym.Var) bool { return !element.DependsOn(v) })) {
+		return k.Select(mask, value, k.Bits(value.Type, 0))
+	}
+	return value // A masked load is zero already.
+}

@@ -1,0 +1,59 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// Prepare pads a depth that tensor cores could not be fed with in aligned runs,
+// such as the three channels of an image, and has both operands run along it.
+func (s scheduler) Prepare(p *loop.Product) {
+	const leastResults = 1 << 12 // that repay the copies
+	if !s.caps.WarpMatrix || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 ||
+		sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(leastResults)) {
+		return
+	}
+	depth := last(p.Depth)
+	size, fixed := depth.Size.Int()
+	padded := ceilDiv(size, pieceLanes) * pieceLanes
+	if size <= pieceLanes/2 {
+		padded = pieceLanes / 2
+	}
+	if !fixed || padded == size {
+		return
+	}
+	longer := sym.NewIndex(depth.Name, sym.Const(padded))
+	if a, b := padAlong(p.A, depth, longer), padAlong(p.B, depth, longer); a != nil && b != nil {
+		p.A, p.B, p.Depth = a, b, append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
+	}
+}
+
+// padAlong returns e over longer in place of index, read from a copy that is padded
+// with zeros and runs along it. It returns nil unless index is a whole axis of the element that e is.
+func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
+	element, when, ok := e.Read()
+	if !ok || when != nil && when.DependsOn(index) {
+		return nil
+	}
+	x, axis := element.Tensor, slices.IndexFunc(element.Index, index.Expr().Equal)
+	if axis < 0 || !x.Shape[axis].Equal(index.Size) ||
+		slices.ContainsFunc(loop.Replace(element.Index, axis, sym.Expr{}), func(i sym.Expr) bool { return i.DependsOn(index) }) {
+		return nil
+	}
+	source := x.At
+	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element && def.Body.Tensor.Type == x.Type {
+		// x is itself a copy, which need not be made.
+		source = func(i ...sym.Expr) *loop.Expr { return def.Body.Substitute(sym.Bind(def.Axes, i)) }
+	}
+	copied := loop.Map(x.Type, loop.Replace(x.Shape, axis, longer.Size), func(i []sym.Expr) *loop.Expr {
+		return loop.If(loop.Below(i[axis], index.Size), source(i...), element.Like(0))
+	})
+	order := append(slices.Delete(loop.RowMajor(x.Rank()), axis, axis+1), axis)
+	read := loop.Stored(copied, order).At(loop.Replace(element.Index, axis, longer.Expr())...)
+	if when != nil {
+		return loop.If(when, read, read.Like(0))
+	}
+	return read
+}
