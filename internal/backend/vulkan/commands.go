@@ -60,7 +60,7 @@ func (c *commandBuffer) record(body func() error) error {
 const workStages = vk.PipelineStageComputeShaderBit | vk.PipelineStageTransferBit
 
 func (c *commandBuffer) barrier() {
-	c.barrierTo(workStages, vk.AccessShaderReadBit|vk.AccessShaderWriteBit|vk.AccessTransferReadBit|vk.AccessTransferWriteBit)
+	c.barrierTo(workStages, vk.AccessUniformReadBit|vk.AccessShaderReadBit|vk.AccessShaderWriteBit|vk.AccessTransferReadBit|vk.AccessTransferWriteBit)
 }
 
 func (c *commandBuffer) barrierTo(stages, accesses uint32) {

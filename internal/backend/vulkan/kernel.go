@@ -20,15 +20,15 @@ type kernel struct {
 	name        string
 	words       []uint32
 	binding     spirv.Binding
-	writes      []bool       // for each buffer
-	descriptors []descriptor // for each buffer, unless they go by address
+	writes      []bool          // for each buffer
+	descriptors []ModuleBinding // for each buffer, unless they go by address
+	foreign     bool            // from LoadModule
+	reportsCut  bool            // as spirv.Module has it
 
 	sets     []vk.DescriptorSetLayout
 	layout   vk.PipelineLayout
 	pipeline vk.Pipeline
 }
-
-type descriptor struct{ set, binding, kind uint32 }
 
 func (k *kernel) Code() string { return spv.Disassemble(k.words) }
 
@@ -80,11 +80,11 @@ func (k *kernel) compile(source *ir.Kernel) error {
 	if err := d.checkGroupSize(source.GroupSize); err != nil {
 		return err
 	}
-	k.words, k.binding = module.Words, module.Binding
-	for i, m := range source.Buffers {
+	k.words, k.binding, k.reportsCut = module.Words, module.Binding, module.ReportsCut
+	for i, m := range module.Buffers {
 		k.writes = append(k.writes, !m.ReadOnly)
 		if module.Binding == spirv.ByDescriptor {
-			k.descriptors = append(k.descriptors, descriptor{0, uint32(i), vk.DescriptorTypeStorageBuffer})
+			k.descriptors = append(k.descriptors, ModuleBinding{Binding: i})
 		}
 	}
 	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
@@ -128,11 +128,11 @@ func (k *kernel) buildLayout(pushBytes int) error {
 	d := k.device
 	var sets [][]vk.DescriptorSetLayoutBinding
 	for _, slot := range k.descriptors {
-		for len(sets) <= int(slot.set) {
+		for len(sets) <= slot.Set {
 			sets = append(sets, nil)
 		}
-		sets[slot.set] = append(sets[slot.set], vk.DescriptorSetLayoutBinding{
-			Binding: slot.binding, DescriptorType: slot.kind, DescriptorCount: 1, StageFlags: vk.ShaderStageComputeBit,
+		sets[slot.Set] = append(sets[slot.Set], vk.DescriptorSetLayoutBinding{
+			Binding: uint32(slot.Binding), DescriptorType: slot.descriptorType(), DescriptorCount: 1, StageFlags: vk.ShaderStageComputeBit,
 		})
 	}
 	k.sets = make([]vk.DescriptorSetLayout, len(sets))

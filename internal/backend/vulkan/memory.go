@@ -201,7 +201,7 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 	}()
 	doing := fmt.Sprintf("allocating %d bytes", size)
 	info := vk.New(vk.BufferCreateInfo{Size: uint64(size), Usage: vk.BufferUsageStorageBufferBit | vk.BufferUsageUniformBufferBit |
-		vk.BufferUsageIndirectBufferBit | vk.BufferUsageTransferSrcBit | vk.BufferUsageTransferDstBit})
+		vk.BufferUsageTransferSrcBit | vk.BufferUsageTransferDstBit})
 	request := vk.New(vk.MemoryAllocateInfo{})
 	if d.target.Addresses {
 		info.Usage |= vk.BufferUsageShaderDeviceAddressBit

@@ -161,6 +161,7 @@ func (p *physical) describe() {
 		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
 		Controls:     p.floatControls(),
 		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software,
+		CutsLoops:       p.limits12.DriverID == vk.DriverIDMesaLlvmpipe,
 		SubgroupSize:    p.subgroupSize(),
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),
 	}
@@ -178,6 +179,9 @@ func (p *physical) describe() {
 	if !p.target.Addresses {
 		p.adapter.Caps.MaxBuffers = int(min(p.limits.MaxPerStageDescriptorStorageBuffers, p.limits.MaxDescriptorSetStorageBuffers,
 			p.limits.MaxPushConstantsSize/4-spirv.GridWords))
+		if p.target.CutsLoops {
+			p.adapter.Caps.MaxBuffers--
+		}
 	}
 }
 

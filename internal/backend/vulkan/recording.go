@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -21,7 +22,8 @@ type recording struct {
 	queries     vk.QueryPool
 	timestamps  uint32
 	owned       []backend.Memory
-	unfinished  uint64 // the serial number of a cancelled run
+	cut         backend.Memory // the flag of spirv.Module.ReportsCut, or nil
+	unfinished  uint64         // the serial number of a cancelled run
 	hasRun      bool
 }
 
@@ -51,9 +53,8 @@ func (r *recording) makePools(commands []backend.Command) error {
 		case backend.Timestamp:
 			r.timestamps++
 		case backend.Dispatch:
-			if len(c.Kernel.(*kernel).sets) > 0 {
-				sets, buffers = sets+1, buffers+uint32(len(c.Buffers))
-			}
+			k := c.Kernel.(*kernel)
+			sets, buffers = sets+uint32(len(k.sets)), buffers+uint32(len(k.descriptors))
 		}
 	}
 	d, result := r.device, vk.Result(vk.Success)
@@ -64,7 +65,10 @@ func (r *recording) makePools(commands []backend.Command) error {
 		result = r.api.CreateQueryPool(d.handle, vk.New(vk.QueryPoolCreateInfo{QueryType: vk.QueryTypeTimestamp, QueryCount: r.timestamps}), &r.queries)
 	}
 	if sets > 0 && result >= 0 {
-		sizes := []vk.DescriptorPoolSize{{Type: vk.DescriptorTypeStorageBuffer, DescriptorCount: buffers}}
+		sizes := []vk.DescriptorPoolSize{
+			{Type: vk.DescriptorTypeStorageBuffer, DescriptorCount: buffers},
+			{Type: vk.DescriptorTypeUniformBuffer, DescriptorCount: buffers},
+		}
 		info := vk.New(vk.DescriptorPoolCreateInfo{MaxSets: sets, PoolSizeCount: uint32(len(sizes)), PPoolSizes: &sizes[0]})
 		result = r.api.CreateDescriptorPool(d.handle, info, &r.descriptors)
 	}
@@ -98,23 +102,30 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 		return nil
 	}
 	k := c.Kernel.(*kernel)
+	if k.foreign {
+		return r.dispatchModule(k, c)
+	}
+	if k.reportsCut {
+		if r.cut == nil {
+			flag, err := r.allocate(4, backend.OnHost)
+			if err != nil {
+				return err
+			}
+			r.cut = flag
+		}
+		c.Buffers = append(slices.Clip(c.Buffers), backend.Whole(r.cut))
+	}
 	windows, arguments, err := r.arguments(k, c.Buffers)
 	if err != nil {
 		return err
 	}
-	accesses := make([]access, len(windows))
-	for i, w := range windows {
-		accesses[i] = access{w, k.writes[i]}
-	}
-	r.order(accesses...)
-	r.api.CmdBindPipeline(r.handle, vk.PipelineBindPointCompute, k.pipeline)
 	if err := r.bind(k, windows); err != nil {
 		return err
 	}
 	push := append(make([]uint32, spirv.GridWords), arguments...)
 	limit := r.device.limits.MaxComputeWorkGroupCount
-	var cut func(axis int, counts [3]uint32)
-	cut = func(axis int, counts [3]uint32) {
+	var cover func(axis int, counts [3]uint32)
+	cover = func(axis int, counts [3]uint32) {
 		if axis == len(counts) {
 			r.api.CmdPushConstants(r.handle, k.layout, vk.ShaderStageComputeBit, 0, uint32(4*len(push)), unsafe.Pointer(&push[0]))
 			r.api.CmdDispatch(r.handle, counts[0], counts[1], counts[2])
@@ -122,10 +133,10 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 		}
 		for first, total := 0, c.Groups[axis]; first < total; first += int(limit[axis]) {
 			push[axis], push[3+axis], counts[axis] = uint32(first), uint32(total), min(limit[axis], uint32(total-first))
-			cut(axis+1, counts)
+			cover(axis+1, counts)
 		}
 	}
-	cut(0, [3]uint32{})
+	cover(0, [3]uint32{})
 	return nil
 }
 
@@ -154,19 +165,33 @@ func (r *recording) arguments(k *kernel, buffers []backend.Span) (windows []wind
 	if k.binding != spirv.ByTable {
 		return windows, words, nil
 	}
-	table, err := d.Allocate(4*len(words), backend.OnBoth)
+	table, err := r.allocate(4*len(words), backend.OnBoth)
 	if err != nil {
 		return nil, nil, err
 	}
-	r.owned = append(r.owned, table)
 	_, err = binary.Encode(table.Bytes(), binary.LittleEndian, words)
 	w := windowOf(backend.Whole(table))
 	address := w.address + uint64(w.start)
 	return windows, []uint32{uint32(address), uint32(address >> 32)}, err
 }
 
-// bind gives each of a kernel's descriptors its window.
+// allocate returns memory that lasts as long as the recording.
+func (r *recording) allocate(bytes int, place backend.Place) (backend.Memory, error) {
+	m, err := r.device.Allocate(bytes, place)
+	if err == nil {
+		r.owned = append(r.owned, m)
+	}
+	return m, err
+}
+
+// bind readies a kernel to run on windows.
 func (r *recording) bind(k *kernel, windows []window) error {
+	accesses := make([]access, len(windows))
+	for i, w := range windows {
+		accesses[i] = access{w, k.writes[i]}
+	}
+	r.order(accesses...)
+	r.api.CmdBindPipeline(r.handle, vk.PipelineBindPointCompute, k.pipeline)
 	if len(k.sets) == 0 {
 		return nil
 	}
@@ -179,7 +204,7 @@ func (r *recording) bind(k *kernel, windows []window) error {
 	for i, w := range windows {
 		slot := k.descriptors[i]
 		writes[i] = *vk.New(vk.WriteDescriptorSet{
-			DstSet: sets[slot.set], DstBinding: slot.binding, DescriptorCount: 1, DescriptorType: slot.kind,
+			DstSet: sets[slot.Set], DstBinding: uint32(slot.Binding), DescriptorCount: 1, DescriptorType: slot.descriptorType(),
 			PBufferInfo: &vk.DescriptorBufferInfo{Buffer: w.buffer, Offset: uint64(w.start), Range: uint64(w.end - w.start)},
 		})
 	}
@@ -196,13 +221,20 @@ func (r *recording) Run(ctx context.Context) (err error) {
 		return err
 	}
 	r.hasRun = false
+	if r.cut != nil {
+		clear(r.cut.Bytes())
+	}
 	if r.unfinished, err = r.device.submit(r.handle); err != nil {
 		return err
 	}
-	if err = r.device.wait(ctx, r.unfinished); err == nil {
-		r.unfinished, r.hasRun = 0, true
+	if err = r.device.wait(ctx, r.unfinished); err != nil {
+		return err
 	}
-	return err
+	r.unfinished, r.hasRun = 0, true
+	if r.cut != nil && r.cut.Bytes()[0] != 0 {
+		return fmt.Errorf("so long a loop is %w: %s stops a thread after 65535 turns; use the cpu device", backend.ErrUnsupported, r.device.adapter.Name)
+	}
+	return nil
 }
 
 func (r *recording) Timestamps() ([]time.Duration, error) {

@@ -37,6 +37,8 @@ type Target struct {
 	DividesExactly bool
 	// FoldsZeros says that the driver takes x*0 and x/0 for 0, and x+0 for x, whatever the controls say.
 	FoldsZeros bool
+	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
+	CutsLoops bool
 
 	PushConstantMax int // bytes; 0 for 128
 }
@@ -56,6 +58,10 @@ type Module struct {
 	PushBytes int
 	// UsesSubgroups says that the pipeline needs subgroups of the size that the kernel was built for.
 	UsesSubgroups bool
+	// Buffers are the kernel's. With ReportsCut one more follows, whose first word
+	// becomes 1 if the driver cut a loop short.
+	Buffers    []*ir.Memory
+	ReportsCut bool
 }
 
 // GridWords counts the push constants that describe the grid.
@@ -87,9 +93,14 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 		target: target, kernel: k, values: make([][]id, k.NumValues),
 		builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
 	}
+	if target.CutsLoops {
+		e.addCutFlag()
+	}
 	e.survey()
-	e.function()
-	return &Module{Words: e.Module(5), Binding: e.binding, PushBytes: e.pushBytes, UsesSubgroups: e.usesSubgroups}, e.err
+	if e.function(); e.err != nil {
+		return nil, e.err
+	}
+	return &Module{e.Module(5), e.binding, e.pushBytes, e.usesSubgroups, e.kernel.Buffers, e.cutFlag != nil}, nil
 }
 
 type unsupported string
@@ -130,6 +141,7 @@ type emitter struct {
 	pushBytes int
 	push      id
 	regions   map[*ir.Memory]*region
+	cutFlag   *ir.Memory
 	arena     int // bytes of all shared memories
 	views     map[viewKey]id
 	pointers  map[viewKey]id
@@ -145,6 +157,9 @@ func (e *emitter) function() {
 	e.begin(e.NewID())
 	e.bindBuffers()
 	e.block(e.kernel.Body)
+	if e.cutFlag != nil {
+		e.reportCut()
+	}
 	e.Code.Add(spv.OpReturn)
 	e.Code.Add(spv.OpFunctionEnd)
 
@@ -232,8 +247,8 @@ func (e *emitter) value(in *ir.Instr, t ir.Type) []id {
 func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	switch in.Op {
 	case ir.Const:
-		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros { // The driver cannot know that a count is below 2³¹.
-			return e.convert(tensor.Int32, t, e.opNumber(spv.OpShiftRightLogical, e.pushed(3), 31))
+		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros {
+			return e.convert(tensor.Int32, t, e.hiddenZero())
 		}
 		return e.constant(t, in.Imm)
 	case ir.Iota:

@@ -104,3 +104,29 @@ func (e *emitter) noteWrite(in *ir.Instr) {
 		e.wroteGlobal = true
 	}
 }
+
+// hiddenZero is a word that the driver cannot fold: it does not know that a count of groups is below 2³¹.
+func (e *emitter) hiddenZero() id { return e.opNumber(spv.OpShiftRightLogical, e.pushed(3), 31) }
+
+// addCutFlag gives a kernel with loops one more buffer.
+func (e *emitter) addCutFlag() {
+	k := *e.kernel
+	k.Body.Walk(func(in *ir.Instr) {
+		if e.cutFlag == nil && (in.Op == ir.For || in.Op == ir.While) {
+			e.cutFlag = &ir.Memory{Index: len(k.Buffers)}
+			k.Buffers, e.kernel = append(slices.Clip(k.Buffers), e.cutFlag), &k
+		}
+	})
+}
+
+// reportCut tries one last loop, which is cut if an earlier one was.
+func (e *emitter) reportCut() {
+	end, typ := e.opNumber(spv.OpIAdd, e.hiddenZero(), 2), e.typeOf(word)
+	last := e.repeat([]id{typ, typ}, []id{e.number(0), e.number(0)},
+		func(carried []id) id { return e.compare(spv.OpULessThan, carried[0], end) },
+		func(carried []id) []id { return []id{e.opNumber(spv.OpIAdd, carried[0], 1), carried[0]} })
+	e.branch(e.compare(spv.OpIEqual, last[1], e.number(0)), nil, func() []id {
+		e.write(place{ir.Access{Memory: e.cutFlag, Elem: word}, e.number(0), word}, 1, []id{e.number(1)})
+		return nil
+	}, func() []id { return nil })
+}

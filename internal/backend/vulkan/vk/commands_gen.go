@@ -66,6 +66,7 @@ type Commands struct {
 	vkMapMemory                                       uintptr
 	vkQueueSubmit                                     uintptr
 	vkResetCommandPool                                uintptr
+	vkSignalSemaphore                                 uintptr
 	vkUpdateDescriptorSets                            uintptr
 	vkWaitSemaphores                                  uintptr
 }
@@ -132,6 +133,7 @@ func findCommands(find func(string) uintptr) *Commands {
 		vkMapMemory:                                       find("vkMapMemory"),
 		vkQueueSubmit:                                     find("vkQueueSubmit"),
 		vkResetCommandPool:                                find("vkResetCommandPool"),
+		vkSignalSemaphore:                                 find("vkSignalSemaphore"),
 		vkUpdateDescriptorSets:                            find("vkUpdateDescriptorSets"),
 		vkWaitSemaphores:                                  find("vkWaitSemaphores"),
 	}
@@ -435,6 +437,11 @@ func (c *Commands) QueueSubmit(queue Queue, submitCount uint32, pSubmits *Submit
 // ResetCommandPool calls vkResetCommandPool.
 func (c *Commands) ResetCommandPool(device Device, commandPool CommandPool, flags uint32) Result {
 	return Result(call(c.vkResetCommandPool, uintptr(device), uintptr(commandPool), uintptr(flags)))
+}
+
+// SignalSemaphore calls vkSignalSemaphore.
+func (c *Commands) SignalSemaphore(device Device, pSignalInfo *SemaphoreSignalInfo) Result {
+	return Result(call(c.vkSignalSemaphore, uintptr(device), uintptr(unsafe.Pointer(pSignalInfo))))
 }
 
 // UpdateDescriptorSets calls vkUpdateDescriptorSets.

@@ -11,7 +11,7 @@ const (
 	AccessShaderWriteBit                                = 1 << 6                                    // VK_ACCESS_SHADER_WRITE_BIT
 	AccessTransferReadBit                               = 1 << 11                                   // VK_ACCESS_TRANSFER_READ_BIT
 	AccessTransferWriteBit                              = 1 << 12                                   // VK_ACCESS_TRANSFER_WRITE_BIT
-	BufferUsageIndirectBufferBit                        = 1 << 8                                    // VK_BUFFER_USAGE_INDIRECT_BUFFER_BIT
+	AccessUniformReadBit                                = 1 << 3                                    // VK_ACCESS_UNIFORM_READ_BIT
 	BufferUsageShaderDeviceAddressBit                   = 1 << 17                                   // VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
 	BufferUsageStorageBufferBit                         = 1 << 5                                    // VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
 	BufferUsageTransferDstBit                           = 1 << 1                                    // VK_BUFFER_USAGE_TRANSFER_DST_BIT
@@ -23,6 +23,8 @@ const (
 	DebugUtilsMessageSeverityWarningBitEXT              = 1 << 8                                    // VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT
 	DebugUtilsMessageTypeValidationBitEXT               = 1 << 1                                    // VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT
 	DescriptorTypeStorageBuffer                         = 7                                         // VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+	DescriptorTypeUniformBuffer                         = 6                                         // VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+	DriverIDMesaLlvmpipe                                = 13                                        // VK_DRIVER_ID_MESA_LLVMPIPE
 	EXTDebugUtilsExtensionName                          = "VK_EXT_debug_utils"                      // VK_EXT_DEBUG_UTILS_EXTENSION_NAME
 	EXTMemoryBudgetExtensionName                        = "VK_EXT_memory_budget"                    // VK_EXT_MEMORY_BUDGET_EXTENSION_NAME
 	EXTSubgroupSizeControlExtensionName                 = "VK_EXT_subgroup_size_control"            // VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME

@@ -555,6 +555,16 @@ type SemaphoreCreateInfo struct {
 
 func (SemaphoreCreateInfo) structureType() uint32 { return 9 }
 
+// SemaphoreSignalInfo is VkSemaphoreSignalInfo.
+type SemaphoreSignalInfo struct {
+	SType     uint32
+	PNext     unsafe.Pointer
+	Semaphore Semaphore
+	Value     uint64
+}
+
+func (SemaphoreSignalInfo) structureType() uint32 { return 1000207005 }
+
 // SemaphoreTypeCreateInfo is VkSemaphoreTypeCreateInfo.
 type SemaphoreTypeCreateInfo struct {
 	SType         uint32

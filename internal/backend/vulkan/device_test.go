@@ -1,0 +1,333 @@
+package vulkan
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/vulkan/vk"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/tensor"
+)
+
+func allocate(t *testing.T, d *device, bytes int, words ...uint32) backend.Span {
+	t.Helper()
+	m, err := d.Allocate(bytes, backend.OnDevice)
+	must(t, err)
+	t.Cleanup(m.Release)
+	data, _ := binary.Append(nil, binary.LittleEndian, words)
+	must(t, d.Write(backend.Whole(m).Slice(0, len(data)), data))
+	return backend.Whole(m)
+}
+
+func readWords(t *testing.T, d *device, span backend.Span) []uint32 {
+	t.Helper()
+	data, words := make([]byte, span.Size), make([]uint32, span.Size/4)
+	must(t, d.Read(data, span))
+	_, _ = binary.Decode(data, binary.LittleEndian, words)
+	return words
+}
+
+func record(t *testing.T, d *device, b *ir.Builder, groups [3]int, buffers ...backend.Span) (backend.Recording, error) {
+	t.Helper()
+	must(t, ir.Verify(b.Finish(), b.Caps))
+	kernels, err := d.Load([]*ir.Kernel{b.Kernel})
+	if err != nil {
+		return nil, err
+	}
+	t.Cleanup(kernels[0].Release)
+	r, err := d.Record([]backend.Command{backend.Dispatch{Kernel: kernels[0], Buffers: buffers, Groups: groups}})
+	if err == nil {
+		t.Cleanup(r.Release)
+	}
+	return r, err
+}
+
+func run(t *testing.T, d *device, b *ir.Builder, groups [3]int, buffers ...backend.Span) error {
+	t.Helper()
+	r, err := record(t, d, b, groups, buffers...)
+	if err != nil {
+		return err
+	}
+	return r.Run(t.Context())
+}
+
+var once = [3]int{1, 1, 1}
+
+func builder(d *device) *ir.Builder { return ir.NewBuilder("test", ir.Threads, d.adapter.Caps) }
+
+func wordsOf(m *ir.Memory) ir.Access { return ir.Access{Memory: m, Elem: tensor.Uint32} }
+
+func wantRefusal(t *testing.T, err error, name string) {
+	t.Helper()
+	if !errors.Is(err, backend.ErrUnsupported) || !strings.Contains(err.Error(), name) {
+		t.Errorf("got %v, want a refusal that names %s", err, name)
+	}
+}
+
+func TestBufferPastTheDescriptorRange(t *testing.T) {
+	for _, disable := range []string{"", "int64", "addresses"} {
+		t.Run("without "+disable, func(t *testing.T) {
+			d := open(t, disable)
+			d.limits.MaxStorageBufferRange = min(d.limits.MaxStorageBufferRange, 128<<20)
+			span := allocate(t, d, int(d.limits.MaxStorageBufferRange)+4096, 41)
+			b := builder(d)
+			at := wordsOf(b.Buffer(false))
+			b.Store(at, b.Int(ir.I64, int64(span.Size/4-1)), b.OpInt(ir.Add, b.Load(at, 1, b.Int(ir.I32, 0), nil), 1), nil)
+			err := run(t, d, b, once, span)
+			if !d.target.Addresses {
+				wantRefusal(t, err, "bufferDeviceAddress")
+				return
+			}
+			must(t, err)
+			if got := readWords(t, d, span.Slice(span.Size-4, 4)); got[0] != 42 {
+				t.Errorf("the last word is %d, want 42", got[0])
+			}
+		})
+	}
+}
+
+func TestMoreBuffersThanPushConstantsHold(t *testing.T) {
+	for _, disable := range []string{"", "int64"} {
+		d := open(t, disable)
+		d.target.PushConstantMax = 128
+		b, spans := builder(d), []backend.Span{allocate(t, d, 4)}
+		out, zero, sum := b.Buffer(false), b.Int(ir.I32, 0), b.Int(ir.U32, 0)
+		for i := range uint32(40) {
+			spans = append(spans, allocate(t, d, 4, i))
+			sum = b.Add(sum, b.OpInt(ir.Mul, b.Load(wordsOf(b.Buffer(true)), 1, zero, nil), int(i)))
+		}
+		b.Store(wordsOf(out), zero, sum, nil)
+		must(t, run(t, d, b, once, spans...))
+		if got := readWords(t, d, spans[0]); got[0] != 39*40*79/6 {
+			t.Errorf("without %q the sum of squares is %d", disable, got[0])
+		}
+	}
+}
+
+func TestGridLargerThanOneDispatch(t *testing.T) {
+	d := open(t, "")
+	d.limits.MaxComputeWorkGroupCount = [3]uint32{4, 2, 3}
+	b, groups := builder(d), [3]int{9, 5, 4}
+	flat := b.Int(ir.I32, 0)
+	for axis := range groups {
+		flat = b.Add(b.Mul(flat, b.Position(ir.GroupCount, axis)), b.Position(ir.GroupID, axis))
+	}
+	b.Atomic(ir.Add, wordsOf(b.Buffer(false)), flat, b.Int(ir.U32, 1))
+	span := allocate(t, d, 4*180, make([]uint32, 180)...)
+	must(t, run(t, d, b, groups, span))
+	if got := readWords(t, d, span); slices.Min(got) != 1 || slices.Max(got) != 1 {
+		t.Errorf("the groups ran %v times, want once each", got)
+	}
+}
+
+func TestMissingFloat64IsRefusedByName(t *testing.T) {
+	d := open(t, "float64")
+	if !d.adapter.Caps.NoFloat64 {
+		t.Error("the capabilities offer float64")
+	}
+	b := ir.NewBuilder("test", ir.Threads, ir.Capabilities{})
+	b.Store(ir.Access{Memory: b.Buffer(false), Elem: tensor.Float64}, b.Int(ir.I32, 0), b.Float(ir.F64, 1), nil)
+	wantRefusal(t, run(t, d, b, once, allocate(t, d, 8)), "float64")
+}
+
+// scramble is a kernel that takes word 1 through as many turns as word 0 says.
+func scramble(d *device) *ir.Builder {
+	b := builder(d)
+	at, zero, one := wordsOf(b.Buffer(false)), b.Int(ir.I32, 0), b.Int(ir.I32, 1)
+	turns := b.Bitcast(b.Load(at, 1, zero, nil), tensor.Int32)
+	b.Store(at, one, b.For(zero, turns, one, []*ir.Value{b.Load(at, 1, one, nil)}, func(_ *ir.Value, x []*ir.Value) []*ir.Value {
+		return []*ir.Value{b.OpInt(ir.Add, b.Mul(x[0], x[0]), 7)}
+	})[0], nil)
+	return b
+}
+
+func TestLongLoopIsRightOrRefused(t *testing.T) {
+	d := open(t, "")
+	for _, turns := range []uint32{60000, 70000} {
+		span, want := allocate(t, d, 8, turns, 0), uint32(0)
+		for range turns {
+			want = want*want + 7
+		}
+		if err := run(t, d, scramble(d), once, span); err != nil && turns > 65535 {
+			wantRefusal(t, err, "65535")
+		} else if got := readWords(t, d, span)[1]; err != nil || got != want {
+			t.Errorf("%d turns gave %d and %v, want %d", turns, got, err, want)
+		}
+	}
+}
+
+// gate holds the queue until the function that it returns is called.
+func gate(t *testing.T, d *device) (open func()) {
+	var semaphore vk.Semaphore
+	info := vk.New(vk.SemaphoreCreateInfo{})
+	vk.Extend(info, vk.SemaphoreTypeCreateInfo{SemaphoreType: vk.SemaphoreTypeTimeline})
+	must(t, failure(d.api.CreateSemaphore(d.handle, info, &semaphore), "gating"))
+	submit := vk.New(vk.SubmitInfo{WaitSemaphoreCount: 1, PWaitSemaphores: &semaphore, PWaitDstStageMask: new(uint32(workStages))})
+	vk.Extend(submit, vk.TimelineSemaphoreSubmitInfo{WaitSemaphoreValueCount: 1, PWaitSemaphoreValues: new(uint64(1))})
+	must(t, failure(d.api.QueueSubmit(d.queue, 1, submit, 0), "gating"))
+	t.Cleanup(func() { d.api.DeviceWaitIdle(d.handle); d.api.DestroySemaphore(d.handle, semaphore) })
+	return func() {
+		d.api.SignalSemaphore(d.handle, vk.New(vk.SemaphoreSignalInfo{Semaphore: semaphore, Value: 1}))
+	}
+}
+
+func TestCancelledRunKeepsItsMemory(t *testing.T) {
+	d := open(t, "")
+	span := allocate(t, d, 8, 1, 2)
+	spare, err := d.Allocate(blockBytes*3/4, backend.OnDevice)
+	must(t, err)
+	r, err := record(t, d, scramble(d), once, span)
+	must(t, err)
+	resume, blocks := gate(t, d), len(d.allocator.blocks)
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
+	defer cancel()
+	if err := r.Run(ctx); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("the run ended with %v, want the context's error", err)
+	}
+	if spare.Release(); len(d.garbage) != 1 || len(d.allocator.blocks) != blocks {
+		t.Error("memory was freed under running work")
+	}
+	resume()
+	must(t, r.Run(t.Context()))
+	if got := readWords(t, d, span)[1]; got != 11*11+7 || len(d.garbage) != 0 {
+		t.Errorf("two runs gave %d and left %d things to free, want 128 and none", got, len(d.garbage))
+	}
+}
+
+func TestLostDeviceStaysLost(t *testing.T) {
+	d := open(t, "")
+	r, err := record(t, d, scramble(d), once, allocate(t, d, 8, 1, 2))
+	must(t, err)
+	_ = d.check(vk.ErrorDeviceLost, "testing")
+	_, allocation := d.Allocate(1, backend.OnDevice)
+	_, load := d.Load(nil)
+	for i, err := range []error{d.Lost(), allocation, load, r.Run(t.Context())} {
+		if !errors.Is(err, backend.ErrDeviceLost) {
+			t.Errorf("call %d gave %v", i, err)
+		}
+	}
+}
+
+func TestStagingOfSeveralPieces(t *testing.T) {
+	d := open(t, "mapping")
+	words := make([]uint32, (2*slotBytes+1000)/4)
+	for i := range words {
+		words[i] = uint32(i)
+	}
+	if got := readWords(t, d, allocate(t, d, 4*len(words), words...)); !slices.Equal(got, words) {
+		t.Error("what was read differs from what was written")
+	}
+}
+
+// The code for GPUs, which correct the hardware's estimates, also runs on a software driver here.
+func TestDivisionAndRootRoundCorrectly(t *testing.T) {
+	const count = 1 << 14
+	d := open(t, "")
+	d.target.DividesExactly = false
+	random, words := rand.New(rand.NewPCG(1, 1)), make([]uint32, 2*count)
+	specials := []float32{0, float32(math.Copysign(0, -1)), 1, 3, -6, 0x1p-126, math.MaxFloat32, float32(math.Inf(1)), float32(math.NaN())}
+	for i := range words {
+		words[i] = random.Uint32()&0x807fffff | (1+random.Uint32N(254))<<23
+	}
+	for i := range len(specials) * len(specials) {
+		words[2*i], words[2*i+1] = math.Float32bits(specials[i%len(specials)]), math.Float32bits(specials[i/len(specials)])
+	}
+	b := builder(d)
+	at, index := ir.Access{Memory: b.Buffer(false), Elem: tensor.Float32}, b.OpInt(ir.Mul, b.Position(ir.GroupID, 0), 2)
+	pair := b.Load(at, 2, index, nil)
+	b.Store(at, index, b.Pack(b.Op(ir.Div, b.Extract(pair, 0), b.Extract(pair, 1)), b.Op(ir.Sqrt, b.Extract(pair, 0))), nil)
+	span := allocate(t, d, 4*len(words), words...)
+	must(t, run(t, d, b, [3]int{count, 1, 1}, span))
+	for i, bits := range readWords(t, d, span) {
+		x, y, got := math.Float32frombits(words[i&^1]), math.Float32frombits(words[i|1]), math.Float32frombits(bits)
+		want := [2]float32{x / y, float32(math.Sqrt(float64(x)))}[i%2]
+		if subnormal := want != 0 && max(want, -want) < 0x1p-126; bits != math.Float32bits(want) && !subnormal && !math.IsNaN(float64(want)) ||
+			math.IsNaN(float64(want)) != math.IsNaN(float64(got)) {
+			t.Fatalf("result %d of %g and %g is %g, want %g", i%2, x, y, got, want)
+		}
+	}
+}
+
+func TestForeignModule(t *testing.T) {
+	// It copies a word from a uniform buffer at set 0, binding 3 to a storage buffer at set 2, binding 1.
+	var a spv.Assembler
+	word, void, main := a.Type(spv.OpTypeInt, 32, 0), a.Type(spv.OpTypeVoid), a.NewID()
+	a.Require(spv.CapabilityShader)
+	a.Entry.Add(spv.OpMemoryModel, spv.AddressingModelLogical, spv.MemoryModelGLSL450)
+	a.Entry.Add(spv.OpEntryPoint, append([]uint32{spv.ExecutionModelGLCompute, main}, spv.EncodeString("copy")...)...)
+	a.Entry.Add(spv.OpExecutionMode, main, spv.ExecutionModeLocalSize, 1, 1, 1)
+	a.Code.Add(spv.OpFunction, void, main, 0, a.Type(spv.OpTypeFunction, void))
+	a.Code.Add(spv.OpLabel, a.NewID())
+	pointer := func(class, set, binding uint32) spv.ID {
+		block := a.NewType(spv.OpTypeStruct, word)
+		a.Decorate(block, spv.DecorationBlock)
+		a.DecorateMember(block, 0, spv.DecorationOffset, 0)
+		variable := a.Variable(class, block)
+		a.Decorate(variable, spv.DecorationDescriptorSet, set)
+		a.Decorate(variable, spv.DecorationBinding, binding)
+		return a.Emit(spv.OpAccessChain, a.Type(spv.OpTypePointer, class, word), variable, a.Constant(spv.OpConstant, word, 0))
+	}
+	a.Code.Add(spv.OpStore, pointer(spv.StorageClassStorageBuffer, 2, 1), a.Emit(spv.OpLoad, word, pointer(spv.StorageClassUniform, 0, 3)))
+	a.Code.Add(spv.OpReturn)
+	a.Code.Add(spv.OpFunctionEnd)
+
+	d := open(t, "")
+	k, err := ModuleLoader(d).LoadModule(a.Module(3), "copy", []ModuleBinding{{Set: 2, Binding: 1}, {Binding: 3, Uniform: true}})
+	must(t, err)
+	defer k.Release()
+	spans := []backend.Span{allocate(t, d, 4, 0), allocate(t, d, 16, 77)}
+	r, err := d.Record([]backend.Command{backend.Dispatch{Kernel: k, Buffers: spans, Groups: once}})
+	must(t, err)
+	defer r.Release()
+	must(t, r.Run(t.Context()))
+	if got := readWords(t, d, spans[0])[0]; got != 77 {
+		t.Errorf("got %d, want 77", got)
+	}
+}
+
+func TestFreeList(t *testing.T) {
+	const size = 1000
+	random, free, owner := rand.New(rand.NewPCG(1, 1)), freeList{{0, size}}, make([]bool, size)
+	var taken []extent
+	for turn := 0; turn < 2000 || len(taken) > 0; turn++ {
+		if n := 1 + random.IntN(60); turn < 2000 && random.IntN(2) == 0 {
+			if start, ok := free.take(n); ok && slices.Contains(owner[start:start+n], true) {
+				t.Fatalf("bytes from %d were given twice", start)
+			} else if ok {
+				taken = append(taken, extent{start, start + n})
+				copy(owner[start:], slices.Repeat([]bool{true}, n))
+			}
+		} else if len(taken) > 0 {
+			i := random.IntN(len(taken))
+			free.give(taken[i])
+			clear(owner[taken[i].start:taken[i].end])
+			taken = slices.Delete(taken, i, i+1)
+		}
+	}
+	if !slices.Equal(free, freeList{{0, size}}) {
+		t.Errorf("with everything given back the list is %v", free)
+	}
+}
+
+func TestDamagedCacheIsIgnored(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "new", "cache")
+	must(t, writeSealed(path, []byte("pipelines")))
+	if got := string(readSealed(path)); got != "pipelines" {
+		t.Errorf("read %q", got)
+	}
+	must(t, os.Truncate(path, 36))
+	if got := readSealed(path); got != nil {
+		t.Errorf("read %q from a file that was cut short", got)
+	}
+}
