@@ -89,3 +89,20 @@ func BenchmarkStreams(b *testing.B) {
 		fmt.Printf("%s: %.1f µs, %.0f GB/s\n", n.Name, time, float64(bytes)/time/1e3)
 	}
 }
+
+func largeAttentions() []*loop.Nest {
+	return []*loop.Nest{
+		attending(f16, "", 4, 8, 4096, 4096, 128, 128), attending(f16, "causal", 4, 8, 4096, 4096, 128, 128),
+		attending(f16, "added", 64, 12, 128, 128, 64, 64), attending(f16, "added", 1, 12, 128, 128, 64, 64), attending(f16, "", 16, 12, 197, 197, 64, 64),
+	}
+}
+
+func BenchmarkAttention(b *testing.B) {
+	for _, arch := range []ptx.Arch{0, ptx.Ampere} {
+		d := card(b, arch)
+		for _, n := range largeAttentions() {
+			r := newTrial(b, d, n, nil)
+			fmt.Printf("arch %d, %s: %.1f µs\n", arch, n.Name, r.microseconds(r.commands(r.schedule(n))))
+		}
+	}
+}

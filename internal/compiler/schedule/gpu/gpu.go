@@ -35,6 +35,8 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	switch {
 	case n.Product != nil:
 		return j.product(n)
+	case n.Attention != nil:
+		return []*emit.Launch{j.attention(n)}
 	case len(n.Serial) > 0:
 		return schedule.Plain(j.caps).Schedule(n, j.guards)
 	case len(n.Inner) > 0:
@@ -66,4 +68,4 @@ func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func last[T any](items []T) T { return items[len(items)-1] }
 
-func (scheduler) KeepsWhole(*loop.Attention) bool { return false }
+func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }

@@ -102,3 +102,19 @@ func TestTensorCoreTiles(t *testing.T) {
 		})
 	}
 }
+
+func TestAttention(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		attending(f16, "", 1, 1, 20, 384, 128, 128),
+		attending(f16, "causal", 1, 2, 260, 270, 16, 24),
+		attending(f16, "added", 2, 2, 128, 128, 64, 8),
+		attending(tensor.BFloat16, "added", 1, 3, sized(s, 7), sized(s, 41), 20, 72),
+		attending(f16, "causal", 1, 1, sized(s, 70), sized(s, 140), 32, 32),
+	}
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+		})
+	}
+}

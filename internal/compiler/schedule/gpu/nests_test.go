@@ -118,4 +118,39 @@ func sum(t tensor.DType, transposed bool, sizes ...any) *loop.Nest {
 	return &loop.Nest{Name: fmt.Sprint(t, " sum ", transposed, sizes), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
 }
 
-func withoutAttention(n *loop.Nest) []*loop.Nest { return []*loop.Nest{n} }
+// attending is attention whose heads lie side by side in memory. mask is "", "causal" or "added".
+func attending(t tensor.DType, mask string, batch, heads, queries, keys any, depth, features int) *loop.Nest {
+	b, h, q, k, d, f := indices(batch), indices(heads), indices(queries), indices(keys), indices(depth), indices(features)
+	a := &loop.Attention{
+		Batch: slices.Concat(b, h), Query: q[0], Key: k[0], Depth: d[0], Feature: f[0], Keys: k[0].Size, Operand: t,
+		Q: packed(t, b, q, h, d), K: packed(t, b, k, h, d), V: packed(t, b, k, f),
+	}
+	a.Dot, a.Result = loop.NewPlaceholder(f32, slices.Concat(b, h, q, k)), loop.NewPlaceholder(f32, a.Axes())
+	switch a.Score = a.Dot.Times(0.1); mask {
+	case "causal":
+		a.Keys = sym.Min(a.Query.Expr().AddInt(3), a.Key.Size)
+	case "added":
+		a.Score = a.Score.Add(packed(t, b, k))
+	}
+	name := fmt.Sprintf("%v attention %s %vx%v %vx%v %dx%d", t, mask, batch, heads, queries, keys, depth, features)
+	return &loop.Nest{Name: name, Attention: a, Stores: []loop.Store{storing(t, a.Result, b, q, h, f)}}
+}
+
+// withoutAttention returns nests that the plain schedule takes, and that do what n does.
+func withoutAttention(n *loop.Nest) []*loop.Nest {
+	a := n.Attention
+	if a == nil {
+		return []*loop.Nest{n}
+	}
+	over := func(v *sym.Var, e *loop.Expr) *loop.Expr {
+		return loop.Reduction{Op: ir.Add, Body: e}.Fold([]*sym.Var{v})
+	}
+	grid := slices.Concat(a.Batch, []*sym.Var{a.Query, a.Key})
+	raised := loop.Select(loop.Below(a.Key.Expr(), a.Keys), loop.Call(maths.Exp, a.Score), a.Score.Like(0))
+	store := storing(f32, raised, grid)
+	weight := store.Buffer.At(store.Offset)
+	return []*loop.Nest{
+		storesOf(&loop.Nest{Stores: []loop.Store{store}}, grid, a.Dot, over(a.Depth, a.Q.Mul(a.K))),
+		storesOf(n, a.Axes(), a.Result, over(a.Key, weight.Mul(a.V)).Div(over(a.Key, weight))),
+	}
+}

@@ -7,34 +7,44 @@ import (
 	"github.com/weft/weft/internal/sym"
 )
 
-// Prepare pads a depth that tensor cores could not be fed with in aligned runs,
-// such as the three channels of an image, and has both operands run along it.
+// Prepare lays operands out for tensor cores. Constant weights run along the
+// depth. A depth that cannot be copied in aligned runs, such as the three
+// channels of an image, is padded in both operands.
 func (s scheduler) Prepare(p *loop.Product) {
-	const leastResults = 1 << 12 // that repay the copies
-	if !s.caps.WarpMatrix || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 ||
-		sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(leastResults)) {
+	if !s.caps.WarpMatrix || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
 	depth := last(p.Depth)
 	size, fixed := depth.Size.Int()
-	padded := ceilDiv(size, pieceLanes) * pieceLanes
+	padded := roundUp(size, pieceLanes)
 	if size <= pieceLanes/2 {
 		padded = pieceLanes / 2
 	}
-	if !fixed || padded == size {
-		return
+	const leastResults = 1 << 12 // that repay the copies
+	switch {
+	case !fixed:
+	case padded == size:
+		if b := padAlong(p.B, depth, depth); b != nil && p.B.IsConstant() && !isStoredAlong(p.B, depth) {
+			p.B = b
+		}
+	case !sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(leastResults)):
+		longer := sym.NewIndex(depth.Name, sym.Const(padded))
+		if a, b := padAlong(p.A, depth, longer), padAlong(p.B, depth, longer); a != nil && b != nil {
+			p.A, p.B, p.Depth = a, b, append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
+		}
 	}
-	longer := sym.NewIndex(depth.Name, sym.Const(padded))
-	if a, b := padAlong(p.A, depth, longer), padAlong(p.B, depth, longer); a != nil && b != nil {
-		p.A, p.B, p.Depth = a, b, append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
-	}
+}
+
+func isStoredAlong(e *loop.Expr, index *sym.Var) bool {
+	element, _, _ := e.Read()
+	return element.Tensor.Strides != nil && runsAlong(sym.Dot(element.Index, element.Tensor.Strides), index)
 }
 
 // padAlong returns e over longer in place of index, read from a copy that is padded
 // with zeros and runs along it. It returns nil unless index is a whole axis of the element that e is.
 func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 	element, when, ok := e.Read()
-	if !ok || when != nil && when.DependsOn(index) {
+	if !ok || !isHalf(element.Tensor.Type) || when != nil && when.DependsOn(index) {
 		return nil
 	}
 	x, axis := element.Tensor, slices.IndexFunc(element.Index, index.Expr().Equal)
@@ -51,7 +61,7 @@ func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 		return loop.If(loop.Below(i[axis], index.Size), source(i...), element.Like(0))
 	})
 	order := append(slices.Delete(loop.RowMajor(x.Rank()), axis, axis+1), axis)
-	read := loop.Stored(copied, order).At(loop.Replace(element.Index, axis, longer.Expr())...)
+	read := loop.Stored(loop.Copy(copied), order).At(loop.Replace(element.Index, axis, longer.Expr())...)
 	if when != nil {
 		return loop.If(when, read, read.Like(0))
 	}

@@ -152,14 +152,19 @@ func (p *problem) launches(t tile, parts int) []*emit.Launch {
 	partial.batch = slices.Concat([]*sym.Var{partial.part}, p.batch)
 	nest.Stores = []loop.Store{{Buffer: scratch, Offset: offset(partial.part.Expr()), Value: result}}
 
-	whole := &loop.Nest{Name: nest.Name, Step: nest.Step, Axes: axes, Stores: p.nest.Stores}
-	whole = whole.Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
-		if e.Key() != result.Key() {
-			return nil
+	whole := loop.Sum(sym.Consts(parts), func(part []sym.Expr) *loop.Expr { return scratch.At(offset(part[0])) })
+	return []*emit.Launch{t.build(&partial, t), p.elementWise(storesOf(p.nest, axes, result, whole))}
+}
+
+// storesOf returns the element-wise nest that does n's stores, with value for the placeholder result.
+func storesOf(n *loop.Nest, axes []*sym.Var, result, value *loop.Expr) *loop.Nest {
+	stores := &loop.Nest{Name: n.Name, Step: n.Step, Axes: axes, Stores: n.Stores}
+	return stores.Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
+		if e.Key() == result.Key() {
+			return value
 		}
-		return loop.Sum(sym.Consts(parts), func(part []sym.Expr) *loop.Expr { return scratch.At(offset(part[0])) })
+		return nil
 	}})
-	return []*emit.Launch{t.build(&partial, t), p.elementWise(whole)}
 }
 
 // place is one tile of a problem, inside a kernel.

@@ -18,12 +18,13 @@ type ring struct {
 	routes      map[route]bool
 }
 
-// newBarriers makes phase barriers. They can be used after the next Barrier.
+// newBarriers makes phase barriers. They can be used inside specialise.
 func (k *kernel) newBarriers(count, arrivals int) *ir.Memory {
 	barriers := k.Local(ir.Shared, tensor.Uint64.Bytes(count))
-	k.If(k.below(k.thread, sym.Const(count)), func() {
-		k.Phase(ir.PhaseInit, barriers, arrivals, k.int32(k.thread))
-		k.Signal(ir.AsyncFence, 0)
+	k.If(k.isZero(k.thread), func() {
+		for i := range count {
+			k.Phase(ir.PhaseInit, barriers, arrivals, k.int32(sym.Const(i)))
+		}
 	})
 	return barriers
 }
@@ -90,9 +91,6 @@ func (r *ring) fill(scope *emit.Scope, member, turn, depth sym.Expr, outers ...s
 // take waits until a turn's buffers are full.
 func (r *ring) take(turn sym.Expr) (buffer sym.Expr) {
 	r.wait(r.full, turn, 0)
-	if r.routes[byAsyncCopy] {
-		r.k.Signal(ir.AsyncFence, 0)
-	}
 	return r.buffer(turn)
 }
 
@@ -119,6 +117,7 @@ func (k *kernel) specialise(consumers int, rings []*ring, produce func(member sy
 			k.Signal(op, count)
 		}
 	}
+	k.If(k.isZero(k.thread), func() { k.Signal(ir.AsyncFence, 0) }) // for the barriers that it made
 	k.Barrier()
 	warpgroup := k.Uniform(k.int32(k.thread.DivInt(ir.WarpgroupThreads)))
 	k.IfElse(k.OpInt(ir.Eq, warpgroup, consumers), func() []*ir.Value {
@@ -143,4 +142,25 @@ func (j job) startSpecialised(n *loop.Nest, consumers, resident int) *kernel {
 	k := j.start(n, (consumers+1)*ir.WarpgroupThreads)
 	k.Builder.Kernel.Attr = ir.Launch{Resident: resident}
 	return k
+}
+
+// rota shares items among groups that stay on their multiprocessors, round by round.
+type rota struct{ items, groups sym.Expr }
+
+func newRota(items sym.Expr, mostGroups int) rota {
+	return rota{items, sym.Min(items, sym.Const(mostGroups))}
+}
+
+// eachRound visits the group's item in every stride-th round from first, and carries values through.
+func (k *kernel) eachRound(r rota, first sym.Expr, stride int, carried []*ir.Value, body func(round, item sym.Expr, carried []*ir.Value) []*ir.Value) {
+	group := k.Wrap(k.Position(ir.GroupID, 0), r.groups)
+	rounds, most := r.items.Sub(group).CeilDiv(r.groups), r.items.CeilDiv(r.groups)
+	if most.Is(1) {
+		rounds = most
+	}
+	k.For(k.Index(first), k.Index(rounds), k.Index(sym.Const(stride)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
+		k.Pin()
+		round := k.Wrap(i, most)
+		return body(round, k.Wrap(k.Index(round.Mul(r.groups).Add(group)), r.items), carried)
+	})
 }

@@ -80,18 +80,22 @@ func (s *stage) mapTensor(batch []*sym.Var) {
 	element, when, _ := s.value.Read()
 	across, along := orient(s.operand, s.outer, s.depth)
 	batch = slices.DeleteFunc(slices.Clone(batch), func(v *sym.Var) bool { return !element.DependsOn(v) })
-	if when != nil || len(across) != 1 || len(along) != 1 || 2+len(batch) > mostAxes {
+	if when != nil || 2+len(batch) > mostAxes {
 		return
 	}
 	m, rest := ir.TensorMap{Elem: s.elem}, element.Index[0]
-	for axis, v := range slices.Concat(along, across, batch) {
-		step, remainder, linear := rest.Linear(v)
-		stride, fixedStride := step.Int()
-		size, fixedSize := v.Size.Int()
-		if !linear || !fixedStride || !fixedSize || stride <= 0 || size >= 1<<31 || axis > 0 && stride%pieceLanes != 0 {
+	for axis, vars := range slices.Concat([][]*sym.Var{along, across}, slices.Collect(slices.Chunk(batch, 1))) {
+		if len(vars) == 0 {
 			return
 		}
-		m.Sizes, m.Strides, m.Box, rest = append(m.Sizes, size), append(m.Strides, stride), append(m.Box, 1), remainder
+		step, _, _ := rest.Linear(last(vars))
+		stride, fixedStride := step.Int()
+		size, fixedSize := sym.Count(vars).Int()
+		rest = rest.Sub(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)).Mul(step))
+		if !fixedStride || !fixedSize || stride <= 0 || size >= 1<<31 || axis > 0 && stride%pieceLanes != 0 {
+			return
+		}
+		m.Sizes, m.Strides, m.Box = append(m.Sizes, size), append(m.Strides, stride), append(m.Box, 1)
 	}
 	var fixed bool
 	if m.Offset, fixed = rest.Int(); !fixed || m.Offset%pieceLanes != 0 {

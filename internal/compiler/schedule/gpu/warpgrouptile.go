@@ -45,12 +45,12 @@ func (p *problem) warpgroupTiles() []tile {
 type warpgroupKernel struct {
 	*kernel
 	warpgroupShape
-	problem       *problem
-	tile          tile
-	a, b          *stage
-	ring          *ring
-	order         *ir.Memory // phase barriers at which alternating warpgroups wait for their turn
-	tiles, groups sym.Expr
+	problem *problem
+	tile    tile
+	a, b    *stage
+	ring    *ring
+	order   *ir.Memory // phase barriers at which alternating warpgroups wait for their turn
+	rota
 }
 
 func (s warpgroupShape) build(p *problem, t tile) *emit.Launch {
@@ -68,8 +68,7 @@ func (s warpgroupShape) build(p *problem, t tile) *emit.Launch {
 	if s.alternating > 1 {
 		w.order = w.newBarriers(s.alternating, ir.WarpgroupThreads/32)
 	}
-	w.tiles = sym.Product(p.grid(t))
-	w.groups = sym.Min(w.tiles, sym.Const(resident*p.caps.Multiprocessors))
+	w.rota = newRota(sym.Product(p.grid(t)), resident*p.caps.Multiprocessors)
 	w.warmCache()
 	w.specialise(consumers, []*ring{w.ring}, w.produce, w.consume)
 	return w.Launch(w.groups)
@@ -80,8 +79,8 @@ func (s warpgroupShape) build(p *problem, t tile) *emit.Launch {
 func (w *warpgroupKernel) warmCache() {
 	const turns = 4
 	p, threads := w.problem, w.Builder.Kernel.GroupSize[0]
-	if steps, ok := p.steps(w.tile).Int(); ok && w.tiles.Equal(w.groups) {
-		at := p.place(w.kernel, w.tile, w.Wrap(w.Position(ir.GroupID, 0), w.tiles))
+	if steps, ok := p.steps(w.tile).Int(); ok && w.items.Equal(w.groups) {
+		at := p.place(w.kernel, w.tile, w.Wrap(w.Position(ir.GroupID, 0), w.items))
 		depth := min(steps, turns*threads/w.columns) * w.tile.depth
 		p.b.prefetch(w.kernel, at.scope, crew{w.thread, threads}, at.column, at.depth, block{outer: w.columns, depth: depth})
 	}
@@ -89,15 +88,9 @@ func (w *warpgroupKernel) warmCache() {
 
 // eachTile visits every stride-th of the group's tiles from the first-th, and says which of them each is.
 func (w *warpgroupKernel) eachTile(first sym.Expr, stride int, body func(at place, round sym.Expr)) {
-	group := w.Wrap(w.Position(ir.GroupID, 0), w.groups)
-	rounds, most := w.tiles.Sub(group).CeilDiv(w.groups), w.tiles.CeilDiv(w.groups)
-	if most.Is(1) {
-		rounds = most
-	}
-	w.Each(w.Index(first), w.Index(rounds), stride, func(i *ir.Value) {
-		w.Pin()
-		round := w.Wrap(i, most)
-		body(w.problem.place(w.kernel, w.tile, w.Wrap(w.Index(round.Mul(w.groups).Add(group)), w.tiles)), round)
+	w.eachRound(w.rota, first, stride, nil, func(round, item sym.Expr, _ []*ir.Value) []*ir.Value {
+		body(w.problem.place(w.kernel, w.tile, item), round)
+		return nil
 	})
 }
 
