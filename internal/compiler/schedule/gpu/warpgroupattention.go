@@ -66,9 +66,9 @@ func (w *attentionKernel) startDots(row, round, turn sym.Expr) *ir.Value {
 	return dots
 }
 
-// startSums starts to add a turn's weighted values to sums.
+// startSums starts to add a turn's weighted values, which have been taken, to sums.
 func (w *attentionKernel) startSums(turn sym.Expr, sums *ir.Value, weights []*ir.Value) *ir.Value {
-	buffer := w.valueRing.take(turn)
+	buffer := w.valueRing.buffer(turn)
 	fenced := w.Through(ir.GroupFence, 0, append([]*ir.Value{sums}, weights...)...)
 	sums = fenced[0]
 	for i, x := range fenced[1:] {
@@ -85,6 +85,8 @@ func (w *attentionKernel) consume(s *sweep, first, round, turn sym.Expr) {
 	weigh := func(dots *ir.Value, running int, step sym.Expr, before tally) (strip, tally, [2]*ir.Value) {
 		dots = w.Through(ir.GroupWait, running, dots)[0]
 		w.keyRing.giveBack(turn.Add(step), nil)
+		// Waiting for the values here also keeps ptxas from moving the wait for the sums ahead of the weighing.
+		defer w.valueRing.take(turn.Add(step))
 		return s.weigh(w.stripOf(dots), row, step, before)
 	}
 	finishSums := func(step sym.Expr, sums *ir.Value) *ir.Value {
