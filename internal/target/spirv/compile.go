@@ -91,7 +91,7 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	}
 	e := &emitter{
 		target: target, kernel: k, values: make([][]id, k.NumValues),
-		builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
+		origins: map[id]origin{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
 	}
 	if target.CutsLoops {
 		e.addCutFlag()
@@ -132,7 +132,8 @@ type emitter struct {
 	err    error
 
 	values   [][]id // by Value.ID, then by lane
-	label    id     // of the block being written
+	origins  map[id]origin
+	label    id // of the block being written
 	types    [tensor.Bool + 1]id
 	builtIns map[uint32]id
 	globals  []id // the entry point's interface

@@ -94,6 +94,8 @@ func (e *emitter) encode(elem tensor.DType, lanes []id) (words []id) {
 			words = append(words, e.split(group[0])...)
 		case elem.Bits() == 32:
 			words = append(words, e.bitcast(elem, word, group[0]))
+		case e.isUntouched(elem, group):
+			words = append(words, e.origins[group[0]].word)
 		case elem == tensor.Float16:
 			words = append(words, e.toHalves(group...))
 		default:
@@ -101,6 +103,23 @@ func (e *emitter) encode(elem tensor.DType, lanes []id) (words []id) {
 		}
 	}
 	return words
+}
+
+// origin is the word that a narrow element was loaded in.
+type origin struct {
+	elem     tensor.DType
+	word     id
+	position int
+}
+
+// isUntouched reports whether lanes are the start of one loaded word. A copy then converts nothing.
+func (e *emitter) isUntouched(elem tensor.DType, lanes []id) bool {
+	for i, lane := range lanes {
+		if e.origins[lane] != (origin{elem, e.origins[lanes[0]].word, i}) {
+			return false
+		}
+	}
+	return elem != tensor.Bool // A stored bool may be any byte, and is written as 0 or 1.
 }
 
 func (e *emitter) narrow(elem tensor.DType, x id) id {
@@ -135,6 +154,9 @@ func (e *emitter) decode(elem tensor.DType, words []id, n int) (lanes []id) {
 			extract := bySign(elem, spv.OpBitFieldSExtract, spv.OpBitFieldUExtract)
 			lanes = append(lanes, e.op(extract, word, x, e.number(shift), e.number(width)))
 		}
+	}
+	for i := 0; i < n && width < 32; i++ {
+		e.origins[lanes[i]] = origin{elem, words[i*width/32], i % (32 / width)}
 	}
 	return lanes
 }

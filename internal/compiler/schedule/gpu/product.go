@@ -36,7 +36,7 @@ type tile struct {
 
 // tiles returns the choices of the best template that takes the problem.
 func (p *problem) tiles() []tile {
-	for _, template := range []func() []tile{p.warpgroupTiles, p.warpTiles} {
+	for _, template := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles} {
 		if tiles := template(); len(tiles) > 0 {
 			return tiles
 		}

@@ -1,0 +1,73 @@
+package gpu
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/reference"
+	"github.com/weft/weft/internal/backend/vulkan"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// cooperating returns a reference device with the matrices of a Vulkan driver.
+func cooperating(subgroup, m, n, k int) backend.Device {
+	return reference.New(ir.Capabilities{
+		Model: ir.Threads, Estimates: true, SubgroupSize: subgroup, MaxGroupThreads: 1024, MaxSharedBytes: 48 << 10,
+		MaxGroups: [3]int{65535, 65535, 65535}, Multiprocessors: 2,
+		CooperativeMatrix: []ir.MatrixShape{{M: m, N: n, K: k, Operand: f16, Accumulator: f32}},
+	})
+}
+
+func vulkanDevice(t testing.TB) backend.Device {
+	d, err := vulkan.Driver{}.Open(0, backend.Options{})
+	if err != nil {
+		t.Skipf("needs a GPU, or a Vulkan driver: %v", err)
+	}
+	t.Cleanup(func() { must(0, d.Close()) })
+	if len(d.Adapter().Caps.CooperativeMatrix) == 0 {
+		t.Skip("needs a GPU with cooperative matrices, or lavapipe 26")
+	}
+	return d
+}
+
+func eachCooperating(t *testing.T, test func(*testing.T, backend.Device)) {
+	t.Run("nvidia", func(t *testing.T) { test(t, cooperating(32, 16, 16, 16)) })
+	t.Run("amd", func(t *testing.T) { test(t, cooperating(64, 16, 16, 16)) })
+	t.Run("intel", func(t *testing.T) { test(t, cooperating(16, 8, 16, 16)) })
+	t.Run("vulkan", func(t *testing.T) { test(t, vulkanDevice(t)) })
+}
+
+func TestCooperativeTiles(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		matrixProduct(f16, transposedB, 1, 130, 72, 72),
+		matrixProduct(f16, residual|transposedA, 2, 40, 24, 136),
+		matrixProduct(f16, computedB|gelu, 1, 33, 50, 77),
+		convolution(f16, transposedResult, 1, 8, 4, 24, 5, 2),
+		matrixProduct(f16, transposedB, 1, sized(s, 19), sized(s, 24), sized(s, 40)),
+	}
+	eachCooperating(t, func(t *testing.T, d backend.Device) {
+		for _, k := range checkTiles(t, d, s, nests...) {
+			products := 0
+			k.Body.Walk(func(in *ir.Instr) {
+				if in.Op == ir.CooperativeProduct {
+					products++
+				}
+			})
+			if products == 0 {
+				t.Errorf("%s uses no cooperative matrix", k.Name)
+			}
+		}
+	})
+}
+
+// BenchmarkCooperativeTiles is BenchmarkTiles on Vulkan.
+func BenchmarkCooperativeTiles(b *testing.B) {
+	d := vulkanDevice(b)
+	for i, n := range append(largeProducts(), smallProducts()...) {
+		b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, d, n, nil).sweep() })
+	}
+}
