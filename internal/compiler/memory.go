@@ -23,21 +23,15 @@ func (p *Plan) Temporaries(steps []Step) []Lifetime {
 	var lifetimes []Lifetime
 	position := map[*loop.Tensor]int{}
 	for i := range steps {
-		use := func(buffer *loop.Tensor) {
-			if _, housed := p.Homes[buffer]; housed {
-				return
-			}
-			if _, ok := position[buffer]; !ok {
-				position[buffer], lifetimes = len(lifetimes), append(lifetimes, Lifetime{Buffer: buffer, First: i})
-			}
-			lifetimes[position[buffer]].Last = i
-		}
 		for _, n := range Nests(steps[i : i+1]) {
-			for _, read := range n.Reads() {
-				use(read.Tensor)
-			}
-			for _, store := range n.Stores {
-				use(store.Buffer)
+			for _, buffer := range n.Buffers() {
+				if _, housed := p.Homes[buffer]; housed {
+					continue
+				}
+				if _, ok := position[buffer]; !ok {
+					position[buffer], lifetimes = len(lifetimes), append(lifetimes, Lifetime{Buffer: buffer, First: i})
+				}
+				lifetimes[position[buffer]].Last = i
 			}
 		}
 	}

@@ -128,6 +128,23 @@ func (n *Nest) Reads() []*Expr {
 	return reads
 }
 
+// Buffers returns each buffer that the nest reads or writes, once.
+func (n *Nest) Buffers() []*Tensor {
+	var buffers []*Tensor
+	add := func(buffer *Tensor) {
+		if !slices.Contains(buffers, buffer) {
+			buffers = append(buffers, buffer)
+		}
+	}
+	for _, read := range n.Reads() {
+		add(read.Tensor)
+	}
+	for _, store := range n.Stores {
+		add(store.Buffer)
+	}
+	return buffers
+}
+
 // IndexExprs returns every offset, bound and condition that the nest computes from indices.
 func (n *Nest) IndexExprs() []sym.Expr {
 	var all []sym.Expr

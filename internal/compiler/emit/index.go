@@ -84,7 +84,7 @@ func (k *Kernel) atom(a *sym.Atom) *ir.Value {
 	if k.IndexType == ir.I32 {
 		unsigned = tensor.Uint32
 	}
-	quotient := k.Op(ir.Div, k.Bitcast(k.Op(ir.Xor, x, sign), unsigned), k.Bitcast(d, unsigned))
+	quotient := k.Quotient(k.Bitcast(k.Op(ir.Xor, x, sign), unsigned), k.Bitcast(d, unsigned))
 	quotient = k.Op(ir.Xor, k.Bitcast(quotient, k.IndexType.Elem), sign)
 	if a.Kind == sym.Remainder {
 		return k.Sub(x, k.Mul(quotient, d))

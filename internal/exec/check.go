@@ -1,0 +1,113 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+// SizeError says that a run's sizes break a rule that was left to be checked then.
+type SizeError struct {
+	Sizes []*sym.Var // those that the rule speaks of
+	text  string
+}
+
+func (e *SizeError) Error() string { return e.text }
+
+func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeError {
+	e := &SizeError{text: message}
+	var facts []string
+	for _, expr := range exprs {
+		for a := range expr.Atoms() {
+			if a.Var != nil && !slices.Contains(e.Sizes, a.Var) {
+				e.Sizes, facts = append(e.Sizes, a.Var), append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
+			}
+		}
+	}
+	if facts != nil {
+		e.text += " (" + strings.Join(facts, ", ") + ")"
+	}
+	return e
+}
+
+func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {
+	for _, r := range requirements {
+		if sizes.Of(r.Low) > sizes.Of(r.High) {
+			return newSizeError(r.Message, sizes, r.Low, r.High)
+		}
+	}
+	return nil
+}
+
+// accept takes the tensors of values, and from them the sizes that are still unknown.
+func (r *run) accept(role string, values []*node.Value, tensors []*tensor.Tensor) error {
+	for i, v := range values {
+		x := tensors[i]
+		if x == nil {
+			return fmt.Errorf("%s %q is missing; it must be %v", role, v.Name, v.Type)
+		}
+		for axis, size := range v.Shape[:min(len(v.Shape), len(x.Shape()))] {
+			if _, known := r.sizes[size.Var()]; !known && size.Var() != nil {
+				if err := r.setSize(size.Var(), x.Shape()[axis]); err != nil {
+					return fmt.Errorf("%s %q has sizes %v: %w", role, v.Name, x.Shape(), err)
+				}
+			}
+		}
+	}
+	for i, v := range values {
+		if err := r.check(role, v, tensors[i]); err != nil {
+			return err
+		}
+		r.tensors[v] = tensors[i]
+	}
+	return nil
+}
+
+func (r *run) setSize(v *sym.Var, n int) error {
+	r.sizes[v] = n
+	if lo, hi := v.Expr().Range(); n < lo || n > hi {
+		return newSizeError(fmt.Sprintf("%s must lie in [%d, %d]", v.Name, lo, hi), r.sizes, v.Expr())
+	}
+	return nil
+}
+
+func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
+	if x.Storage() != nil {
+		if s, ok := x.Storage().(*storage); !ok || s.device != r.device {
+			return fmt.Errorf("%s %q lies on another device", role, v.Name)
+		} else if s.memory == nil {
+			return fmt.Errorf("%s %q: %w", role, v.Name, errClosedTensor)
+		}
+	}
+	mismatch := func() string {
+		return fmt.Sprintf("%s %q is %v%v; it must be %v", role, v.Name, x.DType(), x.Shape(), v.Type)
+	}
+	if x.DType() != v.Elem || len(x.Shape()) != len(v.Shape) {
+		return newSizeError(mismatch(), r.sizes)
+	}
+	for axis, size := range v.Shape {
+		if r.sizes.Of(size) != x.Shape()[axis] {
+			return newSizeError(mismatch(), r.sizes, size)
+		}
+	}
+	return nil
+}
+
+func sharesAny(x *tensor.Tensor, others []*tensor.Tensor) bool {
+	return slices.ContainsFunc(others, func(other *tensor.Tensor) bool { return shareMemory(x, other) })
+}
+
+func shareMemory(x, y *tensor.Tensor) bool {
+	if x.Storage() != nil || y.Storage() != nil {
+		return x.Storage() == y.Storage()
+	}
+	start := func(data []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) }
+	a, b := x.Bytes(), y.Bytes()
+	return x == y || start(a) < start(b)+len(b) && start(b) < start(a)+len(a)
+}

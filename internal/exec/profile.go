@@ -1,0 +1,72 @@
+package exec
+
+import (
+	"context"
+	"time"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+)
+
+// KernelRun describes one dispatch.
+type KernelRun struct {
+	Name  string
+	Loops string        // what the kernel computes
+	Code  func() string // what the target made of it; valid until the program is closed
+	// Start counts from the start of the segment. Both are 0 if the kernel was not run.
+	Start, Duration time.Duration
+	// Bytes is the size of the buffers that the kernel touches, or of the
+	// elements that it can reach if that is less. Flops counts products only.
+	Bytes, Flops int
+}
+
+func (f *frame) describe(c call) KernelRun {
+	run := KernelRun{Name: c.nest.Name, Loops: c.nest.String(), Code: c.kernel.Code}
+	reach := map[*loop.Tensor]int{}
+	for _, read := range c.nest.Reads() {
+		reach[read.Tensor] += read.Tensor.Type.Bytes(f.sizes.Of(sym.Count(read.Indices())))
+	}
+	for _, store := range c.nest.Stores {
+		reach[store.Buffer] += store.Buffer.Type.Bytes(f.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
+	}
+	for buffer, bytes := range reach {
+		run.Bytes += min(bytes, bytesOf(buffer, f.sizes))
+	}
+	points := sym.Count(c.nest.Points())
+	if p := c.nest.Product; p != nil {
+		run.Flops = 2 * f.sizes.Of(points.Mul(sym.Count(p.Depth)))
+	} else if a := c.nest.Attention; a != nil {
+		run.Flops = 2 * f.sizes.Of(sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size).Mul(a.Depth.Size.Add(a.Feature.Size)))
+	}
+	return run
+}
+
+// profile runs the frame's commands with a timestamp after each.
+func (f *frame) profile(ctx context.Context, commands []backend.Command, report func(KernelRun)) error {
+	timed := []backend.Command{backend.Timestamp{}}
+	for _, command := range commands {
+		timed = append(timed, command, backend.Timestamp{})
+	}
+	recording, err := f.routine.device.Record(timed)
+	if err != nil {
+		return err
+	}
+	defer recording.Release()
+	if err := recording.Run(ctx); err != nil {
+		return err
+	}
+	stamps, err := recording.Timestamps()
+	if err != nil {
+		return err
+	}
+	for i, c := range f.calls {
+		run := f.describe(c)
+		run.Start, run.Duration = stamps[i], stamps[i+1]-stamps[i]
+		if i > 0 && f.calls[i-1].nest == c.nest && f.calls[i-1].launch != c.launch {
+			run.Bytes, run.Flops = 0, 0 // A nest's work is counted once, at its first kernel.
+		}
+		report(run)
+	}
+	return nil
+}

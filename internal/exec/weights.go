@@ -1,0 +1,96 @@
+package exec
+
+import (
+	"unsafe"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/compiler"
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/node"
+)
+
+// compiled is a graph with no host steps, ready to be given sizes and memory.
+type compiled struct {
+	device    *Device
+	plan      *compiler.Plan
+	init, run *routine
+	weights   weights
+}
+
+// weights says where the buffers that stay the same from run to run are.
+type weights struct {
+	constants       map[*loop.Tensor]backend.Span
+	persistent      map[*loop.Tensor]extent
+	persistentBytes int
+}
+
+func compile(d *Device, g *node.Graph, o Options) (*compiled, error) {
+	scheduler := d.scheduler(o)
+	plan, err := compiler.Compile(g, scheduler, !o.Plain)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiled{device: d, plan: plan, init: newRoutine(d, scheduler, plan, plan.Init), run: newRoutine(d, scheduler, plan, plan.Run)}
+	w := weights{constants: map[*loop.Tensor]backend.Span{}, persistent: map[*loop.Tensor]extent{}}
+	for _, buffer := range c.run.buffers(compiler.Persistent) {
+		w.persistent[buffer] = extent{w.persistentBytes, bytesOf(buffer, nil)}
+		w.persistentBytes += compiler.Align(bytesOf(buffer, nil))
+	}
+	c.weights = w
+	return c, nil
+}
+
+// buffers returns, in order of first use, those of the routine that have the given role.
+func (r *routine) buffers(role compiler.Role) []*loop.Tensor {
+	var buffers []*loop.Tensor
+	seen := map[*loop.Tensor]bool{}
+	for _, n := range r.nests {
+		for _, buffer := range n.Buffers() {
+			if !seen[buffer] && r.homes[buffer].Role == role {
+				buffers, seen[buffer] = append(buffers, buffer), true
+			}
+		}
+	}
+	return buffers
+}
+
+// upload puts on the device those constants of r that are not there yet, in memory that the caller releases.
+func (c *compiled) upload(r *routine, to *block) error {
+	var copied []*loop.Tensor
+	total := 0
+	for _, buffer := range r.buffers(compiler.Constant) {
+		if _, done := c.weights.constants[buffer]; done {
+			continue
+		}
+		if wrapped := c.device.wrap(r.homes[buffer].Data, buffer.Type.Bytes(1)); wrapped != nil {
+			c.weights.constants[buffer] = backend.Whole(wrapped)
+		} else {
+			copied, total = append(copied, buffer), total+compiler.Align(len(r.homes[buffer].Data))
+		}
+	}
+	if len(copied) == 0 {
+		return nil
+	}
+	if err := to.reserve(c.device, total, backend.OnDevice); err != nil {
+		return err
+	}
+	offset := 0
+	for _, buffer := range copied {
+		data := r.homes[buffer].Data
+		c.weights.constants[buffer] = to.span().Slice(offset, len(data))
+		if err := c.device.Write(c.weights.constants[buffer], data); err != nil {
+			return err
+		}
+		offset += compiler.Align(len(data))
+	}
+	return nil
+}
+
+// wrap returns data as memory, or nil if the device needs a copy of it.
+func (d *Device) wrap(data []byte, alignment int) backend.Memory {
+	host, ok := d.Device.(backend.HostDevice)
+	if !ok || uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(alignment) != 0 {
+		return nil
+	}
+	return host.Wrap(data)
+}
