@@ -136,6 +136,9 @@ const (
 	sshrByV  opcode = 0x4f000400
 	smullV   opcode = 0x0ea0c000
 	smull2V  opcode = 0x4ea0c000
+	smullH   opcode = 0x0e60c000
+	smull2H  opcode = 0x4e60c000
+	addpV    opcode = 0x4ea0bc00
 	uzp2V    opcode = 0x4e805800
 	cmeqV    opcode = 0x6ea08c00
 	cmgtV    opcode = 0x4ea03400

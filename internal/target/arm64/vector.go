@@ -2,6 +2,7 @@ package arm64
 
 import (
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/machine"
 	"github.com/weft/weft/tensor"
 )
 
@@ -13,6 +14,9 @@ var laneOps = map[ir.Op]opcode{
 }
 
 func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
+	if x, y, ok := machine.PairProducts(in); ok {
+		return s.vector(addpV, s.vector(smullH, s.Of(x), s.Of(y)), s.vector(smull2H, s.Of(x), s.Of(y)))
+	}
 	args, sign := s.All(in.Args), signOf(t)
 	eq, gt, ge := cmeqV, cmgtV|sign, cmgeV|sign
 	if t.Elem.IsFloat() {

@@ -103,6 +103,7 @@ const (
 	vpaddd     = p66 | t0F | 0xfe
 	vpsubd     = p66 | t0F | 0xfa
 	vpmulld    = p66 | t0F38 | 0x40
+	vpmaddwd   = p66 | t0F | 0xf5
 	vpmuldq    = p66 | t0F38 | 0x28
 	vpmuludq   = p66 | t0F | 0xf4
 	vpminsd    = p66 | t0F38 | 0x39

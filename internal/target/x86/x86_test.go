@@ -63,7 +63,7 @@ func TestOpcodesDecodeAsTheirNames(t *testing.T) {
 		"VFMADD132PS": vfmadd132ps, "VFMADD213PS": vfmadd213ps, "VFMADD231PS": vfmadd231ps, "VPMULLD": vpmulld,
 		"VPMULDQ": vpmuldq, "VPMULUDQ": vpmuludq, "VPMINSD": vpminsd, "VPMINUD": vpminud, "VPMAXSD": vpmaxsd,
 		"VPMAXUD": vpmaxud, "VPCMPEQD": vpcmpeqd, "VPCMPGTD": vpcmpgtd, "VPSRLVD": vpsrlvd, "VPSRAVD": vpsravd,
-		"VPSLLVD": vpsllvd, "VPSHUFB": vpshufb, "VPUNPCKLDQ": vpunpckldq,
+		"VPMADDWD": vpmaddwd, "VPSLLVD": vpsllvd, "VPSHUFB": vpshufb, "VPUNPCKLDQ": vpunpckldq,
 	}
 	for name, op := range vector {
 		for r := range 16 {

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
 )
 
 type scheduler struct{ caps ir.Capabilities }
@@ -17,12 +18,22 @@ type scheduler struct{ caps ir.Capabilities }
 // New returns the scheduler for a device whose model is ir.Range.
 func New(caps ir.Capabilities) schedule.Scheduler { return scheduler{caps} }
 
-func (s scheduler) KeepsWhole(*loop.Attention) bool { return false }
-
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if a := n.Attention; a != nil && !guards.AtMost(a.Query.Size, fewQueries) {
+		return []*emit.Launch{s.start(n, guards).attention()}
+	} else if a != nil {
+		var launches []*emit.Launch
+		for _, step := range attendInSteps(n) {
+			launches = append(launches, s.Schedule(step, guards)...)
+		}
+		return launches
+	}
 	if p := n.Product; p != nil {
-		if layout, ok := p.Attr.(panels); ok {
-			return []*emit.Launch{s.start(n, guards).product(layout)}
+		switch attr := p.Attr.(type) {
+		case panels:
+			return []*emit.Launch{s.start(n, guards).product(attr)}
+		case winograd:
+			return s.patches(n, guards, attr)
 		}
 		n = &loop.Nest{
 			Name: n.Name, Step: n.Step, Axes: n.Points(), Inner: p.Depth, Stores: n.Stores,
@@ -113,23 +124,29 @@ func (k *kernel) firstLanes(lanes int, count sym.Expr) *ir.Value {
 	return k.Op(ir.Lt, k.Iota(ir.I32.WithLanes(lanes)), k.Convert(k.Index(sym.Min(count, sym.Const(lanes))), ir.I32.Elem))
 }
 
-// scratch is an array that belongs to the running chunk.
-type scratch struct {
+// array is memory that the schedule addresses itself.
+type array struct {
 	k      *kernel
 	memory *ir.Memory
-	t      ir.Type
+	elem   tensor.DType
 }
 
-func (k *kernel) newScratch(t ir.Type, elements int) scratch {
-	return scratch{k, k.Local(ir.Shared, t.Elem.Bytes(elements)), t}
+// newScratch returns an array that belongs to the running chunk.
+func (k *kernel) newScratch(elem tensor.DType, elements int) array {
+	return array{k, k.Local(ir.Shared, elem.Bytes(elements)), elem}
 }
 
-func (s scratch) load(offset sym.Expr) *ir.Value {
-	at, index, lanes := s.k.Address(s.memory, s.t.Elem, offset)
+func (s array) load(offset sym.Expr) *ir.Value {
+	at, index, lanes := s.k.Address(s.memory, s.elem, offset)
 	return s.k.Load(at, lanes, index, nil)
 }
 
-func (s scratch) store(offset sym.Expr, v *ir.Value) {
-	at, index, lanes := s.k.Address(s.memory, s.t.Elem, offset)
+func (s array) store(offset sym.Expr, v *ir.Value) {
+	at, index, lanes := s.k.Address(s.memory, s.elem, offset)
 	s.k.Store(at, index, s.k.Splat(v, lanes), nil)
+}
+
+func (s array) prefetch(offset sym.Expr) {
+	at, index, _ := s.k.Address(s.memory, s.elem, offset)
+	s.k.Prefetch(at, index)
 }

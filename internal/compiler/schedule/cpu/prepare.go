@@ -11,9 +11,11 @@ import (
 // panels is the Attr of a product whose B is an element of a copy that is laid
 // out as [batch..., panel, depth..., column in the panel], and padded with zeros.
 type panels struct {
-	width  int // columns in a panel
-	lanes  int // in one register
-	stored tensor.DType
+	width   int // columns in a panel
+	lanes   int // in one register
+	stored  tensor.DType
+	pairs   bool // an element holds the int16 of two steps of the last depth
+	decodes bool // B is not an element, but is computed from several such copies
 }
 
 // Prepare packs B and pads A, unless so few sums share an element of B that the copy cannot pay.
@@ -21,33 +23,43 @@ func (s scheduler) Prepare(p *loop.Product) {
 	const few = 2
 	columns, columnsKnown := sym.Count(p.Columns).Int()
 	rows, rowsKnown := sym.Count(p.Rows).Int()
-	if columnsKnown && columns <= few || rowsKnown && rows <= few && !isConstant(p.B, map[*loop.Tensor]bool{}) {
+	if columnsKnown && columns <= few || rowsKnown && rows <= few && !p.B.IsConstant() {
+		return
+	}
+	if s.prepareWinograd(p) {
 		return
 	}
 	layout := panels{width: 2, lanes: 1, stored: p.B.Type}
 	if p.B.Type.Bits() <= 32 {
 		layout.lanes, layout.width = s.caps.VectorLanes, s.panelWidth(sym.Count(p.Columns))
 	}
+	if p.Operand == tensor.Int16 && last(p.Depth).Size.ModInt(2).Is(0) {
+		layout.pairs = true
+		p.A, p.B, p.Attr = direct(p.A, p.Operand), inPairs(p, layout), layout
+		return
+	}
+	if p.A = direct(p.A, p.A.Type); prepareQuantised(p, layout) {
+		return
+	}
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
 		layout.stored = p.Operand
 	}
-	p.A, p.B, p.Attr = direct(p.A), pack(p, layout), layout
+	p.B, p.Attr = pack(p, layout), layout
 }
 
 // panelWidth returns the width that takes the least time for some columns, padding included.
 func (s scheduler) panelWidth(columns sym.Expr) int {
-	const usual = 16
 	lanes := s.caps.VectorLanes
 	n, known := columns.Int()
 	switch {
-	case lanes > usual:
+	case lanes > usualWidth:
 		return lanes
-	case known && n <= usual/2:
-		return max(usual/2, lanes)
-	case known && ceilDiv(n, 24)*24*21 < ceilDiv(n, usual)*usual*20:
+	case known && n <= usualWidth/2:
+		return max(usualWidth/2, lanes)
+	case known && ceilDiv(n, 24)*24*21 < ceilDiv(n, usualWidth)*usualWidth*20:
 		return 24
 	}
-	return usual
+	return usualWidth
 }
 
 func pack(p *loop.Product, layout panels) *loop.Expr {
@@ -66,10 +78,10 @@ func pack(p *loop.Product, layout panels) *loop.Expr {
 	return loop.Stored(packed, loop.RowMajor(len(shape))).At(index...)
 }
 
-// direct returns a as one unmasked element of its own type, if it is computed
+// direct returns a as one unmasked element of type t, if it is computed
 // from one element, perhaps under the test that this lies inside its tensor.
 // A copy then holds the computed values, with a margin of zeros.
-func direct(a *loop.Expr) *loop.Expr {
+func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 	value, when, _ := a.Read()
 	var element *loop.Expr
 	value.Walk(func(e *loop.Expr) {
@@ -77,7 +89,7 @@ func direct(a *loop.Expr) *loop.Expr {
 			element = e
 		}
 	})
-	if element == nil || a == element && a.Tensor.Type == a.Type {
+	if element == nil || a == element && a.Tensor.Type == t {
 		return a
 	}
 	x := element.Tensor
@@ -103,7 +115,7 @@ func direct(a *loop.Expr) *loop.Expr {
 	if x = source(x); x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(4)) {
 		order = orderOf(x) // Interleaving a few channels would cost more than it saves.
 	}
-	copied := loop.Map(a.Type, shape, func(i []sym.Expr) *loop.Expr {
+	copied := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr {
 		i = slices.Clone(i)
 		for axis := range i {
 			i[axis] = i[axis].Sub(margins[axis])
@@ -129,25 +141,4 @@ func orderOf(x *loop.Tensor) []int {
 		return loop.ChannelsLast(x.Rank())
 	}
 	return loop.RowMajor(x.Rank())
-}
-
-// isConstant reports whether e is known when a program is initialised.
-func isConstant(e *loop.Expr, known map[*loop.Tensor]bool) bool {
-	constant := true
-	e.Walk(func(part *loop.Expr) {
-		if !constant || part.Kind != loop.Element || known[part.Tensor] {
-			return
-		}
-		switch def := part.Tensor.Def.(type) {
-		case *loop.Constant:
-		case *loop.Input:
-			constant = def.Fixed
-		case *loop.Mapping:
-			constant = isConstant(def.Body, known)
-		default:
-			constant = false
-		}
-		known[part.Tensor] = true
-	})
-	return constant
 }

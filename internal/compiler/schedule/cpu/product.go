@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
 )
 
@@ -28,10 +29,17 @@ type product struct {
 func (k *kernel) product(layout panels) *emit.Launch {
 	n := k.nest.Product
 	p := product{kernel: k, panels: layout, columns: sym.Count(n.Columns), depth: sym.Sizes(n.Depth), group: 1}
+	if p.pairs {
+		p.depth[len(p.depth)-1] = last(p.depth).DivInt(2)
+	}
 	most := tallest(k.Caps, p.width/p.panels.lanes)
 	p.bands = k.newBands(sym.Count(n.Rows), most)
 	if count, ok := p.columns.CeilDivInt(p.width).Int(); ok {
-		for p.group = min(most/p.height, 4); count%p.group != 0; {
+		widest := 4
+		if p.decodes {
+			widest = 2 // Each register of B needs three more to decode it.
+		}
+		for p.group = min(most/p.height, widest); count%p.group != 0; {
 			p.group--
 		}
 	}
@@ -96,7 +104,7 @@ func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(gro
 
 	// The sums of the whole item wait in scratch, so that the stores are written only once.
 	stride := p.block * width
-	sums := p.newScratch(ir.Scalar(n.Result.Type), p.height*stride)
+	sums := p.newScratch(n.Result.Type, p.height*stride)
 	p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 		rows := rowsFrom(first, height)
 		eachGroup(func(group sym.Expr) {
@@ -145,30 +153,46 @@ func (p *product) finish(row *emit.Scope, column sym.Expr, sum *ir.Value) {
 	row.WithFlat(n.Columns, column).Given(n.Result, sum).Store(p.nest.Stores...)
 }
 
+// atDepth binds the depth of a tile in s. Of a pair, step is 0 or 1.
+func (p *product) atDepth(s *emit.Scope, depth []sym.Expr, step int) *emit.Scope {
+	if p.pairs {
+		depth = loop.Replace(depth, len(depth)-1, last(depth).MulInt(2).AddInt(step))
+	}
+	return s.WithAll(p.nest.Product.Depth, depth)
+}
+
 func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Expr) tile {
 	n, lanes := p.nest.Product, p.panels.lanes
-	memory, panelSize := p.Memory(n.B.Tensor), sym.Product(p.depth).MulInt(p.width)
+	perPanel := p.width / lanes
+	t := tile{rows: len(rows), vectors: p.group * perPanel, sum: ir.Scalar(n.Result.Type).WithLanes(lanes), depth: p.depth, pairs: p.pairs}
+	t.a = func(row int, depth []sym.Expr) *ir.Value {
+		if p.pairs {
+			return p.pairOfA(func(step int) *emit.Scope { return p.atDepth(rows[row], depth, step) })
+		}
+		return p.atDepth(rows[row], depth, 0).Value(n.A)
+	}
+	if p.decodes {
+		t.b = func(v int, depth []sym.Expr) *ir.Value {
+			column := group.MulInt(p.group * p.width).AddInt(v * lanes).Add(p.Lane(lanes))
+			return p.atDepth(batch.WithFlat(n.Columns, column), depth, 0).Value(n.B)
+		}
+		return t
+	}
+	packed, panelSize := array{p.kernel, p.Memory(n.B.Tensor), p.stored}, sym.Product(p.depth).MulInt(p.width)
 	// Past the last column B is zero, which its own expression does not know.
 	firstColumn := batch.WithAll(n.Columns, make([]sym.Expr, len(n.Columns)))
 	offset := func(depth []sym.Expr) sym.Expr {
-		return firstColumn.WithAll(n.Depth, depth).Resolve(n.B.Index[0]).Add(group.MulInt(p.group).Mul(panelSize))
+		return p.atDepth(firstColumn, depth, 0).Resolve(n.B.Index[0]).Add(group.MulInt(p.group).Mul(panelSize))
 	}
-	perPanel := p.width / lanes
-	t := tile{
-		rows: len(rows), vectors: p.group * perPanel, sum: ir.Scalar(n.Result.Type).WithLanes(lanes), depth: p.depth,
-		a: func(row int, depth []sym.Expr) *ir.Value { return rows[row].WithAll(n.Depth, depth).Value(n.A) },
-		b: func(v int, depth []sym.Expr) *ir.Value {
-			at, index, _ := p.Address(memory, p.stored, offset(depth).Add(panelSize.MulInt(v/perPanel)).AddInt(v%perPanel*lanes))
-			return p.Load(at, lanes, index, nil)
-		},
+	t.b = func(v int, depth []sym.Expr) *ir.Value {
+		return packed.load(offset(depth).Add(panelSize.MulInt(v / perPanel)).AddInt(v % perPanel * lanes).Add(p.Lane(lanes)))
 	}
 	if share := p.prefetchShare(); share > 0 {
 		// The first bands fetch a part each of the same panel in the next block.
 		part := sym.Min(band, sym.Const(ceilDiv(p.width, share)-1)).Mul(sym.Product(p.depth))
 		next := offset(make([]sym.Expr, len(p.depth))).Add(panelSize.MulInt(p.block))
 		t.prefetch = func(depth []sym.Expr) {
-			at, index, _ := p.Address(memory, p.stored, next.Add(part.Add(sym.Flatten(depth, p.depth)).MulInt(share)))
-			p.Prefetch(at, index)
+			packed.prefetch(next.Add(part.Add(sym.Flatten(depth, p.depth)).MulInt(share)))
 		}
 	}
 	return t

@@ -39,7 +39,7 @@ type row struct {
 // keptValues are an expression's values along the row.
 type keptValues struct {
 	of *loop.Expr
-	in scratch
+	in array
 }
 
 // rows runs vectors along each row, once for each reduction and once for the stores.
@@ -75,7 +75,7 @@ func (r *row) enter(s *emit.Scope, position sym.Expr) *emit.Scope {
 }
 
 // keep returns room for the terms of reduction i, if they are costly and needed again.
-func (r *row) keep(i int) *scratch {
+func (r *row) keep(i int) *array {
 	k, n := r.k, r.k.nest
 	body := n.Reductions[i].Body
 	costly, again := false, false
@@ -92,11 +92,11 @@ func (r *row) keep(i int) *scratch {
 	if !k.Guards.AtMost(r.size, longestKept) {
 		return nil
 	}
-	room := k.newScratch(ir.Scalar(body.Type), length+k.lanes)
+	room := k.newScratch(body.Type, length+k.lanes)
 	return &room
 }
 
-func (r *row) reduce(s *emit.Scope, reduction loop.Reduction, room *scratch) *ir.Value {
+func (r *row) reduce(s *emit.Scope, reduction loop.Reduction, room *array) *ir.Value {
 	k, op, body := r.k, reduction.Op, reduction.Body
 	add := func(s *emit.Scope, position sym.Expr, total *ir.Value) *ir.Value {
 		s = r.enter(s, position)

@@ -13,13 +13,15 @@ type tile struct {
 	rows, vectors int
 	sum           ir.Type // of one register
 	depth         []sym.Expr
+	pairs         bool // A and B hold two int16 in each lane
 	a             func(row int, depth []sym.Expr) *ir.Value
 	b             func(vector int, depth []sym.Expr) *ir.Value
-	// prefetch, if set, is called once in each turn of the innermost loop.
+	// prefetch, if set, is called once for every stepsInATurn steps.
 	prefetch func(depth []sym.Expr)
 }
 
 const (
+	usualWidth   = 16 // columns in a tile: a cache line of float32
 	stepsInATurn = 4  // of the depth, to hide the loop's own instructions
 	mostUnrolled = 24 // steps, for short inner indices such as a window over three channels
 )
@@ -54,10 +56,10 @@ func (k *kernel) deepen(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value 
 	}
 	turns := size.DivInt(together)
 	sums = k.carry(sym.Expr{}, turns, turns, sums, func(turn sym.Expr, sums []*ir.Value) []*ir.Value {
-		if t.prefetch != nil && len(rest) == 1 && !turns.Is(1) {
-			t.prefetch(append(slices.Clip(depth), turn.MulInt(together)))
-		}
 		for i := range together {
+			if t.prefetch != nil && len(rest) == 1 && i%stepsInATurn == 0 {
+				t.prefetch(append(slices.Clip(depth), turn.MulInt(together).AddInt(i)))
+			}
 			sums = at(turn.MulInt(together).AddInt(i), sums)
 		}
 		return sums
@@ -77,9 +79,12 @@ func (k *kernel) step(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value {
 	for row := range t.rows {
 		a := t.a(row, depth)
 		for v, sum := range sums[row*t.vectors:][:t.vectors] {
-			if t.sum.Elem.IsFloat() {
+			switch {
+			case t.pairs:
+				next = append(next, k.Add(sum, k.pairProducts(a, b[v])))
+			case t.sum.Elem.IsFloat():
 				next = append(next, k.Op(ir.FMA, a, b[v], sum))
-			} else {
+			default:
 				next = append(next, k.Add(sum, k.Mul(a, b[v])))
 			}
 		}

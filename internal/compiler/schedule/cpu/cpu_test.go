@@ -1,0 +1,113 @@
+package cpu_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+const f32 = tensor.Float32
+
+func abs(n int) int { return max(n, -n) }
+
+func TestPointsAndRows(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, shape := range [][2]int{{1, 3}, {5, 3}, {3, 8}, {2, 37}, {-3, -75}, {2, 2500}, {40, 64}} {
+		for name, operator := range map[string]any{
+			"gelu": op.Gelu{}, "softmax": op.Softmax{}, "softmax down": op.Softmax{Axes: []int{0}},
+			"transpose": lower.Transpose{Order: []int{1, 0}}, "normalise": op.MeanVarianceNormalization{Axes: []int{1}},
+			"normalise all": op.MeanVarianceNormalization{Axes: []int{0, 1}},
+		} {
+			cases[fmt.Sprint(name, shape)] = func(m *model) value { return m.apply(operator, m.input(f32, shape[0], shape[1])) }
+		}
+	}
+	for _, stride := range []int{1, 2} {
+		strides, padding := []int{stride, stride}, []int{1, 1}
+		for _, channels := range []int{3, 24, 32} {
+			cases[fmt.Sprint("depthwise", stride, channels)] = func(m *model) value {
+				conv := op.Convolution{Strides: strides, StartPadding: padding, EndPadding: padding, GroupCount: channels}
+				return m.apply(conv, m.input(f32, 2, channels, 9, 14), m.constant(f32, channels, 1, 3, 3))
+			}
+		}
+		cases[fmt.Sprint("pooling", stride)] = func(m *model) value {
+			return m.apply(op.MaxPooling{WindowSize: []int{3, 3}, Strides: strides, StartPadding: padding}, m.input(f32, 1, 20, 9, -8))
+		}
+	}
+	agree(t, cases)
+}
+
+func TestProducts(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, s := range [][3]int{{1, 33, 64}, {2, 5, 1}, {3, 9, 7}, {7, 16, 24}, {13, 130, 100}, {-1, 8, 32}, {-9, -7, -19}, {-38, 70, 96}} {
+		rows, depth, columns := s[0], s[1], s[2]
+		cases[fmt.Sprint("inputs", s)] = func(m *model) value {
+			return m.apply(op.Gemm{}, m.input(f32, 2, rows, depth), m.input(f32, 2, depth, columns))
+		}
+		depth, columns = abs(depth), abs(columns)
+		for _, t := range []tensor.DType{f32, tensor.Float16, tensor.Float64} {
+			cases[fmt.Sprint("layer", t, s)] = func(m *model) value {
+				layer := op.Gemm{TransB: true, FusedActivation: op.Gelu{}}
+				return m.apply(layer, m.input(t, rows, depth), m.constant(t, columns, depth), m.constant(t, columns))
+			}
+		}
+		cases[fmt.Sprint("integers", s)] = func(m *model) value {
+			return m.apply(op.MatrixMultiplyInteger{}, m.input(tensor.Uint8, rows, depth), m.input(tensor.Uint8),
+				m.constant(tensor.Int8, depth, columns), m.constant(tensor.Int8, columns))
+		}
+	}
+	for _, t := range []tensor.DType{tensor.Uint4, tensor.Int4, tensor.Int8} {
+		for _, s := range [][2]int{{1, 64}, {7, 21}} {
+			cases[fmt.Sprint("blocks", t, s)] = func(m *model) value {
+				w := m.apply(op.Dequantize{}, m.constant(t, s[1], 96), m.constant(f32, s[1], 3), m.constant(t, s[1], 3))
+				return m.apply(op.Gemm{TransB: true}, m.input(f32, s[0], 96), w)
+			}
+		}
+	}
+	agree(t, cases)
+}
+
+func TestConvolutions(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, c := range []struct{ batch, in, out, height, width, taps, stride, padding, groups int }{
+		{1, 3, 16, 12, 11, 7, 2, 3, 1}, {2, 8, 24, 5, 6, 1, 1, 0, 1}, {1, 8, 20, -7, -6, 3, 2, 1, 2}, {1, 16, 32, 6, 6, 1, 2, 0, 1},
+		{1, 32, 32, 7, 7, 3, 1, 1, 1}, {-1, 32, 48, -9, -13, 3, 1, 1, 1}, {2, 32, 32, 11, 12, 3, 1, 0, 1}, {1, 32, 32, 5, 390, 3, 1, 1, 1},
+	} {
+		cases[fmt.Sprint(c)] = func(m *model) value {
+			padding := []int{c.padding, c.padding}
+			conv := op.Convolution{
+				Strides: []int{c.stride, c.stride}, StartPadding: padding, EndPadding: padding, GroupCount: c.groups, FusedActivation: op.Relu{},
+			}
+			return m.apply(conv, m.input(f32, c.batch, c.in, c.height, c.width), m.constant(f32, c.out, c.in/c.groups, c.taps, c.taps), m.constant(f32, c.out))
+		}
+	}
+	agree(t, cases)
+}
+
+func TestAttention(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, s := range [][4]int{{1, 9, 8, 8}, {-2, -40, 20, 12}, {5, 5, 1, 3}, {-19, -19, 16, 32}, {33, 250, 8, 9}} {
+		for _, causal := range []bool{false, true} {
+			cases[fmt.Sprint(s, causal)] = func(m *model) value {
+				attend := lower.Formula{Name: "attend", Rule: func(c *lower.Context) []*loop.Tensor {
+					q, k, bias := c.Inputs[0], c.Inputs[1], c.Inputs[3]
+					scoring := loop.Scoring{Score: func(dot *loop.Expr, _ []sym.Expr, query, key sym.Expr) *loop.Expr {
+						return dot.Times(0.3).Add(bias.At(query, key))
+					}}
+					if causal {
+						scoring.Keys = func(_ []sym.Expr, query sym.Expr) sym.Expr {
+							return sym.Clamp(query.Add(k.Shape[1]).Sub(q.Shape[1]).AddInt(1), sym.Expr{}, k.Shape[1])
+						}
+					}
+					return []*loop.Tensor{loop.Attend(q, k, c.Inputs[2], scoring)}
+				}}
+				return m.apply(attend, m.input(f32, 2, s[0], s[2]), m.input(f32, 2, s[1], s[2]), m.input(f32, 2, s[1], s[3]), m.input(f32, s[0], s[1]))
+			}
+		}
+	}
+	agree(t, cases)
+}

@@ -1,0 +1,134 @@
+package cpu_test
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/cpu"
+	"github.com/weft/weft/internal/backend/reference"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+type value = *node.Value
+
+// model builds a graph and random inputs for it.
+type model struct {
+	*testing.T
+	random *rand.Rand
+	graph  node.Graph
+	inputs []*tensor.Tensor
+	sizes  map[int]sym.Expr
+}
+
+func (m *model) data(t tensor.DType, shape []int) []byte {
+	count := 1
+	for _, n := range shape {
+		count *= n
+	}
+	var data []byte
+	for len(data) < t.Bytes(count) {
+		bits := m.random.Uint64()
+		if t.IsFloat() {
+			bits = ir.Narrow(t, ir.FloatBits(ir.Scalar(t).Elem, m.random.NormFloat64()))
+		}
+		data = binary.LittleEndian.AppendUint64(data, bits)[:len(data)+t.Bytes(1)]
+	}
+	return data
+}
+
+// input adds an input. A size of -n is symbolic, and n in this run.
+func (m *model) input(t tensor.DType, shape ...int) value {
+	sizes := sym.Consts(shape...)
+	for i, n := range shape {
+		if n < 0 {
+			if _, ok := m.sizes[n]; !ok {
+				m.sizes[n] = sym.NewSize("n").Expr()
+			}
+			sizes[i], shape[i] = m.sizes[n], -n
+		}
+	}
+	x, err := tensor.FromBytes(t, shape, m.data(t, shape))
+	if err != nil {
+		m.Fatal(err)
+	}
+	m.inputs = append(m.inputs, x)
+	return m.graph.AddInput("x", node.Type{Elem: t, Shape: sizes}).Value
+}
+
+func (m *model) constant(t tensor.DType, shape ...int) value {
+	return m.graph.AddConstant("w", t, shape, m.data(t, shape))
+}
+
+func (m *model) apply(op any, inputs ...value) value {
+	results, err := lower.Add(&m.graph, &node.Node{Op: op, Inputs: inputs})
+	if err != nil {
+		m.Fatal(err)
+	}
+	return results[0]
+}
+
+func (m *model) run(driver backend.Driver, options exec.Options) []float64 {
+	opened, err := driver.Open(0, backend.Options{})
+	if err != nil {
+		m.Fatal(err)
+	}
+	device := exec.NewDevice(opened)
+	defer func() { _ = device.Close() }()
+	program, err := exec.Compile(device, &m.graph, options)
+	if err != nil {
+		m.Fatal(err)
+	}
+	defer program.Close()
+	outputs, err := program.Run(m.Context(), m.inputs, exec.RunOptions{})
+	if err != nil {
+		m.Fatal(err)
+	}
+	values, err := outputs[0].Float64s()
+	if err != nil {
+		m.Fatal(err)
+	}
+	return values
+}
+
+// agree holds the schedules to the plain one, on this processor and, with its checks of every
+// access, on the reference device as if that were AVX2 or NEON.
+func agree(t *testing.T, cases map[string]func(*model) value) {
+	caches := [3]int{32 << 10, 32 << 10, 1 << 20} // Small, so that small products have several blocks.
+	drivers := map[string]backend.Driver{
+		"cpu":         cpu.Driver{},
+		"8 lanes":     reference.Driver{Caps: &ir.Capabilities{Model: ir.Range, VectorLanes: 8, VectorRegisters: 16, CacheBytes: caches}},
+		"4 lanes":     reference.Driver{Caps: &ir.Capabilities{Model: ir.Range, VectorLanes: 4, VectorRegisters: 32, CacheBytes: caches}},
+		"interpreted": cpu.Driver{Interpret: true},
+	}
+	for name, build := range cases {
+		t.Run(name, func(t *testing.T) {
+			m := &model{T: t, random: rand.New(rand.NewPCG(1, 2)), sizes: map[int]sym.Expr{}}
+			y := build(m)
+			m.graph.AddOutputs(y)
+			tolerance := 1e-5
+			if y.Elem == tensor.Float16 {
+				tolerance = 2e-3
+			} else if y.Elem.IsInteger() {
+				tolerance = 0
+			}
+			want := m.run(cpu.Driver{}, exec.Options{Plain: true})
+			for device, driver := range drivers {
+				var difference, size float64
+				for i, got := range m.run(driver, exec.Options{}) {
+					difference, size = math.Hypot(difference, got-want[i]), math.Hypot(size, want[i])
+				}
+				if size == 0 || !(difference <= tolerance*size) {
+					t.Errorf("%s: the result is %g away from one of size %g", device, difference, size)
+				}
+			}
+		})
+	}
+}
