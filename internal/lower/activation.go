@@ -59,7 +59,17 @@ func init() {
 	defineActivation(func(_ op.Softsign, x *loop.Expr) *loop.Expr { return x.Div(x.Abs().Plus(1)) })
 
 	defineOne(softmax)
+	defineOneGradient(func(c *Context, o op.Softmax, y, g *loop.Tensor) *loop.Tensor {
+		shared := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), func(i []sym.Expr) *loop.Expr { return g.At(i...).Mul(y.At(i...)) })
+		return loop.Map(y.Type, y.Shape, func(i []sym.Expr) *loop.Expr { return g.At(i...).Sub(shared.Broadcast(i)).Mul(y.At(i...)) })
+	})
 	defineOne(logSoftmax)
+	defineOneGradient(func(c *Context, o op.LogSoftmax, y, g *loop.Tensor) *loop.Tensor {
+		total := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), elements(g))
+		return loop.Map(y.Type, y.Shape, func(i []sym.Expr) *loop.Expr {
+			return g.At(i...).Sub(loop.Call(maths.Exp, y.At(i...)).Mul(total.Broadcast(i)))
+		})
+	})
 	defineOne(hardmax)
 }
 

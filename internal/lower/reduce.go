@@ -18,9 +18,13 @@ func init() {
 	defineOne(func(c *Context, o op.CumulativeSummation) *loop.Tensor {
 		return c.cumulative(ir.Add, o.Axis, o.AxisDirection, o.HasExclusiveSum)
 	})
+	defineOneGradient(func(c *Context, o op.CumulativeSummation, _, g *loop.Tensor) *loop.Tensor {
+		return running(ir.Add, g, c.Axis("Axis", o.Axis, g.Rank()), op.Decreasing-o.AxisDirection, o.HasExclusiveSum)
+	})
 	defineOne(func(c *Context, o op.CumulativeProduct) *loop.Tensor {
 		return c.cumulative(ir.Mul, o.Axis, o.AxisDirection, o.HasExclusiveProduct)
 	})
+	defineOneGradient(cumulativeProductGradient)
 	define(nonZeroCoordinates)
 }
 
@@ -154,6 +158,26 @@ func running(combine ir.Op, x *loop.Tensor, axis int, direction op.AxisDirection
 		return x.At(i...)
 	})
 	return converted(along(totals, axis, direction), x.Type)
+}
+
+// cumulativeProductGradient multiplies what comes before each element by what it owes to those
+// after it. It divides by nothing, so zeros need no care.
+func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Tensor) *loop.Tensor {
+	axis, wide := c.Axis("Axis", o.Axis, g.Rank()), loop.Widened(g.Type)
+	x, g := along(c.Inputs[0], axis, o.AxisDirection), along(g, axis, o.AxisDirection)
+	next := func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].AddInt(1)) }
+	direct := loop.Map(wide, g.Shape, func(i []sym.Expr) *loop.Expr {
+		if o.HasExclusiveProduct {
+			return g.AtOr(loop.Int(wide, 0), next(i)...)
+		}
+		return g.At(i...)
+	})
+	steps := sym.Max(g.Shape[axis].AddInt(-1), sym.Expr{})
+	owed := inOrder(direct, loop.Replace(g.Shape, axis, steps), []int{axis}, func(self *loop.Tensor, i []sym.Expr) loop.Write {
+		i = loop.Replace(i, axis, steps.AddInt(-1).Sub(i[axis]))
+		return loop.Write{Index: i, Value: self.At(i...).Add(x.At(next(i)...).Mul(self.At(next(i)...)))}
+	})
+	return along(c.zipped(wide, running(ir.Mul, x, axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
 }
 
 func nonZeroCoordinates(c *Context, _ op.NonZeroCoordinates) []*loop.Tensor {

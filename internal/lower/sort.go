@@ -23,6 +23,9 @@ const maxSorted = 1 << 30
 
 func init() {
 	define(func(c *Context, o op.TopK) []*loop.Tensor { return topK(c, TopK{o.Axis, sym.Const(o.K), o.Smallest}) })
+	defineGradient(func(c *Context, o op.TopK, y, g []*loop.Tensor) []*loop.Tensor {
+		return c.Apply(op.ScatterElements{Axis: o.Axis}, []*loop.Tensor{zeros(g[0].Type, c.Inputs[0].Shape), y[1], g[0]})
+	})
 	define(topK)
 }
 
