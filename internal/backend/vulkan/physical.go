@@ -160,7 +160,7 @@ func (p *physical) describe() {
 		Narrow:       all(f12.ShaderInt8, f.ShaderInt16, f12.StorageBuffer8BitAccess, p.features11.StorageBuffer16BitAccess),
 		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
 		Controls:     p.floatControls(),
-		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software,
+		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software, EmulatesRounding: software,
 		CutsLoops:       p.limits12.DriverID == vk.DriverIDMesaLlvmpipe,
 		SubgroupSize:    p.subgroupSize(),
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),

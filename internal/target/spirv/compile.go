@@ -37,6 +37,8 @@ type Target struct {
 	DividesExactly bool
 	// FoldsZeros says that the driver takes x*0 and x/0 for 0, and x+0 for x, whatever the controls say.
 	FoldsZeros bool
+	// EmulatesRounding says that float32 Floor and its kin may be no single instruction.
+	EmulatesRounding bool
 	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
 	CutsLoops bool
 

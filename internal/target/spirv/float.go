@@ -72,10 +72,10 @@ func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 	return e.glsl(spv.GLSLInverseSqrt, t, a)
 }
 
-// round leaves only Floor and Ceil of a float64 to the driver. Mesa's own Trunc and
-// RoundEven have been wrong by one, and have dropped the sign of a zero.
+// round trusts a driver only with what its hardware has an instruction for. Mesa's
+// emulations have been wrong by one, and have dropped the sign of a zero.
 func (e *emitter) round(how spv.GLSL, t tensor.DType, x id) id {
-	if t == single {
+	if t == single && !e.target.EmulatesRounding {
 		return e.glsl(how, t, x)
 	}
 	var whole id
@@ -84,12 +84,14 @@ func (e *emitter) round(how spv.GLSL, t tensor.DType, x id) id {
 		whole = e.glsl(how, t, x)
 	case spv.GLSLTrunc:
 		whole = e.glsl(spv.GLSLFloor, t, size)
-	default: // From 2⁵² on, every float64 is whole.
-		big := e.float(t, 0x1p52)
+	default: // From big on, every number is whole.
+		big := e.float(t, map[tensor.DType]float64{single: 0x1p23, double: 0x1p52}[t])
 		whole = e.choose(t, e.compare(spv.OpFOrdLessThan, size, big), e.sub(t, e.add(t, size, big), big), size)
 	}
-	words := e.split(whole)
-	return e.join(t, words[0], e.op(spv.OpBitwiseOr, word, words[1], e.opNumber(spv.OpBitwiseAnd, e.split(x)[1], math.MinInt32)))
+	words, original := e.encode(t, []id{whole}), e.encode(t, []id{x})
+	top := len(words) - 1
+	words[top] = e.op(spv.OpBitwiseOr, word, words[top], e.opNumber(spv.OpBitwiseAnd, original[top], math.MinInt32))
+	return e.decode(t, words, 1)[0]
 }
 
 // extreme is Min or Max. SPIR-V's own ones drop a NaN.

@@ -127,8 +127,8 @@ func (e *emitter) multiplyHigh(t tensor.DType, a, b id) id {
 	if t.Bits() == 32 {
 		high = e.withCarry(spv.OpUMulExtended, a, b)[1]
 	} else {
-		top := func(x id) id { return e.op(spv.OpShiftRightLogical, t, x, e.number(32)) }
-		bottom := func(x id) id { return e.op(spv.OpBitwiseAnd, t, x, e.constant(t, 1<<32-1)) }
+		top := func(x id) id { return e.convert(word, t, e.split(x)[1]) }
+		bottom := func(x id) id { return e.convert(word, t, e.split(x)[0]) }
 		multiplyAdd := func(x, y, z id) id { return e.op(spv.OpIAdd, t, e.op(spv.OpIMul, t, x, y), z) }
 		first := multiplyAdd(top(a), bottom(b), top(e.op(spv.OpIMul, t, bottom(a), bottom(b))))
 		second := multiplyAdd(bottom(a), top(b), bottom(first))
