@@ -54,7 +54,7 @@ type recurrence struct {
 // collect orders the tensors that the outputs need. Outputs come last, and
 // last of all those that overwrite an input.
 func (c *compilation) collect(g *node.Graph, outputs []*loop.Tensor) {
-	c.recurrences = map[*loop.Recurrence]*recurrence{}
+	c.recurrences, c.externals = map[*loop.Recurrence]*recurrence{}, map[*loop.External]bool{}
 	for _, x := range outputs {
 		x.Def.(*loop.Mapping).Body.Walk(func(e *loop.Expr) {
 			if e.Kind == loop.Element {
@@ -103,6 +103,16 @@ func (c *compilation) visit(x *loop.Tensor) *value {
 	case *loop.Repeated:
 		v.constant = false
 		c.visitRecurrence(def.Of)
+	case *loop.Written:
+		v.constant = false
+		c.visitExternal(def.By, x.Name)
+	case *loop.External:
+		for i, operand := range def.Operands {
+			if def.Results[i] == nil {
+				c.scan(v, operand.Touch())
+			}
+		}
+		v.constant = false
 	}
 	c.order = append(c.order, v)
 	return v
@@ -131,12 +141,8 @@ func (c *compilation) visitRecurrence(def *loop.Recurrence) {
 	}
 	r := &recurrence{Recurrence: def}
 	c.recurrences[def] = r
-	copyInto := func(from, to *loop.Tensor, within *recurrence, prefix ...sym.Expr) {
-		v := c.visit(loop.Copy(from))
-		v.into, v.prefix, v.constant, v.within, r.end = c.visit(to), prefix, false, within, v
-	}
 	for i, start := range def.Start {
-		copyInto(start, def.State[i], nil)
+		c.copyInto(start, def.State[i], nil)
 	}
 	next := make([]*loop.Tensor, len(def.Next))
 	for i, x := range def.Next {
@@ -146,12 +152,34 @@ func (c *compilation) visitRecurrence(def *loop.Recurrence) {
 		v.constant, v.within = false, r
 	}
 	for i, x := range def.Each {
-		copyInto(x, def.Accumulated[i], r, def.Step.Expr())
+		r.end = c.copyInto(x, def.Accumulated[i], r, def.Step.Expr())
 	}
 	for i, x := range next {
-		copyInto(x, def.State[i], r)
+		r.end = c.copyInto(x, def.State[i], r)
 		c.visit(def.Last[i]).into = c.values[def.State[i]]
 	}
+}
+
+func (c *compilation) copyInto(from, to *loop.Tensor, within *recurrence, prefix ...sym.Expr) *value {
+	v := c.visit(loop.Copy(from))
+	v.into, v.prefix, v.constant, v.within = c.visit(to), prefix, false, within
+	return v
+}
+
+// visitExternal fills the buffers that a ready-made kernel writes, and then adds a value that stands for running it.
+func (c *compilation) visitExternal(def *loop.External, name string) {
+	if c.externals[def] {
+		return
+	}
+	c.externals[def] = true
+	for i, result := range def.Results {
+		if result != nil {
+			c.copyInto(def.Operands[i], result, nil)
+		}
+	}
+	run := loop.New(indexType, nil, def)
+	run.Name = name
+	c.visit(run)
 }
 
 func asExpr(index sym.Expr) *loop.Expr { return loop.Number(indexType, index) }

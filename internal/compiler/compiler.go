@@ -77,6 +77,7 @@ type compilation struct {
 	values      map[*loop.Tensor]*value
 	order       []*value // each after those that it reads
 	recurrences map[*loop.Recurrence]*recurrence
+	externals   map[*loop.External]bool
 }
 
 // lowerGraph returns the loops of g's outputs, leaving out the nodes that they do not need.

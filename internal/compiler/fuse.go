@@ -57,7 +57,7 @@ func (c *compilation) formKernels() {
 		}
 		v.stored = true
 		switch v.Def.(type) {
-		case *loop.Input, *loop.Constant, *loop.State, *loop.Repeated:
+		case *loop.Input, *loop.Constant, *loop.State, *loop.Repeated, *loop.Written:
 			continue
 		}
 		k := &kernel{roots: []*value{v}, axes: sym.NewIndices("i", v.Shape)}

@@ -54,7 +54,7 @@ func (c *compilation) isDoneWith(from, to *loop.Tensor, reads []int, write int) 
 		return true
 	}
 	n := c.plan.Run[write].Nest
-	if reads[len(reads)-1] > write || n == nil || n.Product != nil || n.Attention != nil || len(n.Inner)+len(n.Serial) > 0 {
+	if reads[len(reads)-1] > write || n == nil || n.Product != nil || n.Attention != nil || n.External != nil || len(n.Inner)+len(n.Serial) > 0 {
 		return false
 	}
 	store := n.Stores[slices.IndexFunc(n.Stores, func(s loop.Store) bool { return s.Buffer == to })]

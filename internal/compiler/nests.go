@@ -69,7 +69,7 @@ func (c *compilation) elideCopies() {
 		}
 		strides := v.Strides
 		if v.output == 0 {
-			if v.into == nil || v.into.kernel == nil || len(from.readers) > 1 {
+			if v.into == nil || v.into.recurs() || len(from.readers) > 1 {
 				continue
 			}
 			strides = sym.Strides(v.Shape)
@@ -78,6 +78,14 @@ func (c *compilation) elideCopies() {
 			from.into, v.kernel = v, nil
 		}
 	}
+}
+
+func (v *value) recurs() bool {
+	switch v.Def.(type) {
+	case *loop.State, *loop.Repeated:
+		return true
+	}
+	return false
 }
 
 // copied returns the value whose elements v repeats, if it does nothing else.
@@ -170,8 +178,11 @@ func (in *inliner) compute(v *value, index []sym.Expr) *loop.Expr {
 func (c *compilation) nest(k *kernel) *loop.Nest {
 	root := k.roots[0]
 	in := &inliner{compilation: c, kernel: k, nest: &loop.Nest{Name: root.Name}, done: map[inlined]*loop.Expr{}}
-	if update, ok := root.Def.(*loop.Update); ok {
-		return in.update(root, update)
+	switch def := root.Def.(type) {
+	case *loop.Update:
+		return in.update(root, def)
+	case *loop.External:
+		return in.external(def)
 	}
 	n, point := in.nest, sym.Exprs(k.axes)
 	var followed []sym.Expr // offsets whose order a new layout should follow
@@ -230,6 +241,19 @@ func (in *inliner) update(v *value, def *loop.Update) *loop.Nest {
 		store.Buffer, store.Offset = in.place(v, r.Indices(w.Index))
 		if !v.Count().Is(0) && !sym.Count(n.Serial).Is(0) {
 			n.Stores = append(n.Stores, store)
+		}
+	}
+	return n
+}
+
+func (in *inliner) external(def *loop.External) *loop.Nest {
+	n := in.nest
+	n.External = &loop.External{Dispatch: def.Dispatch}
+	for i, operand := range def.Operands {
+		x := cmp.Or(def.Results[i], operand)
+		buffer, _ := in.place(in.values[x], make([]sym.Expr, x.Rank()))
+		if n.External.Operands = append(n.External.Operands, buffer); def.Results[i] != nil {
+			n.Stores = append(n.Stores, loop.Store{Buffer: buffer, Value: buffer.Touch()})
 		}
 	}
 	return n

@@ -104,7 +104,12 @@ func (r *routine) schedule(n *loop.Nest, sizes sym.Values) (v *variant, keys []k
 		}
 	}()
 	v = &variant{guards: sym.NewGuards(sizes)}
-	v.launches = r.scheduler.Schedule(n, v.guards)
+	if e := n.External; e != nil {
+		groups := [3]sym.Expr(sym.Consts(e.Groups[:]...))
+		v.launches = []*emit.Launch{{Kernel: e.Kernel, Buffers: e.Operands, ParamsAt: -1, StatusAt: -1, Groups: groups, ItemCost: sym.Const(e.ItemCost)}}
+	} else {
+		v.launches = r.scheduler.Schedule(n, v.guards)
+	}
 	named := n.Buffers()
 	for _, launch := range v.launches {
 		keys = append(keys, keyOf(launch.Kernel))

@@ -36,7 +36,8 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 //   - rows: at each point of Axes, Reductions over Inner in order, then Stores,
 //     at each point of Inner if their offset depends on it;
 //   - serial: at each point of Axes, Stores at each point of Serial in order;
-//   - a Product, or an Attention, with Stores at each of its results. Axes is empty.
+//   - a Product, or an Attention, with Stores at each of its results. Axes is empty;
+//   - an External, which no schedule sees. Stores only names the buffers that it writes.
 //
 // All the values that are stored at one point are computed before any is stored.
 // No index has extent 1, but a symbolic extent may turn out to be 1, and that of
@@ -50,6 +51,7 @@ type Nest struct {
 	Serial     []*sym.Var
 	Product    *Product
 	Attention  *Attention
+	External   *External
 	Stores     []Store
 	// Step is set inside a Recurrence. The kernel is told it, as it is told sizes.
 	Step *sym.Var
@@ -106,6 +108,11 @@ func (n *Nest) Walk(visit func(*Expr)) {
 			w.Expr(e)
 		}
 		w.Index(a.Keys)
+	}
+	if n.External != nil {
+		for _, buffer := range n.External.Operands {
+			w.Expr(buffer.Touch())
+		}
 	}
 	for _, r := range n.Reductions {
 		w.Expr(r.Body)
@@ -184,6 +191,9 @@ func (n *Nest) WithoutProduct() *Nest {
 func (r Reduction) Fold(inner []*sym.Var) *Expr { return fold(r.Op, inner, sym.Sizes(inner), r.Body) }
 
 func (n *Nest) String() string {
+	if n.External != nil {
+		return fmt.Sprintf("dispatch %q in %v groups\n", n.External.Kernel.Name, n.External.Groups)
+	}
 	var text strings.Builder
 	list := func(name string, vars []*sym.Var) {
 		for _, v := range vars {

@@ -19,7 +19,7 @@ type Tensor struct {
 	Type  tensor.DType
 	Shape []sym.Expr
 	// Def is an *Input, *Constant, *Mapping, *Product, *Attention, *Update,
-	// *State or *Repeated; in a Nest it is a *Buffer.
+	// *State, *Repeated or *Written; in a Nest it is a *Buffer.
 	Def any
 	// Strides, once set, say that the tensor is kept in memory, and how.
 	Strides []sym.Expr
