@@ -49,7 +49,6 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.asm.op(ret)
 	p.Continue = s.writePause(saved)
 	if p.Code, err = s.asm.link(); err != nil {
 		return nil, err
@@ -80,7 +79,7 @@ func (s *selector) writePause(saved int) (entry int) {
 	a.Bind(s.pause, false)
 	a.transfer(strX, scratch2, frame, machine.ResumeOffset)
 	each(func(register, slot place) { a.Move(slot, register) })
-	a.op(ret)
+	a.Return()
 
 	entry = len(a.code)
 	each(a.Move)

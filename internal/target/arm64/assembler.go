@@ -136,6 +136,9 @@ func (a *assembler) JumpIf(c machine.Condition, want bool, to machine.Label) {
 	a.near(branchIf|opcode(c), to)
 }
 
+// Return implements machine.Assembler.
+func (a *assembler) Return() { a.op(ret) }
+
 func (a *assembler) link() ([]byte, error) {
 	for _, j := range a.jumps {
 		distance := (a.labels[j.to] - j.at) / 4

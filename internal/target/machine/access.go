@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
 )
@@ -44,8 +46,21 @@ func (a access) unmasked() access { a.mask = nil; return a }
 func (l *legaliser) takesMask(a access) bool { return l.Masks && a.n > 1 && a.at.Elem.Bits() == 32 }
 
 func (l *legaliser) load(in *ir.Instr) {
-	n := l.accessWidth(in, in.Results[0])
-	l.fill(in.Results[0], n, func(first int) *ir.Value { return l.read(l.part(in, in.Args[1:], first, n)) })
+	result, masks := in.Results[0], in.Args[1:]
+	n := l.accessWidth(in, result)
+	read := func(masks []*ir.Value) []*ir.Value {
+		l.fill(result, n, func(first int) *ir.Value { return l.read(l.part(in, masks, first, n)) })
+		return l.parts[result.ID]
+	}
+	if len(masks) == 0 || masks[0].Type.Lanes > 1 {
+		read(masks)
+		return
+	}
+	// A branch is quicker than a load with all its lanes off, which is very slow where nothing is mapped.
+	width := l.width(result.Type)
+	l.parts[result.ID] = l.b.IfElse(l.scalar(masks[0]), func() []*ir.Value { return read(nil) }, func() []*ir.Value {
+		return slices.Repeat([]*ir.Value{l.b.Bits(result.Type.WithLanes(width), 0)}, result.Type.Lanes/width)
+	})
 }
 
 func (l *legaliser) read(a access) *ir.Value {
@@ -59,7 +74,7 @@ func (l *legaliser) read(a access) *ir.Value {
 	args := []*ir.Value{a.index}
 	switch {
 	case a.mask != nil && l.takesMask(a):
-		args = append(args, b.Splat(a.mask, a.n))
+		args = append(args, a.mask)
 	case a.mask != nil && a.mask.Type.Lanes == 1:
 		return either(a.mask, func() *ir.Value { return b.Bits(t, 0) })
 	case a.mask != nil:

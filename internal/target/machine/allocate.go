@@ -20,6 +20,7 @@ type allocator struct {
 	taken    Registers
 	carried  Registers // where the innermost loop wants its parameters
 	steps    []step
+	aside    []step // written after the end of the kernel
 }
 
 // step is one piece of output. Steps are written once the walk is over, when it
@@ -32,8 +33,8 @@ type step struct {
 	other    func()
 }
 
-func (a *allocator) write() {
-	for _, s := range a.steps {
+func (a *allocator) write(steps []step) {
+	for _, s := range steps {
 		switch {
 		case s.instr != nil:
 			s.instr.Emit(s.to, s.uses)

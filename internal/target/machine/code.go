@@ -135,6 +135,7 @@ type Assembler interface {
 	// Bind puts a label here. hot marks the top of an innermost loop.
 	Bind(l Label, hot bool)
 	Jump(to Label)
+	Return()
 	// JumpIf jumps if the condition's truth is want.
 	JumpIf(c Condition, want bool, to Label)
 }

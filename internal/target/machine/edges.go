@@ -189,14 +189,9 @@ func (a *allocator) branch(c *control) {
 	holder := a.planJoin(c)
 	a.cross(holder, c.results, c.blocks[0].yield)
 
-	var secondIsEmpty bool
-	a.do(func() {
-		if !secondIsEmpty {
-			a.asm.Jump(join)
-		}
-		a.asm.Bind(otherwise, false)
-	})
 	start := len(a.steps)
+	a.do(func() { a.asm.Jump(join) })
+	a.do(func() { a.asm.Bind(otherwise, false) })
 	a.become(before)
 	a.releaseDead()
 	a.block(c.blocks[1])
@@ -206,7 +201,10 @@ func (a *allocator) branch(c *control) {
 		}
 	}
 	a.cross(holder, c.results, c.blocks[1].yield)
-	secondIsEmpty = len(a.steps) == start
+	if len(c.blocks[1].instrs) == 0 { // It is seldom taken, and out of line the first block needs no jump.
+		a.aside = append(append(a.aside, a.steps[start+1:]...), a.steps[start])
+		a.steps = a.steps[:start]
+	}
 	a.do(func() { a.asm.Bind(join, false) })
 	a.arrive(c, holder)
 }

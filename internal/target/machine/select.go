@@ -84,7 +84,9 @@ func (f *Function) Compile(asm Assembler, allocatable Registers, begin func(cons
 	a.spare = [2]Place{a.newSlot(Vector), a.newSlot(Vector)}
 	a.block(body)
 	begin(f.constants)
-	a.write()
+	a.write(a.steps)
+	asm.Return()
+	a.write(a.aside)
 	return a.frameBytes, nil
 }
 

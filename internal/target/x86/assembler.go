@@ -214,8 +214,8 @@ func (a *assembler) JumpIf(c machine.Condition, want bool, to machine.Label) {
 
 func (a *assembler) call(to machine.Label) { a.relative(to, 0xe8) }
 
-// leave returns to Go, whose SSE code is slow while the upper halves of the vectors are in use.
-func (a *assembler) leave() { a.bytes(0xc5, 0xf8, 0x77, 0xc3) }
+// Return implements machine.Assembler. Go's SSE code is slow while the upper halves of the vectors are in use.
+func (a *assembler) Return() { a.bytes(0xc5, 0xf8, 0x77, 0xc3) }
 
 func (a *assembler) link() []byte {
 	for _, j := range a.jumps {

@@ -52,7 +52,6 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.asm.leave()
 	p.Continue = s.writePause(saved)
 	p.Code = s.asm.link()
 	return &p, nil
@@ -72,7 +71,7 @@ func (s *selector) writePause(saved int) (entry int) {
 	a.Bind(s.pause, false)
 	a.legacy(pop, 0, inFrame(machine.ResumeOffset))
 	transfer(movStore, vmovupsStore)
-	a.leave()
+	a.Return()
 
 	entry = len(a.code)
 	resume := inFrame(saved + VectorRegisters*vectorBytes + 8*rsp)

@@ -40,8 +40,10 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 			Reductions: []loop.Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
 		}
 	}
-	switch {
+	switch window := windowOf(n, s.caps.VectorLanes); {
 	case isWideAndCostly(n):
+	case window != nil:
+		return []*emit.Launch{s.start(n, guards).windows(window)}
 	case len(n.Inner) > 0 && runsAlongRows(n):
 		return []*emit.Launch{s.start(n, guards).rows()}
 	case len(n.Axes) > 0 && (len(n.Serial) == 0 || storesConsecutively(n)):

@@ -21,7 +21,7 @@ type value = *node.Value
 
 // model builds a graph and random inputs for it.
 type model struct {
-	*testing.T
+	testing.TB
 	random *rand.Rand
 	graph  node.Graph
 	inputs []*tensor.Tensor
@@ -75,19 +75,29 @@ func (m *model) apply(op any, inputs ...value) value {
 	return results[0]
 }
 
-func (m *model) run(driver backend.Driver, options exec.Options) []float64 {
+func newModel(t testing.TB, build func(*model) value) *model {
+	m := &model{TB: t, random: rand.New(rand.NewPCG(1, 2)), sizes: map[int]sym.Expr{}}
+	m.graph.AddOutputs(build(m))
+	return m
+}
+
+func (m *model) compile(driver backend.Driver, options exec.Options) *exec.Program {
 	opened, err := driver.Open(0, backend.Options{})
 	if err != nil {
 		m.Fatal(err)
 	}
 	device := exec.NewDevice(opened)
-	defer func() { _ = device.Close() }()
+	m.Cleanup(func() { _ = device.Close() })
 	program, err := exec.Compile(device, &m.graph, options)
 	if err != nil {
 		m.Fatal(err)
 	}
-	defer program.Close()
-	outputs, err := program.Run(m.Context(), m.inputs, exec.RunOptions{})
+	m.Cleanup(program.Close)
+	return program
+}
+
+func (m *model) run(driver backend.Driver, options exec.Options) []float64 {
+	outputs, err := m.compile(driver, options).Run(m.Context(), m.inputs, exec.RunOptions{})
 	if err != nil {
 		m.Fatal(err)
 	}
@@ -110,10 +120,8 @@ func agree(t *testing.T, cases map[string]func(*model) value) {
 	}
 	for name, build := range cases {
 		t.Run(name, func(t *testing.T) {
-			m := &model{T: t, random: rand.New(rand.NewPCG(1, 2)), sizes: map[int]sym.Expr{}}
-			y := build(m)
-			m.graph.AddOutputs(y)
-			tolerance := 1e-5
+			m := newModel(t, build)
+			y, tolerance := m.graph.Outputs[0], 1e-5
 			if y.Elem == tensor.Float16 {
 				tolerance = 2e-3
 			} else if y.Elem.IsInteger() {

@@ -1,10 +1,7 @@
 package cpu
 
 import (
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
 )
@@ -117,53 +114,13 @@ func (k *kernel) points() *emit.Launch {
 	return k.eachItem(append(sym.Sizes(outer), stretches), cycles, func(item []sym.Expr) {
 		first := last(item).MulInt(stretch)
 		end := sym.Min(first.AddInt(stretch), l.wideVectors())
-		k.withInterior(outer, item[:len(outer)], func(s *emit.Scope) {
-			k.between(first, end, l.wideVectors(), func(i sym.Expr) { point(s, l.at(i)) })
-			k.either(last(item), stretches.AddInt(-1), func() {}, func() { l.eachInTail(s, point) })
-		})
+		s := k.Scope().WithAll(outer, item[:len(outer)])
+		k.between(first, end, l.wideVectors(), func(i sym.Expr) { point(s, l.at(i)) })
+		k.either(stretches.AddInt(-2), last(item), func() { l.eachInTail(s, point) }, func() {})
 	})
 }
 
 func hasFold(n *loop.Nest) (found bool) {
 	n.Walk(func(e *loop.Expr) { found = found || e.Kind == loop.Fold })
 	return found
-}
-
-// withInterior runs body with vars bound to index. Where a window is wholly
-// inside its tensor, a second copy of body runs, in which ranges decide its tests.
-func (k *kernel) withInterior(vars []*sym.Var, index []sym.Expr, body func(*emit.Scope)) {
-	inside, narrowed := k.Int(ir.Bool, 1), slices.Clone(index)
-	for i, v := range vars {
-		if lo, hi, ok := interior(k.nest, v); ok {
-			inside = k.Both(inside, k.Both(k.NonNegative(index[i].AddInt(-lo)), k.NonNegative(sym.Const(hi).Sub(index[i]))))
-			narrowed[i] = k.Wrap(k.Index(index[i].AddInt(-lo)), sym.Const(hi-lo+1)).AddInt(lo)
-		}
-	}
-	k.branch(inside, func() { body(k.Scope().WithAll(vars, narrowed)) }, func() { body(k.Scope().WithAll(vars, index)) })
-}
-
-// interior returns the values of v, if they are most but not all, for which the
-// tests that v shares with a window's indices always hold.
-func interior(n *loop.Nest, v *sym.Var) (lo, hi int, ok bool) {
-	size, known := v.Size.Int()
-	if !known || len(n.Inner) == 0 && !hasFold(n) {
-		return 0, 0, false
-	}
-	hi = size - 1
-	n.Walk(func(e *loop.Expr) {
-		if e.Kind != loop.NonNegative || !e.DependsOn(v) {
-			return
-		}
-		symbolic, rest, linear := e.Index[0].Linear(v)
-		step, known := symbolic.Int()
-		if !linear || !known || rest.DependsOn(n.Axes...) {
-			return
-		}
-		if least, _ := rest.Range(); step > 0 {
-			lo = max(lo, (step-1-least)/step)
-		} else if step < 0 {
-			hi = min(hi, (least-step)/-step-1)
-		}
-	})
-	return lo, hi, hi-lo+1 < size && 2*(hi-lo+1) >= size
 }

@@ -200,7 +200,8 @@ func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Ex
 
 // prefetchShare returns how many elements of the next block a tile fetches for each step of its depth, or 0.
 func (p *product) prefetchShare() int {
-	if p.group > 1 || p.columns.CeilDivInt(p.block*p.width).Is(1) {
+	const mostBands = 64 // With more, the first band's wait is nothing beside the others' work.
+	if p.group > 1 || p.columns.CeilDivInt(p.block*p.width).Is(1) || !p.Guards.AtMost(p.count, mostBands) {
 		return 0
 	}
 	shares := []int{1, 2, 4}
