@@ -1,0 +1,184 @@
+package weft
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/exec"
+)
+
+// The alignments that offsets must have, in bytes.
+const (
+	TensorAlignment   = 16  // of an input's or an output's range
+	ResourceAlignment = 256 // of a buffer in its memory, and of a temporary or persistent range
+)
+
+// MemoryKind says who reaches a memory quickly. Kernels can use every kind.
+type MemoryKind uint8
+
+// The kinds of memory.
+const (
+	DeviceMemory MemoryKind = iota // fastest for kernels; cannot be mapped
+	HostMemory                     // can be mapped; for staging
+	SharedMemory                   // can be mapped, and lies on the device where the hardware allows
+)
+
+// allocation is a span of memory, as both a Memory and a Buffer are.
+type allocation struct {
+	object
+	span backend.Span
+	kind MemoryKind
+}
+
+// Memory is one allocation, in which buffers are placed. Its buffers keep it alive.
+type Memory struct{ allocation }
+
+// Buffer is bytes that commands work on. Buffers of one [Memory] may overlap.
+type Buffer struct{ allocation }
+
+// NewMemory allocates size bytes, whose contents are undefined.
+func (d *Device) NewMemory(size int, kind MemoryKind) (*Memory, error) {
+	a, err := d.allocate("memory", size, kind)
+	if err != nil {
+		return nil, err
+	}
+	return &Memory{a}, nil
+}
+
+// NewBuffer returns a buffer with memory of its own, whose contents are undefined.
+func (d *Device) NewBuffer(size int, kind MemoryKind) (*Buffer, error) {
+	a, err := d.allocate("buffer", size, kind)
+	if err != nil {
+		return nil, err
+	}
+	return &Buffer{a}, nil
+}
+
+func (d *Device) allocate(what string, size int, kind MemoryKind) (a allocation, err error) {
+	place, ok := map[MemoryKind]backend.Place{DeviceMemory: backend.OnDevice, HostMemory: backend.OnHost, SharedMemory: backend.OnBoth}[kind]
+	if !ok {
+		return a, invalid("the %s's kind is %d; it must be DeviceMemory, HostMemory or SharedMemory", what, kind)
+	} else if size < 0 {
+		return a, invalid("the %s's size is %d; it must not be negative", what, size)
+	}
+	a.kind = kind
+	a.life, err = d.core().NewObject(what, func(device *exec.Device) (func() error, error) {
+		memory, err := device.Allocate(size, place)
+		a.span = backend.Span{Memory: memory, Size: size}
+		return func() error { memory.Release(); return nil }, err
+	})
+	return a, err
+}
+
+// NewBuffer returns a buffer bound to size bytes of m from offset, a multiple of [ResourceAlignment].
+func (m *Memory) NewBuffer(offset, size int) (*Buffer, error) {
+	life, err := m.life.NewChild("buffer", func() (func() error, error) {
+		if offset%ResourceAlignment != 0 {
+			return nil, invalid("the offset in %v is %d; it must be a multiple of %d", m, offset, ResourceAlignment)
+		}
+		return func() error { return nil }, m.checkInside(offset, size)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Buffer{allocation{object{life}, m.span.Slice(offset, size), m.kind}}, nil
+}
+
+// Size returns the number of bytes.
+func (a *allocation) Size() int { return a.span.Size }
+
+// Kind returns the kind of the memory.
+func (a *allocation) Kind() MemoryKind { return a.kind }
+
+// Map returns the bytes of HostMemory or SharedMemory, which kernels see with no
+// further call. They must not be touched while submitted work uses them, nor after Close.
+func (a *allocation) Map() (data []byte, err error) {
+	err = a.life.Do(func() error {
+		if a.kind == DeviceMemory {
+			return invalid("%v is DeviceMemory; only HostMemory and SharedMemory can be mapped", a)
+		}
+		a.life.Pin()
+		end := a.span.Offset + a.span.Size
+		data = a.span.Memory.Bytes()[a.span.Offset:end:end]
+		return nil
+	})
+	return data, err
+}
+
+func (a *allocation) checkInside(offset, size int) error {
+	if offset < 0 || size < 0 || size > a.span.Size-offset {
+		return invalid("%d bytes from offset %d lie outside %v, which has %d", size, offset, a, a.span.Size)
+	}
+	return nil
+}
+
+// Write copies data into b from offset on, and waits for the copy. It does not wait for submitted work.
+func (b *Buffer) Write(offset int, data []byte) error {
+	return b.transfer(offset, len(data), func(device *exec.Device, span backend.Span) error { return device.Write(span, data) })
+}
+
+// Read fills data from b, from offset on. It does not wait for submitted work.
+func (b *Buffer) Read(offset int, data []byte) error {
+	return b.transfer(offset, len(data), func(device *exec.Device, span backend.Span) error { return device.Read(data, span) })
+}
+
+func (b *Buffer) transfer(offset, size int, move func(*exec.Device, backend.Span) error) error {
+	return b.life.Do(func() error {
+		if err := b.checkInside(offset, size); err != nil {
+			return err
+		}
+		return move(b.life.Device().Exec(), b.span.Slice(offset, size))
+	})
+}
+
+// Range is a part of a buffer. The zero Range is no binding.
+type Range struct {
+	Buffer *Buffer
+	Offset int
+	Size   int // 0 means all that follows Offset
+}
+
+// All returns the whole of b, or the zero Range if b is nil.
+func (b *Buffer) All() Range { return Range{Buffer: b} }
+
+// Slice returns size bytes of b from offset.
+func (b *Buffer) Slice(offset, size int) Range { return Range{b, offset, size} }
+
+func (r Range) String() string {
+	if r.Buffer == nil {
+		return "nothing"
+	}
+	return fmt.Sprintf("bytes %d to %d of %v", r.Offset, r.Offset+r.size(), r.Buffer)
+}
+
+func (r Range) size() int { return cmp.Or(r.Size, r.Buffer.Size()-r.Offset) }
+
+func (r Range) span() backend.Span {
+	if r.Buffer == nil {
+		return backend.Span{}
+	}
+	return r.Buffer.span.Slice(r.Offset, r.size())
+}
+
+// check returns an error unless r is at least size bytes of an open buffer of d, at a multiple of alignment.
+func (r Range) check(d *Device, size, alignment int) error {
+	if r.Buffer == nil {
+		return invalid("nothing is bound; it needs a buffer")
+	}
+	if err := cmp.Or(r.Buffer.checkOn(d), r.Buffer.checkInside(r.Offset, r.size())); err != nil {
+		return err
+	}
+	if r.Offset%alignment != 0 {
+		return invalid("Offset is %d in %v; it must be a multiple of %d", r.Offset, r.Buffer, alignment)
+	} else if r.size() < size {
+		return invalid("Size is %d in %v; it must be at least %d", r.size(), r.Buffer, size)
+	}
+	return nil
+}
+
+// overlap returns the bytes that two spans share, and whether there are any.
+func overlap(a, b backend.Span) (backend.Span, bool) {
+	start, end := max(a.Offset, b.Offset), min(a.Offset+a.Size, b.Offset+b.Size)
+	return backend.Span{Memory: a.Memory, Offset: start, Size: end - start}, a.Memory == b.Memory && start < end
+}

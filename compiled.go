@@ -1,0 +1,174 @@
+package weft
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/tensor"
+)
+
+// ExecutionFlags adjust how an operator is compiled. 0 is the usual choice.
+type ExecutionFlags uint8
+
+// The execution flags.
+const (
+	// AllowHalfPrecision permits float16 arithmetic on float32 tensors. No kernel takes it up at present.
+	AllowHalfPrecision ExecutionFlags = 1 << iota
+	// DisableMetaCommands compiles plain, unfused kernels, without the tuned templates or matrix units. They are slow.
+	DisableMetaCommands
+	// DescriptorsVolatile reads a dispatch's binding table at each Submit, and not when it is recorded.
+	DescriptorsVolatile
+
+	allFlags = DescriptorsVolatile<<1 - 1
+)
+
+// BindingProperties gives the sizes of the resources that a dispatch needs. A size of 0 needs no binding.
+type BindingProperties struct {
+	// TemporaryBytes is scratch, which is free for other uses once the dispatch has finished.
+	TemporaryBytes int
+	// PersistentBytes is written by initialisation and read by every execution. It must not be moved or changed.
+	PersistentBytes int
+}
+
+// Dispatchable is a [CompiledOperator] or an [Initializer].
+type Dispatchable interface {
+	BindingProperties() BindingProperties
+	// shape returns what must be bound, or an error if the dispatchable cannot be used on d.
+	shape(d *Device) (*dispatchShape, error)
+}
+
+// CompiledOperator is an operator or a graph that a command list can run, once
+// an [Initializer] has initialised it.
+type CompiledOperator struct {
+	object
+	fixed           *exec.Fixed
+	inputs, outputs []slot
+	inPlace         bool
+	volatile        bool
+
+	// These change only while no work uses the operator.
+	evicted    bool
+	generation int // counts evictions, as each makes recorded commands stale
+
+	// Only the device's queue touches these.
+	initialized bool
+	persistent  backend.Span
+}
+
+func (d *Device) compile(kind string, g *node.Graph, inputs, outputs []slot, flags ExecutionFlags) (*CompiledOperator, error) {
+	if flags > allFlags {
+		return nil, invalid("the execution flags are %#x; only the bits %#x exist", uint8(flags), uint8(allFlags))
+	}
+	var fixed *exec.Fixed
+	life, err := d.core().NewObject(kind, func(device *exec.Device) (free func() error, err error) {
+		fixed, err = exec.CompileFixed(device, g, exec.Options{Plain: flags&DisableMetaCommands != 0})
+		return func() error { fixed.Close(); return nil }, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &CompiledOperator{object: object{life}, fixed: fixed, inputs: inputs, outputs: outputs, volatile: flags&DescriptorsVolatile != 0}, nil
+}
+
+// Inputs returns the descriptor of each input slot. The zero Desc is a slot that takes no binding.
+func (c *CompiledOperator) Inputs() []tensor.Desc { return descsOf(c.inputs) }
+
+// Outputs returns the descriptor of each output slot.
+func (c *CompiledOperator) Outputs() []tensor.Desc { return descsOf(c.outputs) }
+
+// BindingProperties returns the sizes of the resources that each execution needs.
+func (c *CompiledOperator) BindingProperties() BindingProperties {
+	return BindingProperties{TemporaryBytes: c.fixed.TemporaryBytes(), PersistentBytes: c.fixed.PersistentBytes()}
+}
+
+// Evict frees the device memory that the operator itself holds: its code and its
+// constants. Buffers are the caller's, and stay. Until MakeResident, submitting
+// the operator is an error.
+func (c *CompiledOperator) Evict() error {
+	return c.life.Alone(func() error {
+		if !c.evicted {
+			c.fixed.Evict()
+			c.evicted, c.generation = true, c.generation+1
+		}
+		return nil
+	})
+}
+
+// MakeResident undoes Evict. The operator is still initialised, and command lists that hold it work again.
+func (c *CompiledOperator) MakeResident() error {
+	return c.life.Alone(func() (err error) {
+		if c.evicted {
+			err = c.fixed.MakeResident()
+			c.evicted = err != nil
+		}
+		return err
+	})
+}
+
+func (c *CompiledOperator) shape(d *Device) (*dispatchShape, error) {
+	if c == nil {
+		return nil, invalid("the compiled operator is nil")
+	}
+	return &dispatchShape{name: c.String(), operators: []*CompiledOperator{c}, properties: c.BindingProperties()}, c.checkOn(d)
+}
+
+// Initializer is the dispatch that initialises compiled operators. It copies their
+// owned inputs into their persistent resources, in the layout that suits the
+// device. Every operator needs it exactly once, before its first execution.
+// It holds nothing on the device, and so needs no Close.
+type Initializer struct {
+	device    *Device
+	mu        sync.Mutex
+	operators []*CompiledOperator
+}
+
+// NewInitializer returns the initialiser of some operators, or of none.
+func (d *Device) NewInitializer(operators ...*CompiledOperator) (*Initializer, error) {
+	initializer := &Initializer{device: d}
+	if err := cmp.Or(d.core().Object().Check(), initializer.Reset(operators...)); err != nil {
+		return nil, err
+	}
+	return initializer, nil
+}
+
+// Reset makes the initialiser that of other operators, which changes its binding
+// properties. What was recorded before stays as it was.
+func (i *Initializer) Reset(operators ...*CompiledOperator) error {
+	for n, operator := range operators {
+		if _, err := operator.shape(i.device); err != nil {
+			return about("initializer", err)
+		} else if first := slices.Index(operators, operator); first < n {
+			return invalid("initializer: operators %d and %d are both %v; each is initialised exactly once", first, n, operator)
+		}
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.operators = slices.Clone(operators)
+	return nil
+}
+
+// BindingProperties returns the size of the scratch that initialisation needs. PersistentBytes is always 0.
+func (i *Initializer) BindingProperties() BindingProperties { return i.currentShape().properties }
+
+func (i *Initializer) currentShape() *dispatchShape {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	shape := &dispatchShape{name: "initializer", operators: i.operators, initializes: true}
+	for _, operator := range i.operators { // They run in turn, and so share the scratch.
+		shape.properties.TemporaryBytes = max(shape.properties.TemporaryBytes, operator.fixed.InitTemporaryBytes())
+	}
+	return shape
+}
+
+func (i *Initializer) shape(d *Device) (*dispatchShape, error) {
+	if i == nil {
+		return nil, invalid("the initializer is nil")
+	} else if i.device != d {
+		return nil, invalid("the initializer belongs to another device than %v; objects of two devices must not be mixed", d.core().Object())
+	}
+	return i.currentShape(), nil
+}

@@ -1,0 +1,172 @@
+package hub_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/hub"
+)
+
+const name = "hf://owner/repo/onnx/modèle #1.onnx"
+
+var content = bytes.Repeat([]byte("\x00weights"), 20000)
+
+func serveFile(w http.ResponseWriter, r *http.Request) {
+	http.ServeContent(w, r, "", time.Time{}, bytes.NewReader(content))
+}
+
+func serveHalf(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+	_, _ = w.Write(content[:len(content)/2])
+}
+
+func serveStatus(status int) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }
+}
+
+// startHub serves the nth request by the nth handler, or the last, and returns an empty cache's folder.
+func startHub(t *testing.T, handlers ...http.HandlerFunc) (cache string, requests *atomic.Int32) {
+	requests = &atomic.Int32{}
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handlers[min(int(requests.Add(1)), len(handlers))-1](w, r)
+	}))
+	t.Cleanup(server.Close)
+	cache = t.TempDir()
+	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
+		t.Setenv(variable, cache)
+	}
+	t.Setenv("HF_ENDPOINT", server.URL+"/")
+	t.Setenv("HF_TOKEN", "")
+	return cache, requests
+}
+
+func expectFile(t *testing.T, name string) {
+	t.Helper()
+	path, err := hub.Fetch(t.Context(), name, nil)
+	if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, content) {
+		t.Errorf("got %d bytes and %v, want the file's %d", len(got), err, len(content))
+	}
+}
+
+func TestDownloadsOnceWithProgress(t *testing.T) {
+	_, requests := startHub(t, func(w http.ResponseWriter, r *http.Request) {
+		if want := "/owner/repo/resolve/main/onnx/modèle #1.onnx"; r.URL.Path != want {
+			t.Errorf("asked for %q, want %q", r.URL.Path, want)
+		}
+		serveFile(w, r)
+	})
+	var bar bytes.Buffer
+	if _, err := hub.Fetch(t.Context(), name, &bar); err != nil || !strings.Contains(bar.String(), "100%") {
+		t.Fatalf("got %v and the bar %q", err, &bar)
+	}
+	if expectFile(t, name); requests.Load() != 1 {
+		t.Errorf("made %d requests, want 1", requests.Load())
+	}
+}
+
+func TestSurvives(t *testing.T) {
+	for what, handlers := range map[string][]http.HandlerFunc{
+		"a cut connection":            {serveHalf, serveFile},
+		"a cut connection, no ranges": {serveHalf, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(content) }},
+		"429 and 503":                 {serveStatus(429), serveStatus(503), serveFile},
+	} {
+		t.Run(what, func(t *testing.T) {
+			startHub(t, handlers...)
+			expectFile(t, name)
+		})
+	}
+}
+
+func TestTokenStaysWithTheHub(t *testing.T) {
+	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if got := r.Header.Get("Authorization"); got != "" {
+			t.Errorf("the redirect's target got %q", got)
+		}
+		serveFile(w, r)
+	}))
+	defer storage.Close()
+	startHub(t, func(w http.ResponseWriter, r *http.Request) {
+		if got := r.Header.Get("Authorization"); got != "Bearer made-up" || !strings.Contains(r.URL.Path, "/resolve/v2/") {
+			t.Errorf("the hub got %q for %s", got, r.URL.Path)
+		}
+		w.Header().Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
+		http.Redirect(w, r, storage.URL, http.StatusFound)
+	})
+	t.Setenv("HF_TOKEN", "made-up")
+	expectFile(t, "hf://owner/repo@v2/model.onnx")
+}
+
+func TestBrokenDownloadsAreNotKept(t *testing.T) {
+	withHeader := func(key, value string) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) { w.Header().Set(key, value); serveFile(w, r) }
+	}
+	for want, handlers := range map[string][]http.HandlerFunc{
+		"connection was cut": {serveHalf},
+		"SHA-256":            {withHeader("X-Linked-Etag", strings.Repeat("0", 64))},
+		"web page":           {withHeader("Content-Type", "text/html")},
+		"changed":            {serveHalf, withHeader("ETag", `"new"`)},
+		"HF_TOKEN":           {serveStatus(401)},
+		"404":                {serveStatus(404)},
+	} {
+		t.Run(want, func(t *testing.T) {
+			cache, _ := startHub(t, handlers...)
+			if _, err := hub.Fetch(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v, want an error with %q", err, want)
+			}
+			if err := filepath.WalkDir(cache, func(path string, entry fs.DirEntry, err error) error {
+				if err == nil && !entry.IsDir() {
+					return fmt.Errorf("%s was left behind", path)
+				}
+				return err
+			}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+}
+
+func TestCancelEndsAPause(t *testing.T) {
+	startHub(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Retry-After", "60")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if _, err := hub.Fetch(ctx, name, nil); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestTwoAtOnce(t *testing.T) {
+	startHub(t, serveFile)
+	var group sync.WaitGroup
+	for range 4 {
+		group.Go(func() { expectFile(t, name) })
+	}
+	group.Wait()
+}
+
+func TestNames(t *testing.T) {
+	_, requests := startHub(t, serveFile)
+	for _, bad := range []string{"hf://owner/repo", "hf://owner//file", "hf://owner/repo/../../../../file", "hf://owner/repo/"} {
+		if _, err := hub.Fetch(t.Context(), bad, nil); err == nil || !strings.Contains(err.Error(), "hf://OWNER/REPO/PATH") {
+			t.Errorf("%s: got %v", bad, err)
+		}
+	}
+	if path, err := hub.Fetch(t.Context(), "local/model.onnx", nil); path != "local/model.onnx" || err != nil || requests.Load() != 0 {
+		t.Errorf("got %q, %v after %d requests", path, err, requests.Load())
+	}
+}
