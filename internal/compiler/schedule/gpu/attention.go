@@ -19,6 +19,7 @@ type attention struct {
 	nest            *loop.Nest
 	q, k, v         operand
 	depth, features int
+	part            *sym.Var // shares the keys among groups, or is nil
 }
 
 // attentionTemplate returns what builds a on this device, or nil.
@@ -35,15 +36,12 @@ func attentionTemplate(caps ir.Capabilities, a *loop.Attention) func(*attention)
 	return nil
 }
 
-// KeepsWhole leaves out a single query, whose keys are better shared among many groups.
-func (s scheduler) KeepsWhole(a *loop.Attention) bool {
-	return attentionTemplate(s.caps, a) != nil && !a.Query.Size.Is(1)
-}
+func (s scheduler) KeepsWhole(a *loop.Attention) bool { return attentionTemplate(s.caps, a) != nil }
 
-func (j job) attention(n *loop.Nest) *emit.Launch {
+func (j job) attention(n *loop.Nest) []*emit.Launch {
 	a := &attention{job: j, Attention: n.Attention, nest: n}
 	if j.guards.AtMost(a.Key.Size, 0) {
-		return j.elementWise(storesOf(n, a.Axes(), a.Result, a.Result.Like(0)))
+		return j.schedule(storesOf(n, a.Axes(), a.Result, a.Result.Like(0)))
 	}
 	a.depth, _ = a.Depth.Size.Int()
 	a.features, _ = a.Feature.Size.Int()
@@ -55,12 +53,24 @@ func (j job) attention(n *loop.Nest) *emit.Launch {
 	a.q = newOperand(a.Q, []*sym.Var{a.Query}, []*sym.Var{a.Depth})
 	a.k = newOperand(seen(a.K), []*sym.Var{a.Key}, []*sym.Var{a.Depth})
 	a.v = newOperand(seen(a.V), []*sym.Var{a.Feature}, []*sym.Var{a.Key})
-	return attentionTemplate(j.caps, a.Attention)(a)
+	build := attentionTemplate(j.caps, a.Attention)
+	if parts := a.keyParts(); parts > 1 {
+		return a.inParts(parts, build)
+	}
+	return []*emit.Launch{build(a)}
+}
+
+// sweeps returns the indices that tell sweeps apart, but for their queries.
+func (a *attention) sweeps() []*sym.Var {
+	if a.part == nil {
+		return a.Batch
+	}
+	return sym.Union(a.Batch, a.part)
 }
 
 // blocks returns how many blocks of so many queries there are.
 func (a *attention) blocks(queries int) sym.Expr {
-	return sym.Count(a.Batch).Mul(a.Query.Size.CeilDivInt(queries))
+	return sym.Count(a.sweeps()).Mul(a.Query.Size.CeilDivInt(queries))
 }
 
 // sweep is a block of queries on its way past the keys.
@@ -69,6 +79,7 @@ type sweep struct {
 	kernel        *kernel
 	scope         *emit.Scope // binds the batch
 	first         sym.Expr    // query
+	skipped       sym.Expr    // steps that earlier parts take
 	keys          int         // in a step
 	steps, common sym.Expr    // common is how many keys all the queries see
 }
@@ -76,11 +87,20 @@ type sweep struct {
 // sweep returns the block with the given number. Later queries, which may see more keys, go first.
 func (a *attention) sweep(k *kernel, number sym.Expr, queries, keys int) *sweep {
 	count := a.Query.Size.CeilDivInt(queries)
-	s := &sweep{attention: a, kernel: k, scope: k.Scope().WithFlat(a.Batch, number.Div(count)), keys: keys}
+	s := &sweep{attention: a, kernel: k, scope: k.Scope().WithFlat(a.sweeps(), number.Div(count)), keys: keys}
 	s.first = k.Wrap(k.Index(count.AddInt(-1).Sub(number.Mod(count))), count).MulInt(queries)
-	s.steps, s.common = sym.Max(s.seenBy(s.first.AddInt(queries-1)).CeilDivInt(keys), sym.Const(1)), s.seenBy(s.first)
+	s.steps, s.common = s.seenBy(s.first.AddInt(queries-1)).CeilDivInt(keys), s.seenBy(s.first)
+	if a.part != nil {
+		share := s.steps.CeilDiv(a.part.Size)
+		s.skipped = k.Wrap(k.Index(s.scope.Resolve(a.part.Expr()).Mul(share)), a.Key.Size.AddInt(1).Add(a.part.Size))
+		s.steps = sym.Min(share, s.steps.Sub(s.skipped))
+	}
+	s.steps = sym.Max(s.steps, sym.Const(1))
 	return s
 }
+
+// firstKey returns where a step starts.
+func (s *sweep) firstKey(step sym.Expr) sym.Expr { return s.skipped.Add(step).MulInt(s.keys) }
 
 func (s *sweep) seenBy(query sym.Expr) sym.Expr {
 	return s.scope.With(s.Query, sym.Min(query, s.Query.Size.AddInt(-1))).Resolve(s.Keys)
@@ -111,7 +131,7 @@ func (a *attention) scale() (factor float64, plain bool) {
 func (s *sweep) scores(dots strip, row, step sym.Expr) strip {
 	k := s.kernel
 	query := func(i int) sym.Expr { return s.first.Add(row).Add(k.stripRow(i / 2 % 2)) }
-	key := func(i int) sym.Expr { return step.MulInt(s.keys).Add(k.thread.ModInt(4).MulInt(2)).AddInt(i/4*8 + i%2) }
+	key := func(i int) sym.Expr { return s.firstKey(step).Add(k.thread.ModInt(4).MulInt(2)).AddInt(i/4*8 + i%2) }
 	if _, plain := s.scale(); !plain {
 		for i := 0; i < len(dots); i += 2 {
 			scope := k.bind(s.scope, []*sym.Var{s.Key}, key(i), 2).With(s.Query, sym.Min(query(i), s.Query.Size.AddInt(-1)))
@@ -119,7 +139,7 @@ func (s *sweep) scores(dots strip, row, step sym.Expr) strip {
 			dots[i], dots[i+1] = k.Extract(pair, 0), k.Extract(pair, 1)
 		}
 	}
-	return k.IfElse(k.NonNegative(s.common.Sub(step.AddInt(1).MulInt(s.keys))), func() []*ir.Value { return dots }, func() (masked []*ir.Value) {
+	return k.IfElse(k.NonNegative(s.common.Sub(s.firstKey(step.AddInt(1)))), func() []*ir.Value { return dots }, func() (masked []*ir.Value) {
 		k.Pin()
 		for i, dot := range dots {
 			masked = append(masked, k.Select(k.NonNegative(s.seenBy(query(i)).Sub(key(i)).AddInt(-1)), dot, k.Float(ir.F32, math.Inf(-1))))
@@ -185,14 +205,18 @@ func (k *kernel) scaleRows(sums *ir.Value, factors [2]*ir.Value) *ir.Value {
 // store divides a strip's sums by their rows' totals and stores them.
 func (s *sweep) store(row sym.Expr, t tally, sums ...*ir.Value) {
 	k := s.kernel
-	inverse := func(half int) *ir.Value { return k.Op(ir.RecipEstimate, k.butterfly(ir.Add, t[2+half], 4)) }
-	factors := [2]*ir.Value{inverse(0), inverse(1)}
+	totals := [2]*ir.Value{k.butterfly(ir.Add, t[2], 4), k.butterfly(ir.Add, t[3], 4)}
+	factors, stores := [2]*ir.Value{k.Op(ir.RecipEstimate, totals[0]), k.Op(ir.RecipEstimate, totals[1])}, s.nest.Stores
+	if s.part != nil {
+		s.storeTally(row, [2]*ir.Value(t[:2]), totals)
+		factors, stores = [2]*ir.Value{k.Float(ir.F32, 1), k.Float(ir.F32, 1)}, stores[:1]
+	}
 	var results strip
 	for _, sum := range sums {
 		results = append(results, k.stripOf(k.scaleRows(sum, factors))...)
 	}
 	k.storeStrip(results[:roundUp(s.features, 32)/2], false, func(down, across sym.Expr, values *ir.Value) []emit.Pending {
 		scope := k.bind(k.bind(s.scope, s.q.outer, s.first.Add(row).Add(down), 1), s.v.outer, across, values.Type.Lanes)
-		return scope.Given(s.Result, values).Prepare(s.nest.Stores...)
+		return scope.Given(s.Result, values).Prepare(stores...)
 	})
 }

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/internal/target/ptx"
 )
 
@@ -45,7 +47,7 @@ func smallProducts() []*loop.Nest {
 }
 
 func (r *trial) sweep() {
-	p := r.newProblem(r.nest)
+	p := r.newProblem(withQuickGelu(r.nest))
 	fmt.Println(r.nest.Name)
 	for i, t := range p.tiles() {
 		for _, parts := range p.partings(t) {
@@ -80,7 +82,7 @@ func BenchmarkStreams(b *testing.B) {
 		matrixProduct(f16, 0, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 4096, 4096),
 	} {
 		r := newTrial(b, d, n, nil)
-		commands, bytes := r.commands(r.schedule(n)), 0
+		commands, bytes := r.commands(r.scheduled()), 0
 		r.check(n.Name, commands)
 		for _, span := range r.spans {
 			bytes += span.Size
@@ -102,7 +104,21 @@ func BenchmarkAttention(b *testing.B) {
 		d := card(b, arch)
 		for _, n := range largeAttentions() {
 			r := newTrial(b, d, n, nil)
-			fmt.Printf("arch %d, %s: %.1f µs\n", arch, n.Name, r.microseconds(r.commands(r.schedule(n))))
+			fmt.Printf("arch %d, %s: %.1f µs\n", arch, n.Name, r.microseconds(r.commands(r.scheduled())))
+		}
+	}
+}
+
+// BenchmarkLoad compiles kernels in the driver. Set CUDA_CACHE_DISABLE=1, and compare counts of threads with -cpu.
+func BenchmarkLoad(b *testing.B) {
+	d := card(b, 0)
+	var kernels []*ir.Kernel
+	for _, n := range largeProducts() {
+		kernels = append(kernels, New(d.Adapter().Caps).Schedule(n, sym.NewGuards(nil))[0].Kernel)
+	}
+	for b.Loop() {
+		for _, k := range must(d.Load(kernels)) {
+			k.Release()
 		}
 	}
 }

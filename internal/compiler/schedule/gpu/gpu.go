@@ -22,7 +22,7 @@ func New(caps ir.Capabilities) schedule.Scheduler {
 }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
-	return job{s.caps, guards}.schedule(n)
+	return job{s.caps, guards}.schedule(withQuickGelu(n))
 }
 
 // job is the device and the sizes that a nest is scheduled for.
@@ -36,7 +36,7 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	case n.Product != nil:
 		return j.product(n)
 	case n.Attention != nil:
-		return []*emit.Launch{j.attention(n)}
+		return j.attention(n)
 	case len(n.Serial) > 0:
 		return schedule.Plain(j.caps).Schedule(n, j.guards)
 	case len(n.Inner) > 0:

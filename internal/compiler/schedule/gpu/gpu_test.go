@@ -2,6 +2,8 @@ package gpu
 
 import (
 	"fmt"
+	"math"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/backend"
@@ -31,7 +33,7 @@ func eachDevice(t *testing.T, arch ptx.Arch, test func(*testing.T, backend.Devic
 func checkScheduled(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop.Nest) (kernels []*ir.Kernel) {
 	for _, n := range nests {
 		r := newTrial(t, d, n, sizes)
-		launches := r.schedule(n)
+		launches := r.scheduled()
 		r.check(n.Name, r.commands(launches))
 		kernels = append(kernels, launches[0].Kernel)
 	}
@@ -111,10 +113,30 @@ func TestAttention(t *testing.T) {
 		attending(f16, "added", 2, 2, 128, 128, 64, 8),
 		attending(tensor.BFloat16, "added", 1, 3, sized(s, 7), sized(s, 41), 20, 72),
 		attending(f16, "causal", 1, 1, sized(s, 70), sized(s, 140), 32, 32),
+		attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
+		attending(f16, "causal", 1, 1, 3, 520, 16, 16),
 	}
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
 			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 		})
+	}
+}
+
+func TestOnePlusErf(t *testing.T) {
+	axis := indices(2001)
+	x := loop.Number(f32, axis[0].Expr()).Plus(-1000).Times(0.007)
+	x = loop.Select(loop.Below(axis[0].Expr(), sym.Const(1)), x.Like(-65504), x)
+	n := &loop.Nest{Axes: axis, Stores: []loop.Store{storing(f32, x, axis), storing(f32, onePlusErf(x), axis)}}
+	r := newTrial(t, simulated(ptx.Ampere), n, nil)
+	outputs := r.outputs(r.commands(r.scheduled()))
+	for at := 0; at < 4*2001; at += 4 {
+		x, got := numberAt(f32, outputs[0][at:]), numberAt(f32, outputs[1][at:])
+		if want := math.Erfc(-x); !(math.Abs(got-want) <= min(3e-6, 2.5e-5*want+3e-9)) || x < -100 && got != 0 {
+			t.Errorf("1+erf(%v) is %v, want %v", x, got, want)
+		}
+	}
+	if text := withQuickGelu(matrixProduct(f16, gelu, 1, 2, 2, 2)).String(); strings.Contains(text, "erf") {
+		t.Errorf("a float16 GELU keeps its erf: %s", text)
 	}
 }

@@ -63,6 +63,8 @@ type trial struct {
 	want   [][]byte
 }
 
+func (r *trial) scheduled() []*emit.Launch { return New(r.caps).Schedule(r.nest, r.guards) }
+
 func newTrial(t testing.TB, d backend.Device, n *loop.Nest, sizes sym.Values) *trial {
 	r := &trial{TB: t, job: job{d.Adapter().Caps, sym.NewGuards(sizes)}, device: d, nest: n, sizes: sizes, spans: map[*loop.Tensor]backend.Span{}}
 	random := rand.New(rand.NewPCG(1, 2))

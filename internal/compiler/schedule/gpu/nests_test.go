@@ -59,7 +59,7 @@ func productNest(name string, t tensor.DType, f form, p *loop.Product) *loop.Nes
 		value = value.Add(packed(t, axes)).Max(value.Like(0))
 	}
 	if f&gelu != 0 {
-		value = loop.Call(maths.Erf, value.Times(0.7071)).Plus(1).Mul(value).Times(0.5)
+		value = loop.Call(maths.Erf, value.Div(value.Like(1.4140625))).Plus(1).Mul(value).Times(0.5)
 	}
 	if f&transposedResult != 0 {
 		axes = slices.Concat(p.Batch, p.Columns, p.Rows)

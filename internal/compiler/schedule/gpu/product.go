@@ -107,29 +107,30 @@ func (p *problem) tileCount(t tile) int {
 	return p.class(p.batch) * ceilDiv(p.class(p.a.outer), t.rows) * ceilDiv(p.class(p.b.outer), t.columns)
 }
 
-// cycles estimates a product's time. The constants were fitted on an H100.
+// cycles estimates a product's time. The constants were fitted on an H200.
 func (p *problem) cycles(t tile, parts int) float64 {
 	const (
-		fetchRate  = 40.0   // bytes from the cache in a cycle of a multiprocessor
-		storeRate  = 12.0   // results stored, likewise
-		launchCost = 3500.0 // of the kernel that sums the parts
+		fetchRate   = 60.0   // bytes from the cache in a cycle of a multiprocessor
+		storeRate   = 11.0   // results stored, likewise
+		partialRate = 1.4    // partial sums stored and read back, likewise
+		launchCost  = 1200.0 // of the kernel that sums the parts
 	)
 	processors := p.caps.Multiprocessors
 	tiles := ceilDiv(p.tileCount(t)*parts, processors) // for each multiprocessor
 	steps := float64(ceilDiv(p.class(p.a.depth), t.depth*parts))
 	results := float64(t.rows * t.columns)
-	step := max(results*float64(t.depth)/t.rate, float64(p.elem.Bytes((t.rows+t.columns)*t.depth))/fetchRate)
-	step = max(step, t.latency/float64(min(tiles, t.resident)))
+	fetch := float64(p.elem.Bytes((t.rows+t.columns)*t.depth)) / fetchRate
+	step := max(results*float64(t.depth)/t.rate+fetch/4, fetch, t.latency/float64(min(tiles, t.resident)))
 	multiply, store := steps*step, results/storeRate
 	if parts == 1 && contains(&loop.Nest{Stores: p.nest.Stores}, loop.Function) {
-		store *= 3
+		store *= 2
 	}
 	total := float64(tiles) * (multiply + store)
 	if t.overlapped || t.resident > 1 {
 		total = float64(tiles)*max(multiply, store) + min(multiply, store)
 	}
 	if parts > 1 {
-		total += launchCost + 2*float64(tiles)*store
+		total += launchCost + float64(parts*p.class(p.batch))*float64(p.class(p.a.outer)*p.class(p.b.outer))/partialRate/float64(processors)
 	}
 	return total
 }

@@ -24,8 +24,8 @@ func (a *attention) withWarps() *emit.Launch {
 		s := a.sweep(k, group, queries, keys)
 		q.fill(s.scope, all, start, s.first, start)
 		fill := func(step, buffer sym.Expr) {
-			key.fill(s.scope, all, buffer, step.MulInt(keys), start)
-			v.fill(s.scope, all, buffer, start, step.MulInt(keys))
+			key.fill(s.scope, all, buffer, s.firstKey(step), start)
+			v.fill(s.scope, all, buffer, start, s.firstKey(step))
 		}
 		carried := slices.Concat(k.newTally(), k.zeros(roundUp(a.features, 32)/8, 4))
 		carried = k.pipeline(s.steps, buffers, carried, fill, func(step, buffer sym.Expr, carried []*ir.Value) []*ir.Value {

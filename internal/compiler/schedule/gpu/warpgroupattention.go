@@ -43,8 +43,8 @@ func (a *attention) withWarpgroups() *emit.Launch {
 		eachSweep(func(s *sweep, round, turn sym.Expr) {
 			w.qRing.fill(s.scope, member, round, sym.Expr{}, s.first)
 			w.Loop(s.steps, func(step sym.Expr) {
-				w.keyRing.fill(s.scope, member, turn.Add(step), sym.Expr{}, step.MulInt(keys))
-				w.valueRing.fill(s.scope, member, turn.Add(step), step.MulInt(keys), sym.Expr{})
+				w.keyRing.fill(s.scope, member, turn.Add(step), sym.Expr{}, s.firstKey(step))
+				w.valueRing.fill(s.scope, member, turn.Add(step), s.firstKey(step), sym.Expr{})
 			})
 		})
 	}, func(consumer sym.Expr) {

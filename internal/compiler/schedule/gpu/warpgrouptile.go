@@ -35,10 +35,19 @@ func (p *problem) warpgroupTiles() []tile {
 		}
 		tiles = append(tiles, tile{
 			rows: s.rows * s.stacked, columns: s.columns, depth: lineLength,
-			rate: min(2048, 32*float64(s.columns)), latency: 200, resident: 1, overlapped: s.alternating > 1, build: s.build,
+			rate: min(2048, 32*float64(s.columns)), latency: p.a.feedCycles(s.rows*s.stacked) + p.b.feedCycles(s.columns),
+			resident: 1, overlapped: s.alternating > 1, build: s.build,
 		})
 	}
 	return tiles
+}
+
+// feedCycles estimates how long the producer works on a step of so many rows of an operand.
+func (o operand) feedCycles(rows int) float64 {
+	if _, when, plain := o.value.Read(); plain && when == nil {
+		return 75
+	}
+	return 75 + 4*float64(rows)
 }
 
 // warpgroupKernel is a warpgroup tile being built.
