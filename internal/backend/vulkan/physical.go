@@ -161,9 +161,11 @@ func (p *physical) describe() {
 		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
 		Controls:     p.floatControls(),
 		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software, EmulatesRounding: software,
-		CutsLoops:       p.limits12.DriverID == vk.DriverIDMesaLlvmpipe,
 		SubgroupSize:    p.subgroupSize(),
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),
+	}
+	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {
+		p.target.CutsLoops, p.target.CannotJoinWords = true, p.target.SubgroupSize >= 16
 	}
 	p.target.Float16 = all(f12.ShaderFloat16) && slices.Contains(p.target.Controls, spirv.FloatControl{Mode: spv.ExecutionModeRoundingModeRTE, Bits: 16})
 	p.adapter.Caps = ir.Capabilities{

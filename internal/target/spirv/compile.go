@@ -39,6 +39,9 @@ type Target struct {
 	FoldsZeros bool
 	// EmulatesRounding says that float32 Floor and its kin may be no single instruction.
 	EmulatesRounding bool
+	// CannotJoinWords says that the driver crashes on making a 64-bit value of two
+	// words, which is also what it turns some shifts and masks by constants into.
+	CannotJoinWords bool
 	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
 	CutsLoops bool
 
@@ -252,6 +255,8 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	case ir.Const:
 		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros {
 			return e.convert(tensor.Int32, t, e.hiddenZero())
+		} else if t.IsInteger() && t.Bits() == 64 && e.target.CannotJoinWords {
+			return e.op(spv.OpIAdd, t, e.constant(t, in.Imm), e.convert(word, t, e.hiddenZero()))
 		}
 		return e.constant(t, in.Imm)
 	case ir.Iota:

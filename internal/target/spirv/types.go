@@ -95,9 +95,8 @@ func (e *emitter) bitcast(from, to tensor.DType, x id) id {
 // split returns the low and high words of a 64-bit value.
 func (e *emitter) split(x id) []id { return e.components(e.Emit(spv.OpBitcast, e.words(2), x), 2) }
 
-// join shifts and adds where it can, for the plain Bitcast crashes lavapipe 26 with subgroups of 16.
 func (e *emitter) join(t tensor.DType, low, high id) id {
-	if e.target.Int64 {
+	if e.target.CannotJoinWords && e.target.Int64 {
 		high = e.op(spv.OpShiftLeftLogical, long, e.convert(word, long, high), e.number(32))
 		return e.bitcast(long, t, e.op(spv.OpIAdd, long, high, e.convert(word, long, low)))
 	}
