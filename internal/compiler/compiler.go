@@ -57,7 +57,11 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 		}
 	}()
 	plan = &Plan{Homes: map[*loop.Tensor]Home{}}
-	outputs, err := lowerGraph(g, plan)
+	nodes := g.Needed()
+	if fuse {
+		nodes = mergeSiblings(g, nodes)
+	}
+	outputs, err := lowerGraph(g, nodes, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +84,8 @@ type compilation struct {
 	externals   map[*loop.External]bool
 }
 
-// lowerGraph returns the loops of g's outputs, leaving out the nodes that they do not need.
-func lowerGraph(g *node.Graph, plan *Plan) ([]*loop.Tensor, error) {
+// lowerGraph returns the loops of g's outputs, which nodes compute.
+func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]*loop.Tensor, error) {
 	tensors := map[*node.Value]*loop.Tensor{}
 	for slot, in := range g.Inputs {
 		x := loop.NewInput(in.Elem, in.Shape, in.Strides, loop.Input{Slot: slot, Fixed: in.Fixed})
@@ -90,7 +94,7 @@ func lowerGraph(g *node.Graph, plan *Plan) ([]*loop.Tensor, error) {
 		}
 		tensors[in.Value] = x
 	}
-	for _, n := range g.Needed() {
+	for _, n := range nodes {
 		if constant, ok := n.Op.(node.Constant); ok {
 			shape, _ := sym.Ints(n.Outputs[0].Shape)
 			x := loop.NewConstant(n.Outputs[0].Elem, shape, constant.Data)

@@ -115,6 +115,13 @@ func TestTransformerLayerHasNoCopies(t *testing.T) {
 	}
 }
 
+func TestLayersOverOneInputAreOneProduct(t *testing.T) {
+	b := &builder{T: t}
+	x := b.input(length, size(64))
+	q, k, v := b.linear(x, 64, 32), b.linear(x, 64, 32), b.linear(x, 64, 16)
+	b.wantNoDivisions(b.compile(3, b.apply(op.Gemm{}, b.apply(op.Gemm{TransB: true}, q, k), v)))
+}
+
 func TestResidualBlockStaysChannelsLast(t *testing.T) {
 	b := &builder{T: t}
 	convolve := func(x *node.Value, kernel int) *node.Value {

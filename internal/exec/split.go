@@ -33,11 +33,11 @@ func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
 	var steps []*node.Node
 	for _, n := range g.Needed() {
 		last := len(s.graphs) - 1
-		switch _, constant := n.Op.(node.Constant); {
-		case constant:
+		switch {
+		case n.IsConstant():
 		case isHostStep(n):
 			for _, v := range n.Inputs {
-				if isConstant(v) {
+				if v != nil && v.Node.IsConstant() {
 					s.bring(v)
 				}
 				s.export(v)
@@ -62,14 +62,6 @@ func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
 	return s.graphs, append(slices.Clip(steps), nil)
 }
 
-func isConstant(v *node.Value) bool {
-	if v == nil || v.Node == nil {
-		return false
-	}
-	_, ok := v.Node.Op.(node.Constant)
-	return ok
-}
-
 // bring makes v readable in the last graph. Each graph has constants of its own, so that it can pack them.
 func (s *splitter) bring(v *node.Value) *node.Input {
 	last := len(s.graphs) - 1
@@ -80,7 +72,7 @@ func (s *splitter) bring(v *node.Value) *node.Input {
 	if at, ok := s.madeIn[v.Node]; ok && at == last {
 		return nil
 	}
-	if isConstant(v) {
+	if v.Node.IsConstant() {
 		g.Nodes, s.madeIn[v.Node] = append(g.Nodes, v.Node), last
 	} else if s.imported[key] == nil {
 		s.export(v)

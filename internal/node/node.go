@@ -95,6 +95,15 @@ func (g *Graph) AddConstant(name string, t tensor.DType, shape []int, data []byt
 // Constant is the operator of AddConstant.
 type Constant struct{ Data []byte }
 
+// IsConstant reports whether n, which may be nil, is a constant.
+func (n *Node) IsConstant() bool {
+	if n == nil {
+		return false
+	}
+	_, ok := n.Op.(Constant)
+	return ok
+}
+
 // The operators below are steps of the host: each ends a recorded segment. Add
 // them with Append. A size of a result that is a lone unknown, and has no value
 // yet, takes it from what the step gives.
