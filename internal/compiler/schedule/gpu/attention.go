@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
 )
 
 // attention is an attention nest as the templates see it. They never store the
@@ -117,14 +118,20 @@ func (a *attention) newStages(k *kernel, queries, keys, queryBuffers, keyBuffers
 // scale returns the positive number that the score is the product times, if that is all it is.
 func (a *attention) scale() (factor float64, plain bool) {
 	e := a.Score
-	if e.Kind == loop.Arithmetic && e.Op == ir.Mul {
-		for i, arg := range e.Args {
-			if arg.Kind == loop.Literal && e.Args[1-i].Key() == a.Dot.Key() && ir.FloatOf(arg.Type, arg.Bits) > 0 {
-				return ir.FloatOf(arg.Type, arg.Bits), true
-			}
+	for factor = 1; e.Kind == loop.Arithmetic && (e.Op == ir.Mul || e.Op == ir.Div); {
+		rest, by := e.Args[0], e.Args[1]
+		if e.Op == ir.Mul && rest.Kind == loop.Literal {
+			rest, by = by, rest
 		}
+		if by.Kind != loop.Literal {
+			break
+		}
+		factor, e = ir.FloatOf(tensor.Float64, ir.Eval(e.Op, tensor.Float64, tensor.Float64, math.Float64bits(factor), by.Convert(tensor.Float64).Bits, 0)), rest
 	}
-	return 1, e.Key() == a.Dot.Key()
+	if e.Key() != a.Dot.Key() || !(factor > 0x1p-20 && factor < 0x1p20) {
+		return 1, false
+	}
+	return factor, true
 }
 
 // scores turns a strip of products into scores, but for a plain scale. row is the strip's first in the block.
