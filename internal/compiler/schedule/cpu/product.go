@@ -94,8 +94,8 @@ func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(gro
 		p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 			rows := rowsFrom(first, height)
 			eachGroup(func(group sym.Expr) {
-				for i, sum := range p.multiply(p.tile(batch, rows, band, group)) {
-					p.finish(rows[i/vectors], group.MulInt(width).AddInt(i%vectors*lanes).Add(p.Lane(lanes)), sum)
+				for i, sum := range p.sums(batch, rows, band, group) {
+					p.finish(rows[i/vectors], p.columnsOf(group, i%vectors), sum)
 				}
 			})
 		})
@@ -108,7 +108,7 @@ func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(gro
 	p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 		rows := rowsFrom(first, height)
 		eachGroup(func(group sym.Expr) {
-			for i, sum := range p.multiply(p.tile(batch, rows, band, group)) {
+			for i, sum := range p.sums(batch, rows, band, group) {
 				sums.store(group.ModInt(p.block).MulInt(width).AddInt(i/vectors*stride+i%vectors*lanes).Add(p.Lane(lanes)), sum)
 			}
 		})
@@ -161,6 +161,18 @@ func (p *product) atDepth(s *emit.Scope, depth []sym.Expr, step int) *emit.Scope
 	return s.WithAll(p.nest.Product.Depth, depth)
 }
 
+// columnsOf returns the columns in register v of a tile's row.
+func (p *product) columnsOf(group sym.Expr, v int) sym.Expr {
+	return group.MulInt(p.group * p.width).AddInt(v * p.panels.lanes).Add(p.Lane(p.panels.lanes))
+}
+
+func (p *product) sums(batch *emit.Scope, rows []*emit.Scope, band, group sym.Expr) []*ir.Value {
+	if p.decodes && len(rows) == 1 {
+		return p.decodeRow(rows[0], group)
+	}
+	return p.multiply(p.tile(batch, rows, band, group))
+}
+
 func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Expr) tile {
 	n, lanes := p.nest.Product, p.panels.lanes
 	perPanel := p.width / lanes
@@ -173,8 +185,7 @@ func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Ex
 	}
 	if p.decodes {
 		t.b = func(v int, depth []sym.Expr) *ir.Value {
-			column := group.MulInt(p.group * p.width).AddInt(v * lanes).Add(p.Lane(lanes))
-			return p.atDepth(batch.WithFlat(n.Columns, column), depth, 0).Value(n.B)
+			return p.atDepth(batch.WithFlat(n.Columns, p.columnsOf(group, v)), depth, 0).Value(n.B)
 		}
 		return t
 	}

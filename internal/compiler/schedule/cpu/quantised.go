@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"math"
 	"math/bits"
 	"slices"
 
@@ -89,12 +90,62 @@ func prepareQuantised(p *loop.Product, layout panels) bool {
 		}
 		scale = packed(scale, tensor.Float32, split[:1])
 		offset := packed(number(w.least).Sub(zero), zeroType, split[:1]).Convert(tensor.Float32).Mul(scale)
+		if !word.DependsOn(p.Columns...) {
+			return false
+		}
 		layout.decodes = true
 		p.A, p.B, p.Attr = at(p.A, k), loop.Apply(ir.FMA, q.Convert(tensor.Float32), scale, offset), layout
 		p.Depth = slices.DeleteFunc(split, func(v *sym.Var) bool { return v.Size.Is(1) })
 		return true
 	}
 	return false
+}
+
+// decodeRow returns the sums of a tile of one row. With no other rows to share
+// the decoding, it multiplies by the integers where they lie in their words, and
+// scales the sums of each block.
+func (p *product) decodeRow(row *emit.Scope, group sym.Expr) []*ir.Value {
+	n := p.nest.Product
+	masked, scale, offset := n.B.Args[0].Args[0], n.B.Args[1], n.B.Args[2]
+	word, mask := masked.Args[0].Args[0], masked.Args[1].Bits
+	inBlock := slices.IndexFunc(n.Depth, func(v *sym.Var) bool { return !scale.DependsOn(v) && !offset.DependsOn(v) })
+	columns := func(s *emit.Scope, v int) *emit.Scope { return s.WithFlat(n.Columns, p.columnsOf(group, v)) }
+	// shift returns where a step's integer is left. The last would be taken for signed at the top of its word.
+	shift := func(depth []sym.Expr) (at int, isLast bool) {
+		step, _ := last(depth).Int()
+		if at = step * bits.Len64(mask); mask<<at >= 1<<31 {
+			return 0, true
+		}
+		return at, false
+	}
+	vectors, sum := p.group*p.width/p.panels.lanes, ir.F32.WithLanes(p.panels.lanes)
+	return p.carryOver(row, n.Depth[:inBlock], slices.Repeat([]*ir.Value{p.Bits(sum, 0)}, vectors), func(block *emit.Scope, totals []*ir.Value) []*ir.Value {
+		sums := p.multiply(tile{
+			rows: 1, vectors: vectors + 1, sum: sum, depth: p.depth[inBlock:], unrolled: true,
+			a: func(_ int, depth []sym.Expr) *ir.Value {
+				at, _ := shift(depth)
+				return p.Mul(p.Splat(block.WithAll(n.Depth[inBlock:], depth).Value(n.A), sum.Lanes), p.Float(sum, math.Ldexp(1, -at)))
+			},
+			b: func(v int, depth []sym.Expr) *ir.Value {
+				at, isLast := shift(depth)
+				if v == vectors { // The extra sum is that of A.
+					return p.Float(sum, math.Ldexp(1, at))
+				}
+				w := columns(block, v).WithAll(n.Depth[inBlock:], depth).Value(word)
+				if isLast {
+					w = p.Bitcast(p.OpInt(ir.Shr, p.Bitcast(w, tensor.Uint32), 32-bits.Len64(mask)), tensor.Int32)
+				} else {
+					w = p.OpInt(ir.And, w, int(mask<<at))
+				}
+				return p.Convert(w, tensor.Float32)
+			},
+		})
+		for v := range totals {
+			s := columns(block, v)
+			totals[v] = p.Add(totals[v], p.Op(ir.FMA, sums[v], s.Value(scale), p.Mul(sums[vectors], s.Value(offset))))
+		}
+		return totals
+	})
 }
 
 // inPairs returns B packed so that two steps of the depth share a 32-bit word.

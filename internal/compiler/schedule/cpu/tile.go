@@ -16,6 +16,7 @@ type tile struct {
 	pairs         bool // A and B hold two int16 in each lane
 	a             func(row int, depth []sym.Expr) *ir.Value
 	b             func(vector int, depth []sym.Expr) *ir.Value
+	unrolled      bool // the last index of the depth is a constant at each step
 	// prefetch, if set, is called once for every stepsInATurn steps.
 	prefetch func(depth []sym.Expr)
 }
@@ -49,7 +50,7 @@ func (k *kernel) deepen(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value 
 	steps, known := sym.Product(rest).Int()
 	together := 1
 	switch {
-	case known && steps <= mostUnrolled && (len(depth) > 0 || steps < 2*stepsInATurn):
+	case known && steps <= mostUnrolled && (len(depth) > 0 || t.unrolled || steps < 2*stepsInATurn):
 		together, _ = size.Int()
 	case len(rest) == 1:
 		together = stepsInATurn
