@@ -12,8 +12,7 @@ import (
 
 func init() {
 	defineOne(convolution)
-	defineOne(unfold)
-	defineOne(fold)
+	defineGradient(convolutionGradient)
 }
 
 // correlation is the arithmetic of a convolution. It relates three tensors: an
@@ -174,31 +173,51 @@ func (k correlation) spread(response, filter *loop.Tensor, t tensor.DType, finis
 	})
 }
 
-// unfolding places Unfold's windows on an image, and returns the sizes that make up a row of the columns.
-func (c *Context) unfolding(o op.Unfold, image []sym.Expr) (s *sliding, rows []sym.Expr) {
-	c.Check(len(o.WindowSizes) > 0, "WindowSizes is empty; it must have an entry for each spatial axis")
-	taps := sym.Consts(c.spatialField("WindowSizes", o.WindowSizes, len(image)-2, 1)...)
-	s = c.slideOver(spatial(image), taps, windowFields{o.Strides, o.Dilations, o.StartPadding, o.EndPadding})
-	return s, slices.Concat(image[1:2], taps)
-}
+// smallFilter is the size up to which a filter's gradient has too few elements to give every processor work.
+const smallFilter = 1 << 13
 
-func unfold(c *Context, o op.Unfold) *loop.Tensor {
-	x := c.imageInput(0, "Input")
-	s, rows := c.unfolding(o, x.Shape)
-	return c.fit(0, loop.Map(x.Type, []sym.Expr{x.Shape[0], sym.Product(rows), sym.Product(s.windows)}, func(i []sym.Expr) *loop.Expr {
-		row := sym.Unflatten(i[1], rows)
-		return s.read(x, loop.Int(x.Type, 0), slices.Concat(i[:1], row[:1], sym.Unflatten(i[2], s.windows)), row[1:])
-	}))
-}
-
-func fold(c *Context, o op.Fold) *loop.Tensor {
-	image := c.OutputShape(0, nil)
-	c.Check(len(image) >= 3, "Output has sizes %v; they must be [batch, channels, spatial...]", image)
-	s, rows := c.unfolding(op.Unfold(o), image)
-	columns := c.fitShape("Input", c.numberInput(0, "Input"), image[0], sym.Product(rows), sym.Product(s.windows))
-	return loop.Map(columns.Type, image, func(i []sym.Expr) *loop.Expr {
-		return s.sumCovering(spatial(i), func(window, tap []sym.Expr) *loop.Expr {
-			return columns.At(i[0], sym.Flatten(slices.Concat(i[1:2], tap), rows), sym.Flatten(window, s.windows))
+// weigh is the adjoint of respond with respect to the filter.
+func (k correlation) weigh(image, response *loop.Tensor) *loop.Tensor {
+	image, response = channelsLast(image), channelsLast(response)
+	axes, batch := len(k.taps), image.Shape[0]
+	// The product's axes are [part, group, out, taps..., in]. A small filter has a part for each batch item.
+	shape := slices.Concat([]sym.Expr{sym.Const(1), k.groups, k.out}, k.taps, []sym.Expr{k.in})
+	depth := slices.Concat([]sym.Expr{batch}, k.windows)
+	if k.isDepthwise() || sym.AtMost(sym.Product(shape), sym.Const(smallFilter)) {
+		shape[0], depth[0] = depth[0], shape[0]
+	}
+	terms := func(i, d []sym.Expr) (*loop.Expr, *loop.Expr) {
+		at := func(size, channel sym.Expr) []sym.Expr {
+			return slices.Concat([]sym.Expr{i[0].Add(d[0]), i[1].Mul(size).Add(channel)}, d[1:])
+		}
+		return response.At(at(k.out, i[2])...), k.read(image, loop.Int(image.Type, 0), at(k.in, i[3+axes]), i[3:3+axes])
+	}
+	var parts *loop.Tensor
+	if k.isDepthwise() {
+		parts = mapChannelsLast(loop.Widened(k.operand), shape, func(i []sym.Expr) *loop.Expr {
+			return loop.Sum(depth, func(d []sym.Expr) *loop.Expr { a, b := terms(i, d); return a.Mul(b) })
 		})
+	} else {
+		parts = loop.Contract(k.operand, shape, depth, terms)
+	}
+	sums := sumTo(parts, shape[1:])
+	return loop.View(sums, slices.Concat([]sym.Expr{k.groups.Mul(k.out), k.in}, k.taps), func(i []sym.Expr) []sym.Expr {
+		return slices.Concat([]sym.Expr{i[0].Div(k.out), i[0].Mod(k.out)}, spatial(i), i[1:2])
 	})
+}
+
+func convolutionGradient(c *Context, o op.Convolution, _, g []*loop.Tensor) []*loop.Tensor {
+	x, filter := c.Inputs[0], orientFilter(o.Mode, c.Inputs[1])
+	k, flow := c.correlationOf(o, x, filter), converted(g[0], x.Type)
+	var dx, dFilter, dBias *loop.Tensor
+	if o.Direction == op.Forward {
+		response := loop.View(flow, k.responseShape(x.Shape[0]), slices.Clone) // without any output padding
+		dx, dFilter = k.spread(response, filter, x.Type, keepSum), k.weigh(x, response)
+	} else {
+		dx, dFilter = k.respond(flow, filter, x.Type, keepSum), k.weigh(flow, x)
+	}
+	if bias := alongAxis(c.Optional(2), 1, x.Rank()); bias != nil {
+		dBias = sumTo(flow, bias.Shape)
+	}
+	return []*loop.Tensor{dx, orientFilter(o.Mode, dFilter), dBias}
 }

@@ -24,6 +24,11 @@ func init() {
 	defineOne(localResponseNormalization)
 	defineOne(localResponseNormalizationGrad)
 	defineOne(lpNormalization)
+	defineGradient(batchNormalizationTrainingGradient)
+	defineGradient(meanVarianceNormalizationGradient)
+	defineOneGradient(func(c *Context, o op.LocalResponseNormalization, _, g *loop.Tensor) *loop.Tensor {
+		return c.applyAdjoint(op.LocalResponseNormalizationGrad(o), c.Inputs[0], converted(g, c.Inputs[0].Type))
+	})
 }
 
 // parameter checks a float tensor that broadcasts to x, unless it is nil, and returns it.
@@ -47,12 +52,6 @@ func meanOver(shape []sym.Expr, axes []int, body elementAt) elementAt {
 	sums := loop.ReduceAxes(ir.Add, shape, axes, body)
 	count := loop.Number(sums.Type, sym.Product(loop.Pick(shape, axes)))
 	return func(i []sym.Expr) *loop.Expr { return sums.Broadcast(i).Div(count) }
-}
-
-// sumLike sums body over the axes of shape along which p is broadcast, into a tensor like p.
-func sumLike(p *loop.Tensor, shape []sym.Expr, body elementAt) *loop.Tensor {
-	sums := loop.ReduceAxes(ir.Add, shape, stretchedAxes(p, len(shape)), body)
-	return shapedLike(p, len(shape), sums.Broadcast)
 }
 
 // shapedLike returns a tensor like p from elements that are indexed with the given rank.
@@ -151,6 +150,20 @@ func batchNormalizationGrad(c *Context, epsilon float64, training bool) []*loop.
 	return []*loop.Tensor{dx, shapedLike(scale, x.Rank(), weighted.Broadcast), shapedLike(scale, x.Rank(), plain.Broadcast)}
 }
 
+func batchNormalizationTrainingGradient(c *Context, o op.BatchNormalizationTraining, y, g []*loop.Tensor) []*loop.Tensor {
+	x, scale := c.Inputs[0], c.Inputs[1]
+	grads := c.Apply(op.BatchNormalizationTrainingGrad{Epsilon: o.Epsilon}, []*loop.Tensor{x, converted(g[0], x.Type), y[1], y[2], scale})
+	m, count := givenMoments(x, y[1], y[2], o.Epsilon), loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, stretchedAxes(scale, x.Rank()))))
+	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { // The statistics are results too.
+		dMean, dVariance := g[1].Broadcast(i).Convert(x.Type), g[2].Broadcast(i).Convert(x.Type)
+		return grads[0].At(i...).Add(dMean.Div(count)).Add(m.centred(i).Mul(dVariance.Times(2).Div(count)))
+	})
+	if !sym.EqualAll(c.Inputs[2].Shape, scale.Shape) {
+		grads[2] = g[0]
+	}
+	return []*loop.Tensor{dx, grads[1], grads[2], g[0]}
+}
+
 func (c *Context) normalizedAxes(o op.MeanVarianceNormalization, rank int) []int {
 	if len(o.Axes) == 0 {
 		return loop.RowMajor(rank)[max(rank-1, 0):]
@@ -165,6 +178,27 @@ func meanVarianceNormalization(c *Context, o op.MeanVarianceNormalization) *loop
 	return c.activate(o.FusedActivation, loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		return addOptional(mulOptional(m.normalized(i), scale, i), bias, i)
 	}))
+}
+
+func meanVarianceNormalizationGradient(c *Context, o op.MeanVarianceNormalization, _, g []*loop.Tensor) []*loop.Tensor {
+	x, scale := c.Inputs[0], c.Optional(1)
+	axes := c.normalizedAxes(o, x.Rank())
+	m := momentsOver(x, axes, o)
+	flow := func(i []sym.Expr) *loop.Expr { return mulOptional(g[0].At(i...), scale, i) }
+	shift := meanOver(x.Shape, axes, flow)
+	stretch := meanOver(x.Shape, axes, func(i []sym.Expr) *loop.Expr { return flow(i).Mul(m.normalized(i)) })
+	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		rest := flow(i)
+		if !o.SkipMean {
+			rest = rest.Sub(shift(i))
+		}
+		if !o.SkipVariance {
+			rest = rest.Sub(m.normalized(i).Mul(stretch(i)))
+		}
+		return rest.Mul(m.gain(i))
+	})
+	dScale := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr { return g[0].At(i...).Mul(m.normalized(i)) })
+	return []*loop.Tensor{dx, dScale, g[0]}
 }
 
 // sumNearby sums term over a local response window that starts back elements before index.

@@ -19,6 +19,13 @@ func init() {
 	define(maxPooling)
 	defineOne(maxPoolingGrad)
 	defineOne(maxUnpooling)
+	defineOneGradient(func(c *Context, o op.AveragePooling, _, g *loop.Tensor) *loop.Tensor {
+		return c.applyAdjoint(op.AveragePoolingGrad(o), g)
+	})
+	defineOneGradient(func(c *Context, o op.MaxPooling, y, g *loop.Tensor) *loop.Tensor {
+		x := c.Inputs[0]
+		return c.pool(o, x.Shape, y.Shape).toMaxima(x, y, g)
+	})
 }
 
 // pool places a pooling operator's windows on an image. pooled is the output's
@@ -54,18 +61,23 @@ func (s *sliding) isGlobal() bool {
 		sym.EqualAll(s.start, make([]sym.Expr, len(s.start)))
 }
 
+// stored returns x as pooling reads it. For one pass over it, a second copy would not pay.
+func (s *sliding) stored(x *loop.Tensor) *loop.Tensor {
+	if s.isGlobal() && x.Strides != nil {
+		return x
+	}
+	return channelsLast(x)
+}
+
 // reduce combines term of the elements of each window of x, where padding reads
 // as outside, and finishes each result to type t.
 func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue) *loop.Tensor {
+	x = s.stored(x)
 	shape := withSpatial(x.Shape, s.windows)
 	if !s.isGlobal() {
-		x = channelsLast(x)
 		return mapChannelsLast(t, shape, func(i []sym.Expr) *loop.Expr {
 			return finish(loop.Reduce(combine, s.taps, func(tap []sym.Expr) *loop.Expr { return term(s.read(x, outside, i, tap)) }), i)
 		})
-	}
-	if x.Strides == nil { // A second copy would cost more than the one pass that reads it.
-		x = channelsLast(x)
 	}
 	totals := loop.ReduceAxes(combine, x.Shape, loop.RowMajor(x.Rank())[2:], func(i []sym.Expr) *loop.Expr { return term(x.At(i...)) })
 	return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(totals.At(i...), i) })
@@ -128,19 +140,33 @@ func lpPooling(c *Context, o op.LpPooling) *loop.Tensor {
 	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), term, x.Type, func(sum *loop.Expr, _ []sym.Expr) *loop.Expr { return raiseTo(sum, 1/p) })
 }
 
-// maxima returns the greatest element of each window, and the row-major number
-// of the first tap that finds it. That is negative for a window of padding alone.
-func (s *sliding) maxima(x *loop.Tensor) (values, winners *loop.Tensor) {
-	values = s.reduce(ir.Max, x, loop.Lowest(x.Type), asItIs, x.Type, keepSum)
+func (s *sliding) maxima(x *loop.Tensor) *loop.Tensor {
+	return s.reduce(ir.Max, x, loop.Lowest(x.Type), asItIs, x.Type, keepSum)
+}
+
+// winners returns the row-major number of the first tap of each window that
+// finds its maximum. That is negative for a window of padding alone.
+func (s *sliding) winners(x, maxima *loop.Tensor) *loop.Tensor {
+	x = s.stored(x)
 	none := loop.Highest(tensor.Int32)
-	return values, mapChannelsLast(tensor.Int32, values.Shape, func(i []sym.Expr) *loop.Expr {
+	return mapChannelsLast(tensor.Int32, maxima.Shape, func(i []sym.Expr) *loop.Expr {
 		first := loop.Reduce(ir.Min, s.taps, func(tap []sym.Expr) *loop.Expr {
 			at := s.position(spatial(i), tap)
 			v := x.At(withSpatial(i, at)...)
-			number := loop.Select(v.Eq(values.At(i...)).Or(v.Ne(v)), loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)
+			number := loop.Select(v.Eq(maxima.At(i...).Cast(x.Type)).Or(v.Ne(v)), loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)
 			return loop.If(loop.Inside(at, s.image), number, none)
 		})
 		return loop.Select(first.Eq(none), first.Like(-1), first)
+	})
+}
+
+// toMaxima adds each element of g where its window's first maximum lies.
+func (s *sliding) toMaxima(x, maxima, g *loop.Tensor) *loop.Tensor {
+	g = channelsLast(g)
+	winners := channelsLast(s.winners(x, maxima))
+	return s.unpool(x.Type, x.Shape, func(window, tap []sym.Expr) *loop.Expr {
+		wins := winners.At(window...).Eq(loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)))
+		return loop.Select(wins, g.At(window...), loop.Int(x.Type, 0))
 	})
 }
 
@@ -148,7 +174,8 @@ func maxPooling(c *Context, o op.MaxPooling) []*loop.Tensor {
 	x := c.imageInput(0, "Input")
 	c.Check(x.Type != tensor.Bool, "Input has type bool; it must hold numbers")
 	s := c.pool(o, x.Shape, c.Declared(0).Shape)
-	values, winners := s.maxima(x)
+	values := s.maxima(x)
+	winners := s.winners(x, values)
 	t := c.OutputType(1, tensor.Uint32)
 	c.Check(t.IsInteger() && t.Bits() >= 32, "OutputIndices has type %v; it must be an integer type of 32 or 64 bits", t)
 	order := loop.RowMajor(x.Rank())
@@ -169,12 +196,7 @@ func maxPoolingGrad(c *Context, o op.MaxPoolingGrad) *loop.Tensor {
 	g := c.checkLike("InputGradient", c.Input(1, "InputGradient"), x)
 	s := c.pool(op.MaxPooling(o), x.Shape, g.Shape)
 	c.SameShape("InputGradient", g.Shape, withSpatial(x.Shape, s.windows))
-	_, winners := s.maxima(x)
-	g, winners = channelsLast(g), channelsLast(winners)
-	return s.unpool(x.Type, x.Shape, func(window, tap []sym.Expr) *loop.Expr {
-		wins := winners.At(window...).Eq(loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)))
-		return loop.Select(wins, g.At(window...), loop.Int(x.Type, 0))
-	})
+	return s.toMaxima(x, s.maxima(x), g)
 }
 
 // unpooledAt returns where an element of MaxUnpooling's input goes among count elements, and whether that is in range.

@@ -15,6 +15,12 @@ func init() {
 	defineOne(func(c *Context, o op.ROIPooling) *loop.Tensor { return c.regionBins(o).maxima() })
 	defineOne(roiAlign)
 	define(roiAlignGrad)
+	defineOneGradient(func(c *Context, o op.ROIPooling, y, g *loop.Tensor) *loop.Tensor {
+		return c.regionBins(o).toMaxima(y, g)
+	})
+	defineGradient(func(c *Context, o op.ROIAlign, _, g []*loop.Tensor) []*loop.Tensor {
+		return c.Apply(op.ROIAlignGrad(o), slices.Insert(slices.Clone(c.Inputs), 1, converted(g[0], c.Inputs[0].Type)))
+	})
 }
 
 // regionList returns the regions as a matrix of the given width.
@@ -86,6 +92,23 @@ func (b regionBins) maxima() *loop.Tensor {
 	return mapChannelsLast(b.image.Type, b.shape, func(i []sym.Expr) *loop.Expr {
 		peak, empty := b.reduce(ir.Max, i, elements(b.image))
 		return loop.Select(empty, peak.Like(0), peak)
+	})
+}
+
+// toMaxima adds each element of g where its bin's first maximum lies. A thread has a channel to itself.
+func (b regionBins) toMaxima(maxima, g *loop.Tensor) *loop.Tensor {
+	size, none := spatial(b.image.Shape), loop.Highest(tensor.Int32)
+	winners := mapChannelsLast(tensor.Int32, b.shape, func(i []sym.Expr) *loop.Expr {
+		first, _ := b.reduce(ir.Min, i, func(cell []sym.Expr) *loop.Expr {
+			return loop.Select(b.image.At(cell...).Lt(maxima.At(i...)), none, loop.Number(tensor.Int32, sym.Flatten(spatial(cell), size)))
+		})
+		return first
+	})
+	start, steps := zeros(loop.Widened(g.Type), b.image.Shape), slices.Concat(b.shape[:1], spatial(b.shape))
+	return loop.Updated(start, b.shape[1:2], steps, func(self *loop.Tensor, channel, step []sym.Expr) []loop.Write {
+		i := []sym.Expr{step[0], channel[0], step[1], step[2]}
+		at := append([]sym.Expr{b.batchItem(i[0]), i[1]}, sym.Unflatten(loop.ClampedIndex(winners.At(i...), sym.Product(size)), size)...)
+		return []loop.Write{{Index: at, Value: self.At(at...).Add(g.At(i...)), When: winners.At(i...).Ne(none)}}
 	})
 }
 

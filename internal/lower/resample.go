@@ -16,6 +16,12 @@ func init() {
 	defineOne(resampleGrad)
 	defineOne(upsample2D)
 	defineOne(valueScale2D)
+	defineOneGradient(func(c *Context, o op.Resample, _, g *loop.Tensor) *loop.Tensor {
+		return c.applyAdjoint(op.ResampleGrad(o), g)
+	})
+	defineOneGradient(func(c *Context, o op.Upsample2D, _, g *loop.Tensor) *loop.Tensor {
+		return c.applyAdjoint(op.ResampleGrad{InterpolationMode: o.InterpolationMode}, g)
+	})
 }
 
 // axisFilter resamples one axis: each of size outputs is a weighted sum of taps inputs.
