@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
 )
 
 // unknowns returns the unknowns of es, and whether a run's inputs give them all.
@@ -121,9 +122,10 @@ func (r *region) decide(v *value) (truth, decided bool) {
 	return truth, true
 }
 
-// fixInputs starts the import again with the inputs behind v as constants, if
-// they are settings (scalars and short lists) and nothing large lies between.
-func (b *builder) fixInputs(v *value) {
+// fixInputs starts the import again with the inputs behind v as constants, if they
+// are settings (scalars and short lists, of one of the types if any are given)
+// and nothing large lies between.
+func (b *builder) fixInputs(v *value, types ...tensor.DType) {
 	more, seen := refinement{inputs: map[string]bool{}}, map[*value]bool{}
 	var visit func(*value) bool
 	visit = func(x *value) bool {
@@ -133,7 +135,8 @@ func (b *builder) fixInputs(v *value) {
 		seen[x] = true
 		if x.isInput {
 			more.inputs[x.name] = true
-			return x.rank() <= 1 && (x.isSmall() || x == v && b.result.Sizes.Of(x.count()) <= maxKnown)
+			return x.rank() <= 1 && (types == nil || slices.Contains(types, x.Elem)) &&
+				(x.isSmall() || x == v && b.result.Sizes.Of(x.count()) <= maxKnown)
 		}
 		return x.isSmall() && x.step != nil && x.step.Regions == nil &&
 			!slices.ContainsFunc(x.step.inputs, func(in *value) bool { return !visit(in) })

@@ -250,3 +250,11 @@ func (c *call) generate(t tensor.DType, shape []sym.Expr, body func(i []sym.Expr
 func (c *call) view(x *value, shape []sym.Expr, source func(i []sym.Expr) []sym.Expr) *value {
 	return c.formula(func(_ *lower.Context, x []*loop.Tensor) *loop.Tensor { return loop.View(x[0], shape, source) }, x)
 }
+
+// entry returns an item of a list attribute that may be left out.
+func entry[T any](list []T, i int, usual T) T {
+	if i < len(list) {
+		return list[i]
+	}
+	return usual
+}

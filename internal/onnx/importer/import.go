@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/sym"
@@ -20,7 +21,7 @@ import (
 
 var (
 	// ErrUnsupported is wrapped by the refusal of a valid model.
-	ErrUnsupported = errors.New("unsupported")
+	ErrUnsupported = backend.ErrUnsupported
 	// ErrInput is wrapped by the refusal of a run's inputs.
 	ErrInput = errors.New("wrong input")
 	// ErrNeedsInputs says that the model cannot be imported without Options.Example.

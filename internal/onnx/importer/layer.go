@@ -102,12 +102,6 @@ func (c *call) fitted(operator op.Operator) lower.Fitted {
 func maxUnpool(c *call) *value {
 	x, p := c.ranked(0, 3), c.pooling()
 	c.check(len(p.WindowSize) == x.rank()-2, "kernel_shape is %v; it must have a size for each spatial axis", p.WindowSize)
-	entry := func(list []int, i, usual int) int {
-		if i < len(list) {
-			return list[i]
-		}
-		return usual
-	}
 	shape := slices.Clone(x.Shape)
 	for i, window := range p.WindowSize {
 		shape[2+i] = shape[2+i].AddInt(-1).MulInt(entry(p.Strides, i, 1)).AddInt(window - entry(p.StartPadding, i, 0) - entry(p.EndPadding, i, 0))

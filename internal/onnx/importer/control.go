@@ -1,0 +1,291 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	define("If", branch)
+	define("Loop", loopNode)
+	define("Scan", scan)
+}
+
+// A loop whose turns the host can count is unrolled up to the first limit. One
+// that carries a sequence has to be unrolled, and has the second.
+const (
+	maxUnrolled         = 16
+	maxUnrolledSequence = 1 << 12
+)
+
+func (c *call) graph(name string) *format.Graph {
+	g := c.required(name).Graph
+	c.check(g != nil, "attribute %s must be a graph", name)
+	return g
+}
+
+// within returns c as it adds steps to a new region.
+func (c *call) within() *call {
+	inner, s := *c, *c.scope
+	s.region = &region{builder: c.builder, outer: c.region}
+	inner.scope = &s
+	return &inner
+}
+
+func isTensor(v *value) bool { return v != nil && v.Elem != 0 }
+
+func allTensors(values []*value) bool {
+	return !slices.ContainsFunc(values, func(v *value) bool { return !isTensor(v) })
+}
+
+// common returns a type that serves a and b, with a new size wherever they differ.
+func common(a node.Type, b *value) (t node.Type, ok bool) {
+	if !isTensor(b) || a.Elem != b.Elem || len(a.Shape) != b.rank() {
+		return t, false
+	}
+	t = node.Type{Elem: a.Elem, Shape: slices.Clone(a.Shape)}
+	for axis, size := range b.Shape {
+		if !size.Equal(a.Shape[axis]) {
+			t.Shape[axis] = sym.NewSize(b.name).Expr()
+		}
+	}
+	return t, true
+}
+
+func branch(c *call) []*value {
+	condition, graphs := c.reshape(c.in(0)), []*format.Graph{c.graph("then_branch"), c.graph("else_branch")}
+	c.check(condition.Elem == boolType && len(graphs[0].Outputs) == len(graphs[1].Outputs), "it must take a bool, and its branches must have as many outputs")
+	c.fixInputs(condition, boolType)
+	if truth, decided := c.decide(condition); decided && truth {
+		return c.run(c.region, graphs[0])
+	} else if decided {
+		return c.run(c.region, graphs[1])
+	}
+	regions := []*region{c.within().region, c.within().region}
+	then, otherwise := c.run(regions[0], graphs[0]), c.run(regions[1], graphs[1])
+	s := &step{Node: node.Node{Op: node.If{}, Name: c.label()}}
+	for i, v := range then {
+		result, ok := &value{}, isTensor(v)
+		if ok {
+			result.Type, ok = common(v.Type, otherwise[i])
+		}
+		if !ok {
+			c.fixInputs(condition)
+			c.refuse(ErrUnsupported, "output %d must be a tensor of one type and rank in both branches, as the run computes the condition", i)
+		}
+		s.outputs = append(s.outputs, result)
+	}
+	captured := regions[0].captures(then)
+	for _, v := range regions[1].captures(otherwise) {
+		if !slices.Contains(captured, v) {
+			captured = append(captured, v)
+		}
+	}
+	s.inputs = append([]*value{condition}, captured...)
+	s.Regions = []*node.Graph{regions[0].emit(captured, then), regions[1].emit(captured, otherwise)}
+	return c.record(s)
+}
+
+// repetition is a loop. Its body adds steps through in, and returns whether to
+// go on, the next carried values, and the values to keep from the turn.
+type repetition struct {
+	count, condition *value // either may be nil
+	carried          []*value
+	body             func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value)
+}
+
+func loopNode(c *call) []*value {
+	c.check(len(c.inputs) >= 2, "it must have at least 2 inputs")
+	g, carried := c.graph("body"), c.inputs[2:]
+	c.check(len(g.Outputs) > len(carried), "its body must give the condition and %d carried values", len(carried))
+	return c.repeat(repetition{c.reshape(c.inputs[0]), c.reshape(c.inputs[1]), carried,
+		func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
+			outputs := c.run(in.region, g, append([]*value{turn, condition}, carried...)...)
+			if again = condition; c.inputs[1] != nil {
+				again = in.reshape(outputs[0])
+			}
+			return again, outputs[1 : 1+len(carried)], outputs[1+len(carried):]
+		}})
+}
+
+func (c *call) repeat(r repetition) []*value {
+	if r.condition == nil {
+		r.condition = scalar(boolType, 1)
+	}
+	if allTensors(r.carried) {
+		if results := c.unroll(r, maxUnrolled); results != nil {
+			return results
+		}
+		return c.repeatOnDevice(r)
+	}
+	c.literals(r.condition)
+	if r.count != nil {
+		c.literals(r.count)
+	}
+	results := c.unroll(r, maxUnrolledSequence)
+	if results == nil {
+		c.refuse(ErrUnsupported, "it carries a sequence, so its turns must be known before the run, and at most %d", maxUnrolledSequence)
+	}
+	return results
+}
+
+// unroll returns nil unless the host can tell that there are at most limit turns.
+func (c *call) unroll(r repetition, limit int) []*value {
+	count, isCounted := r.count.number()
+	if r.count != nil && !isCounted {
+		return nil
+	}
+	var turns [][]*value
+	for !r.condition.is(0) && (!isCounted || float64(len(turns)) < count) {
+		if !r.condition.is(1) || len(turns) == limit {
+			return nil
+		}
+		var kept []*value
+		r.condition, r.carried, kept = r.body(c, scalar(sizeType, float64(len(turns))), r.condition, r.carried)
+		c.check(allTensors(kept), "it may keep only tensors from each turn")
+		turns = append(turns, kept)
+	}
+	if turns == nil { // Only the body can tell the types of what no turn has kept.
+		_, _, kept := r.body(c.within(), scalar(sizeType, 0), scalar(boolType, 1), r.carried)
+		for _, v := range kept {
+			r.carried = append(slices.Clip(r.carried), c.fill(append([]sym.Expr{{}}, v.Shape...), scalar(v.Elem, 0)))
+		}
+		return append([]*value{}, r.carried...)
+	}
+	results := append([]*value{}, r.carried...)
+	for i := range turns[0] {
+		parts := make([]*value, len(turns))
+		for turn, kept := range turns {
+			parts[turn] = c.unsqueeze(kept[i], 0)
+		}
+		results = append(results, c.concat(0, parts...))
+	}
+	return results
+}
+
+func (c *call) repeatOnDevice(r repetition) []*value {
+	types, varies := []node.Type{{Elem: sizeType}, {Elem: boolType}}, map[*sym.Var]bool{}
+	for _, v := range r.carried {
+		types = append(types, v.Type)
+	}
+	for {
+		in, parameters := c.within(), make([]*value, len(types))
+		for i, t := range types {
+			parameters[i] = &value{Type: t, name: c.label(), home: in.region}
+		}
+		again, next, kept := r.body(in, parameters[0], parameters[1], parameters[2:])
+		c.check(isTensor(again) && again.Elem == boolType && allTensors(kept), "its body must give a bool and then tensors")
+		if c.widen(types[2:], next, varies) {
+			continue
+		}
+		outputs := slices.Concat([]*value{again}, next, kept)
+		captured := in.captures(outputs)
+		s := &step{Node: node.Node{Op: node.Loop{Carried: len(next)}, Name: c.label()}}
+		s.inputs = slices.Concat([]*value{r.count, r.condition}, r.carried, captured)
+		s.Regions = []*node.Graph{in.emit(slices.Concat(parameters, captured), outputs)}
+		turns := sym.NewSize(c.label()).Expr()
+		if r.count != nil && r.count.isKnown() && r.condition.is(1) && (again == parameters[1] || again.is(1)) {
+			turns = c.max(c.sizesOf(r.count)[0], sym.Expr{})
+		}
+		for _, t := range types[2:] {
+			s.outputs = append(s.outputs, c.seenFromOutside(t.Elem, t.Shape))
+		}
+		for _, v := range kept {
+			stacked := c.seenFromOutside(v.Elem, v.Shape)
+			stacked.Shape = slices.Insert(stacked.Shape, 0, turns)
+			s.outputs = append(s.outputs, stacked)
+		}
+		return c.record(s)
+	}
+}
+
+// widen gives an unknown to each size of the carried values that a turn changes, and reports whether there was a new one.
+func (c *call) widen(types []node.Type, next []*value, varies map[*sym.Var]bool) (changed bool) {
+	for i, v := range next {
+		t, ok := common(types[i], v)
+		if !ok {
+			c.refuse(ErrUnsupported, "carried value %d changes its type or rank from turn to turn", i)
+		}
+		for axis, size := range types[i].Shape {
+			if varies[size.Var()] {
+				t.Shape[axis] = size
+			} else if !size.Equal(t.Shape[axis]) {
+				varies[t.Shape[axis].Var()], changed = true, true
+			}
+		}
+		types[i] = t
+	}
+	return changed
+}
+
+// seenFromOutside returns a loop's result, with a new unknown for each size that the model's inputs do not give.
+func (c *call) seenFromOutside(t tensor.DType, shape []sym.Expr) *value {
+	for axis, size := range shape {
+		if _, fromInputs := c.unknowns(size); !fromInputs {
+			shape = loop.Replace(shape, axis, sym.NewSize(c.label()).Expr())
+		}
+	}
+	return &value{Type: node.Type{Elem: t, Shape: slices.Clone(shape)}}
+}
+
+func scan(c *call) []*value {
+	if c.version >= 9 {
+		return c.scan(c.inputs, "scan_input_directions")
+	}
+	// The first version scans each item of a batch.
+	if c.optional(0) != nil {
+		c.refuse(ErrUnsupported, "sequence_lens, which opset 9 dropped")
+	}
+	batches := make([][]*value, len(c.node.Outputs))
+	for item := range c.static(c.ranked(1, 1).Shape[0])[0] {
+		var inputs []*value
+		for slot := 1; slot < len(c.inputs); slot++ {
+			inputs = append(inputs, c.pick(c.ranked(slot, 1), 0, sym.Const(item)))
+		}
+		for i, v := range c.scan(inputs, "directions")[:len(batches)] {
+			batches[i] = append(batches[i], c.unsqueeze(v, 0))
+		}
+	}
+	results := make([]*value, len(batches))
+	for i, parts := range batches {
+		results[i] = c.concat(0, parts...)
+	}
+	return results
+}
+
+func (c *call) scan(inputs []*value, directions string) []*value {
+	g, states := c.graph("body"), len(inputs)-c.positive("num_scan_inputs")
+	c.check(states >= 0 && len(g.Outputs) >= states && allTensors(inputs), "num_scan_inputs does not fit its inputs and its body")
+	scanned := slices.Clone(inputs[states:])
+	for i, x := range scanned {
+		x = c.moveAxis(x, c.axis(entry(c.ints("scan_input_axes"), i, 0), x.rank()), 0)
+		scanned[i] = c.reversedIf(entry(c.ints(directions), i, 0) != 0, x)
+		c.agree(x.Shape[0], scanned[0].Shape[0], "the scanned inputs differ in length")
+	}
+	results := c.repeat(repetition{count: numbers(nil, scanned[0].Shape[0]), carried: inputs[:states],
+		body: func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
+			arguments := slices.Clone(carried)
+			for _, x := range scanned {
+				arguments = append(arguments, in.gather(x, turn, 0))
+			}
+			outputs := c.run(in.region, g, arguments...)
+			return condition, outputs[:states], outputs[states:]
+		}})
+	for i, y := range results[states:] {
+		y = c.reversedIf(entry(c.ints("scan_output_directions"), i, 0) != 0, y)
+		results[states+i] = c.moveAxis(y, 0, c.axis(entry(c.ints("scan_output_axes"), i, 0), y.rank()))
+	}
+	return results
+}
+
+func (c *call) reversedIf(reverse bool, x *value) *value {
+	if !reverse {
+		return x
+	}
+	return c.view(x, x.Shape, func(i []sym.Expr) []sym.Expr { return loop.Replace(i, 0, x.Shape[0].AddInt(-1).Sub(i[0])) })
+}

@@ -1,0 +1,100 @@
+package importer
+
+import (
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	for _, domain := range []string{"", "com.microsoft."} {
+		defineOne(domain+"QuantizeLinear", func(c *call) *value {
+			usual := tensor.Uint8
+			if zero := c.optional(2); zero != nil {
+				usual = zero.Elem
+			}
+			return c.quantization(c.elementType("output_dtype", usual), op.QuantizeLinear{}, func(o op.Quantize) op.Operator { return o })
+		})
+		defineOne(domain+"DequantizeLinear", func(c *call) *value {
+			t := c.elementType("output_dtype", c.in(1).Elem)
+			return c.quantization(t, op.DequantizeLinear{}, func(o op.Quantize) op.Operator { return op.Dequantize(o) })
+		})
+	}
+	define("DynamicQuantizeLinear", func(c *call) []*value { return c.quantizeDynamically(c.in(0)) })
+	defineOne("MatMulInteger", func(c *call) *value { return c.apply(op.MatrixMultiplyInteger{}, c.slots(0, 2, 1, 3)...) })
+	defineOne("QLinearMatMul", func(c *call) *value { return c.apply(op.QuantizedLinearMatrixMultiply{}, c.inputs...) })
+	defineOne("ConvInteger", func(c *call) *value { return c.apply(c.fitted(c.integerConvolution()), c.slots(0, 2, 1, 3)...) })
+	defineOne("QLinearConv", func(c *call) *value {
+		return c.apply(c.fitted(op.QuantizedLinearConvolution(c.integerConvolution())), c.slots(0, 1, 2, 3, 4, 5, 8, 6, 7)...)
+	})
+	defineOne("com.microsoft.QLinearAdd", func(c *call) *value { return c.apply(op.QuantizedLinearAdd{}, c.inputs...) })
+	defineOne("com.microsoft.MatMulIntegerToFloat", func(c *call) *value {
+		return c.apply(op.MatrixMultiplyIntegerToFloat{}, c.slots(0, 2, 4, 1, 3, 5, 6)...)
+	})
+	defineOne("com.microsoft.DynamicQuantizeMatMul", func(c *call) *value {
+		return c.apply(op.MatrixMultiplyIntegerToFloat{}, append(c.quantizeDynamically(c.in(0)), c.slots(1, 2, 3, 4)...)...)
+	})
+	defineOne("com.microsoft.MatMulNBits", matMulNBits)
+}
+
+// slots returns the node's inputs in another order.
+func (c *call) slots(order ...int) []*value {
+	inputs := make([]*value, len(order))
+	for i, slot := range order {
+		inputs[i] = c.optional(slot)
+	}
+	return inputs
+}
+
+func (c *call) quantization(t tensor.DType, linear op.Operator, blocked func(op.Quantize) op.Operator) *value {
+	x, scale, zero := c.in(0), c.in(1), c.optional(2)
+	if scale.count().Is(1) {
+		return c.applyAs(t, nil, linear, x, c.reshape(scale), c.reshape(zero))
+	}
+	axis := c.axis(c.int("axis", 1), x.rank())
+	if block := c.int("block_size", 0); block > 0 {
+		return c.applyAs(t, nil, blocked(op.Quantize{BlockSizes: c.static(loop.Replace(ones(x.rank()), axis, sym.Const(block))...)}), x, scale, zero)
+	}
+	return c.applyAs(t, nil, linear, x, c.along(scale, axis, x.rank()), c.along(zero, axis, x.rank()))
+}
+
+func (c *call) quantizeDynamically(x *value) []*value {
+	results := c.add(op.DynamicQuantizeLinear{}, nil, x)
+	return []*value{results[0], c.reshape(results[1]), c.reshape(results[2])}
+}
+
+func (c *call) integerConvolution() op.ConvolutionInteger {
+	o := c.convolution()
+	return op.ConvolutionInteger{Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding, GroupCount: o.GroupCount}
+}
+
+func matMulNBits(c *call) *value {
+	rows, depth, block, bits := c.positive("N"), c.positive("K"), c.positive("block_size"), c.int("bits", 4)
+	t := map[int]tensor.DType{4: tensor.Uint4, 8: tensor.Uint8}[bits]
+	if t == 0 || c.optional(4) != nil {
+		c.refuse(ErrUnsupported, "bits must be 4 or 8, and g_idx must be left out")
+	}
+	blocks := (depth + block - 1) / block
+	// unpack returns the first elements of each row of a packed constant.
+	unpack := func(v *value, columns, stored int) *value {
+		if v.data == nil {
+			c.refuse(ErrUnsupported, "%q must be a constant", v.name)
+		}
+		stored = t.Bytes(stored) * 8 / bits
+		c.check(len(v.data)/rows == t.Bytes(stored) && len(v.data)%rows == 0, "%q is %v, which does not fit N, K and block_size", v.name, v.Type)
+		return c.narrow(constant(v.name, t, []int{rows, stored}, v.data), 1, sym.Expr{}, sym.Const(columns))
+	}
+	grid := sym.Consts(rows, blocks)
+	weights, scales, zero := unpack(c.in(1), depth, blocks*block), c.reshape(c.in(2), grid...), c.optional(3)
+	switch {
+	case zero == nil:
+		zero = c.fill(grid, constant("", t, nil, []byte{1 << (bits - 1)}))
+	case zero.Elem.IsFloat():
+		c.refuse(ErrUnsupported, "zero points that are floats")
+	default:
+		zero = unpack(zero, blocks, blocks)
+	}
+	expanded := c.applyAs(c.in(0).Elem, nil, op.Dequantize{BlockSizes: []int{1, block}}, weights, scales, zero)
+	return c.apply(op.Gemm{TransB: true}, c.in(0), expanded, c.optional(5))
+}
