@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	sizeType = tensor.Int64 // of ONNX's sizes and indices
-	boolType = tensor.Bool
+	sizeType   = tensor.Int64 // of ONNX's sizes and indices
+	boolType   = tensor.Bool
+	lengthType = tensor.Uint8 // of LengthInput
 )
 
 // converters, by full operator name, is filled by the families' init functions, and only read afterwards.

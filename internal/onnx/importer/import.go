@@ -34,6 +34,9 @@ type Options struct {
 	Sizes, MaxSizes map[string]int
 	// Example, if not nil, holds the inputs of a run that the result must serve.
 	Example map[string]*tensor.Tensor
+	// Cached names inputs that grow in place, each with the output that is its next
+	// value. The example needs only their types and shapes.
+	Cached map[string]string
 }
 
 // Import returns the model's graph. Its constants point into the model's files.
@@ -78,6 +81,8 @@ type builder struct {
 	result  *Result
 	names   map[*sym.Var]string // the inputs' symbolic sizes
 
+	capacity *sym.Var // of the cached inputs' buffers
+
 	current     *call // for messages
 	guessed     bool  // whether a choice rests on typical sizes, for want of an example
 	conversions int
@@ -102,21 +107,27 @@ func (b *builder) attempt() (more *refinement, err error) {
 	}()
 	top := &region{builder: b}
 	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
-	inputs := b.bindInputs(s)
+	edge := &call{scope: s, node: &format.Node{Operator: "Cache", Name: "cache"}}
+	inputs := edge.bindInputs()
 	outputs := s.outputs(b.model.Graph)
 	for i, v := range outputs {
 		if port := b.model.Graph.Outputs[i]; v == nil || v.Elem == 0 {
 			b.refuse(ErrUnsupported, "output %q is no tensor", port.Name)
 		}
 	}
+	b.current = edge
+	replaced := edge.replaceCached(outputs)
 	top.captures(outputs)
-	b.result.Graph = top.emit(inputs, outputs)
+	g := top.emit(inputs, outputs)
 	for i, port := range b.model.Graph.Outputs {
-		named := b.result.Graph.Outputs[i].Value
-		if named.Node != nil {
-			named.Name = port.Name
+		if g.Outputs[i].Node != nil {
+			g.Outputs[i].Name = port.Name
+		}
+		if name, ok := replaced[i]; ok {
+			g.Outputs[i].Replaces = g.Inputs[slices.IndexFunc(g.Inputs, func(in *node.Input) bool { return in.Name == name })]
 		}
 	}
+	b.result.Graph = g
 	return nil, nil
 }
 
@@ -135,7 +146,8 @@ func (b *builder) check(ok bool, text string, args ...any) {
 }
 
 // bindInputs defines the model's inputs, and returns those that reach the graph.
-func (b *builder) bindInputs(s *scope) (inputs []*value) {
+func (c *call) bindInputs() (inputs []*value) {
+	b, s := c.builder, c.scope
 	ports, _ := b.model.Graph.Ports()
 	symbols := map[string]*sym.Var{}
 	for _, port := range ports {
@@ -155,6 +167,10 @@ func (b *builder) bindInputs(s *scope) (inputs []*value) {
 			}
 			expected.data = append([]byte{}, host.Bytes()...)
 			v = constant(port.Name, v.Elem, given.Shape(), expected.data)
+		} else if _, isCached := b.options.Cached[port.Name]; isCached {
+			var added []*value
+			v, added = c.cached(v, GrowingAxis(port))
+			inputs = append(inputs, added...)
 		} else {
 			inputs = append(inputs, v)
 		}

@@ -12,13 +12,13 @@ import (
 func init() {
 	define("BatchNormalization", batchNormalization)
 	define("LayerNormalization", func(c *call) []*value {
-		y, mean, scale := c.normalizeRows(c.in(0), c.in(1), c.optional(2), false)
+		y, mean, scale := c.normalizeRows(c.in(0), c.in(1), c.optional(2), false, c.epsilon())
 		return []*value{y, mean, scale}
 	})
 	// ONNX Runtime's tools write SimplifiedLayerNormalization into the standard domain.
 	for _, name := range []string{"RMSNormalization", "SimplifiedLayerNormalization", "com.microsoft.SimplifiedLayerNormalization"} {
 		define(name, func(c *call) []*value {
-			y, _, scale := c.normalizeRows(c.in(0), c.in(1), nil, true)
+			y, _, scale := c.normalizeRows(c.in(0), c.in(1), nil, true, c.epsilon())
 			return []*value{c.cast(y, c.in(1).Elem), scale}
 		})
 	}
@@ -50,9 +50,9 @@ func init() {
 func (c *call) epsilon() float64 { return c.float("epsilon", 1e-5) }
 
 // normalizeRows is layer or RMS normalisation from the axis attribute on. It also returns the mean and 1/deviation.
-func (c *call) normalizeRows(x, scale, bias *value, isRMS bool) (y, mean, inverse *value) {
+func (c *call) normalizeRows(x, scale, bias *value, isRMS bool, epsilon float64) (y, mean, inverse *value) {
 	axes := loop.RowMajor(x.rank())[c.axis(c.int("axis", -1), x.rank()):]
-	y = c.apply(op.MeanVarianceNormalization{Axes: axes, SkipMean: isRMS, Epsilon: c.epsilon()}, x, scale, bias)
+	y = c.apply(op.MeanVarianceNormalization{Axes: axes, SkipMean: isRMS, Epsilon: epsilon}, x, scale, bias)
 	if !c.wants(1) && !c.wants(2) {
 		return y, nil, nil
 	}
@@ -60,7 +60,7 @@ func (c *call) normalizeRows(x, scale, bias *value, isRMS bool) (y, mean, invers
 	if mean = c.reduce(op.ReduceAverage, x, axes...); !isRMS {
 		x = c.sub(x, mean)
 	}
-	variance := c.plus(c.reduce(op.ReduceAverage, c.mul(x, x), axes...), scalar(x.Elem, c.epsilon()))
+	variance := c.plus(c.reduce(op.ReduceAverage, c.mul(x, x), axes...), scalar(x.Elem, epsilon))
 	return y, mean, c.apply(op.Recip{}, c.apply(op.Sqrt{}, variance))
 }
 

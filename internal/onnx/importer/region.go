@@ -25,6 +25,8 @@ type step struct {
 	node.Node
 	inputs, outputs []*value
 	needed          bool
+	// past, if set, says that the step hides from query i each key after past+i.
+	past *value
 }
 
 // add applies an operator. If the host knows the inputs and the results are small, it computes them.

@@ -109,11 +109,8 @@ func (c *call) resizeAxis(x *value, axis int, r resizing, size sym.Expr, scale f
 	if isWhole && ratio.Is(1) && r.coordinates != "tf_half_pixel_for_nn" {
 		return x
 	} else if r.mode == "nearest" && (isWhole && repeats || scale == 0 && r.coordinates == "asymmetric" && r.rounding == "floor") {
-		c.add(lower.Formula{Name: "Resize", Rule: func(l *lower.Context) []*loop.Tensor {
-			l.AtMost(sym.Expr{}, size, "the size %v is negative", size)
-			l.AtMost(sym.Min(size, sym.Const(1)), x.Shape[axis], "axis %d is empty", axis)
-			return nil
-		}}, nil)
+		c.atMost(sym.Expr{}, size, "the size %v is negative", size)
+		c.atMost(sym.Min(size, sym.Const(1)), x.Shape[axis], "axis %d is empty", axis)
 		return c.view(x, shape, func(i []sym.Expr) []sym.Expr {
 			if isWhole {
 				return loop.Replace(i, axis, i[axis].Div(ratio))

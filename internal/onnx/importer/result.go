@@ -16,9 +16,10 @@ type Result struct {
 	// Sizes holds the graph's symbolic sizes in the example, or else typical ones.
 	Sizes sym.Values
 
-	expected   []expectation
-	margins    map[sym.Key]sym.Expr // none may be negative
-	conditions []*loop.Expr         // all must hold
+	expected     []expectation
+	margins      map[sym.Key]sym.Expr // none may be negative
+	cachedLength sym.Expr             // after a run
+	conditions   []*loop.Expr         // all must hold
 }
 
 type expectation struct {
@@ -88,4 +89,13 @@ func (r *Result) Arguments(inputs map[string]*tensor.Tensor) []*tensor.Tensor {
 		ordered[i] = inputs[in.Name]
 	}
 	return ordered
+}
+
+// CachedLength returns how long the cached inputs are after a run that r serves.
+func (r *Result) CachedLength(inputs map[string]*tensor.Tensor) int {
+	sizes := sym.Values{}
+	for _, e := range r.expected {
+		e.isMet(inputs[e.name], sizes)
+	}
+	return sizes.Of(r.cachedLength)
 }

@@ -37,7 +37,11 @@ func (c *call) fuseAttention(weights, values, product *value) *value {
 	if !ok || weights.rank() < 2 || !slices.Equal(softmax.Axes, []int{weights.rank() - 1}) {
 		return nil
 	}
-	dots, adjustments := traceScores(in[0], maxAdjustments)
+	scores, past := in[0], (*value)(nil)
+	if scores.step != nil && scores.step.past != nil {
+		scores, past = scores.step.inputs[1], scores.step.past
+	}
+	dots, adjustments := traceScores(scores, maxAdjustments)
 	if dots == nil {
 		return nil
 	}
@@ -48,7 +52,7 @@ func (c *call) fuseAttention(weights, values, product *value) *value {
 	}
 	q, adjustments = withoutScale(q, adjustments)
 	k, adjustments = withoutScale(k, adjustments)
-	inputs := []*value{q, c.moveAxis(k, n, n+1), values}
+	inputs := []*value{q, c.moveAxis(k, n, n+1), values, past}
 	for _, a := range adjustments {
 		inputs = append(inputs, a.operands...)
 	}
@@ -116,11 +120,11 @@ func withoutScale(x *value, adjustments []adjustment) (*value, []adjustment) {
 	return x, adjustments
 }
 
-// attend takes queries, keys, values and then the adjustments' operands.
+// attend takes queries, keys, values, the optional length of the past, and then the adjustments' operands.
 func attend(in []*loop.Tensor, adjustments []adjustment, zeroesNaN bool) *loop.Tensor {
-	v := in[2]
-	y := loop.Attend(in[0], in[1], v, loop.Scoring{Score: func(score *loop.Expr, batch []sym.Expr, query, key sym.Expr) *loop.Expr {
-		operands, at := in[3:], append(slices.Clone(batch), query, key)
+	v, past := in[2], in[3]
+	scoring := loop.Scoring{Score: func(score *loop.Expr, batch []sym.Expr, query, key sym.Expr) *loop.Expr {
+		operands, at := in[4:], append(slices.Clone(batch), query, key)
 		for _, a := range adjustments {
 			args := slices.Repeat([]*loop.Expr{score}, len(a.operands))
 			for i := range args {
@@ -131,7 +135,13 @@ func attend(in []*loop.Tensor, adjustments []adjustment, zeroesNaN bool) *loop.T
 			score, operands = adjust(a.operator, args), operands[len(args):]
 		}
 		return score
-	}})
+	}}
+	if keys := v.Shape[v.Rank()-2]; past != nil {
+		scoring.Keys = func(batch []sym.Expr, query sym.Expr) sym.Expr {
+			return sym.Clamp(keysBefore(past.Broadcast(batch), keys).Add(query).AddInt(1), sym.Expr{}, keys)
+		}
+	}
+	y := loop.Attend(in[0], in[1], v, scoring)
 	if !zeroesNaN {
 		return loop.Map(v.Type, y.Shape, func(i []sym.Expr) *loop.Expr { return y.At(i...) })
 	}
@@ -160,4 +170,11 @@ func adjust(operator any, x []*loop.Expr) *loop.Expr {
 		return loop.Select(x[0].Convert(boolType), x[1], x[2])
 	}
 	return loop.Call(maths.Tanh, x[0])
+}
+
+func keysBefore(past *loop.Expr, keys sym.Expr) sym.Expr {
+	if size, ok := sizeOf(past); ok {
+		return size
+	}
+	return loop.ClampedIndex(past, keys.AddInt(1))
 }

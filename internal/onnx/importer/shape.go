@@ -101,6 +101,9 @@ func (c *call) concat(axis int, parts ...*value) *value {
 	kept := slices.DeleteFunc(slices.Clone(parts), func(v *value) bool {
 		return v.count().Is(0) && (v.rank() < rank || v.Shape[axis].Is(0))
 	})
+	if p := parts[0].prefix; p.buffer != nil && p.axis == axis && len(parts) == 2 && parts[1].rank() == parts[0].rank() && c.outer == nil {
+		return c.written(p, parts[0].Shape[axis], parts[1])
+	}
 	switch len(kept) {
 	case 0:
 		return parts[0]

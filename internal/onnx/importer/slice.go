@@ -49,14 +49,20 @@ func (c *call) pieces(x *value, axis int, sizes ...sym.Expr) (pieces []*value) {
 	return pieces
 }
 
-// agree requires that two sizes are equal.
-func (c *call) agree(a, b sym.Expr, text string, args ...any) {
-	if !a.Equal(b) {
+// atMost requires that one size does not exceed another.
+func (c *call) atMost(low, high sym.Expr, text string, args ...any) {
+	if !sym.AtMost(low, high) {
 		c.add(lower.Formula{Name: c.node.Operator, Rule: func(l *lower.Context) []*loop.Tensor {
-			l.Equal(a, b, text, args...)
+			l.AtMost(low, high, text, args...)
 			return nil
 		}}, nil)
 	}
+}
+
+// agree requires that two sizes are equal.
+func (c *call) agree(a, b sym.Expr, text string, args ...any) {
+	c.atMost(a, b, text, args...)
+	c.atMost(b, a, text, args...)
 }
 
 // fromEnd adds size to an index that is negative.

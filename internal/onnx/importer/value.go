@@ -27,7 +27,8 @@ type value struct {
 	home    *region
 	isInput bool // of the model
 
-	items []*value // of a sequence
+	items  []*value // of a sequence
+	prefix prefix   // of a cached tensor
 }
 
 func constant(name string, t tensor.DType, shape []int, data []byte) *value {

@@ -1,0 +1,108 @@
+package importer
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+)
+
+// A cached input is the start of a longer buffer, which its output replaces. The
+// graph then takes the buffer in the input's place, and gives it in the output's.
+
+// LengthInput names the extra input of a graph with cached inputs: an empty uint8
+// tensor of shape [0, length]. No model has the name, which is not valid UTF-8.
+const LengthInput = "cached length\xff"
+
+// prefix says that a value is the start of a buffer, along an axis.
+type prefix struct {
+	buffer *value
+	axis   int
+}
+
+// GrowingAxis returns the axis along which a cached input grows: its last symbolic one, or -1.
+func GrowingAxis(port format.Port) int {
+	for axis, dim := range slices.Backward(port.Dims) {
+		if dim.Size < 0 {
+			return axis
+		}
+	}
+	return -1
+}
+
+// cached turns an input into the start of a buffer, and returns the graph's new inputs.
+func (c *call) cached(input *value, axis int) (start *value, inputs []*value) {
+	c.current = c
+	defer func() { c.current = nil }()
+	if c.capacity == nil {
+		c.capacity = sym.NewSize("capacity")
+		carrier := node.Type{Elem: lengthType, Shape: []sym.Expr{{}, input.Shape[axis]}}
+		inputs = append(inputs, &value{Type: carrier, name: LengthInput, home: c.region})
+	}
+	buffer := &value{Type: node.Type{Elem: input.Elem, Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}, name: input.name, home: c.region}
+	return c.startOf(prefix{buffer, axis}, input.Shape[axis]), append(inputs, buffer)
+}
+
+func (c *call) startOf(p prefix, length sym.Expr) *value {
+	start := c.view(p.buffer, loop.Replace(p.buffer.Shape, p.axis, length), func(i []sym.Expr) []sym.Expr { return i })
+	start.prefix = p
+	return start
+}
+
+// written returns the start of a buffer up to the end of x, which is written into it at the given place.
+func (c *call) written(p prefix, at sym.Expr, x *value) *value {
+	end := at.Add(x.Shape[p.axis])
+	p.buffer = c.formula(func(l *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		l.Check(in[1].Type == in[0].Type, "the new part is %v; it must be %v", in[1].Type, in[0].Type)
+		l.SameShape("the new part", in[1].Shape, loop.Replace(in[0].Shape, p.axis, in[1].Shape[p.axis]))
+		l.AtMost(end, in[0].Shape[p.axis], "the cache is full")
+		return loop.Updated(in[0], in[1].Shape, nil, func(_ *loop.Tensor, i, _ []sym.Expr) []loop.Write {
+			return []loop.Write{{Index: loop.Replace(i, p.axis, at.Add(i[p.axis])), Value: in[1].At(i...)}}
+		})
+	}, p.buffer, x)
+	return c.startOf(p, end)
+}
+
+// storeAt returns past, lengthened to total if it is shorter, with x written at places [batch, length] of axis 2.
+func (c *call) storeAt(past, x, places *value, total sym.Expr) *value {
+	scatter, places := lower.Checked(op.ScatterElements{Axis: 2}, ""), c.fill(x.Shape, c.unsqueeze(places, 1, 3))
+	if p := past.prefix; p.buffer != nil && p.axis == 2 {
+		p.buffer = c.apply(scatter, p.buffer, places, x)
+		c.atMost(total, p.buffer.Shape[2], "the cache is full")
+		return c.startOf(p, total)
+	}
+	none := make([]sym.Expr, 4)
+	if extra := c.max(total.Sub(past.Shape[2]), sym.Expr{}); !extra.Is(0) {
+		past = c.apply(lower.Pad{Start: none, End: loop.Replace(none, 2, extra)}, past)
+	}
+	return c.apply(scatter, past, places, x)
+}
+
+// replaceCached puts buffers in the place of the outputs that feed cached inputs. It returns the input that each replaces.
+func (c *call) replaceCached(outputs []*value) map[int]string {
+	replaced := map[int]string{}
+	for _, in := range c.model.Graph.Inputs {
+		name, isCached := c.options.Cached[in.Name]
+		if !isCached {
+			continue
+		}
+		slot := slices.IndexFunc(c.model.Graph.Outputs, func(p format.Port) bool { return p.Name == name })
+		v, start := outputs[slot], c.values[in.Name].prefix
+		c.check(v.rank() == start.buffer.rank(), "output %q is %v, which input %q cannot take", name, v.Type, in.Name)
+		if v.prefix.buffer == nil {
+			v = c.written(start, sym.Expr{}, v)
+		}
+		length := v.Shape[start.axis]
+		if _, fromInputs := c.unknowns(length); !fromInputs {
+			c.refuse(ErrUnsupported, "output %q cannot be cached, as the run computes its length", name)
+		} else if len(replaced) > 0 {
+			c.agree(length, c.result.cachedLength, "output %q must be as long as the other cached ones", name)
+		}
+		outputs[slot], replaced[slot], c.result.cachedLength = v.prefix.buffer, in.Name, length
+	}
+	return replaced
+}

@@ -1,0 +1,141 @@
+package importer
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	for name, terms := range map[string][3]float64{
+		"HannWindow": {0.5, -0.5}, "HammingWindow": {25.0 / 46, -21.0 / 46}, "BlackmanWindow": {0.42, -0.5, 0.08},
+	} {
+		defineOne(name, func(c *call) *value { return cosineWindow(c, terms) })
+	}
+	defineOne("DFT", fourier)
+	defineOne("STFT", shortTimeFourier)
+	defineOne("MelWeightMatrix", melWeights)
+}
+
+// maxSignalTable bounds the elements of the tables that the host computes.
+const maxSignalTable = 1 << 22
+
+// length returns an input that holds the length of a table.
+func (c *call) length(slot int) int {
+	n := only(c, slot, c.intsOf(c.in(slot)))
+	c.check(n > 0 && n <= maxSignalTable, "input %d is %d; it must lie in [1, %d]", slot, n, maxSignalTable)
+	return n
+}
+
+func cosineWindow(c *call, terms [3]float64) *value {
+	window := make([]float64, c.length(0))
+	period := float64(len(window) - 1 + c.int("periodic", 1))
+	for i := range window {
+		angle := 2 * math.Pi * float64(i) / period
+		window[i] = terms[0] + terms[1]*math.Cos(angle) + terms[2]*math.Cos(2*angle)
+	}
+	return c.cast(floatVector(tensor.Float32, window), c.elementType("output_datatype", tensor.Float32))
+}
+
+func fourier(c *call) *value {
+	x, axis := c.ranked(0, 2), c.int("axis", 1)
+	if c.version >= 20 {
+		axis = entry(c.listed("axis", 2), 0, -2)
+	}
+	axis = c.axis(axis, x.rank())
+	c.check(axis < x.rank()-1, "the last axis holds real and imaginary parts, and cannot be transformed")
+	isInverse, isOneSided := c.flag("inverse"), c.flag("onesided")
+	var n int
+	if c.optional(1) != nil {
+		n = c.length(1)
+	} else if n = c.static(x.Shape[axis])[0]; isInverse && isOneSided {
+		n = 2 * (n - 1)
+	}
+	y := c.transform(c.moveAxis(x, axis, x.rank()-2), n, isInverse, isOneSided)
+	return c.moveAxis(y, x.rank()-2, axis)
+}
+
+// transform is the Fourier transform of length n along x's last axis but one, as a matrix product.
+func (c *call) transform(x *value, n int, isInverse, isOneSided bool) *value {
+	last := x.rank() - 1
+	parts, samples, bins, results := c.static(x.Shape[last])[0], n, n, 2
+	c.check(x.Elem.IsFloat() && (parts == 1 || parts == 2) && n > 0 && n <= maxSignalTable, "it cannot transform %v at length %d", x.Type, n)
+	if isOneSided && isInverse {
+		samples, results = n/2+1, 1
+	} else if isOneSided {
+		bins = n/2 + 1
+	}
+	x = c.narrow(x, last-1, sym.Expr{}, c.min(x.Shape[last-1], sym.Const(samples)))
+	// A quarter of a turn, which takes a real part to an imaginary one, is n steps of this table.
+	cosines, turn, scale := make([]float64, 4*n), -4, 1.0
+	if isInverse {
+		turn, scale = 4, 1/float64(n)
+	}
+	for i := range cosines {
+		if i != n && i != 3*n {
+			cosines[i] = scale * math.Cos(math.Pi*float64(i)/float64(2*n))
+		}
+	}
+	shape := slices.Concat(x.Shape[last-1:], sym.Consts(bins, results))
+	matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Map(in[0].Type, shape, func(i []sym.Expr) *loop.Expr {
+			w := in[0].At(i[0].Mul(i[2]).MulInt(turn).Add(i[1].Sub(i[3]).MulInt(n)).ModInt(4 * n))
+			// Each bin of a real signal but the first and the middle also stands for its mirror image.
+			isPaired := loop.Truth(results == 1).And(loop.Below(sym.Expr{}, i[0])).And(loop.Below(i[0].MulInt(2), sym.Const(n)))
+			return loop.Select(isPaired, w.Times(2), w)
+		})
+	}, floatVector(x.Elem, cosines))
+	y := c.apply(op.Gemm{}, c.flatten(x, last-1), c.flatten(matrix, 2))
+	return c.reshape(y, slices.Concat(x.Shape[:last-1], shape[2:])...)
+}
+
+func shortTimeFourier(c *call) *value {
+	x, step, window := c.ranked(0, 2), c.length(1), c.optional(2)
+	if x.rank() == 2 {
+		x = c.unsqueeze(x, 2)
+	}
+	var n int
+	if c.optional(3) != nil {
+		n = c.length(3)
+	} else {
+		n = c.static(c.in(2).count())[0]
+	}
+	c.atMost(sym.Const(n), x.Shape[1], "the signal is shorter than one frame of %d", n)
+	shape := []sym.Expr{x.Shape[0], x.Shape[1].AddInt(-n).DivInt(step).AddInt(1), sym.Const(n), x.Shape[2]}
+	frames := c.view(x, shape, func(i []sym.Expr) []sym.Expr { return []sym.Expr{i[0], i[1].MulInt(step).Add(i[2]), i[3]} })
+	if window != nil {
+		frames = c.mul(frames, c.along(window, 0, 2))
+	}
+	return c.transform(frames, n, false, c.int("onesided", 1) != 0)
+}
+
+func melWeights(c *call) *value {
+	bands, length, rate := c.length(0), c.length(1), float64(c.length(2))
+	mel := func(slot int) float64 { return math.Log10(1 + only(c, slot, c.floatsOf(c.in(slot)))/700) }
+	low, high, bins := mel(3), mel(4), length/2+1
+	c.check(bins*bands <= maxSignalTable, "the matrix may have %d elements", maxSignalTable)
+	edge := func(i int) float64 {
+		hertz := 700 * (math.Pow(10, low+float64(i)*(high-low)/float64(bands+2)) - 1)
+		return math.Floor(float64(length+1) * hertz / rate)
+	}
+	weights := make([]float64, bins*bands)
+	for band := range bands {
+		left, centre, right := edge(band), edge(band+1), edge(band+2)
+		for bin := range bins {
+			switch at := float64(bin); {
+			case at == centre:
+				weights[bin*bands+band] = 1
+			case at > left && at < centre:
+				weights[bin*bands+band] = (at - left) / (centre - left)
+			case at > centre && at < right:
+				weights[bin*bands+band] = (right - at) / (right - centre)
+			}
+		}
+	}
+	return c.cast(c.reshape(floatVector(tensor.Float32, weights), sym.Consts(bins, bands)...), c.elementType("output_datatype", tensor.Float32))
+}
