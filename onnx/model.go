@@ -1,0 +1,152 @@
+// Package onnx runs ONNX models on a weft device.
+//
+// One loaded [Model] serves every batch size and length that the file allows,
+// and many goroutines at once.
+package onnx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/tensor"
+)
+
+// Errors of this package wrap these, or those of package weft, for errors.Is. An
+// operator or type that weft lacks is [weft.ErrUnsupported].
+var (
+	// ErrFormat is a file that is no valid ONNX model.
+	ErrFormat = format.ErrInvalid
+	// ErrInput is an input that is missing, unknown, or of the wrong type or shape.
+	ErrInput = importer.ErrInput
+)
+
+// Model is a loaded ONNX model. It is safe for concurrent use.
+type Model struct {
+	object   *core.Object
+	programs *programs
+	inputs   []Port
+	outputs  []Port
+}
+
+// Port describes an input or an output of a model, as its file declares it.
+type Port struct {
+	Name string
+	// Desc has the size tensor.Dynamic, and its symbol, on each axis that may vary.
+	Desc tensor.Desc
+	// AnyShape says that the file gives no shape, so that Desc has only a type.
+	AnyShape bool
+	// Optional says that a run may leave this input out.
+	Optional bool
+}
+
+// An Option tells [Load] something about the inputs.
+type Option func(*settings)
+
+type settings struct{ sizes, maxSizes map[string]int }
+
+// WithSize fixes the symbolic size with the given name, which can make kernels faster.
+func WithSize(name string, size int) Option { return func(s *settings) { s.sizes[name] = size } }
+
+// WithMaxSize bounds the symbolic size with the given name. A run that exceeds it fails with [ErrInput].
+func WithMaxSize(name string, size int) Option { return func(s *settings) { s.maxSizes[name] = size } }
+
+// Load opens the model at path. Its error lists every operator and type that
+// weft lacks. The model's files are mapped into memory, and must not change until Close.
+func Load(dev *weft.Device, path string, options ...Option) (*Model, error) {
+	s := settings{map[string]int{}, map[string]int{}}
+	for _, option := range options {
+		option(&s)
+	}
+	m := &Model{}
+	var err error
+	m.object, err = (*core.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
+		p, err := openPrograms(device, path, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes})
+		m.programs = p
+		return p.close, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.object.SetName(path)
+	inputs, outputs := m.programs.file.Graph.Ports()
+	m.inputs, m.outputs = describe(inputs, s.sizes), describe(outputs, s.sizes)
+	return m, nil
+}
+
+func describe(declared []format.Port, fixed map[string]int) []Port {
+	ports := make([]Port, len(declared))
+	for i, p := range declared {
+		desc := tensor.Describe(p.Elem, make([]int, len(p.Dims))...)
+		for axis, dim := range p.Dims {
+			if size, ok := fixed[dim.Name]; ok {
+				desc.Sizes[axis] = size
+			} else if desc.Sizes[axis] = dim.Size; dim.Size < 0 && dim.Name != "" {
+				desc = desc.WithSymbol(axis, dim.Name)
+			}
+		}
+		ports[i] = Port{Name: p.Name, Desc: desc, AnyShape: p.Dims == nil, Optional: p.Optional}
+	}
+	return ports
+}
+
+// Inputs describes the model's inputs: those that a run must give, then the optional ones.
+func (m *Model) Inputs() []Port { return slices.Clone(m.inputs) }
+
+// Outputs describes the model's outputs, in the file's order.
+func (m *Model) Outputs() []Port { return slices.Clone(m.outputs) }
+
+// Run computes the model's outputs, as host tensors by name. The inputs may lie
+// on the host or on the model's device. The first run compiles the model.
+func (m *Model) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	outputs, err := m.RunWith(ctx, inputs, weft.RunOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return m.byName(outputs), nil
+}
+
+func (m *Model) byName(outputs []*tensor.Tensor) map[string]*tensor.Tensor {
+	named := make(map[string]*tensor.Tensor, len(outputs))
+	for i, x := range outputs {
+		named[m.outputs[i].Name] = x
+	}
+	return named
+}
+
+// RunWith is [Model.Run] for callers who keep outputs on the device, give their
+// own memory for them, or want a profile. The results, and options.Into, are in
+// the order of [Model.Outputs].
+func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, options weft.RunOptions) (outputs []*tensor.Tensor, err error) {
+	if inputs == nil {
+		inputs = map[string]*tensor.Tensor{}
+	}
+	err = m.object.Do(func() error {
+		v, err := m.programs.acquire(inputs)
+		if err != nil {
+			return err
+		}
+		defer m.programs.release(v)
+		outputs, err = m.object.Run(v.Arguments(inputs), core.RunOptions(options), func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
+			program, err := v.program()
+			if err != nil {
+				return nil, err
+			}
+			return program.Run(ctx, inputs, o)
+		})
+		return err
+	})
+	if err != nil && !errors.Is(err, weft.ErrClosed) {
+		err = fmt.Errorf("%v: %w", m.object, err)
+	}
+	return outputs, err
+}
+
+// Close frees the model's memory and unmaps its files. It fails while a run is under way.
+func (m *Model) Close() error { return m.object.Close() }

@@ -1,0 +1,124 @@
+package onnx
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/tensor"
+)
+
+// maxVariants bounds the programs that a model keeps. Each has its own copy of the weights on the device.
+const maxVariants = 8
+
+// programs holds a model's compiled variants. Most models have one. More arise
+// where the graph's structure depends on a size or on a small input.
+type programs struct {
+	device  *exec.Device
+	file    *format.Model
+	options importer.Options
+
+	importing sync.Mutex // so that runs which need the same new variant import it once
+	mu        sync.Mutex
+	variants  []*variant // the most recently used last
+}
+
+type variant struct {
+	*importer.Result
+	device *exec.Device
+	users  int // runs, and the list of variants
+
+	mu       sync.Mutex
+	compiled *exec.Program
+}
+
+func openPrograms(device *exec.Device, path string, options importer.Options) (*programs, error) {
+	file, err := format.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	p := &programs{device: device, file: file, options: options}
+	if result, err := importer.Import(file, options); err == nil {
+		p.release(p.add(result))
+	} else if !errors.Is(err, importer.ErrNeedsInputs) {
+		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	}
+	return p, nil
+}
+
+// acquire returns a variant that serves the inputs, and that stays open until release.
+func (p *programs) acquire(inputs map[string]*tensor.Tensor) (*variant, error) {
+	if v := p.find(inputs); v != nil {
+		return v, nil
+	}
+	p.importing.Lock()
+	defer p.importing.Unlock()
+	if v := p.find(inputs); v != nil {
+		return v, nil
+	}
+	options := p.options
+	options.Example = inputs
+	result, err := importer.Import(p.file, options)
+	if err != nil {
+		return nil, err
+	}
+	return p.add(result), nil
+}
+
+func (p *programs) find(inputs map[string]*tensor.Tensor) *variant {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, v := range slices.Backward(p.variants) {
+		if v.Serves(inputs) {
+			p.variants = append(slices.Delete(p.variants, i, i+1), v)
+			v.users++
+			return v
+		}
+	}
+	return nil
+}
+
+func (p *programs) add(result *importer.Result) *variant {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	v := &variant{Result: result, device: p.device, users: 2}
+	if p.variants = append(p.variants, v); len(p.variants) > maxVariants {
+		p.variants[0].release()
+		p.variants = slices.Delete(p.variants, 0, 1)
+	}
+	return v
+}
+
+func (p *programs) release(v *variant) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	v.release()
+}
+
+func (p *programs) close() error {
+	for _, v := range p.variants {
+		p.release(v)
+	}
+	return p.file.Close()
+}
+
+func (v *variant) release() {
+	if v.users--; v.users == 0 && v.compiled != nil {
+		v.compiled.Close()
+	}
+}
+
+// program compiles the variant, unless that is done. A failure, such as a lack of memory, is not kept.
+func (v *variant) program() (*exec.Program, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var err error
+	if v.compiled == nil {
+		v.compiled, err = exec.Compile(v.device, v.Graph, exec.Options{})
+	}
+	return v.compiled, err
+}
