@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
@@ -17,6 +19,9 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	ragged := len(n.Axes) == 1 && !reduces && !j.guards.AtMost(points, 1<<16) && !j.guards.Divides(lanes, points)
 	if !ragged {
 		lanes = j.wholeLanes(n, n.Axes)
+	}
+	if abreast := j.windowsAbreast(n, lanes); abreast > 1 {
+		return j.elementWise(sideBySide(n, abreast))
 	}
 	if reduces && lanes > 2 && !j.isCrowded(points.DivInt(lanes), 4) {
 		lanes = 2 // Work is short of threads, not of bandwidth.
@@ -44,6 +49,40 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 		}
 		k.Commit(pending)
 	})
+}
+
+// windowsAbreast returns how many neighbouring windows, as in depthwise
+// convolution, a thread should take so that it loads what they share only once.
+func (j job) windowsAbreast(n *loop.Nest, lanes int) int {
+	const mostTaps = 25
+	windows, small := 0, true
+	n.Walk(func(e *loop.Expr) {
+		if e.Kind == loop.Fold {
+			taps, fixed := sym.Product(e.Index).Int()
+			windows, small = windows+1, small && fixed && taps <= mostTaps && len(e.Vars) > 1
+		}
+	})
+	if windows != 1 || !small || len(n.Axes) < 2 || len(n.Inner) > 0 || len(n.Stores) > 1 {
+		return 1
+	}
+	for _, abreast := range []int{4, 2} {
+		if j.isCrowded(sym.Count(n.Axes).DivInt(lanes*abreast), 1) && j.guards.Divides(abreast, n.Axes[len(n.Axes)-2].Size) {
+			return abreast
+		}
+	}
+	return 1
+}
+
+// sideBySide returns n with count neighbours along its last axis but one at each point.
+func sideBySide(n *loop.Nest, count int) *loop.Nest {
+	wide, at := *n, len(n.Axes)-2
+	wide.Axes, wide.Stores = slices.Clone(n.Axes), nil
+	wide.Axes[at] = sym.NewIndex(n.Axes[at].Name, n.Axes[at].Size.DivInt(count))
+	for i := range count {
+		neighbour := n.Rewrite(&loop.Rewriter{Bindings: sym.Bindings{n.Axes[at]: wide.Axes[at].Expr().MulInt(count).AddInt(i)}})
+		wide.Stores = append(wide.Stores, neighbour.Stores...)
+	}
+	return &wide
 }
 
 // raggedVector does a vector of the only axis, whose last vector is not whole.

@@ -95,6 +95,18 @@ func convolution(t tensor.DType, f form, images, side, in, out, window, stride i
 	return productNest(fmt.Sprintf("%v convolution %dx%d %d to %d by %d/%d", t, images, side, in, out, window, stride), t, f, p)
 }
 
+// depthwise is a 3 by 3 convolution of each channel by itself.
+func depthwise(t tensor.DType, side, channels int) *loop.Nest {
+	axes, shape := indices(side, side, channels), sym.Consts(side, side, channels)
+	image, filter := loop.NewBuffer("image", t, sym.Product(shape)), loop.NewBuffer("filter", t, sym.Const(9*channels))
+	value := loop.Sum(sym.Consts(3, 3), func(tap []sym.Expr) *loop.Expr {
+		index := []sym.Expr{axes[0].Expr().Add(tap[0]).AddInt(-1), axes[1].Expr().Add(tap[1]).AddInt(-1), axes[2].Expr()}
+		pixel := loop.If(loop.Inside(index, shape), image.At(sym.Flatten(index, shape)), loop.Int(t, 0))
+		return pixel.Mul(filter.At(sym.Flatten(append(tap, index[2]), sym.Consts(3, 3, channels))))
+	})
+	return &loop.Nest{Name: fmt.Sprint(t, " depthwise ", side, channels), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
+}
+
 // softmax normalises the middle axis, and stores each row's total too.
 func softmax(t tensor.DType, outer, length, inner any) *loop.Nest {
 	before, after := indices(outer), indices(inner)

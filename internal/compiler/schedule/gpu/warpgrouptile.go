@@ -27,7 +27,7 @@ func (p *problem) warpgroupTiles() []tile {
 	var tiles []tile
 	for _, s := range []warpgroupShape{
 		{64, 256, 2, 1}, {64, 192, 2, 1}, {64, 128, 2, 1}, {128, 128, 2, 1},
-		{128, 128, 1, 2}, {128, 64, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
+		{128, 128, 1, 2}, {128, 64, 1, 2}, {128, 32, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
 		{64, 128, 1, 1}, {64, 64, 1, 1}, {64, 32, 1, 1},
 	} {
 		if s.columns%lineLength != 0 && p.b.transposed {
@@ -145,7 +145,7 @@ func (w *warpgroupKernel) multiply(row, round sym.Expr) []*ir.Value {
 	sums := w.repeat(steps, w.zeros(w.rows/groupRows, w.columns/2), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 		buffer := w.ring.take(first.Add(step))
 		sums = w.Through(ir.GroupFence, 0, sums...)
-		for depth := 0; depth < w.tile.depth; depth += 16 {
+		for depth := 0; depth < min(w.tile.depth, w.problem.class(w.a.depth)); depth += 16 {
 			for i := range sums {
 				a, x := w.a.matrix(buffer, row.AddInt(i*groupRows), depth)
 				b, y := w.b.matrix(buffer, sym.Expr{}, depth)
