@@ -16,6 +16,7 @@ const (
 	CooperativeLoad    Op = "cooperative.load"    // (index) reads Shared memory
 	CooperativeStore   Op = "cooperative.store"   // (index, matrix) writes Shared memory
 	CooperativeProduct Op = "cooperative.product" // (a, b, c) gives a*b+c, summed in any order
+	CooperativeScale   Op = "cooperative.scale"   // (c, d) multiplies two accumulators, element by element
 	// CooperativeBarrier waits for the subgroup, and orders its Shared accesses.
 	CooperativeBarrier Op = "cooperative.barrier"
 )
@@ -51,6 +52,8 @@ func (c Cooperative) Verify(in *Instr, caps Capabilities) error {
 				return are(args, I32) && are(results, t) && t.Elem == in.Access.Elem
 			case CooperativeStore:
 				return are(args, I32, t) && are(results) && t.Elem == in.Access.Elem
+			case CooperativeScale:
+				return are(args, operands[2], operands[2]) && are(results, operands[2])
 			case CooperativeProduct:
 				return are(args, operands...) && are(results, operands[2])
 			}
@@ -90,6 +93,11 @@ func (b *Builder) CooperativeStore(matrix *Value, m *Memory, index *Value, offse
 // CooperativeProduct returns x*y+sum.
 func (b *Builder) CooperativeProduct(x, y, sum *Value) *Value {
 	return b.Append(&Instr{Op: CooperativeProduct, Args: []*Value{x, y, sum}, Attr: Cooperative{}}, sum.Type)[0]
+}
+
+// CooperativeScale multiplies each element of sum by its own in factors.
+func (b *Builder) CooperativeScale(sum, factors *Value) *Value {
+	return b.Append(&Instr{Op: CooperativeScale, Args: []*Value{sum, factors}, Attr: Cooperative{}}, sum.Type)[0]
 }
 
 // CooperativeBarrier waits for the subgroup.

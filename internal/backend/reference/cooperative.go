@@ -19,6 +19,15 @@ func init() {
 	extensions[ir.CooperativeLoad] = moveCooperative
 	extensions[ir.CooperativeStore] = moveCooperative
 	extensions[ir.CooperativeProduct] = multiplyCooperative
+	extensions[ir.CooperativeScale] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
+		args, result := c.Registers(in.Args), c.Register(in.Results[0])
+		return func(b *interp.Batch) {
+			x, y, out := b.Lanes(args[0]), b.Lanes(args[1]), b.Lanes(result)
+			for i := range out {
+				out[i] = ir.Eval(ir.Mul, tensor.Float32, tensor.Float32, x[i], y[i], 0)
+			}
+		}
+	}
 	extensions[ir.CooperativeBarrier] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
 		return func(b *interp.Batch) {
 			b.Together(in.Op, c.Caps.SubgroupSize)

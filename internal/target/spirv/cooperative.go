@@ -38,6 +38,8 @@ func (e *emitter) cooperative(in *ir.Instr, layout ir.Cooperative) {
 		give(spv.OpCooperativeMatrixLoadKHR, append([]id{pointer}, placement...)...)
 	case ir.CooperativeProduct:
 		give(spv.OpCooperativeMatrixMulAddKHR, e.flatten(in.Args)...)
+	case ir.CooperativeScale:
+		give(spv.OpFMul, e.flatten(in.Args)...)
 	case ir.CooperativeStore:
 		e.Code.Add(spv.OpCooperativeMatrixStoreKHR, append([]id{pointer, e.scalar(in.Args[1])}, placement...)...)
 	case ir.CooperativeBarrier:

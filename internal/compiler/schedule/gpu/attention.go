@@ -33,6 +33,8 @@ func attentionTemplate(caps ir.Capabilities, a *loop.Attention) func(*attention)
 		return (*attention).withWarpgroups
 	case caps.WarpMatrix && caps.AsyncCopy:
 		return (*attention).withWarps
+	case cooperates(caps, a.Operand, sizes[0], sizes[1]):
+		return (*attention).withCooperativeMatrices
 	}
 	return nil
 }

@@ -71,3 +71,30 @@ func BenchmarkCooperativeTiles(b *testing.B) {
 		b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, d, n, nil).sweep() })
 	}
 }
+
+func TestCooperativeAttention(t *testing.T) {
+	s := sym.Values{}
+	eachCooperating(t, func(t *testing.T, d backend.Device) {
+		for _, n := range []*loop.Nest{
+			attending(f16, "", 1, 1, 20, 100, 128, 128),
+			attending(f16, "causal", 1, 2, 70, 90, 16, 24),
+			attending(f16, "added", 1, 2, sized(s, 7), sized(s, 41), 20, 72),
+			attending(f16, "causal", 1, 1, sized(s, 40), sized(s, 50), 8, 12),
+			attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
+			steepAttention(),
+		} {
+			if caps := d.Adapter().Caps; New(caps).KeepsWhole(n.Attention) {
+				checkScheduled(t, d, s, n)
+			} else if m, _ := matrixShape(caps, f16); !isEmulated(m) {
+				t.Errorf("%s is not kept whole", n.Name)
+			}
+		}
+	})
+}
+
+// steepAttention has scores that climb, so that the sums are scaled down again and again.
+func steepAttention() *loop.Nest {
+	n := attending(f16, "", 1, 1, 20, 200, 16, 16)
+	n.Attention.Score = n.Attention.Score.Add(loop.Number(f32, n.Attention.Key.Expr()).Times(0.15))
+	return n
+}

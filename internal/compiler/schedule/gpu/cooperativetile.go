@@ -15,8 +15,8 @@ import (
 type cooperativeShape struct{ down, across, high, wide, deep, buffers int }
 
 // matrixShape returns the device's largest product of elem.
-func (j job) matrixShape(elem tensor.DType) (best ir.MatrixShape, ok bool) {
-	for _, m := range j.caps.CooperativeMatrix {
+func matrixShape(caps ir.Capabilities, elem tensor.DType) (best ir.MatrixShape, ok bool) {
+	for _, m := range caps.CooperativeMatrix {
 		if m.Operand == elem && m.Accumulator == tensor.Float32 && m.M*m.N*m.K > best.M*best.N*best.K && (m.M|m.N|m.K)%pieceLanes == 0 {
 			best, ok = m, true
 		}
@@ -24,12 +24,15 @@ func (j job) matrixShape(elem tensor.DType) (best ir.MatrixShape, ok bool) {
 	return best, ok
 }
 
+// isEmulated reports whether m is shallower than any tensor core. Such a driver
+// writes each product out, and would take minutes to compile a large tile.
+func isEmulated(m ir.MatrixShape) bool { return m.K == pieceLanes }
+
 // cooperativeTiles multiplies through cooperative matrices, whose elements a
 // thread reaches only by way of shared memory.
 func (p *problem) cooperativeTiles() (tiles []tile) {
 	shapes := []cooperativeShape{{2, 2, 4, 4, 2, 2}, {2, 2, 4, 2, 2, 2}, {2, 2, 2, 2, 4, 2}, {2, 2, 1, 2, 4, 2}}
-	if m, _ := p.matrixShape(p.elem); m.K == pieceLanes {
-		// No tensor core is so shallow. The driver emulates it, and would take minutes to compile a large tile.
+	if m, _ := matrixShape(p.caps, p.elem); isEmulated(m) {
 		shapes = []cooperativeShape{{2, 1, 1, 2, 2, 2}}
 	}
 	for _, s := range shapes {
@@ -41,7 +44,7 @@ func (p *problem) cooperativeTiles() (tiles []tile) {
 }
 
 func (s cooperativeShape) tile(p *problem) (t tile, ok bool) {
-	m, ok := p.matrixShape(p.elem)
+	m, ok := matrixShape(p.caps, p.elem)
 	if !ok {
 		return t, false
 	}
@@ -50,8 +53,7 @@ func (s cooperativeShape) tile(p *problem) (t tile, ok bool) {
 	t.rate = 28 * float64(rows*columns) / float64(rows+columns) // Loads from shared memory set it.
 	t.resident = min(4, 32/(s.high*s.wide))
 	_, _, bytes := s.arrange(p, t, m)
-	return t, threads <= p.caps.MaxGroupThreads && bytes <= p.caps.MaxSharedBytes &&
-		min(t.rows, t.columns)*t.depth%(threads*pieceLanes) == 0 && m.M*columns%(p.caps.SubgroupSize*pieceLanes) == 0
+	return t, threads <= p.caps.MaxGroupThreads && bytes <= p.caps.MaxSharedBytes && m.M*columns%(p.caps.SubgroupSize*pieceLanes) == 0
 }
 
 // arrange lays out shared memory, where the results later take the operands' place.
@@ -87,16 +89,32 @@ func (s sheet) offset(buffer, outer, depth sym.Expr) sym.Expr {
 
 // fetch loads a block into registers, and returns the function that puts it in a buffer.
 func (s sheet) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func(buffer sym.Expr)) {
-	var values []*ir.Value
-	var starts [][2]sym.Expr
-	for first := 0; first < s.lines*s.width; first += s.k.Builder.Kernel.GroupSize[0] * pieceLanes {
-		position := s.k.thread.MulInt(pieceLanes).AddInt(first)
+	k, lanes := s.k, pieceLanes
+	if _, along := orient(s.operand, s.outer, s.depth); k.Guards.Alignment(last(along).Size, lanes) == lanes/2 {
+		lanes /= 2
+	}
+	var puts []func(buffer sym.Expr)
+	for first := 0; first < s.lines*s.width; first += k.Builder.Kernel.GroupSize[0] * lanes {
+		position := k.thread.MulInt(lanes).AddInt(first)
+		inside := k.below(position, sym.Const(s.lines*s.width))
 		down, in := orient(s.operand, position.DivInt(s.width), position.ModInt(s.width))
-		values, starts = append(values, s.operand.load(s.k, scope, outer.Add(down), depth.Add(in), pieceLanes)), append(starts, [2]sym.Expr{down, in})
+		value := s.operand.load(k, scope.Masked(inside), outer.Add(down), depth.Add(in), lanes)
+		puts = append(puts, func(buffer sym.Expr) { k.If(inside, func() { s.store(s.offset(buffer, down, in), value) }) })
 	}
 	return func(buffer sym.Expr) {
-		for i, start := range starts {
-			s.store(s.offset(buffer, start[0], start[1]), values[i])
+		for _, put := range puts {
+			put(buffer)
+		}
+	}
+}
+
+// multiply adds, to a row of sums for each of x, its product with one matrix's depth of the sheet.
+func (s sheet) multiply(m ir.MatrixShape, x []*ir.Value, buffer, outer sym.Expr, depth int, sums []*ir.Value) {
+	wide := len(sums) / len(x)
+	for j := range wide {
+		y := s.matrix(m.Type('B'), buffer, outer.AddInt(j*m.N), depth)
+		for i := range x {
+			sums[i*wide+j] = s.k.CooperativeProduct(x[i], y, sums[i*wide+j])
 		}
 	}
 }
@@ -109,7 +127,7 @@ func (s sheet) matrix(t ir.Type, buffer, outer sym.Expr, depth int) *ir.Value {
 }
 
 func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
-	m, _ := p.matrixShape(p.elem)
+	m, _ := matrixShape(p.caps, p.elem)
 	k := p.start(p.nest, s.down*s.across*p.caps.SubgroupSize)
 	a, b, bytes := s.arrange(p, t, m)
 	a.array = array{k, k.Local(ir.Shared, bytes), p.elem}
@@ -129,12 +147,7 @@ func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
 				for i := range s.high {
 					x = append(x, a.matrix(m.Type('A'), step.ModInt(s.buffers), row.AddInt(i*m.M), depth))
 				}
-				for j := range s.wide {
-					y := b.matrix(m.Type('B'), step.ModInt(s.buffers), column.AddInt(j*m.N), depth)
-					for i := range s.high {
-						sums[i*s.wide+j] = k.CooperativeProduct(x[i], y, sums[i*s.wide+j])
-					}
-				}
+				b.multiply(m, x, step.ModInt(s.buffers), column, depth, sums)
 			}
 		}
 		fetch(sym.Expr{})(sym.Expr{})
