@@ -29,6 +29,24 @@ func newOperand(value *loop.Expr, outer, depth []*sym.Var) operand {
 	return o
 }
 
+// orderOuter puts the outer indices in the order of the operand's memory, where
+// they may then be one axis. The order of a result's rows costs nothing.
+func (o *operand) orderOuter() {
+	element, _, plain := o.value.Read()
+	strides := map[*sym.Var]int{}
+	for _, v := range o.outer {
+		if !plain {
+			return
+		}
+		step, _, linear := element.Index[0].Linear(v)
+		strides[v], plain = step.Int()
+		plain = plain && linear && strides[v] > 0
+	}
+	if plain && !o.transposed {
+		o.outer = slices.SortedStableFunc(slices.Values(o.outer), func(v, w *sym.Var) int { return strides[w] - strides[v] })
+	}
+}
+
 // orient swaps a pair between the orders (outer, depth) and (across memory, along memory).
 func orient[T any](o operand, first, second T) (T, T) {
 	if o.transposed {

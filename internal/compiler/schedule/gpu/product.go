@@ -79,6 +79,7 @@ func (j job) newProblem(n *loop.Nest) *problem {
 	if out := n.Stores[0].Offset; runsAlong(out, product.Rows...) && !runsAlong(out, product.Columns...) {
 		p.a, p.b = p.b, p.a
 	}
+	p.a.orderOuter()
 	return p
 }
 
