@@ -11,7 +11,7 @@ import (
 // depth. A depth that cannot be copied in aligned runs, such as the three
 // channels of an image, is padded in both operands.
 func (s scheduler) Prepare(p *loop.Product) {
-	if !s.caps.WarpMatrix || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
+	if !s.caps.WarpMatrix && len(s.caps.CooperativeMatrix) == 0 || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
 	depth := last(p.Depth)
