@@ -154,3 +154,12 @@ type Recording interface {
 	Timestamps() ([]time.Duration, error)
 	Release()
 }
+
+// Revisable is a Recording that is cheaper to change than to make anew.
+type Revisable interface {
+	Recording
+	// Revise makes it run other commands, which dispatch the same kernels in the
+	// same order. Memory that the old ones named may have been released. After an
+	// error the recording can only be released.
+	Revise(commands []Command) error
+}

@@ -192,10 +192,15 @@ func (f *frame) span(buffer *loop.Tensor, c call, m memories) backend.Span {
 	return f.layout.extents[buffer].of(m.Temporary)
 }
 
-// sameCalls reports whether a recording of f also does g, given g's parameters.
-func (f *frame) sameCalls(g *frame) bool {
-	return g != nil && f.layout == g.layout && slices.EqualFunc(f.calls, g.calls, func(a, b call) bool {
-		return a.launch == b.launch && a.groups == b.groups && a.cost/2 <= b.cost && b.cost/2 <= a.cost && maps.Equal(a.scratch, b.scratch)
+// sameKernels reports whether f and g dispatch the same kernels over the same layout.
+func (f *frame) sameKernels(g *frame) bool {
+	return g != nil && f.layout == g.layout && slices.EqualFunc(f.calls, g.calls, func(a, b call) bool { return a.launch == b.launch })
+}
+
+// sameWork reports, of frames with the same kernels, whether a recording of one also does the other, given its parameters.
+func (f *frame) sameWork(g *frame) bool {
+	return f == g || slices.EqualFunc(f.calls, g.calls, func(a, b call) bool {
+		return a.groups == b.groups && a.cost/2 <= b.cost && b.cost/2 <= a.cost && maps.Equal(a.scratch, b.scratch)
 	})
 }
 

@@ -40,6 +40,7 @@ type port struct {
 type recorded struct {
 	backend.Recording
 	spans []backend.Span
+	frame *frame
 }
 
 func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, profile func(KernelRun)) error {
@@ -71,7 +72,7 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 	return nil
 }
 
-// resize works out the frame for new sizes. Recordings stay if only their parameters change.
+// resize works out the frame for new sizes. Recordings stay if the kernels do.
 func (in *instance) resize(sizes sym.Values) error {
 	if in.frame != nil && maps.Equal(sizes, in.frame.sizes) {
 		return nil
@@ -80,8 +81,8 @@ func (in *instance) resize(sizes sym.Values) error {
 	if err != nil {
 		return err
 	}
-	if !f.sameCalls(in.frame) {
-		in.forget(0)
+	if !f.sameKernels(in.frame) {
+		in.forget()
 	}
 	in.frame = f
 	if err := in.temporary.reserve(in.segment.device, f.layout.bytes, backend.OnDevice); err != nil {
@@ -150,31 +151,53 @@ func (in *instance) replay(ctx context.Context, inputs int) error {
 		return ctx.Err()
 	}
 	at := slices.IndexFunc(in.recorded, func(r recorded) bool { return slices.Equal(r.spans, in.spans) })
+	current := at >= 0 && in.frame.sameWork(in.recorded[at].frame)
 	if at < 0 {
-		recording, err := in.segment.device.Record(in.commands(inputs))
-		if err != nil {
-			return err
+		if len(in.recorded) < maxRecordings {
+			in.recorded = append(in.recorded, recorded{})
 		}
-		in.forget(maxRecordings - 1)
-		at, in.recorded = len(in.recorded), append(in.recorded, recorded{recording, slices.Clone(in.spans)})
+		at = len(in.recorded) - 1
 	}
 	latest := in.recorded[at]
 	copy(in.recorded[1:], in.recorded[:at])
 	in.recorded[0] = latest
-	return latest.Run(ctx)
+	if !current {
+		if err := in.recorded[0].record(in.segment.device, in.commands(inputs)); err != nil {
+			return err
+		}
+		in.recorded[0].spans = slices.Clone(in.spans)
+	}
+	in.recorded[0].frame = in.frame
+	return in.recorded[0].Run(ctx)
 }
 
-// forget releases all but the latest keep recordings.
-func (in *instance) forget(keep int) {
-	keep = min(keep, len(in.recorded))
-	for _, r := range in.recorded[keep:] {
+func (r *recorded) record(d *Device, commands []backend.Command) error {
+	if revisable, ok := r.Recording.(backend.Revisable); ok {
+		return revisable.Revise(commands)
+	}
+	recording, err := d.Record(commands)
+	if err == nil {
+		r.release()
+		r.Recording = recording
+	}
+	return err
+}
+
+func (r *recorded) release() {
+	if r.Recording != nil {
 		r.Release()
 	}
-	in.recorded = slices.Delete(in.recorded, keep, len(in.recorded))
+}
+
+func (in *instance) forget() {
+	for i := range in.recorded {
+		in.recorded[i].release()
+	}
+	in.recorded = nil
 }
 
 func (in *instance) close() {
-	in.forget(0)
+	in.forget()
 	in.temporary.release()
 	in.control.release()
 	for i := range in.ports {
