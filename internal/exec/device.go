@@ -38,6 +38,9 @@ func (d *Device) Close() error {
 type Options struct {
 	// Plain turns off fusion and the tuned schedules.
 	Plain bool
+	// Spent, if set, is told of a constant's bytes once they have been copied or
+	// packed, so that a mapped file's pages can leave memory. They must stay readable.
+	Spent func(data []byte)
 }
 
 func (d *Device) scheduler(o Options) schedule.Scheduler {

@@ -127,10 +127,10 @@ func (p *port) bind(d *Device, x *tensor.Tensor) (backend.Span, error) {
 		return backend.Whole(s.memory), nil
 	}
 	data := x.Bytes()
-	if len(data) < wrapBytes {
+	if host, ok := d.Device.(backend.HostDevice); !ok || len(data) < wrapBytes {
 		p.wrapped = nil
 	} else if p.wrapped == nil || p.wrapped.Size() != len(data) || unsafe.SliceData(p.wrapped.Bytes()) != unsafe.SliceData(data) {
-		p.wrapped = d.wrap(data, x.DType().Bytes(1))
+		p.wrapped = host.Wrap(data)
 	}
 	if p.wrapped != nil {
 		return backend.Whole(p.wrapped), nil

@@ -58,7 +58,7 @@ func (s *segment) initialize() error {
 		return err
 	}
 	bound := memories{Bindings{Persistent: s.persistent.span(), Temporary: temporary.span()}, &s.weights, control.params.span(), control.status.span()}
-	if err := s.device.runOnce(context.Background(), f.commands(bound)); err != nil {
+	if err := s.runInit(f, f.commands(bound)); err != nil {
 		return err
 	}
 	return control.fault(f)

@@ -1,7 +1,7 @@
 package exec
 
 import (
-	"unsafe"
+	"context"
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/compiler"
@@ -15,6 +15,7 @@ type compiled struct {
 	plan      *compiler.Plan
 	init, run *routine
 	weights   weights
+	spent     func(data []byte)
 }
 
 // weights says where the buffers that stay the same from run to run are.
@@ -36,7 +37,9 @@ func compile(d *Device, g *node.Graph, o Options) (*compiled, error) {
 		w.persistent[buffer] = extent{w.persistentBytes, bytesOf(buffer, nil)}
 		w.persistentBytes += compiler.Align(bytesOf(buffer, nil))
 	}
-	c.weights = w
+	if c.weights, c.spent = w, o.Spent; c.spent == nil {
+		c.spent = func([]byte) {}
+	}
 	return c, nil
 }
 
@@ -62,8 +65,9 @@ func (c *compiled) upload(r *routine, to *block) error {
 		if _, done := c.weights.constants[buffer]; done {
 			continue
 		}
-		if wrapped := c.device.wrap(r.homes[buffer].Data, buffer.Type.Bytes(1)); wrapped != nil {
-			c.weights.constants[buffer] = backend.Whole(wrapped)
+		if host, ok := c.device.Device.(backend.HostDevice); ok {
+			// Files put weights at any offset. Processors read them there, unaligned, at almost no cost.
+			c.weights.constants[buffer] = backend.Whole(host.Wrap(r.homes[buffer].Data))
 		} else {
 			copied, total = append(copied, buffer), total+compiler.Align(len(r.homes[buffer].Data))
 		}
@@ -81,16 +85,36 @@ func (c *compiled) upload(r *routine, to *block) error {
 		if err := c.device.Write(c.weights.constants[buffer], data); err != nil {
 			return err
 		}
+		c.spent(data)
 		offset += compiler.Align(len(data))
 	}
 	return nil
 }
 
-// wrap returns data as memory, or nil if the device needs a copy of it.
-func (d *Device) wrap(data []byte, alignment int) backend.Memory {
-	host, ok := d.Device.(backend.HostDevice)
-	if !ok || uintptr(unsafe.Pointer(unsafe.SliceData(data)))%uintptr(alignment) != 0 {
-		return nil
+// initBatchBytes is how much of the constants is packed before they are given up.
+const initBatchBytes = 2 << 20
+
+// runInit runs the commands of the initialisation's frame f.
+func (c *compiled) runInit(f *frame, commands []backend.Command) error {
+	_, inPlace := c.device.Device.(backend.HostDevice)
+	var read [][]byte
+	first, bytes := 0, 0
+	for i, call := range f.calls {
+		for _, buffer := range call.launch.Buffers {
+			if data := c.plan.Homes[buffer].Data; inPlace && data != nil {
+				read, bytes = append(read, data), bytes+len(data)
+			}
+		}
+		if bytes < initBatchBytes && i < len(f.calls)-1 {
+			continue
+		}
+		if err := c.device.runOnce(context.Background(), commands[first:i+1]); err != nil {
+			return err
+		}
+		for _, data := range read {
+			c.spent(data)
+		}
+		read, first, bytes = read[:0], i+1, 0
 	}
-	return host.Wrap(data)
+	return nil
 }
