@@ -12,7 +12,11 @@ import (
 type Builder struct {
 	Caps   Capabilities
 	Kernel *Kernel
-	open   []*openBlock
+	// OnlyOutOfLoops moves an instruction no further than out of the loops that
+	// it does not depend on. It suits code whose branches were chosen by a person.
+	OnlyOutOfLoops bool
+	open           []*openBlock
+	startsLoop     bool // the next block is a loop's
 }
 
 type openBlock struct {
@@ -20,6 +24,7 @@ type openBlock struct {
 	known map[instrKey]*Value
 	// pinned keeps instructions made inside this block from moving out of it.
 	pinned bool
+	loop   bool
 }
 
 type instrKey struct {
@@ -122,6 +127,9 @@ func (b *Builder) pure(in *Instr, t Type) *Value {
 			depth = d
 		}
 	}
+	for b.OnlyOutOfLoops && len(in.Args) > 0 && depth+1 < len(b.open) && !b.open[depth+1].loop {
+		depth++
+	}
 	return b.shared(depth, in, t)
 }
 
@@ -149,6 +157,17 @@ func (b *Builder) Load(at Access, lanes int, index, mask *Value) *Value {
 		return b.shared(len(b.open)-1, in, t)
 	}
 	return b.Append(in, t)[0]
+}
+
+// LoadAnywhere is Load for read-only memory, where the access is valid at any
+// place that sees its operands, so that it can move as arithmetic does.
+func (b *Builder) LoadAnywhere(at Access, lanes int, index, mask *Value) *Value {
+	t := Scalar(at.Elem).WithLanes(lanes)
+	args, active := withMask([]*Value{index}, mask)
+	if !active {
+		return b.Bits(t, 0)
+	}
+	return b.pure(&Instr{Op: Load, Args: args, Access: at}, t)
 }
 
 // Store writes the lanes of value. mask may be nil.

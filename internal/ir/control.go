@@ -7,7 +7,8 @@ func (b *Builder) enter(params ...Type) *Block {
 	for _, t := range params {
 		block.Params = append(block.Params, b.newValue(t, nil, len(b.open)))
 	}
-	b.open = append(b.open, &openBlock{block: block, known: map[instrKey]*Value{}})
+	b.open = append(b.open, &openBlock{block: block, known: map[instrKey]*Value{}, loop: b.startsLoop})
+	b.startsLoop = false
 	return block
 }
 
@@ -62,6 +63,7 @@ func (b *Builder) For(begin, end, step *Value, carried []*Value, body func(i *Va
 			return body(begin, slices.Clone(carried))
 		}
 	}
+	b.startsLoop = true
 	block := b.Nested(append([]Type{begin.Type}, typesOf(carried)...), func(p []*Value) []*Value { return body(p[0], p[1:]) })
 	in := &Instr{Op: For, Args: append([]*Value{begin, end, step}, carried...), Blocks: []*Block{block}}
 	return b.Append(in, typesOf(carried)...)
@@ -74,6 +76,7 @@ func (b *Builder) Each(begin, end *Value, step int, body func(i *Value)) {
 
 // While runs body until it says to stop, and at least once.
 func (b *Builder) While(carried []*Value, body func(carried []*Value) (again *Value, next []*Value)) []*Value {
+	b.startsLoop = true
 	block := b.Nested(typesOf(carried), func(p []*Value) []*Value {
 		again, next := body(p)
 		return append([]*Value{again}, next...)

@@ -139,3 +139,6 @@ func (op Op) isRemovable() bool {
 	}
 	return op.IsLaneWise()
 }
+
+// HasEffect reports whether an instruction must run even if nothing uses its results. Control flow counts as having one.
+func (op Op) HasEffect() bool { return !op.isRemovable() }

@@ -26,6 +26,8 @@ func (v *verifier) signature(in *Instr) error {
 		fits = accessFits(in, args, results)
 	case Barrier, Fence:
 		fits = are(args) && are(results)
+	case Members:
+		fits = are(args) && are(results, U32)
 	case Ballot:
 		fits = are(args, Bool, U32) && are(results, U32)
 	case Shuffle:
@@ -57,7 +59,7 @@ func (v *verifier) availability(in *Instr) error {
 		if v.kernel.Model != Range {
 			return errors.New("only a Range kernel has it")
 		}
-	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor, Ballot, Shuffle, Fence:
+	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor, Ballot, Shuffle, Fence, Members:
 		if v.kernel.Model != Threads {
 			return errors.New("only a Threads kernel has it")
 		}

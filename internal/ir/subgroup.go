@@ -15,6 +15,9 @@ const (
 	Shuffle Op = "shuffle"
 	// Fence makes the thread's earlier stores visible to the whole device before its later ones.
 	Fence Op = "fence"
+	// Members gives the threads of the subgroup that control flow has brought
+	// here together. No target has it: package simplify or vectorise replaces it.
+	Members Op = "members"
 )
 
 // Ballot returns the members for which cond holds.
@@ -29,3 +32,20 @@ func (b *Builder) Shuffle(v, position, members *Value) *Value {
 
 // Fence orders the thread's stores.
 func (b *Builder) Fence() { b.Append(&Instr{Op: Fence}) }
+
+// Members returns the threads of the subgroup that are here together.
+func (b *Builder) Members() *Value { return b.Append(&Instr{Op: Members}, U32)[0] }
+
+// ThreadIndex returns the thread's number in its group, as a uint32. Subgroups are runs of these numbers.
+func (b *Builder) ThreadIndex() *Value {
+	index := b.Int(I32, 0)
+	for axis := 2; axis >= 0; axis-- {
+		if size := b.Kernel.GroupSize[axis]; size > 1 {
+			index = b.Add(b.OpInt(Mul, index, size), b.Position(ThreadID, axis))
+		}
+	}
+	return b.Bitcast(index, U32.Elem)
+}
+
+// GroupThreads counts the threads of a group.
+func (k *Kernel) GroupThreads() int { return k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2] }

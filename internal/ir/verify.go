@@ -56,7 +56,7 @@ func (v *verifier) header() error {
 			shared += m.Bytes
 		}
 	}
-	threads := k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2]
+	threads := k.GroupThreads()
 	switch {
 	case exceeds(len(k.Buffers), caps.MaxBuffers):
 		return fmt.Errorf("it binds %d buffers, and the device allows %d", len(k.Buffers), caps.MaxBuffers)

@@ -17,7 +17,7 @@ type Options struct {
 	// Lanes lists the vector widths to try. The default is 1 and VectorLanes
 	// for Range, and 1 and 4 for Threads.
 	Lanes []int
-	// FlushesSubnormals lets float32 subnormal operands and results be zero.
+	// FlushesSubnormals lets subnormal operands and results be zero.
 	FlushesSubnormals bool
 	// UnfusedFMA lets FMA round twice.
 	UnfusedFMA bool
@@ -25,6 +25,8 @@ type Options struct {
 	DivisionULPs uint64
 	// NoMembers leaves out Ballot, Shuffle and Fence.
 	NoMembers bool
+	// NoLongAtomics leaves out atomics on 64-bit integers.
+	NoLongAtomics bool
 }
 
 // Run tests a device that follows the IR exactly.

@@ -153,7 +153,7 @@ func (s suite) agrees(op ir.Op, from, to tensor.DType, x [3]uint64, got uint64, 
 	case op == ir.Div || op == ir.Sqrt:
 		allowed = s.DivisionULPs
 	case (op == ir.Min || op == ir.Max) && ir.FloatOf(from, x[0]) == ir.FloatOf(from, x[1]):
-		return got == x[0] || got == x[1]
+		return got == x[0] || got == x[1] || flushes && flush(to, got) == flush(to, x[0]) || flushes && flush(to, got) == flush(to, x[1])
 	case op == ir.FMA && s.UnfusedFMA:
 		product := ir.Eval(ir.Mul, to, to, x[0], x[1], 0)
 		if s.agrees(ir.Add, to, to, [3]uint64{product, x[2]}, got, flushes) ||

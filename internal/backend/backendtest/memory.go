@@ -177,7 +177,7 @@ func (s suite) locals() {
 
 func (s suite) atomics() {
 	for _, t := range s.types() {
-		if t.Elem.IsInteger() {
+		if t.Elem.IsInteger() && (t.Elem.Bits() == 32 || !s.NoLongAtomics) {
 			s.part(t.String(), func(s suite) { s.atomicsOf(t) })
 		}
 	}

@@ -101,6 +101,8 @@ func distance(t tensor.DType, a, b uint64) uint64 {
 func flush(t tensor.DType, bits uint64) uint64 {
 	if t == tensor.Float32 && bits&0x7f800000 == 0 {
 		return bits & (1 << 31)
+	} else if t == tensor.Float64 && bits>>52&0x7ff == 0 {
+		return bits & (1 << 63)
 	}
 	return bits
 }

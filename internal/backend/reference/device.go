@@ -63,6 +63,12 @@ func (d Driver) open() backend.Device {
 // New opens a device that runs the kernels of either model that caps allow.
 func New(caps ir.Capabilities) backend.Device { return &device{caps} }
 
+// Is reports whether d is a reference device.
+func Is(d backend.Device) bool {
+	_, ok := d.(*device)
+	return ok
+}
+
 type device struct{ caps ir.Capabilities }
 
 func (d *device) Adapter() backend.Adapter {

@@ -1,7 +1,9 @@
 package reference
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -110,7 +112,7 @@ func (k *kernel) run(spans []backend.Span, groups [3]int, stop *atomic.Bool) err
 				return err
 			}
 		}
-		return nil
+		return m.Noted
 	}
 	for i := range groups[0] * groups[1] * groups[2] {
 		if stop.Load() {
@@ -121,22 +123,25 @@ func (k *kernel) run(spans []backend.Span, groups [3]int, stop *atomic.Bool) err
 			return err
 		}
 	}
-	return nil
+	return m.Noted
 }
 
 func (r *recording) Run(ctx context.Context) error {
 	var stop atomic.Bool
 	defer context.AfterFunc(ctx, func() { stop.Store(true) })()
 	r.stamps = r.stamps[:0]
+	var noted error
 	for _, step := range r.steps {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if err := step(&stop); err != nil && !stop.Load() {
+		if err := step(&stop); errors.Is(err, ErrOutOfRange) {
+			noted = cmp.Or(noted, err)
+		} else if err != nil && !stop.Load() {
 			return err
 		}
 	}
-	return ctx.Err()
+	return cmp.Or(ctx.Err(), noted)
 }
 
 func (r *recording) Timestamps() ([]time.Duration, error) {

@@ -22,14 +22,21 @@ func (c *calculator) logSpecial(x, result value) value {
 	return c.Select(c.equals(x, 0), c.neg(c.inf()), c.Select(c.below(x, 0), c.nan(), result))
 }
 
-// log uses log(1+f) = 2·atanh(s) with s = f/(2+f), and 2s = f - s·f.
-func (c *calculator) log(x value) value {
-	n, f := c.reduceLog(x)
+// logExcess returns log(1+f) - f + extra. It uses log(1+f) = 2·atanh(s) with s = f/(2+f), and 2s = f - s·f.
+func (c *calculator) logExcess(f, extra value) value {
 	s := c.div(f, c.plus(f, 2))
 	square := c.Mul(s, s)
-	rest := c.fma(c.Add(square, square), c.polynomial(square, c.atanhSeries[:len(c.atanhSeries)-1]), c.neg(f))
-	small := c.fma(s, rest, c.times(n, c.ln2[1]))
-	return c.logSpecial(x, c.fma(n, c.num(c.ln2[0]), c.Add(f, small)))
+	return c.fma(s, c.fma(c.Add(square, square), c.polynomial(square, c.atanhSeries[:len(c.atanhSeries)-1]), c.neg(f)), extra)
+}
+
+func (c *calculator) log(x value) value {
+	n, f := c.reduceLog(x)
+	return c.logSpecial(x, c.fma(n, c.num(c.ln2[0]), c.Add(f, c.logExcess(f, c.times(n, c.ln2[1])))))
+}
+
+func (c *calculator) log2(x value) value {
+	n, f := c.reduceLog(x)
+	return c.logSpecial(x, c.fma(c.Add(f, c.logExcess(f, c.num(0))), c.num(math.Log2E), n))
 }
 
 func (c *calculator) log1p(x value) value {

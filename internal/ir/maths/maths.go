@@ -7,7 +7,7 @@
 //
 //	0  FMod
 //	1  Exp, Exp2, Log, Log1p, Pow, Cosh, Erf, Rsqrt
-//	2  Expm1, Sin, Cos, Asin, Acos, Atan, Atan2, Sinh, Tanh, Asinh, Acosh, Atanh, Sigmoid
+//	2  Expm1, Log2, Sin, Cos, Asin, Acos, Atan, Atan2, Sinh, Tanh, Asinh, Acosh, Atanh, Sigmoid
 //	4  Tan
 //
 // On a target with estimates, the error of its estimates adds to those of
@@ -30,6 +30,7 @@ const (
 	Exp2    Func = "exp2"
 	Expm1   Func = "expm1"
 	Log     Func = "log"
+	Log2    Func = "log2"
 	Log1p   Func = "log1p"
 	Pow     Func = "pow"
 	Sin     Func = "sin"
@@ -59,6 +60,7 @@ var unary = map[Func]struct {
 	Exp2:    {(*calculator).exp2, math.Exp2},
 	Expm1:   {(*calculator).expm1, math.Expm1},
 	Log:     {(*calculator).log, math.Log},
+	Log2:    {(*calculator).log2, math.Log2},
 	Log1p:   {(*calculator).log1p, math.Log1p},
 	Sin:     {(*calculator).sin, math.Sin},
 	Cos:     {(*calculator).cos, math.Cos},

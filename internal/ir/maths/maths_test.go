@@ -15,7 +15,7 @@ import (
 
 // allowed repeats the table in the package's documentation.
 var allowed = map[Func]uint64{
-	FMod: 0, Exp: 1, Exp2: 1, Log: 1, Log1p: 1, Pow: 1, Cosh: 1, Erf: 1, Rsqrt: 1, Expm1: 2, Sin: 2, Cos: 2, Asin: 2, Acos: 2,
+	FMod: 0, Exp: 1, Exp2: 1, Log: 1, Log1p: 1, Pow: 1, Cosh: 1, Erf: 1, Rsqrt: 1, Expm1: 2, Log2: 2, Sin: 2, Cos: 2, Asin: 2, Acos: 2,
 	Atan: 2, Atan2: 2, Sinh: 2, Tanh: 2, Asinh: 2, Acosh: 2, Atanh: 2, Sigmoid: 2, Tan: 4,
 }
 

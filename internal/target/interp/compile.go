@@ -66,7 +66,7 @@ func groupThreads(k *ir.Kernel) int {
 	if k.Model == ir.Range {
 		return 1
 	}
-	return k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2]
+	return k.GroupThreads()
 }
 
 // lastUses lists, for each instruction, the results from its own block that are dead after it.

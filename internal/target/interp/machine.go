@@ -33,6 +33,7 @@ type Watcher interface {
 type Machine struct {
 	Buffers, Locals []Memory     // as in the kernel; the caller fills in Buffers
 	Stop            *atomic.Bool // once it is true, loops end the run; may be nil
+	Noted           error        // the first thing that a step reported without ending the run
 
 	program       *Program
 	batches       []*Batch
@@ -189,6 +190,13 @@ func (b *Batch) Lanes(r Register) []uint64 {
 // Fault ends the run with an error that names the kernel and thread t of the batch.
 func (b *Batch) Fault(t int32, format string, args ...any) {
 	panic(abort{b.errorf(t, format, args...)})
+}
+
+// Note is Fault for something that the run carries on after.
+func (b *Batch) Note(t int32, format string, args ...any) {
+	if b.machine.Noted == nil {
+		b.machine.Noted = b.errorf(t, format, args...)
+	}
 }
 
 func (b *Batch) errorf(t int32, format string, args ...any) error {

@@ -28,7 +28,7 @@ def near_multiple() -> float:
 ARGUMENTS = {
     "exp exp2 expm1 sinh cosh sigmoid": [within(-1, 1), within(-700, 709)],
     "expm1 tanh erf": [within(-6, 6), scaled(-60, 2)],
-    "log log1p asinh rsqrt": [scaled(-1074, 1023), within(0, 3)],
+    "log log2 log1p asinh rsqrt": [scaled(-1074, 1023), within(0, 3)],
     "sin cos tan": [within(-9, 9), scaled(0, 1023), near_multiple],
     "asin acos atanh log1p": [within(-1, 1), scaled(-52, 0, -1)],
     "atan": [within(-3, 3), scaled(-60, 60)],
@@ -36,6 +36,7 @@ ARGUMENTS = {
 }
 OTHERS = {
     "exp2": lambda x: 2**x,
+    "log2": lambda x: mpmath.log(x, 2),
     "rsqrt": lambda x: 1 / mpmath.sqrt(x),
     "pow": mpmath.power,
 }

@@ -1,0 +1,203 @@
+package kernel
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/internal/target/spirv/reader"
+)
+
+// HLSL has a series of registers for each class of resource, and SPIR-V one series
+// of bindings. Package shader has the compilers move t and u registers up by these.
+const (
+	TextureShift   = 1000
+	UnorderedShift = 2000
+	SamplerShift   = 3000
+)
+
+// Binding is a resource, with the keys that it answers to.
+type Binding struct {
+	reader.Resource
+	Register string // such as "u0" or "t1,space2"; none for counters and push constants
+}
+
+// PushKey is a key of the push constants, beside their name.
+const PushKey = "push"
+
+func describe(r reader.Resource) Binding {
+	b := Binding{Resource: r}
+	if class := map[reader.Kind]string{reader.ConstantBuffer: "b", reader.Buffer: "t", reader.RWBuffer: "u"}[r.Kind]; class != "" {
+		b.Register = fmt.Sprint(class, b.unshifted())
+		if r.Set != 0 {
+			b.Register += fmt.Sprint(",space", r.Set)
+		}
+	}
+	return b
+}
+
+func (b Binding) unshifted() int {
+	if shift := map[reader.Kind]int{reader.Buffer: TextureShift, reader.RWBuffer: UnorderedShift}[b.Kind]; b.Binding/1000*1000 == shift {
+		return b.Binding - shift
+	}
+	return b.Binding
+}
+
+func (b Binding) number(n int) string {
+	if b.Set != 0 {
+		return fmt.Sprint(b.Set, ".", n)
+	}
+	return fmt.Sprint(n)
+}
+
+func (b Binding) String() string {
+	switch {
+	case b.Kind == reader.PushConstants:
+		return fmt.Sprintf("%q (%s)", b.Name, PushKey)
+	case b.Kind == reader.Counter:
+		return fmt.Sprintf("%q (binding %s)", b.Name, b.number(b.Binding))
+	}
+	return fmt.Sprintf("%q (%s, binding %s)", b.Name, b.Register, b.number(b.Binding))
+}
+
+// Used reports whether the entry point touches the binding.
+func (b Binding) Used() bool { return b.Slot != 0 }
+
+// rank says how well a key names b: the lower the better, and 0 for not at all.
+func (b Binding) rank(key string) int {
+	numbered := b.Kind != reader.PushConstants
+	switch number := strings.TrimPrefix(key, "0."); {
+	case key == "":
+	case key == b.Name:
+		return 1
+	case strings.TrimSuffix(strings.ReplaceAll(key, " ", ""), ",space0") == b.Register, !numbered && key == PushKey:
+		return 2
+	case numbered && number == b.number(b.Binding) && b.Kind != reader.Counter:
+		return 3
+	case numbered && number == b.number(b.Binding):
+		return 4
+	case numbered && number == b.number(b.unshifted()):
+		return 5
+	}
+	return 0
+}
+
+// Find returns the bindings that a key names: a resource's name, a register, or
+// a binding's number, as "3" or, in set 1, "1.3". Variables that are views of
+// one binding are found together.
+func Find(bindings []Binding, key string) (found []int, err error) {
+	best := 0
+	for i, b := range bindings {
+		switch rank := b.rank(key); {
+		case rank == 0:
+		case best == 0 || rank < best:
+			best, found = rank, []int{i}
+		case rank == best:
+			found = append(found, i)
+		}
+	}
+	if best == 0 {
+		return nil, fmt.Errorf("%q is no binding of the kernel, which has %v", key, bindings)
+	}
+	for _, i := range found {
+		if a, b := bindings[found[0]], bindings[i]; a.Binding != b.Binding || a.Set != b.Set || (a.Kind == reader.ConstantBuffer) != (b.Kind == reader.ConstantBuffer) {
+			return nil, fmt.Errorf("%q could mean %v or %v; use a name or a register", key, a, b)
+		}
+	}
+	return found, nil
+}
+
+// Match returns, for each binding, the key of arguments that names it, or "" if none does and it is not used.
+func Match[T any](bindings []Binding, arguments map[string]T) ([]string, error) {
+	keys := make([]string, len(bindings))
+	for _, key := range slices.Sorted(maps.Keys(arguments)) {
+		found, err := Find(bindings, key)
+		if err != nil {
+			return nil, err
+		}
+		for _, i := range found {
+			if keys[i] != "" {
+				return nil, fmt.Errorf("%v is bound twice, as %q and as %q", bindings[i], keys[i], key)
+			}
+			keys[i] = key
+		}
+	}
+	for i, b := range bindings {
+		if keys[i] == "" && b.Used() {
+			return nil, fmt.Errorf("nothing is bound to %v", b)
+		}
+	}
+	return keys, nil
+}
+
+// covers reports whether an entry of a layout stands for b.
+func (entry Binding) covers(b Binding) bool {
+	switch {
+	case (entry.Kind == reader.PushConstants) != (b.Kind == reader.PushConstants), (entry.Kind == reader.Counter) != (b.Kind == reader.Counter):
+		return false
+	case entry.Register != "":
+		return b.rank(entry.Register) == 2
+	}
+	return entry.Kind == reader.PushConstants || entry.Set == b.Set && entry.Binding == b.Binding
+}
+
+func (s Source) format(r reader.Resource) (format string) {
+	b := describe(r)
+	for _, key := range slices.Sorted(maps.Keys(s.Formats)) {
+		if b.rank(key) != 0 {
+			format = s.Formats[key]
+		}
+	}
+	for _, entry := range s.Layout {
+		if entry.covers(b) {
+			format = cmp.Or(s.Formats[entry.Name], format)
+		}
+	}
+	return format
+}
+
+// bindings describes the resources, and holds them to the layout if there is one.
+func (s Source) bindings(resources []reader.Resource) ([]Binding, error) {
+	var bindings []Binding
+	for _, r := range resources {
+		bindings = append(bindings, describe(r))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.Formats)) {
+		if _, err := Find(bindings, key); err != nil && !slices.ContainsFunc(s.Layout, func(b Binding) bool { return b.Name == key }) {
+			return nil, fmt.Errorf("the format %s: %w", s.Formats[key], err)
+		}
+	}
+	if s.Layout == nil {
+		return bindings, nil
+	}
+	var laid []Binding
+	covered := make([]bool, len(bindings))
+	for _, entry := range s.Layout {
+		before := len(laid)
+		for i, b := range bindings {
+			switch {
+			case !entry.covers(b):
+				continue
+			case covered[i]:
+				return nil, fmt.Errorf("the layout has %v twice", b)
+			case entry.Kind != b.Kind && (entry.Kind != reader.RWBuffer || b.Kind != reader.Buffer):
+				return nil, fmt.Errorf("the layout has %v as a %v, and the module as a %v", b, entry.Kind, b.Kind)
+			}
+			b.Name, covered[i] = cmp.Or(entry.Name, b.Name), true
+			laid = append(laid, b)
+		}
+		if len(laid) == before { // One layout may serve several kernels.
+			unused := describe(reader.Resource{Name: entry.Name, Kind: entry.Kind, Set: entry.Set, Binding: entry.Binding})
+			unused.Register = cmp.Or(entry.Register, unused.Register)
+			laid = append(laid, unused)
+		}
+	}
+	for i, b := range bindings {
+		if !covered[i] && b.Used() {
+			return nil, fmt.Errorf("the layout lacks %v, a %v", b, b.Kind)
+		}
+	}
+	return laid, nil
+}

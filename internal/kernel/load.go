@@ -1,0 +1,53 @@
+package kernel
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/reference"
+	"github.com/weft/weft/internal/ir"
+)
+
+// Loaded is a kernel on a device.
+type Loaded struct {
+	*Compiled
+	Kernel backend.Kernel
+	native []int // the bindings of a module that the driver took as it is; nil for any other
+}
+
+// For returns the target for a device.
+func For(device backend.Device, indirect bool) Target {
+	caps := device.Adapter().Caps
+	return Target{Caps: caps, Indirect: indirect, Remarks: reference.Is(device) && caps.Model == ir.Threads}
+}
+
+// Load compiles the kernel for a device. If native, a Vulkan driver takes the module as it is.
+func (s Source) Load(device backend.Device, indirect, native bool) (*Loaded, error) {
+	if native && indirect {
+		return nil, fmt.Errorf("indirect dispatch of a Native kernel is %w", backend.ErrUnsupported)
+	} else if native {
+		return s.loadNative(device)
+	}
+	c, err := s.Compile(For(device, indirect))
+	if err != nil {
+		return nil, err
+	}
+	kernels, err := device.Load([]*ir.Kernel{c.IR})
+	if err != nil {
+		return nil, err
+	}
+	return &Loaded{Compiled: c, Kernel: kernels[0]}, nil
+}
+
+// Dispatch returns the command for groups that Parameters has accepted.
+func (l *Loaded) Dispatch(groups [3]int, parameters, counts backend.Span, bound []backend.Span) backend.Dispatch {
+	d := backend.Dispatch{Kernel: l.Kernel, Buffers: Buffers(l.Compiled, parameters, counts, bound)}
+	d.Groups, d.ItemCost = l.Launch(groups)
+	if l.native != nil {
+		d.Buffers = nil
+		for _, i := range l.native {
+			d.Buffers = append(d.Buffers, bound[i])
+		}
+	}
+	return d
+}

@@ -1,0 +1,187 @@
+package weft
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"maps"
+	"sync"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/reference"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/kernel"
+	"github.com/weft/weft/internal/target/spirv/reader"
+)
+
+// ErrOutOfRange is how the reference device reports the first access that a
+// kernel made outside a resource. As on every device the read gave zero or the
+// write was dropped, so the work has run to its end and its results stand.
+var ErrOutOfRange = reference.ErrOutOfRange
+
+// BindingKind is a class of resource.
+type BindingKind uint8
+
+// The kinds of resource.
+const (
+	ConstantBuffer = BindingKind(reader.ConstantBuffer) // cbuffer, or a uniform block
+	ReadOnlyBuffer = BindingKind(reader.Buffer)         // structured, byte-address or typed
+	WritableBuffer = BindingKind(reader.RWBuffer)       // the same, or an append or consume buffer
+	CounterBuffer  = BindingKind(reader.Counter)        // the uint32 count of the append or consume buffer x, named "x.counter"
+	PushConstants  = BindingKind(reader.PushConstants)  // also has the key "push"
+)
+
+func (k BindingKind) String() string { return reader.Kind(k).String() }
+
+// Binding is a resource of a kernel. Its keys are its Name, its Register, and
+// its Number in decimal, which outside set 0 is written "SET.NUMBER".
+type Binding struct {
+	Name        string
+	Kind        BindingKind
+	Set, Number int
+	Register    string // as in HLSL: "b0", "t1", "u2,space1"
+	// Used and Written say what the entry point does with it. One that is not used need not be bound.
+	Used, Written bool
+}
+
+// KernelOptions say which kernel to make of a module.
+type KernelOptions struct {
+	Entry string // may be empty if the module has one compute entry point
+	// Constants sets specialisation constants, by name or by ID in decimal, to numbers or bools.
+	Constants map[string]any
+	// Formats says, by key, how typed buffers are stored, in GLSL's spelling: "rgba8", "r16f", "rg32ui".
+	Formats map[string]string
+	// Layout, like a root signature, lists the bindings in place of the module's
+	// reflection. An entry is found by its Register or else its Set and Number, and
+	// gives the resource its Name. It is an error if the module needs more, or other kinds.
+	Layout []Binding
+	// Native hands the module unchanged to a Vulkan driver, so it must be trusted:
+	// what it does out of range is undefined. It allows no Constants, push
+	// constants, typed buffers or indirect dispatch.
+	Native bool
+}
+
+// KernelInfo is what a module says of itself.
+type KernelInfo struct {
+	GroupSize [3]int
+	Bindings  []Binding
+}
+
+// Groups returns the counts of groups that cover the given threads along up to three axes.
+func (info KernelInfo) Groups(threads ...int) [3]int {
+	groups := [3]int{1, 1, 1}
+	for axis, n := range threads[:min(len(threads), 3)] {
+		size := max(info.GroupSize[axis], 1)
+		groups[axis] = (n + size - 1) / size
+	}
+	return groups
+}
+
+// Find returns the binding that a key names.
+func (info KernelInfo) Find(key string) (Binding, error) {
+	found, err := kernel.Find(innerBindings(info.Bindings), key)
+	if err != nil {
+		return Binding{}, invalid("%v", err)
+	}
+	b := info.Bindings[found[0]]
+	for _, i := range found[1:] {
+		if view := info.Bindings[i]; view.Written || view.Kind == WritableBuffer && !b.Written {
+			b = view
+		}
+	}
+	return b, nil
+}
+
+func innerBindings(bindings []Binding) (inner []kernel.Binding) {
+	for _, b := range bindings {
+		resource := reader.Resource{Name: b.Name, Kind: reader.Kind(b.Kind), Set: b.Set, Binding: b.Number}
+		inner = append(inner, kernel.Binding{Resource: resource, Register: b.Register})
+	}
+	return inner
+}
+
+func (o KernelOptions) source(code []byte) kernel.Source {
+	return kernel.Source{
+		Code: bytes.Clone(code), Entry: o.Entry, Constants: maps.Clone(o.Constants), Formats: maps.Clone(o.Formats), Layout: innerBindings(o.Layout),
+	}
+}
+
+func describeKernel(c *kernel.Compiled) KernelInfo {
+	info := KernelInfo{GroupSize: c.GroupSize}
+	for _, b := range c.Bindings {
+		info.Bindings = append(info.Bindings, Binding{b.Name, BindingKind(b.Kind), b.Set, b.Binding, b.Register, b.Used(), b.Written})
+	}
+	return info
+}
+
+// classify gives an error from package kernel its kind.
+func classify(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, ErrUnsupported):
+		return core.Errorf(ErrUnsupported, "%v", err)
+	}
+	return invalid("%v", err)
+}
+
+// Reflect checks a SPIR-V module and describes it, with no device.
+func Reflect(code []byte, options KernelOptions) (KernelInfo, error) {
+	c, err := options.source(code).Reflect()
+	if err != nil {
+		return KernelInfo{}, classify(err)
+	}
+	return describeKernel(c), nil
+}
+
+// Kernel is a user's compute shader, compiled for a device. It is safe for concurrent use.
+//
+// A read outside a buffer gives zero and a write there is dropped. The same
+// holds for arrays, in shared memory or a thread's own.
+type Kernel struct {
+	object
+	KernelInfo
+	// WaveSize is the threads in a wave: 8 on the CPU, and up to 32 on a GPU. It is 0 if the kernel is Native.
+	WaveSize int
+
+	direct   *kernel.Loaded
+	indirect func() (*kernel.Loaded, error)
+}
+
+// NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go.
+// A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as textures, [ErrUnsupported].
+func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) {
+	k, source := &Kernel{}, options.source(code)
+	life, err := d.core().NewObject("kernel", func(device *exec.Device) (free func() error, err error) {
+		var loaded []backend.Kernel // not part of k, which must be free to be forgotten
+		load := func(indirect bool) (*kernel.Loaded, error) {
+			l, err := source.Load(device.Device, indirect, options.Native)
+			if err != nil {
+				return nil, err
+			}
+			loaded = append(loaded, l.Kernel)
+			return l, nil
+		}
+		k.indirect = sync.OnceValues(func() (*kernel.Loaded, error) { return load(true) })
+		k.direct, err = load(false)
+		return func() error {
+			for _, one := range loaded {
+				one.Release()
+			}
+			return nil
+		}, classify(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	k.life, k.KernelInfo, k.WaveSize = life, describeKernel(k.direct.Compiled), k.direct.WaveSize
+	k.SetName(cmp.Or(options.Entry, k.direct.IR.Name))
+	return k, nil
+}
+
+// Code returns what the device made of the kernel, as text for people.
+func (k *Kernel) Code() (code string, err error) {
+	err = k.life.Do(func() error { code = k.direct.Kernel.Code(); return nil })
+	return code, err
+}

@@ -1,0 +1,201 @@
+package weft
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/kernel"
+)
+
+// Args binds a kernel's resources, each by one of its keys; see [Binding]. A value is one of:
+//
+//   - a [Range] that starts at a multiple of [TensorAlignment], or a *[Buffer];
+//   - a *tensor.Tensor on the host;
+//   - a slice, a pointer or a plain value, made of numbers, arrays and structs. Its
+//     bytes are taken as Go lays them out, so pad structs to match the shader's.
+type Args map[string]any
+
+// DispatchKernel records a run of k for the given counts of groups along x, y
+// and z. Data from the host is copied now, so it suits only what k does not write.
+func (l *CommandList) DispatchKernel(k *Kernel, groups [3]int, args Args) error {
+	return l.record(func() (step, error) { return k.step(l.Device(), groups, nil, args) })
+}
+
+// DispatchIndirect is DispatchKernel with counts of groups that are read when the
+// command runs, as three uint32s. If one is above 65535, nothing runs.
+func (l *CommandList) DispatchIndirect(k *Kernel, counts Range, args Args) error {
+	return l.record(func() (step, error) { return k.step(l.Device(), [3]int{}, &counts, args) })
+}
+
+// argument is a range, or else data to upload.
+type argument struct {
+	Range
+	data []byte
+}
+
+func (a argument) bytes() int {
+	if a.Buffer == nil {
+		return len(a.data)
+	}
+	return a.size()
+}
+
+func asRange(value any) (r Range, ok bool) {
+	if buffer, ok := value.(*Buffer); ok {
+		return buffer.All(), true
+	}
+	r, ok = value.(Range)
+	return r, ok
+}
+
+func (k *Kernel) step(d *Device, groups [3]int, counts *Range, args Args) (s step, err error) {
+	if k == nil {
+		return s, invalid("the kernel is nil")
+	} else if err := k.checkOn(d); err != nil {
+		return s, err
+	}
+	err = k.life.Do(func() error {
+		s, err = k.describe(groups, counts, args)
+		return err
+	})
+	return s, about(k, err)
+}
+
+func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err error) {
+	s, loaded := step{name: k.String(), objects: []*core.Object{k.life}}, k.direct
+	var countsSpan backend.Span
+	if counts != nil {
+		if err := counts.check(k.Device(), 12, 4); err != nil {
+			return s, about("the counts of groups", err)
+		} else if loaded, err = k.indirect(); err != nil {
+			return s, classify(err)
+		}
+		counts.Size = 12
+		s.uses, countsSpan = append(s.uses, use{"the counts of groups", *counts, false}), counts.span()
+	}
+	keys, err := kernel.Match(loaded.Bindings, args)
+	if err != nil {
+		return s, classify(err)
+	}
+	arguments, sizes := make([]argument, len(keys)), make([]int, len(keys))
+	for i, b := range loaded.Bindings {
+		if !b.Used() {
+			continue
+		}
+		if arguments[i], err = k.argument(b, args[keys[i]]); err != nil {
+			return s, about(b, err)
+		} else if arguments[i].Buffer != nil {
+			s.uses = append(s.uses, use{b.String(), arguments[i].Range, b.Written})
+		}
+		sizes[i] = arguments[i].bytes()
+	}
+	parameters, err := loaded.Parameters(groups, sizes)
+	if err != nil {
+		return s, classify(err)
+	}
+	s.commands = func(r *recorded) (commands []backend.Command, err error) {
+		all := append(slices.Clone(arguments), argument{data: parameters}, argument{data: make([]byte, countsSpan.Size)})
+		spans, err := upload(r, all)
+		if err != nil {
+			return nil, err
+		}
+		n := len(arguments)
+		if counts != nil { // The kernel may overwrite its own counts, and they need not be aligned.
+			commands = append(commands, backend.Copy{To: spans[n+1], From: countsSpan})
+		}
+		return append(commands, loaded.Dispatch(groups, spans[n], spans[n+1], spans[:n])), nil
+	}
+	return s, nil
+}
+
+func (k *Kernel) argument(b kernel.Binding, value any) (argument, error) {
+	if r, ok := asRange(value); ok {
+		return argument{Range: r}, r.check(k.Device(), 0, TensorAlignment)
+	}
+	data, _, err := kernel.HostBytes(value)
+	if err == nil && b.Written {
+		err = errors.New("the kernel writes it, so in a command list it needs a buffer")
+	}
+	return argument{data: bytes.Clone(data)}, classify(err)
+}
+
+// upload returns the span of each argument. Those from the host share one allocation.
+func upload(r *recorded, arguments []argument) ([]backend.Span, error) {
+	var data []byte
+	spans := make([]backend.Span, len(arguments))
+	for i, a := range arguments {
+		spans[i] = backend.Span{Offset: len(data), Size: len(a.data)}
+		data = append(append(data, a.data...), make([]byte, -len(a.data)&(ResourceAlignment-1))...)
+	}
+	scratch, err := r.scratch(len(data))
+	if err != nil {
+		return nil, err
+	}
+	for i, a := range arguments {
+		if spans[i].Memory = scratch.Memory; a.Buffer != nil {
+			spans[i] = a.span()
+		}
+	}
+	return spans, r.device.Write(scratch, data)
+}
+
+// Run dispatches k once and waits for it. What k writes is copied back into the
+// slices, pointers and tensors that it was given. To run a kernel often, keep
+// its data in buffers and record [CommandList.DispatchKernel].
+func (k *Kernel) Run(ctx context.Context, groups [3]int, args Args) (err error) {
+	if k == nil {
+		return invalid("the kernel is nil")
+	} else if err := k.life.Check(); err != nil {
+		return err
+	}
+	list, err := k.Device().NewCommandList(OneTime)
+	if err != nil {
+		return err
+	}
+	results := map[*Buffer][]byte{}
+	defer func() {
+		err = errors.Join(err, list.Close())
+		for buffer := range results {
+			err = errors.Join(err, buffer.Close())
+		}
+	}()
+	args = maps.Clone(args)
+	for key, value := range args {
+		b, err := k.Find(key)
+		if _, onDevice := asRange(value); err != nil || onDevice || !b.Written {
+			continue // DispatchKernel says what is wrong with it.
+		}
+		data, shared, err := kernel.HostBytes(value)
+		if err == nil && !shared {
+			err = errors.New("the kernel writes it, so it needs a slice, a pointer, a tensor or a buffer")
+		}
+		if err != nil {
+			return about(k, about(key, classify(err)))
+		}
+		buffer, err := k.Device().NewBuffer(len(data), DeviceMemory)
+		if err != nil {
+			return err
+		}
+		results[buffer], args[key] = data, buffer
+		if err := buffer.Write(0, data); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(list.Begin(), list.DispatchKernel(k, groups, args), list.End()); err != nil {
+		return err
+	}
+	if err = list.Run(ctx); err != nil && !errors.Is(err, ErrOutOfRange) {
+		return err
+	}
+	for buffer, data := range results {
+		if err := buffer.Read(0, data); err != nil {
+			return err
+		}
+	}
+	return err
+}
