@@ -61,6 +61,9 @@ func (e *emitter) repeat(types, first []id, test func(carried []id) id, body fun
 	e.Code.Add(spv.OpBranchConditional, proceed, start, merge)
 	e.begin(start)
 	for i, next := range body(carried) {
+		if slices.Contains(carried, next) { // NVIDIA's compiler crashes on bools that go from phi to phi.
+			next = e.Emit(spv.OpCopyObject, types[i], next)
+		}
 		e.Code[holes[i]] = next
 	}
 	e.Code.Add(spv.OpBranch, latch)

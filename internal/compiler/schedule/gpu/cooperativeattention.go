@@ -26,12 +26,12 @@ type cooperativeSweep struct {
 }
 
 // newCooperativeSweep sizes the template for a head, and reports whether the device can run it.
-func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, features int) (c *cooperativeSweep, ok bool) {
+func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, features, subgroups int) (c *cooperativeSweep, ok bool) {
 	m, ok := matrixShape(caps, operand)
 	if !ok {
 		return nil, false
 	}
-	c = &cooperativeSweep{MatrixShape: m, subgroups: 4, keys: 2 * max(m.N, m.K)}
+	c = &cooperativeSweep{MatrixShape: m, subgroups: subgroups, keys: max(m.N, m.K, caps.SubgroupSize*pieceLanes/m.M)}
 	c.depth, c.features = roundUp(depth, m.K), roundUp(features, c.keys)
 	room := func(outer, depth int) int { return operand.Bytes((outer + pieceLanes) * (depth + pieceLanes)) } // either way round
 	c.scoresAt = room(c.keys, c.depth) + room(c.keys, c.features)
@@ -39,16 +39,19 @@ func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, feat
 	c.bytes = max(c.weightsAt+room(c.subgroups*m.M, c.keys), room(c.subgroups*m.M, c.depth))
 	size := caps.SubgroupSize
 	return c, size >= m.M && m.M*c.keys%(size*pieceLanes) == 0 && c.subgroups*size <= caps.MaxGroupThreads &&
-		c.bytes <= caps.MaxSharedBytes && (!isEmulated(m) || max(depth, features) <= c.keys)
+		c.bytes <= caps.MaxSharedBytes && (!isEmulated(m) || max(depth, features) <= 2*m.K)
 }
 
 func cooperates(caps ir.Capabilities, operand tensor.DType, depth, features int) bool {
-	_, ok := newCooperativeSweep(caps, operand, depth, features)
+	_, ok := newCooperativeSweep(caps, operand, depth, features, 4)
 	return ok
 }
 
 func (a *attention) withCooperativeMatrices() *emit.Launch {
-	c, _ := newCooperativeSweep(a.caps, a.Operand, a.depth, a.features)
+	c, ok := newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, 8)
+	if !ok || a.guards.AtMost(a.Query.Size, 4*c.M) || a.guards.AtMost(a.blocks(8*c.M), a.caps.Multiprocessors) {
+		c, _ = newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, 4)
+	}
 	return c.build(a)
 }
 
@@ -68,14 +71,14 @@ func (c *cooperativeSweep) build(a *attention) *emit.Launch {
 		c.sweep = a.sweep(k, group, queries, c.keys)
 		fetch := func(step sym.Expr) (put func()) {
 			putKeys, putValues := key.fetch(c.scope, c.firstKey(step), zero), v.fetch(c.scope, zero, c.firstKey(step))
-			return func() { k.Barrier(); putKeys(zero); putValues(zero); k.Barrier() }
+			return func() { k.Barrier(); putKeys(); putValues(); k.Barrier() }
 		}
 		putQueries, put := q.fetch(c.scope, c.first, zero), fetch(zero)
-		putQueries(zero)
+		putQueries()
 		k.Barrier()
 		var x []*ir.Value
 		for depth := 0; depth < c.depth; depth += c.K {
-			x = append(x, q.matrix(c.Type('A'), zero, top, depth))
+			x = append(x, q.matrix(c.Type('A'), top, depth))
 		}
 		put()
 		start := append(k.newTally()[1:3], slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.features/c.N)...)
@@ -83,12 +86,12 @@ func (c *cooperativeSweep) build(a *attention) *emit.Launch {
 			put := fetch(k.Wrap(k.Op(ir.Min, k.Index(step.AddInt(1)), k.Index(c.steps.AddInt(-1))), c.steps.Upper()))
 			dots := slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.keys/c.N)
 			for i := range x {
-				key.multiply(c.MatrixShape, x[i:i+1], zero, zero, i*c.K, dots)
+				key.multiply(c.MatrixShape, x[i:i+1], zero, i*c.K, dots)
 			}
 			c.scores.put(dots)
 			carried = c.weigh(top, step, carried[0], carried[1], carried[2:])
 			for depth := 0; depth < c.keys; depth += c.K {
-				v.multiply(c.MatrixShape, []*ir.Value{c.weights.matrix(c.Type('A'), zero, top, depth)}, zero, zero, depth, carried[2:])
+				v.multiply(c.MatrixShape, []*ir.Value{c.weights.matrix(c.Type('A'), top, depth)}, zero, depth, carried[2:])
 			}
 			put()
 			return carried
@@ -157,7 +160,7 @@ func (c *cooperativeSweep) weigh(top, step sym.Expr, peak, total *ir.Value, sums
 	for run, scores := range runs {
 		weights := k.Op(ir.Exp2Estimate, exponent(scores, next[0]))
 		next[1] = k.Add(next[1], k.ReduceLanes(ir.Add, weights))
-		c.weights.store(c.weights.offset(sym.Expr{}, top.Add(c.row), c.column.AddInt(run*pieceLanes)), weights)
+		c.weights.store(c.weights.offset(top.Add(c.row), c.column.AddInt(run*pieceLanes)), weights)
 	}
 	k.CooperativeBarrier()
 	return next

@@ -11,8 +11,12 @@ import (
 )
 
 // cooperativeShape is the subgroups of a cooperative tile, down and across, the
-// matrices that each holds, those of one step along the depth, and the buffers.
-type cooperativeShape struct{ down, across, high, wide, deep, buffers int }
+// matrices that each holds, and those of one step along the depth.
+type cooperativeShape struct {
+	down, across, high, wide, deep int
+	rate, latency                  float64 // as a tile has them, measured on an H200
+	resident                       int
+}
 
 // matrixShape returns the device's largest product of elem.
 func matrixShape(caps ir.Capabilities, elem tensor.DType) (best ir.MatrixShape, ok bool) {
@@ -31,9 +35,12 @@ func isEmulated(m ir.MatrixShape) bool { return m.K == pieceLanes }
 // cooperativeTiles multiplies through cooperative matrices, whose elements a
 // thread reaches only by way of shared memory.
 func (p *problem) cooperativeTiles() (tiles []tile) {
-	shapes := []cooperativeShape{{2, 2, 4, 4, 2, 2}, {2, 2, 4, 2, 2, 2}, {2, 2, 2, 2, 4, 2}, {2, 2, 1, 2, 4, 2}}
+	shapes := []cooperativeShape{
+		{2, 2, 4, 4, 4, 670, 1700, 1}, {2, 2, 4, 4, 2, 545, 1200, 2}, {2, 2, 4, 2, 2, 400, 870, 3},
+		{2, 2, 2, 2, 4, 415, 810, 3}, {2, 2, 1, 2, 8, 215, 1200, 2},
+	}
 	if m, _ := matrixShape(p.caps, p.elem); isEmulated(m) {
-		shapes = []cooperativeShape{{2, 1, 1, 2, 2, 2}}
+		shapes = []cooperativeShape{{2, 1, 1, 2, 2, 1, 1, 1}}
 	}
 	for _, s := range shapes {
 		if t, ok := s.tile(p); ok {
@@ -49,9 +56,8 @@ func (s cooperativeShape) tile(p *problem) (t tile, ok bool) {
 		return t, false
 	}
 	rows, columns, threads := s.high*m.M, s.wide*m.N, s.down*s.across*p.caps.SubgroupSize
-	t = tile{rows: s.down * rows, columns: s.across * columns, depth: s.deep * m.K, latency: 700, build: s.build}
-	t.rate = 28 * float64(rows*columns) / float64(rows+columns) // Loads from shared memory set it.
-	t.resident = min(4, 32/(s.high*s.wide))
+	t = tile{rows: s.down * rows, columns: s.across * columns, depth: s.deep * m.K, build: s.build}
+	t.rate, t.latency, t.resident = s.rate, s.latency, s.resident
 	_, _, bytes := s.arrange(p, t, m)
 	return t, threads <= p.caps.MaxGroupThreads && bytes <= p.caps.MaxSharedBytes && m.M*columns%(p.caps.SubgroupSize*pieceLanes) == 0
 }
@@ -59,11 +65,12 @@ func (s cooperativeShape) tile(p *problem) (t tile, ok bool) {
 // arrange lays out shared memory, where the results later take the operands' place.
 func (s cooperativeShape) arrange(p *problem, t tile, m ir.MatrixShape) (a, b sheet, bytes int) {
 	a = newSheet(p.a, 0, t.rows, t.depth)
-	b = newSheet(p.b, s.buffers*a.size(), t.columns, t.depth)
-	return a, b, max(p.elem.Bytes(b.start+s.buffers*b.size()), s.down*s.across*m.Accumulator.Bytes(m.M*trayPitch(s.wide*m.N)))
+	b = newSheet(p.b, a.size(), t.columns, t.depth)
+	return a, b, max(p.elem.Bytes(b.start+b.size()), s.down*s.across*m.Accumulator.Bytes(m.M*trayPitch(s.wide*m.N)))
 }
 
-// sheet is buffers in shared memory that each hold a block of an operand, in the order of its own memory.
+// sheet is a block of an operand in shared memory, in the order of its own memory. There is
+// no second buffer, for the next block waits in registers, and groups are few where they take much room.
 type sheet struct {
 	operand
 	array
@@ -82,37 +89,37 @@ func (s sheet) pitch() int { return s.width | pieceLanes }
 
 func (s sheet) size() int { return s.lines * s.pitch() }
 
-func (s sheet) offset(buffer, outer, depth sym.Expr) sym.Expr {
+func (s sheet) offset(outer, depth sym.Expr) sym.Expr {
 	line, position := orient(s.operand, outer, depth)
-	return buffer.MulInt(s.size()).Add(line.MulInt(s.pitch())).Add(position).AddInt(s.start)
+	return line.MulInt(s.pitch()).Add(position).AddInt(s.start)
 }
 
-// fetch loads a block into registers, and returns the function that puts it in a buffer.
-func (s sheet) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func(buffer sym.Expr)) {
+// fetch loads a block into registers, and returns the function that puts it in the sheet.
+func (s sheet) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func()) {
 	k, lanes := s.k, pieceLanes
 	if _, along := orient(s.operand, s.outer, s.depth); k.Guards.Alignment(last(along).Size, lanes) == lanes/2 {
 		lanes /= 2
 	}
-	var puts []func(buffer sym.Expr)
+	var puts []func()
 	for first := 0; first < s.lines*s.width; first += k.Builder.Kernel.GroupSize[0] * lanes {
 		position := k.thread.MulInt(lanes).AddInt(first)
 		inside := k.below(position, sym.Const(s.lines*s.width))
 		down, in := orient(s.operand, position.DivInt(s.width), position.ModInt(s.width))
 		value := s.operand.load(k, scope.Masked(inside), outer.Add(down), depth.Add(in), lanes)
-		puts = append(puts, func(buffer sym.Expr) { k.If(inside, func() { s.store(s.offset(buffer, down, in), value) }) })
+		puts = append(puts, func() { k.If(inside, func() { s.store(s.offset(down, in), value) }) })
 	}
-	return func(buffer sym.Expr) {
+	return func() {
 		for _, put := range puts {
-			put(buffer)
+			put()
 		}
 	}
 }
 
 // multiply adds, to a row of sums for each of x, its product with one matrix's depth of the sheet.
-func (s sheet) multiply(m ir.MatrixShape, x []*ir.Value, buffer, outer sym.Expr, depth int, sums []*ir.Value) {
+func (s sheet) multiply(m ir.MatrixShape, x []*ir.Value, outer sym.Expr, depth int, sums []*ir.Value) {
 	wide := len(sums) / len(x)
 	for j := range wide {
-		y := s.matrix(m.Type('B'), buffer, outer.AddInt(j*m.N), depth)
+		y := s.matrix(m.Type('B'), outer.AddInt(j*m.N), depth)
 		for i := range x {
 			sums[i*wide+j] = s.k.CooperativeProduct(x[i], y, sums[i*wide+j])
 		}
@@ -120,8 +127,8 @@ func (s sheet) multiply(m ir.MatrixShape, x []*ir.Value, buffer, outer sym.Expr,
 }
 
 // matrix loads the operand t of a product from (outer, depth).
-func (s sheet) matrix(t ir.Type, buffer, outer sym.Expr, depth int) *ir.Value {
-	at, index, _ := s.k.Address(s.memory, s.elem, s.offset(buffer, outer, sym.Const(depth)))
+func (s sheet) matrix(t ir.Type, outer sym.Expr, depth int) *ir.Value {
+	at, index, _ := s.k.Address(s.memory, s.elem, s.offset(outer, sym.Const(depth)))
 	layout := ir.Cooperative{Stride: s.pitch(), ColumnMajor: s.transposed == (t.Matrix.Use == 'A')}
 	return s.k.CooperativeLoad(t, s.memory, s.k.Convert(index, tensor.Int32), at.Offset, layout)
 }
@@ -136,34 +143,31 @@ func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
 	row, column := subgroup.DivInt(s.across).MulInt(s.high*m.M), subgroup.ModInt(s.across).MulInt(s.wide*m.N)
 
 	return p.eachTile(k, t, func(at place) {
-		fetch := func(step sym.Expr) func(buffer sym.Expr) {
+		fetch := func(step sym.Expr) func() {
 			depth := at.depth.Add(step.MulInt(t.depth))
 			putA, putB := a.fetch(at.scope, at.row, depth), b.fetch(at.scope, at.column, depth)
-			return func(buffer sym.Expr) { putA(buffer); putB(buffer); k.Barrier() }
+			return func() { putA(); putB(); k.Barrier() }
 		}
-		multiply := func(step sym.Expr, sums []*ir.Value) {
+		multiply := func(sums []*ir.Value) {
 			for depth := 0; depth < t.depth; depth += m.K {
 				var x []*ir.Value
 				for i := range s.high {
-					x = append(x, a.matrix(m.Type('A'), step.ModInt(s.buffers), row.AddInt(i*m.M), depth))
+					x = append(x, a.matrix(m.Type('A'), row.AddInt(i*m.M), depth))
 				}
-				b.multiply(m, x, step.ModInt(s.buffers), column, depth, sums)
+				b.multiply(m, x, column, depth, sums)
 			}
+			k.Barrier()
 		}
-		fetch(sym.Expr{})(sym.Expr{})
+		fetch(sym.Expr{})()
 		sums := slices.Repeat([]*ir.Value{k.CooperativeZero(m.Type('C'))}, s.high*s.wide)
-		lastStep := steps.AddInt(-1)
-		sums = k.repeat(lastStep, sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+		sums = k.repeat(steps.AddInt(-1), sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 			put := fetch(step.AddInt(1))
-			if multiply(step, sums); s.buffers == 1 {
-				k.Barrier()
-			}
-			put(step.AddInt(1).ModInt(s.buffers))
+			multiply(sums)
+			put()
 			return sums
 		})
 		sums = slices.Clone(sums)
-		multiply(lastStep, sums)
-		k.Barrier()
+		multiply(sums)
 		out := tray{array{k, a.memory, m.Accumulator}, subgroup.MulInt(m.M * trayPitch(s.wide*m.N))}
 		for i := range s.high {
 			out.serve(sums[i*s.wide:][:s.wide], contains(&loop.Nest{Stores: p.nest.Stores}, loop.Function), func(down, across sym.Expr, sums *ir.Value) []emit.Pending {
