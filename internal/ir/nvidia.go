@@ -17,8 +17,6 @@ const (
 type AsyncCopy struct {
 	To    Access
 	Lanes int
-	// Reused hints that the multiprocessor will soon read the same bytes again.
-	Reused bool
 }
 
 // Matrix instructions of one subgroup of 32 threads, all of which take part.

@@ -135,6 +135,35 @@ func TestFaultLosesTheDevice(t *testing.T) {
 	}
 }
 
+func TestRevisedRecordingRunsTheNewCommands(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{})
+	b := ir.NewBuilder("count", ir.Threads, d.Adapter().Caps)
+	b.Atomic(ir.Add, ir.Access{Memory: b.Buffer(false), Elem: ir.I32.Elem}, b.Int(ir.I32, 0), b.Int(ir.I32, 1))
+	k, m := must(d.Load([]*ir.Kernel{b.Finish()}))[0], must(d.Allocate(64, backend.OnHost))
+	defer k.Release()
+	defer m.Release()
+	counter := func(i int) backend.Span { return backend.Whole(m).Slice(16*i, 4) }
+	commands := func(first, groups, copied int) []backend.Command {
+		return []backend.Command{
+			backend.Dispatch{Kernel: k, Buffers: []backend.Span{counter(first)}, Groups: [3]int{1, 1, 1}},
+			backend.Dispatch{Kernel: k, Buffers: []backend.Span{counter(2)}, Groups: [3]int{groups, 1, 1}},
+			backend.Copy{To: counter(3), From: counter(copied)},
+		}
+	}
+	r := must(d.Record(commands(0, 2, 2))).(backend.Revisable)
+	defer r.Release()
+	for _, c := range [][3]int{{0, 2, 2}, {1, 5, 2}, {0, 0, 2}, {1, 7, 0}, {0, 3, 0}} {
+		var want [4]byte
+		want[c[0]], want[2] = 1, byte(c[1])
+		want[3] = want[c[2]]
+		clear(m.Bytes())
+		err := errors.Join(r.Revise(commands(c[0], c[1], c[2])), r.Run(t.Context()))
+		if got := m.Bytes(); err != nil || [4]byte{got[0], got[16], got[32], got[48]} != want {
+			t.Errorf("%v: counted %v, %v; want %v", c, got, err, want)
+		}
+	}
+}
+
 func BenchmarkRun(b *testing.B) {
 	d := openOrSkip(b, Driver{}, backend.Options{})
 	for _, kernels := range []int{1, 2, 100} {

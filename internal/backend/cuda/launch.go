@@ -3,6 +3,7 @@ package cuda
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"github.com/weft/weft/internal/backend"
@@ -29,9 +30,10 @@ const attributeOverlap = 6
 
 // launch is a dispatch in the driver's form.
 type launch struct {
-	kernel *kernel
-	config launchConfig
-	params []unsafe.Pointer
+	kernel    *kernel
+	config    launchConfig
+	addresses []uintptr
+	params    []unsafe.Pointer
 }
 
 func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, error) {
@@ -52,16 +54,16 @@ func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, 
 	if afterKernel && d.arch.Overlaps() && d.version >= overlapVersion {
 		l.config.attributes, l.config.attributeCount = &launchAttribute{attributeOverlap, [8]int64{1}}, 1
 	}
-	addresses := make([]uintptr, k.buffers)
+	l.addresses, l.params = make([]uintptr, k.buffers), make([]unsafe.Pointer, 0, k.buffers+len(k.tensorMaps))
 	for i, span := range dispatch.Buffers {
 		var err error
-		if addresses[i], err = d.addressOf(span, 0); err != nil {
+		if l.addresses[i], err = d.addressOf(span, 0); err != nil {
 			return nil, err
 		}
-		l.params = append(l.params, unsafe.Pointer(&addresses[i]))
+		l.params = append(l.params, unsafe.Pointer(&l.addresses[i]))
 	}
 	for _, m := range k.tensorMaps {
-		encoded, err := d.encode(m, addresses[m.Buffer])
+		encoded, err := d.encode(m, l.addresses[m.Buffer])
 		if err != nil {
 			return nil, fmt.Errorf("kernel %q: %w", k.name, err)
 		}
@@ -77,6 +79,27 @@ func (l *launch) issue(s *stream) error {
 		return fmt.Errorf("kernel %q: %w", l.kernel.name, err)
 	}
 	return nil
+}
+
+// kernelNodeParams is a CUDA_KERNEL_NODE_PARAMS_v2.
+type kernelNodeParams struct {
+	function          uintptr
+	groups, groupSize [3]uint32
+	sharedBytes       uint32
+	params            *unsafe.Pointer
+	_                 [3]uintptr
+}
+
+// replace has a graph's node, which ran the same kernel as old, run l from now on.
+func (l *launch) replace(old *launch, graph, node uintptr) error {
+	if l.config.groups == old.config.groups && slices.Equal(l.addresses, old.addresses) {
+		return nil
+	}
+	params := kernelNodeParams{
+		function: l.kernel.function, groups: l.config.groups, groupSize: l.config.groupSize,
+		sharedBytes: l.config.sharedBytes, params: unsafe.SliceData(l.params),
+	}
+	return l.kernel.device.call(cuGraphExecKernelNodeSetParams, graph, node, uintptr(unsafe.Pointer(&params)))
 }
 
 // encode makes a CUtensorMap of a tensor in a buffer.

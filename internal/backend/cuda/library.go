@@ -46,6 +46,7 @@ const (
 	cuStreamWaitEvent
 	cuStreamBeginCapture
 	cuStreamEndCapture
+	cuStreamGetCaptureInfo
 	cuEventCreate
 	cuEventDestroy
 	cuEventQuery
@@ -54,6 +55,7 @@ const (
 	cuEventElapsedTime
 	cuGraphInstantiateWithFlags
 	cuGraphLaunch
+	cuGraphExecKernelNodeSetParams
 	cuGraphDestroy
 	cuGraphExecDestroy
 	functionCount
@@ -76,6 +78,7 @@ var symbols = [functionCount]string{
 	cuEventCreate: "cuEventCreate", cuEventDestroy: "cuEventDestroy_v2", cuEventQuery: "cuEventQuery",
 	cuEventSynchronize: "cuEventSynchronize", cuEventRecordWithFlags: "cuEventRecordWithFlags", cuEventElapsedTime: "cuEventElapsedTime",
 	cuGraphInstantiateWithFlags: "cuGraphInstantiateWithFlags", cuGraphLaunch: "cuGraphLaunch",
+	cuStreamGetCaptureInfo: "cuStreamGetCaptureInfo_v2", cuGraphExecKernelNodeSetParams: "cuGraphExecKernelNodeSetParams_v2",
 	cuGraphDestroy: "cuGraphDestroy", cuGraphExecDestroy: "cuGraphExecDestroy",
 }
 

@@ -11,12 +11,20 @@ import (
 	"github.com/weft/weft/internal/backend"
 )
 
-// recording is a CUDA graph, or a single step, which starts sooner by itself.
+// recording is a CUDA graph, or a single step, which needs none.
 type recording struct {
-	device *device
-	steps  []func(*stream) error
-	graph  uintptr
-	events []uintptr // one for each timestamp
+	device          *device
+	steps           []step
+	events          []uintptr // one for each timestamp
+	captured, graph uintptr   // the graph as it was recorded, and as it runs
+	nodes           []uintptr // of captured, for each step
+}
+
+// step is a launch, a copy, or with neither a timestamp.
+type step struct {
+	launch   *launch
+	copy     backend.Copy
+	to, from uintptr
 }
 
 const (
@@ -26,92 +34,138 @@ const (
 
 func (d *device) Record(commands []backend.Command) (backend.Recording, error) {
 	r := &recording{device: d}
-	err := d.inContext(func() error {
-		if err := r.translate(commands); err != nil || len(r.steps) <= 1 && len(r.events) == 0 {
-			return err
-		}
-		return r.capture()
-	})
-	if err != nil {
+	if err := r.Revise(commands); err != nil {
 		r.Release()
 		return nil, err
 	}
 	return r, nil
 }
 
-func (r *recording) translate(commands []backend.Command) error {
+// Revise changes the launches that differ in place. Any other change makes a new graph.
+func (r *recording) Revise(commands []backend.Command) error {
 	d := r.device
-	afterKernel := false
+	return d.inContext(func() error {
+		steps, err := d.translate(commands)
+		if err != nil {
+			return err
+		}
+		if r.graph == 0 || !slices.EqualFunc(steps, r.steps, step.resembles) {
+			r.Release()
+			*r = recording{device: d, steps: steps}
+			if len(steps) == 0 || len(steps) == 1 && !steps[0].isTimestamp() {
+				return nil
+			}
+			return d.withStream(r.capture)
+		}
+		for i, s := range steps {
+			if s.launch != nil {
+				err = errors.Join(err, s.launch.replace(r.steps[i].launch, r.graph, r.nodes[i]))
+			}
+		}
+		r.steps = steps
+		return err
+	})
+}
+
+func (s step) isTimestamp() bool { return s == step{} }
+
+func (s step) resembles(other step) bool {
+	return s == other || s.launch != nil && other.launch != nil && s.launch.kernel == other.launch.kernel
+}
+
+// translate leaves out the commands that do nothing.
+func (d *device) translate(commands []backend.Command) ([]step, error) {
+	steps := make([]step, 0, len(commands))
 	for _, command := range commands {
+		var s step
+		var err, errFrom error
 		switch c := command.(type) {
 		case backend.Dispatch:
 			if slices.Contains(c.Groups[:], 0) {
 				continue
 			}
-			l, err := d.prepare(c, afterKernel)
-			if err != nil {
-				return err
-			}
-			r.steps = append(r.steps, l.issue)
+			s.launch, err = d.prepare(c, len(steps) > 0 && steps[len(steps)-1].launch != nil)
 		case backend.Copy:
-			to, errTo := d.addressOf(c.To, c.From.Size)
-			from, errFrom := d.addressOf(c.From, 0)
-			if err := errors.Join(errTo, errFrom); err != nil {
-				return err
-			} else if c.From.Size == 0 {
+			if c.From.Size == 0 {
 				continue
 			}
-			r.steps = append(r.steps, func(s *stream) error { return d.call(cuMemcpyAsync, to, from, uintptr(c.From.Size), s.handle) })
+			s.copy = c
+			s.to, err = d.addressOf(c.To, c.From.Size)
+			s.from, errFrom = d.addressOf(c.From, 0)
 		case backend.Timestamp:
-			event, err := d.newEvent(0)
-			if err != nil {
-				return err
-			}
-			r.events = append(r.events, event)
-			r.steps = append(r.steps, func(s *stream) error { return d.call(cuEventRecordWithFlags, event, s.handle, eventRecordExternal) })
 		default:
-			return fmt.Errorf("cuda: %w: the command %T", backend.ErrUnsupported, command)
+			err = fmt.Errorf("cuda: %w: the command %T", backend.ErrUnsupported, command)
 		}
-		_, afterKernel = command.(backend.Dispatch)
+		if err = errors.Join(err, errFrom); err != nil {
+			return nil, err
+		}
+		steps = append(steps, s)
 	}
-	return nil
+	return steps, nil
 }
 
-func (r *recording) issue(s *stream) error {
-	for _, step := range r.steps {
-		if err := step(s); err != nil {
-			return err
-		}
+func (s step) issue(on *stream) error {
+	if s.launch != nil {
+		return s.launch.issue(on)
 	}
-	return nil
+	return on.device.call(cuMemcpyAsync, s.to, s.from, uintptr(s.copy.From.Size), on.handle)
 }
 
-// capture turns the steps into a graph, and makes launching it the only step.
-func (r *recording) capture() error {
+// capture turns the steps into a graph.
+func (r *recording) capture(on *stream) error {
 	d := r.device
-	return d.withStream(func(s *stream) error {
-		if err := d.call(cuStreamBeginCapture, s.handle, captureRelaxed); err != nil {
-			return err
-		}
-		var captured uintptr
-		err := r.issue(s)
-		if err = errors.Join(err, d.call(cuStreamEndCapture, s.handle, uintptr(unsafe.Pointer(&captured)))); err == nil {
-			err = d.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&r.graph)), captured, 0)
-		}
-		r.steps = []func(*stream) error{func(s *stream) error { return d.call(cuGraphLaunch, r.graph, s.handle) }}
-		if captured != 0 {
-			err = errors.Join(err, d.call(cuGraphDestroy, captured))
-		}
+	err := d.call(cuStreamBeginCapture, on.handle, captureRelaxed)
+	if err != nil {
 		return err
-	})
+	}
+	for i := 0; i < len(r.steps) && err == nil; i++ {
+		err = r.captureStep(r.steps[i], on)
+	}
+	if err = errors.Join(err, d.call(cuStreamEndCapture, on.handle, uintptr(unsafe.Pointer(&r.captured)))); err != nil {
+		return err
+	}
+	return d.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&r.graph)), r.captured, 0)
+}
+
+func (r *recording) captureStep(s step, on *stream) (err error) {
+	d := r.device
+	if !s.isTimestamp() {
+		err = s.issue(on)
+	} else if event, failure := d.newEvent(0); failure != nil {
+		return failure
+	} else {
+		r.events = append(r.events, event)
+		err = d.call(cuEventRecordWithFlags, event, on.handle, eventRecordExternal)
+	}
+	if err != nil {
+		return err
+	}
+	// What the stream's next work would follow is the node that was just made.
+	var (
+		state  int32
+		newest *uintptr
+		count  uintptr
+	)
+	if err := d.call(cuStreamGetCaptureInfo, on.handle, uintptr(unsafe.Pointer(&state)), 0, 0, uintptr(unsafe.Pointer(&newest)), uintptr(unsafe.Pointer(&count))); err != nil {
+		return err
+	} else if count != 1 {
+		return fmt.Errorf("cuda: a captured command ends in %d nodes; expected 1", count)
+	}
+	r.nodes = append(r.nodes, *newest)
+	return nil
 }
 
 func (r *recording) Run(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return r.device.withStream(func(s *stream) error {
-		if err := r.issue(s); err != nil {
+	return r.device.withStream(func(s *stream) (err error) {
+		if r.graph != 0 {
+			err = r.device.call(cuGraphLaunch, r.graph, s.handle)
+		} else if len(r.steps) > 0 {
+			err = r.steps[0].issue(s)
+		}
+		if err != nil {
 			return err
 		}
 		return s.wait(ctx)
@@ -134,12 +188,16 @@ func (r *recording) Timestamps() ([]time.Duration, error) {
 }
 
 func (r *recording) Release() {
-	r.device.release(func() (err error) {
-		if r.graph != 0 {
-			err = r.device.call(cuGraphExecDestroy, r.graph)
+	old, d := *r, r.device // Revise reuses r, and the release may be postponed.
+	d.release(func() (err error) {
+		if old.graph != 0 {
+			err = d.call(cuGraphExecDestroy, old.graph)
 		}
-		for _, event := range r.events {
-			err = errors.Join(err, r.device.call(cuEventDestroy, event))
+		if old.captured != 0 {
+			err = errors.Join(err, d.call(cuGraphDestroy, old.captured))
+		}
+		for _, event := range old.events {
+			err = errors.Join(err, d.call(cuEventDestroy, event))
 		}
 		return err
 	})

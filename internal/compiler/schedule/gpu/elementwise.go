@@ -26,8 +26,11 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	if reduces && lanes > 2 && !j.isCrowded(points.DivInt(lanes), 4) {
 		lanes = 2 // Work is short of threads, not of bandwidth.
 	}
-	if !reduces && lanes < leastInFlight && j.isCrowded(points.DivInt(leastInFlight), 1) {
-		turns = leastInFlight / lanes
+	if !reduces && j.isCrowded(points.DivInt(lanes*leastInFlight), 1) {
+		turns = leastInFlight
+		if slices.ContainsFunc(n.Reads(), func(read *loop.Expr) bool { return runsAlong(read.Index[0], n.Axes...) }) {
+			turns = max(leastInFlight/lanes, 1)
+		}
 	}
 	threads := j.groupThreads(128)
 	if count, ok := points.Int(); ok {

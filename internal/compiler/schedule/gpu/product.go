@@ -111,10 +111,11 @@ func (p *problem) tileCount(t tile) int {
 // cycles estimates a product's time. The constants were fitted on an H200.
 func (p *problem) cycles(t tile, parts int) float64 {
 	const (
-		fetchRate   = 60.0   // bytes from the cache in a cycle of a multiprocessor
+		fetchRate   = 52.0   // bytes from the cache in a cycle of a multiprocessor
 		storeRate   = 11.0   // results stored, likewise
-		partialRate = 1.4    // partial sums stored and read back, likewise
-		launchCost  = 1200.0 // of the kernel that sums the parts
+		tileCost    = 800.0  // of starting and ending a tile
+		partialRate = 1.4    // partial sums stored and read back in a cycle of a multiprocessor
+		launchCost  = 2500.0 // of the kernel that sums the parts
 	)
 	processors := p.caps.Multiprocessors
 	tiles := ceilDiv(p.tileCount(t)*parts, processors) // for each multiprocessor
@@ -126,6 +127,7 @@ func (p *problem) cycles(t tile, parts int) float64 {
 	if parts == 1 && contains(&loop.Nest{Stores: p.nest.Stores}, loop.Function) {
 		store *= 2
 	}
+	store += tileCost
 	total := float64(tiles) * (multiply + store)
 	if t.overlapped || t.resident > 1 {
 		total = float64(tiles)*max(multiply, store) + min(multiply, store)

@@ -138,9 +138,9 @@ func (k *kernel) specialise(consumers int, rings []*ring, produce func(member sy
 }
 
 // startSpecialised starts a kernel for specialise.
-func (j job) startSpecialised(n *loop.Nest, consumers, resident int) *kernel {
+func (j job) startSpecialised(n *loop.Nest, consumers int) *kernel {
 	k := j.start(n, (consumers+1)*ir.WarpgroupThreads)
-	k.Builder.Kernel.Attr = ir.Launch{Resident: resident}
+	k.Builder.Kernel.Attr = ir.Launch{Resident: 1}
 	return k
 }
 

@@ -27,7 +27,7 @@ func (a *attention) withWarpgroups() *emit.Launch {
 	if a.guards.AtMost(a.Key.Size, 64) {
 		keys = 64
 	}
-	w := &attentionKernel{kernel: a.startSpecialised(a.nest, consumers, 1), attention: a, queries: consumers * groupRows, keys: keys}
+	w := &attentionKernel{kernel: a.startSpecialised(a.nest, consumers), attention: a, queries: consumers * groupRows, keys: keys}
 	w.q, w.k, w.v = a.newStages(w.kernel, w.queries, keys, buffers, buffers)
 	w.qRing, w.keyRing, w.valueRing = w.newRing(buffers, consumers, w.q), w.newRing(buffers, consumers, w.k), w.newRing(buffers, consumers, w.v)
 	work := newRota(a.blocks(w.queries), a.caps.Multiprocessors)

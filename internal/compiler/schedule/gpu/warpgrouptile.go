@@ -64,35 +64,18 @@ type warpgroupKernel struct {
 
 func (s warpgroupShape) build(p *problem, t tile) *emit.Launch {
 	const mostBuffers = 8
-	consumers, room := s.stacked*s.alternating, p.caps.MaxSharedBytes
-	resident := 1
-	if consumers == 1 { // The next kernel can then start beside this one.
-		resident, room = 2, room/2
-	}
-	w := &warpgroupKernel{kernel: p.startSpecialised(p.nest, consumers, resident), warpgroupShape: s, problem: p, tile: t}
-	buffers := min((room-barrierBytes)/p.elem.Bytes(t.depth*(t.rows+t.columns)), mostBuffers)
+	consumers := s.stacked * s.alternating
+	w := &warpgroupKernel{kernel: p.startSpecialised(p.nest, consumers), warpgroupShape: s, problem: p, tile: t}
+	buffers := min((p.caps.MaxSharedBytes-barrierBytes)/p.elem.Bytes(t.depth*(t.rows+t.columns)), mostBuffers)
 	w.a = w.newStage(p.a, p.elem, block{t.rows, t.depth, buffers}, p.batch, false)
 	w.b = w.newStage(p.b, p.elem, block{t.columns, t.depth, buffers}, p.batch, true)
 	w.ring = w.newRing(buffers, s.stacked, w.a, w.b)
 	if s.alternating > 1 {
 		w.order = w.newBarriers(s.alternating, ir.WarpgroupThreads/32)
 	}
-	w.rota = newRota(sym.Product(p.grid(t)), resident*p.caps.Multiprocessors)
-	w.warmCache()
+	w.rota = newRota(sym.Product(p.grid(t)), p.caps.Multiprocessors)
 	w.specialise(consumers, []*ring{w.ring}, w.produce, w.consume)
 	return w.Launch(w.groups)
-}
-
-// warmCache asks for the start of b, which is usually weights. Where launches
-// overlap, they then arrive while the kernel before is still running.
-func (w *warpgroupKernel) warmCache() {
-	const turns = 4
-	p, threads := w.problem, w.Builder.Kernel.GroupSize[0]
-	if steps, ok := p.steps(w.tile).Int(); ok && w.items.Equal(w.groups) {
-		at := p.place(w.kernel, w.tile, w.Wrap(w.Position(ir.GroupID, 0), w.items))
-		depth := min(steps, turns*threads/w.columns) * w.tile.depth
-		p.b.prefetch(w.kernel, at.scope, crew{w.thread, threads}, at.column, at.depth, block{outer: w.columns, depth: depth})
-	}
 }
 
 // eachTile visits every stride-th of the group's tiles from the first-th, and says which of them each is.
