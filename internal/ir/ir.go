@@ -42,7 +42,7 @@ type Space uint8
 
 const (
 	// Global memory is bound at dispatch. On a GPU it starts at a multiple of
-	// 16 bytes; on the CPU at a multiple of its element size.
+	// 16 bytes. On the CPU it may start at any byte, unless it takes atomics.
 	Global Space = iota
 	// Shared memory belongs to a group, or under Range to the running chunk.
 	// It starts undefined, at a multiple of 128 bytes.

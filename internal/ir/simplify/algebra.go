@@ -16,6 +16,8 @@ func (s *simplifier) laneWise(in *ir.Instr, args values) *ir.Value {
 		return s.not(x)
 	case x.Type == ir.Bool && (in.Op == ir.And || in.Op == ir.Or):
 		return s.logical(in.Op, x, args[1])
+	case x.Type == ir.U32 && in.Op == ir.Max && args[1] == s.Bits(ir.U32, 0):
+		return x
 	case x.Type == ir.U32 && in.Op == ir.Lt:
 		if limit, ok := args[1].Constant(); ok && s.bound(x) < limit {
 			return s.truth(true)
@@ -59,6 +61,10 @@ func (s *simplifier) choose(cond, x, y *ir.Value) *ir.Value {
 		return s.choose(cond, x.Def.Args[1], y)
 	case y.Is(ir.Select) && y.Def.Args[0] == cond:
 		return s.choose(cond, x, y.Def.Args[2])
+	case x.Is(ir.Select) && x.Def.Args[1] == y:
+		return s.choose(s.logical(ir.And, cond, s.not(x.Def.Args[0])), x.Def.Args[2], y)
+	case x.Is(ir.Select) && x.Def.Args[2] == y:
+		return s.choose(s.logical(ir.And, cond, x.Def.Args[0]), x.Def.Args[1], y)
 	case x.Type != ir.Bool || x == y:
 	case x == s.truth(true):
 		return s.logical(ir.Or, cond, y)
@@ -70,6 +76,18 @@ func (s *simplifier) choose(cond, x, y *ir.Value) *ir.Value {
 		return s.logical(ir.And, cond, x)
 	}
 	return s.Select(cond, x, y)
+}
+
+// decided looks through the selects whose conditions are known.
+func (s *simplifier) decided(v *ir.Value) *ir.Value {
+	for v.Is(ir.Select) {
+		holds, known := s.facts[v.Def.Args[0]]
+		if !known {
+			break
+		}
+		v = v.Def.Args[map[bool]int{true: 1, false: 2}[holds]]
+	}
+	return v
 }
 
 // bound returns a number that a 32-bit integer, read as unsigned, never exceeds.

@@ -6,8 +6,11 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// maxSpeculated is how many instructions cost less than a branch around them.
-const maxSpeculated = 6
+// How many instructions cost less than a branch around them, and less than one that is tested at every turn and taken once.
+const (
+	maxSpeculated       = 6
+	maxSpeculatedAtExit = 40
+)
 
 func (s *simplifier) isCheap(in *ir.Instr) bool {
 	cost := 0
@@ -22,7 +25,7 @@ func (s *simplifier) isCheap(in *ir.Instr) bool {
 			cost++
 		}
 	}
-	return cost <= maxSpeculated
+	return cost <= maxSpeculated || in == s.exit && cost <= maxSpeculatedAtExit
 }
 
 // side builds one side of a branch, and returns what it yields for each live result.

@@ -6,13 +6,6 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// Limits of unrolling: turns, instructions for one loop, and values in the kernel.
-const (
-	maxUnrolledTurns = 64
-	maxUnrolledSize  = 1200
-	maxKernelSize    = 20000
-)
-
 // loop is a While that is being rebuilt.
 type loop struct {
 	*simplifier
@@ -92,11 +85,21 @@ func (l loop) keep(start values) {
 		if counted {
 			l.members = carried[len(places)]
 		}
+		if again := l.body.Yield[0]; again.Is(ir.If) && len(again.Def.Blocks[0].Instrs)*len(again.Def.Blocks[1].Instrs) == 0 {
+			l.exit = again.Def
+		}
 		next := l.turn(carried)
 		for _, i := range places[len(next):] {
 			next = append(next, l.of(l.body.Yield[1+i]))
 		}
 		again := l.of(l.body.Yield[0])
+		l.assuming(again, true, func() {
+			for k, i := range places {
+				if !l.isLive(l.in.Results[i]) { // It matters only to the next turn.
+					next[k] = l.decided(next[k])
+				}
+			}
+		})
 		if counted {
 			next = append(next, l.Ballot(again, l.members))
 		}
@@ -153,46 +156,70 @@ func (l loop) test(carried values) *ir.Value {
 func (l loop) reshape(carried values) values {
 	if turns, ok := l.countTurns(carried); ok && turns*size(l.body) <= maxUnrolledSize && l.Kernel.NumValues < maxKernelSize {
 		for range turns {
-			carried = l.passingTurn(carried)
+			carried = l.passingTurn(carried, nil)
 		}
 		return carried
 	}
+	rotated := func(checks []*ir.Instr) func() values {
+		return func() values {
+			return l.While(carried, func(carried values) (*ir.Value, values) {
+				next := l.passingTurn(carried, checks)
+				return l.test(next), next
+			})
+		}
+	}
 	return l.IfElse(l.test(carried), func() values {
-		return l.While(carried, func(carried values) (*ir.Value, values) {
-			next := l.passingTurn(carried)
-			return l.test(next), next
-		})
+		checks, allPass := l.counterChecks()
+		return l.IfElse(allPass, rotated(checks), rotated(nil))
 	}, func() values { return carried })
 }
 
-func (l loop) passingTurn(carried values) (next values) {
-	l.assuming(l.test(carried), true, func() { next = l.turn(carried) })
-	return next
+// counterChecks finds, in an innermost loop over i < n, the bounds checks i <
+// length. It returns them with the condition under which all of them always pass.
+func (l loop) counterChecks() (checks []*ir.Instr, allPass *ir.Value) {
+	test, inside := l.body.Yield[0], l.inside()
+	allPass = l.truth(true)
+	if !test.Is(ir.Lt) || inside[test.Def.Args[1]] || slices.ContainsFunc(l.body.Instrs, func(in *ir.Instr) bool { return in.Contains(ir.While) }) {
+		return nil, allPass
+	}
+	counter := test.Def.Args[0]
+	if counter.Type == ir.I32 && counter.Is(ir.Bitcast) && l.countsUp(counter.Def.Args[0]) {
+		allPass = l.Op(ir.Le, l.Bits(ir.I32, 0), l.evaluate(counter))
+		counter = counter.Def.Args[0]
+	}
+	l.body.Walk(func(in *ir.Instr) {
+		if in.Access.Memory == nil || counter.Def != nil || counter.Type != ir.U32 {
+			return
+		}
+		mask := in.Args[len(in.Args)-1]
+		if mask.Is(ir.Lt) && mask.Def.Args[0] == counter && !inside[mask.Def.Args[1]] && !slices.Contains(checks, mask.Def) {
+			checks = append(checks, mask.Def)
+			allPass = l.logical(ir.And, allPass, l.Op(ir.Le, l.Bitcast(l.of(test.Def.Args[1]), ir.U32.Elem), l.of(mask.Def.Args[1])))
+		}
+	})
+	if checks == nil {
+		return nil, l.truth(true)
+	}
+	return checks, allPass
 }
 
-// size guesses how many instructions a block will have when its own loops are unrolled.
-func size(b *ir.Block) (n int) {
-	for _, in := range b.Instrs {
-		n++
-		for _, inner := range in.Blocks {
-			if in.Op == ir.While {
-				n += min(16*size(inner), maxUnrolledSize)
-			} else {
-				n += size(inner)
-			}
-		}
+// countsUp reports whether each turn that passes the test adds one to a parameter.
+func (l loop) countsUp(param *ir.Value) bool {
+	i := slices.Index(l.body.Params, param)
+	if i < 0 {
+		return false
 	}
-	return n
+	next, test := l.body.Yield[1+i], l.body.Yield[0]
+	if next.Is(ir.If) && next.Def.Args[0] == test {
+		next = next.Def.Blocks[0].Yield[next.Place()]
+	} else if next.Is(ir.Select) && next.Def.Args[0] == test {
+		next = next.Def.Args[1]
+	}
+	return next.Is(ir.Add) && next.Def.Args[0] == param && next.Def.Args[1].Is(ir.Const) && next.Def.Args[1].Def.Imm == 1
 }
 
-// countTurns runs the part of the loop that is constant.
-func (l loop) countTurns(start values) (turns int, ok bool) {
-	known := map[*ir.Value]uint64{}
-	for k, i := range l.carried {
-		if bits, ok := start[k].Constant(); ok {
-			known[l.body.Params[i]] = bits
-		}
-	}
+// inside returns the values that may differ from turn to turn.
+func (l loop) inside() map[*ir.Value]bool {
 	inside := map[*ir.Value]bool{}
 	for _, i := range l.carried {
 		inside[l.body.Params[i]] = true
@@ -202,50 +229,14 @@ func (l loop) countTurns(start values) (turns int, ok bool) {
 			inside[v] = true
 		}
 	})
-	lookUp := func(v *ir.Value) (bits uint64, ok bool) {
-		if inside[v] {
-			bits, ok = known[v]
-		} else if v = l.mapping[v.ID]; v != nil {
-			bits, ok = v.Constant()
-		}
-		return bits, ok
-	}
-	for ; turns <= maxUnrolledTurns; turns++ {
-		simulate(l.body, known, lookUp)
-		if again, ok := lookUp(l.body.Yield[0]); !ok || again == 0 {
-			return turns, ok
-		}
-		next := map[*ir.Value]uint64{}
-		for _, i := range l.carried {
-			if bits, ok := lookUp(l.body.Yield[1+i]); ok {
-				next[l.body.Params[i]] = bits
-			}
-		}
-		known = next
-	}
-	return 0, false
+	return inside
 }
 
-// simulate adds to known the results of a block that follow from constants.
-func simulate(b *ir.Block, known map[*ir.Value]uint64, lookUp func(*ir.Value) (uint64, bool)) {
-	for _, in := range b.Instrs {
-		var x [3]uint64
-		all := in.Op == ir.If || in.Op.IsLaneWise()
-		for i := 0; all && i < len(in.Args); i++ {
-			x[i], all = lookUp(in.Args[i])
-		}
-		switch {
-		case !all:
-		case in.Op == ir.If:
-			taken := in.Blocks[1-x[0]]
-			simulate(taken, known, lookUp)
-			for i, v := range in.Results {
-				if bits, ok := lookUp(taken.Yield[i]); ok {
-					known[v] = bits
-				}
-			}
-		default:
-			known[in.Results[0]] = ir.Eval(in.Op, in.Args[len(in.Args)-1].Type.Elem, in.Results[0].Type.Elem, x[0], x[1], x[2])
-		}
+func (l loop) passingTurn(carried values, checks []*ir.Instr) (next values) {
+	known := l.test(carried)
+	for _, check := range checks {
+		known = l.Op(ir.And, known, l.laneWise(check, l.all(check.Args)))
 	}
+	l.assuming(known, true, func() { next = l.turn(carried) })
+	return next
 }

@@ -33,6 +33,7 @@ type simplifier struct {
 	facts         map[*ir.Value]bool // new conditions that are decided where the builder stands
 	bounds        map[*ir.Value]uint64
 	reshapesLoops bool
+	exit          *ir.Instr // the branch that skips the rest of a loop's last turn
 	members       *ir.Value // the threads that are here; nil to leave Members as it is
 }
 

@@ -50,7 +50,7 @@ type vectoriser struct {
 	source       *ir.Kernel
 	lanes, waves int
 	shapes       []shape
-	used []bool
+	used         []bool
 	// mapping holds, for each value of source, a new value for each of its
 	// lanes: a vector if it is varying, or else a scalar.
 	mapping       []values

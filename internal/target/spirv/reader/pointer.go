@@ -105,8 +105,10 @@ func (p *pointer) reach() int {
 	return reach
 }
 
-// bytes returns the size of the buffer that p points into.
+// bytes returns the size of the buffer that p points into, which is loaded once, at the kernel's start.
 func (r *reader) bytes(p *pointer) scalar {
+	r.OnlyOutOfLoops = false
+	defer func() { r.OnlyOutOfLoops = true }()
 	at := ir.Access{Memory: r.Kernel.Buffers[ParameterSlot], Elem: ir.U32.Elem}
 	return r.LoadAnywhere(at, 1, r.Int(ir.I32, int64(FirstSizeWord+r.memory(p.variable).Index)), nil)
 }
