@@ -128,24 +128,22 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 		inputs = map[string]*tensor.Tensor{}
 	}
 	err = m.object.Do(func() error {
-		v, err := m.programs.acquire(inputs)
+		v, err := m.programs.acquire(inputs, nil)
 		if err != nil {
 			return err
 		}
 		defer m.programs.release(v)
-		outputs, err = m.object.Run(v.Arguments(inputs), core.RunOptions(options), func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
-			program, err := v.program()
-			if err != nil {
-				return nil, err
-			}
-			return program.Run(ctx, inputs, o)
-		})
+		outputs, err = v.run(ctx, m.object, inputs, options)
 		return err
 	})
-	if err != nil && !errors.Is(err, weft.ErrClosed) {
-		err = fmt.Errorf("%v: %w", m.object, err)
+	return outputs, m.explain(err)
+}
+
+func (m *Model) explain(err error) error {
+	if err == nil || errors.Is(err, weft.ErrClosed) {
+		return err
 	}
-	return outputs, err
+	return fmt.Errorf("%v: %w", m.object, err)
 }
 
 // Close frees the model's memory and unmaps its files. It fails while a run is under way.

@@ -1,11 +1,15 @@
 package onnx
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
@@ -29,6 +33,7 @@ type programs struct {
 
 type variant struct {
 	*importer.Result
+	cached map[string]string
 	device *exec.Device
 	users  int // runs, and the list of variants
 
@@ -43,7 +48,7 @@ func openPrograms(device *exec.Device, path string, options importer.Options) (*
 	}
 	p := &programs{device: device, file: file, options: options}
 	if result, err := importer.Import(file, options); err == nil {
-		p.release(p.add(result))
+		p.release(p.add(result, nil))
 	} else if !errors.Is(err, importer.ErrNeedsInputs) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
@@ -51,29 +56,29 @@ func openPrograms(device *exec.Device, path string, options importer.Options) (*
 }
 
 // acquire returns a variant that serves the inputs, and that stays open until release.
-func (p *programs) acquire(inputs map[string]*tensor.Tensor) (*variant, error) {
-	if v := p.find(inputs); v != nil {
+func (p *programs) acquire(inputs map[string]*tensor.Tensor, cached map[string]string) (*variant, error) {
+	if v := p.find(inputs, cached); v != nil {
 		return v, nil
 	}
 	p.importing.Lock()
 	defer p.importing.Unlock()
-	if v := p.find(inputs); v != nil {
+	if v := p.find(inputs, cached); v != nil {
 		return v, nil
 	}
 	options := p.options
-	options.Example = inputs
+	options.Example, options.Cached = inputs, cached
 	result, err := importer.Import(p.file, options)
 	if err != nil {
 		return nil, err
 	}
-	return p.add(result), nil
+	return p.add(result, cached), nil
 }
 
-func (p *programs) find(inputs map[string]*tensor.Tensor) *variant {
+func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]string) *variant {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i, v := range slices.Backward(p.variants) {
-		if v.Serves(inputs) {
+		if maps.Equal(v.cached, cached) && v.Serves(inputs) {
 			p.variants = append(slices.Delete(p.variants, i, i+1), v)
 			v.users++
 			return v
@@ -82,10 +87,10 @@ func (p *programs) find(inputs map[string]*tensor.Tensor) *variant {
 	return nil
 }
 
-func (p *programs) add(result *importer.Result) *variant {
+func (p *programs) add(result *importer.Result, cached map[string]string) *variant {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v := &variant{Result: result, device: p.device, users: 2}
+	v := &variant{Result: result, cached: cached, device: p.device, users: 2}
 	if p.variants = append(p.variants, v); len(p.variants) > maxVariants {
 		p.variants[0].release()
 		p.variants = slices.Delete(p.variants, 0, 1)
@@ -121,4 +126,14 @@ func (v *variant) program() (*exec.Program, error) {
 		v.compiled, err = exec.Compile(v.device, v.Graph, exec.Options{})
 	}
 	return v.compiled, err
+}
+
+func (v *variant) run(ctx context.Context, owner *core.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions) ([]*tensor.Tensor, error) {
+	return owner.Run(v.Arguments(inputs), core.RunOptions(options), func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
+		program, err := v.program()
+		if err != nil {
+			return nil, err
+		}
+		return program.Run(ctx, inputs, o)
+	})
 }

@@ -83,6 +83,8 @@ func (c *call) div(a, b *value) *value { return c.apply(op.Divide{}, a, b) }
 func (c *call) cast(x *value, t tensor.DType) *value {
 	if x.Elem == t {
 		return x
+	} else if x.Elem.IsFloat() && t.Bits() == 4 { // ONNX keeps the low bits where op.Cast would saturate.
+		x = c.cast(x, tensor.Int32)
 	}
 	return c.applyAs(t, nil, op.Cast{}, x)
 }

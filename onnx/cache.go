@@ -1,0 +1,186 @@
+package onnx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/tensor"
+)
+
+// Cache runs a decoder step after step, and keeps its keys and values on the
+// device, where they grow in place. It holds one batch of sequences; a model may have many.
+type Cache struct {
+	model    *Model
+	object   *core.Object
+	links    map[string]string
+	ports    []format.Port // the cached inputs
+	capacity int
+
+	mu      sync.Mutex
+	length  int
+	buffers map[string]*tensor.Tensor // by input; made at the first step, which tells the batch size
+}
+
+// NewCache returns an empty cache for up to capacity positions. links maps each
+// cached input, such as "past_key_values.0.key", to the output that is its next
+// value, such as "present.0.key". An input grows along its last symbolic axis.
+func (m *Model) NewCache(links map[string]string, capacity int) (*Cache, error) {
+	c := &Cache{model: m, links: maps.Clone(links), capacity: capacity, buffers: map[string]*tensor.Tensor{}}
+	var err error
+	c.object, err = m.object.NewChild("cache", func() (func() error, error) { return c.buffersCloser(), c.findPorts() })
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cache) findPorts() error {
+	if len(c.links) == 0 || c.capacity <= 0 {
+		return core.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
+	}
+	inputs, outputs := c.model.programs.file.Graph.Ports()
+	taken := map[string]bool{}
+	for _, input := range slices.Sorted(maps.Keys(c.links)) {
+		at, output := slices.IndexFunc(inputs, func(p format.Port) bool { return p.Name == input }), c.links[input]
+		switch {
+		case at < 0:
+			return core.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
+		case !slices.ContainsFunc(outputs, func(p format.Port) bool { return p.Name == output }):
+			return core.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
+		case importer.GrowingAxis(inputs[at]) < 0:
+			return core.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
+		case taken[output]:
+			return core.Invalidf("output %q is linked to two inputs", output)
+		}
+		c.ports, taken[output] = append(c.ports, inputs[at]), true
+	}
+	return nil
+}
+
+// buffersCloser returns what frees the buffers. It does not hold c, so that a forgotten cache is collected.
+func (c *Cache) buffersCloser() func() error {
+	buffers := c.buffers
+	return func() (err error) {
+		for _, x := range buffers {
+			err = errors.Join(err, x.Close())
+		}
+		clear(buffers)
+		return err
+	}
+}
+
+// Len returns how many positions the cache holds.
+func (c *Cache) Len() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.length
+}
+
+// Truncate keeps at most the first length positions. With 0 it starts a new sequence, of any batch size.
+func (c *Cache) Truncate(length int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.length = min(max(length, 0), c.length)
+}
+
+// Run is [Model.Run] without the cached inputs and outputs. A step that would
+// exceed the capacity fails, and leaves the cache as it was.
+func (c *Cache) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (outputs map[string]*tensor.Tensor, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err = c.object.Do(func() error {
+		outputs, err = c.step(ctx, inputs)
+		return err
+	})
+	return outputs, c.model.explain(err)
+}
+
+func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	m, all := c.model, make(map[string]*tensor.Tensor, len(inputs)+len(c.ports)+1)
+	maps.Copy(all, inputs)
+	for _, port := range c.ports {
+		if inputs[port.Name] != nil {
+			return nil, fmt.Errorf("%w: %q comes from the cache; leave it out", ErrInput, port.Name)
+		}
+		all[port.Name] = tensor.FromStorage(port.Elem, c.shapeOf(port, c.length, inputs), nil)
+	}
+	v, err := m.programs.acquire(all, c.links)
+	if err != nil {
+		return nil, err
+	}
+	defer m.programs.release(v)
+	length := v.CachedLength(all)
+	if length > c.capacity {
+		return nil, fmt.Errorf("%w: the step needs %d positions, and the cache has %d", ErrInput, length, c.capacity)
+	}
+	into := make([]*tensor.Tensor, len(m.outputs))
+	for _, port := range c.ports {
+		if all[port.Name], err = c.buffer(port, c.shapeOf(port, c.capacity, inputs)); err != nil {
+			return nil, err
+		}
+		into[slices.IndexFunc(m.outputs, func(p Port) bool { return p.Name == c.links[port.Name] })] = all[port.Name]
+	}
+	if all[importer.LengthInput], err = tensor.Zeros(tensor.Uint8, 0, c.length); err != nil {
+		return nil, err
+	}
+	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into})
+	if err != nil {
+		return nil, err
+	}
+	c.length = length
+	named := m.byName(outputs)
+	for _, output := range c.links {
+		delete(named, output)
+	}
+	return named, nil
+}
+
+// shapeOf returns a cached input's shape at some length. Its other symbolic sizes are the batch size of the step.
+func (c *Cache) shapeOf(port format.Port, length int, inputs map[string]*tensor.Tensor) []int {
+	batch := 1
+	for _, other := range c.model.inputs {
+		if x := inputs[other.Name]; x != nil && len(x.Shape()) > 1 {
+			batch = x.Shape()[0]
+			break
+		}
+	}
+	shape := make([]int, len(port.Dims))
+	for axis, dim := range port.Dims {
+		if shape[axis] = dim.Size; dim.Size < 0 {
+			shape[axis] = batch
+		}
+	}
+	shape[importer.GrowingAxis(port)] = length
+	return shape
+}
+
+func (c *Cache) buffer(port format.Port, shape []int) (*tensor.Tensor, error) {
+	if old := c.buffers[port.Name]; old != nil {
+		if slices.Equal(old.Shape(), shape) {
+			return old, nil
+		} else if c.length > 0 {
+			return nil, fmt.Errorf("%w: the step needs %q as %v, but the cache holds %v; the batch size may change only after Truncate(0)", ErrInput, port.Name, shape, old.Shape())
+		}
+		delete(c.buffers, port.Name)
+		if err := old.Close(); err != nil {
+			return nil, err
+		}
+	}
+	x, err := c.object.Device().NewTensor(func(d *exec.Device) (*tensor.Tensor, error) { return d.NewTensor(port.Elem, shape) })
+	if err == nil {
+		c.buffers[port.Name] = x
+	}
+	return x, err
+}
+
+// Close frees the cache's memory.
+func (c *Cache) Close() error { return c.object.Close() }
