@@ -33,9 +33,10 @@ type programs struct {
 
 type variant struct {
 	*importer.Result
-	cached map[string]string
-	device *exec.Device
-	users  int // runs, and the list of variants
+	cached  map[string]string
+	device  *exec.Device
+	options exec.Options
+	users   int // runs, and the list of variants
 
 	mu       sync.Mutex
 	compiled *exec.Program
@@ -90,7 +91,7 @@ func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]stri
 func (p *programs) add(result *importer.Result, cached map[string]string) *variant {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v := &variant{Result: result, cached: cached, device: p.device, users: 2}
+	v := &variant{Result: result, cached: cached, device: p.device, options: exec.Options{Spent: p.file.Release}, users: 2}
 	if p.variants = append(p.variants, v); len(p.variants) > maxVariants {
 		p.variants[0].release()
 		p.variants = slices.Delete(p.variants, 0, 1)
@@ -123,7 +124,7 @@ func (v *variant) program() (*exec.Program, error) {
 	defer v.mu.Unlock()
 	var err error
 	if v.compiled == nil {
-		v.compiled, err = exec.Compile(v.device, v.Graph, exec.Options{})
+		v.compiled, err = exec.Compile(v.device, v.Graph, v.options)
 	}
 	return v.compiled, err
 }

@@ -1,0 +1,152 @@
+"""Fetch a pretrained model from Hugging Face, and export it to ONNX unless it is published so.
+
+    python export.py resnet50 models/resnet50
+
+The folder receives model.onnx, with labels.txt or tokenizer.json where the model has them.
+It needs torch, transformers, onnx and onnxruntime; DETR needs timm, and the -dynamo forms onnxscript.
+"""
+
+import argparse
+import shutil
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+
+Axes = dict[int, str]
+Inputs = dict[str, tuple[torch.Tensor, Axes]]
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEXT: Axes = {0: "batch", 1: "length"}
+
+
+class Wrapped(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+    """A model with a forward pass that takes and gives plain tensors."""
+
+    def __init__(self, model: Any, call: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model, self.call = model, call
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return self.call(*inputs)
+
+
+def write(folder: Path, module: Wrapped, inputs: Inputs, outputs: list[str], dynamo: bool = False) -> None:
+    axes = {name: varying for name, (_, varying) in inputs.items()}
+    options: dict[str, Any] = {"dynamic_shapes": (tuple(axes.values()),)} if dynamo else {"dynamic_axes": axes}
+    tensors = tuple(x for x, _ in inputs.values())
+    path = folder / "model.onnx"
+    torch.onnx.export(module.eval(), tensors, path, input_names=list(inputs), output_names=outputs, dynamo=dynamo, **options)
+
+
+def published(repository: str, file: str, folder: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, file), folder / "model.onnx")
+
+
+def classifier(repository: str, folder: Path, dynamo: bool = False) -> None:
+    model = transformers.AutoModelForImageClassification.from_pretrained(repository)
+    (folder / "labels.txt").write_text("".join(f"{label}\n" for _, label in sorted(model.config.id2label.items())))
+    inputs = {"pixel_values": (torch.randn(2, 3, 224, 224), {0: "batch"})}
+    write(folder, Wrapped(model, lambda x: model(x).logits), inputs, ["logits"], dynamo)
+
+
+def bert(folder: Path, dynamo: bool = False) -> None:
+    model = transformers.AutoModel.from_pretrained("google-bert/bert-base-uncased")
+    inputs = {name: (torch.ones(2, 9, dtype=torch.int64), TEXT) for name in ("input_ids", "attention_mask")}
+    inputs["attention_mask"][0][0, -1] = 0  # Else the mask is traced away.
+    write(folder, Wrapped(model, lambda ids, mask: model(ids, mask).last_hidden_state), inputs, ["hidden"], dynamo)
+
+
+def detr(folder: Path) -> None:
+    model = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    inputs = {"pixel_values": (torch.randn(1, 3, 256, 320), {0: "batch", 2: "height", 3: "width"})}
+    write(folder, Wrapped(model, lambda x: model(x, return_dict=False)[:2]), inputs, ["logits", "boxes"])
+
+
+def causal_bias(length: Any, past: Any, dtype: torch.dtype) -> torch.Tensor:
+    hidden = torch.arange(past + length)[None, :] > torch.arange(length)[:, None] + past
+    return (hidden.to(dtype) * torch.finfo(dtype).min)[None, None]
+
+
+def decoder(model: Any, folder: Path) -> None:
+    """Write a language model that takes new tokens and its cache, and gives the next token's logits."""
+    config = model.config
+    heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    parts = [f"{layer}.{part}" for layer in range(config.num_hidden_layers) for part in ("key", "value")]
+
+    def step(ids: torch.Tensor, *past: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache(config=config)
+        for layer, keys, values in zip(cache.layers, past[::2], past[1::2], strict=True):
+            layer.lazy_initialization(keys, values)
+            layer.keys, layer.values = keys, values
+        length, seen = ids.shape[1], past[0].shape[2]
+        mask, positions = causal_bias(length, seen, model.dtype), (torch.arange(length) + seen)[None]
+        result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache, logits_to_keep=1)
+        return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+    inputs = {"input_ids": (torch.ones(1, 3, dtype=torch.int64), TEXT)}
+    for part in parts:
+        past = torch.zeros(1, heads, 2, config.hidden_size // config.num_attention_heads, dtype=model.dtype)
+        inputs[f"past_key_values.{part}"] = (past, {0: "batch", 2: "past"})
+    write(folder, Wrapped(model, step), inputs, ["logits", *(f"present.{part}" for part in parts)])
+
+
+def language_model(repository: str, folder: Path) -> None:
+    shutil.copyfile(hf_hub_download(repository, "tokenizer.json"), folder / "tokenizer.json")
+    decoder(transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32), folder)
+
+
+def smollm_4bit(folder: Path) -> None:
+    import onnx
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    language_model(SMOLLM, folder)
+    quantizer = MatMulNBitsQuantizer(onnx.load(folder / "model.onnx"), block_size=32, is_symmetric=True)
+    quantizer.process()
+    onnx.save(quantizer.model.model, folder / "model.onnx")
+
+
+def whisper(folder: Path) -> None:
+    model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+
+    def transcribe(features: torch.Tensor, ids: torch.Tensor) -> Any:
+        mask = causal_bias(ids.shape[1], 0, model.dtype)
+        return model(features, decoder_input_ids=ids, decoder_attention_mask=mask, use_cache=False).logits
+
+    inputs = {"features": (torch.randn(1, 80, 3000), {0: "batch"}), "input_ids": (torch.ones(1, 3, dtype=torch.int64), TEXT)}
+    write(folder, Wrapped(model, transcribe), inputs, ["logits"])
+
+
+MODELS: dict[str, Callable[[Path], None]] = {
+    "minilm": partial(published, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm-int8": partial(published, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "resnet50": partial(classifier, "microsoft/resnet-50"),
+    "resnet50-dynamo": partial(classifier, "microsoft/resnet-50", dynamo=True),
+    "bert": bert,
+    "bert-dynamo": partial(bert, dynamo=True),
+    "vit": partial(classifier, "google/vit-base-patch16-224"),
+    "detr": detr,
+    "gpt2": partial(language_model, "openai-community/gpt2"),
+    "smollm2": partial(language_model, SMOLLM),
+    "smollm2-4bit": smollm_4bit,
+    "whisper-tiny": whisper,
+    "piper": partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+}
+
+
+def export(name: str, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        MODELS[name](folder)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", choices=MODELS)
+    parser.add_argument("folder", type=Path)
+    args = parser.parse_args()
+    export(args.model, args.folder)
