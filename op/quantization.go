@@ -28,7 +28,7 @@ type Dequantize Quantize
 //
 //	scale = (highest - lowest)/(qmax - qmin), zero = clamp(round(qmin - lowest/scale))
 //
-// Outputs: Output (uint8 unless declared), Scale (float32) and ZeroPoint. The
+// Outputs: Output (uint8 unless declared), Scale (float32 unless declared) and ZeroPoint. The
 // last two have one element, and Input's rank unless declared. If Input is all zeros the scale is 1.
 type DynamicQuantizeLinear struct{}
 

@@ -158,18 +158,19 @@ func dequantizeBlocks(c *Context, o op.Dequantize) *loop.Tensor {
 }
 
 func dynamicQuantizeLinear(c *Context, _ op.DynamicQuantizeLinear) []*loop.Tensor {
-	x := converted(rounded(c.floatInput(0, "Input")), tensor.Float32)
+	x, scaleType := rounded(c.floatInput(0, "Input")), c.OutputType(1, tensor.Float32)
+	c.Check(scaleType.IsFloat(), "OutputScale has type %v; it must be a floating-point type", scaleType)
 	t := cmp.Or(c.Declared(0).Elem, c.Declared(2).Elem, tensor.Uint8)
 	c.Check(t.IsInteger() && t.Bits() <= 16, "Output has type %v; it must be an integer type of at most 16 bits", t)
 	lows := loop.ReduceAxes(ir.Min, x.Shape, loop.RowMajor(x.Rank()), elements(x))
 	highs := loop.ReduceAxes(ir.Max, x.Shape, loop.RowMajor(x.Rank()), elements(x))
 	zero, least, most := loop.Int(x.Type, 0), loop.Lowest(t).Convert(x.Type), loop.Highest(t).Convert(x.Type)
-	q := quantization{scale: loop.Map(x.Type, lows.Shape, func(i []sym.Expr) *loop.Expr {
+	q := quantization{scale: loop.Map(scaleType, lows.Shape, func(i []sym.Expr) *loop.Expr {
 		width := highs.At(i...).Max(zero).Sub(lows.At(i...).Min(zero))
-		return loop.Select(width.Eq(zero), zero.Like(1), width.Div(most.Sub(least)))
+		return loop.Select(width.Eq(zero), zero.Like(1), width.Div(most.Sub(least))).Cast(scaleType)
 	})}
 	q.zero = loop.Map(t, lows.Shape, func(i []sym.Expr) *loop.Expr {
-		return loop.Apply(ir.RoundEven, least.Sub(lows.At(i...).Min(zero).Div(q.scale.At(i...)))).Cast(t)
+		return loop.Apply(ir.RoundEven, least.Sub(lows.At(i...).Min(zero).Div(q.scale.At(i...).Convert(x.Type)))).Cast(t)
 	})
 	y := loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.integer(t, x.At(i...), i) })
 	return []*loop.Tensor{y, c.fit(1, q.scale), c.fit(2, q.zero)}
