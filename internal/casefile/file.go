@@ -199,3 +199,26 @@ func descs(tensors []Tensor) []tensor.Desc {
 	}
 	return all
 }
+
+// Elements returns all the values in row-major order, whatever the strides.
+func (x Tensor) Elements() []float64 {
+	offsets := []int{0}
+	for axis, size := range x.Sizes {
+		var inner []int
+		for _, offset := range offsets {
+			for i := range size {
+				if x.Strides == nil {
+					inner = append(inner, offset*size+i)
+				} else {
+					inner = append(inner, offset+i*x.Strides[axis])
+				}
+			}
+		}
+		offsets = inner
+	}
+	elements := make([]float64, len(offsets))
+	for i, offset := range offsets {
+		elements[i] = toFloat(x.Values[offset])
+	}
+	return elements
+}

@@ -136,8 +136,8 @@ func (r runs) merged(index []sym.Expr, start, n *loop.Expr) *loop.Expr {
 	}
 	for stride := 1 << bits.Len64(widest) >> 1; stride > 0; stride /= 2 {
 		next := left.Plus(float64(stride))
-		fits := next.Le(limit).And(key(entry(next.Plus(-1))).Le(key(entry(sum.Sub(next)))))
-		left = loop.If(r.width.Ge(n.Like(float64(stride))), loop.Select(fits, next, left), left)
+		fits := loop.If(next.Le(limit), key(entry(next.Plus(-1))).Le(key(entry(sum.Sub(next)))), loop.Truth(false))
+		left = loop.Select(fits, next, left)
 	}
 	right := sum.Sub(left)
 	first, second := entry(left), entry(right)
