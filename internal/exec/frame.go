@@ -27,7 +27,7 @@ type frame struct {
 }
 
 type call struct {
-	nest    *loop.Nest
+	*member
 	launch  *emit.Launch
 	kernel  *kernel
 	groups  [3]int
@@ -64,7 +64,7 @@ func (r *routine) frame(sizes sym.Values, previous *frame) (*frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	scratch := f.addCalls(r.steps, variants, maps.Clone(f.sizes))
+	scratch := f.addCalls(r.steps, r.members, variants, maps.Clone(f.sizes))
 	var old *layout
 	if previous != nil {
 		old = previous.layout
@@ -75,23 +75,23 @@ func (r *routine) frame(sizes sym.Values, previous *frame) (*frame, error) {
 	return f, nil
 }
 
-// addCalls appends the calls of steps, whose nests have the given variants, and returns the most scratch that one needs.
-func (f *frame) addCalls(steps []compiler.Step, variants []*variant, values sym.Values) (scratch int) {
+// addCalls appends the calls of steps, whose nests begin members, and returns the most scratch that one needs.
+func (f *frame) addCalls(steps []compiler.Step, members []member, variants []*variant, values sym.Values) (scratch int) {
 	for _, step := range steps {
 		if step.Nest != nil {
-			scratch, variants = max(scratch, f.addNest(step.Nest, variants[0], values)), variants[1:]
+			scratch, members = max(scratch, f.addNest(&members[0], variants[members[0].form], values)), members[1:]
 			continue
 		}
 		for turn := range values.Of(step.Counter.Size) {
 			values[step.Counter] = turn
-			scratch = max(scratch, f.addCalls(step.Body, variants, values))
+			scratch = max(scratch, f.addCalls(step.Body, members, variants, values))
 		}
-		variants = variants[len(step.Body):]
+		members = members[len(step.Body):]
 	}
 	return scratch
 }
 
-func (f *frame) addNest(n *loop.Nest, v *variant, values sym.Values) (scratch int) {
+func (f *frame) addNest(m *member, v *variant, values sym.Values) (scratch int) {
 	if v == nil {
 		return 0
 	}
@@ -104,7 +104,7 @@ func (f *frame) addNest(n *loop.Nest, v *variant, values sym.Values) (scratch in
 		scratch += compiler.Align(extents[buffer].bytes)
 	}
 	for i, launch := range v.launches {
-		c := call{nest: n, launch: launch, kernel: v.kernels[i], cost: values.Of(launch.ItemCost), status: len(f.faults), scratch: extents}
+		c := call{member: m, launch: launch, kernel: v.kernels[i], cost: values.Of(launch.ItemCost), status: len(f.faults), scratch: extents}
 		for axis, groups := range launch.Groups {
 			c.groups[axis] = values.Of(groups)
 		}
@@ -176,6 +176,10 @@ func (f *frame) commands(m memories) []backend.Command {
 }
 
 func (f *frame) span(buffer *loop.Tensor, c call, m memories) backend.Span {
+	if e, ok := c.scratch[buffer]; ok {
+		return m.Temporary.Slice(f.layout.scratch+e.offset, e.bytes)
+	}
+	buffer = c.buffers[slices.Index(f.routine.forms[c.form].buffers, buffer)]
 	switch home := f.routine.homes[buffer]; home.Role {
 	case compiler.Input:
 		return m.Inputs[home.Slot]
@@ -186,15 +190,12 @@ func (f *frame) span(buffer *loop.Tensor, c call, m memories) backend.Span {
 	case compiler.Persistent:
 		return m.weights.persistent[buffer].of(m.Persistent)
 	}
-	if e, ok := c.scratch[buffer]; ok {
-		return m.Temporary.Slice(f.layout.scratch+e.offset, e.bytes)
-	}
 	return f.layout.extents[buffer].of(m.Temporary)
 }
 
 // sameKernels reports whether f and g dispatch the same kernels over the same layout.
 func (f *frame) sameKernels(g *frame) bool {
-	return g != nil && f.layout == g.layout && slices.EqualFunc(f.calls, g.calls, func(a, b call) bool { return a.launch == b.launch })
+	return g != nil && f.layout == g.layout && slices.EqualFunc(f.calls, g.calls, func(a, b call) bool { return a.member == b.member && a.launch == b.launch })
 }
 
 // sameWork reports, of frames with the same kernels, whether a recording of one also does the other, given its parameters.

@@ -1,7 +1,9 @@
 package exec
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weft/weft/internal/backend"
@@ -60,13 +62,24 @@ func (f *frame) profile(ctx context.Context, commands []backend.Command, report 
 	if err != nil {
 		return err
 	}
+	runs := make([]KernelRun, len(f.calls))
 	for i, c := range f.calls {
 		run := f.describe(c)
 		run.Start, run.Duration = stamps[i], stamps[i+1]-stamps[i]
-		if i > 0 && f.calls[i-1].nest == c.nest && f.calls[i-1].launch != c.launch {
-			run.Bytes, run.Flops = 0, 0 // A nest's work is counted once, at its first kernel.
+		runs[i] = run
+	}
+	// A nest of several kernels has its work counted once, at the slowest.
+	for first, end := 0, 1; first < len(runs); first, end = end, end+1 {
+		for end < len(runs) && f.calls[end].member == f.calls[first].member && f.calls[end].launch != f.calls[first].launch {
+			end++
 		}
-		report(run)
+		slowest := slices.MaxFunc(runs[first:end], func(a, b KernelRun) int { return cmp.Compare(a.Duration, b.Duration) })
+		for _, run := range runs[first:end] {
+			if run.Start != slowest.Start {
+				run.Bytes, run.Flops = 0, 0
+			}
+			report(run)
+		}
 	}
 	return nil
 }

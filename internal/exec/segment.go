@@ -36,7 +36,7 @@ func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
 }
 
 func (s *segment) initialize() error {
-	if err := s.upload(s.run, &s.constants); err != nil || len(s.init.nests) == 0 {
+	if err := s.upload(s.run, &s.constants); err != nil || len(s.init.members) == 0 {
 		return err
 	}
 	var raw, temporary block

@@ -22,15 +22,29 @@ type routine struct {
 	scheduler   schedule.Scheduler
 	homes       map[*loop.Tensor]compiler.Home
 	steps       []compiler.Step
-	nests       []*loop.Nest
-	points      []sym.Expr // of each nest
+	members     []member // each nest of the steps, in order
 	temporaries []compiler.Lifetime
 
-	mu       sync.Mutex
-	variants [][]*variant // of each nest
+	mu    sync.Mutex
+	forms []*form
 }
 
-// variant is a nest's kernels for one class of sizes.
+// form is the nests that differ only in their buffers, and so share their variants.
+type form struct {
+	nest     *loop.Nest // the first of them
+	buffers  []*loop.Tensor
+	points   sym.Expr
+	variants []*variant
+}
+
+// member is one nest of a form.
+type member struct {
+	nest    *loop.Nest
+	form    int
+	buffers []*loop.Tensor // in the order of the form's
+}
+
+// variant is a form's kernels for one class of sizes.
 type variant struct {
 	guards   *sym.Guards
 	launches []*emit.Launch
@@ -39,27 +53,31 @@ type variant struct {
 }
 
 func newRoutine(d *Device, scheduler schedule.Scheduler, plan *compiler.Plan, steps []compiler.Step) *routine {
-	r := &routine{device: d, scheduler: scheduler, homes: plan.Homes, steps: steps, nests: compiler.Nests(steps), temporaries: plan.Temporaries(steps)}
-	r.variants = make([][]*variant, len(r.nests))
-	for _, n := range r.nests {
-		r.points = append(r.points, sym.Count(n.Points()))
+	r := &routine{device: d, scheduler: scheduler, homes: plan.Homes, steps: steps, temporaries: plan.Temporaries(steps)}
+	known := map[sym.Key]int{}
+	for _, n := range compiler.Nests(steps) {
+		key, buffers := n.Fingerprint()
+		if _, ok := known[key]; !ok {
+			known[key], r.forms = len(r.forms), append(r.forms, &form{nest: n, buffers: buffers, points: sym.Count(n.Points())})
+		}
+		r.members = append(r.members, member{n, known[key], buffers})
 	}
 	return r
 }
 
-// choose returns each nest's variant for the given sizes, or nil where it has
+// choose returns each form's variant for the given sizes, or nil where it has
 // nothing to do. It makes those that are missing.
 func (r *routine) choose(sizes sym.Values) ([]*variant, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	chosen := make([]*variant, len(r.nests))
+	chosen := make([]*variant, len(r.forms))
 	var missing []int
-	for i, variants := range r.variants {
-		if sizes.Of(r.points[i]) <= 0 {
+	for i, f := range r.forms {
+		if sizes.Of(f.points) <= 0 {
 			continue
 		}
-		if at := slices.IndexFunc(variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
-			chosen[i] = variants[at]
+		if at := slices.IndexFunc(f.variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
+			chosen[i] = f.variants[at]
 		} else {
 			missing = append(missing, i)
 		}
@@ -67,12 +85,12 @@ func (r *routine) choose(sizes sym.Values) ([]*variant, error) {
 	if len(missing) == 0 {
 		return chosen, nil
 	}
-	keys := make([][]kernelKey, len(r.nests))
+	keys := make([][]kernelKey, len(r.forms))
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, i := range missing {
 		group.Go(func() (err error) {
-			chosen[i], keys[i], err = r.schedule(r.nests[i], sizes)
+			chosen[i], keys[i], err = r.schedule(r.forms[i], sizes)
 			return err
 		})
 	}
@@ -92,12 +110,13 @@ func (r *routine) choose(sizes sym.Values) ([]*variant, error) {
 	for _, i := range missing {
 		n := len(chosen[i].launches)
 		chosen[i].kernels, kernels = kernels[:n:n], kernels[n:]
-		r.variants[i] = append(r.variants[i], chosen[i])
+		r.forms[i].variants = append(r.forms[i].variants, chosen[i])
 	}
 	return chosen, nil
 }
 
-func (r *routine) schedule(n *loop.Nest, sizes sym.Values) (v *variant, keys []kernelKey, err error) {
+func (r *routine) schedule(f *form, sizes sym.Values) (v *variant, keys []kernelKey, err error) {
+	n := f.nest
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("internal error in the schedule of %q: %v\n%v", n.Name, cause, n)
@@ -110,11 +129,10 @@ func (r *routine) schedule(n *loop.Nest, sizes sym.Values) (v *variant, keys []k
 	} else {
 		v.launches = r.scheduler.Schedule(n, v.guards)
 	}
-	named := n.Buffers()
 	for _, launch := range v.launches {
 		keys = append(keys, keyOf(launch.Kernel))
 		for _, buffer := range launch.Buffers {
-			if buffer != nil && !slices.Contains(named, buffer) && !slices.Contains(v.scratch, buffer) {
+			if buffer != nil && !slices.Contains(f.buffers, buffer) && !slices.Contains(v.scratch, buffer) {
 				v.scratch = append(v.scratch, buffer)
 			}
 		}
@@ -126,10 +144,10 @@ func (r *routine) schedule(n *loop.Nest, sizes sym.Values) (v *variant, keys []k
 func (r *routine) unload() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for i, variants := range r.variants {
-		for _, v := range variants {
+	for _, f := range r.forms {
+		for _, v := range f.variants {
 			r.device.release(v.kernels)
 		}
-		r.variants[i] = nil
+		f.variants = nil
 	}
 }

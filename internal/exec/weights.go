@@ -47,8 +47,8 @@ func compile(d *Device, g *node.Graph, o Options) (*compiled, error) {
 func (r *routine) buffers(role compiler.Role) []*loop.Tensor {
 	var buffers []*loop.Tensor
 	seen := map[*loop.Tensor]bool{}
-	for _, n := range r.nests {
-		for _, buffer := range n.Buffers() {
+	for _, m := range r.members {
+		for _, buffer := range m.buffers {
 			if !seen[buffer] && r.homes[buffer].Role == role {
 				buffers, seen[buffer] = append(buffers, buffer), true
 			}
@@ -100,7 +100,7 @@ func (c *compiled) runInit(f *frame, commands []backend.Command) error {
 	var read [][]byte
 	first, bytes := 0, 0
 	for i, call := range f.calls {
-		for _, buffer := range call.launch.Buffers {
+		for _, buffer := range call.buffers {
 			if data := c.plan.Homes[buffer].Data; inPlace && data != nil {
 				read, bytes = append(read, data), bytes+len(data)
 			}

@@ -53,10 +53,7 @@ type Fault struct{ Message string }
 func Widened(t tensor.DType) tensor.DType { return ir.Scalar(t).Elem }
 
 func build(e Expr) *Expr {
-	e.key = e.key.With(uint64(e.Kind)).With(uint64(e.Type)).With(e.Bits)
-	for _, c := range []byte(string(e.Op) + string(e.Func)) {
-		e.key = e.key.With(uint64(c))
-	}
+	e.key = e.key.With(uint64(e.Kind)).With(uint64(e.Type)).With(e.Bits).WithText(string(e.Op) + string(e.Func))
 	if e.Tensor != nil {
 		e.key = e.key.WithKey(e.Tensor.key)
 	}
@@ -221,10 +218,7 @@ func Assert(ok, value *Expr, fault *Fault) *Expr {
 	if ok.Kind == Literal && ok.Bits == 1 {
 		return value
 	}
-	var key sym.Key
-	for _, c := range []byte(fault.Message) {
-		key = key.With(uint64(c))
-	}
+	key := sym.Key{}.WithText(fault.Message)
 	return build(Expr{Kind: Assertion, Type: value.Type, Args: []*Expr{ok, value}, Fault: fault, key: key})
 }
 

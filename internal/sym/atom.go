@@ -163,6 +163,14 @@ func (k Key) With(x uint64) Key {
 // WithKey returns the key of k followed by other.
 func (k Key) WithKey(other Key) Key { return k.With(other[0]).With(other[1]) }
 
+// WithText returns the key of k followed by s.
+func (k Key) WithText(s string) Key {
+	for _, c := range []byte(s) {
+		k = k.With(uint64(c))
+	}
+	return k.With(uint64(len(s)))
+}
+
 // UniqueKey returns a key that no other call returns.
 func UniqueKey() Key { return Key{}.With(lastID.Add(1)) }
 

@@ -153,7 +153,11 @@ func (s *Scope) compute(e *loop.Expr) *ir.Value {
 	case loop.NonNegative:
 		return k.NonNegative(s.Resolve(e.Index[0]))
 	case loop.Element:
-		at, index, lanes := k.Address(k.Memory(e.Tensor), e.Tensor.Type, s.Resolve(e.Index[0]))
+		offset := s.Resolve(e.Index[0])
+		if repeated := s.spread(e.Tensor, offset); repeated != nil {
+			return repeated
+		}
+		at, index, lanes := k.Address(k.Memory(e.Tensor), e.Tensor.Type, offset)
 		return k.Load(at, lanes, index, s.Mask(lanes))
 	case loop.Branch:
 		return s.branch(e)
@@ -190,6 +194,14 @@ func (s *Scope) branch(e *loop.Expr) *ir.Value {
 	if bits, ok := cond.Constant(); ok {
 		return s.Value(e.Args[2-bits])
 	}
+	// What both sides need is computed first; in a chain of branches it would otherwise double at each link.
+	needed := map[sym.Key]bool{}
+	eachCertain(then, needed, func(*loop.Expr) {})
+	eachCertain(otherwise, map[sym.Key]bool{}, func(part *loop.Expr) {
+		if needed[part.Key()] && part.Kind != loop.Placeholder {
+			s.Value(part)
+		}
+	})
 	if cond.Type.Lanes == 1 && (hasFold(e) || k.Caps.Model == ir.Range && then.Kind != loop.Literal && otherwise.Kind != loop.Literal) {
 		lanes := s.Lanes(e)
 		side := func(e *loop.Expr) func() []*ir.Value {
@@ -205,6 +217,30 @@ func (s *Scope) branch(e *loop.Expr) *ir.Value {
 	}
 	chosen := taken.Value(then)
 	return k.Select(cond, chosen, s.Masked(k.Op(ir.Not, cond)).Value(otherwise))
+}
+
+// eachCertain visits the parts of e that are computed whenever e is, operands first.
+func eachCertain(e *loop.Expr, seen map[sym.Key]bool, visit func(*loop.Expr)) {
+	if seen[e.Key()] {
+		return
+	}
+	seen[e.Key()] = true
+	args := e.Args
+	switch e.Kind {
+	case loop.Branch:
+		args = args[:1]
+	case loop.Fold:
+		args = nil
+	}
+	for _, arg := range args {
+		eachCertain(arg, seen, visit)
+	}
+	for _, index := range e.Index {
+		for source := range loop.Sources(index) {
+			eachCertain(source, seen, visit)
+		}
+	}
+	visit(e)
 }
 
 func (s *Scope) isGiven(e *loop.Expr) bool {
