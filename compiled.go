@@ -50,7 +50,7 @@ type CompiledOperator struct {
 	inPlace         bool
 	volatile        bool
 
-	// These change only while no work uses the operator.
+	residency  sync.Mutex
 	evicted    bool
 	generation int // counts evictions, as each makes recorded commands stale
 
@@ -89,6 +89,8 @@ func (c *CompiledOperator) BindingProperties() BindingProperties {
 // constants. Buffers are the caller's, and stay. Until MakeResident, submitting
 // the operator is an error.
 func (c *CompiledOperator) Evict() error {
+	c.residency.Lock()
+	defer c.residency.Unlock()
 	return c.life.Alone(func() error {
 		if !c.evicted {
 			c.fixed.Evict()
@@ -100,13 +102,25 @@ func (c *CompiledOperator) Evict() error {
 
 // MakeResident undoes Evict. The operator is still initialised, and command lists that hold it work again.
 func (c *CompiledOperator) MakeResident() error {
-	return c.life.Alone(func() (err error) {
+	c.residency.Lock()
+	defer c.residency.Unlock()
+	return c.life.Do(func() (err error) {
 		if c.evicted {
 			err = c.fixed.MakeResident()
 			c.evicted = err != nil
 		}
 		return err
 	})
+}
+
+// residentGeneration must be called while c is in use, so that the answer lasts.
+func (c *CompiledOperator) residentGeneration() (int, error) {
+	c.residency.Lock()
+	defer c.residency.Unlock()
+	if c.evicted {
+		return 0, invalid("%v is evicted; MakeResident must come first", c)
+	}
+	return c.generation, nil
 }
 
 func (c *CompiledOperator) shape(d *Device) (*dispatchShape, error) {

@@ -94,9 +94,11 @@ func (s *submission) prepare() error {
 	}
 	generations := 0
 	for _, call := range s.calls {
-		if generations += call.operator.generation; call.operator.evicted {
-			return invalid("%v is evicted; MakeResident must come first", call.operator)
+		generation, err := call.operator.residentGeneration()
+		if err != nil {
+			return err
 		}
+		generations += generation
 	}
 	if l.recorded.recording != nil && l.recorded.generations == generations {
 		return nil

@@ -50,30 +50,32 @@ func LoadSafetensors(path string) (tensors map[string]*Tensor, metadata map[stri
 // SaveSafetensors writes host or device tensors, and metadata that may be nil.
 // It replaces the file at path atomically, so a crash never costs the last checkpoint.
 func SaveSafetensors(path string, tensors map[string]*Tensor, metadata map[string]string) error {
-	views := map[string]safetensors.TensorView{}
+	views := map[string]safetensorsView{}
 	for name, x := range tensors {
-		view, err := safetensorsView(name, x)
+		x, err := x.Host()
 		if err != nil {
 			return fmt.Errorf("%s: %q: %w", path, name, err)
+		} else if _, ok := safetensorsTypes[x.dtype]; !ok {
+			return fmt.Errorf("%s: %q is %v, which safetensors has no type for", path, name, x.dtype)
+		} else if name == "__metadata__" {
+			return fmt.Errorf("%s: safetensors keeps the name %q for itself", path, name)
 		}
-		views[name] = view
+		views[name] = safetensorsView{x}
 	}
 	return atomicfile.Write(path, func(w io.Writer) error { return safetensors.SerializeToWriter(views, metadata, w) })
 }
 
-func safetensorsView(name string, x *Tensor) (view safetensors.TensorView, err error) {
-	if x, err = x.Host(); err != nil {
-		return view, err
-	}
-	t, ok := safetensorsTypes[x.dtype]
-	if !ok {
-		return view, fmt.Errorf("safetensors has no type %v", x.dtype)
-	} else if name == "__metadata__" {
-		return view, fmt.Errorf("safetensors keeps the name %s for itself", name)
-	}
-	shape := make([]uint64, len(x.shape))
-	for axis, size := range x.shape {
+// safetensorsView stands in for the library's own view, which refuses a scalar.
+type safetensorsView struct{ x *Tensor }
+
+func (v safetensorsView) DType() safetensors.DType { return safetensorsTypes[v.x.dtype] }
+func (v safetensorsView) Data() []byte             { return v.x.data }
+func (v safetensorsView) DataLen() uint64          { return uint64(len(v.x.data)) }
+
+func (v safetensorsView) Shape() []uint64 {
+	shape := make([]uint64, len(v.x.shape))
+	for axis, size := range v.x.shape {
 		shape[axis] = uint64(size)
 	}
-	return safetensors.NewTensorView(t, shape, x.data)
+	return shape
 }

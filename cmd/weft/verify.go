@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/casefile"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/onnx/cases"
+)
+
+func init() {
+	commands = append(commands, newVerifyCommand)
+	caseFolders = append(caseFolders, caseFolder{cases.Is, cases.Run})
+}
+
+// caseFolder is a kind of folder that is one case.
+type caseFolder struct {
+	is  func(folder string) bool
+	run func(ctx context.Context, device *weft.Device, folder string) error
+}
+
+// caseFolders holds the kinds that verify knows. The file that defines one adds it in an init function.
+var caseFolders []caseFolder
+
+// testCase is anything that passes or fails.
+type testCase struct {
+	name string
+	run  func(context.Context, *weft.Device) error
+}
+
+func newVerifyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "verify PATH...",
+		Short: "Check a device against cases with known results",
+		Long: `Check a device against cases with known results. PATH is a folder in ONNX's test
+layout, a .json file of operator cases, a shader case's folder, or a folder of
+any of these. What is unsupported counts as failed.`,
+		Args: takes("a PATH", 1, math.MaxInt),
+	}
+	var flags deviceFlags
+	flags.addTo(command)
+	verbose := command.Flags().BoolP("verbose", "v", false, "also list the cases that pass")
+	command.RunE = func(command *cobra.Command, paths []string) (err error) {
+		var all []testCase
+		for _, path := range paths {
+			found, err := findCases(path, nil)
+			if err != nil {
+				return err
+			} else if len(found) == 0 {
+				return fmt.Errorf("%s holds no case; expected model.onnx with test_data_set_N folders, operator cases in .json, or shader cases", path)
+			}
+			all = append(all, found...)
+		}
+		device, err := flags.open()
+		if err != nil {
+			return err
+		}
+		defer closeInto(&err, device)
+		out, ctx, failed := command.OutOrStdout(), command.Context(), 0
+		for _, c := range all {
+			switch err := core.Guard(func() error { return c.run(ctx, device) }); {
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case err != nil:
+				failed++
+				printf(out, "FAIL %s: %s\n", printable(c.name), strings.ReplaceAll(err.Error(), "\n", "\n     "))
+			case *verbose:
+				printf(out, "ok   %s\n", printable(c.name))
+			}
+		}
+		printf(out, "%d passed, %d failed\n", len(all)-failed, failed)
+		if failed > 0 {
+			return errReported
+		}
+		return nil
+	}
+	return command
+}
+
+// findCases returns the cases at or under path. It follows links, but not back into one of the folders around.
+func findCases(path string, around []fs.FileInfo) ([]testCase, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.IsDir() && strings.EqualFold(filepath.Ext(path), ".json"):
+		return operatorCases(path), nil
+	case !info.IsDir() || slices.ContainsFunc(around, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }):
+		return nil, nil
+	}
+	for _, kind := range caseFolders {
+		if kind.is(path) {
+			return []testCase{{path, func(ctx context.Context, device *weft.Device) error { return kind.run(ctx, device, path) }}}, nil
+		}
+	}
+	entries, err := os.ReadDir(path)
+	var all []testCase
+	for i := 0; err == nil && i < len(entries); i++ {
+		if name := entries[i].Name(); !strings.HasPrefix(name, ".") {
+			var found []testCase
+			found, err = findCases(filepath.Join(path, name), append(slices.Clip(around), info))
+			all = append(all, found...)
+		}
+	}
+	return all, err
+}
+
+// operatorCases returns the cases of a file, or one that fails if the file cannot be read.
+func operatorCases(path string) (all []testCase) {
+	loaded, err := casefile.Load(path)
+	if err != nil {
+		return []testCase{{path, func(context.Context, *weft.Device) error { return err }}}
+	}
+	for _, c := range loaded {
+		all = append(all, testCase{path + ": " + c.Name, func(ctx context.Context, device *weft.Device) error {
+			return c.Run(ctx, (*core.Device)(device).Exec())
+		}})
+	}
+	return all
+}

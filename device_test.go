@@ -1,0 +1,156 @@
+package weft_test
+
+import (
+	"errors"
+	"log/slog"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func TestOpenChoosesAndExplains(t *testing.T) {
+	t.Setenv("WEFT_DEVICE", "")
+	adapters, missing := weft.Adapters()
+	if best := wefttest.Open(t, "").Adapter(); best.ID != adapters[0].ID || best.Kind == weft.Software {
+		t.Errorf("opened %v of %v", best, adapters)
+	}
+	for name, why := range missing {
+		wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter(name))), weft.ErrNoAdapter, name, why.Error())
+	}
+	t.Setenv("WEFT_DEVICE", "reference")
+	if got := []string{wefttest.Open(t, "").Adapter().ID, wefttest.Open(t, "cpu").Adapter().ID}; !slices.Equal(got, []string{"reference:0", "cpu:0"}) {
+		t.Errorf("opened %v", got)
+	}
+	t.Setenv("WEFT_DEVICE", "cpu:3")
+	wefttest.Refused(t, errorOf(weft.Open()), weft.ErrNoAdapter, "WEFT_DEVICE", "cpu:3", "cpu:0")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter("gpu"))), weft.ErrNoAdapter, `"gpu"`, "cuda, vulkan, cpu, reference")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithThreads(-1))), weft.ErrInvalid, "threads")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter("cpu"), weft.WithCUDAContext(1))), weft.ErrInvalid, "CUDA context")
+}
+
+func TestFeatureLevels(t *testing.T) {
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithMinLevel(weft.Level4_0), weft.WithMaxLevel(weft.Level3_1))), weft.ErrUnsupported, "4_0", "3_1")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithMinLevel(0x7000))), weft.ErrUnsupported, "6_4")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithMaxLevel(0x1234))), weft.ErrInvalid, "0x1234")
+
+	full, capped := wefttest.Open(t, "cpu", weft.WithMinLevel(weft.Level6_4)), wefttest.Open(t, "cpu", weft.WithMaxLevel(weft.Level2_1))
+	levels := []weft.FeatureLevel{full.FeatureLevel(), capped.FeatureLevel(), capped.HighestLevel(weft.Level1_0, weft.Level5_0, weft.Level2_0), capped.HighestLevel(weft.Level3_0)}
+	if !slices.Equal(levels, []weft.FeatureLevel{weft.Level6_4, weft.Level2_1, weft.Level2_0, 0}) {
+		t.Errorf("got the levels %v", levels)
+	}
+	if !full.Supports(tensor.Int4) || !full.Supports(tensor.BFloat16) || capped.Supports(tensor.Int64) || !capped.Supports(tensor.Float16) || full.Supports(0) {
+		t.Error("a device supports the wrong types")
+	}
+	for needed, c := range map[string]struct {
+		op   op.Operator
+		desc tensor.Desc
+	}{
+		"5_1": {op.Gelu{}, f32(1, 1, 2, 2)},
+		"3_0": {op.Abs{}, f32(1, 1, 1, 1, 1, 2)},
+		"4_1": {op.Identity{}, tensor.Describe(tensor.Int64, 1, 1, 2, 2)},
+	} {
+		wefttest.Refused(t, errorOf(capped.NewOperator(c.op, descs(c.desc), descs(c.desc))), weft.ErrUnsupported, "capped at level 2_1", "needs level "+needed)
+		wefttest.Check(t, errorOf(full.NewOperator(c.op, descs(c.desc), descs(c.desc))))
+	}
+}
+
+func TestChildrenOutliveTheirDevice(t *testing.T) {
+	eachRig(t, func(r rig) {
+		x, uploaded := r.upload(-4), must(r.dev.Upload(tensor.Vector[int8](5)))
+		list := r.list(r.ready(r.compile(op.Abs{}, descs(f32(1)), f32(1), 0), []weft.Range{x}, x))
+		r.dev.SetName("main")
+		wefttest.Check(r.T, r.dev.RemovedReason(), r.dev.Close(), list.Run(r.Context()))
+		r.expect(x, 4)
+		wefttest.Holds(r.T, uploaded, []float64{5}, 1)
+		wefttest.Refused(r.T, r.dev.Close(), weft.ErrClosed, `"main"`)
+		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(4, weft.DeviceMemory)), weft.ErrClosed)
+		wefttest.Check(r.T, uploaded.Close())
+		wefttest.Refused(r.T, errors.Join(uploaded.Close(), errorOf(uploaded.Host())), weft.ErrClosed, "tensor int8[1]")
+		if list.Device() != r.dev {
+			r.Error("the list has another device")
+		}
+	})
+}
+
+func TestFailedAllocationLeavesTheDeviceUsable(t *testing.T) {
+	eachRig(t, func(r rig) {
+		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(1<<47, weft.DeviceMemory)), weft.ErrOutOfMemory, "140737488355328")
+		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(-1, weft.DeviceMemory)), weft.ErrInvalid, "-1")
+		wefttest.Refused(r.T, errorOf(r.dev.NewTensor(tensor.Float32, tensor.Dynamic)), weft.ErrInvalid, "fixed")
+		r.expect(r.upload(1), 1)
+	})
+}
+
+func TestOpenInACallersContext(t *testing.T) {
+	eachRig(t, func(r rig) {
+		backend, handle := r.dev.Adapter().Backend, r.dev.NativeHandle()
+		if hasDriver := backend == "cuda" || backend == "vulkan"; hasDriver != (handle != 0) {
+			r.Errorf("the native handle is %#x", handle)
+		}
+		if backend == "cuda" {
+			guest := rig{r.T, wefttest.Open(r.T, "", weft.WithCUDAContext(handle))}
+			if guest.expect(guest.once(guest.compile(op.Abs{}, descs(f32(1)), f32(1), 0), guest.upload(-2)), 2); guest.dev.NativeHandle() != handle {
+				r.Error("the device works in another context")
+			}
+		}
+	})
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) { w <- string(line); return len(line), nil }
+
+func TestDebugModeReportsAForgottenClose(t *testing.T) {
+	lines := make(lineWriter, 10)
+	dev := wefttest.Open(t, "cpu", weft.WithDebug(slog.New(slog.NewTextHandler(lines, nil))))
+	wefttest.Check(t, must(dev.NewBuffer(4, weft.DeviceMemory)).Close())
+	must(dev.NewBuffer(4, weft.DeviceMemory)).SetName("forgotten")
+	runtime.GC()
+	select {
+	case line := <-lines:
+		if !strings.Contains(line, "never closed") || !strings.Contains(line, "forgotten") {
+			t.Errorf("got %s", line)
+		}
+	case <-time.After(time.Minute):
+		t.Error("nothing was reported")
+	}
+}
+
+func TestManyGoroutinesShareAnOperator(t *testing.T) {
+	eachRig(t, func(r rig) {
+		compiled := wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(10, 20), 0)))
+		setup, table := r.tables(compiled)
+		wefttest.Check(r.T, r.list(setup).Run(r.Context()))
+		var group sync.WaitGroup
+		for i := range 16 {
+			output := r.buffer(8).All()
+			wefttest.Check(r.T, table.BindInputs(weft.Range{}, r.upload(float32(i), 0)), table.BindOutputs(output))
+			list := r.list(table)
+			group.Go(func() {
+				for done := 0; done < 4; runtime.Gosched() {
+					if i == 0 && compiled.Evict() == nil {
+						if err := compiled.MakeResident(); err != nil {
+							panic(err) // The others would wait for ever.
+						}
+					}
+					if err := list.Run(r.Context()); err == nil {
+						done++
+					} else if !strings.Contains(err.Error(), "is evicted") {
+						r.Error(err)
+						return
+					}
+				}
+				r.expect(output, float32(-10-i), -20)
+			})
+		}
+		group.Wait()
+	})
+}

@@ -1,0 +1,59 @@
+package weft_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Panic(err)
+	}
+	return value
+}
+
+func ExampleOpen() {
+	dev, err := weft.Open(weft.WithAdapter("cpu"), weft.WithMaxLevel(weft.Level5_0))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = dev.Close() }()
+	fmt.Println(dev.Adapter().ID, dev.FeatureLevel(), dev.Supports(tensor.Int4))
+	// Output: cpu:0 5_0 false
+}
+
+// The explicit layer from end to end: square four numbers.
+func Example() {
+	dev := must(weft.Open())
+	defer func() { _ = dev.Close() }()
+
+	desc := tensor.Describe(tensor.Float32, 4)
+	multiply := must(dev.NewOperator(op.Multiply{}, []tensor.Desc{desc, desc}, []tensor.Desc{desc}))
+	compiled := must(multiply.Compile(0))
+	defer func() { _ = compiled.Close() }()
+
+	// This operator's BindingProperties are 0, so only its tensors need binding.
+	buffer := must(dev.NewBuffer(2*desc.Bytes(), weft.DeviceMemory))
+	defer func() { _ = buffer.Close() }()
+	input, output := buffer.Slice(0, desc.Bytes()), buffer.Slice(desc.Bytes(), desc.Bytes())
+	setup, table := must(dev.NewBindingTable(must(dev.NewInitializer(compiled)))), must(dev.NewBindingTable(compiled))
+	list := must(dev.NewCommandList(weft.OneTime))
+	defer func() { _ = list.Close() }()
+
+	values := tensor.Vector[float32](1, 2, 3, 4)
+	err := errors.Join(
+		buffer.Write(input.Offset, values.Bytes()),
+		table.BindInputs(input, input), table.BindOutputs(output),
+		list.Begin(), list.Dispatch(setup), list.Barrier(), list.Dispatch(table), list.End(),
+	)
+	fence := must(list.Submit(context.Background()))
+	err = errors.Join(err, fence.Wait(context.Background()), buffer.Read(output.Offset, values.Bytes()))
+	fmt.Println(values, err)
+	// Output: float32[4]{1 4 9 16} <nil>
+}
