@@ -80,6 +80,7 @@ func BenchmarkStreams(b *testing.B) {
 	for _, n := range []*loop.Nest{
 		sum(f32, false, 1<<13, 1<<12), sum(f16, true, 8192, 4096), softmax(f16, 16384, 4096, 1), softmax(f16, 8192, 768, 1), softmax(f16, 64, 49, 2048),
 		matrixProduct(f16, 0, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 4096, 4096),
+		matrixProduct(f16, computedB, 1, 1, 14336, 8192), matrixProduct(f16, 0, 1, 1, 2048, 2048), matrixProduct(f16, 0, 1, 1, 2048, 8192),
 	} {
 		r := newTrial(b, d, n, nil)
 		commands, bytes := r.commands(r.scheduled()), 0

@@ -14,7 +14,7 @@ import (
 func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	const leastInFlight = 4 // elements that a thread should load before it waits for one
 	points := sym.Count(n.Axes)
-	reduces := len(n.Inner) > 0 || contains(n, loop.Fold)
+	reduces := hasRows(n) || contains(n, loop.Fold)
 	lanes, turns := vectorLanes(n, n.Axes), 1
 	ragged := len(n.Axes) == 1 && !reduces && !j.guards.AtMost(points, 1<<16) && !j.guards.Divides(lanes, points)
 	if !ragged {
@@ -44,7 +44,7 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 			switch {
 			case ragged:
 				k.raggedVector(n, first, lanes)
-			case len(n.Inner) > 0:
+			case hasRows(n):
 				k.bind(k.Scope(), n.Axes, first, lanes).Point(n)
 			default:
 				pending = append(pending, k.bind(k.Scope(), n.Axes, first, lanes).Prepare(n.Stores...)...)
@@ -65,7 +65,7 @@ func (j job) windowsAbreast(n *loop.Nest, lanes int) int {
 			windows, small = windows+1, small && fixed && taps <= mostTaps && len(e.Vars) > 1
 		}
 	})
-	if windows != 1 || !small || len(n.Axes) < 2 || len(n.Inner) > 0 || len(n.Stores) > 1 {
+	if windows != 1 || !small || len(n.Axes) < 2 || hasRows(n) || len(n.Stores) > 1 {
 		return 1
 	}
 	for _, abreast := range []int{4, 2} {

@@ -39,7 +39,7 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 		return j.attention(n)
 	case len(n.Serial) > 0:
 		return schedule.Plain(j.caps).Schedule(n, j.guards)
-	case len(n.Inner) > 0:
+	case hasRows(n):
 		return []*emit.Launch{j.rows(n)}
 	}
 	if launch := j.transpose(n); launch != nil {
@@ -47,6 +47,8 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	}
 	return []*emit.Launch{j.elementWise(n)}
 }
+
+func hasRows(n *loop.Nest) bool { return len(n.Inner)+len(n.Reductions) > 0 }
 
 // class returns about how many points vars span.
 func (j job) class(vars []*sym.Var) int { return j.guards.Class(sym.Count(vars)) }

@@ -50,7 +50,7 @@ func TestPortableSchedules(t *testing.T) {
 		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70), matrixProduct(f32, 0, 1, 9, 1, 33),
 		matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)), matrixProduct(f32, 0, 1, 4, 6, 900),
 		matrixProduct(tensor.Int32, transposedA, 2, 9, 7, 21), matrixProduct(tensor.Float64, transposedResult, 1, 20, 9, 8),
-		convolution(f32, residual, 2, 6, 3, 5, 3, 2), depthwise(f16, 24, 32), depthwise(f32, 5, 6),
+		convolution(f32, residual, 2, 6, 3, 5, 3, 2), depthwise(f16, 24, 32), depthwise(f32, 5, 6), matrixProduct(f32, computedB, 1, 1, 5, 64),
 	}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 	for _, subgroup := range []int{1, 4, 64} {

@@ -141,7 +141,8 @@ const (
 func vectorLanes(n *loop.Nest, vars []*sym.Var) int {
 	lanes := 1
 	for _, a := range accessesOf(n) {
-		if runsAlong(a.offset, vars...) {
+		// Bytes may hold two elements each, and then advance by half a step.
+		if runsAlong(a.offset, vars...) || a.buffer.Type == tensor.Uint8 && len(vars) > 0 && a.offset.DependsOn(last(vars)) {
 			lanes = max(lanes, min(vectorBits/a.buffer.Type.Bits(), mostLanes))
 		}
 	}

@@ -77,7 +77,9 @@ func matrixProduct(t tensor.DType, f form, batch, m, n, k any) *loop.Nest {
 		p.B = packed(t, p.Batch, p.Depth, p.Columns)
 	}
 	if f&computedB != 0 {
-		p.B = packed(tensor.Uint8, p.Columns, p.Depth).Convert(p.A.Type).Plus(-3)
+		element := packed(tensor.Uint8, p.Columns, p.Depth)
+		half := loop.Number(tensor.Uint32, element.Index[0].ModInt(2))
+		p.B = loop.Apply(ir.Shr, element.Tensor.At(element.Index[0].DivInt(2)), half).Convert(p.A.Type).Plus(-2)
 	}
 	return productNest(fmt.Sprintf("%v %vx%vx%vx%v form %d", t, batch, m, n, k, f), t, f, p)
 }
