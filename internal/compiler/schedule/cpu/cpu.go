@@ -109,6 +109,15 @@ func (k *kernel) between(first, end, size sym.Expr, body func(i sym.Expr)) {
 	k.carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value { body(i); return nil })
 }
 
+// stretch runs body for the indices below size in stretch i of a given length.
+func (k *kernel) stretch(i sym.Expr, length int, size sym.Expr, body func(i sym.Expr)) {
+	if length == 1 && sym.AtMost(i.AddInt(1), size) {
+		body(i)
+		return
+	}
+	k.between(i.MulInt(length), sym.Min(i.AddInt(1).MulInt(length), size), size, body)
+}
+
 // either runs then if a < b, and otherwise if not.
 func (k *kernel) either(a, b sym.Expr, then, otherwise func()) {
 	k.branch(k.NonNegative(b.Sub(a).AddInt(-1)), then, otherwise)

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
@@ -93,8 +95,10 @@ func (k *kernel) splitShort(vars []*sym.Var) (outer, along []*sym.Var) {
 	return vars[:at], vars[at:]
 }
 
-// points gives each lane a point of its own. A work item is a stretch of the last axis.
+// points gives each lane a point of its own. A work item is a stretch of the last
+// axis, in each of some steps down another axis.
 func (k *kernel) points() *emit.Launch {
+	const mostSteps, gatheredLanes = 32, 32
 	n := k.nest
 	outer, along := k.splitShort(n.Axes)
 	registers := 2
@@ -103,21 +107,62 @@ func (k *kernel) points() *emit.Launch {
 	}
 	l := line{k, sym.Count(along), k.wideLanes(sym.Count(along), registers)}
 	vectorCycles := emit.Cost(n).MulInt(l.wide / k.lanes).CeilDivInt(2)
-	stretch := 1 // in wide vectors
+	room := 1 // for wide vectors in a work item
 	if cycles, ok := vectorCycles.Int(); ok {
-		stretch = max(1, itemCycles/max(cycles, 1))
+		room = max(1, itemCycles/max(cycles, 1))
 	}
+
+	stride := readStrides(n)
+	down, stretch, steps := sym.NewIndex("i", sym.Const(1)), room, 1
+	if i := slices.IndexFunc(outer, func(v *sym.Var) bool { return stride(v) == 1 }); i >= 0 && stride(last(along)) > 1 {
+		// In a transposition, the steps use up the cache lines that the first one gathers from.
+		down, stretch, steps, vectorCycles = outer[i], ceilDiv(gatheredLanes, l.wide), mostSteps, vectorCycles.AddInt(l.wide)
+	} else if vectors, ok := l.size.CeilDivInt(l.wide).Int(); ok && len(outer) > 0 {
+		down, steps = last(outer), min(max(room/vectors, 1), mostSteps)
+	}
+	var slower, faster []*sym.Var // than down, through what is read
+	for _, v := range outer {
+		if s := stride(v); v != down && steps > 1 && s > 0 && s < stride(down) {
+			faster = append(faster, v)
+		} else if v != down {
+			slower = append(slower, v)
+		}
+	}
+	outer = append(slower, faster...)
 	stretches := l.size.CeilDivInt(stretch * l.wide)
-	cycles := vectorCycles.Mul(sym.Min(l.size.CeilDivInt(l.wide), sym.Const(stretch))).AddInt(10)
+	counts := append(sym.Sizes(outer), stretches)
+	counts = slices.Insert(counts, len(outer)-len(faster), down.Size.CeilDivInt(steps))
+	cycles := vectorCycles.Mul(sym.Min(l.size.CeilDivInt(l.wide), sym.Const(stretch))).Mul(sym.Min(down.Size, sym.Const(steps))).AddInt(10)
 	point := func(s *emit.Scope, position sym.Expr) { s.WithFlat(along, position).Point(n) }
 
-	return k.eachItem(append(sym.Sizes(outer), stretches), cycles, func(item []sym.Expr) {
-		first := last(item).MulInt(stretch)
-		end := sym.Min(first.AddInt(stretch), l.wideVectors())
-		s := k.Scope().WithAll(outer, item[:len(outer)])
-		k.between(first, end, l.wideVectors(), func(i sym.Expr) { point(s, l.at(i)) })
-		k.either(stretches.AddInt(-2), last(item), func() { l.eachInTail(s, point) }, func() {})
+	return k.eachItem(counts, cycles, func(item []sym.Expr) {
+		at := len(outer) - len(faster)
+		others := k.Scope().WithAll(outer, slices.Concat(item[:at], item[at+1:len(item)-1]))
+		k.stretch(item[at], steps, down.Size, func(step sym.Expr) {
+			s := others.With(down, step)
+			k.stretch(last(item), stretch, l.wideVectors(), func(i sym.Expr) { point(s, l.at(i)) })
+			k.either(stretches.AddInt(-2), last(item), func() { l.eachInTail(s, point) }, func() {})
+		})
 	})
+}
+
+// readStrides returns how far a step along an index moves through the nest's first read that has them all.
+func readStrides(n *loop.Nest) func(*sym.Var) int {
+	const far = 1 << 30
+	reads := n.Reads()
+	i := slices.IndexFunc(reads, func(e *loop.Expr) bool {
+		return !slices.ContainsFunc(n.Axes, func(v *sym.Var) bool { return !e.DependsOn(v) })
+	})
+	return func(v *sym.Var) int {
+		if i < 0 {
+			return 0
+		}
+		step, _, linear := reads[i].Index[0].Linear(v)
+		if stride, known := step.Int(); linear && known {
+			return max(stride, -stride)
+		}
+		return far
+	}
 }
 
 func hasFold(n *loop.Nest) (found bool) {

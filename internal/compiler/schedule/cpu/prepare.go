@@ -65,11 +65,14 @@ func (s scheduler) panelWidth(columns sym.Expr) int {
 func pack(p *loop.Product, layout panels) *loop.Expr {
 	columns, width := sym.Count(p.Columns), sym.Const(layout.width)
 	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDiv(width)}, sym.Sizes(p.Depth), []sym.Expr{width})
-	panelAt := len(p.Batch)
+	panelAt, b := len(p.Batch), p.B
+	if b.Kind == loop.Element && b.IsConstant() {
+		b = source(b.Tensor).At(b.Index...)
+	}
 	packed := loop.Map(layout.stored, shape, func(i []sym.Expr) *loop.Expr {
 		column := i[panelAt].Mul(width).Add(last(i))
 		at := slices.Concat(i[:panelAt], sym.Unflatten(column, sym.Sizes(p.Columns)), i[panelAt+1:len(i)-1])
-		value := p.B.Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns, p.Depth), at))
+		value := b.Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns, p.Depth), at))
 		return loop.If(loop.Below(column, columns), value, value.Like(0))
 	})
 	packed.Name = "packed"

@@ -51,10 +51,7 @@ func (k *kernel) product(layout panels) *emit.Launch {
 	counts := append(sym.Sizes(n.Batch), groups.CeilDivInt(p.block), p.count)
 	return k.eachItem(counts, cycles, func(item []sym.Expr) {
 		batch, band := k.Scope().WithAll(n.Batch, item[:len(n.Batch)]), last(item)
-		first := item[len(n.Batch)].MulInt(p.block)
-		p.item(batch, band, func(body func(group sym.Expr)) {
-			k.between(first, sym.Min(first.AddInt(p.block), groups), groups, body)
-		})
+		p.item(batch, band, func(body func(group sym.Expr)) { k.stretch(item[len(n.Batch)], p.block, groups, body) })
 	})
 }
 
