@@ -3,6 +3,7 @@ package exec
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 // KernelRun describes one dispatch.
 type KernelRun struct {
 	Name  string
-	Loops string        // what the kernel computes
+	Loops string        // what the kernel computes; the first line sums it up
 	Code  func() string // what the target made of it; valid until the program is closed
 	// Start counts from the start of the segment. Both are 0 if the kernel was not run.
 	Start, Duration time.Duration
@@ -24,7 +25,7 @@ type KernelRun struct {
 }
 
 func (f *frame) describe(c call) KernelRun {
-	run := KernelRun{Name: c.nest.Name, Loops: c.nest.String(), Code: c.kernel.Code}
+	run := KernelRun{Name: c.nest.Name, Loops: f.summary(c.nest) + "\n" + c.nest.String(), Code: c.kernel.Code}
 	reach := map[*loop.Tensor]int{}
 	for _, read := range c.nest.Reads() {
 		reach[read.Tensor] += read.Tensor.Type.Bytes(f.sizes.Of(sym.Count(read.Indices())))
@@ -42,6 +43,23 @@ func (f *frame) describe(c call) KernelRun {
 		run.Flops = 2 * f.sizes.Of(sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size).Mul(a.Depth.Size.Add(a.Feature.Size)))
 	}
 	return run
+}
+
+func (f *frame) summary(n *loop.Nest) string {
+	count := func(vars ...*sym.Var) int { return f.sizes.Of(sym.Count(vars)) }
+	switch p, a := n.Product, n.Attention; {
+	case n.External != nil:
+		return "user's kernel"
+	case p != nil && len(p.Batch) > 0:
+		return fmt.Sprintf("%d products %dx%dx%d", count(p.Batch...), count(p.Rows...), count(p.Columns...), count(p.Depth...))
+	case p != nil:
+		return fmt.Sprintf("product %dx%dx%d", count(p.Rows...), count(p.Columns...), count(p.Depth...))
+	case a != nil:
+		return fmt.Sprintf("%d attentions %dx%dx%d", count(a.Batch...), count(a.Query), count(a.Key), count(a.Depth))
+	case len(n.Inner)+len(n.Serial) > 0:
+		return fmt.Sprintf("%d rows of %d", count(n.Axes...), count(n.Inner...)*count(n.Serial...))
+	}
+	return fmt.Sprintf("%d elements", count(n.Axes...))
 }
 
 // profile runs the frame's commands with a timestamp after each.
