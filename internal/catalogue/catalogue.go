@@ -3,6 +3,8 @@
 // takes whatever makes sense; this one holds a use to DirectML's rules.
 package catalogue
 
+//go:generate go run ./generate ../../op ../../docs/operators.md
+
 import (
 	"cmp"
 	_ "embed"

@@ -27,7 +27,7 @@ func TestGradientsOfCases(t *testing.T) {
 			isFloat := func(x casefile.Tensor) bool { return x.Type.IsFloat() }
 			// The operators on stored bits give floats that are no function of numbers.
 			if slices.ContainsFunc(c.Inputs, isFloat) && slices.ContainsFunc(c.Outputs, isFloat) && !strings.Contains(c.Type.Name, "_BIT_") {
-				devicetest.Sampled(t, c.Name, func(t *testing.T) { checkGradient(t, d, inFloat64(c)) })
+				devicetest.Sampled(t, c.Name, func(t *testing.T) { checkGradient(t, d, inFloat64(c), false) })
 			}
 		}
 	})
@@ -92,32 +92,40 @@ func TestGradientsOfOtherForms(t *testing.T) {
 	}
 	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
 		for name, r := range trials {
-			devicetest.Sampled(t, name, func(t *testing.T) { checkGradient(t, d, r) })
+			devicetest.Sampled(t, name, func(t *testing.T) { checkGradient(t, d, r, false) })
+			if _, scan := r.op.(op.CumulativeProduct); !scan && name != "product of zeros" {
+				devicetest.Sampled(t, name+", twice", func(t *testing.T) { checkGradient(t, d, r, true) })
+			}
 		}
 	})
 }
 
 // checkGradient takes a random weighted sum of the float results as the loss, and compares its
-// gradient in up to 16 elements of each float input with central differences.
-func checkGradient(t *testing.T, d *exec.Device, r trial) {
+// gradient in up to 16 elements of each float input with central differences. twice does that to the
+// gradient of the first result's squares.
+func checkGradient(t *testing.T, d *exec.Device, r trial, twice bool) {
 	g, results, err := r.build()
 	if err != nil {
 		t.Fatal(err)
 	}
 	results = slices.DeleteFunc(results, func(v *node.Value) bool { return !v.Elem.IsFloat() })
-	forward := &node.Graph{Inputs: slices.Clone(g.Inputs), Nodes: slices.Clone(g.Nodes)}
-	forward.AddOutputs(results...)
-	program, inputs := compiled(t, d, forward), r.present()
-	evaluate := func() []*tensor.Tensor { return must(program.Run(t.Context(), inputs, exec.RunOptions{})) }
-
 	var xs []*node.Value
 	var varied, weights []*tensor.Tensor
+	inputs := r.present()
 	for i, in := range g.Inputs {
 		if in.Elem.IsFloat() {
 			inputs[i] = shaped(must(inputs[i].Float64s()), inputs[i].Shape()...)
 			xs, varied = append(xs, in.Value), append(varied, inputs[i])
 		}
 	}
+	if twice {
+		results = must(lower.Grad(g, results[0], results[0], xs))
+	}
+	forward := &node.Graph{Inputs: slices.Clone(g.Inputs), Nodes: slices.Clone(g.Nodes)}
+	forward.AddOutputs(results...)
+	program := compiled(t, d, forward)
+	evaluate := func() []*tensor.Tensor { return must(program.Run(t.Context(), inputs, exec.RunOptions{})) }
+
 	for i, y := range evaluate() {
 		weights = append(weights, noise(y.Shape()...))
 		gradients, err := lower.Grad(g, results[i], g.AddInput("weights", results[i].Type).Value, xs)
