@@ -71,16 +71,20 @@ func (g *Graph) failf(format string, args ...any) Expr {
 	return g.fail(core.Invalidf(format, args...))
 }
 
-// caller returns the file and line of the innermost call from outside this package.
-func caller() string {
+// caller returns the file and line of the outermost call into this package.
+// Frames further in can mislead: an inlined closure takes its caller's name.
+func caller() (place string) {
 	inside := reflect.TypeFor[Graph]().PkgPath() + "."
-	callers := make([]uintptr, 32)
+	callers := make([]uintptr, 64)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
-	for {
-		if frame, more := frames.Next(); !more || !strings.HasPrefix(frame.Function, inside) {
-			return fmt.Sprintf("%s:%d", frame.File, frame.Line)
+	for calledInside, more := false, true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); calledInside {
+			place = fmt.Sprintf("%s:%d", frame.File, frame.Line)
 		}
+		calledInside = strings.HasPrefix(frame.Function, inside)
 	}
+	return place
 }
 
 // Input adds an input. Programs take their inputs in the order of these calls.

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -168,7 +169,11 @@ func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs .
 		p.updates.Lock()
 		defer p.updates.Unlock()
 	}
-	return p.program.Run(ctx, slices.Concat(inputs, p.parameters), core.RunOptions(options))
+	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), core.RunOptions(options))
+	if _, misshapen := errors.AsType[*exec.SizeError](err); misshapen {
+		err = core.Invalidf("%v: %v", p.program, err)
+	}
+	return outputs, err
 }
 
 // Name returns what SetName gave.
