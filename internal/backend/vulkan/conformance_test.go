@@ -45,6 +45,7 @@ func TestConformance(t *testing.T) {
 	}
 	t.Run("full", func(t *testing.T) { options.Run(t, open(t, "")) })
 	if *thorough {
+		options.NoLongAtomics = true
 		t.Run("bare", func(t *testing.T) { options.Run(t, open(t, bare)) })
 	}
 }

@@ -166,6 +166,9 @@ func (p *physical) describe() {
 	}
 	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {
 		p.target.CutsLoops, p.target.CannotJoinWords = true, p.target.SubgroupSize >= 16
+		if p.target.SubgroupSize != 8 { // It offers them at any size, and crashes.
+			p.matrices = nil
+		}
 	}
 	p.target.Float16 = all(f12.ShaderFloat16) && slices.Contains(p.target.Controls, spirv.FloatControl{Mode: spv.ExecutionModeRoundingModeRTE, Bits: 16})
 	p.adapter.Caps = ir.Capabilities{
