@@ -26,6 +26,17 @@ func load(t *testing.T, path string) []*Case {
 	return cases
 }
 
+func open(t *testing.T, driver backend.Driver) *exec.Device {
+	t.Helper()
+	device, err := driver.Open(0, backend.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := exec.NewDevice(device)
+	t.Cleanup(func() { _ = d.Close() })
+	return d
+}
+
 func TestCasesCoverTheCatalogue(t *testing.T) {
 	cases := load(t, "testdata/cases.json")
 	for _, c := range cases {
@@ -48,12 +59,7 @@ func TestFaultyCasesFail(t *testing.T) {
 		"inputs": {"InputTensor": {"dtype": "INT64", "sizes": [2], "values": [1, 9007199254740993]},
 			"IndicesTensor": {"dtype": "INT32", "sizes": [1], "values": [0]}, "UpdatesTensor": {"dtype": "INT64", "sizes": [1], "values": [5]}},
 		"outputs": {"OutputTensor": {"dtype": "INT64", "sizes": [2], "values": [5, 9007199254740993]}}}` + "\r\n"
-	device, err := cpu.Driver{}.Open(0, backend.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
-	d := exec.NewDevice(device)
-	t.Cleanup(func() { _ = d.Close() })
+	d := open(t, cpu.Driver{})
 	for _, c := range []struct{ old, spoiled, want string }{
 		{"", "", "<nil>"},
 		{"[5, 9007199254740993]", "[5, 9007199254740992]", "Output: value 1 is 9007199254740993, not 9007199254740992 (1 of 2 differ)"},
