@@ -40,7 +40,7 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	case len(n.Serial) > 0:
 		return schedule.Plain(j.caps).Schedule(n, j.guards)
 	case hasRows(n):
-		return []*emit.Launch{j.rows(n)}
+		return j.rows(n)
 	}
 	if launch := j.transpose(n); launch != nil {
 		return []*emit.Launch{launch}

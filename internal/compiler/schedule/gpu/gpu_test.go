@@ -141,3 +141,14 @@ func TestOnePlusErf(t *testing.T) {
 		t.Errorf("a float16 GELU keeps its erf: %s", text)
 	}
 }
+
+func TestLongRowsAreSharedAmongGroups(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{softmax(f32, 1, sized(s, 33001), 1), softmax(f32, 1, 8200, 4), matrixProduct(f16, 0, 1, 1, 1, sized(s, 140008))}
+	for _, n := range nests {
+		if launches := newTrial(t, simulated(ptx.Turing), n, s).scheduled(); len(launches) < 3 {
+			t.Errorf("%s has %d kernels", n.Name, len(launches))
+		}
+	}
+	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+}

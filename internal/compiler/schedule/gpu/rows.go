@@ -22,9 +22,16 @@ type rowLayout struct {
 	turns                int  // vectors for each thread, or 0 if it loops over them
 }
 
-// rows has threads share each row. A row that fits their registers is read once.
-func (j job) rows(n *loop.Nest) *emit.Launch {
+func (j job) rows(n *loop.Nest) []*emit.Launch {
 	layout := j.layOutRows(n)
+	if parts := j.rowParts(n, layout); parts > 1 {
+		return j.rowsInParts(n, layout, parts)
+	}
+	return []*emit.Launch{j.sharedRows(n, layout)}
+}
+
+// sharedRows has threads share each row. A row that fits their registers is read once.
+func (j job) sharedRows(n *loop.Nest, layout rowLayout) *emit.Launch {
 	if layout.along == 1 && layout.sideBySide {
 		return j.elementWise(n)
 	}

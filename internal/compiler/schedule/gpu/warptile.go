@@ -21,7 +21,8 @@ func (p *problem) warpTiles() []tile {
 	var tiles []tile
 	for _, s := range []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}} {
 		t := tile{rows: s.down * s.rows, columns: s.across * s.columns, depth: lineLength, latency: 400, build: s.build}
-		t.rate = 44 * float64(s.rows*s.columns) / float64(s.rows+s.columns) // Loads from shared memory set it.
+		// Loads from shared memory limit a small subgroup's rate, and the tensor cores a large one's.
+		t.rate = min(44*float64(s.rows*s.columns)/float64(s.rows+s.columns), 1024)
 		if t.resident = p.caps.MaxSharedBytes / p.elem.Bytes(s.buffers*t.depth*(t.rows+t.columns)); t.resident > 0 {
 			tiles = append(tiles, t)
 		}
