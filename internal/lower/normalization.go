@@ -207,10 +207,16 @@ func sumNearby(o op.LocalResponseNormalization, shape, index []sym.Expr, back in
 	if !o.CrossChannel {
 		axes = loop.RowMajor(len(shape))[2:]
 	}
-	return loop.Sum(slices.Repeat(sym.Consts(o.LocalSize), len(axes)), func(offset []sym.Expr) *loop.Expr {
+	var firsts, counts []sym.Expr
+	for _, axis := range axes { // A window far larger than the tensor must not cost more than one that just covers it.
+		farthest := sym.Max(shape[axis].AddInt(-1), sym.Expr{})
+		before, after := sym.Min(sym.Const(back), farthest), sym.Min(sym.Const(o.LocalSize-1-back), farthest)
+		firsts, counts = append(firsts, index[axis].Sub(before)), append(counts, before.Add(after).AddInt(1))
+	}
+	return loop.Sum(counts, func(offset []sym.Expr) *loop.Expr {
 		at := slices.Clone(index)
 		for n, axis := range axes {
-			at[axis] = at[axis].Add(offset[n]).AddInt(-back)
+			at[axis] = firsts[n].Add(offset[n])
 		}
 		value := term(at)
 		return loop.If(loop.Inside(at, shape), value, value.Like(0))
