@@ -39,6 +39,7 @@ func (c *Context) run() []*loop.Tensor {
 	if rule == nil {
 		c.Fail("%T is no operator", c.operator)
 	}
+	c.checkFieldRanges()
 	return rule(c, c.operator)
 }
 

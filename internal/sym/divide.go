@@ -18,7 +18,7 @@ func (e Expr) CeilDivInt(n int) Expr { return e.CeilDiv(Const(n)) }
 // divisor of 0 arises only for empty tensors, and gives some number.
 func (e Expr) Div(d Expr) Expr {
 	if n, ok := d.Int(); ok && n < 0 {
-		return e.MulInt(-1).DivInt(-n)
+		return e.MulInt(-1).DivInt(-max(n, -unbounded))
 	} else if ok && n == 0 {
 		return Expr{}
 	}
@@ -46,7 +46,7 @@ func (e Expr) Div(d Expr) Expr {
 // Mod returns e - d*(e/d), which has the sign of d.
 func (e Expr) Mod(d Expr) Expr {
 	if n, ok := d.Int(); ok && n < 0 {
-		return e.MulInt(-1).ModInt(-n).MulInt(-1)
+		return e.MulInt(-1).ModInt(-max(n, -unbounded)).MulInt(-1)
 	} else if ok && n == 0 {
 		return Expr{}
 	}
