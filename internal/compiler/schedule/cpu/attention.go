@@ -43,7 +43,7 @@ func (k *kernel) attention() *emit.Launch {
 	depth, _ := a.Depth.Size.Int()
 	features, _ := a.Feature.Size.Int()
 	block := keysInABand * a.height
-	a.q, a.weights = k.newScratch(tensor.Float32, depth*a.width), k.newScratch(tensor.Float32, block*a.width)
+	a.q, a.weights = k.newScratch(tensor.Float32, depth*a.width), k.newScratch(tensor.Float32, (block+1)*a.width)
 	a.out = k.newScratch(tensor.Float32, (features+1)*a.width)
 
 	cycles := a.Keys.Upper().AddInt(a.width).MulInt(depth + features + 20)
@@ -74,11 +74,7 @@ func (a *attention) row(i sym.Expr) sym.Expr { return i.MulInt(a.width).Add(a.La
 func (a *attention) meet(first, count sym.Expr, oldPeak, total *ir.Value) []*ir.Value {
 	peak := a.score(first, count, oldPeak)
 	fade := maths.Call(a.Builder, maths.Exp, a.Sub(oldPeak, peak))
-	total = a.carry(sym.Expr{}, count, count, []*ir.Value{a.Mul(total, fade)}, func(key sym.Expr, total []*ir.Value) []*ir.Value {
-		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.weights.load(a.row(key)), peak))
-		a.weights.store(a.row(key), weight)
-		return []*ir.Value{a.Add(total[0], weight)}
-	})[0]
+	total = a.Op(ir.FMA, total, fade, a.raise(count, peak))
 	features := a.newBands(a.Feature.Size, a.height)
 	a.Loop(features.count, func(band sym.Expr) {
 		a.withHeight(features, band, func(feature sym.Expr, height int) {
@@ -92,6 +88,24 @@ func (a *attention) meet(first, count sym.Expr, oldPeak, total *ir.Value) []*ir.
 		})
 	})
 	return []*ir.Value{peak, total}
+}
+
+// raise turns count scores into weights and returns their total. It takes two
+// keys at once, to have enough independent work for the length of exp's polynomial.
+func (a *attention) raise(count sym.Expr, peak *ir.Value) *ir.Value {
+	both, first, second := a.Lane(2*a.width), a.row(sym.Const(0)), a.row(sym.Const(1))
+	twice := a.newScratch(tensor.Float32, 2*a.width)
+	twice.store(first, peak)
+	twice.store(second, peak)
+	peaks, pairs := twice.load(both), count.CeilDivInt(2)
+	a.weights.store(a.row(count), a.Float(ir.F32, math.Inf(-1)))
+	twice.store(both, a.carry(sym.Expr{}, pairs, pairs, []*ir.Value{a.Bits(peaks.Type, 0)}, func(pair sym.Expr, total []*ir.Value) []*ir.Value {
+		at := pair.MulInt(2 * a.width).Add(both)
+		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.weights.load(at), peaks))
+		a.weights.store(at, weight)
+		return []*ir.Value{a.Add(total[0], weight)}
+	})[0])
+	return a.Add(twice.load(first), twice.load(second))
 }
 
 func (a *attention) tile(rows int, depth sym.Expr, b array, scalar func(row int, depth sym.Expr) *ir.Value) tile {
@@ -132,7 +146,7 @@ func seenScore(a *loop.Attention, score *loop.Expr) *loop.Expr {
 
 // finish turns the sums back to run along the features, and stores them.
 func (a *attention) finish(first sym.Expr) {
-	features := line{a.kernel, a.Feature.Size, a.lanes}
+	features := a.newLine(a.Feature.Size, a.lanes)
 	a.between(sym.Expr{}, sym.Min(a.Query.Size.Sub(first), sym.Const(a.width)), sym.Const(a.width), func(i sym.Expr) {
 		scale := a.out.load(a.Feature.Size.MulInt(a.width).Add(i))
 		features.each(a.batch.With(a.Query, first.Add(i)), func(s *emit.Scope, f sym.Expr) {

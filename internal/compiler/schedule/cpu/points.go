@@ -46,9 +46,14 @@ func (k *kernel) wideLanes(size sym.Expr, registers int) int {
 
 // line is an index, cut into wide vectors and then a tail of masked ones of one register.
 type line struct {
-	k    *kernel
-	size sym.Expr
-	wide int
+	k      *kernel
+	size   sym.Expr
+	wide   int
+	ragged bool // the last register may be partly filled
+}
+
+func (k *kernel) newLine(size sym.Expr, wide int) line {
+	return line{k, size, wide, !size.ModInt(k.lanes).Is(0)}
 }
 
 func (l line) wideVectors() sym.Expr { return l.size.DivInt(l.wide) }
@@ -66,7 +71,7 @@ func (l line) tail() (first, end sym.Expr) {
 // inTail returns the positions in register i, and s with those past the end turned off.
 func (l line) inTail(s *emit.Scope, i sym.Expr) (*emit.Scope, sym.Expr) {
 	k := l.k
-	if !l.size.ModInt(k.lanes).Is(0) {
+	if l.ragged {
 		s = s.Tail(k.firstLanes(k.lanes, l.size.Sub(i.MulInt(k.lanes))))
 	}
 	return s, i.MulInt(k.lanes).Add(k.Lane(k.lanes))
@@ -105,7 +110,7 @@ func (k *kernel) points() *emit.Launch {
 	if len(n.Inner) > 0 || hasFold(n) {
 		registers = 4
 	}
-	l := line{k, sym.Count(along), k.wideLanes(sym.Count(along), registers)}
+	l := k.newLine(sym.Count(along), k.wideLanes(sym.Count(along), registers))
 	vectorCycles := emit.Cost(n).MulInt(l.wide / k.lanes).CeilDivInt(2)
 	room := 1 // for wide vectors in a work item
 	if cycles, ok := vectorCycles.Int(); ok {

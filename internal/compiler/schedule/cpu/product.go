@@ -20,14 +20,16 @@ type product struct {
 	*kernel
 	panels
 	bands
-	columns sym.Expr
-	depth   []sym.Expr
-	group   int // panels in one tile: several if the tile is low
-	block   int // groups in a work item
+	columns            sym.Expr
+	depth              []sym.Expr
+	group              int      // panels in one tile: several if the tile is low
+	inPart, bandInPart sym.Expr // how many bands meet a block in a row, and which of them this is
+	block              int      // groups in a work item
 }
 
 func (k *kernel) product(layout panels) *emit.Launch {
 	n := k.nest.Product
+	k.lanes = layout.lanes
 	p := product{kernel: k, panels: layout, columns: sym.Count(n.Columns), depth: sym.Sizes(n.Depth), group: 1}
 	if p.pairs {
 		p.depth[len(p.depth)-1] = last(p.depth).DivInt(2)
@@ -48,11 +50,27 @@ func (k *kernel) product(layout panels) *emit.Launch {
 
 	stepCycles := max(p.height*p.group*p.width/p.panels.lanes/2, 4)
 	cycles := sym.Product(p.depth).AddInt(4).MulInt(stepCycles).Mul(sym.Min(groups, sym.Const(p.block)))
-	counts := append(sym.Sizes(n.Batch), groups.CeilDivInt(p.block), p.count)
+	parts := p.chooseParts(groups)
+	p.inPart = p.count.CeilDiv(parts)
+	counts := append(sym.Sizes(n.Batch), parts, groups.CeilDivInt(p.block), p.inPart)
 	return k.eachItem(counts, cycles, func(item []sym.Expr) {
-		batch, band := k.Scope().WithAll(n.Batch, item[:len(n.Batch)]), last(item)
-		p.item(batch, band, func(body func(group sym.Expr)) { k.stretch(item[len(n.Batch)], p.block, groups, body) })
+		batch, item := k.Scope().WithAll(n.Batch, item[:len(n.Batch)]), item[len(n.Batch):]
+		band := item[0].Mul(p.inPart).Add(item[2])
+		p.bandInPart = item[2]
+		k.either(band, p.count, func() { p.item(batch, item[1], k.Wrap(k.Index(band), p.count)) }, func() {})
 	})
+}
+
+// chooseParts returns into how many parts the bands are cut, each of which meets all the blocks.
+// Threads then share out rows, as those of the neighbouring kernels do, but each reads all of B.
+func (p *product) chooseParts(groups sym.Expr) sym.Expr {
+	const fewestBands, usualBands = 8, 32
+	depth := sym.Product(p.depth)
+	if groups.CeilDivInt(p.block).Is(1) || p.Guards.AtMost(p.count, fewestBands) ||
+		p.Guards.AtMost(p.bands.rows.Mul(depth.Add(p.columns)).Sub(depth.Mul(p.columns)), 0) {
+		return sym.Const(1)
+	}
+	return p.count.CeilDivInt(2 * usualBands).MulInt(2)
 }
 
 // chooseBlock fills a third of the second cache, which leaves room for the next block and for A.
@@ -73,13 +91,17 @@ func (p *product) chooseBlock(groups sym.Expr) {
 		}
 		p.block = ceilDiv(total, blocks)
 	}
+	if p.block > 2 {
+		p.block += p.block % 2 // The stores take two panels at once.
+	}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
-func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(group sym.Expr))) {
+func (p *product) item(batch *emit.Scope, block, band sym.Expr) {
 	n, lanes, width := p.nest.Product, p.panels.lanes, p.group*p.width
 	vectors := width / lanes
+	eachGroup := func(body func(group sym.Expr)) { p.stretch(block, p.block, p.columns.CeilDivInt(width), body) }
 	rowsFrom := func(first sym.Expr, height int) []*emit.Scope {
 		rows := make([]*emit.Scope, height)
 		for r := range rows {
@@ -91,7 +113,8 @@ func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(gro
 		p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 			rows := rowsFrom(first, height)
 			eachGroup(func(group sym.Expr) {
-				for i, sum := range p.sums(batch, rows, band, group) {
+				p.prefetchNextBand(batch, first, height, group)
+				for i, sum := range p.sums(batch, rows, group) {
 					p.finish(rows[i/vectors], p.columnsOf(group, i%vectors), sum)
 				}
 			})
@@ -105,38 +128,59 @@ func (p *product) item(batch *emit.Scope, band sym.Expr, eachGroup func(func(gro
 	p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 		rows := rowsFrom(first, height)
 		eachGroup(func(group sym.Expr) {
-			for i, sum := range p.sums(batch, rows, band, group) {
-				sums.store(group.ModInt(p.block).MulInt(width).AddInt(i/vectors*stride+i%vectors*lanes).Add(p.Lane(lanes)), sum)
+			p.prefetchNextBand(batch, first, height, group)
+			for i, sum := range p.sums(batch, rows, group) {
+				sums.store(group.Sub(block.MulInt(p.block)).MulInt(width).AddInt(i/vectors*stride+i%vectors*lanes).Add(p.Lane(lanes)), sum)
 			}
 		})
 	})
-	first := p.Wrap(p.Index(p.first(band)), p.bands.rows)
+	first, start := p.Wrap(p.Index(p.first(band)), p.bands.rows), block.MulInt(stride)
+	columns := p.newLine(sym.Min(p.columns.Sub(start), sym.Const(stride)), p.wideLanes(sym.Const(stride), 4))
+	if p.columns.ModInt(stride).Is(0) {
+		columns.size = sym.Const(stride)
+	}
+	for columns.wide > lanes && !p.storesConsecutively(start.Add(columns.at(sym.NewIndex("i", columns.wideVectors()).Expr()))) {
+		columns.wide /= 2
+	}
+	columns.ragged = !p.columns.ModInt(lanes).Is(0)
 	p.between(first, p.first(band.AddInt(1)), p.bands.rows, func(r sym.Expr) {
-		row := batch.WithFlat(n.Rows, r)
-		eachGroup(func(group sym.Expr) {
-			start, waiting := group.MulInt(width), r.Sub(first).MulInt(stride).Add(group.ModInt(p.block).MulInt(width))
-			finish := func(s *emit.Scope, column sym.Expr) { p.finish(s, start.Add(column), sums.load(waiting.Add(column))) }
-			whole := func() {
-				wide := lanes
-				if width%(2*lanes) == 0 && p.consecutive(2*lanes) {
-					wide *= 2
-				}
-				p.Loop(sym.Const(width/wide), func(i sym.Expr) { finish(row, i.MulInt(wide).Add(p.Lane(wide))) })
-			}
-			p.either(group, p.columns.DivInt(width), whole, func() {
-				left := p.columns.ModInt(width)
-				p.Loop(left.CeilDivInt(lanes), func(i sym.Expr) {
-					finish(row.Tail(p.firstLanes(lanes, left.Sub(i.MulInt(lanes)))), i.MulInt(lanes).Add(p.Lane(lanes)))
-				})
-			})
+		columns.each(batch.WithFlat(n.Rows, r), func(row *emit.Scope, column sym.Expr) {
+			p.finish(row, start.Add(column), sums.load(r.Sub(first).MulInt(stride).Add(column)))
 		})
 	})
 }
 
-// consecutive reports whether vectors of columns stay within the last of their indices.
-func (p *product) consecutive(lanes int) bool {
-	columns := p.nest.Product.Columns
-	return len(columns) == 1 || last(columns).Size.ModInt(lanes).Is(0)
+// storesConsecutively reports whether a vector of columns lies together wherever it is stored.
+func (p *product) storesConsecutively(columns sym.Expr) bool {
+	s := p.Scope().WithFlat(p.nest.Product.Columns, columns)
+	return !slices.ContainsFunc(p.nest.Stores, func(store loop.Store) bool {
+		_, ok := p.Consecutive(s.Resolve(store.Offset))
+		return !ok
+	})
+}
+
+// prefetchNextBand asks for what the stores of the same tile in the next band read and write.
+func (p *product) prefetchNextBand(batch *emit.Scope, first sym.Expr, height int, group sym.Expr) {
+	n := p.nest.Product
+	if len(n.Rows) == 0 || p.Guards.AtMost(sym.Count(p.nest.Points()), p.Caps.CacheBytes[1]/8) {
+		return
+	}
+	stores := loop.Nest{Stores: p.nest.Stores}
+	elements := stores.Reads()
+	for _, store := range stores.Stores {
+		elements = append(elements, store.Buffer.At(store.Offset))
+	}
+	for _, e := range elements {
+		if e.Kind != loop.Element || !e.DependsOn(n.Rows...) || !e.DependsOn(n.Columns...) || !e.Index[0].IsAffine() {
+			continue
+		}
+		for row := range height {
+			for column := 0; column < p.group*p.width; column += usualWidth {
+				s := batch.WithFlat(n.Rows, first.AddInt(height+row)).WithFlat(n.Columns, group.MulInt(p.group*p.width).AddInt(column))
+				array{p.kernel, p.Memory(e.Tensor), e.Tensor.Type}.prefetch(s.Resolve(e.Index[0]))
+			}
+		}
+	}
 }
 
 func (p *product) epilogueWeight() int {
@@ -163,14 +207,14 @@ func (p *product) columnsOf(group sym.Expr, v int) sym.Expr {
 	return group.MulInt(p.group * p.width).AddInt(v * p.panels.lanes).Add(p.Lane(p.panels.lanes))
 }
 
-func (p *product) sums(batch *emit.Scope, rows []*emit.Scope, band, group sym.Expr) []*ir.Value {
+func (p *product) sums(batch *emit.Scope, rows []*emit.Scope, group sym.Expr) []*ir.Value {
 	if p.decodes && len(rows) == 1 {
 		return p.decodeRow(rows[0], group)
 	}
-	return p.multiply(p.tile(batch, rows, band, group))
+	return p.multiply(p.tile(batch, rows, group))
 }
 
-func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Expr) tile {
+func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, group sym.Expr) tile {
 	n, lanes := p.nest.Product, p.panels.lanes
 	perPanel := p.width / lanes
 	t := tile{rows: len(rows), vectors: p.group * perPanel, sum: ir.Scalar(n.Result.Type).WithLanes(lanes), depth: p.depth, pairs: p.pairs}
@@ -197,7 +241,7 @@ func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Ex
 	}
 	if share := p.prefetchShare(); share > 0 {
 		// The first bands fetch a part each of the same panel in the next block.
-		part := sym.Min(band, sym.Const(ceilDiv(p.width, share)-1)).Mul(sym.Product(p.depth))
+		part := sym.Min(p.bandInPart, sym.Const(ceilDiv(p.width, share)-1)).Mul(sym.Product(p.depth))
 		next := offset(make([]sym.Expr, len(p.depth))).Add(panelSize.MulInt(p.block))
 		t.prefetch = func(depth []sym.Expr) {
 			packed.prefetch(next.Add(part.Add(sym.Flatten(depth, p.depth)).MulInt(share)))
@@ -209,11 +253,11 @@ func (p *product) tile(batch *emit.Scope, rows []*emit.Scope, band, group sym.Ex
 // prefetchShare returns how many elements of the next block a tile fetches for each step of its depth, or 0.
 func (p *product) prefetchShare() int {
 	const mostBands = 64 // With more, the first band's wait is nothing beside the others' work.
-	if p.group > 1 || p.columns.CeilDivInt(p.block*p.width).Is(1) || !p.Guards.AtMost(p.count, mostBands) {
+	if p.group > 1 || p.columns.CeilDivInt(p.block*p.width).Is(1) || !p.Guards.AtMost(p.inPart, mostBands) {
 		return 0
 	}
 	shares := []int{1, 2, 4}
-	i := slices.IndexFunc(shares, func(share int) bool { return !p.Guards.AtMost(p.count, ceilDiv(p.width, share)-1) })
+	i := slices.IndexFunc(shares, func(share int) bool { return !p.Guards.AtMost(p.inPart, ceilDiv(p.width, share)-1) })
 	if i < 0 {
 		return 0
 	}

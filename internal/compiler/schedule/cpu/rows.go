@@ -47,7 +47,7 @@ func (k *kernel) rows() *emit.Launch {
 	n := k.nest
 	r := row{}
 	r.outer, r.along = k.splitShort(n.Inner)
-	r.line = line{k, sym.Count(r.along), k.wideLanes(sym.Count(r.along), 4)}
+	r.line = k.newLine(sym.Count(r.along), k.wideLanes(sym.Count(r.along), 4))
 	cycles := emit.Cost(n).CeilDivInt(2 * k.lanes).AddInt(30 * len(n.Reductions))
 	return k.eachItem(sym.Sizes(n.Axes), cycles, func(item []sym.Expr) {
 		s := k.Scope().WithAll(n.Axes, item)

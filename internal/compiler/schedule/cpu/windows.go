@@ -47,16 +47,21 @@ func (k *kernel) windows(window *loop.Expr) *emit.Launch {
 	for abreast > fewestAbreast && !across.Size.ModInt(abreast).Is(0) {
 		abreast--
 	}
-	channels := line{k, channel.Size, k.lanes}
+	channels := k.newLine(channel.Size, k.lanes)
 	do := func(s *emit.Scope, first sym.Expr, count int) {
 		channels.each(s, func(s *emit.Scope, position sym.Expr) {
 			s = s.With(channel, position)
 			totals := slices.Repeat([]*ir.Value{k.Identity(window.Op, window.Type, k.lanes)}, count)
-			var pending []emit.Pending
-			for i, total := range k.slide(s, window, 0, across, first, totals) {
-				pending = append(pending, s.With(across, first.AddInt(i)).Given(window, total).Prepare(n.Stores...)...)
+			totals = k.slide(s, window, 0, across, first, totals)
+			for from := 0; from < count; from += fewestAbreast {
+				var pending []emit.Pending
+				k.interleave(func() {
+					for i := from; i < min(from+fewestAbreast, count); i++ {
+						pending = append(pending, s.With(across, first.AddInt(i)).Given(window, totals[i]).Prepare(n.Stores...)...)
+					}
+				})
+				k.Commit(pending)
 			}
-			k.Commit(pending)
 		})
 	}
 	whole := across.Size.DivInt(abreast)
@@ -69,6 +74,22 @@ func (k *kernel) windows(window *loop.Expr) *emit.Launch {
 			k.between(whole.MulInt(abreast), across.Size, across.Size, func(i sym.Expr) { do(k.Scope().WithAll(outer, item[:at]), i, 1) })
 		})
 	})
+}
+
+// interleave orders what build adds by the length of the chain that leads to it, so that independent chains overlap.
+func (k *kernel) interleave(build func()) {
+	start := len(k.Current().Instrs)
+	build()
+	added, depth := k.Current().Instrs[start:], map[*ir.Instr]int{}
+	for _, in := range added {
+		if len(in.Blocks) > 0 {
+			return // What its blocks use is not among its operands.
+		}
+		for _, v := range in.Args {
+			depth[in] = max(depth[in], depth[v.Def]+1)
+		}
+	}
+	slices.SortStableFunc(added, func(x, y *ir.Instr) int { return depth[x] - depth[y] })
 }
 
 // slide adds to the totals of the windows from first on their taps along the axes from axis on.
