@@ -67,11 +67,10 @@ func (g *Guards) Class(size Expr) int {
 	return class
 }
 
-// Divides reports whether e is a multiple of n at every index. "No" is not
-// remembered for the parts of e that vary, since code for it is always right.
+// Divides reports whether e is a multiple of n at every index.
 func (g *Guards) Divides(n int, e Expr) bool {
 	// Terms with the same indices are tested together: i*past + i*new is i*(past+new).
-	groups := map[Key]Expr{{}: Const(e.constant)}
+	keys, groups := []Key{{}}, []Expr{Const(e.constant)}
 	for _, t := range e.terms {
 		var key Key
 		sizes := Term{Coefficient: t.Coefficient}
@@ -82,20 +81,19 @@ func (g *Guards) Divides(n int, e Expr) bool {
 				sizes.Factors = append(sizes.Factors, a)
 			}
 		}
-		groups[key] = groups[key].plus(sizes.Expr())
-	}
-	for _, sizes := range groups {
-		if g.values.Of(sizes)%n != 0 {
-			if !e.HasIndex() {
-				g.keep(sizes.ModInt(n), 1, n)
-			}
-			return false
+		i := slices.Index(keys, key)
+		if i < 0 {
+			i, keys, groups = len(keys), append(keys, key), append(groups, Expr{})
 		}
+		groups[i] = groups[i].plus(sizes.Expr())
 	}
+	var misses Expr
 	for _, sizes := range groups {
-		g.keep(sizes.ModInt(n), 0, 0)
+		misses = misses.plus(sizes.ModInt(n))
 	}
-	return true
+	// "No" is remembered too. Code for it would be right for all sizes, but then
+	// a run's kernels, and so its rounding, would depend on the runs before it.
+	return misses.Is(0) || !AtMost(Const(1), misses) && g.AtMost(misses, 0)
 }
 
 // Alignment returns the largest power of two up to limit that divides e at every index.

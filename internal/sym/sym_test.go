@@ -125,3 +125,11 @@ func TestGuardsHoldForOneClassOfSizes(t *testing.T) {
 		}
 	}
 }
+
+func TestGuardsRememberRefusals(t *testing.T) {
+	s := NewSize("s")
+	g := NewGuards(Values{s: 7})
+	if g.Divides(8, NewIndex("i", Const(5)).Expr().Mul(s.Expr())) || !g.Hold(Values{s: 9}) || g.Hold(Values{s: 16}) {
+		t.Error("a kernel for unaligned rows must serve unaligned rows only")
+	}
+}
