@@ -184,8 +184,15 @@ func (p pair) compare(t *testing.T, d *exec.Device) error {
 				scale = max(scale, v)
 			}
 		}
+		tolerance := p.precision() * scale
+		if _, ownScale := p.narrow.Op.(op.DynamicQuantizeLinear); !x.Type.IsFloat() {
+			// Integers are exact, unless they are steps of a scale that was itself rounded to bfloat16.
+			if tolerance = 0; ownScale && p.narrow.Outputs[1].Type == tensor.BFloat16 {
+				tolerance = 1
+			}
+		}
 		for i := range want[slot] {
-			if !narrows(want[slot][i], got[slot][i], x.Type, p.precision()*scale) {
+			if !narrows(want[slot][i], got[slot][i], x.Type, tolerance) {
 				return fmt.Errorf("value %d of output %d is %v as %v, but %v as %v", i, slot, got[slot][i], x.Type, want[slot][i], p.wide.Outputs[slot].Type)
 			}
 		}
@@ -213,7 +220,7 @@ func narrows(wide, got op.Scalar, t tensor.DType, tolerance float64) bool {
 	} else if t.IsSigned() {
 		low, high = -(high+1)/2, (high-1)/2
 	}
-	return (bitsOf(wide)^bitsOf(got))<<(64-t.Bits()) == 0 || b == min(max(a, low), high)
+	return (bitsOf(wide)^bitsOf(got))<<(64-t.Bits()) == 0 || math.Abs(b-min(max(a, low), high)) <= tolerance
 }
 
 func bitsOf(s op.Scalar) uint64 {

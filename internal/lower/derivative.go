@@ -16,6 +16,7 @@ import (
 // A read inside a reduction is another element on each turn. The reduction is therefore opened: its
 // index becomes one of vars, and the slope is that in a single turn's element.
 type differentiator struct {
+	*Context
 	read   *loop.Expr
 	root   *loop.Expr // an expression that may be computed at every index, or nil
 	slopes map[sym.Key]*loop.Expr
@@ -221,6 +222,8 @@ func (d *differentiator) throughFold(e *loop.Expr) *loop.Expr {
 			closed, counts = append(closed, v), append(counts, e.Index[n])
 			continue
 		}
+		// The opened index runs to its bound, which for a count from data may be vast.
+		d.Check(!comesFromData(e.Index[n]), "it has no gradient")
 		if _, ok := d.opened[v]; !ok {
 			d.vars = append(d.vars, sym.NewIndex("r", v.Size))
 			d.opened[v] = d.vars[len(d.vars)-1].Expr()
@@ -229,6 +232,11 @@ func (d *differentiator) throughFold(e *loop.Expr) *loop.Expr {
 	}
 	slope = slope.Substitute(opened)
 	return loop.Sum(counts, func(r []sym.Expr) *loop.Expr { return slope.Substitute(sym.Bind(closed, r)) })
+}
+
+func comesFromData(index sym.Expr) (found bool) {
+	(&loop.Walker{Visit: func(*loop.Expr) { found = true }}).Index(index)
+	return found
 }
 
 // foldPartial returns the slope of a reduction in one turn's value.

@@ -31,7 +31,7 @@ func TestTopKAgainstStableSort(t *testing.T) {
 		}{
 			{1, 1, tensor.Float32, false, false}, {2, 2, tensor.Int8, true, false}, {37, 37, tensor.Float16, false, false},
 			{100, 1, tensor.Int64, true, false}, {129, 7, tensor.Float64, true, false}, {5003, 50, tensor.Float32, false, false},
-			{2, 2, tensor.Float32, false, true}, {65, 9, tensor.Int32, true, true},
+			{2, 2, tensor.Float32, false, true}, {1100, 3, tensor.Int32, true, true}, {4200, 4100, tensor.Float32, false, true},
 		} {
 			devicetest.Sampled(t, fmt.Sprint(c), func(t *testing.T) {
 				values := smallNumbers(2, c.length)

@@ -156,7 +156,7 @@ func (r *reversal) throughReads(value *loop.Expr, vars []*sym.Var, everywhere bo
 		if !r.varies[read.Tensor] {
 			continue
 		}
-		d := differentiator{read: read, slopes: map[sym.Key]*loop.Expr{}, opened: sym.Bindings{}}
+		d := differentiator{Context: r.Context, read: read, slopes: map[sym.Key]*loop.Expr{}, opened: sym.Bindings{}}
 		if everywhere {
 			d.root = value
 		}

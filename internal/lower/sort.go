@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"math"
 	"math/bits"
 
 	"github.com/weft/weft/internal/ir"
@@ -62,7 +61,7 @@ func sortedOrder(x *loop.Tensor, axis int, k sym.Expr, smallest bool) *loop.Tens
 	if k.Is(0) || x.Count().Is(0) {
 		return zeros(tensor.Int32, loop.Replace(x.Shape, axis, k))
 	}
-	x, layout := rounded(x), loop.RowMajor(x.Rank())
+	x = rounded(x)
 	keys := loop.Map(sortKey(loop.Int(x.Type, 0)).Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		if smallest {
 			return sortKey(x.At(i...))
@@ -72,74 +71,91 @@ func sortedOrder(x *loop.Tensor, axis int, k sym.Expr, smallest bool) *loop.Tens
 	if k.Is(1) {
 		return extreme(ir.Min, keys, []int{axis}, op.Increasing)
 	}
-	keys = loop.Stored(keys, layout)
-	order := loop.Map(tensor.Int32, x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Number(tensor.Int32, i[axis]) })
-	length, known := x.Shape[axis].Int()
-	if !known {
-		return piece(sortAnyLength(keys, order, axis), axis, sym.Expr{}, k)
-	}
+	length := x.Shape[axis]
+	positions := loop.Map(tensor.Int32, x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Number(tensor.Int32, i[axis]) })
+	r := runs{keys: loop.Stored(keys, loop.RowMajor(x.Rank())), order: positions, axis: axis}
 	_, most := k.Range()
-	for width := 1; width < length; width = min(2*width, most) {
-		kept := min(2*width, most)
-		length = length/(2*width)*kept + min(length%(2*width), kept)
-		runs := runs{keys, order, axis, loop.Int(tensor.Int32, int64(width))}
-		order = loop.Stored(loop.Map(tensor.Int32, loop.Replace(x.Shape, axis, sym.Const(length)), func(i []sym.Expr) *loop.Expr {
-			return runs.merged(i, loop.Number(tensor.Int32, i[axis].DivInt(kept).MulInt(2*width)), loop.Number(tensor.Int32, i[axis].ModInt(kept)))
-		}), layout)
+	longest, known := length.Int()
+	if !known {
+		// A few doublings past k leave little for the general merge, which is slower.
+		if most = 1 << bits.Len(uint(most-1)); most <= 1<<12 {
+			longest = 32 * most
+		}
 	}
-	return piece(order, axis, sym.Expr{}, k)
+	width := 1
+	for span := 2; span < 2*longest; span *= 2 {
+		kept := min(span, most)
+		remaining := length.DivInt(span).MulInt(kept).Add(sym.Min(length.ModInt(span), sym.Const(kept)))
+		r.order = r.merge(remaining, loop.Int(tensor.Int32, int64(width)), func(i sym.Expr) (start, n *loop.Expr) {
+			return loop.Number(tensor.Int32, i.DivInt(kept).MulInt(2*width)), loop.Number(tensor.Int32, i.ModInt(kept))
+		})
+		width = kept
+	}
+	if !known {
+		r.order = r.mergeAll(width)
+	}
+	return piece(r.order, axis, sym.Expr{}, k)
 }
 
-// sortAnyLength merges whole runs, as many times as a symbolic length needs.
-func sortAnyLength(keys, order *loop.Tensor, axis int) *loop.Tensor {
+// runs are stretches of positions along an axis, of one width but for the last, each sorted by keys.
+type runs struct {
+	keys, order *loop.Tensor
+	axis        int
+}
+
+// mergeAll merges whole runs, whose width is a power of two, as many times as a symbolic length needs.
+func (r runs) mergeAll(width int) *loop.Tensor {
+	length := r.order.Shape[r.axis]
 	var doublings sym.Expr
-	for width := 1; width < maxSorted; width *= 2 {
-		doublings = doublings.Add(sym.Clamp(keys.Shape[axis].AddInt(-width), sym.Expr{}, sym.Const(1)))
+	for span := width; span < maxSorted; span *= 2 {
+		doublings = doublings.Add(sym.Clamp(length.AddInt(-span), sym.Expr{}, sym.Const(1)))
 	}
-	last, _ := loop.Repeat(doublings, []*loop.Tensor{order}, func(step sym.Expr, state []*loop.Tensor) (next, _ []*loop.Tensor) {
-		runs := runs{keys, state[0], axis, loop.Apply(ir.Shl, loop.Int(tensor.Int32, 1), loop.Number(tensor.Int32, step))}
-		return []*loop.Tensor{loop.Map(tensor.Int32, keys.Shape, func(i []sym.Expr) *loop.Expr {
-			position := loop.Number(tensor.Int32, i[axis])
-			within := position.And(runs.width.Times(2).Plus(-1))
-			return runs.merged(i, position.Sub(within), within)
+	last, _ := loop.Repeat(doublings, []*loop.Tensor{r.order}, func(step sym.Expr, state []*loop.Tensor) (next, _ []*loop.Tensor) {
+		width := loop.Apply(ir.Shl, loop.Int(tensor.Int32, int64(width)), loop.Number(tensor.Int32, step))
+		return []*loop.Tensor{runs{r.keys, state[0], r.axis}.merge(length, width, func(i sym.Expr) (start, n *loop.Expr) {
+			position := loop.Number(tensor.Int32, i)
+			n = position.And(width.Times(2).Plus(-1))
+			return position.Sub(n), n
 		})}, nil
 	})
 	return last[0]
 }
 
-// runs are stretches of order along an axis, each width long but for the last, and each sorted by keys.
-type runs struct {
-	keys, order *loop.Tensor
-	axis        int
-	width       *loop.Expr
+// merge merges pairs of runs. place says, for each of length results, where its pair starts and which entry of the merge it is.
+func (r runs) merge(length sym.Expr, width *loop.Expr, place func(i sym.Expr) (start, n *loop.Expr)) *loop.Tensor {
+	layout, have := loop.RowMajor(r.keys.Rank()), r.order.Shape[r.axis]
+	// The search reads keys that lie side by side, not through the order.
+	keys := loop.Stored(loop.Map(r.keys.Type, r.order.Shape, func(i []sym.Expr) *loop.Expr {
+		return r.keys.At(loop.Replace(i, r.axis, loop.AsIndex(r.order.At(i...), r.keys.Shape[r.axis]))...)
+	}), layout)
+	return loop.Stored(loop.Map(tensor.Int32, loop.Replace(r.order.Shape, r.axis, length), func(i []sym.Expr) *loop.Expr {
+		at := func(x *loop.Tensor, position *loop.Expr) *loop.Expr {
+			return x.At(loop.Replace(i, r.axis, loop.ClampedIndex(position, have))...)
+		}
+		start, n := place(i[r.axis])
+		return at(r.order, mergedFrom(start, width, loop.Number(tensor.Int32, have), n, func(first, second *loop.Expr) *loop.Expr {
+			return at(keys, first).Le(at(keys, second))
+		}))
+	}), layout)
 }
 
-// merged returns entry n of the merge of the two runs that begin at start, on the line through index.
-func (r runs) merged(index []sym.Expr, start, n *loop.Expr) *loop.Expr {
-	length := r.order.Shape[r.axis]
-	entry := func(position *loop.Expr) *loop.Expr {
-		return r.order.At(loop.Replace(index, r.axis, loop.ClampedIndex(position, length))...)
-	}
-	key := func(entry *loop.Expr) *loop.Expr {
-		return r.keys.At(loop.Replace(index, r.axis, loop.AsIndex(entry, r.keys.Shape[r.axis]))...)
-	}
-	end := loop.Number(tensor.Int32, length)
-	middle := start.Add(r.width).Min(end)
-	end = middle.Add(r.width).Min(end)
+// mergedFrom returns where entry n of the merge of the two runs at start comes from, by bisection.
+func mergedFrom(start, width, end, n *loop.Expr, precedes func(first, second *loop.Expr) *loop.Expr) *loop.Expr {
+	middle := start.Add(width).Min(end)
+	end = middle.Add(width).Min(end)
 
 	// The n entries before this one are those of the first run below left, and of the second below sum-left.
 	sum := start.Add(middle).Add(n)
 	left, limit := sum.Sub(end).Max(start), start.Add(n).Min(middle)
-	widest := uint64(math.MaxInt32 / 2)
-	if r.width.Kind == loop.Literal {
-		widest = r.width.Bits
+	widest := uint64(maxSorted / 2)
+	if width.Kind == loop.Literal {
+		widest = width.Bits
 	}
 	for stride := 1 << bits.Len64(widest) >> 1; stride > 0; stride /= 2 {
 		next := left.Plus(float64(stride))
-		fits := loop.If(next.Le(limit), key(entry(next.Plus(-1))).Le(key(entry(sum.Sub(next)))), loop.Truth(false))
-		left = loop.Select(fits, next, left)
+		fits := loop.If(width.Ge(n.Like(float64(stride))), precedes(next.Plus(-1), sum.Sub(next)), loop.Truth(false))
+		left = loop.Select(next.Le(limit).And(fits), next, left)
 	}
 	right := sum.Sub(left)
-	first, second := entry(left), entry(right)
-	return loop.Select(left.Lt(middle).And(right.Ge(end).Or(key(first).Le(key(second)))), first, second)
+	return loop.Select(left.Lt(middle).And(right.Ge(end).Or(precedes(left, right))), left, right)
 }
