@@ -12,8 +12,8 @@ if [ -z "${WEFT:-}" ]; then
   CGO_ENABLED=0 go build -C "$root" -o "$WEFT" ./cmd/weft
 fi
 
-# Older and newer layers spell the setting differently.
-export VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation VK_KHRONOS_VALIDATION_VALIDATE_SYNC=true
+# Old layers know only this spelling of the setting. New ones obey it too, with a warning that is let pass.
+export VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
 export VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
 VK_LOADER_DEBUG=layer "$WEFT" devices >"$scratch/log" 2>&1
 grep -q "Insert instance layer.*$VK_INSTANCE_LAYERS" "$scratch/log" || { echo "$VK_INSTANCE_LAYERS is not installed" >&2; exit 1; }
@@ -23,7 +23,7 @@ for way in ${WAYS:-4 8 16 bare}; do
   else
     setting=LP_NATIVE_VECTOR_WIDTH=$((32 * way))
   fi
-  if ! env "$setting" "$WEFT" verify --device vulkan "$@" >"$scratch/log" 2>&1 || grep -q 'Validation \(Error\|Warning\)' "$scratch/log"; then
+  if ! env "$setting" "$WEFT" verify --device vulkan "$@" >"$scratch/log" 2>&1 || grep -v VALIDATION-SETTINGS "$scratch/log" | grep 'Validation \(Error\|Warning\)' >/dev/null; then
     cat "$scratch/log"
     echo "failed with $setting" >&2
     exit 1

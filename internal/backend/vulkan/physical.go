@@ -161,7 +161,7 @@ func (p *physical) describe() {
 		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
 		Controls:     p.floatControls(),
 		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software, EmulatesRounding: software,
-		SubgroupSize:    p.subgroupSize(),
+		SubgroupSize: p.subgroupSize(), ExactSubgroups: p.canFixSubgroups(),
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),
 	}
 	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {

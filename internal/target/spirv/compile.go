@@ -17,7 +17,8 @@ import (
 
 // Target says what a driver offers. The zero value is the least that Vulkan 1.2 promises.
 type Target struct {
-	SubgroupSize int // as in the Capabilities that kernels are built for
+	SubgroupSize   int  // as in the Capabilities that kernels are built for
+	ExactSubgroups bool // the driver's are that size, and no multiple of it
 
 	Addresses    bool // buffers are reached by their addresses, not through descriptors
 	Int64        bool // without it, 64-bit integers become pairs of words

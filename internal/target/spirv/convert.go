@@ -20,6 +20,9 @@ func (e *emitter) convert(from, to tensor.DType, x id) id {
 	case from == tensor.Bool:
 		return e.choose(to, x, e.constant(to, 1), e.constant(to, 0))
 	case from.IsFloat() && to.IsFloat():
+		if from == single {
+			x = e.bitcast(word, single, e.hide(e.bitcast(single, word, x)))
+		}
 		return e.exact(e.op(spv.OpFConvert, to, x))
 	case from.IsFloat():
 		return e.saturate(from, to, x)
@@ -28,6 +31,10 @@ func (e *emitter) convert(from, to tensor.DType, x id) id {
 	}
 	return e.op(bySign(from, spv.OpSConvert, spv.OpUConvert), to, x)
 }
+
+// hide returns a word that the driver cannot trace. NVIDIA's would drop a
+// rounding that is widened again, NoContraction or not.
+func (e *emitter) hide(x id) id { return e.op(spv.OpBitwiseXor, word, x, e.hiddenZero()) }
 
 func (e *emitter) saturate(from, to tensor.DType, x id) id {
 	bits := bySign(to, to.Bits()-1, to.Bits())

@@ -20,7 +20,7 @@ func (e *emitter) arithmetic(op ir.Op, t tensor.DType, args ...operand) id {
 	case op == ir.Select:
 		return e.choose(t, x.id, args[1].id, y.id)
 	case op == ir.FromHalf:
-		return e.fromHalves(x.id, 1)[0]
+		return e.fromHalves(e.hide(x.id), 1)[0]
 	case t.IsFloat():
 		return e.floating(op, t, args)
 	case t != tensor.Bool:

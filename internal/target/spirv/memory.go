@@ -103,6 +103,11 @@ func (e *emitter) load(in *ir.Instr) (lanes []id) {
 	if e.err != nil {
 		return nil
 	}
+	if in.Access.Elem == tensor.Float16 && !in.Access.Memory.ReadOnly { // The driver may know what was stored.
+		for i := range words {
+			words[i] = e.hide(words[i])
+		}
+	}
 	for run := range slices.Chunk(words, (in.Access.Elem.Bytes(n)+3)/4) {
 		lanes = append(lanes, e.decode(in.Access.Elem, run, n)...)
 	}

@@ -33,6 +33,9 @@ func (e *emitter) shuffle(op spv.Op, t tensor.DType, x, from id) id {
 // firstOfWave returns the lane where the threads that share a Ballot start. They
 // are at most 32, and the driver's subgroup may hold several such waves.
 func (e *emitter) firstOfWave() id {
+	if e.target.ExactSubgroups && e.target.SubgroupSize <= 32 {
+		return e.number(0) // The driver can then tell that a branch on a ballot is uniform.
+	}
 	e.Require(spv.CapabilityGroupNonUniform)
 	return e.opNumber(spv.OpBitwiseAnd, e.builtIn(spv.BuiltInSubgroupLocalInvocationId, e.typeOf(word)), -min(e.target.SubgroupSize, 32))
 }

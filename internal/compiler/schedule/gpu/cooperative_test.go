@@ -81,6 +81,7 @@ func TestCooperativeAttention(t *testing.T) {
 			attending(f16, "added", 1, 2, sized(s, 7), sized(s, 41), 20, 72),
 			attending(f16, "causal", 1, 1, sized(s, 40), sized(s, 50), 8, 12),
 			attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
+			attending(f16, "causal", 1, 3, 66, 40, 72, 16),
 			steepAttention(),
 		} {
 			if caps := d.Adapter().Caps; New(caps).KeepsWhole(n.Attention) {

@@ -12,12 +12,12 @@ import (
 )
 
 // cooperativeSweep is attention through cooperative matrices. A subgroup keeps a
-// matrix's height of queries, and their sums, in matrices. Scores leave through
-// one tray, where a few threads share each row, and weights return through another.
+// matrix's height of queries, and their sums, in matrices. Scores leave through a
+// tray, where a few threads share each row, and weights return through it.
 type cooperativeSweep struct {
 	ir.MatrixShape
 	subgroups, keys, depth, features int // the last two are rounded up
-	scoresAt, weightsAt, bytes       int // in shared memory, after the keys and values
+	scoresAt, bytes                  int // in shared memory, after the keys and values
 
 	*sweep
 	scores      tray
@@ -25,34 +25,44 @@ type cooperativeSweep struct {
 	row, column sym.Expr // of the thread's first score in the tray
 }
 
-// newCooperativeSweep sizes the template for a head, and reports whether the device can run it.
-func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, features, subgroups int) (c *cooperativeSweep, ok bool) {
+// newCooperativeSweep sizes the template for a head and for stride times the fewest keys in a step,
+// and reports whether the device can run it.
+func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, features, subgroups, stride int) (c *cooperativeSweep, ok bool) {
 	m, ok := matrixShape(caps, operand)
 	if !ok {
 		return nil, false
 	}
-	c = &cooperativeSweep{MatrixShape: m, subgroups: subgroups, keys: max(m.N, m.K, caps.SubgroupSize*pieceLanes/m.M)}
+	c = &cooperativeSweep{MatrixShape: m, subgroups: subgroups, keys: stride * max(m.N, m.K, caps.SubgroupSize*pieceLanes/m.M)}
 	c.depth, c.features = roundUp(depth, m.K), roundUp(features, c.keys)
 	room := func(outer, depth int) int { return operand.Bytes((outer + pieceLanes) * (depth + pieceLanes)) } // either way round
 	c.scoresAt = room(c.keys, c.depth) + room(c.keys, c.features)
-	c.weightsAt = c.scoresAt + m.Accumulator.Bytes(c.subgroups*m.M*trayPitch(c.keys))
-	c.bytes = max(c.weightsAt+room(c.subgroups*m.M, c.keys), room(c.subgroups*m.M, c.depth))
+	c.bytes = max(c.scoresAt+m.Accumulator.Bytes(c.subgroups*m.M*trayPitch(c.keys)), room(c.subgroups*m.M, c.depth))
 	size := caps.SubgroupSize
 	return c, size >= m.M && m.M*c.keys%(size*pieceLanes) == 0 && c.subgroups*size <= caps.MaxGroupThreads &&
-		c.bytes <= caps.MaxSharedBytes && (!isEmulated(m) || max(depth, features) <= 2*m.K)
+		c.bytes <= caps.MaxSharedBytes && (!isEmulated(m) || max(depth, features) <= 2*m.K && stride == 1)
 }
 
 func cooperates(caps ir.Capabilities, operand tensor.DType, depth, features int) bool {
-	_, ok := newCooperativeSweep(caps, operand, depth, features, 4)
+	_, ok := newCooperativeSweep(caps, operand, depth, features, 4, 1)
 	return ok
 }
 
+// withCooperativeMatrices takes the first choice of subgroups and stride that fits. Few
+// blocks want few, long steps. Many want the sharing of keys, and room for a second group.
 func (a *attention) withCooperativeMatrices() *emit.Launch {
-	c, ok := newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, 8)
-	if !ok || a.guards.AtMost(a.Query.Size, 4*c.M) || a.guards.AtMost(a.blocks(8*c.M), a.caps.Multiprocessors) {
-		c, _ = newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, 4)
+	const narrowHead = 64
+	m, _ := matrixShape(a.caps, a.Operand)
+	choices := [][2]int{{8, 2}, {8, 1}, {4, 1}}
+	if a.guards.AtMost(a.Query.Size, 4*m.M) || a.guards.AtMost(a.blocks(8*m.M), a.caps.Multiprocessors) {
+		choices = [][2]int{{4, 4}, {4, 2}, {4, 1}}
+	} else if max(a.depth, a.features) <= narrowHead {
+		choices = choices[1:]
 	}
-	return c.build(a)
+	for i := 0; ; i++ {
+		if c, ok := newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, choices[i][0], choices[i][1]); ok {
+			return c.build(a)
+		}
+	}
 }
 
 func (c *cooperativeSweep) build(a *attention) *emit.Launch {
@@ -61,7 +71,8 @@ func (c *cooperativeSweep) build(a *attention) *emit.Launch {
 	halves, zero := array{k, k.Local(ir.Shared, c.bytes), elem}, sym.Expr{}
 	q, key := newSheet(a.q, 0, queries, c.depth), newSheet(a.k, 0, c.keys, c.depth)
 	v := newSheet(a.v, key.size(), c.features, c.keys)
-	c.weights = newSheet(operand{}, c.weightsAt/elem.Bytes(1), queries, c.keys)
+	// A row of weights starts where its scores did: twice as many halves have the pitch of a tray.
+	c.weights = newSheet(operand{}, c.scoresAt/elem.Bytes(1), queries, 2*c.keys)
 	q.array, key.array, v.array, c.weights.array = halves, halves, halves, halves
 	top := k.thread.DivInt(size).MulInt(c.M)
 	c.scores = tray{array{k, halves.memory, c.Accumulator}, top.MulInt(trayPitch(c.keys)).AddInt(c.scoresAt / c.Accumulator.Bytes(1))}
@@ -151,12 +162,13 @@ func (c *cooperativeSweep) weigh(top, step sym.Expr, peak, total *ir.Value, sums
 	}
 	highest = k.butterfly(ir.Max, highest, c.sharers(c.attention))
 	risen := k.Op(ir.Or, k.Op(ir.Lt, k.Float(ir.F32, lag), exponent(highest, peak)), k.Op(ir.Eq, peak, k.Float(ir.F32, math.Inf(-1))))
-	next := k.IfElse(k.butterfly(ir.Or, risen, c.caps.SubgroupSize), func() []*ir.Value {
+	next := k.IfElse(k.anyInSubgroup(risen), func() []*ir.Value {
 		k.Pin()
 		shrink := k.Op(ir.Exp2Estimate, exponent(peak, highest))
 		return append([]*ir.Value{highest, k.Mul(total, shrink)}, c.scaleRows(sums, shrink)...)
 	}, func() []*ir.Value { return append([]*ir.Value{peak, total}, sums...) })
 	next = slices.Clone(next)
+	k.CooperativeBarrier()
 	for run, scores := range runs {
 		weights := k.Op(ir.Exp2Estimate, exponent(scores, next[0]))
 		next[1] = k.Add(next[1], k.ReduceLanes(ir.Add, weights))
@@ -164,6 +176,15 @@ func (c *cooperativeSweep) weigh(top, step sym.Expr, peak, total *ir.Value, sums
 	}
 	k.CooperativeBarrier()
 	return next
+}
+
+// anyInSubgroup returns whether cond holds in any thread of the subgroup.
+func (k *kernel) anyInSubgroup(cond *ir.Value) *ir.Value {
+	const wave = 32 // the most threads of a ballot
+	if size := k.Caps.SubgroupSize; size <= wave {
+		return k.OpInt(ir.Ne, k.Ballot(cond, k.Int(ir.U32, 1<<size-1)), 0)
+	}
+	return k.butterfly(ir.Or, cond, k.Caps.SubgroupSize)
 }
 
 // scaleRows multiplies each row of sums by its threads' factor, which it spreads through the tray.
