@@ -23,6 +23,7 @@ type settings struct {
 	backend.Options
 	adapter            string
 	minLevel, maxLevel FeatureLevel
+	budget             int64
 	log                *slog.Logger
 }
 
@@ -39,6 +40,10 @@ func WithMinLevel(level FeatureLevel) Option { return func(s *settings) { s.minL
 // WithMaxLevel caps the device at level. It then refuses a newer operator, type
 // or rank with [ErrUnsupported], and names the level that it needs.
 func WithMaxLevel(level FeatureLevel) Option { return func(s *settings) { s.maxLevel = level } }
+
+// WithMemoryBudget limits the bytes that the device's buffers, tensors, weights and
+// scratch take together. Past it a call fails with [ErrOutOfMemory]. 0 is no limit.
+func WithMemoryBudget(bytes int64) Option { return func(s *settings) { s.budget = bytes } }
 
 // WithDebug turns on the driver's validation and the check for missing barriers,
 // and reports to log the objects that were never closed. Nil means slog.Default.
@@ -76,7 +81,9 @@ func Open(options ...Option) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	adapter.Adapter = opened.Adapter()
+	if adapter.Adapter = opened.Adapter(); s.budget > 0 {
+		opened = drivers.WithBudget(opened, s.budget)
+	}
 	return (*Device)(core.NewDevice(adapter, exec.NewDevice(opened), catalogue.Level(s.maxLevel), s.log)), nil
 }
 
@@ -84,6 +91,8 @@ func (s *settings) check() error {
 	switch level := cmp.Or(s.maxLevel, latestLevel); {
 	case s.Threads < 0:
 		return invalid("the number of threads is %d; it must not be negative", s.Threads)
+	case s.budget < 0:
+		return invalid("the memory budget is %d; it must not be negative", s.budget)
 	case !level.exists():
 		return invalid("the maximum feature level is %#x; it must be one of the constants Level1_0 to Level6_4", uint16(level))
 	case s.minLevel > level:
@@ -121,7 +130,8 @@ func (d *Device) NativeHandle() uintptr {
 	return d.core().Exec().Native()
 }
 
-// FreeBytes returns how much device memory is left, or 0 if the back end cannot tell.
+// FreeBytes returns how much is left of the device's memory, or of its budget.
+// It is 0 if the back end cannot tell.
 func (d *Device) FreeBytes() (free int64, err error) {
 	err = d.core().Object().Do(func() error {
 		free, err = d.core().Exec().FreeBytes()

@@ -2,6 +2,7 @@ package weft_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"runtime"
 	"slices"
@@ -11,6 +12,10 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -89,13 +94,56 @@ func TestFailedAllocationLeavesTheDeviceUsable(t *testing.T) {
 	})
 }
 
+func TestMemoryBudget(t *testing.T) {
+	const budget = 1 << 20
+	eachRig(t, func(r rig) {
+		large := r.buffer(budget - 100)
+		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(200, weft.HostMemory)), weft.ErrOutOfMemory, "200 bytes", "100 of the budget")
+		wefttest.Refused(r.T, errorOf(r.dev.NewTensor(tensor.Float32, 1000)), weft.ErrOutOfMemory)
+		wefttest.Check(r.T, large.Close())
+		if free := must(r.dev.FreeBytes()); free != budget {
+			r.Errorf("%d bytes are free after the failures, want all %d", free, budget)
+		}
+		copied := r.buffer(8).All()
+		wefttest.Check(r.T, r.copier(weft.OneTime, copied, r.upload(1, 2)).Run(r.Context()))
+		r.expect(r.once(wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(10, 20), 0))), weft.Range{}, copied), -11, -22)
+	}, weft.WithMemoryBudget(budget))
+}
+
+// losable is a back end's device that a test can lose.
+type losable struct {
+	backend.Device
+	reason error
+	closed bool
+}
+
+func (d *losable) Lost() error  { return d.reason }
+func (d *losable) Close() error { d.closed = true; return d.Device.Close() }
+
+func TestLostDeviceGivesItsReasonAndStillCloses(t *testing.T) {
+	adapter := must(drivers.All().Choose("reference"))
+	hardware := &losable{Device: must(adapter.Open(backend.Options{}))}
+	r := rig{t, (*weft.Device)(core.NewDevice(adapter, exec.NewDevice(hardware), 0, nil))}
+	to, from := r.upload(1), r.upload(2)
+	list := r.copier(weft.Reusable, to, from)
+	hardware.reason = fmt.Errorf("%w: unplugged", weft.ErrDeviceLost)
+	for _, err := range []error{r.dev.RemovedReason(), list.Run(t.Context()), to.Buffer.Read(0, nil), errorOf(r.dev.NewInitializer())} {
+		wefttest.Refused(t, err, weft.ErrDeviceLost, "unplugged")
+	}
+	wefttest.Check(t, r.dev.Close(), to.Buffer.Close(), from.Buffer.Close())
+	early := hardware.closed
+	if wefttest.Check(t, list.Close()); early || !hardware.closed {
+		t.Errorf("the back end's device was closed before its last child: %t, and after it: %t", early, hardware.closed)
+	}
+}
+
 func TestOpenInACallersContext(t *testing.T) {
 	eachRig(t, func(r rig) {
-		backend, handle := r.dev.Adapter().Backend, r.dev.NativeHandle()
-		if hasDriver := backend == "cuda" || backend == "vulkan"; hasDriver != (handle != 0) {
+		name, handle := r.dev.Adapter().Backend, r.dev.NativeHandle()
+		if hasDriver := name == "cuda" || name == "vulkan"; hasDriver != (handle != 0) {
 			r.Errorf("the native handle is %#x", handle)
 		}
-		if backend == "cuda" {
+		if name == "cuda" {
 			guest := rig{r.T, wefttest.Open(r.T, "", weft.WithCUDAContext(handle))}
 			if guest.expect(guest.once(guest.compile(op.Abs{}, descs(f32(1)), f32(1), 0), guest.upload(-2)), 2); guest.dev.NativeHandle() != handle {
 				r.Error("the device works in another context")

@@ -148,6 +148,19 @@ func TestTensorsOnTheDevice(t *testing.T) {
 	})
 }
 
+func TestProgramsKeepToABudget(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		g := graph.New(dev)
+		x := g.Input("x", floats(tensor.Dynamic))
+		program := compiled(t, x.Unsqueeze(1).Add(x))
+		wefttest.Refused(t, failure(program.RunWith(t.Context(), weft.RunOptions{OnDevice: true}, counting(1000))), weft.ErrOutOfMemory, "budget")
+		for range 3 { // Each input is other memory, so that the recording is revised.
+			input := wefttest.Closing(t, must(dev.Upload(counting(2))))
+			wefttest.Holds(t, must(program.Run(t.Context(), input))[0], []float64{0, 1, 1, 2}, 2, 2)
+		}
+	}, weft.WithMemoryBudget(1<<20))
+}
+
 func TestWrongRuns(t *testing.T) {
 	g := graph.New(wefttest.Open(t, "cpu"))
 	rows := floats(0, 2).WithSymbol(0, "rows")

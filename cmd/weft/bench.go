@@ -51,7 +51,7 @@ that are left out are random floats, or ones if they are integers.`,
 		Args:    takes("one MODEL", 1, 1),
 	}
 	var flags benchFlags
-	flags.modelFlags.addTo(command)
+	flags.addTo(command)
 	flags.dims.addTo(command)
 	command.Flags().IntVar(&flags.runs, "runs", 0, "time exactly `N` runs")
 	command.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
@@ -34,7 +35,8 @@ FOREIGN = [
 data = HERE / "affine" / "test_data_set_0"
 data.mkdir(parents=True, exist_ok=True)
 (HERE / "affine" / "weights.bin").unlink(missing_ok=True)
-onnx.save(model(AFFINE), data.parent / "model.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+path = data.parent / "model.onnx"
+onnx.save(model(AFFINE), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
 onnx.save(model(FOREIGN), HERE / "foreign.onnx")
 x, counts = np.array([[1, 2], [3, 4]], np.float32), np.array([[2], [3]], np.int64)
 onnx.save_tensor(numpy_helper.from_array(x), data / "input_0.pb")
