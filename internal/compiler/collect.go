@@ -12,10 +12,11 @@ import (
 // value is what the compiler knows of one tensor.
 type value struct {
 	*loop.Tensor
-	sites   []site // where its definition reads other tensors
-	readers []*value
-	parts   int // the size of its expression
-	folds   bool
+	sites    []site // where its definition reads other tensors
+	readers  []*value
+	position int // in the compilation's order
+	parts    int // the size of its expression
+	folds    bool
 
 	// When it is computed: at initialisation, in each step of a recurrence, or else once a run.
 	constant bool
@@ -114,7 +115,7 @@ func (c *compilation) visit(x *loop.Tensor) *value {
 		}
 		v.constant = false
 	}
-	c.order = append(c.order, v)
+	v.position, c.order = len(c.order), append(c.order, v)
 	return v
 }
 
@@ -245,47 +246,4 @@ func (c *compilation) scan(v *value, exprs ...*loop.Expr) {
 			}
 		}
 	}
-}
-
-// trace notes which product or reduction v follows element by element.
-func (v *value) trace() {
-	switch v.Def.(type) {
-	case *loop.Product, *loop.Attention:
-		v.anchor = v
-		return
-	case *loop.Mapping:
-	default:
-		return
-	}
-	if reduction := v.reduction(); reduction != nil {
-		length := sym.Count(reduction.Vars)
-		v.rowLength = &length
-	}
-	if v.folds {
-		return
-	}
-	for _, s := range v.sites {
-		if s.guarded || s.of.Strides != nil || !s.of.Count().Equal(v.Count()) || !s.of.runsWith(v) {
-			continue
-		}
-		v.rowLength = cmp.Or(v.rowLength, s.of.rowLength)
-		if s.of.anchor != nil && !slices.ContainsFunc(s.of.readers, func(r *value) bool { return !r.isElementWise() || !r.Count().Equal(v.Count()) }) {
-			v.anchor = s.of.anchor
-		}
-	}
-}
-
-func (v *value) isElementWise() bool {
-	_, ok := v.Def.(*loop.Mapping)
-	return ok && !v.folds
-}
-
-func (v *value) runsWith(w *value) bool { return v.constant == w.constant && v.within == w.within }
-
-// reduction returns v's expression if it is one reduction over fixed extents.
-func (v *value) reduction() *loop.Expr {
-	if def, ok := v.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Fold && sym.EqualAll(def.Body.Index, sym.Sizes(def.Body.Vars)) {
-		return def.Body
-	}
-	return nil
 }

@@ -94,6 +94,16 @@ func TestSpelledOutLayerNormalisationIsOneKernel(t *testing.T) {
 	b.compile(1, b.apply(op.Multiply{}, b.apply(op.Divide{}, centred, spread), b.weight(384)))
 }
 
+func TestNormalisationAfterAProductIsOneKernel(t *testing.T) {
+	b := &builder{T: t}
+	x := b.input(length, size(64))
+	x = b.apply(op.Add{}, b.linear(x, 64, 64), x)
+	squares := b.apply(op.Reduce{Function: op.ReduceAverage, Axes: []int{-1}}, b.apply(op.Multiply{}, x, x))
+	normal := b.apply(op.Divide{}, x, b.apply(op.Sqrt{}, squares))
+	hidden := b.linear(normal, 64, 64)
+	b.compile(3, b.apply(op.Add{}, x, b.apply(op.Multiply{}, hidden, b.apply(op.Sigmoid{}, hidden))))
+}
+
 func TestTransformerLayerHasNoCopies(t *testing.T) {
 	b := &builder{T: t}
 	x := b.input(batch, length, size(64))

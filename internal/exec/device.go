@@ -54,11 +54,11 @@ func (d *Device) scheduler(o Options) schedule.Scheduler {
 	}
 }
 
-// allocate gives up the pool's spare blocks before it gives up itself.
-func (d *Device) allocate(bytes int, place backend.Place) (backend.Memory, error) {
-	memory, err := d.Allocate(bytes, place)
+// Allocate gives up the pool's spare blocks before it gives up itself.
+func (d *Device) Allocate(bytes int, place backend.Place) (backend.Memory, error) {
+	memory, err := d.Device.Allocate(bytes, place)
 	if err != nil && d.pool.drain() {
-		return d.Allocate(bytes, place)
+		return d.Device.Allocate(bytes, place)
 	}
 	return memory, err
 }

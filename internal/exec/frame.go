@@ -261,7 +261,7 @@ func (b *block) reserve(d *Device, bytes int, place backend.Place) (err error) {
 		bytes = sizeClass(bytes)
 	}
 	b.release()
-	if b.memory, err = d.allocate(bytes, place); err != nil {
+	if b.memory, err = d.Allocate(bytes, place); err != nil {
 		b.memory = nil
 	}
 	return err

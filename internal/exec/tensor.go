@@ -43,7 +43,7 @@ func (d *Device) NewTensor(t tensor.DType, shape []int) (*tensor.Tensor, error) 
 	memory := d.pool.take(size)
 	if memory == nil {
 		var err error
-		if memory, err = d.allocate(size, backend.OnDevice); err != nil {
+		if memory, err = d.Allocate(size, backend.OnDevice); err != nil {
 			return nil, err
 		}
 	}
