@@ -2,7 +2,6 @@ package weft
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"maps"
 	"sync"
@@ -145,9 +144,11 @@ type Kernel struct {
 	// WaveSize is the threads in a wave: 8 on the CPU, and up to 32 on a GPU. It is 0 if the kernel is Native.
 	WaveSize int
 
-	direct   *kernel.Loaded
+	direct
 	indirect func() (*kernel.Loaded, error)
 }
+
+type direct = kernel.Handle
 
 // NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go.
 // A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as textures, [ErrUnsupported].
@@ -164,7 +165,8 @@ func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) 
 			return l, nil
 		}
 		k.indirect = sync.OnceValues(func() (*kernel.Loaded, error) { return load(true) })
-		k.direct, err = load(false)
+		first, err := load(false)
+		k.direct = kernel.NewHandle(first)
 		return func() error {
 			for _, one := range loaded {
 				one.Release()
@@ -175,13 +177,14 @@ func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) 
 	if err != nil {
 		return nil, err
 	}
-	k.life, k.KernelInfo, k.WaveSize = life, describeKernel(k.direct.Compiled), k.direct.WaveSize
-	k.SetName(cmp.Or(options.Entry, k.direct.IR.Name))
+	loaded := kernel.Of(k)
+	k.life, k.KernelInfo, k.WaveSize = life, describeKernel(loaded.Compiled), loaded.WaveSize
+	k.SetName(loaded.IR.Name)
 	return k, nil
 }
 
 // Code returns what the device made of the kernel, as text for people.
 func (k *Kernel) Code() (code string, err error) {
-	err = k.life.Do(func() error { code = k.direct.Kernel.Code(); return nil })
+	err = k.life.Do(func() error { code = kernel.Of(k).Kernel.Code(); return nil })
 	return code, err
 }

@@ -67,7 +67,7 @@ func (k *Kernel) step(d *Device, groups [3]int, counts *Range, args Args) (s ste
 }
 
 func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err error) {
-	s, loaded := step{name: k.String(), objects: []*core.Object{k.life}}, k.direct
+	s, loaded := step{name: k.String(), objects: []*core.Object{k.life}}, kernel.Of(k)
 	var countsSpan backend.Span
 	if counts != nil {
 		if err := counts.check(k.Device(), 12, 4); err != nil {

@@ -12,9 +12,8 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/devicetest"
-	weftexec "github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/kernel/shadercase"
+	"github.com/weft/weft/internal/wefttest"
 	"github.com/weft/weft/shader"
 )
 
@@ -32,15 +31,6 @@ func must(t testing.TB, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-func eachDevice(t *testing.T, test func(*testing.T, *weft.Device)) {
-	devicetest.Each(t, func(t *testing.T, _ *weftexec.Device) {
-		device, err := weft.Open(weft.WithAdapter(filepath.Base(t.Name())))
-		must(t, err)
-		defer func() { must(t, device.Close()) }()
-		test(t, device)
-	})
 }
 
 func isReference(d *weft.Device) bool { return d.Adapter().Backend == "reference" }
@@ -88,7 +78,7 @@ func caseFolders(t testing.TB) []string {
 }
 
 func TestCases(t *testing.T) {
-	eachDevice(t, func(t *testing.T, d *weft.Device) {
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		for _, dir := range caseFolders(t) {
 			t.Run(filepath.Base(dir), func(t *testing.T) { runCase(t, d, dir, nil) })
 			if source, _ := filepath.Glob(filepath.Join(dir, "*.hlsl")); source != nil {
@@ -110,7 +100,7 @@ func module(t testing.TB, source, compiler string) []byte {
 }
 
 func feature(t *testing.T, source string, options weft.KernelOptions, test func(*testing.T, *weft.Kernel)) {
-	eachDevice(t, func(t *testing.T, d *weft.Device) {
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		for compiler := range compilers {
 			t.Run(compiler, func(t *testing.T) {
 				test(t, newKernel(t, d, module(t, "testdata/features/"+source, compiler), options))

@@ -8,7 +8,16 @@ import (
 
 // Bits returns the constant with the given bits in every lane.
 func (b *Builder) Bits(t Type, bits uint64) *Value {
-	return b.pure(&Instr{Op: Const, Imm: bits & widthMask(t.Elem)}, t)
+	key := constantKey{t.Elem, t.Lanes, bits & widthMask(t.Elem)}
+	if t.Matrix != (Matrix{}) {
+		return b.pure(&Instr{Op: Const, Imm: key.bits}, t)
+	}
+	v := b.constants[key]
+	if v == nil {
+		v = b.place(0, &Instr{Op: Const, Imm: key.bits}, t)[0]
+		b.constants[key] = v
+	}
+	return v
 }
 
 // Int returns x as a constant of any type.

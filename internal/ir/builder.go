@@ -17,6 +17,14 @@ type Builder struct {
 	OnlyOutOfLoops bool
 	open           []*openBlock
 	startsLoop     bool // the next block is a loop's
+	// constants saves hashing a whole instrKey for the commonest instruction.
+	constants map[constantKey]*Value
+}
+
+type constantKey struct {
+	elem  tensor.DType
+	lanes int
+	bits  uint64
 }
 
 type openBlock struct {
@@ -38,7 +46,7 @@ type instrKey struct {
 // NewBuilder starts a kernel in the given model.
 func NewBuilder(name string, model Model, caps Capabilities) *Builder {
 	b := &Builder{Caps: caps, Kernel: &Kernel{Name: name, Model: model, GroupSize: [3]int{1, 1, 1}}}
-	b.Kernel.Body = b.enter()
+	b.Kernel.Body, b.constants = b.enter(), map[constantKey]*Value{}
 	return b
 }
 
@@ -107,7 +115,11 @@ func (b *Builder) shared(depth int, in *Instr, t Type) *Value {
 		return b.place(depth, in, t)[0]
 	}
 	copy(key.args[:], in.Args)
-	for _, open := range b.open {
+	defined := 0 // It cannot be known further out than its operands.
+	for _, v := range in.Args {
+		defined = max(defined, v.depth)
+	}
+	for _, open := range b.open[defined:] {
 		if v := open.known[key]; v != nil {
 			return v
 		}

@@ -15,6 +15,20 @@ type Loaded struct {
 	native []int // the bindings of a module that the driver took as it is; nil for any other
 }
 
+// Handle is embedded in weft.Kernel, so that the other public packages can reach what users cannot.
+type Handle struct{ loaded *Loaded }
+
+// NewHandle returns the handle for l.
+func NewHandle(l *Loaded) Handle { return Handle{l} }
+
+func (h Handle) handle() Handle { return h }
+
+// Of returns what is behind a weft.Kernel.
+func Of(k interface{ handle() Handle }) *Loaded { return k.handle().loaded }
+
+// IsNative reports whether the driver took the module as it is.
+func (l *Loaded) IsNative() bool { return l.native != nil }
+
 // For returns the target for a device.
 func For(device backend.Device, indirect bool) Target {
 	caps := device.Adapter().Caps
@@ -43,7 +57,7 @@ func (s Source) Load(device backend.Device, indirect, native bool) (*Loaded, err
 func (l *Loaded) Dispatch(groups [3]int, parameters, counts backend.Span, bound []backend.Span) backend.Dispatch {
 	d := backend.Dispatch{Kernel: l.Kernel, Buffers: Buffers(l.Compiled, parameters, counts, bound)}
 	d.Groups, d.ItemCost = l.Launch(groups)
-	if l.native != nil {
+	if l.IsNative() {
 		d.Buffers = nil
 		for _, i := range l.native {
 			d.Buffers = append(d.Buffers, bound[i])

@@ -108,6 +108,11 @@ func (s suite) laneWiseOf(t ir.Type) {
 		}
 		cond := b.Op(ir.Lt, b.OpInt(ir.And, b.Add(b.OpInt(ir.Mul, item, t.Lanes), b.Iota(ir.I32.WithLanes(t.Lanes))), 7), b.Int(ir.I32, 3))
 		out.add("select", item, b.Select(cond, x[0].Value, x[1].Value), func(row int) uint64 { return rows[min(row&7/3, 1)][row] })
+		if t.Elem == tensor.Float32 { // A driver may think that the two conversions cancel.
+			out.add("round to half and back", item, b.Op(ir.FromHalf, b.Op(ir.ToHalf, x[0].Value)), func(row int) uint64 {
+				return ir.Widen(tensor.Float16, ir.Narrow(tensor.Float16, rows[0][row]))
+			})
+		}
 		for _, to := range s.types() {
 			if to.Elem != t.Elem {
 				try("convert to "+to.String(), ir.Convert, b.Convert(x[0].Value, to.Elem), x[0])

@@ -198,13 +198,15 @@ func (r *reader) initialiseGlobals() {
 }
 
 func (r *reader) initialise(p value) {
-	switch v := p.pointer.variable; {
+	v := p.pointer.variable
+	if v.layout == inValues {
+		copy(r.state.slots[v.slot:], r.zeros(v.typ))
+	}
+	switch {
 	case v.initialiser != 0 && v.class != spv.StorageClassFunction && v.class != spv.StorageClassPrivate:
 		unsupported("an initialiser for %q, in the storage class %s", r.describe(v), spv.StorageClassName(v.class))
 	case v.initialiser != 0:
 		r.store(p, r.value(v.initialiser))
-	case v.layout == inValues:
-		copy(r.state.slots[v.slot:], r.zeros(v.typ))
 	}
 }
 

@@ -1,0 +1,210 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/kernel/shadercase"
+	"github.com/weft/weft/shader"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	commands = append(commands, newDispatchCommand)
+	caseFolders = append(caseFolders, caseFolder{shadercase.Is, runShaderCase})
+}
+
+// compilerFlags are the flags of the commands that compile HLSL and GLSL.
+type compilerFlags struct {
+	shader.Options
+	defines []string
+}
+
+func (f *compilerFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.Entry, "entry", "", "the entry point (default: main, or a module's only one)")
+	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]`")
+	flags.StringArrayVarP(&f.Includes, "include", "I", nil, "look for included files in `DIR`")
+	flags.IntVarP(&f.Optimization, "optimization", "O", 0, "the compiler's optimisation level, 0 to 3")
+	flags.StringVar(&f.Compiler, "compiler", "", "dxc, slangc or glslang, by name or path (default: the best on PATH)")
+}
+
+func (f *compilerFlags) options(command *cobra.Command) shader.Options {
+	options := f.Options
+	options.Defines = map[string]string{}
+	for _, define := range f.defines {
+		name, value, _ := strings.Cut(define, "=")
+		options.Defines[name] = value
+	}
+	options.Warn = func(message string) { printf(command.ErrOrStderr(), "weft: warning: %s\n", message) }
+	return options
+}
+
+// pairs parses a flag that is given as KEY=VALUE, once for each key.
+func pairs(flag string, given []string) (map[string]string, error) {
+	all := map[string]string{}
+	for _, pair := range given {
+		key, value, _ := strings.Cut(pair, "=")
+		if key == "" || value == "" {
+			return nil, usagef("--%s is %q; it needs a key, \"=\" and a value", flag, pair)
+		} else if all[key] != "" {
+			return nil, usagef("--%s gives %q twice", flag, key)
+		}
+		all[key] = value
+	}
+	return all, nil
+}
+
+type dispatchFlags struct {
+	device                    deviceFlags
+	compiler                  compilerFlags
+	groups                    []int
+	binds, constants, formats []string
+	out                       string
+	native                    bool
+}
+
+func newDispatchCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "dispatch SHADER --groups X,Y,Z [--bind KEY=FILE.npy]... [--out DIR]",
+		Short: "Run a compute shader once, and summarise its writable buffers",
+		Long: `Run a compute shader once, and summarise its writable buffers.
+SHADER is SPIR-V, HLSL (.hlsl) or GLSL (.comp). KEY is a binding's number, a
+resource's name, a register such as u0, or push for the push constants.`,
+		Example: "  weft dispatch blur.hlsl --groups 32,32,1 --bind t0=in.npy --bind u0=zeros.npy --out results",
+		Args:    takes("one SHADER", 1, 1),
+	}
+	var f dispatchFlags
+	f.device.addTo(command)
+	f.compiler.addTo(command)
+	flags := command.Flags()
+	flags.IntSliceVar(&f.groups, "groups", nil, "the counts of groups, `X,Y,Z`; those left out are 1")
+	flags.StringArrayVar(&f.binds, "bind", nil, "fill a buffer with an array's bytes: `KEY=FILE.npy`")
+	flags.StringArrayVar(&f.constants, "constant", nil, "set a specialisation constant, by name or ID: `KEY=VALUE`")
+	flags.StringArrayVar(&f.formats, "format", nil, "say how a typed buffer is stored: `KEY=FORMAT`, such as u0=rgba8")
+	flags.StringVar(&f.out, "out", "", "write each writable buffer to `DIR`/KEY.npy")
+	flags.BoolVar(&f.native, "native", false, "hand a trusted module to the Vulkan driver as it is")
+	command.RunE = func(command *cobra.Command, args []string) error { return f.run(command, args[0]) }
+	return command
+}
+
+func (f *dispatchFlags) kernelOptions() (options weft.KernelOptions, err error) {
+	options = weft.KernelOptions{Entry: f.compiler.Entry, Constants: map[string]any{}, Native: f.native}
+	constants, err := pairs("constant", f.constants)
+	if err != nil {
+		return options, err
+	}
+	for key, text := range constants {
+		if n, err := strconv.ParseInt(text, 0, 64); err == nil {
+			options.Constants[key] = n
+		} else if n, err := strconv.ParseUint(text, 0, 64); err == nil {
+			options.Constants[key] = n
+		} else if x, err := strconv.ParseFloat(text, 64); err == nil {
+			options.Constants[key] = x
+		} else if options.Constants[key], err = strconv.ParseBool(text); err != nil {
+			return options, usagef("--constant %s is %q; it must be a number, true or false", key, text)
+		}
+	}
+	options.Formats, err = pairs("format", f.formats)
+	return options, err
+}
+
+func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
+	if len(f.groups) == 0 || len(f.groups) > 3 || slices.Min(f.groups) < 0 {
+		return usagef("--groups is %v; it needs one to three counts that are not negative, such as 8,8,1", f.groups)
+	}
+	files, err := pairs("bind", f.binds)
+	options, other := f.kernelOptions()
+	if err := errors.Join(err, other); err != nil {
+		return err
+	}
+	code, err := shader.Load(command.Context(), path, f.compiler.options(command))
+	if err != nil {
+		return err
+	}
+	info, err := weft.Reflect(code, options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	bound := map[string]*tensor.Tensor{}
+	for key, file := range files {
+		if bound[key], err = readTensor(file); err != nil {
+			return err
+		}
+	}
+	device, err := f.device.open()
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, device)
+	if err := makeOutputFolder(f.out); err != nil {
+		return err
+	}
+	report := dispatch(command.Context(), device, code, options, [3]int(append(f.groups, 1, 1)), bound)
+	if report != nil && !errors.Is(report, weft.ErrOutOfRange) {
+		return report
+	}
+	for _, key := range slices.Sorted(maps.Keys(bound)) {
+		if b, _ := info.Find(key); b.Kind == weft.WritableBuffer || b.Kind == weft.CounterBuffer {
+			if err := f.show(command, key, bound[key]); err != nil {
+				return err
+			}
+		}
+	}
+	return report
+}
+
+func (f *dispatchFlags) show(command *cobra.Command, key string, x *tensor.Tensor) error {
+	summary, err := summarise(x)
+	if err != nil {
+		return err
+	}
+	printf(command.OutOrStdout(), "%s  %v  %s\n", printable(key), x.Desc(), summary)
+	if f.out == "" {
+		return nil
+	} else if strings.ContainsAny(key, `/\:`) { // A resource's name can be any text.
+		key = url.QueryEscape(key)
+	}
+	return tensor.SaveNPY(filepath.Join(f.out, key+".npy"), x)
+}
+
+// dispatch runs a module once, on tensors that it changes in place.
+func dispatch(ctx context.Context, device *weft.Device, code []byte, options weft.KernelOptions, groups [3]int, bound map[string]*tensor.Tensor) (err error) {
+	k, err := device.NewKernel(code, options)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, k)
+	args := weft.Args{}
+	for key, x := range bound {
+		args[key] = x
+	}
+	return k.Run(ctx, groups, args)
+}
+
+// runShaderCase judges a case by its results, which an access out of range does not spoil.
+func runShaderCase(ctx context.Context, device *weft.Device, folder string) error {
+	c, err := shadercase.Load(folder)
+	if err != nil {
+		return err
+	}
+	code, err := shader.Load(ctx, c.Shader, shader.Options{Entry: c.Entry})
+	if err != nil {
+		return err
+	}
+	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats}
+	if err := dispatch(ctx, device, code, options, [3]int(c.Groups), c.Bind); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
+		return err
+	}
+	return c.Check()
+}

@@ -1,0 +1,94 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/kernel"
+	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+// Dispatch adds a run of a user's kernel, which works on the tensors where the
+// operators around it leave them. It returns, by the keys of args, the resources
+// that the kernel writes, as it leaves them. A value of args is one of:
+//
+//   - an [Expr] of fixed sizes, packed. It keeps its own value even if the kernel writes it;
+//   - a tensor.Desc, for a resource that starts as zeros;
+//   - data on the host, as in [weft.Args], which becomes a constant.
+func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[string]Expr {
+	results := map[string]Expr{}
+	for key := range args {
+		results[key] = Expr{graph: g} // so that an error is passed on
+	}
+	if k == nil || k.Device() != g.device || kernel.Of(k).IsNative() {
+		g.failf("Dispatch: the kernel must come from the graph's device, and not be Native")
+		return results
+	}
+	compiled := kernel.Of(k).Compiled
+	keys, err := kernel.Match(compiled.Bindings, args)
+	if err != nil {
+		g.failf("%v: %v", k, err)
+		return results
+	}
+	operands, sizes := make([]Expr, len(keys)), make([]int, len(keys))
+	for i, b := range compiled.Bindings {
+		if b.Used() {
+			operands[i] = g.resource(b, args[keys[i]])
+			sizes[i] = packedBytes(operands[i].Desc())
+		}
+		if first := slices.Index(keys, keys[i]); b.Used() && first < i && (b.Written || compiled.Bindings[first].Written) {
+			g.failf("%v: %v and %v are views of one buffer, which in a graph cannot be written", k, compiled.Bindings[first], b)
+		}
+	}
+	parameters, err := compiled.Parameters(groups, sizes)
+	if err != nil {
+		g.failf("%v: %v", k, err)
+		return results
+	}
+	operator := lower.Dispatch{Kernel: compiled.IR}
+	operator.Groups, operator.ItemCost = compiled.Launch(groups)
+	var written []string
+	for slot, key := range kernel.Buffers(compiled, "", "", keys) {
+		if !compiled.IR.Buffers[slot].ReadOnly {
+			written = append(written, key)
+		}
+	}
+	outputs := g.add(make([]node.Type, len(written)), operator, kernel.Buffers(compiled, g.Constant(tensor.Vector(parameters...)), Expr{}, operands)...)
+	if g.err == nil {
+		clear(results)
+	}
+	for i, key := range written {
+		results[key] = outputs[i]
+	}
+	return results
+}
+
+func (g *Graph) resource(b kernel.Binding, value any) Expr {
+	switch value := value.(type) {
+	case Expr:
+		if value.graph == nil || !value.Desc().IsFixed() {
+			return g.failf("%v is %v; it must be an expression of fixed sizes", b, value)
+		}
+		return value
+	case tensor.Desc:
+		return g.resource(b, g.Fill(value, op.Scalar{}))
+	case *tensor.Tensor:
+		return g.Constant(value)
+	}
+	data, _, err := kernel.HostBytes(value)
+	if err != nil {
+		return g.failf("%v: %v", b, err)
+	}
+	return g.Constant(tensor.Vector(data...))
+}
+
+func packedBytes(d tensor.Desc) int {
+	count := 1
+	for _, size := range d.Sizes {
+		count *= size
+	}
+	return d.Type.Bytes(count)
+}

@@ -1,0 +1,151 @@
+package golang
+
+import (
+	"go/ast"
+	"go/types"
+	"slices"
+
+	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+// function is the state of the SPIR-V function that is being written.
+type function struct {
+	caller     *function
+	source     *ast.FuncDecl
+	variables  spv.Section
+	places     map[types.Object]place
+	references map[types.Object]operand // slices and pointers
+	results    []place
+	enclosing  []*construct
+}
+
+// define writes a function with parameters of the given types and no result.
+func (c *compiler) define(parameterTypes []id, body func(parameters []id)) id {
+	outer, name, void := c.Code, c.NewID(), c.Type(spv.OpTypeVoid)
+	c.function = &function{caller: c.function, places: map[types.Object]place{}, references: map[types.Object]operand{}}
+	c.Code = nil
+	var head spv.Section
+	head.Add(spv.OpFunction, void, name, 0, c.Type(spv.OpTypeFunction, append([]id{void}, parameterTypes...)...))
+	parameters := make([]id, len(parameterTypes))
+	for i, t := range parameterTypes {
+		parameters[i] = c.NewID()
+		head.Add(spv.OpFunctionParameter, t, parameters[i])
+	}
+	head.Add(spv.OpLabel, c.NewID())
+	body(parameters)
+	c.Code.Add(spv.OpReturn)
+	c.Code.Add(spv.OpFunctionEnd)
+	c.functions = slices.Concat(c.functions, head, c.variables, c.Code)
+	c.Code, c.function = outer, c.caller
+	return name
+}
+
+// passed visits the IDs of an operand that belong to the calling function, each with its type.
+func (c *compiler) passed(x *operand, visit func(v *id, t id)) {
+	if x.place == nil {
+		visit(&x.id, c.typeOf(x.t))
+		return
+	}
+	x.place = new(*x.place)
+	x.place.path = slices.Clone(x.place.path)
+	if x.place.class == spv.StorageClassFunction {
+		visit(&x.place.root, x.place.rootType)
+	}
+	indices := []*id{&x.offset, &x.length}
+	for i := range x.place.path {
+		indices = append(indices, &x.place.path[i])
+	}
+	for _, index := range indices {
+		if *index != 0 && !c.constants[*index] {
+			visit(index, c.typeOf(intType))
+		}
+	}
+}
+
+// callDeclared compiles f for these arguments, a method's receiver first, and calls it.
+func (c *compiler) callDeclared(f *ast.FuncDecl, arguments []operand) (results []operand) {
+	signature := c.TypesInfo.Defs[f.Name].Type().(*types.Signature)
+	for caller := c.function; caller != nil; caller = caller.caller {
+		if caller.source == f {
+			c.cannot("recurse, as %s does", f.Name.Name)
+		}
+	}
+	if signature.TypeParams().Len()+signature.RecvTypeParams().Len() > 0 || signature.Variadic() || f.Body == nil {
+		c.cannot("call %s, which is generic or variadic or has no body", f.Name.Name)
+	}
+	c.checkErrors(f)
+	parameters := slices.Collect(signature.Params().Variables())
+	if signature.Recv() != nil {
+		parameters = slices.Insert(parameters, 0, signature.Recv())
+	}
+	var outputs []place
+	for result := range signature.Results().Variables() {
+		outputs = append(outputs, c.variable(c.zero(result.Type())))
+		arguments = append(arguments, operand{place: new(outputs[len(outputs)-1])})
+	}
+
+	var actual, actualTypes []id
+	var formal []*id
+	for i := range arguments {
+		c.passed(&arguments[i], func(v *id, t id) {
+			actual, actualTypes, formal = append(actual, *v), append(actualTypes, t), append(formal, v)
+		})
+	}
+	callee := c.define(actualTypes, func(received []id) {
+		for i, v := range formal {
+			*v = received[i]
+		}
+		c.source = f
+		for i, parameter := range parameters {
+			c.bind(parameter, arguments[i])
+		}
+		for i, output := range arguments[len(parameters):] {
+			c.results, c.places[signature.Results().At(i)] = append(c.results, *output.place), *output.place
+		}
+		c.statements(f.Body.List)
+	})
+	c.name(callee, f.Name.Name)
+	c.Emit(spv.OpFunctionCall, c.Type(spv.OpTypeVoid), append([]id{callee}, actual...)...)
+	for _, output := range outputs {
+		results = append(results, c.load(output))
+	}
+	return results
+}
+
+func (c *compiler) call(e *ast.CallExpr) []operand {
+	if c.TypesInfo.Types[e.Fun].IsType() {
+		return []operand{c.conversion(e.Args[0], c.typeAt(e))}
+	}
+	switch callee := typeutil.Callee(c.TypesInfo, e).(type) {
+	case *types.Builtin:
+		return []operand{c.builtin(callee.Name(), e)}
+	case *types.Func:
+		f := c.declarations[callee.Origin()]
+		if f == nil {
+			return c.intrinsic(callee, e)
+		}
+		arguments := append(c.receiver(e, callee), c.values(e.Args)...)
+		c.at = e.Pos()
+		return c.callDeclared(f, arguments)
+	}
+	c.cannot("call a function value")
+	return nil
+}
+
+func (c *compiler) receiver(e *ast.CallExpr, callee *types.Func) []operand {
+	selector, ok := ast.Unparen(e.Fun).(*ast.SelectorExpr)
+	if !ok || c.TypesInfo.Selections[selector].Kind() != types.MethodVal {
+		return nil
+	}
+	path, want := c.TypesInfo.Selections[selector].Index(), callee.Signature().Recv().Type()
+	if _, isSlice := want.Underlying().(*types.Slice); isSlice {
+		return []operand{c.value(selector.X)}
+	}
+	p := c.fields(c.container(selector.X), path[:len(path)-1])
+	if isReference(want) {
+		return []operand{{t: want, place: &p}}
+	}
+	return []operand{c.load(p)}
+}

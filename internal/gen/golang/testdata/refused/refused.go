@@ -1,0 +1,84 @@
+// Package refused holds what a kernel cannot do. Each comment gives a part of the error for its line.
+package refused
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/shader"
+)
+
+var counter int
+
+func factorial(n int) int {
+	return n * factorial(n-1) // cannot recurse, as factorial does
+}
+
+//weft:kernel 8
+func recursion(t shader.Thread, out []int) { out[0] = factorial(3) }
+
+//weft:kernel 8
+func global(t shader.Thread, out []int) {
+	out[0] = counter // cannot use counter
+}
+
+//weft:kernel 8
+func foreign(t shader.Thread, out []int) {
+	fmt.Println(1) // cannot call fmt.Println
+}
+
+//weft:kernel 8
+func allocation(t shader.Thread, out []int) {
+	out[0] = len(append(out, 1)) // cannot call append
+}
+
+//weft:kernel 8
+func text(t shader.Thread, name string) {} // cannot use the type string
+
+//weft:kernel 8
+func nested(t shader.Thread, rows [][]int) {} // cannot keep a []int in a struct
+
+//weft:kernel 8
+func table(t shader.Thread, out []int) {
+	out[0] = map[int]int{}[1] // cannot index a map[int]int
+}
+
+//weft:kernel 8
+func closure(t shader.Thread, out []int) {
+	func() {}() // cannot call a function value
+}
+
+//weft:kernel 8
+func concurrent(t shader.Thread, out []int) {
+	go factorial(1) // cannot start a goroutine
+}
+
+//weft:kernel 8
+func moved(t shader.Thread, a, b []int) {
+	a = b // cannot assign to the slice or pointer a
+}
+
+//weft:kernel 8
+func wide(t shader.Thread, out []int) {
+	out[0] = 1 << 40 // overflows int, which has 32 bits
+}
+
+//weft:kernel 8
+func private(t shader.Thread) {
+	var n int32
+	shader.AtomicAdd(&n, 1) // cannot use an atomic on its own variable
+}
+
+//weft:kernel 8
+func absent(t shader.Thread, out []int) {
+	if out == nil { // cannot use nil
+		return
+	}
+}
+
+//weft:kernel 8
+func mistyped(t shader.Thread, out []int) {
+	out[0] = missing // undefined: missing
+}
+
+//weft:kernel 8
+func threadless(out []int) {} // takes a shader.Thread first

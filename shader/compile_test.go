@@ -1,0 +1,76 @@
+package shader_test
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/shader"
+)
+
+const registers = "// Größe\r\n" + `#include "beside.h"
+#include "elsewhere.h"
+cbuffer C : register(b0) { float c; };
+Buffer<float2> t : register(t0);
+RWStructuredBuffer<float> u : register(u0);
+[numthreads(1, 1, 1)] void scale() { u[0] = c * t[1].y + BESIDE + ELSEWHERE + GIVEN + FLAG; }
+`
+
+func eachCompiler(t *testing.T, test func(t *testing.T, dir string, options shader.Options)) {
+	for _, compiler := range []string{"slangc", "glslangValidator"} {
+		t.Run(compiler, func(t *testing.T) {
+			if _, err := exec.LookPath(compiler); err != nil {
+				t.Skipf("needs %s", compiler)
+			}
+			dir := filepath.Join(t.TempDir(), "-my shaders")
+			must(t, os.Mkdir(dir, 0o755))
+			test(t, dir, shader.Options{Compiler: compiler, Warn: func(string) {}})
+		})
+	}
+}
+
+func TestSourceAsWindowsSavesIt(t *testing.T) {
+	eachCompiler(t, func(t *testing.T, dir string, options shader.Options) {
+		other, path, warnings := t.TempDir(), filepath.Join(dir, "Scale.HLSL"), ""
+		source := wefttest.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(registers)))
+		must(t, errors.Join(os.WriteFile(path, source, 0o644), os.WriteFile(filepath.Join(dir, "beside.h"), []byte("#define BESIDE 100\n"), 0o644),
+			os.WriteFile(filepath.Join(other, "elsewhere.h"), []byte("#define ELSEWHERE 1000\n"), 0o644)))
+		options.Entry, options.Includes, options.Defines = "scale", []string{other}, map[string]string{"GIVEN": "(2 * 5000)", "FLAG": ""}
+		options.Warn = func(message string) { warnings += message }
+		code, err := shader.Load(t.Context(), path, options)
+		must(t, err)
+		if strings.Contains(warnings, "deprecated") != (options.Compiler == "glslangValidator") {
+			t.Errorf("the warnings are %q; only glslang deserves one", warnings)
+		}
+		k, got := newKernel(t, wefttest.Open(t, "cpu"), code, weft.KernelOptions{Entry: "scale"}), []float32{0}
+		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"b0": float32(10), "t0": []float32{1, 2, 3, 4}, "u0": got}))
+		equal(t, "u", got, []float32{11141})
+		if b := k.Bindings; b[0].Number == b[1].Number || b[1].Number == b[2].Number || b[0].Number == b[2].Number {
+			t.Errorf("the registers collide: %v", b)
+		}
+	})
+}
+
+func TestCompilerErrorsHaveFileAndLine(t *testing.T) {
+	eachCompiler(t, func(t *testing.T, dir string, options shader.Options) {
+		name := filepath.Join(dir, "bad.hlsl")
+		_, err := shader.Compile(t.Context(), name, []byte("[numthreads(1, 1, 1)]\nvoid main() {\n  missing = 1;\n}\n"), options)
+		if e, ok := errors.AsType[*shader.CompileError](err); !ok || e.File != name || e.Line != 3 || !strings.Contains(e.Output, "missing") {
+			t.Errorf("the error is %#v", err)
+		}
+	})
+}
+
+func TestMissingCompilerSaysHowToGetOne(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	t.Setenv("WEFT_HLSL_COMPILER", "")
+	_, err := shader.Compile(t.Context(), "a.hlsl", nil, shader.Options{})
+	wefttest.Refused(t, err, shader.ErrNoCompiler, "install dxc or slangc")
+}
