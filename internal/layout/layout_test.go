@@ -19,7 +19,7 @@ const module = "github.com/weft/weft"
 // layers lists folders from the top. A package belongs to the longest entry
 // that contains it, and may import its own layer and those below.
 var layers = []string{
-	"cmd examples bench internal/onnx/cases",
+	"cmd capi examples bench internal/onnx/cases",
 	"onnx hub internal/onnx",
 	"job graph internal/gen internal/kernel/shadercase internal/wefttest",
 	"shader",
