@@ -49,6 +49,7 @@ type CompiledOperator struct {
 	inputs, outputs []slot
 	inPlace         bool
 	volatile        bool
+	caches          []int // outputs that are also read, as inputs after the slots'
 
 	residency  sync.Mutex
 	evicted    bool

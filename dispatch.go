@@ -200,6 +200,9 @@ func (c operatorCall) commands(r *recorded) ([]backend.Command, error) {
 		}
 		copies, c.Inputs[i] = append(copies, backend.Copy{To: scratch, From: input}), scratch
 	}
+	for _, output := range c.operator.caches {
+		c.Inputs = append(c.Inputs, c.Outputs[output])
+	}
 	commands, err := c.operator.fixed.Execute(c.Bindings)
 	return append(copies, commands...), err
 }

@@ -139,11 +139,19 @@ func (o *Operator) add(g *node.Graph, name string, inputs []*node.Value) ([]*nod
 // graph returns the graph of the operator alone, with an input or output for each slot that is not absent.
 func (o *Operator) graph() (*node.Graph, error) {
 	g := &node.Graph{}
-	outputs, err := o.add(g, o.Name(), addInputs(g, o.inputs))
+	inputs := addInputs(g, o.inputs)
+	caches := o.addCaches(g, inputs)
+	outputs, err := o.add(g, o.Name(), inputs)
 	if err != nil {
 		return nil, err
 	}
-	return g, about(o, addOutputs(g, o.outputs, outputs))
+	if err := addOutputs(g, o.outputs, outputs); err != nil {
+		return nil, about(o, err)
+	}
+	for i, cache := range caches {
+		g.Outputs[i].Replaces = cache
+	}
+	return g, nil
 }
 
 func addInputs(g *node.Graph, slots []slot) []*node.Value {
@@ -185,5 +193,10 @@ func (o *Operator) Compile(flags ExecutionFlags) (*CompiledOperator, error) {
 	}
 	compiled.SetName(o.Name())
 	compiled.inPlace = catalogue.InPlace(o.op)
+	for i, output := range g.Outputs {
+		if output.Replaces != nil {
+			compiled.caches = append(compiled.caches, i)
+		}
+	}
 	return compiled, nil
 }

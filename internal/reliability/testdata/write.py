@@ -1,0 +1,54 @@
+"""Write the small models that the reliability tests run."""
+
+from pathlib import Path
+
+import numpy as np
+from onnx.helper import make_graph, make_model, make_node, make_opsetid, make_tensor_value_info
+
+import onnx
+from onnx import TensorProto, numpy_helper
+
+HERE = Path(__file__).parent
+WIDTH = 8
+random = np.random.default_rng(0)
+
+
+def weight(name: str, *shape: int) -> TensorProto:
+    return numpy_helper.from_array(random.standard_normal(shape, np.float32), name)
+
+
+def save(name: str, graph: onnx.GraphProto) -> None:
+    onnx.save(make_model(graph, opset_imports=[make_opsetid("", 17)]), HERE / name)
+
+
+# Embedding, self-attention and normalisation, for any batch and length.
+encoder = [
+    make_node("Gather", ["table", "ids"], ["x"]),
+    make_node("MatMul", ["x", "projection"], ["q"]),
+    make_node("Transpose", ["x"], ["k"], perm=[0, 2, 1]),
+    make_node("MatMul", ["q", "k"], ["scores"]),
+    make_node("Softmax", ["scores"], ["weights"]),
+    make_node("MatMul", ["weights", "x"], ["mixed"]),
+    make_node("LayerNormalization", ["mixed", "scale"], ["y"]),
+]
+ids = make_tensor_value_info("ids", TensorProto.INT64, ["batch", "length"])
+y = make_tensor_value_info("y", TensorProto.FLOAT, ["batch", "length", WIDTH])
+weights = [weight("table", 16, WIDTH), weight("projection", WIDTH, WIDTH), weight("scale", WIDTH)]
+save("encoder.onnx", make_graph(encoder, "encoder", [ids], [y], weights))
+
+
+def scalar(name: str, element: int) -> onnx.ValueInfoProto:
+    return make_tensor_value_info(name, element, [])
+
+
+# The sum of the numbers below "turns", one turn at a time.
+body = make_graph(
+    [make_node("Identity", ["going"], ["still"]), make_node("Add", ["sum", "turn"], ["next"])],
+    "body",
+    [scalar("turn", TensorProto.INT64), scalar("going", TensorProto.BOOL), scalar("sum", TensorProto.INT64)],
+    [scalar("still", TensorProto.BOOL), scalar("next", TensorProto.INT64)],
+)
+loop = make_node("Loop", ["turns", "", "zero"], ["y"], body=body)
+zero = numpy_helper.from_array(np.array(0, np.int64), "zero")
+ports = [scalar("turns", TensorProto.INT64)], [scalar("y", TensorProto.INT64)]
+save("loop.onnx", make_graph([loop], "loop", *ports, [zero]))
