@@ -39,7 +39,7 @@ func (d *device) openCache() error {
 
 func (d *device) saveCache() {
 	var size uintptr
-	if d.cache.path == "" || d.api.GetPipelineCacheData(d.handle, d.cache.handle, &size, nil) != vk.Success || size <= d.cache.size {
+	if d.cache.path == "" || d.Lost() != nil || d.api.GetPipelineCacheData(d.handle, d.cache.handle, &size, nil) != vk.Success || size <= d.cache.size {
 		return
 	}
 	if size > largestCache {

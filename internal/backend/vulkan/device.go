@@ -1,8 +1,10 @@
 package vulkan
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -76,7 +78,9 @@ func (d *device) check(result vk.Result, doing string) error {
 
 // Close waits for work that cancelled runs left behind.
 func (d *device) Close() error {
-	d.api.DeviceWaitIdle(d.handle)
+	if d.api.DeviceWaitIdle(d.handle) < 0 {
+		d.waitAtMost(d.submitted, math.MaxInt64)
+	}
 	d.saveCache()
 	d.destroy()
 	d.instance.closeIfDebug()
@@ -124,11 +128,12 @@ func (d *device) wait(ctx context.Context, serial uint64) error {
 		if d.adapter.Kind != backend.Software && time.Since(start) < pollFor {
 			limit = 0
 		}
-		if result := d.waitAtMost(serial, limit); result != vk.Timeout {
+		result := d.waitAtMost(serial, limit)
+		if result == vk.Success {
 			d.collect()
-			return errors.Join(d.check(result, "waiting for the device"), d.instance.validation.take())
+			return d.instance.validation.take()
 		}
-		if err := ctx.Err(); err != nil {
+		if err := cmp.Or(d.check(result, "waiting for the device"), ctx.Err()); err != nil {
 			d.queueMutex.Lock()
 			d.abandoned = max(d.abandoned, serial)
 			d.queueMutex.Unlock()
@@ -148,7 +153,12 @@ func (d *device) release(free func()) {
 func (d *device) collect() {
 	var garbage []func()
 	d.queueMutex.Lock()
-	if d.abandoned == 0 || d.waitAtMost(d.abandoned, 0) != vk.Timeout {
+	result := vk.Result(vk.Success)
+	if d.abandoned != 0 {
+		result = d.waitAtMost(d.abandoned, 0)
+		_ = d.check(result, "waiting for the device") // Lost will tell.
+	}
+	if result == vk.Success || result == vk.ErrorDeviceLost {
 		garbage, d.garbage, d.abandoned = d.garbage, nil, 0
 	}
 	d.queueMutex.Unlock()

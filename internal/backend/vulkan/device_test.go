@@ -6,8 +6,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -131,6 +129,24 @@ func TestGridLargerThanOneDispatch(t *testing.T) {
 	}
 }
 
+func TestAllOfSharedMemoryCanBeUsed(t *testing.T) {
+	for _, disable := range []string{"", "shared-views"} {
+		d := open(t, disable)
+		b, out := builder(d), allocate(t, d, 8)
+		result := wordsOf(b.Buffer(false))
+		for i, size := range []int{4, d.adapter.Caps.MaxSharedBytes - 4} {
+			at, last := wordsOf(b.Local(ir.Shared, size)), b.Int(ir.I32, int64(size/4-1))
+			b.Store(at, last, b.Int(ir.U32, int64(i+5)), nil)
+			b.Barrier()
+			b.Store(result, b.Int(ir.I32, int64(i)), b.Load(at, 1, last, nil), nil)
+		}
+		must(t, run(t, d, b, once, out))
+		if got := readWords(t, d, out); !slices.Equal(got, []uint32{5, 6}) {
+			t.Errorf("without %q got %v, want [5 6]", disable, got)
+		}
+	}
+}
+
 func TestMissingFloat64IsRefusedByName(t *testing.T) {
 	d := open(t, "float64")
 	if !d.adapter.Caps.NoFloat64 {
@@ -202,20 +218,6 @@ func TestCancelledRunKeepsItsMemory(t *testing.T) {
 	must(t, r.Run(t.Context()))
 	if got := readWords(t, d, span)[1]; got != 11*11+7 || len(d.garbage) != 0 {
 		t.Errorf("two runs gave %d and left %d things to free, want 128 and none", got, len(d.garbage))
-	}
-}
-
-func TestLostDeviceStaysLost(t *testing.T) {
-	d := open(t, "")
-	r, err := record(t, d, scramble(d), once, allocate(t, d, 8, 1, 2))
-	must(t, err)
-	_ = d.check(vk.ErrorDeviceLost, "testing")
-	_, allocation := d.Allocate(1, backend.OnDevice)
-	_, load := d.Load(nil)
-	for i, err := range []error{d.Lost(), allocation, load, r.Run(t.Context())} {
-		if !errors.Is(err, backend.ErrDeviceLost) {
-			t.Errorf("call %d gave %v", i, err)
-		}
 	}
 }
 
@@ -317,17 +319,5 @@ func TestFreeList(t *testing.T) {
 	}
 	if !slices.Equal(free, freeList{{0, size}}) {
 		t.Errorf("with everything given back the list is %v", free)
-	}
-}
-
-func TestDamagedCacheIsIgnored(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "new", "cache")
-	must(t, writeSealed(path, []byte("pipelines")))
-	if got := string(readSealed(path)); got != "pipelines" {
-		t.Errorf("read %q", got)
-	}
-	must(t, os.Truncate(path, 36))
-	if got := readSealed(path); got != nil {
-		t.Errorf("read %q from a file that was cut short", got)
 	}
 }

@@ -143,7 +143,9 @@ func newInstance(debug bool) (*instance, error) {
 		return nil, failure(result, "starting Vulkan")
 	}
 	if in.api, err = vk.Load(in.handle); err == nil && debug {
-		in.validation, err = listen(in)
+		if in.validation, err = listen(in); err != nil {
+			in.closeIfDebug()
+		}
 	}
 	return in, err
 }

@@ -133,7 +133,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	for _, heap := range d.memory.MemoryHeaps {
 		heapBytes = max(heapBytes, heap.Size)
 	}
-	if limit := min(d.limits11.MaxMemoryAllocationSize, heapBytes) &^ (granule - 1); uint64(bytes) > limit {
+	if limit := min(d.limits11.MaxMemoryAllocationSize, cmp.Or(d.bufferLimits.MaxBufferSize, heapBytes), heapBytes) &^ (granule - 1); uint64(bytes) > limit {
 		return nil, fmt.Errorf("%w: %d bytes are wanted in one piece, and the Vulkan driver allows %d", backend.ErrOutOfMemory, bytes, limit)
 	}
 	a, size := &d.allocator, reserved(bytes)
@@ -145,6 +145,9 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 				return &memory{d, b, start, bytes}, nil
 			}
 		}
+	}
+	if most := d.limits.MaxMemoryAllocationCount; len(a.blocks) >= int(most) {
+		return nil, fmt.Errorf("%w: %d bytes are wanted, and the Vulkan driver allows only %d allocations", backend.ErrOutOfMemory, bytes, most)
 	}
 	var b *block
 	err := backend.ErrOutOfMemory
@@ -218,10 +221,10 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 			continue
 		}
 		request.AllocationSize, request.MemoryTypeIndex = needs.Size, uint32(b.memoryType)
-		var allocation vk.DeviceMemory
-		if result = d.api.AllocateMemory(d.handle, request, &allocation); result >= 0 {
-			b.allocation = allocation
-			result = d.api.BindBufferMemory(d.handle, b.buffer, allocation, 0)
+		if result = d.api.AllocateMemory(d.handle, request, &b.allocation); result >= 0 {
+			result = d.api.BindBufferMemory(d.handle, b.buffer, b.allocation, 0)
+		}
+		if b.allocation != 0 || result == vk.ErrorDeviceLost {
 			break
 		}
 	}

@@ -34,6 +34,8 @@ func (b ModuleBinding) descriptorType() uint32 {
 func (d *device) LoadModule(words []uint32, entry string, bindings []ModuleBinding) (backend.Kernel, error) {
 	if _, err := spv.Split(words); err != nil {
 		return nil, err
+	} else if err := d.Lost(); err != nil {
+		return nil, err
 	}
 	k := &kernel{device: d, name: entry, words: slices.Clone(words), foreign: true, descriptors: slices.Clone(bindings)}
 	for _, b := range bindings {

@@ -18,15 +18,16 @@ import (
 
 // physical is what an adapter offers. A struct of an extension that it lacks is zero.
 type physical struct {
-	handle     vk.PhysicalDevice
-	properties vk.PhysicalDeviceProperties
-	limits     *vk.PhysicalDeviceLimits
-	limits11   *vk.PhysicalDeviceVulkan11Properties
-	limits12   *vk.PhysicalDeviceVulkan12Properties
-	sizeLimits *vk.PhysicalDeviceSubgroupSizeControlProperties
-	memory     vk.PhysicalDeviceMemoryProperties
-	processors uint32
-	matrices   []vk.CooperativeMatrixPropertiesKHR
+	handle       vk.PhysicalDevice
+	properties   vk.PhysicalDeviceProperties
+	limits       *vk.PhysicalDeviceLimits
+	limits11     *vk.PhysicalDeviceVulkan11Properties
+	limits12     *vk.PhysicalDeviceVulkan12Properties
+	sizeLimits   *vk.PhysicalDeviceSubgroupSizeControlProperties
+	bufferLimits *vk.PhysicalDeviceMaintenance4Properties
+	memory       vk.PhysicalDeviceMemoryProperties
+	processors   uint32
+	matrices     []vk.CooperativeMatrixPropertiesKHR
 
 	family        uint32 // of the queue
 	timestampBits uint32
@@ -93,6 +94,8 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	p.sharedViews = extendIf[vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR](use(vk.KHRWorkgroupMemoryExplicitLayoutExtensionName), p.features)
 	p.cooperative = extendIf[vk.PhysicalDeviceCooperativeMatrixFeaturesKHR](use(vk.KHRCooperativeMatrixExtensionName), p.features)
 	api.GetPhysicalDeviceFeatures2(handle, p.features)
+	// With the memory model alone, no kernel could have atomics that span the device.
+	p.features12.VulkanMemoryModel &= p.features12.VulkanMemoryModelDeviceScope
 	// These cost time or address space even when nothing uses them.
 	p.features12.BufferDeviceAddressCaptureReplay, p.features12.BufferDeviceAddressMultiDevice = 0, 0
 	p.cooperative.CooperativeMatrixRobustBufferAccess = 0
@@ -105,6 +108,7 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	p.limits11 = vk.Extend(properties, vk.PhysicalDeviceVulkan11Properties{})
 	p.limits12 = vk.Extend(properties, vk.PhysicalDeviceVulkan12Properties{})
 	p.sizeLimits = extendIf[vk.PhysicalDeviceSubgroupSizeControlProperties](controlsSize, properties)
+	p.bufferLimits = extendIf[vk.PhysicalDeviceMaintenance4Properties](p.properties.ApiVersion >= version13, properties)
 	nvidia := extendIf[vk.PhysicalDeviceShaderSMBuiltinsPropertiesNV](slices.Contains(offered, vk.NVShaderSMBuiltinsExtensionName), properties)
 	amd := extendIf[vk.PhysicalDeviceShaderCoreProperties2AMD](slices.Contains(offered, vk.AMDShaderCoreProperties2ExtensionName), properties)
 	api.GetPhysicalDeviceProperties2(handle, properties)
@@ -165,7 +169,7 @@ func (p *physical) describe() {
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),
 	}
 	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {
-		p.target.CutsLoops, p.target.CannotJoinWords = true, p.target.SubgroupSize >= 16
+		p.target.CutsLoops, p.target.Lockstep, p.target.CannotJoinWords = true, true, p.target.SubgroupSize >= 16
 		if p.target.SubgroupSize != 8 { // It offers them at any size, and crashes.
 			p.matrices = nil
 		}
@@ -180,6 +184,9 @@ func (p *physical) describe() {
 		// Only NVIDIA and AMD tell. The guess decides how finely work is cut, and nothing else.
 		Multiprocessors:   cmp.Or(int(p.processors), map[backend.Kind]int{backend.Discrete: 32, backend.Software: 2}[p.adapter.Kind], 8),
 		CooperativeMatrix: p.matrixShapes(),
+	}
+	if p.canFixSubgroups() {
+		p.adapter.Caps.MaxGroupThreads = min(p.adapter.Caps.MaxGroupThreads, int(p.sizeLimits.MaxComputeWorkgroupSubgroups)*p.target.SubgroupSize)
 	}
 	if !p.target.Addresses {
 		p.adapter.Caps.MaxBuffers = int(min(p.limits.MaxPerStageDescriptorStorageBuffers, p.limits.MaxDescriptorSetStorageBuffers,

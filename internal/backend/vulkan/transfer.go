@@ -96,9 +96,10 @@ func (d *device) finishSlot(i int) (err error) {
 	if slot.serial != 0 {
 		if err = d.wait(context.Background(), slot.serial); err == nil {
 			copy(slot.drain, slot.memory.Bytes())
+			slot.serial = 0
 		}
 	}
-	slot.serial, slot.drain = 0, nil
+	slot.drain = nil
 	return err
 }
 

@@ -43,6 +43,9 @@ type Target struct {
 	// CannotJoinWords says that the driver crashes on making a 64-bit value of two
 	// words, which is also what it turns some shifts and masks by constants into.
 	CannotJoinWords bool
+	// Lockstep says that a subgroup's threads never part, and that the driver would
+	// count a barrier of one subgroup among those of the group.
+	Lockstep bool
 	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
 	CutsLoops bool
 

@@ -20,10 +20,11 @@ type unit struct {
 
 // region is where a memory lies and how it is used.
 type region struct {
-	base     id   // Global: its address, or its offset in its descriptor's range
-	offset   int  // Shared, with views: its place among the others
-	only     unit // the one unit of a memory without views
-	coherent bool // Global: threads may pass values through it
+	base      id   // Global: its address, or its offset in its descriptor's range
+	offset    int  // Shared, with views: its place among the others
+	alignment int  // the most that an access counts on
+	only      unit // the one unit of a memory without views
+	coherent  bool // Global: threads may pass values through it
 }
 
 type viewKey struct {
@@ -41,8 +42,7 @@ func (e *emitter) survey() {
 	for _, m := range k.Locals {
 		e.regions[m] = &region{only: unit{bytes: 16}}
 		if m.Space == ir.Shared && e.target.SharedViews {
-			e.regions[m] = &region{offset: e.arena}
-			e.arena += paddedSize(m)
+			e.regions[m] = &region{}
 		}
 	}
 	barriers, fences, loaded := false, false, map[*ir.Memory]bool{}
@@ -52,6 +52,9 @@ func (e *emitter) survey() {
 		barriers, fences = barriers || in.Op == ir.Barrier, fences || in.Op == ir.Fence
 		loaded[in.Access.Memory] = loaded[in.Access.Memory] || in.Op == ir.Load
 		r := e.regions[in.Access.Memory]
+		if r != nil {
+			r.alignment = max(r.alignment, alignment(in.Access), 4)
+		}
 		switch {
 		case r == nil || r.only.bytes == 0 || r.only.long:
 		case in.Op == ir.Atomic:
@@ -63,10 +66,16 @@ func (e *emitter) survey() {
 	for _, m := range k.Buffers {
 		e.regions[m].coherent = !m.ReadOnly && (fences || barriers && loaded[m])
 	}
+	for _, m := range k.Locals { // Packed as closely as can be, for a kernel may take all the room that there is.
+		if r := e.regions[m]; r.only.bytes == 0 && r.alignment > 0 {
+			r.offset = roundUp(e.arena, r.alignment)
+			e.arena = r.offset + roundUp(m.Bytes, 4)
+		}
+	}
 	e.usesSubgroups = e.usesMatrices
 }
 
-func paddedSize(m *ir.Memory) int { return (max(m.Bytes, 1) + 15) &^ 15 }
+func roundUp(n, power int) int { return (n + power - 1) & -power }
 
 func lowestBit(n int) int { return n & -n }
 
@@ -199,7 +208,7 @@ func (e *emitter) element(m *ir.Memory, u unit, index id) id {
 	pointer := e.Type(spv.OpTypePointer, class, typ)
 	if e.regions[m].only.bytes != 0 {
 		if e.views[key] == 0 {
-			e.views[key] = e.variable(class, e.Type(spv.OpTypeArray, typ, e.number(paddedSize(m)/u.bytes)))
+			e.views[key] = e.variable(class, e.Type(spv.OpTypeArray, typ, e.number(max(roundUp(m.Bytes, u.bytes)/u.bytes, 1))))
 		}
 		return e.Emit(spv.OpAccessChain, pointer, e.views[key], index)
 	}
@@ -217,7 +226,7 @@ func (e *emitter) overlappingView(class uint32, key viewKey) id {
 	if typ := e.unitType(key.unit); key.memory == nil {
 		e.Extension("SPV_KHR_workgroup_memory_explicit_layout")
 		e.Require(spv.CapabilityWorkgroupMemoryExplicitLayoutKHR)
-		array = e.NewType(spv.OpTypeArray, typ, e.number(e.arena/key.unit.bytes))
+		array = e.NewType(spv.OpTypeArray, typ, e.number(max(e.arena/key.unit.bytes, 1)))
 	} else {
 		array = e.NewType(spv.OpTypeRuntimeArray, typ)
 	}

@@ -6,6 +6,8 @@ import "unsafe"
 
 // Commands holds an instance's entry points.
 type Commands struct {
+	intercept Interceptor
+
 	vkAllocateCommandBuffers                          uintptr
 	vkAllocateDescriptorSets                          uintptr
 	vkAllocateMemory                                  uintptr
@@ -141,315 +143,315 @@ func findCommands(find func(string) uintptr) *Commands {
 
 // AllocateCommandBuffers calls vkAllocateCommandBuffers.
 func (c *Commands) AllocateCommandBuffers(device Device, pAllocateInfo *CommandBufferAllocateInfo, pCommandBuffers *CommandBuffer) Result {
-	return Result(call(c.vkAllocateCommandBuffers, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), uintptr(unsafe.Pointer(pCommandBuffers))))
+	return Result(c.call("AllocateCommandBuffers", c.vkAllocateCommandBuffers, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), uintptr(unsafe.Pointer(pCommandBuffers))))
 }
 
 // AllocateDescriptorSets calls vkAllocateDescriptorSets.
 func (c *Commands) AllocateDescriptorSets(device Device, pAllocateInfo *DescriptorSetAllocateInfo, pDescriptorSets *DescriptorSet) Result {
-	return Result(call(c.vkAllocateDescriptorSets, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), uintptr(unsafe.Pointer(pDescriptorSets))))
+	return Result(c.call("AllocateDescriptorSets", c.vkAllocateDescriptorSets, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), uintptr(unsafe.Pointer(pDescriptorSets))))
 }
 
 // AllocateMemory calls vkAllocateMemory.
 func (c *Commands) AllocateMemory(device Device, pAllocateInfo *MemoryAllocateInfo, pMemory *DeviceMemory) Result {
-	return Result(call(c.vkAllocateMemory, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), 0, uintptr(unsafe.Pointer(pMemory))))
+	return made(pMemory, Result(c.call("AllocateMemory", c.vkAllocateMemory, uintptr(device), uintptr(unsafe.Pointer(pAllocateInfo)), 0, uintptr(unsafe.Pointer(pMemory)))))
 }
 
 // BeginCommandBuffer calls vkBeginCommandBuffer.
 func (c *Commands) BeginCommandBuffer(commandBuffer CommandBuffer, pBeginInfo *CommandBufferBeginInfo) Result {
-	return Result(call(c.vkBeginCommandBuffer, uintptr(commandBuffer), uintptr(unsafe.Pointer(pBeginInfo))))
+	return Result(c.call("BeginCommandBuffer", c.vkBeginCommandBuffer, uintptr(commandBuffer), uintptr(unsafe.Pointer(pBeginInfo))))
 }
 
 // BindBufferMemory calls vkBindBufferMemory.
 func (c *Commands) BindBufferMemory(device Device, buffer Buffer, memory DeviceMemory, memoryOffset uint64) Result {
-	return Result(call(c.vkBindBufferMemory, uintptr(device), uintptr(buffer), uintptr(memory), uintptr(memoryOffset)))
+	return Result(c.call("BindBufferMemory", c.vkBindBufferMemory, uintptr(device), uintptr(buffer), uintptr(memory), uintptr(memoryOffset)))
 }
 
 // CmdBindDescriptorSets calls vkCmdBindDescriptorSets.
 func (c *Commands) CmdBindDescriptorSets(commandBuffer CommandBuffer, pipelineBindPoint uint32, layout PipelineLayout, firstSet uint32, descriptorSetCount uint32, pDescriptorSets *DescriptorSet, dynamicOffsetCount uint32, pDynamicOffsets *uint32) {
-	call(c.vkCmdBindDescriptorSets, uintptr(commandBuffer), uintptr(pipelineBindPoint), uintptr(layout), uintptr(firstSet), uintptr(descriptorSetCount), uintptr(unsafe.Pointer(pDescriptorSets)), uintptr(dynamicOffsetCount), uintptr(unsafe.Pointer(pDynamicOffsets)))
+	c.call("CmdBindDescriptorSets", c.vkCmdBindDescriptorSets, uintptr(commandBuffer), uintptr(pipelineBindPoint), uintptr(layout), uintptr(firstSet), uintptr(descriptorSetCount), uintptr(unsafe.Pointer(pDescriptorSets)), uintptr(dynamicOffsetCount), uintptr(unsafe.Pointer(pDynamicOffsets)))
 }
 
 // CmdBindPipeline calls vkCmdBindPipeline.
 func (c *Commands) CmdBindPipeline(commandBuffer CommandBuffer, pipelineBindPoint uint32, pipeline Pipeline) {
-	call(c.vkCmdBindPipeline, uintptr(commandBuffer), uintptr(pipelineBindPoint), uintptr(pipeline))
+	c.call("CmdBindPipeline", c.vkCmdBindPipeline, uintptr(commandBuffer), uintptr(pipelineBindPoint), uintptr(pipeline))
 }
 
 // CmdCopyBuffer calls vkCmdCopyBuffer.
 func (c *Commands) CmdCopyBuffer(commandBuffer CommandBuffer, srcBuffer Buffer, dstBuffer Buffer, regionCount uint32, pRegions *BufferCopy) {
-	call(c.vkCmdCopyBuffer, uintptr(commandBuffer), uintptr(srcBuffer), uintptr(dstBuffer), uintptr(regionCount), uintptr(unsafe.Pointer(pRegions)))
+	c.call("CmdCopyBuffer", c.vkCmdCopyBuffer, uintptr(commandBuffer), uintptr(srcBuffer), uintptr(dstBuffer), uintptr(regionCount), uintptr(unsafe.Pointer(pRegions)))
 }
 
 // CmdDispatch calls vkCmdDispatch.
 func (c *Commands) CmdDispatch(commandBuffer CommandBuffer, groupCountX uint32, groupCountY uint32, groupCountZ uint32) {
-	call(c.vkCmdDispatch, uintptr(commandBuffer), uintptr(groupCountX), uintptr(groupCountY), uintptr(groupCountZ))
+	c.call("CmdDispatch", c.vkCmdDispatch, uintptr(commandBuffer), uintptr(groupCountX), uintptr(groupCountY), uintptr(groupCountZ))
 }
 
 // CmdPipelineBarrier calls vkCmdPipelineBarrier.
 func (c *Commands) CmdPipelineBarrier(commandBuffer CommandBuffer, srcStageMask uint32, dstStageMask uint32, dependencyFlags uint32, memoryBarrierCount uint32, pMemoryBarriers *MemoryBarrier, bufferMemoryBarrierCount uint32, pBufferMemoryBarriers *BufferMemoryBarrier, imageMemoryBarrierCount uint32, pImageMemoryBarriers *ImageMemoryBarrier) {
-	call(c.vkCmdPipelineBarrier, uintptr(commandBuffer), uintptr(srcStageMask), uintptr(dstStageMask), uintptr(dependencyFlags), uintptr(memoryBarrierCount), uintptr(unsafe.Pointer(pMemoryBarriers)), uintptr(bufferMemoryBarrierCount), uintptr(unsafe.Pointer(pBufferMemoryBarriers)), uintptr(imageMemoryBarrierCount), uintptr(unsafe.Pointer(pImageMemoryBarriers)))
+	c.call("CmdPipelineBarrier", c.vkCmdPipelineBarrier, uintptr(commandBuffer), uintptr(srcStageMask), uintptr(dstStageMask), uintptr(dependencyFlags), uintptr(memoryBarrierCount), uintptr(unsafe.Pointer(pMemoryBarriers)), uintptr(bufferMemoryBarrierCount), uintptr(unsafe.Pointer(pBufferMemoryBarriers)), uintptr(imageMemoryBarrierCount), uintptr(unsafe.Pointer(pImageMemoryBarriers)))
 }
 
 // CmdPushConstants calls vkCmdPushConstants.
 func (c *Commands) CmdPushConstants(commandBuffer CommandBuffer, layout PipelineLayout, stageFlags uint32, offset uint32, size uint32, pValues unsafe.Pointer) {
-	call(c.vkCmdPushConstants, uintptr(commandBuffer), uintptr(layout), uintptr(stageFlags), uintptr(offset), uintptr(size), uintptr(pValues))
+	c.call("CmdPushConstants", c.vkCmdPushConstants, uintptr(commandBuffer), uintptr(layout), uintptr(stageFlags), uintptr(offset), uintptr(size), uintptr(pValues))
 }
 
 // CmdResetQueryPool calls vkCmdResetQueryPool.
 func (c *Commands) CmdResetQueryPool(commandBuffer CommandBuffer, queryPool QueryPool, firstQuery uint32, queryCount uint32) {
-	call(c.vkCmdResetQueryPool, uintptr(commandBuffer), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount))
+	c.call("CmdResetQueryPool", c.vkCmdResetQueryPool, uintptr(commandBuffer), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount))
 }
 
 // CmdWriteTimestamp calls vkCmdWriteTimestamp.
 func (c *Commands) CmdWriteTimestamp(commandBuffer CommandBuffer, pipelineStage uint32, queryPool QueryPool, query uint32) {
-	call(c.vkCmdWriteTimestamp, uintptr(commandBuffer), uintptr(pipelineStage), uintptr(queryPool), uintptr(query))
+	c.call("CmdWriteTimestamp", c.vkCmdWriteTimestamp, uintptr(commandBuffer), uintptr(pipelineStage), uintptr(queryPool), uintptr(query))
 }
 
 // CreateBuffer calls vkCreateBuffer.
 func (c *Commands) CreateBuffer(device Device, pCreateInfo *BufferCreateInfo, pBuffer *Buffer) Result {
-	return Result(call(c.vkCreateBuffer, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pBuffer))))
+	return made(pBuffer, Result(c.call("CreateBuffer", c.vkCreateBuffer, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pBuffer)))))
 }
 
 // CreateCommandPool calls vkCreateCommandPool.
 func (c *Commands) CreateCommandPool(device Device, pCreateInfo *CommandPoolCreateInfo, pCommandPool *CommandPool) Result {
-	return Result(call(c.vkCreateCommandPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pCommandPool))))
+	return made(pCommandPool, Result(c.call("CreateCommandPool", c.vkCreateCommandPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pCommandPool)))))
 }
 
 // CreateComputePipelines calls vkCreateComputePipelines.
 func (c *Commands) CreateComputePipelines(device Device, pipelineCache PipelineCache, createInfoCount uint32, pCreateInfos *ComputePipelineCreateInfo, pPipelines *Pipeline) Result {
-	return Result(call(c.vkCreateComputePipelines, uintptr(device), uintptr(pipelineCache), uintptr(createInfoCount), uintptr(unsafe.Pointer(pCreateInfos)), 0, uintptr(unsafe.Pointer(pPipelines))))
+	return made(pPipelines, Result(c.call("CreateComputePipelines", c.vkCreateComputePipelines, uintptr(device), uintptr(pipelineCache), uintptr(createInfoCount), uintptr(unsafe.Pointer(pCreateInfos)), 0, uintptr(unsafe.Pointer(pPipelines)))))
 }
 
 // CreateDebugUtilsMessengerEXT calls vkCreateDebugUtilsMessengerEXT.
 func (c *Commands) CreateDebugUtilsMessengerEXT(instance Instance, pCreateInfo *DebugUtilsMessengerCreateInfoEXT, pMessenger *DebugUtilsMessengerEXT) Result {
-	return Result(call(c.vkCreateDebugUtilsMessengerEXT, uintptr(instance), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pMessenger))))
+	return made(pMessenger, Result(c.call("CreateDebugUtilsMessengerEXT", c.vkCreateDebugUtilsMessengerEXT, uintptr(instance), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pMessenger)))))
 }
 
 // CreateDescriptorPool calls vkCreateDescriptorPool.
 func (c *Commands) CreateDescriptorPool(device Device, pCreateInfo *DescriptorPoolCreateInfo, pDescriptorPool *DescriptorPool) Result {
-	return Result(call(c.vkCreateDescriptorPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pDescriptorPool))))
+	return made(pDescriptorPool, Result(c.call("CreateDescriptorPool", c.vkCreateDescriptorPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pDescriptorPool)))))
 }
 
 // CreateDescriptorSetLayout calls vkCreateDescriptorSetLayout.
 func (c *Commands) CreateDescriptorSetLayout(device Device, pCreateInfo *DescriptorSetLayoutCreateInfo, pSetLayout *DescriptorSetLayout) Result {
-	return Result(call(c.vkCreateDescriptorSetLayout, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pSetLayout))))
+	return made(pSetLayout, Result(c.call("CreateDescriptorSetLayout", c.vkCreateDescriptorSetLayout, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pSetLayout)))))
 }
 
 // CreateDevice calls vkCreateDevice.
 func (c *Commands) CreateDevice(physicalDevice PhysicalDevice, pCreateInfo *DeviceCreateInfo, pDevice *Device) Result {
-	return Result(call(c.vkCreateDevice, uintptr(physicalDevice), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pDevice))))
+	return made(pDevice, Result(c.call("CreateDevice", c.vkCreateDevice, uintptr(physicalDevice), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pDevice)))))
 }
 
 // CreateInstance calls vkCreateInstance.
 func (c *Commands) CreateInstance(pCreateInfo *InstanceCreateInfo, pInstance *Instance) Result {
-	return Result(call(c.vkCreateInstance, uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pInstance))))
+	return made(pInstance, Result(c.call("CreateInstance", c.vkCreateInstance, uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pInstance)))))
 }
 
 // CreatePipelineCache calls vkCreatePipelineCache.
 func (c *Commands) CreatePipelineCache(device Device, pCreateInfo *PipelineCacheCreateInfo, pPipelineCache *PipelineCache) Result {
-	return Result(call(c.vkCreatePipelineCache, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pPipelineCache))))
+	return made(pPipelineCache, Result(c.call("CreatePipelineCache", c.vkCreatePipelineCache, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pPipelineCache)))))
 }
 
 // CreatePipelineLayout calls vkCreatePipelineLayout.
 func (c *Commands) CreatePipelineLayout(device Device, pCreateInfo *PipelineLayoutCreateInfo, pPipelineLayout *PipelineLayout) Result {
-	return Result(call(c.vkCreatePipelineLayout, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pPipelineLayout))))
+	return made(pPipelineLayout, Result(c.call("CreatePipelineLayout", c.vkCreatePipelineLayout, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pPipelineLayout)))))
 }
 
 // CreateQueryPool calls vkCreateQueryPool.
 func (c *Commands) CreateQueryPool(device Device, pCreateInfo *QueryPoolCreateInfo, pQueryPool *QueryPool) Result {
-	return Result(call(c.vkCreateQueryPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pQueryPool))))
+	return made(pQueryPool, Result(c.call("CreateQueryPool", c.vkCreateQueryPool, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pQueryPool)))))
 }
 
 // CreateSemaphore calls vkCreateSemaphore.
 func (c *Commands) CreateSemaphore(device Device, pCreateInfo *SemaphoreCreateInfo, pSemaphore *Semaphore) Result {
-	return Result(call(c.vkCreateSemaphore, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pSemaphore))))
+	return made(pSemaphore, Result(c.call("CreateSemaphore", c.vkCreateSemaphore, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pSemaphore)))))
 }
 
 // CreateShaderModule calls vkCreateShaderModule.
 func (c *Commands) CreateShaderModule(device Device, pCreateInfo *ShaderModuleCreateInfo, pShaderModule *ShaderModule) Result {
-	return Result(call(c.vkCreateShaderModule, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pShaderModule))))
+	return made(pShaderModule, Result(c.call("CreateShaderModule", c.vkCreateShaderModule, uintptr(device), uintptr(unsafe.Pointer(pCreateInfo)), 0, uintptr(unsafe.Pointer(pShaderModule)))))
 }
 
 // DestroyBuffer calls vkDestroyBuffer.
 func (c *Commands) DestroyBuffer(device Device, buffer Buffer) {
-	call(c.vkDestroyBuffer, uintptr(device), uintptr(buffer), 0)
+	c.call("DestroyBuffer", c.vkDestroyBuffer, uintptr(device), uintptr(buffer), 0)
 }
 
 // DestroyCommandPool calls vkDestroyCommandPool.
 func (c *Commands) DestroyCommandPool(device Device, commandPool CommandPool) {
-	call(c.vkDestroyCommandPool, uintptr(device), uintptr(commandPool), 0)
+	c.call("DestroyCommandPool", c.vkDestroyCommandPool, uintptr(device), uintptr(commandPool), 0)
 }
 
 // DestroyDebugUtilsMessengerEXT calls vkDestroyDebugUtilsMessengerEXT.
 func (c *Commands) DestroyDebugUtilsMessengerEXT(instance Instance, messenger DebugUtilsMessengerEXT) {
-	call(c.vkDestroyDebugUtilsMessengerEXT, uintptr(instance), uintptr(messenger), 0)
+	c.call("DestroyDebugUtilsMessengerEXT", c.vkDestroyDebugUtilsMessengerEXT, uintptr(instance), uintptr(messenger), 0)
 }
 
 // DestroyDescriptorPool calls vkDestroyDescriptorPool.
 func (c *Commands) DestroyDescriptorPool(device Device, descriptorPool DescriptorPool) {
-	call(c.vkDestroyDescriptorPool, uintptr(device), uintptr(descriptorPool), 0)
+	c.call("DestroyDescriptorPool", c.vkDestroyDescriptorPool, uintptr(device), uintptr(descriptorPool), 0)
 }
 
 // DestroyDescriptorSetLayout calls vkDestroyDescriptorSetLayout.
 func (c *Commands) DestroyDescriptorSetLayout(device Device, descriptorSetLayout DescriptorSetLayout) {
-	call(c.vkDestroyDescriptorSetLayout, uintptr(device), uintptr(descriptorSetLayout), 0)
+	c.call("DestroyDescriptorSetLayout", c.vkDestroyDescriptorSetLayout, uintptr(device), uintptr(descriptorSetLayout), 0)
 }
 
 // DestroyDevice calls vkDestroyDevice.
 func (c *Commands) DestroyDevice(device Device) {
-	call(c.vkDestroyDevice, uintptr(device), 0)
+	c.call("DestroyDevice", c.vkDestroyDevice, uintptr(device), 0)
 }
 
 // DestroyInstance calls vkDestroyInstance.
 func (c *Commands) DestroyInstance(instance Instance) {
-	call(c.vkDestroyInstance, uintptr(instance), 0)
+	c.call("DestroyInstance", c.vkDestroyInstance, uintptr(instance), 0)
 }
 
 // DestroyPipeline calls vkDestroyPipeline.
 func (c *Commands) DestroyPipeline(device Device, pipeline Pipeline) {
-	call(c.vkDestroyPipeline, uintptr(device), uintptr(pipeline), 0)
+	c.call("DestroyPipeline", c.vkDestroyPipeline, uintptr(device), uintptr(pipeline), 0)
 }
 
 // DestroyPipelineCache calls vkDestroyPipelineCache.
 func (c *Commands) DestroyPipelineCache(device Device, pipelineCache PipelineCache) {
-	call(c.vkDestroyPipelineCache, uintptr(device), uintptr(pipelineCache), 0)
+	c.call("DestroyPipelineCache", c.vkDestroyPipelineCache, uintptr(device), uintptr(pipelineCache), 0)
 }
 
 // DestroyPipelineLayout calls vkDestroyPipelineLayout.
 func (c *Commands) DestroyPipelineLayout(device Device, pipelineLayout PipelineLayout) {
-	call(c.vkDestroyPipelineLayout, uintptr(device), uintptr(pipelineLayout), 0)
+	c.call("DestroyPipelineLayout", c.vkDestroyPipelineLayout, uintptr(device), uintptr(pipelineLayout), 0)
 }
 
 // DestroyQueryPool calls vkDestroyQueryPool.
 func (c *Commands) DestroyQueryPool(device Device, queryPool QueryPool) {
-	call(c.vkDestroyQueryPool, uintptr(device), uintptr(queryPool), 0)
+	c.call("DestroyQueryPool", c.vkDestroyQueryPool, uintptr(device), uintptr(queryPool), 0)
 }
 
 // DestroySemaphore calls vkDestroySemaphore.
 func (c *Commands) DestroySemaphore(device Device, semaphore Semaphore) {
-	call(c.vkDestroySemaphore, uintptr(device), uintptr(semaphore), 0)
+	c.call("DestroySemaphore", c.vkDestroySemaphore, uintptr(device), uintptr(semaphore), 0)
 }
 
 // DestroyShaderModule calls vkDestroyShaderModule.
 func (c *Commands) DestroyShaderModule(device Device, shaderModule ShaderModule) {
-	call(c.vkDestroyShaderModule, uintptr(device), uintptr(shaderModule), 0)
+	c.call("DestroyShaderModule", c.vkDestroyShaderModule, uintptr(device), uintptr(shaderModule), 0)
 }
 
 // DeviceWaitIdle calls vkDeviceWaitIdle.
 func (c *Commands) DeviceWaitIdle(device Device) Result {
-	return Result(call(c.vkDeviceWaitIdle, uintptr(device)))
+	return Result(c.call("DeviceWaitIdle", c.vkDeviceWaitIdle, uintptr(device)))
 }
 
 // EndCommandBuffer calls vkEndCommandBuffer.
 func (c *Commands) EndCommandBuffer(commandBuffer CommandBuffer) Result {
-	return Result(call(c.vkEndCommandBuffer, uintptr(commandBuffer)))
+	return Result(c.call("EndCommandBuffer", c.vkEndCommandBuffer, uintptr(commandBuffer)))
 }
 
 // EnumerateDeviceExtensionProperties calls vkEnumerateDeviceExtensionProperties.
 func (c *Commands) EnumerateDeviceExtensionProperties(physicalDevice PhysicalDevice, pLayerName *byte, pPropertyCount *uint32, pProperties *ExtensionProperties) Result {
-	return Result(call(c.vkEnumerateDeviceExtensionProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pLayerName)), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
+	return Result(c.call("EnumerateDeviceExtensionProperties", c.vkEnumerateDeviceExtensionProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pLayerName)), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
 }
 
 // EnumerateInstanceExtensionProperties calls vkEnumerateInstanceExtensionProperties.
 func (c *Commands) EnumerateInstanceExtensionProperties(pLayerName *byte, pPropertyCount *uint32, pProperties *ExtensionProperties) Result {
-	return Result(call(c.vkEnumerateInstanceExtensionProperties, uintptr(unsafe.Pointer(pLayerName)), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
+	return Result(c.call("EnumerateInstanceExtensionProperties", c.vkEnumerateInstanceExtensionProperties, uintptr(unsafe.Pointer(pLayerName)), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
 }
 
 // EnumeratePhysicalDevices calls vkEnumeratePhysicalDevices.
 func (c *Commands) EnumeratePhysicalDevices(instance Instance, pPhysicalDeviceCount *uint32, pPhysicalDevices *PhysicalDevice) Result {
-	return Result(call(c.vkEnumeratePhysicalDevices, uintptr(instance), uintptr(unsafe.Pointer(pPhysicalDeviceCount)), uintptr(unsafe.Pointer(pPhysicalDevices))))
+	return Result(c.call("EnumeratePhysicalDevices", c.vkEnumeratePhysicalDevices, uintptr(instance), uintptr(unsafe.Pointer(pPhysicalDeviceCount)), uintptr(unsafe.Pointer(pPhysicalDevices))))
 }
 
 // FreeMemory calls vkFreeMemory.
 func (c *Commands) FreeMemory(device Device, memory DeviceMemory) {
-	call(c.vkFreeMemory, uintptr(device), uintptr(memory), 0)
+	c.call("FreeMemory", c.vkFreeMemory, uintptr(device), uintptr(memory), 0)
 }
 
 // GetBufferDeviceAddress calls vkGetBufferDeviceAddress.
 func (c *Commands) GetBufferDeviceAddress(device Device, pInfo *BufferDeviceAddressInfo) uint64 {
-	return uint64(call(c.vkGetBufferDeviceAddress, uintptr(device), uintptr(unsafe.Pointer(pInfo))))
+	return uint64(c.call("GetBufferDeviceAddress", c.vkGetBufferDeviceAddress, uintptr(device), uintptr(unsafe.Pointer(pInfo))))
 }
 
 // GetBufferMemoryRequirements calls vkGetBufferMemoryRequirements.
 func (c *Commands) GetBufferMemoryRequirements(device Device, buffer Buffer, pMemoryRequirements *MemoryRequirements) {
-	call(c.vkGetBufferMemoryRequirements, uintptr(device), uintptr(buffer), uintptr(unsafe.Pointer(pMemoryRequirements)))
+	c.call("GetBufferMemoryRequirements", c.vkGetBufferMemoryRequirements, uintptr(device), uintptr(buffer), uintptr(unsafe.Pointer(pMemoryRequirements)))
 }
 
 // GetDeviceQueue calls vkGetDeviceQueue.
 func (c *Commands) GetDeviceQueue(device Device, queueFamilyIndex uint32, queueIndex uint32, pQueue *Queue) {
-	call(c.vkGetDeviceQueue, uintptr(device), uintptr(queueFamilyIndex), uintptr(queueIndex), uintptr(unsafe.Pointer(pQueue)))
+	c.call("GetDeviceQueue", c.vkGetDeviceQueue, uintptr(device), uintptr(queueFamilyIndex), uintptr(queueIndex), uintptr(unsafe.Pointer(pQueue)))
 }
 
 // GetPhysicalDeviceCooperativeMatrixPropertiesKHR calls vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR.
 func (c *Commands) GetPhysicalDeviceCooperativeMatrixPropertiesKHR(physicalDevice PhysicalDevice, pPropertyCount *uint32, pProperties *CooperativeMatrixPropertiesKHR) Result {
-	return Result(call(c.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR, uintptr(physicalDevice), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
+	return Result(c.call("GetPhysicalDeviceCooperativeMatrixPropertiesKHR", c.vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR, uintptr(physicalDevice), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
 }
 
 // GetPhysicalDeviceFeatures2 calls vkGetPhysicalDeviceFeatures2.
 func (c *Commands) GetPhysicalDeviceFeatures2(physicalDevice PhysicalDevice, pFeatures *PhysicalDeviceFeatures2) {
-	call(c.vkGetPhysicalDeviceFeatures2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pFeatures)))
+	c.call("GetPhysicalDeviceFeatures2", c.vkGetPhysicalDeviceFeatures2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pFeatures)))
 }
 
 // GetPhysicalDeviceMemoryProperties calls vkGetPhysicalDeviceMemoryProperties.
 func (c *Commands) GetPhysicalDeviceMemoryProperties(physicalDevice PhysicalDevice, pMemoryProperties *PhysicalDeviceMemoryProperties) {
-	call(c.vkGetPhysicalDeviceMemoryProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pMemoryProperties)))
+	c.call("GetPhysicalDeviceMemoryProperties", c.vkGetPhysicalDeviceMemoryProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pMemoryProperties)))
 }
 
 // GetPhysicalDeviceMemoryProperties2 calls vkGetPhysicalDeviceMemoryProperties2.
 func (c *Commands) GetPhysicalDeviceMemoryProperties2(physicalDevice PhysicalDevice, pMemoryProperties *PhysicalDeviceMemoryProperties2) {
-	call(c.vkGetPhysicalDeviceMemoryProperties2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pMemoryProperties)))
+	c.call("GetPhysicalDeviceMemoryProperties2", c.vkGetPhysicalDeviceMemoryProperties2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pMemoryProperties)))
 }
 
 // GetPhysicalDeviceProperties calls vkGetPhysicalDeviceProperties.
 func (c *Commands) GetPhysicalDeviceProperties(physicalDevice PhysicalDevice, pProperties *PhysicalDeviceProperties) {
-	call(c.vkGetPhysicalDeviceProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pProperties)))
+	c.call("GetPhysicalDeviceProperties", c.vkGetPhysicalDeviceProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pProperties)))
 }
 
 // GetPhysicalDeviceProperties2 calls vkGetPhysicalDeviceProperties2.
 func (c *Commands) GetPhysicalDeviceProperties2(physicalDevice PhysicalDevice, pProperties *PhysicalDeviceProperties2) {
-	call(c.vkGetPhysicalDeviceProperties2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pProperties)))
+	c.call("GetPhysicalDeviceProperties2", c.vkGetPhysicalDeviceProperties2, uintptr(physicalDevice), uintptr(unsafe.Pointer(pProperties)))
 }
 
 // GetPhysicalDeviceQueueFamilyProperties calls vkGetPhysicalDeviceQueueFamilyProperties.
 func (c *Commands) GetPhysicalDeviceQueueFamilyProperties(physicalDevice PhysicalDevice, pQueueFamilyPropertyCount *uint32, pQueueFamilyProperties *QueueFamilyProperties) {
-	call(c.vkGetPhysicalDeviceQueueFamilyProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pQueueFamilyPropertyCount)), uintptr(unsafe.Pointer(pQueueFamilyProperties)))
+	c.call("GetPhysicalDeviceQueueFamilyProperties", c.vkGetPhysicalDeviceQueueFamilyProperties, uintptr(physicalDevice), uintptr(unsafe.Pointer(pQueueFamilyPropertyCount)), uintptr(unsafe.Pointer(pQueueFamilyProperties)))
 }
 
 // GetPipelineCacheData calls vkGetPipelineCacheData.
 func (c *Commands) GetPipelineCacheData(device Device, pipelineCache PipelineCache, pDataSize *uintptr, pData unsafe.Pointer) Result {
-	return Result(call(c.vkGetPipelineCacheData, uintptr(device), uintptr(pipelineCache), uintptr(unsafe.Pointer(pDataSize)), uintptr(pData)))
+	return Result(c.call("GetPipelineCacheData", c.vkGetPipelineCacheData, uintptr(device), uintptr(pipelineCache), uintptr(unsafe.Pointer(pDataSize)), uintptr(pData)))
 }
 
 // GetQueryPoolResults calls vkGetQueryPoolResults.
 func (c *Commands) GetQueryPoolResults(device Device, queryPool QueryPool, firstQuery uint32, queryCount uint32, dataSize uintptr, pData unsafe.Pointer, stride uint64, flags uint32) Result {
-	return Result(call(c.vkGetQueryPoolResults, uintptr(device), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount), dataSize, uintptr(pData), uintptr(stride), uintptr(flags)))
+	return Result(c.call("GetQueryPoolResults", c.vkGetQueryPoolResults, uintptr(device), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount), dataSize, uintptr(pData), uintptr(stride), uintptr(flags)))
 }
 
 // MapMemory calls vkMapMemory.
 func (c *Commands) MapMemory(device Device, memory DeviceMemory, offset uint64, size uint64, flags uint32, ppData *unsafe.Pointer) Result {
-	return Result(call(c.vkMapMemory, uintptr(device), uintptr(memory), uintptr(offset), uintptr(size), uintptr(flags), uintptr(unsafe.Pointer(ppData))))
+	return Result(c.call("MapMemory", c.vkMapMemory, uintptr(device), uintptr(memory), uintptr(offset), uintptr(size), uintptr(flags), uintptr(unsafe.Pointer(ppData))))
 }
 
 // QueueSubmit calls vkQueueSubmit.
 func (c *Commands) QueueSubmit(queue Queue, submitCount uint32, pSubmits *SubmitInfo, fence Fence) Result {
-	return Result(call(c.vkQueueSubmit, uintptr(queue), uintptr(submitCount), uintptr(unsafe.Pointer(pSubmits)), uintptr(fence)))
+	return Result(c.call("QueueSubmit", c.vkQueueSubmit, uintptr(queue), uintptr(submitCount), uintptr(unsafe.Pointer(pSubmits)), uintptr(fence)))
 }
 
 // ResetCommandPool calls vkResetCommandPool.
 func (c *Commands) ResetCommandPool(device Device, commandPool CommandPool, flags uint32) Result {
-	return Result(call(c.vkResetCommandPool, uintptr(device), uintptr(commandPool), uintptr(flags)))
+	return Result(c.call("ResetCommandPool", c.vkResetCommandPool, uintptr(device), uintptr(commandPool), uintptr(flags)))
 }
 
 // SignalSemaphore calls vkSignalSemaphore.
 func (c *Commands) SignalSemaphore(device Device, pSignalInfo *SemaphoreSignalInfo) Result {
-	return Result(call(c.vkSignalSemaphore, uintptr(device), uintptr(unsafe.Pointer(pSignalInfo))))
+	return Result(c.call("SignalSemaphore", c.vkSignalSemaphore, uintptr(device), uintptr(unsafe.Pointer(pSignalInfo))))
 }
 
 // UpdateDescriptorSets calls vkUpdateDescriptorSets.
 func (c *Commands) UpdateDescriptorSets(device Device, descriptorWriteCount uint32, pDescriptorWrites *WriteDescriptorSet, descriptorCopyCount uint32, pDescriptorCopies *CopyDescriptorSet) {
-	call(c.vkUpdateDescriptorSets, uintptr(device), uintptr(descriptorWriteCount), uintptr(unsafe.Pointer(pDescriptorWrites)), uintptr(descriptorCopyCount), uintptr(unsafe.Pointer(pDescriptorCopies)))
+	c.call("UpdateDescriptorSets", c.vkUpdateDescriptorSets, uintptr(device), uintptr(descriptorWriteCount), uintptr(unsafe.Pointer(pDescriptorWrites)), uintptr(descriptorCopyCount), uintptr(unsafe.Pointer(pDescriptorCopies)))
 }
 
 // WaitSemaphores calls vkWaitSemaphores.
 func (c *Commands) WaitSemaphores(device Device, pWaitInfo *SemaphoreWaitInfo, timeout uint64) Result {
-	return Result(call(c.vkWaitSemaphores, uintptr(device), uintptr(unsafe.Pointer(pWaitInfo)), uintptr(timeout)))
+	return Result(c.call("WaitSemaphores", c.vkWaitSemaphores, uintptr(device), uintptr(unsafe.Pointer(pWaitInfo)), uintptr(timeout)))
 }

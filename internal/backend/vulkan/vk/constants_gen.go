@@ -70,7 +70,6 @@ const (
 	SubgroupFeatureBasicBit                             = 1 << 0                                    // VK_SUBGROUP_FEATURE_BASIC_BIT
 	SubgroupFeatureShuffleBit                           = 1 << 4                                    // VK_SUBGROUP_FEATURE_SHUFFLE_BIT
 	Success                                             = 0                                         // VK_SUCCESS
-	Timeout                                             = 2                                         // VK_TIMEOUT
 	ValidationFeatureEnableSynchronizationValidationEXT = 4                                         // VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT
 	WholeSize                                           = 1<<64 - 1                                 // VK_WHOLE_SIZE
 )

@@ -195,6 +195,15 @@ type PhysicalDeviceLimits struct {
 	NonCoherentAtomSize                             uint64
 }
 
+// PhysicalDeviceMaintenance4Properties is VkPhysicalDeviceMaintenance4Properties.
+type PhysicalDeviceMaintenance4Properties struct {
+	SType         uint32
+	PNext         unsafe.Pointer
+	MaxBufferSize uint64
+}
+
+func (PhysicalDeviceMaintenance4Properties) structureType() uint32 { return 1000413001 }
+
 // PhysicalDeviceMemoryBudgetPropertiesEXT is VkPhysicalDeviceMemoryBudgetPropertiesEXT.
 type PhysicalDeviceMemoryBudgetPropertiesEXT struct {
 	SType      uint32

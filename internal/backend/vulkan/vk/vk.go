@@ -92,6 +92,35 @@ func GoString(s *byte) string {
 	return string(unsafe.Slice(s, n))
 }
 
+// made clears the handle that a failed command left undefined, so that it is safe to destroy.
+func made[H ~uintptr](handle *H, result Result) Result {
+	if result < 0 {
+		*handle = 0
+	}
+	return result
+}
+
+// Interceptor stands between the caller and the driver, which it reaches by proceed.
+type Interceptor func(command string, args []uintptr, proceed func() uintptr) uintptr
+
+// Through returns commands that go through intercept. Tests make drivers fail with it.
+func (c Commands) Through(intercept Interceptor) *Commands {
+	c.intercept = intercept
+	return &c
+}
+
+//go:uintptrescapes
+func (c *Commands) call(command string, function uintptr, args ...uintptr) uintptr {
+	const incompatibleDriver = ^uintptr(8) // -9
+	switch {
+	case function == 0:
+		return incompatibleDriver
+	case c.intercept != nil:
+		return c.intercept(command, args, func() uintptr { return call(function, args...) })
+	}
+	return call(function, args...)
+}
+
 var getInstanceProcAddr = sync.OnceValues(openLoader)
 
 // Load returns the commands of an instance, or for 0 the few that need none.

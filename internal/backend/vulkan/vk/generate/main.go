@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -54,10 +55,12 @@ func main() {
 			methods += g.method(name, c)
 		}
 	}
-	var limits, types string
+	var limits, infos, types string
 	for _, name := range slices.Sorted(maps.Keys(g.declared)) {
 		if strings.HasPrefix(name, "VkPhysicalDevice") {
 			limits += g.declared[name]
+		} else if strings.Contains(name, "Info") {
+			infos += g.declared[name]
 		} else {
 			types += g.declared[name]
 		}
@@ -66,8 +69,9 @@ func main() {
 	if err := errors.Join(
 		write("constants_gen.go", "// Vulkan's constants.\nconst (\n"+constants+")\n"),
 		write("physical_gen.go", unsafe+limits),
+		write("infos_gen.go", unsafe+infos),
 		write("types_gen.go", unsafe+types),
-		write("commands_gen.go", unsafe+"// Commands holds an instance's entry points.\ntype Commands struct {\n"+fields+"}\n\n"+
+		write("commands_gen.go", unsafe+"// Commands holds an instance's entry points.\ntype Commands struct {\nintercept Interceptor\n\n"+fields+"}\n\n"+
 			"func findCommands(find func(string) uintptr) *Commands {\nreturn &Commands{\n"+loads+"}\n}\n"+methods),
 	); err != nil {
 		log.Fatal(err)
@@ -137,7 +141,7 @@ func (g generator) declarationType(d declaration) string {
 }
 
 func (g generator) method(name string, c commandEntry) string {
-	params, args := []string{}, []string{"c.vk" + name}
+	params, args := []string{}, []string{strconv.Quote(name), "c.vk" + name}
 	for _, p := range c.Params {
 		if !isVulkan(p.API) {
 			continue
@@ -155,10 +159,14 @@ func (g generator) method(name string, c commandEntry) string {
 		}
 		params, args = append(params, p.Name+" "+typ), append(args, arg)
 	}
-	result, body := "", "call("+strings.Join(args, ", ")+")"
+	result, body := "", "c.call("+strings.Join(args, ", ")+")"
 	if c.Proto.Type != "void" {
 		result = g.goType(c.Proto.Type)
-		body = fmt.Sprintf("return %s(%s)", result, body)
+		body = fmt.Sprintf("%s(%s)", result, body)
+		if strings.HasPrefix(name, "Create") || name == "AllocateMemory" {
+			body = fmt.Sprintf("made(%s, %s)", c.Params[len(c.Params)-1].Name, body)
+		}
+		body = "return " + body
 	}
 	return fmt.Sprintf("\n// %s calls vk%[1]s.\nfunc (c *Commands) %[1]s(%s) %s {\n%s\n}\n", name, strings.Join(params, ", "), result, body)
 }
