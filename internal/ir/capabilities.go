@@ -23,6 +23,9 @@ type Capabilities struct {
 	MaxBuffers      int // bindings of one kernel; 0 for no limit
 	Multiprocessors int
 
+	// Overlap says that a kernel starts before the one ahead has ended, and runs until it first needs a buffer.
+	Overlap bool
+
 	AsyncCopy   bool // cp.async
 	WarpMatrix  bool // ldmatrix and mma.sync
 	GroupMatrix bool // wgmma, the tensor memory accelerator and mbarrier

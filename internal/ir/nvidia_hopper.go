@@ -12,6 +12,8 @@ type Launch struct {
 	// which caps the registers of a thread. 0 leaves the choice to the target.
 	Resident   int
 	TensorMaps []TensorMap
+	// Settled lists the buffers that only the host writes, which an overlapping kernel may read at once.
+	Settled []int
 }
 
 // LaunchOf returns what k asks of its launch.

@@ -3,12 +3,16 @@ package cuda
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -118,15 +122,55 @@ func TestNativeContextIsSharedAndLeftOpen(t *testing.T) {
 	}
 }
 
+func isChild() bool { return os.Getenv("WEFT_TEST_CHILD") != "" }
+
+// runAgain runs the test in a child process.
+func runAgain(t *testing.T, environment ...string) {
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = slices.Concat(os.Environ(), environment, []string{"WEFT_TEST_CHILD=1"})
+	if output, err := child.CombinedOutput(); err != nil {
+		t.Errorf("%v: %v\n%s", environment, err, output)
+	}
+}
+
+func TestDriverCacheMayBeSharedDamagedOrUnwritable(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{})
+	if isChild() {
+		r, state := stepper(t, d, 2, 0, 1)
+		got := make([]byte, 4)
+		if err := errors.Join(r.Run(t.Context()), d.Read(got, state)); err != nil || binary.LittleEndian.Uint32(got) != 50*50+1 {
+			t.Errorf("got %v, %v", got, err)
+		}
+		return
+	}
+	cache := t.TempDir()
+	var writers sync.WaitGroup
+	for range 2 {
+		writers.Go(func() { runAgain(t, "CUDA_CACHE_PATH="+cache) })
+	}
+	writers.Wait()
+	entries := must(filepath.Glob(filepath.Join(cache, "*", "*", "*")))
+	if len(entries) == 0 {
+		t.Fatal("the driver kept nothing")
+	}
+	for _, damage := range []func([]byte) []byte{
+		func(data []byte) []byte { return data[:len(data)/2] },
+		func(data []byte) []byte { return make([]byte, len(data)) },
+		func(data []byte) []byte { clear(data[len(data)/2:]); return data },
+	} {
+		for _, entry := range append(entries, filepath.Join(cache, "index")) {
+			must(0, os.WriteFile(entry, damage(must(os.ReadFile(entry))), 0o600))
+		}
+		runAgain(t, "CUDA_CACHE_PATH="+cache)
+	}
+	runAgain(t, "CUDA_CACHE_PATH="+filepath.Join(entries[0], "under a file"))
+}
+
 // A fault ends all use of the GPU by its process, so this test starts one of its own.
 func TestFaultLosesTheDevice(t *testing.T) {
 	d := openOrSkip(t, Driver{}, backend.Options{})
-	if os.Getenv("WEFT_TEST_CHILD") == "" {
-		child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env = append(os.Environ(), "WEFT_TEST_CHILD=1")
-		if output, err := child.CombinedOutput(); err != nil {
-			t.Errorf("%v\n%s", err, output)
-		}
+	if !isChild() {
+		runAgain(t)
 		return
 	}
 	r, _ := stepper(t, d, 1, 1<<40, 1)
@@ -161,6 +205,14 @@ func TestRevisedRecordingRunsTheNewCommands(t *testing.T) {
 		if got := m.Bytes(); err != nil || [4]byte{got[0], got[16], got[32], got[48]} != want {
 			t.Errorf("%v: counted %v, %v; want %v", c, got, err, want)
 		}
+	}
+}
+
+func TestCompilerFailureIsExplained(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{}).(*device)
+	k := &kernel{device: d, program: &ptx.Program{Entry: "f", Text: ".version 6.0\n.target sm_60\n.entry f() { nonsense; }"}}
+	if err := d.inContext(k.compile); err == nil || !strings.Contains(err.Error(), "nonsense") || d.Lost() != nil {
+		t.Errorf("got %v, want the compiler's own words", err)
 	}
 }
 

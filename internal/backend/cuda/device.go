@@ -18,6 +18,9 @@ type device struct {
 	primary bool // the context is ours to release
 	lost    atomic.Pointer[error]
 
+	stagingLock sync.Mutex
+	staging     *staging // made by the first large transfer
+
 	mutex     sync.Mutex
 	idle      []*stream
 	abandoned []uintptr      // events that follow the work of cancelled runs
@@ -85,37 +88,42 @@ func (d *device) FreeBytes() (int64, error) {
 // release frees an object, once no cancelled run can still be using it. A
 // failure can only mean that the device is lost, which Lost then reports.
 func (d *device) release(free func() error) {
-	_ = d.inContext(func() error {
-		d.mutex.Lock()
-		defer d.mutex.Unlock()
-		d.postponed = append(d.postponed, free)
-		return d.collect()
-	})
+	d.mutex.Lock()
+	d.postponed = append(d.postponed, free)
+	d.mutex.Unlock()
+	_ = d.inContext(d.collect)
 }
 
-// collect forgets abandoned work that has ended, and with the last of it does the postponed releases.
+// collect forgets abandoned work that has ended, and with the last of it does
+// the postponed releases. Those wait for the whole GPU, so they hold no lock.
 func (d *device) collect() (err error) {
-	for len(d.abandoned) > 0 {
-		if done, err := d.finished(cuEventQuery, d.abandoned[0]); !done || err != nil {
-			return err
+	var due []func() error
+	d.mutex.Lock()
+	for done := true; done && err == nil && len(d.abandoned) > 0; {
+		if done, err = d.finished(cuEventQuery, d.abandoned[0]); done && err == nil {
+			err, d.abandoned = d.call(cuEventDestroy, d.abandoned[0]), d.abandoned[1:]
 		}
-		err = errors.Join(err, d.call(cuEventDestroy, d.abandoned[0]))
-		d.abandoned = d.abandoned[1:]
 	}
-	for _, free := range d.postponed {
+	if len(d.abandoned) == 0 {
+		due, d.postponed = d.postponed, nil
+	}
+	d.mutex.Unlock()
+	for _, free := range due {
 		err = errors.Join(err, free())
 	}
-	d.postponed = nil
 	return err
 }
 
 // Close returns at once. If a cancelled run is still going, the context outlives it.
 func (d *device) Close() error {
-	for _, s := range d.idle {
-		d.release(s.destroy)
-	}
-	d.idle = nil
-	if len(d.abandoned) == 0 || d.Lost() != nil {
+	d.release(func() error {
+		err := d.staging.destroy(d)
+		for _, s := range d.idle {
+			err = errors.Join(err, d.call(cuStreamDestroy, s.handle))
+		}
+		return err
+	})
+	if len(d.postponed) == 0 || d.Lost() != nil {
 		return d.releaseContext()
 	}
 	go func() {

@@ -31,7 +31,7 @@ type card struct {
 
 // Adapters lists the cards of compute capability 6.0 or later.
 func (d Driver) Adapters() ([]backend.Adapter, error) {
-	_, cards, err := d.cards()
+	_, cards, err := d.loadCards()
 	var adapters []backend.Adapter
 	for _, c := range cards {
 		adapters = append(adapters, c.adapter)
@@ -41,7 +41,7 @@ func (d Driver) Adapters() ([]backend.Adapter, error) {
 
 // Open opens a card, in its primary context unless options.Native names another.
 func (d Driver) Open(index int, options backend.Options) (backend.Device, error) {
-	lib, cards, err := d.cards()
+	lib, cards, err := d.loadCards()
 	if err != nil {
 		return nil, err
 	}
@@ -51,28 +51,37 @@ func (d Driver) Open(index int, options backend.Options) (backend.Device, error)
 	return open(lib, cards[index], options.Native)
 }
 
-func (d Driver) cards() (*library, []card, error) {
+func (d Driver) loadCards() (*library, []card, error) {
 	lib, err := loadLibrary()
 	if err != nil {
 		return nil, nil, err
 	}
+	cards, err := d.cards(lib)
+	return lib, cards, err
+}
+
+// cards passes over those that are too old. Any other failure is returned, so that an index always means the same card.
+func (d Driver) cards(lib *library) ([]card, error) {
 	var count int32
 	if err := lib.call(cuDeviceGetCount, uintptr(unsafe.Pointer(&count))); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	var cards []card
 	reason := errors.New("cuda: the driver shows no GPU")
 	for ordinal := range int(count) {
-		if c, err := d.describe(lib, ordinal); err != nil {
-			reason = err
-		} else {
+		switch c, err := d.describe(lib, ordinal); {
+		case err != nil:
+			return nil, err
+		case c.arch < ptx.Pascal:
+			reason = fmt.Errorf("cuda: %s has compute capability %d.%d; expected 6.0 or later", c.adapter.Name, c.arch/10, c.arch%10)
+		default:
 			cards = append(cards, c)
 		}
 	}
 	if len(cards) == 0 {
-		return nil, nil, reason
+		return nil, reason
 	}
-	return lib, cards, nil
+	return cards, nil
 }
 
 // Values of CUdevice_attribute.
@@ -105,9 +114,6 @@ func (d Driver) describe(lib *library, ordinal int) (card, error) {
 		c.adapter.Kind = backend.Integrated
 	}
 	c.arch = ptx.Arch(10*attribute(attributeMajor) + attribute(attributeMinor))
-	if err == nil && c.arch < ptx.Pascal {
-		return c, fmt.Errorf("cuda: %s has compute capability %d.%d; expected 6.0 or later", c.adapter.Name, c.arch/10, c.arch%10)
-	}
 	if d.Arch != 0 {
 		c.arch = min(c.arch, d.Arch)
 	}

@@ -15,13 +15,25 @@ import (
 )
 
 type kernel struct {
-	device           *device
-	name             string
-	program          *ptx.Program
-	groupSize        [3]int
-	buffers          int
-	tensorMaps       []ir.TensorMap
-	module, function uintptr
+	device            *device
+	name              string
+	program           *ptx.Program
+	groupSize         [3]int
+	buffers           int
+	tensorMaps        []ir.TensorMap
+	library, function uintptr
+	// The driver compiles when it chooses to, so its options live as long as the library.
+	options compilerOptions
+}
+
+// compilerOptions has the driver explain a failure in log.
+type compilerOptions struct {
+	names  [2]int32
+	values struct {
+		log   *byte
+		bytes int
+	}
+	log [1024]byte
 }
 
 // Load has the driver compile the kernels side by side. It keeps a cache of its own on disk.
@@ -64,7 +76,7 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 		groupSize: size, buffers: len(source.Buffers), tensorMaps: ir.LaunchOf(source).TensorMaps,
 	}
 	if err == nil {
-		err = d.inContext(k.loadModule)
+		err = d.inContext(k.compile)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cuda: kernel %q: %w", source.Name, err)
@@ -73,34 +85,43 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 }
 
 const (
-	jitErrorLog, jitErrorLogBytes = 5, 6 // CUjit_option
-	functionDynamicSharedBytes    = 8    // CUfunction_attribute
+	jitErrorLog, jitErrorLogBytes = 5, 6     // CUjit_option
+	functionDynamicSharedBytes    = 8        // CUfunction_attribute
+	usualSharedBytes              = 48 << 10 // A kernel must ask for more.
 )
 
-func (k *kernel) loadModule() error {
-	d := k.device
-	text, entry, log := append([]byte(k.program.Text), 0), append([]byte(k.program.Entry), 0), make([]byte, 2048)
-	options := [...]int32{jitErrorLog, jitErrorLogBytes}
-	values := struct {
-		log   *byte
-		bytes int
-	}{&log[0], len(log)}
-	if err := d.call(cuModuleLoadDataEx, uintptr(unsafe.Pointer(&k.module)), uintptr(unsafe.Pointer(&text[0])),
-		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values))); err != nil {
-		return fmt.Errorf("%w %s", err, strings.TrimSpace(textOf(log)))
+// compile loads the kernel as a library. Modules would be compiled one at a time, under the context's lock.
+func (k *kernel) compile() error {
+	d, o := k.device, &k.options
+	text, entry := append([]byte(k.program.Text), 0), append([]byte(k.program.Entry), 0)
+	o.names, o.values.log, o.values.bytes = [2]int32{jitErrorLog, jitErrorLogBytes}, &o.log[0], len(o.log)
+	err := d.call(cuLibraryLoadData, uintptr(unsafe.Pointer(&k.library)), uintptr(unsafe.Pointer(&text[0])),
+		uintptr(unsafe.Pointer(&o.names)), uintptr(unsafe.Pointer(&o.values)), uintptr(len(o.names)), 0, 0, 0)
+	if err != nil {
+		return k.explain(err)
 	}
-	err := d.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&k.function)), k.module, uintptr(unsafe.Pointer(&entry[0])))
-	if err == nil {
+	var module uintptr
+	if err = d.call(cuLibraryGetModule, uintptr(unsafe.Pointer(&module)), k.library); err == nil {
+		err = d.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&k.function)), module, uintptr(unsafe.Pointer(&entry[0])))
+	}
+	if err == nil && k.program.SharedBytes > usualSharedBytes {
 		err = d.call(cuFuncSetAttribute, k.function, functionDynamicSharedBytes, uintptr(k.program.SharedBytes))
 	}
 	if err != nil {
-		return errors.Join(err, k.unload())
+		return errors.Join(k.explain(err), k.unload())
 	}
 	return nil
+}
+
+func (k *kernel) explain(err error) error {
+	if log := strings.TrimSpace(textOf(k.options.log[:])); log != "" {
+		return fmt.Errorf("%w: %s", err, log)
+	}
+	return err
 }
 
 func (k *kernel) Code() string { return k.program.Text }
 
 func (k *kernel) Release() { k.device.release(k.unload) }
 
-func (k *kernel) unload() error { return k.device.call(cuModuleUnload, k.module) }
+func (k *kernel) unload() error { return k.device.call(cuLibraryUnload, k.library) }

@@ -33,9 +33,10 @@ const (
 	cuMemFreeHost
 	cuMemHostGetDevicePointer
 	cuMemcpyAsync
-	cuModuleLoadDataEx
+	cuLibraryLoadData
+	cuLibraryGetModule
 	cuModuleGetFunction
-	cuModuleUnload
+	cuLibraryUnload
 	cuFuncSetAttribute
 	cuLaunchKernelEx
 	cuTensorMapEncodeTiled
@@ -70,7 +71,8 @@ var symbols = [functionCount]string{
 	cuMemGetInfo: "cuMemGetInfo_v2", cuMemAlloc: "cuMemAlloc_v2", cuMemFree: "cuMemFree_v2",
 	cuMemHostAlloc: "cuMemHostAlloc", cuMemFreeHost: "cuMemFreeHost",
 	cuMemHostGetDevicePointer: "cuMemHostGetDevicePointer_v2", cuMemcpyAsync: "cuMemcpyAsync",
-	cuModuleLoadDataEx: "cuModuleLoadDataEx", cuModuleGetFunction: "cuModuleGetFunction", cuModuleUnload: "cuModuleUnload",
+	cuLibraryLoadData: "cuLibraryLoadData", cuLibraryGetModule: "cuLibraryGetModule",
+	cuModuleGetFunction: "cuModuleGetFunction", cuLibraryUnload: "cuLibraryUnload",
 	cuFuncSetAttribute: "cuFuncSetAttribute", cuLaunchKernelEx: "cuLaunchKernelEx", cuTensorMapEncodeTiled: "cuTensorMapEncodeTiled",
 	cuStreamCreate: "cuStreamCreate", cuStreamDestroy: "cuStreamDestroy_v2", cuStreamQuery: "cuStreamQuery",
 	cuStreamSynchronize: "cuStreamSynchronize", cuStreamWaitEvent: "cuStreamWaitEvent",
@@ -90,8 +92,8 @@ const (
 
 // library is the loaded driver.
 type library struct {
-	addresses [functionCount]uintptr
-	version   int32 // 1000 times the major version of CUDA, plus 10 times the minor
+	enter   func(f function, args []uintptr) status
+	version int32 // 1000 times the major version of CUDA, plus 10 times the minor
 }
 
 var loadLibrary = sync.OnceValues(func() (*library, error) { return openLibrary(libraryName) })
@@ -101,9 +103,10 @@ func openLibrary(name string) (*library, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cuda: cannot load %s, which comes with %s: %w", name, expectedDriver, err)
 	}
-	lib := &library{}
+	var addresses [functionCount]uintptr
+	lib := &library{enter: func(f function, args []uintptr) status { return status(invoke(addresses[f], args)) }}
 	for f, symbol := range symbols {
-		if lib.addresses[f], err = find(symbol); err != nil {
+		if addresses[f], err = find(symbol); err != nil {
 			return nil, fmt.Errorf("cuda: %s has no %s; expected %s", name, symbol, expectedDriver)
 		}
 	}
@@ -123,7 +126,7 @@ const (
 
 // isSticky reports whether the context is unusable from now on: after a fault in a kernel or in the hardware.
 func (s status) isSticky() bool {
-	return slices.Contains([]status{4, 214, 220, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719}, s)
+	return slices.Contains([]status{4, 214, 220, 226, 700, 702, 709, 710, 714, 715, 716, 717, 718, 719, 721, 810, 911}, s)
 }
 
 // driverError is a call that failed.
@@ -145,12 +148,12 @@ func (e *driverError) Is(target error) bool {
 //
 //go:uintptrescapes
 func (l *library) call(f function, args ...uintptr) error {
-	return l.check(f, status(invoke(l.addresses[f], args)))
+	return l.check(f, l.enter(f, args))
 }
 
 // finished asks cuStreamQuery or cuEventQuery whether work is over. Work that failed is.
 func (l *library) finished(query function, handle uintptr) (bool, error) {
-	s := status(invoke(l.addresses[query], []uintptr{handle}))
+	s := l.enter(query, []uintptr{handle})
 	if s == statusNotReady {
 		return false, nil
 	}

@@ -10,9 +10,8 @@ import (
 // stream is a queue of work that one caller holds at a time, so that callers
 // wait only for their own work.
 type stream struct {
-	device  *device
-	handle  uintptr
-	staging *staging // made by the first large transfer
+	device *device
+	handle uintptr
 }
 
 const (
@@ -38,6 +37,7 @@ func (d *device) withStream(work func(s *stream) error) error {
 }
 
 func (d *device) takeStream() (*stream, error) {
+	err := d.collect()
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	var s *stream
@@ -49,15 +49,10 @@ func (d *device) takeStream() (*stream, error) {
 			return nil, err
 		}
 	}
-	err := d.collect()
 	for _, event := range d.abandoned {
 		err = errors.Join(err, d.call(cuStreamWaitEvent, s.handle, event, 0))
 	}
 	return s, err
-}
-
-func (s *stream) destroy() error {
-	return errors.Join(s.staging.destroy(s.device), s.device.call(cuStreamDestroy, s.handle))
 }
 
 func (d *device) newEvent(flags uintptr) (event uintptr, err error) {

@@ -22,83 +22,93 @@ type staging struct {
 	moved  [2]uintptr // events: the bus is done with each half
 }
 
-func (s *stream) stage() error {
-	if s.staging != nil {
-		return nil
-	}
-	buffer, err := s.device.allocate(2*pieceBytes, backend.OnHost)
+func (d *device) newStaging() (*staging, error) {
+	buffer, err := d.allocate(2*pieceBytes, backend.OnHost)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	made := &staging{buffer: buffer}
 	for i := range made.moved {
-		if made.moved[i], err = s.device.newEvent(eventWithoutTime); err != nil {
-			return errors.Join(err, made.destroy(s.device))
+		if made.moved[i], err = d.newEvent(eventWithoutTime); err != nil {
+			return nil, errors.Join(err, made.destroy(d))
 		}
 	}
-	s.staging = made
-	return nil
+	return made, nil
 }
 
 func (s *staging) destroy(d *device) error {
 	if s == nil {
 		return nil
 	}
-	return errors.Join(s.buffer.free(), d.call(cuEventDestroy, s.moved[0]), d.call(cuEventDestroy, s.moved[1]))
+	err := s.buffer.free()
+	for _, event := range s.moved {
+		if event != 0 {
+			err = errors.Join(err, d.call(cuEventDestroy, event))
+		}
+	}
+	return err
 }
 
 func (d *device) Write(to backend.Span, from []byte) error {
-	return d.transfer(to, from, (*stream).write)
+	return d.transfer(to, from, (*stream).writeInPieces, func(s *stream, address uintptr) error {
+		return d.call(cuMemcpyAsync, address, uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)), s.handle)
+	})
 }
 
 func (d *device) Read(to []byte, from backend.Span) error {
-	return d.transfer(from, to, (*stream).read)
+	return d.transfer(from, to, (*stream).readInPieces, func(s *stream, address uintptr) error {
+		return d.call(cuMemcpyAsync, uintptr(unsafe.Pointer(&to[0])), address, uintptr(len(to)), s.handle)
+	})
 }
 
-func (d *device) transfer(span backend.Span, host []byte, move func(*stream, uintptr, []byte) error) error {
+// transfer leaves the staging to the driver for a small transfer, and while another has the pinned buffers.
+func (d *device) transfer(span backend.Span, host []byte, inPieces func(*stream, uintptr, []byte) error, whole func(*stream, uintptr) error) error {
 	address, err := d.addressOf(span, len(host))
 	if err != nil || len(host) == 0 {
 		return err
 	}
-	return d.withStream(func(s *stream) error {
-		return errors.Join(move(s, address, host), d.call(cuStreamSynchronize, s.handle))
+	return d.withStream(func(s *stream) (err error) {
+		if len(host) < stagedBytes || !d.stagingLock.TryLock() {
+			return errors.Join(whole(s, address), d.call(cuStreamSynchronize, s.handle))
+		}
+		defer d.stagingLock.Unlock()
+		if d.staging == nil {
+			if d.staging, err = d.newStaging(); err != nil {
+				return err
+			}
+		}
+		return errors.Join(inPieces(s, address, host), d.call(cuStreamSynchronize, s.handle))
 	})
 }
 
-func (s *stream) write(to uintptr, from []byte) error {
+func (s *stream) writeInPieces(to uintptr, from []byte) error {
 	d := s.device
-	if len(from) < stagedBytes || s.stage() != nil {
-		return d.call(cuMemcpyAsync, to, uintptr(unsafe.Pointer(&from[0])), uintptr(len(from)), s.handle)
-	}
 	for i, piece := range slices.Collect(slices.Chunk(from, pieceBytes)) {
-		half, moved := i%2*pieceBytes, s.staging.moved[i%2]
+		half, moved := i%2*pieceBytes, d.staging.moved[i%2]
 		if err := d.call(cuEventSynchronize, moved); err != nil {
 			return err
 		}
-		copyInParallel(s.staging.buffer.Bytes()[half:], piece)
-		if err := s.move(to+uintptr(i*pieceBytes), s.staging.buffer.address+uintptr(half), len(piece), moved); err != nil {
+		copyInParallel(d.staging.buffer.Bytes()[half:], piece)
+		if err := s.move(to+uintptr(i*pieceBytes), d.staging.buffer.address+uintptr(half), len(piece), moved); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *stream) read(from uintptr, to []byte) error {
+func (s *stream) readInPieces(from uintptr, to []byte) error {
 	d := s.device
-	if len(to) < stagedBytes || s.stage() != nil {
-		return d.call(cuMemcpyAsync, uintptr(unsafe.Pointer(&to[0])), from, uintptr(len(to)), s.handle)
-	}
 	pieces := slices.Collect(slices.Chunk(to, pieceBytes))
 	start := func(i int) error {
 		if i == len(pieces) {
 			return nil
 		}
-		return s.move(s.staging.buffer.address+uintptr(i%2*pieceBytes), from+uintptr(i*pieceBytes), len(pieces[i]), s.staging.moved[i%2])
+		return s.move(d.staging.buffer.address+uintptr(i%2*pieceBytes), from+uintptr(i*pieceBytes), len(pieces[i]), d.staging.moved[i%2])
 	}
 	err := start(0)
 	for i := 0; i < len(pieces) && err == nil; i++ {
-		if err = errors.Join(start(i+1), d.call(cuEventSynchronize, s.staging.moved[i%2])); err == nil {
-			copyInParallel(pieces[i], s.staging.buffer.Bytes()[i%2*pieceBytes:][:len(pieces[i])])
+		if err = errors.Join(start(i+1), d.call(cuEventSynchronize, d.staging.moved[i%2])); err == nil {
+			copyInParallel(pieces[i], d.staging.buffer.Bytes()[i%2*pieceBytes:][:len(pieces[i])])
 		}
 	}
 	return err

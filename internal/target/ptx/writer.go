@@ -160,7 +160,7 @@ func (w *writer) body() {
 		early = false
 	}
 	for _, in := range w.kernel.Body.Instrs {
-		if early && touchesBuffer(in) {
+		if early && w.touchesBuffer(in) {
 			waitForEarlierKernel()
 		}
 		w.instruction(in)
@@ -170,10 +170,11 @@ func (w *writer) body() {
 	}
 }
 
-func touchesBuffer(in *ir.Instr) bool {
-	global := in.Access.Memory != nil && in.Access.Memory.Space == ir.Global
+func (w *writer) touchesBuffer(in *ir.Instr) bool {
+	m := in.Access.Memory
+	global := m != nil && m.Space == ir.Global && !slices.Contains(ir.LaunchOf(w.kernel).Settled, m.Index)
 	return global && in.Op != ir.Prefetch || in.Op == ir.TensorLoad ||
-		slices.ContainsFunc(in.Blocks, func(b *ir.Block) bool { return slices.ContainsFunc(b.Instrs, touchesBuffer) })
+		slices.ContainsFunc(in.Blocks, func(b *ir.Block) bool { return slices.ContainsFunc(b.Instrs, w.touchesBuffer) })
 }
 
 func (w *writer) instruction(in *ir.Instr) {

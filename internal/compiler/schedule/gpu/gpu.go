@@ -22,7 +22,14 @@ func New(caps ir.Capabilities) schedule.Scheduler {
 }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
-	return job{s.caps, guards}.schedule(withQuickGelu(n))
+	launches := job{s.caps, guards}.schedule(withQuickGelu(n))
+	for _, l := range launches {
+		if attr := ir.LaunchOf(l.Kernel); s.caps.Overlap && l.ParamsAt >= 0 {
+			attr.Settled = []int{l.ParamsAt}
+			l.Kernel.Attr = attr
+		}
+	}
+	return launches
 }
 
 // job is the device and the sizes that a nest is scheduled for.

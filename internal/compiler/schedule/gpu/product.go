@@ -111,7 +111,9 @@ func (p *problem) tileCount(t tile) int {
 // cycles estimates a product's time. The constants were fitted on an H200.
 func (p *problem) cycles(t tile, parts int) float64 {
 	const (
-		fetchRate   = 52.0   // bytes from the cache in a cycle of a multiprocessor
+		fetchRate   = 52.0 // bytes from the cache in a cycle of a multiprocessor
+		memoryRate  = 18.0 // bytes from memory, likewise
+		cacheBytes  = 64 << 20
 		storeRate   = 11.0   // results stored, likewise
 		tileCost    = 800.0  // of starting and ending a tile
 		partialRate = 1.4    // partial sums stored and read back in a cycle of a multiprocessor
@@ -132,8 +134,13 @@ func (p *problem) cycles(t tile, parts int) float64 {
 	if t.overlapped || t.resident > 1 {
 		total = float64(tiles)*max(multiply, store) + min(multiply, store)
 	}
+	batch, rows, columns := float64(p.class(p.batch)), float64(p.class(p.a.outer)), float64(p.class(p.b.outer))
+	bytes := batch * (rows + columns) * float64(p.elem.Bytes(p.class(p.a.depth)))
+	if _, when, _ := p.a.value.Read(); when == nil && bytes > cacheBytes { // Below the time that memory takes, little is gained.
+		total = max(total, 0.9*bytes/memoryRate/float64(processors)+0.1*total)
+	}
 	if parts > 1 {
-		total += launchCost + float64(parts*p.class(p.batch))*float64(p.class(p.a.outer)*p.class(p.b.outer))/partialRate/float64(processors)
+		total += launchCost + float64(parts)*batch*rows*columns/partialRate/float64(processors)
 	}
 	return total
 }
