@@ -13,7 +13,6 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +49,7 @@ SENTENCES = [text(batch, length) for batch in (1, 5) for length in (7, 64, 128)]
 # Each model has its tolerance and its inputs. A language model has no inputs here, as it decodes.
 CHECKS: dict[str, tuple[float, list[Feed]]] = {
     "minilm": (1e-4, SENTENCES),
-    "minilm-int8": (5e-2, SENTENCES[:3]),  # One rounding that falls the other way moves a whole step of 8 bits.
+    "minilm-int8": (0, SENTENCES[:3]),
     "resnet50": (1e-4, [image(1), image(3)]),
     "resnet50-dynamo": (1e-4, [image(1), image(3)]),
     "bert": (1e-3, [text(1, 128), text(3, 20)]),
@@ -63,11 +62,20 @@ CHECKS: dict[str, tuple[float, list[Feed]]] = {
     "whisper-tiny": (1e-3, [speech(4), speech(17)]),
     "piper": (1e-3, [phonemes(20), phonemes(61)]),
 }
+# In a model that quantises as it runs, one rounding that falls the other way changes all that follows,
+# and ONNX Runtime differs from itself by 0.1 with its optimiser off. Such a model may differ by what
+# quantising costs: the distance of ONNX Runtime's result from that of the float model named here.
+FLOAT_FORMS = {"minilm-int8": "minilm"}
 
 
-def timed(run: Callable[[], Any]) -> tuple[Any, float]:
+def distance(got: list[NDArray[Any]], want: list[NDArray[Any]]) -> float:
+    pairs = zip(got, want, strict=True)
+    return float(np.max([np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf for a, b in pairs]))
+
+
+def timed(session: Any, feed: Feed) -> tuple[Any, float]:
     start = time.perf_counter()
-    return run(), 1e3 * (time.perf_counter() - start)
+    return session.run(None, feed), 1e3 * (time.perf_counter() - start)
 
 
 def decoding_feed(session: Any, ids: list[int]) -> Feed:
@@ -78,14 +86,14 @@ def decoding_feed(session: Any, ids: list[int]) -> Feed:
 def decode(session: Any, prompt: list[int]) -> tuple[list[int], float]:
     feed, tokens, times = decoding_feed(session, prompt), [], []
     for _ in range(TOKENS):
-        (logits, *present), ms = timed(lambda: session.run(None, feed))
+        (logits, *present), ms = timed(session, feed)
         tokens.append(int(logits[0, -1].argmax()))
         times.append(ms)
         feed.update(zip(feed, [np.array([tokens[-1:]]), *present], strict=True))
     return tokens, statistics.median(times)
 
 
-def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
+def open_session(args: argparse.Namespace, name: str) -> Any:
     model = args.folder / name / "model.onnx"
     if not model.exists():
         import export
@@ -94,7 +102,11 @@ def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = args.threads
     options.add_session_config_entry("session.x64quantprecision", "1")  # Else 8-bit sums can saturate on AVX2.
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
+    model, session = args.folder / name / "model.onnx", open_session(args, name)
     tolerance, feeds = CHECKS[name]
     prompt: list[int] = []
     if not feeds:
@@ -103,8 +115,8 @@ def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
         prompt = tokenizers.Tokenizer.from_file(str(model.parent / "tokenizer.json")).encode(PROMPT).ids
         feeds, (tokens, token_ms) = [decoding_feed(session, prompt), decoding_feed(session, prompt * 4)], decode(session, prompt)
     feeds = [{x.name: feed[x.name] for x in session.get_inputs()} for feed in feeds]
-    theirs = [[timed(lambda: session.run(None, feed)) for _ in range(args.runs)] for feed in feeds]  # noqa: B023
-    del session  # Its threads spin, and would slow weft.
+    theirs = [[timed(session, feed) for _ in range(args.runs)] for feed in feeds]
+    session = None  # Its threads spin, and would slow weft.
 
     for i, feed in enumerate(feeds):
         for k, x in enumerate(feed.values()):
@@ -115,9 +127,11 @@ def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
 
     right = True
     for i, (feed, runs) in enumerate(zip(feeds, theirs, strict=True)):
-        pairs = [(np.load(scratch / f"output_{i}_{k}.npy"), want) for k, want in enumerate(runs[0][0])]
-        error = np.max([np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf for a, b in pairs])
-        right &= bool(error <= tolerance)
+        want = runs[0][0]
+        error = distance([np.load(scratch / f"output_{i}_{k}.npy") for k in range(len(want))], want)
+        if name in FLOAT_FORMS:
+            tolerance = distance(want, open_session(args, FLOAT_FORMS[name]).run(None, feed))
+        right &= error <= tolerance
         times = f"weft {ours['ms'][i]:.1f} ms, ONNX Runtime {statistics.median(ms for _, ms in runs):.1f} ms"
         print(f"{name:16}{next(iter(feed.values())).shape!s:20}error {error:.1e}  {times}", flush=True)
     if prompt:

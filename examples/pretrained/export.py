@@ -24,7 +24,7 @@ SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT: Axes = {0: "batch", 1: "length"}
 
 
-class Wrapped(torch.nn.Module):  # type: ignore[misc, unused-ignore]
+class Wrapped(torch.nn.Module):
     """A model with a forward pass that takes and gives plain tensors."""
 
     def __init__(self, model: Any, call: Callable[..., Any]) -> None:

@@ -30,7 +30,7 @@ var plain = map[string]op.Operator{
 
 func init() {
 	for name, operator := range plain {
-		defineOne(name, func(c *call) *value { return c.apply(operator, c.inputs...) })
+		defineOne(name, func(c *call) *value { return c.recognize(c.apply(operator, c.inputs...)) })
 	}
 	for name, operator := range map[string]func(c *call) op.Operator{
 		"Celu":            func(c *call) op.Operator { return op.Celu{Alpha: c.float("alpha", 1)} },
