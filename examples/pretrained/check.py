@@ -105,6 +105,11 @@ def open_session(args: argparse.Namespace, name: str) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
+def run_weft(program: Path | None, job: dict[str, Any]) -> Any:
+    command = [str(program.resolve())] if program else ["go", "run", "."]
+    return json.loads(subprocess.check_output(command, input=json.dumps(job).encode(), cwd=Path(__file__).parent))
+
+
 def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
     model, session = args.folder / name / "model.onnx", open_session(args, name)
     tolerance, feeds = CHECKS[name]
@@ -123,7 +128,7 @@ def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
             np.save(scratch / f"input_{i}_{k}", x)
     job = {"model": str(model.resolve()), "folder": str(scratch), "feeds": len(feeds), "runs": args.runs}
     job |= {"prompt": prompt, "tokens": TOKENS, "device": args.device, "threads": args.threads}
-    ours = json.loads(subprocess.check_output(["go", "run", "."], input=json.dumps(job).encode(), cwd=Path(__file__).parent))
+    ours = run_weft(args.program, job)
 
     right = True
     for i, (feed, runs) in enumerate(zip(feeds, theirs, strict=True)):
@@ -145,6 +150,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="where the models are kept")
     parser.add_argument("--only", help="model names, separated by commas")
+    parser.add_argument("--program", type=Path, help="this folder's Go program, already built")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--runs", type=int, default=7, help="runs at each size")

@@ -70,10 +70,19 @@ func next(ctx context.Context, model *onnx.Model, cache *onnx.Cache, ids []int64
 	if logits == nil || len(logits.Shape()) == 0 || logits.Len() == 0 {
 		return 0, errors.New(`the model gives no "logits"`)
 	}
-	scores, err := logits.Float64s()
+	logits, err = logits.Convert(tensor.Float32)
 	if err != nil {
 		return 0, err
 	}
-	last := scores[len(scores)-logits.Shape()[len(logits.Shape())-1]:]
-	return int64(slices.Index(last, slices.Max(last))), nil
+	scores, err := tensor.Values[float32](logits)
+	if err != nil {
+		return 0, err
+	}
+	best, last := 0, scores[len(scores)-logits.Shape()[len(logits.Shape())-1]:]
+	for token, score := range last {
+		if score > last[best] {
+			best = token
+		}
+	}
+	return int64(best), nil
 }

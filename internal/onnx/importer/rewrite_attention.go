@@ -16,8 +16,10 @@ func madeBy[T any](v *value) (operator T, inputs []*value, ok bool) {
 	if v == nil || v.step == nil || v.step.outputs[0] != v {
 		return operator, nil, false
 	}
-	operator, ok = v.step.Op.(T)
-	return operator, v.step.inputs, ok
+	if operator, ok = v.step.Op.(T); ok {
+		inputs = v.step.inputs
+	}
+	return operator, inputs, ok
 }
 
 // adjustment is one element-wise step between the products of queries with keys and their softmax.
