@@ -3,7 +3,8 @@ module github.com/weft/weft
 go 1.26.0
 
 require (
-	github.com/dlclark/regexp2 v1.4.0 // indirect
+	github.com/disintegration/imaging v1.6.2 // indirect
+	github.com/dlclark/regexp2 v1.12.0 // indirect
 	github.com/ebitengine/purego v0.11.3 // indirect
 	github.com/edsrzf/mmap-go v1.2.0 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect

@@ -1,11 +1,15 @@
-"""Write the folder `models`: small models in ONNX's test layout, with ONNX Runtime's outputs.
+"""Write `models`, small models in ONNX's test layout with ONNX Runtime's outputs, and `refused`.
 
 They cover what ONNX's node tests do not: symbolic sizes, control flow on the device, rewrites, and
 com.microsoft operators. Each is given in ONNX's text syntax, with the inputs of its data sets.
 """
 
+# The models read best with each node on one line.
+# ruff: noqa: E501
+
 import json
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +39,18 @@ def u8(*shape: int) -> Array:
     return random.integers(0, 256, shape, np.uint8)
 
 
+def parse(text: str) -> onnx.ModelProto:
+    opsets = '["": 21, "com.microsoft": 1, "local": 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> g {text}")
+
+
 def case(name: str, text: str, *sets: list[Array], **constants: Array) -> None:
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1, "local": 1]> g {text}')
+    model = parse(text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(x, key) for key, x in constants.items())
+    record(name, model, *sets)
+
+
+def record(name: str, model: onnx.ModelProto, *sets: list[Array]) -> None:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
@@ -188,7 +201,49 @@ def microsoft() -> None:
         whole=u8(40, 5), scale=np.array(0.01, np.float32), zero=u8())
 
 
+def exported() -> None:
+    """A tiny BERT, as each of PyTorch's exporters writes it."""
+    import torch
+    import transformers
+
+    class Encoder(transformers.BertModel):
+        def forward(self, ids: Any, mask: Any) -> Any:
+            return super().forward(ids, mask).last_hidden_state
+
+    torch.manual_seed(0)
+    config = transformers.BertConfig(vocab_size=20, hidden_size=8, num_hidden_layers=1, num_attention_heads=2,
+        intermediate_size=16, max_position_embeddings=12, initializer_range=0.5)
+    shapes = (1, 3), (3, 12), (2, 5)
+    sets = [[random.integers(0, 20, shape), i64(np.arange(shape[1]) < [[2]] * np.ones(shape))] for shape in shapes]
+    axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
+    for name, options in {
+        "bert_torchscript": {"dynamo": False, "dynamic_axes": axes, "opset_version": 14},
+        "bert_dynamo": {"dynamo": True, "dynamic_shapes": axes},
+    }.items():
+        with tempfile.TemporaryDirectory() as folder:
+            path, inputs = Path(folder) / "model.onnx", tuple(map(torch.from_numpy, sets[-1]))
+            torch.onnx.export(Encoder(config).eval(), inputs, path, input_names=list(axes), **options)
+            model = onnx.load(path)
+        for node in model.graph.node:
+            del node.metadata_props[:]  # They hold this machine's paths.
+        record(name, model, *sets)
+
+
+def refused() -> None:
+    header = '<domain: "local", opset_import: ["local": 1]>'
+    (ROOT.parent / "refused").mkdir(exist_ok=True)
+    for name, text in {
+        "unsupported": """(float[2] x, string[1] words) => (float[] y) {
+            a = local.Mystery(x)  b = local.Mystery(a)  c = TfIdfVectorizer(b)  y = Cast<to=17>(c) }""",
+        "cycle": "(float[2] x) => (float[] y) { a = Add(x, y)  y = Neg(a) }",
+        "undefined": "(float[2] x) => (float[] y) { y = Add(x, ghost) }",
+        "misshapen": "(float[2,3] x) => (float[] y) { y = MatMul(x, x) }",
+        "recursive": f"(float[2] x) => (float[] y) {{ y = local.F(x) }} {header} F (x) => (y) {{ y = local.F(x) }}",
+    }.items():
+        onnx.save(parse(text), ROOT.parent / "refused" / f"{name}.onnx")
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in sizes, control, rewrites, decoders, microsoft:
+    for family in sizes, control, rewrites, decoders, microsoft, exported, refused:
         family()

@@ -140,7 +140,10 @@ func standardAttention(c *call) []*value {
 // embedRotations is RotaryEmbedding. Without positions, cos and sin are [batch, length, pairs].
 func (c *call) embedRotations(x, cos, sin, positions *value, heads int) *value {
 	if positions != nil {
-		cos, sin = c.gather(cos, positions, 0), c.gather(sin, positions, 0)
+		rows := func(table *value) *value {
+			return c.once(sharing{what: "rows", inputs: [2]*value{table, positions}}, func() *value { return c.gather(table, positions, 0) })
+		}
+		cos, sin = rows(cos), rows(sin)
 	}
 	c.check(cos.rank() == 3 && sym.EqualAll(cos.Shape, sin.Shape), "the cosines are %v and the sines %v; both must give [batch length pairs]", cos.Type, sin.Type)
 	pairs := c.static(cos.Shape[2])[0]

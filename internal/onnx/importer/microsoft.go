@@ -153,8 +153,13 @@ func groupQueryAttention(c *call) []*value {
 		q, k, v = c.heads(c.in(0), heads), c.heads(c.in(1), keyHeads), c.heads(c.in(2), keyHeads)
 	}
 	// seqlens_k is each item's length less one. A first prompt that is padded on the right has no past either.
-	past := c.apply(op.Max{}, c.plus(c.cast(c.flat(c.in(5)), sizeType), numbers(nil, sym.Const(1).Sub(q.Shape[2]))), scalar(sizeType, 0))
-	places := c.plus(c.unsqueeze(past, 1), c.positions(q.Shape[2]))
+	past := c.once(sharing{"past", [2]*value{c.in(5)}, q.Shape[2].Key()}, func() *value {
+		lengths := c.cast(c.flat(c.in(5)), sizeType)
+		return c.apply(op.Max{}, c.plus(lengths, numbers(nil, sym.Const(1).Sub(q.Shape[2]))), scalar(sizeType, 0))
+	})
+	places := c.once(sharing{what: "places", inputs: [2]*value{past}}, func() *value {
+		return c.plus(c.unsqueeze(past, 1), c.positions(q.Shape[2]))
+	})
 	if c.flag("do_rotary") {
 		positions := cmp.Or(c.optional(9), places)
 		q, k = c.embedRotations(q, c.in(7), c.in(8), positions, 0), c.embedRotations(k, c.in(7), c.in(8), positions, 0)

@@ -18,6 +18,7 @@ type region struct {
 	outer    *region
 	steps    []*step
 	measured map[*value]*value
+	shared   map[sharing]*value
 }
 
 // step is a node to be.
@@ -68,6 +69,24 @@ func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*va
 		s.outputs = append(s.outputs, v)
 	}
 	return r.record(s)
+}
+
+// sharing identifies something that each layer of a model would compute alike.
+type sharing struct {
+	what   string
+	inputs [2]*value
+	size   sym.Key
+}
+
+// once returns what compute gave the first time for this key.
+func (r *region) once(key sharing, compute func() *value) *value {
+	if r.shared == nil {
+		r.shared = map[sharing]*value{}
+	}
+	if r.shared[key] == nil {
+		r.shared[key] = compute()
+	}
+	return r.shared[key]
 }
 
 func (r *region) record(s *step) []*value {

@@ -1,0 +1,60 @@
+package onnx_test
+
+import (
+	"testing"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/onnx/cases"
+	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/onnx"
+	"github.com/weft/weft/tensor"
+)
+
+var links = map[string]string{"past_k": "k", "past_v": "v"}
+
+// TestCases holds plain runs of these decoders to ONNX Runtime's; this holds the cache to plain runs.
+func TestCacheMatchesFeedingBack(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		for _, name := range []string{"decoder", "decoder_group_query"} {
+			model := load(t, dev, name)
+			cache := wefttest.Closing(t, wefttest.Must(model.NewCache(links, 8)))
+			for _, batch := range []int{2, 1} {
+				cache.Truncate(0)
+				empty := wefttest.Must(tensor.Zeros(tensor.Float32, batch, 2, 0, 16))
+				want := named{"k": empty, "v": empty}
+				for step, length := range []int{3, 1, 1, 2, 1} {
+					ids := filled(int64(step+batch), batch, length)
+					want = wefttest.Must(model.Run(t.Context(), named{"ids": ids, "past_k": want["k"], "past_v": want["v"]}))
+					got := wefttest.Must(cache.Run(t.Context(), named{"ids": ids}))
+					if err := (cases.Tolerance{Absolute: 1e-5}).Compare(got["y"], want["y"]); err != nil || len(got) != 1 || cache.Len() != want["k"].Shape()[2] {
+						t.Fatalf("%s, step %d: %d outputs, length %d: %v", name, step, len(got), cache.Len(), err)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestCacheMisuse(t *testing.T) {
+	model := load(t, openCPU(t), "decoder")
+	for word, wrong := range map[string]map[string]string{`"past"`: {"past": "k"}, `"present"`: {"past_k": "present"}, "0 links": nil} {
+		_, err := model.NewCache(wrong, 4)
+		wefttest.Refused(t, err, weft.ErrInvalid, word)
+	}
+	cache := wefttest.Must(model.NewCache(links, 4))
+	first := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(1, 1, 3)}))
+	for word, inputs := range map[string]named{
+		"needs 5 positions": {"ids": filled(1, 1, 2)},
+		"batch size":        {"ids": filled(1, 2, 1)},
+		"leave it out":      {"ids": filled(1, 1, 1), "past_k": first["y"]},
+	} {
+		_, err := cache.Run(t.Context(), inputs)
+		wefttest.Refused(t, err, onnx.ErrInput, word)
+	}
+	next := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
+	cache.Truncate(3)
+	again := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
+	wefttest.Check(t, cases.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
+	_, err := cache.Run(t.Context(), named{"ids": filled(2, 1, 1)})
+	wefttest.Refused(t, err, weft.ErrClosed)
+}

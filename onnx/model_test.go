@@ -1,0 +1,174 @@
+package onnx_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/onnx/cases"
+	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/onnx"
+	"github.com/weft/weft/tensor"
+)
+
+type named = map[string]*tensor.Tensor
+
+func Example() {
+	dev, err := weft.Open()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = dev.Close() }()
+	model, err := onnx.Load(dev, "testdata/models/bert_dynamo/model.onnx")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	ids, _ := tensor.FromSlice([]int64{7, 3, 12}, 1, 3)
+	mask, _ := tensor.FromSlice([]int64{1, 1, 1}, 1, 3)
+	outputs, err := model.Run(context.Background(), map[string]*tensor.Tensor{"ids": ids, "mask": mask})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(outputs[model.Outputs()[0].Name].Shape())
+	// Output: [1 3 8]
+}
+
+func TestCases(t *testing.T) {
+	folders := wefttest.Must(filepath.Glob("testdata/*/*/model.onnx"))
+	if len(folders) < 50 {
+		t.Fatalf("found only %d cases", len(folders))
+	}
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		for _, model := range folders {
+			folder := filepath.Dir(model)
+			t.Run(filepath.Base(folder), func(t *testing.T) { wefttest.Check(t, cases.Run(t.Context(), dev, folder)) })
+		}
+	})
+}
+
+func load(t *testing.T, dev *weft.Device, name string, options ...onnx.Option) *onnx.Model {
+	model, err := onnx.Load(dev, filepath.Join("testdata/models", name, "model.onnx"), options...)
+	wefttest.Check(t, err)
+	return wefttest.Closing(t, model)
+}
+
+func openCPU(t *testing.T) *weft.Device {
+	return wefttest.Closing(t, wefttest.Must(weft.Open(weft.WithAdapter("cpu"))))
+}
+
+func filled(n int64, shape ...int) *tensor.Tensor {
+	return wefttest.Must(tensor.FromSlice(slices.Repeat([]int64{n}, shape[0]*shape[1]), shape...))
+}
+
+func sentences(id int64, shape ...int) named {
+	return named{"ids": filled(id, shape...), "mask": filled(1, shape...)}
+}
+
+func TestRefusedModels(t *testing.T) {
+	dev := openCPU(t)
+	for name, want := range map[string]struct {
+		kind  error
+		words []string
+	}{
+		"unsupported": {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "TfIdfVectorizer", "float8e4m3fn", "string", `"words"`}},
+		"cycle":       {onnx.ErrFormat, []string{"its own result"}},
+		"undefined":   {onnx.ErrFormat, []string{`"ghost"`, "Add"}},
+		"misshapen":   {nil, []string{`"y"`, "float32[2 3]"}},
+		"recursive":   {weft.ErrUnsupported, []string{"nested"}},
+	} {
+		_, err := onnx.Load(dev, "testdata/refused/"+name+".onnx")
+		wefttest.Refused(t, err, want.kind, append(want.words, name+".onnx")...)
+	}
+	_, err := onnx.Load(dev, "testdata/models/bert_dynamo/model.onnx", onnx.WithSize("lenght", 3))
+	wefttest.Refused(t, err, onnx.ErrInput, `"lenght"`, `"length"`)
+}
+
+func TestRefusedInputs(t *testing.T) {
+	model := load(t, openCPU(t), "bert_torchscript", onnx.WithMaxSize("batch", 4))
+	ids := filled(1, 2, 3)
+	for _, c := range []struct {
+		inputs named
+		kind   error
+		words  []string
+	}{
+		{nil, onnx.ErrInput, []string{`"ids" is missing`, "int64[batch length]"}},
+		{named{"ids": ids, "mask": nil}, onnx.ErrInput, []string{`"mask" is missing`}},
+		{named{"ids": ids, "mask": ids, "types": ids}, onnx.ErrInput, []string{`"types"`, `"ids", "mask"`}},
+		{named{"ids": ids, "mask": tensor.Vector[int64](1)}, onnx.ErrInput, []string{`"mask" is int64[1]`, "int64[batch length]"}},
+		{named{"ids": wefttest.Must(ids.Convert(tensor.Int32)), "mask": ids}, onnx.ErrInput, []string{"int32[2 3]", "int64"}},
+		{sentences(1, 5, 3), onnx.ErrInput, []string{"batch at most 4"}},
+		{sentences(1, 1, 13), nil, []string{`"ids" int64[1 13]`, "12"}},
+	} {
+		_, err := model.Run(t.Context(), c.inputs)
+		wefttest.Refused(t, err, c.kind, c.words...)
+	}
+	wefttest.Check(t, model.Close())
+	_, err := model.Run(t.Context(), sentences(1, 1, 1))
+	wefttest.Refused(t, err, weft.ErrClosed)
+}
+
+func TestFixedSize(t *testing.T) {
+	model := load(t, openCPU(t), "bert_dynamo", onnx.WithSize("length", 4))
+	if desc := model.Inputs()[0].Desc; !slices.Equal(desc.Sizes, []int{tensor.Dynamic, 4}) || desc.Symbol(0) != "batch" {
+		t.Errorf("the input is %v", desc)
+	}
+	wefttest.Must(model.Run(t.Context(), sentences(1, 3, 4)))
+	_, err := model.Run(t.Context(), sentences(1, 3, 5))
+	wefttest.Refused(t, err, onnx.ErrInput, "length fixed at 4")
+}
+
+func TestTokenPastTheVocabulary(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		model := load(t, dev, "bert_torchscript")
+		_, err := model.Run(t.Context(), sentences(20, 1, 3))
+		wefttest.Refused(t, err, nil, "word_embeddings/Gather", "out of range")
+		wefttest.Must(model.Run(t.Context(), sentences(19, 1, 3)))
+	})
+}
+
+func TestDeviceTensors(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		model := load(t, dev, "sizes_of_one_name_differ")
+		a := wefttest.Closing(t, wefttest.Must(dev.Upload(tensor.Vector[float32](1, 2))))
+		y := wefttest.Must(model.RunWith(t.Context(), named{"a": a, "b": tensor.Vector[float32](3)}, weft.RunOptions{OnDevice: true}))[0]
+		if wefttest.Closing(t, y).Storage() == nil {
+			t.Error("the output left the device")
+		}
+		into := wefttest.Must(tensor.Zeros(tensor.Float32, 5))
+		wefttest.Must(model.RunWith(t.Context(), named{"a": y, "b": a}, weft.RunOptions{Into: []*tensor.Tensor{into}}))
+		wefttest.Holds(t, into, []float64{1, 2, 3, 1, 2}, 5)
+	})
+}
+
+// Each size needs a program of its own here, and there are more sizes than a model keeps programs.
+func TestConcurrentVariants(t *testing.T) {
+	model := load(t, openCPU(t), "float_arithmetic_on_sizes")
+	run := func(n int) []byte {
+		values := make([]float32, n)
+		for i := range values {
+			values[i] = float32(i * 7 % n)
+		}
+		return wefttest.Must(model.Run(t.Context(), named{"x": tensor.Vector(values...)}))["y"].Bytes()
+	}
+	serial := map[int][]byte{}
+	for n := 2; n < 14; n++ {
+		serial[n] = run(n)
+	}
+	var group sync.WaitGroup
+	for i := range 36 {
+		group.Go(func() {
+			if n := 2 + i%12; !bytes.Equal(run(n), serial[n]) {
+				t.Errorf("size %d differs from its serial run", n)
+			}
+		})
+	}
+	group.Wait()
+}
