@@ -1,6 +1,9 @@
 package onnx_test
 
 import (
+	"context"
+	"fmt"
+	"log"
 	"testing"
 
 	"github.com/weft/weft"
@@ -57,4 +60,31 @@ func TestCacheMisuse(t *testing.T) {
 	wefttest.Check(t, cases.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
 	_, err := cache.Run(t.Context(), named{"ids": filled(2, 1, 1)})
 	wefttest.Refused(t, err, weft.ErrClosed)
+}
+
+func ExampleCache() {
+	dev, err := weft.Open()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = dev.Close() }()
+	model, err := onnx.Load(dev, "testdata/models/decoder/model.onnx")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	cache, err := model.NewCache(map[string]string{"past_k": "k", "past_v": "v"}, 512)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = cache.Close() }()
+	for _, tokens := range [][]int64{{3, 1, 4}, {1}, {5}} {
+		ids, _ := tensor.FromSlice(tokens, 1, len(tokens))
+		if _, err := cache.Run(context.Background(), map[string]*tensor.Tensor{"ids": ids}); err != nil {
+			log.Fatal(err)
+		}
+		fmt.Print(cache.Len(), " ")
+	}
+	// Output: 3 4 5
 }

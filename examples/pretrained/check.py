@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime import InferenceSession
 
 Feed = dict[str, NDArray[Any]]
 TOKENS = 50
@@ -70,20 +71,22 @@ FLOAT_FORMS = {"minilm-int8": "minilm"}
 
 def distance(got: list[NDArray[Any]], want: list[NDArray[Any]]) -> float:
     pairs = zip(got, want, strict=True)
-    return float(np.max([np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf for a, b in pairs]))
+    return float(
+        np.max([np.linalg.norm(a - b) / np.linalg.norm(b) if a.shape == b.shape else np.inf for a, b in pairs])
+    )
 
 
-def timed(session: Any, feed: Feed) -> tuple[Any, float]:
+def timed(session: InferenceSession, feed: Feed) -> tuple[Any, float]:
     start = time.perf_counter()
     return session.run(None, feed), 1e3 * (time.perf_counter() - start)
 
 
-def decoding_feed(session: Any, ids: list[int]) -> Feed:
+def decoding_feed(session: InferenceSession, ids: list[int]) -> Feed:
     past = {x.name: np.zeros((1, x.shape[1], 0, x.shape[3]), np.float32) for x in session.get_inputs()[1:]}
     return {"input_ids": np.array([ids]), **past}
 
 
-def decode(session: Any, prompt: list[int]) -> tuple[list[int], float]:
+def decode(session: InferenceSession, prompt: list[int]) -> tuple[list[int], float]:
     feed, tokens, times = decoding_feed(session, prompt), [], []
     for _ in range(TOKENS):
         (logits, *present), ms = timed(session, feed)
@@ -93,7 +96,7 @@ def decode(session: Any, prompt: list[int]) -> tuple[list[int], float]:
     return tokens, statistics.median(times)
 
 
-def open_session(args: argparse.Namespace, name: str) -> Any:
+def open_session(args: argparse.Namespace, name: str) -> InferenceSession:
     model = args.folder / name / "model.onnx"
     if not model.exists():
         import export
@@ -102,12 +105,12 @@ def open_session(args: argparse.Namespace, name: str) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = args.threads
     options.add_session_config_entry("session.x64quantprecision", "1")  # Else 8-bit sums can saturate on AVX2.
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def run_weft(program: Path | None, job: dict[str, Any]) -> Any:
+def run_weft(program: Path | None, job: dict[str, Any]) -> dict[str, Any]:
     command = [str(program.resolve())] if program else ["go", "run", "."]
-    return json.loads(subprocess.check_output(command, input=json.dumps(job).encode(), cwd=Path(__file__).parent))
+    return dict(json.loads(subprocess.check_output(command, input=json.dumps(job).encode(), cwd=Path(__file__).parent)))
 
 
 def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
@@ -118,15 +121,21 @@ def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
         import tokenizers
 
         prompt = tokenizers.Tokenizer.from_file(str(model.parent / "tokenizer.json")).encode(PROMPT).ids
-        feeds, (tokens, token_ms) = [decoding_feed(session, prompt), decoding_feed(session, prompt * 4)], decode(session, prompt)
+        feeds = [decoding_feed(session, prompt), decoding_feed(session, prompt * 4)]
+        tokens, token_ms = decode(session, prompt)
     feeds = [{x.name: feed[x.name] for x in session.get_inputs()} for feed in feeds]
     theirs = [[timed(session, feed) for _ in range(args.runs)] for feed in feeds]
-    session = None  # Its threads spin, and would slow weft.
+    del session  # Its threads spin, and would slow weft.
 
     for i, feed in enumerate(feeds):
         for k, x in enumerate(feed.values()):
             np.save(scratch / f"input_{i}_{k}", x)
-    job = {"model": str(model.resolve()), "folder": str(scratch), "feeds": len(feeds), "runs": args.runs}
+    job: dict[str, Any] = {
+        "model": str(model.resolve()),
+        "folder": str(scratch),
+        "feeds": len(feeds),
+        "runs": args.runs,
+    }
     job |= {"prompt": prompt, "tokens": TOKENS, "device": args.device, "threads": args.threads}
     ours = run_weft(args.program, job)
 

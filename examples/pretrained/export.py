@@ -27,11 +27,11 @@ TEXT: Axes = {0: "batch", 1: "length"}
 class Wrapped(torch.nn.Module):
     """A model with a forward pass that takes and gives plain tensors."""
 
-    def __init__(self, model: Any, call: Callable[..., Any]) -> None:
+    def __init__(self, model: torch.nn.Module, call: Callable[..., object]) -> None:
         super().__init__()
         self.model, self.call = model, call
 
-    def forward(self, *inputs: torch.Tensor) -> Any:
+    def forward(self, *inputs: torch.Tensor) -> object:
         return self.call(*inputs)
 
 
@@ -40,7 +40,9 @@ def write(folder: Path, module: Wrapped, inputs: Inputs, outputs: list[str], dyn
     options: dict[str, Any] = {"dynamic_shapes": (tuple(axes.values()),)} if dynamo else {"dynamic_axes": axes}
     tensors = tuple(x for x, _ in inputs.values())
     path = folder / "model.onnx"
-    torch.onnx.export(module.eval(), tensors, path, input_names=list(inputs), output_names=outputs, dynamo=dynamo, **options)
+    torch.onnx.export(
+        module.eval(), tensors, path, input_names=list(inputs), output_names=outputs, dynamo=dynamo, **options
+    )
 
 
 def published(repository: str, file: str, folder: Path) -> None:
@@ -67,12 +69,12 @@ def detr(folder: Path) -> None:
     write(folder, Wrapped(model, lambda x: model(x, return_dict=False)[:2]), inputs, ["logits", "boxes"])
 
 
-def causal_bias(length: Any, past: Any, dtype: torch.dtype) -> torch.Tensor:
+def causal_bias(length: int, past: int, dtype: torch.dtype) -> torch.Tensor:
     hidden = torch.arange(past + length)[None, :] > torch.arange(length)[:, None] + past
     return (hidden.to(dtype) * torch.finfo(dtype).min)[None, None]
 
 
-def decoder(model: Any, folder: Path) -> None:
+def decoder(model: torch.nn.Module, folder: Path) -> None:
     """Write a language model that takes new tokens and its cache, and gives the next token's logits."""
     config = model.config
     heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
@@ -101,8 +103,9 @@ def language_model(repository: str, folder: Path) -> None:
 
 
 def smollm_4bit(folder: Path) -> None:
-    import onnx
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    import onnx
 
     language_model(SMOLLM, folder)
     quantizer = MatMulNBitsQuantizer(onnx.load(folder / "model.onnx"), block_size=32, is_symmetric=True)
@@ -113,11 +116,14 @@ def smollm_4bit(folder: Path) -> None:
 def whisper(folder: Path) -> None:
     model = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
 
-    def transcribe(features: torch.Tensor, ids: torch.Tensor) -> Any:
+    def transcribe(features: torch.Tensor, ids: torch.Tensor) -> torch.Tensor:
         mask = causal_bias(ids.shape[1], 0, model.dtype)
         return model(features, decoder_input_ids=ids, decoder_attention_mask=mask, use_cache=False).logits
 
-    inputs = {"features": (torch.randn(1, 80, 3000), {0: "batch"}), "input_ids": (torch.ones(1, 3, dtype=torch.int64), TEXT)}
+    inputs = {
+        "features": (torch.randn(1, 80, 3000), {0: "batch"}),
+        "input_ids": (torch.ones(1, 3, dtype=torch.int64), TEXT),
+    }
     write(folder, Wrapped(model, transcribe), inputs, ["logits"])
 
 

@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import onnx
 from check import run_weft
+from numpy.typing import NDArray
+
+import onnx
 from onnx import TensorProto, helper
 
 LAYERS, WIDTH, INNER, HEADS, KEY_HEADS, HEAD, VOCABULARY, POSITIONS = 16, 2048, 8192, 32, 8, 64, 128256, 2048
@@ -26,7 +28,7 @@ class Builder:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
-    def constant(self, values: Any) -> str:
+    def constant(self, values: NDArray[Any]) -> str:
         tensor = TensorProto(name=f"w{len(self.constants)}", dims=values.shape, data_type=TensorProto.FLOAT16)
         tensor.data_location = TensorProto.EXTERNAL
         for key, value in ("location", "weights.bin"), ("offset", str(self.data.tell())):
@@ -38,9 +40,9 @@ class Builder:
     def weights(self, *shape: int) -> str:
         return self.constant(np.resize(np.roll(self.noise, self.random.integers(self.noise.size)), shape))
 
-    def add(self, operator: str, *inputs: str, also: tuple[str, ...] = (), **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str, also: tuple[str, ...] = (), **attributes: object) -> str:
         name = f"{operator}_{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name, *also], name, **attributes))
+        self.nodes.append(helper.make_node(operator, inputs, [name, *also], name, **dict[str, Any](attributes)))
         return name
 
     def normalize(self, x: str) -> str:

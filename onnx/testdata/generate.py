@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import onnxruntime
 from numpy.typing import NDArray
+
+import onnx
 
 Array = NDArray[Any]
 ROOT = Path(__file__).parent / "models"
@@ -207,7 +208,7 @@ def exported() -> None:
     import transformers
 
     class Encoder(transformers.BertModel):
-        def forward(self, ids: Any, mask: Any) -> Any:
+        def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
             return super().forward(ids, mask).last_hidden_state
 
     torch.manual_seed(0)

@@ -11,7 +11,9 @@ tokenizer = Tokenizer(models.BPE())
 splitters = [pre_tokenizers.Digits(individual_digits=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
 tokenizer.pre_tokenizer = pre_tokenizers.Sequence(splitters)
 alphabet = pre_tokenizers.ByteLevel.alphabet()
-tokenizer.train_from_iterator(TEXTS, trainers.BpeTrainer(vocab_size=300, initial_alphabet=alphabet, special_tokens=["<end>"]))
+tokenizer.train_from_iterator(
+    TEXTS, trainers.BpeTrainer(vocab_size=300, initial_alphabet=alphabet, special_tokens=["<end>"])
+)
 folder = Path(__file__).parent
 tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
 (folder / "ids.json").write_text(json.dumps({text: tokenizer.encode(text).ids for text in TEXTS}))
