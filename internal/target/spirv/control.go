@@ -47,7 +47,7 @@ func (e *emitter) conditional(in *ir.Instr) {
 }
 
 // repeat runs body while test holds, and returns the last values carried.
-func (e *emitter) repeat(types, first []id, test func(carried []id) id, body func(carried []id) []id) []id {
+func (e *emitter) repeat(control uint32, types, first []id, test func(carried []id) id, body func(carried []id) []id) []id {
 	entry, header, start, latch, merge := e.label, e.NewID(), e.NewID(), e.NewID(), e.NewID()
 	e.Code.Add(spv.OpBranch, header)
 	e.begin(header)
@@ -57,7 +57,7 @@ func (e *emitter) repeat(types, first []id, test func(carried []id) id, body fun
 		holes[i] = len(e.Code) - 2
 	}
 	proceed := test(carried)
-	e.Code.Add(spv.OpLoopMerge, merge, latch, 0)
+	e.Code.Add(spv.OpLoopMerge, merge, latch, control)
 	e.Code.Add(spv.OpBranchConditional, proceed, start, merge)
 	e.begin(start)
 	for i, next := range body(carried) {
@@ -78,7 +78,7 @@ func (e *emitter) repeat(types, first []id, test func(carried []id) id, body fun
 // from the bottom see what the body computes while others go on.
 func (e *emitter) repeatWhile(types, first []id, body func(carried []id) []id) []id {
 	types, first = append([]id{e.typeOf(tensor.Bool)}, types...), append([]id{e.constant(tensor.Bool, 1)}, first...)
-	return e.repeat(types, first, func(carried []id) id { return carried[0] }, func(carried []id) []id { return body(carried[1:]) })[1:]
+	return e.repeat(spv.LoopControlNone, types, first, func(carried []id) id { return carried[0] }, func(carried []id) []id { return body(carried[1:]) })[1:]
 }
 
 func (e *emitter) loop(in *ir.Instr) {
@@ -94,9 +94,15 @@ func (e *emitter) loop(in *ir.Instr) {
 		e.assign(in.Results, e.repeatWhile(types, args, turn))
 		return
 	}
+	control := uint32(spv.LoopControlNone)
+	block.Walk(func(inner *ir.Instr) {
+		if inner.Op == ir.Barrier { // Unrolling a template's steps gains nothing, and takes three times as long to compile.
+			control = spv.LoopControlDontUnroll
+		}
+	})
 	end, step := args[1], args[2]
 	test := func(carried []id) id { return e.compare(spv.OpSLessThan, carried[0], end) }
-	e.assign(in.Results, e.repeat(types, slices.Delete(args, 1, 3), test, func(carried []id) []id {
+	e.assign(in.Results, e.repeat(control, types, slices.Delete(args, 1, 3), test, func(carried []id) []id {
 		next := turn(carried)
 		return append([]id{e.op(spv.OpIAdd, in.Args[0].Type.Elem, carried[0], step)}, next...)
 	})[1:])
@@ -125,7 +131,7 @@ func (e *emitter) addCutFlag() {
 // reportCut tries one last loop, which is cut if an earlier one was.
 func (e *emitter) reportCut() {
 	end, typ := e.opNumber(spv.OpIAdd, e.hiddenZero(), 2), e.typeOf(word)
-	last := e.repeat([]id{typ, typ}, []id{e.number(0), e.number(0)},
+	last := e.repeat(spv.LoopControlNone, []id{typ, typ}, []id{e.number(0), e.number(0)},
 		func(carried []id) id { return e.compare(spv.OpULessThan, carried[0], end) },
 		func(carried []id) []id { return []id{e.opNumber(spv.OpIAdd, carried[0], 1), carried[0]} })
 	e.branch(e.compare(spv.OpIEqual, last[1], e.number(0)), nil, func() []id {

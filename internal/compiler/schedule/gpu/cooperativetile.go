@@ -36,7 +36,8 @@ func isEmulated(m ir.MatrixShape) bool { return m.K == pieceLanes }
 // thread reaches only by way of shared memory.
 func (p *problem) cooperativeTiles() (tiles []tile) {
 	shapes := []cooperativeShape{
-		{2, 2, 4, 4, 4, 670, 1700, 1}, {2, 2, 4, 4, 2, 545, 1200, 2}, {2, 2, 4, 2, 2, 400, 870, 3},
+		{2, 4, 4, 4, 3, 690, 2430, 1}, {4, 2, 3, 4, 4, 690, 2400, 1}, {4, 2, 2, 4, 4, 615, 1750, 1},
+		{2, 2, 4, 4, 2, 510, 1200, 2}, {2, 2, 4, 2, 2, 400, 870, 3},
 		{2, 2, 2, 2, 4, 415, 810, 3}, {2, 2, 1, 2, 8, 215, 1200, 2},
 	}
 	if m, _ := matrixShape(p.caps, p.elem); isEmulated(m) {

@@ -2,6 +2,20 @@
 
 package spv
 
+// The values of LoopControl.
+const (
+	LoopControlNone               = 0x0000
+	LoopControlUnroll             = 0x0001
+	LoopControlDontUnroll         = 0x0002
+	LoopControlDependencyInfinite = 0x0004
+	LoopControlDependencyLength   = 0x0008
+	LoopControlMinIterations      = 0x0010
+	LoopControlMaxIterations      = 0x0020
+	LoopControlIterationMultiple  = 0x0040
+	LoopControlPeelCount          = 0x0080
+	LoopControlPartialCount       = 0x0100
+)
+
 // The values of MemorySemantics.
 const (
 	MemorySemanticsRelaxed                = 0x0000

@@ -40,7 +40,7 @@ var (
 	namedKinds = []string{"Capability", "Decoration", "BuiltIn", "StorageClass", "ExecutionMode", "ExecutionModel"}
 	plainKinds = []string{
 		"AddressingModel", "MemoryModel", "Scope", "MemorySemantics", "MemoryAccess", "GroupOperation", "Dim",
-		"ImageFormat", "CooperativeMatrixUse", "CooperativeMatrixLayout",
+		"ImageFormat", "LoopControl", "CooperativeMatrixUse", "CooperativeMatrixLayout",
 	}
 	// The letters are explained at opInfo.
 	letters = map[string]string{"IdResultType": "t", "IdResult": "r", "LiteralString": "s", "PairIdRefIdRef": "i"}
