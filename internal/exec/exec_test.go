@@ -203,3 +203,25 @@ func TestLengthsShareKernelsAndMemory(t *testing.T) {
 		t.Errorf("62 shorter lengths took %d more kernels and %d more allocations", counts.kernels-before.kernels, counts.allocations-before.allocations)
 	}
 }
+
+func TestForeseenStepsMakeNothing(t *testing.T) {
+	counts := &counting{Device: must(cpu.Driver{}.Open(0, backend.Options{}))}
+	d := exec.NewDevice(counts)
+	defer d.Close()
+	g := &node.Graph{}
+	x := g.AddInput("x", floats(sym.NewSize("n").Expr(), sym.Const(8)))
+	g.AddOutputs(apply(g, op.Reduce{Function: op.ReduceSum}, apply(g, op.Gemm{TransB: true}, x.Value, x.Value)))
+	p := must(exec.Compile(d, g, exec.Options{}))
+	defer p.Close()
+	var early counting
+	for n := 9; n <= 200; n++ {
+		ones := must(tensor.FromSlice(slices.Repeat([]float32{1}, n*8), n, 8))
+		want(t, must(p.Run(t.Context(), []*tensor.Tensor{ones}, exec.RunOptions{StepsAhead: 200 - n}))[0], float64(8*n*n))
+		if n == 10 {
+			early = *counts
+		}
+	}
+	if counts.kernels != early.kernels || counts.allocations != early.allocations {
+		t.Errorf("after two steps, %d more kernels and %d more allocations", counts.kernels-early.kernels, counts.allocations-early.allocations)
+	}
+}

@@ -23,17 +23,24 @@ type frame struct {
 	calls   []call
 	params  []byte
 	faults  [][]*loop.Fault // of each error word
+	scratch int             // the most that one nest needs
 	layout  *layout
 }
 
+// call is one dispatch.
 type call struct {
 	*member
+	*work
+	status int
+}
+
+// work is a launch with its numbers. The nests of a form share it.
+type work struct {
 	launch  *emit.Launch
 	kernel  *kernel
 	groups  [3]int
 	cost    int
 	params  extent
-	status  int
 	scratch map[*loop.Tensor]extent
 }
 
@@ -54,9 +61,9 @@ func bytesOf(buffer *loop.Tensor, sizes sym.Values) int {
 	return buffer.Type.Bytes(min(max(sizes.Of(buffer.Shape[0]), 0), maxBytes))
 }
 
-// frame works the routine out. It keeps the previous frame's layout, if given, unless a buffer outgrows it.
-func (r *routine) frame(sizes sym.Values, previous *frame) (*frame, error) {
-	f := &frame{routine: r, sizes: maps.Clone(sizes)}
+// frame works the routine out. It keeps an old layout, if given, unless a buffer outgrows it.
+func (r *routine) frame(sizes sym.Values, old *layout) (*frame, error) {
+	f := &frame{routine: r, sizes: maps.Clone(sizes), calls: make([]call, 0, len(r.members))}
 	if f.sizes == nil {
 		f.sizes = sym.Values{}
 	}
@@ -64,61 +71,57 @@ func (r *routine) frame(sizes sym.Values, previous *frame) (*frame, error) {
 	if err != nil {
 		return nil, err
 	}
-	scratch := f.addCalls(r.steps, r.members, variants, maps.Clone(f.sizes))
-	var old *layout
-	if previous != nil {
-		old = previous.layout
-	}
-	if f.layout = r.place(sizes, scratch, old); f.layout.bytes >= maxBytes {
+	f.addCalls(r.steps, r.members, variants, maps.Clone(f.sizes))
+	if f.layout = r.place(sizes, f.scratch, old); f.layout.bytes >= maxBytes {
 		return nil, fmt.Errorf("%w: the intermediate tensors take more than %d bytes", backend.ErrOutOfMemory, maxBytes)
 	}
 	return f, nil
 }
 
-// addCalls appends the calls of steps, whose nests begin members, and returns the most scratch that one needs.
-func (f *frame) addCalls(steps []compiler.Step, members []member, variants []*variant, values sym.Values) (scratch int) {
+// addCalls appends the calls of steps, whose nests begin members.
+func (f *frame) addCalls(steps []compiler.Step, members []member, variants []*variant, values sym.Values) {
+	works := map[int][]work{} // of each form
 	for _, step := range steps {
-		if step.Nest != nil {
-			scratch, members = max(scratch, f.addNest(&members[0], variants[members[0].form], values)), members[1:]
+		if step.Nest == nil {
+			for turn := range values.Of(step.Counter.Size) {
+				values[step.Counter] = turn
+				f.addCalls(step.Body, members, variants, values)
+			}
+			members = members[len(step.Body):]
 			continue
 		}
-		for turn := range values.Of(step.Counter.Size) {
-			values[step.Counter] = turn
-			scratch = max(scratch, f.addCalls(step.Body, members, variants, values))
+		m := &members[0]
+		if members = members[1:]; works[m.form] == nil && variants[m.form] != nil {
+			works[m.form] = f.workOf(variants[m.form], values)
 		}
-		members = members[len(step.Body):]
+		for i := range works[m.form] {
+			w := &works[m.form][i]
+			if f.calls = append(f.calls, call{m, w, len(f.faults)}); w.launch.StatusAt >= 0 {
+				f.faults = append(f.faults, w.launch.Faults)
+			}
+		}
 	}
-	return scratch
 }
 
-func (f *frame) addNest(m *member, v *variant, values sym.Values) (scratch int) {
-	if v == nil {
-		return 0
-	}
-	var extents map[*loop.Tensor]extent
+func (f *frame) workOf(v *variant, values sym.Values) []work {
+	extents, scratch := map[*loop.Tensor]extent{}, 0
 	for _, buffer := range v.scratch {
-		if extents == nil {
-			extents = map[*loop.Tensor]extent{}
-		}
 		extents[buffer] = extent{scratch, bytesOf(buffer, values)}
 		scratch += compiler.Align(extents[buffer].bytes)
 	}
+	f.scratch = max(f.scratch, scratch)
+	works := make([]work, len(v.launches))
 	for i, launch := range v.launches {
-		c := call{member: m, launch: launch, kernel: v.kernels[i], cost: values.Of(launch.ItemCost), status: len(f.faults), scratch: extents}
+		works[i] = work{launch: launch, kernel: v.kernels[i], cost: values.Of(launch.ItemCost), params: extent{len(f.params), 8 * len(launch.Params)}, scratch: extents}
 		for axis, groups := range launch.Groups {
-			c.groups[axis] = values.Of(groups)
+			works[i].groups[axis] = values.Of(groups)
 		}
-		c.params = extent{len(f.params), 8 * len(launch.Params)}
 		for _, param := range launch.Params {
 			f.params = binary.LittleEndian.AppendUint64(f.params, uint64(values.Of(param)))
 		}
 		f.params = append(f.params, make([]byte, len(f.params)%slotBytes)...)
-		if launch.StatusAt >= 0 {
-			f.faults = append(f.faults, launch.Faults)
-		}
-		f.calls = append(f.calls, c)
 	}
-	return scratch
+	return works
 }
 
 func (r *routine) place(sizes sym.Values, scratch int, old *layout) *layout {
@@ -159,20 +162,24 @@ type memories struct {
 func (f *frame) commands(m memories) []backend.Command {
 	commands := make([]backend.Command, len(f.calls))
 	for i, c := range f.calls {
-		spans := make([]backend.Span, len(c.launch.Buffers))
-		for j, buffer := range c.launch.Buffers {
-			switch j {
-			case c.launch.ParamsAt:
-				spans[j] = c.params.of(m.params)
-			case c.launch.StatusAt:
-				spans[j] = m.status.Slice(c.status*slotBytes, 4)
-			default:
-				spans[j] = f.span(buffer, c, m)
-			}
-		}
-		commands[i] = backend.Dispatch{Kernel: c.kernel.Kernel, Buffers: spans, Groups: c.groups, ItemCost: c.cost}
+		commands[i] = f.command(c, m)
 	}
 	return commands
+}
+
+func (f *frame) command(c call, m memories) backend.Command {
+	spans := make([]backend.Span, len(c.launch.Buffers))
+	for i, buffer := range c.launch.Buffers {
+		switch i {
+		case c.launch.ParamsAt:
+			spans[i] = c.params.of(m.params)
+		case c.launch.StatusAt:
+			spans[i] = m.status.Slice(c.status*slotBytes, 4)
+		default:
+			spans[i] = f.span(buffer, c, m)
+		}
+	}
+	return backend.Dispatch{Kernel: c.kernel.Kernel, Buffers: spans, Groups: c.groups, ItemCost: c.cost}
 }
 
 func (f *frame) span(buffer *loop.Tensor, c call, m memories) backend.Span {
@@ -193,90 +200,12 @@ func (f *frame) span(buffer *loop.Tensor, c call, m memories) backend.Span {
 	return f.layout.extents[buffer].of(m.Temporary)
 }
 
-// sameKernels reports whether f and g dispatch the same kernels over the same layout.
+// sameKernels reports whether f and g dispatch the same kernels for the same nests.
 func (f *frame) sameKernels(g *frame) bool {
-	return g != nil && f.layout == g.layout && slices.EqualFunc(f.calls, g.calls, func(a, b call) bool { return a.member == b.member && a.launch == b.launch })
+	return f == g || slices.EqualFunc(f.calls, g.calls, func(a, b call) bool { return a.member == b.member && a.launch == b.launch })
 }
 
-// sameWork reports, of frames with the same kernels, whether a recording of one also does the other, given its parameters.
-func (f *frame) sameWork(g *frame) bool {
-	return f == g || slices.EqualFunc(f.calls, g.calls, func(a, b call) bool {
-		return a.groups == b.groups && a.cost/2 <= b.cost && b.cost/2 <= a.cost && maps.Equal(a.scratch, b.scratch)
-	})
-}
-
-// control is the small memories through which the host and a frame's kernels talk.
-type control struct{ params, status block }
-
-// load makes the memories ready for f.
-func (c *control) load(d *Device, f *frame) error {
-	if len(f.params) > 0 {
-		if err := c.params.reserve(d, len(f.params), backend.OnDevice); err != nil {
-			return err
-		}
-		if err := d.Write(c.params.span().Slice(0, len(f.params)), f.params); err != nil {
-			return err
-		}
-	}
-	if len(f.faults) > 0 {
-		// The host reads the error words after every run, so they live in its memory.
-		if err := c.status.reserve(d, len(f.faults)*slotBytes, backend.OnHost); err != nil {
-			return err
-		}
-		clear(c.status.memory.Bytes())
-	}
-	return nil
-}
-
-// FaultError is raised by a kernel that met a value it cannot use, such as an index out of range.
-type FaultError struct{ Message string }
-
-func (e *FaultError) Error() string { return e.Message }
-
-// fault returns the first error that f's last run raised, and clears them all.
-func (c *control) fault(f *frame) error {
-	for i, faults := range f.faults {
-		words := c.status.memory.Bytes()
-		if code := binary.LittleEndian.Uint32(words[i*slotBytes:]); code != 0 {
-			clear(words)
-			return &FaultError{faults[code-1].Message}
-		}
-	}
-	return nil
-}
-
-func (c *control) release() {
-	c.params.release()
-	c.status.release()
-}
-
-// block is memory that only grows.
-type block struct{ memory backend.Memory }
-
-func (b *block) reserve(d *Device, bytes int, place backend.Place) (err error) {
-	if b.memory != nil {
-		if b.memory.Size() >= bytes {
-			return nil
-		}
-		bytes = sizeClass(bytes)
-	}
-	b.release()
-	if b.memory, err = d.Allocate(bytes, place); err != nil {
-		b.memory = nil
-	}
-	return err
-}
-
-func (b *block) span() backend.Span {
-	if b.memory == nil {
-		return backend.Span{}
-	}
-	return backend.Whole(b.memory)
-}
-
-func (b *block) release() {
-	if b.memory != nil {
-		b.memory.Release()
-		b.memory = nil
-	}
+// serves reports whether the command made for w also does other, which has the same launch, given its parameters.
+func (w *work) serves(other *work) bool {
+	return w.groups == other.groups && w.cost/2 <= other.cost && other.cost/2 <= w.cost && maps.Equal(w.scratch, other.scratch)
 }

@@ -66,7 +66,7 @@ func (r *run) measure(o node.Measure, x *tensor.Tensor) error {
 }
 
 func (r *run) region(p *Program, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	return p.run(r.ctx, r.sizes, inputs, RunOptions{OnDevice: true, Profile: r.profile})
+	return p.run(r.ctx, r.sizes, inputs, r.inner)
 }
 
 func (r *run) branch(regions []*Program, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {

@@ -11,23 +11,23 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-const (
-	// A host tensor smaller than this is copied even where the device could use
-	// it as it is, because memory that stays the same keeps the recording.
-	wrapBytes = 128 << 10
-	// Two recordings serve outputs that feed the next run; a few more serve a pool of buffers.
-	maxRecordings = 4
-)
+// A host tensor smaller than wrapBytes is copied even where the device could use
+// it as it is, because memory that stays the same keeps the recording.
+const wrapBytes = 128 << 10
 
 // instance is the memory and the recordings that one run of a segment at a time uses.
 type instance struct {
-	segment   *segment
-	frame     *frame
-	temporary block
-	control   control
-	ports     []port // the inputs, then the outputs
-	spans     []backend.Span
-	recorded  []recorded // the latest first
+	segment    *segment
+	frame      *frame
+	temporary  block
+	control    control
+	ports      []port         // the inputs, then the outputs
+	spans      []backend.Span // of the ports, then of the instance's own memory
+	layout     *layout
+	recordings recordings
+	// The runs that follow last have been prepared for, this many of them.
+	last     growth
+	foreseen int
 }
 
 // port carries a host tensor to or from the device.
@@ -37,24 +37,18 @@ type port struct {
 	wrapped backend.Memory
 }
 
-type recorded struct {
-	backend.Recording
-	spans []backend.Span
-	frame *frame
-}
-
-func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, profile func(KernelRun)) error {
-	if err := in.resize(sizes); err != nil {
+func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
+	if err := in.resize(sizes, o.StepsAhead); err != nil {
 		return err
 	}
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
 	var err error
-	if profile != nil {
-		err = in.frame.profile(ctx, in.commands(len(inputs)), profile)
+	if o.Profile != nil {
+		err = in.frame.profile(ctx, in.frame.commands(in.memories()), o.Profile)
 	} else {
-		err = in.replay(ctx, len(inputs))
+		err = in.recordings.run(ctx, in.frame, in.memories(), in.spans)
 	}
 	if err != nil {
 		return err
@@ -72,23 +66,28 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 	return nil
 }
 
-// resize works out the frame for new sizes. Recordings stay if the kernels do.
-func (in *instance) resize(sizes sym.Values) error {
+// resize works out the frame for new sizes.
+func (in *instance) resize(sizes sym.Values, stepsAhead int) error {
 	if in.frame != nil && maps.Equal(sizes, in.frame.sizes) {
 		return nil
 	}
-	f, err := in.segment.run.frame(sizes, in.frame)
+	r, old := in.segment.run, in.layout
+	if in.frame != nil && stepsAhead > 0 {
+		if err := in.lookAhead(growth{in.frame.sizes, sizes}, stepsAhead); err != nil {
+			return err
+		}
+	}
+	f, err := r.frame(sizes, in.layout)
 	if err != nil {
 		return err
 	}
-	if !f.sameKernels(in.frame) {
-		in.forget()
+	if in.frame, in.layout = f, f.layout; in.layout != old {
+		in.recordings.release()
 	}
-	in.frame = f
-	if err := in.temporary.reserve(in.segment.device, f.layout.bytes, backend.OnDevice); err != nil {
+	if err := in.temporary.reserve(r.device, f.layout.bytes, backend.OnDevice); err != nil {
 		return err
 	}
-	return in.control.load(in.segment.device, f)
+	return in.control.load(r.device, f)
 }
 
 func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
@@ -117,6 +116,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 		}
 		in.spans = append(in.spans, span)
 	}
+	in.spans = append(in.spans, in.temporary.span(), in.control.params.span(), in.control.status.span())
 	return nil
 }
 
@@ -140,64 +140,14 @@ func (p *port) bind(d *Device, x *tensor.Tensor) (backend.Span, error) {
 	return p.staging.span(), err
 }
 
-func (in *instance) commands(inputs int) []backend.Command {
-	s := in.segment
-	bindings := Bindings{Inputs: in.spans[:inputs], Outputs: in.spans[inputs:], Persistent: s.persistent.span(), Temporary: in.temporary.span()}
-	return in.frame.commands(memories{bindings, &s.weights, in.control.params.span(), in.control.status.span()})
-}
-
-func (in *instance) replay(ctx context.Context, inputs int) error {
-	if len(in.frame.calls) == 0 {
-		return ctx.Err()
-	}
-	at := slices.IndexFunc(in.recorded, func(r recorded) bool { return slices.Equal(r.spans, in.spans) })
-	current := at >= 0 && in.frame.sameWork(in.recorded[at].frame)
-	if at < 0 {
-		if len(in.recorded) < maxRecordings {
-			in.recorded = append(in.recorded, recorded{})
-		}
-		at = len(in.recorded) - 1
-	}
-	latest := in.recorded[at]
-	copy(in.recorded[1:], in.recorded[:at])
-	in.recorded[0] = latest
-	if !current {
-		if err := in.recorded[0].record(in.segment.device, in.commands(inputs)); err != nil {
-			return err
-		}
-		in.recorded[0].spans = slices.Clone(in.spans)
-	}
-	in.recorded[0].frame = in.frame
-	return in.recorded[0].Run(ctx)
-}
-
-func (r *recorded) record(d *Device, commands []backend.Command) error {
-	if revisable, ok := r.Recording.(backend.Revisable); ok {
-		return revisable.Revise(commands)
-	}
-	recording, err := d.Record(commands)
-	if err == nil {
-		r.release()
-		r.Recording = recording
-	}
-	return err
-}
-
-func (r *recorded) release() {
-	if r.Recording != nil {
-		r.Release()
-	}
-}
-
-func (in *instance) forget() {
-	for i := range in.recorded {
-		in.recorded[i].release()
-	}
-	in.recorded = nil
+func (in *instance) memories() memories {
+	s, inputs := in.segment, len(in.segment.graph.Inputs)
+	bindings := Bindings{Inputs: in.spans[:inputs], Outputs: in.spans[inputs:len(in.ports)], Persistent: s.persistent.span(), Temporary: in.temporary.span()}
+	return memories{bindings, &s.weights, in.control.params.span(), in.control.status.span()}
 }
 
 func (in *instance) close() {
-	in.forget()
+	in.recordings.release()
 	in.temporary.release()
 	in.control.release()
 	for i := range in.ports {

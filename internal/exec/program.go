@@ -81,6 +81,10 @@ type RunOptions struct {
 	OnDevice bool
 	// Profile, if set, is told of each kernel, which makes the run slower.
 	Profile func(KernelRun)
+	// StepsAhead says that up to this many runs follow, in each of which the sizes
+	// grow as they did since the last run, as a decoder's do. Their kernels and
+	// memory are then made at once.
+	StepsAhead int
 }
 
 // Run computes the outputs from host or device tensors, in the graph's order.
@@ -92,7 +96,7 @@ func (p *Program) Run(ctx context.Context, inputs []*tensor.Tensor, o RunOptions
 type run struct {
 	*Program
 	ctx     context.Context
-	profile func(KernelRun)
+	inner   RunOptions // for all but the last segment
 	sizes   sym.Values
 	tensors map[*node.Value]*tensor.Tensor
 	owned   []*tensor.Tensor
@@ -108,7 +112,7 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 	if o.Into != nil && len(o.Into) != len(p.graph.Outputs) {
 		return nil, fmt.Errorf("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
 	}
-	r := &run{Program: p, ctx: ctx, profile: o.Profile, sizes: sym.Values{}, tensors: make(map[*node.Value]*tensor.Tensor, len(inputs))}
+	r := &run{Program: p, ctx: ctx, inner: RunOptions{OnDevice: true, Profile: o.Profile, StepsAhead: o.StepsAhead}, sizes: sym.Values{}, tensors: make(map[*node.Value]*tensor.Tensor, len(inputs))}
 	defer func() { closeAll(r.owned) }()
 	maps.Copy(r.sizes, outer)
 	values := make([]*node.Value, len(inputs))
@@ -120,7 +124,7 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 	}
 	last := len(p.stages) - 1
 	for _, s := range p.stages[:last] {
-		results, err := r.segment(s.segment, RunOptions{OnDevice: true})
+		results, err := r.segment(s.segment, r.inner)
 		if r.owned = append(r.owned, results...); err != nil {
 			return nil, err
 		}
@@ -180,7 +184,7 @@ func (r *run) segment(s *segment, o RunOptions) (outputs []*tensor.Tensor, err e
 		}
 		outputs = append(outputs, x)
 	}
-	if err := s.execute(r.ctx, r.sizes, inputs, outputs, r.profile); err != nil {
+	if err := s.execute(r.ctx, r.sizes, inputs, outputs, o); err != nil {
 		return nil, err
 	}
 	for i, out := range s.graph.Outputs {

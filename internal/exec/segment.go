@@ -84,7 +84,7 @@ func (d *Device) runOnce(ctx context.Context, commands []backend.Command) error 
 }
 
 // execute fills outputs, which the caller has made and checked.
-func (s *segment) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, profile func(KernelRun)) error {
+func (s *segment) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
 	s.mu.Lock()
 	var in *instance
 	if last := len(s.idle) - 1; last >= 0 {
@@ -94,7 +94,7 @@ func (s *segment) execute(ctx context.Context, sizes sym.Values, inputs, outputs
 	}
 	s.mu.Unlock()
 
-	err := in.execute(ctx, sizes, inputs, outputs, profile)
+	err := in.execute(ctx, sizes, inputs, outputs, o)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

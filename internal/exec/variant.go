@@ -48,6 +48,7 @@ type member struct {
 type variant struct {
 	guards   *sym.Guards
 	launches []*emit.Launch
+	keys     []kernelKey
 	kernels  []*kernel
 	scratch  []*loop.Tensor
 }
@@ -65,64 +66,77 @@ func newRoutine(d *Device, scheduler schedule.Scheduler, plan *compiler.Plan, st
 	return r
 }
 
-// choose returns each form's variant for the given sizes, or nil where it has
-// nothing to do. It makes those that are missing.
-func (r *routine) choose(sizes sym.Values) ([]*variant, error) {
+// choose makes the variants that runs with any of the given sizes lack. It
+// returns each form's variant for the last of them, or nil where it has nothing to do.
+func (r *routine) choose(runs ...sym.Values) (chosen []*variant, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	chosen := make([]*variant, len(r.forms))
-	var missing []int
-	for i, f := range r.forms {
-		if sizes.Of(f.points) <= 0 {
+	chosen = make([]*variant, len(r.forms))
+	var made []*variant
+	for _, sizes := range runs {
+		var missing []int
+		for i, f := range r.forms {
+			if chosen[i] = nil; sizes.Of(f.points) <= 0 {
+				continue
+			}
+			if at := slices.IndexFunc(f.variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
+				chosen[i] = f.variants[at]
+			} else {
+				missing, chosen[i] = append(missing, i), &variant{guards: sym.NewGuards(sizes)}
+				made, f.variants = append(made, chosen[i]), append(f.variants, chosen[i])
+			}
+		}
+		if len(missing) == 0 {
 			continue
 		}
-		if at := slices.IndexFunc(f.variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
-			chosen[i] = f.variants[at]
-		} else {
-			missing = append(missing, i)
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for _, i := range missing {
+			group.Go(func() error { return r.schedule(r.forms[i], chosen[i]) })
+		}
+		if err = group.Wait(); err != nil {
+			break
 		}
 	}
-	if len(missing) == 0 {
-		return chosen, nil
+	if err == nil && len(made) > 0 {
+		err = r.load(made)
 	}
-	keys := make([][]kernelKey, len(r.forms))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for _, i := range missing {
-		group.Go(func() (err error) {
-			chosen[i], keys[i], err = r.schedule(r.forms[i], sizes)
-			return err
-		})
+	if err != nil {
+		for _, f := range r.forms {
+			f.variants = slices.DeleteFunc(f.variants, func(v *variant) bool { return slices.Contains(made, v) })
+		}
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
-	}
+	return chosen, err
+}
+
+// load compiles the kernels of variants, all together.
+func (r *routine) load(variants []*variant) error {
 	var sources []*ir.Kernel
-	for _, i := range missing {
-		for _, launch := range chosen[i].launches {
+	var keys []kernelKey
+	for _, v := range variants {
+		keys = append(keys, v.keys...)
+		for _, launch := range v.launches {
 			sources, launch.Kernel = append(sources, launch.Kernel), nil // The IR is large, and no longer needed.
 		}
 	}
-	kernels, err := r.device.acquire(sources, slices.Concat(keys...))
+	kernels, err := r.device.acquire(sources, keys)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for _, i := range missing {
-		n := len(chosen[i].launches)
-		chosen[i].kernels, kernels = kernels[:n:n], kernels[n:]
-		r.forms[i].variants = append(r.forms[i].variants, chosen[i])
+	for _, v := range variants {
+		n := len(v.launches)
+		v.kernels, kernels = kernels[:n:n], kernels[n:]
 	}
-	return chosen, nil
+	return nil
 }
 
-func (r *routine) schedule(f *form, sizes sym.Values) (v *variant, keys []kernelKey, err error) {
+func (r *routine) schedule(f *form, v *variant) (err error) {
 	n := f.nest
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("internal error in the schedule of %q: %v\n%v", n.Name, cause, n)
 		}
 	}()
-	v = &variant{guards: sym.NewGuards(sizes)}
 	if e := n.External; e != nil {
 		groups := [3]sym.Expr(sym.Consts(e.Groups[:]...))
 		v.launches = []*emit.Launch{{Kernel: e.Kernel, Buffers: e.Operands, ParamsAt: -1, StatusAt: -1, Groups: groups, ItemCost: sym.Const(e.ItemCost)}}
@@ -130,14 +144,14 @@ func (r *routine) schedule(f *form, sizes sym.Values) (v *variant, keys []kernel
 		v.launches = r.scheduler.Schedule(n, v.guards)
 	}
 	for _, launch := range v.launches {
-		keys = append(keys, keyOf(launch.Kernel))
+		v.keys = append(v.keys, keyOf(launch.Kernel))
 		for _, buffer := range launch.Buffers {
 			if buffer != nil && !slices.Contains(f.buffers, buffer) && !slices.Contains(v.scratch, buffer) {
 				v.scratch = append(v.scratch, buffer)
 			}
 		}
 	}
-	return v, keys, nil
+	return nil
 }
 
 // unload gives up the kernels. They are made again when they are next needed.
