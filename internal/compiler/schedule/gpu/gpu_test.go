@@ -43,7 +43,7 @@ func checkScheduled(t *testing.T, d backend.Device, sizes sym.Values, nests ...*
 func TestPortableSchedules(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{
-		sum(f16, false, 5, 264), sum(f32, false, 1<<16+3), sum(tensor.Int8, false, sized(s, 700), 7), sum(f32, false, sized(s, 1)),
+		sum(f16, false, 5, 264), sum(f32, false, 1<<16+3), sum(tensor.Int8, false, sized(s, 700), 7), sum(f32, false, sized(s, 1)), sum(f16, false, 3, sized(s, 5468)),
 		sum(f16, true, 2, 72, 80), sum(f32, true, 33, sized(s, 9)), sum(tensor.Float64, true, 40, 41),
 		softmax(f16, 5, 768, 1), softmax(f32, 70, 3, 1), softmax(f32, 1, 20001, 1), softmax(f32, sized(s, 3), sized(s, 100), 1),
 		softmax(f16, 2, 49, 24), softmax(f32, 1, 700, 3), softmax(f32, 3, 4, sized(s, 8)),
@@ -88,16 +88,16 @@ func TestTensorCoreTiles(t *testing.T) {
 	nests := []*loop.Nest{
 		matrixProduct(f16, transposedB, 1, 130, 264, 72),
 		matrixProduct(f16, residual, 1, 40, 224, 136),
-		matrixProduct(tensor.BFloat16, transposedA|transposedB, 3, 24, 40, 16),
+		matrixProduct(tensor.BFloat16, transposedA|transposedB, 3, 24, 40, 40),
 		matrixProduct(f16, computedB|gelu, 1, 33, 50, 77),
-		matrixProduct(f16, 0, 1, 520, 8, 16),
+		matrixProduct(f16, 0, 1, 520, 8, 48),
 		convolution(f16, residual, 3, 14, 8, 32, 3, 1),
 		convolution(f16, transposedResult, 1, 16, 4, 24, 5, 2),
 		matrixProduct(f16, transposedB, 5, sized(s, 19), sized(s, 24), sized(s, 40)),
 		matrixProduct(f16, 0, 1, 16, 40, 712),
-		matrixProduct(f16, transposedA, 1, 72, 65, sized(s, 13)),
+		matrixProduct(f16, transposedA, 1, 72, 65, sized(s, 43)),
 		matrixProduct(f16, 0, 2, sized(s, 70), 32, 64),
-		matrixProduct(f16, residual, 1, 300, 96, 24),
+		matrixProduct(f16, residual, 1, 300, 96, 56),
 	}
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {

@@ -151,7 +151,11 @@ func vectorLanes(n *loop.Nest, vars []*sym.Var) int {
 
 // wholeLanes is vectorLanes, lessened until the last of vars is a whole number of vectors.
 func (j job) wholeLanes(n *loop.Nest, vars []*sym.Var) int {
+	const few = 1 << 14 // elements, which are not worth a kernel for each alignment of a symbolic size
 	if len(vars) == 0 {
+		return 1
+	}
+	if _, fixed := last(vars).Size.Int(); !fixed && j.guards.AtMost(sym.Count(n.Axes).Mul(sym.Count(n.Inner)), few) {
 		return 1
 	}
 	return j.guards.Alignment(last(vars).Size, vectorLanes(n, vars))

@@ -79,6 +79,10 @@ func (j job) newProblem(n *loop.Nest) *problem {
 	if out := n.Stores[0].Offset; runsAlong(out, product.Rows...) && !runsAlong(out, product.Columns...) {
 		p.a, p.b = p.b, p.a
 	}
+	// A warpgroup takes 64 rows but as few as 32 columns. Beside a long depth, scattered stores cost little.
+	if j.caps.GroupMatrix && isHalf(p.elem) && p.class(p.a.outer) <= 32 && p.class(p.b.outer) > 32 && p.class(p.a.depth) >= 512 {
+		p.a, p.b = p.b, p.a
+	}
 	p.a.orderOuter()
 	return p
 }

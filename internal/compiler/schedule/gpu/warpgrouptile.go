@@ -21,7 +21,8 @@ type warpgroupShape struct {
 // warpgroupTiles multiplies 16-bit floats with warpgroups, which a further one
 // feeds through a ring. A group stays on its multiprocessor from tile to tile.
 func (p *problem) warpgroupTiles() []tile {
-	if !p.caps.GroupMatrix || !isHalf(p.elem) {
+	const shallow = lineLength / 2 // a depth that warp tiles do faster
+	if !p.caps.GroupMatrix || !isHalf(p.elem) || p.guards.AtMost(sym.Count(p.a.depth), shallow) {
 		return nil
 	}
 	var tiles []tile
