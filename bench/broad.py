@@ -16,7 +16,6 @@ from pathlib import Path
 
 import compare
 import numpy as np
-import onnx
 import onnxruntime
 import torch
 import torch.nn.functional as F
@@ -25,6 +24,8 @@ from onnxruntime.quantization import quantize_dynamic
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from torch import Tensor, nn
 from workloads import Built, Inputs
+
+import onnx
 
 
 class UNet(nn.Module):

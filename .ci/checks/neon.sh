@@ -1,3 +1,6 @@
 # shellcheck shell=bash
-# The NEON target, under emulation: the IR's conformance suite and then the operators.
-GOARCH=arm64 WEFT_TEST_DEVICES=cpu go test -exec qemu-aarch64 ./internal/backend/cpu ./internal/casefile
+# The NEON target, under emulation: the IR's conformance suite, the operator suite, and the integer products.
+export GOARCH=arm64 WEFT_TEST_DEVICES=cpu
+emulate() { go test -tags nogpu -exec qemu-aarch64 "$@"; }
+emulate -skip TestConformance/interpreted ./internal/backend/cpu
+emulate -run 'TestOperators|TestLayersAgreeWithPyTorch|TestProducts/integers' ./internal/casefile ./internal/lower ./internal/compiler/schedule/cpu

@@ -126,9 +126,9 @@ const (
 	vinsertf128  = ymm | p66 | t0F3A | 0x18
 	vextractf128 = ymm | p66 | t0F3A | 0x19
 	vperm2f128   = ymm | p66 | t0F3A | 0x06
-	vpermq       = ymm | wide | p66 | t0F3A | 0x00
+	vpermq       = ymm | wide | p66 | t0F3A // its last byte is 0
 	vpshufd      = p66 | t0F | 0x70
-	vpshufb      = p66 | t0F38 | 0x00
+	vpshufb      = p66 | t0F38 // its last byte is 0
 	vpunpckldq   = p66 | t0F | 0x62
 	vpblendd     = p66 | t0F3A | 0x02
 	vblendvps    = p66 | t0F3A | 0x4a

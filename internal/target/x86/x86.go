@@ -46,7 +46,7 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 
 	var p machine.Program
 	var err error
-	p.FrameBytes, err = s.Function.Compile(&s.asm, allocatable, func(constants []byte) {
+	p.FrameBytes, err = s.Compile(&s.asm, allocatable, func(constants []byte) {
 		s.asm.code, p.Entry = constants, len(constants)
 	})
 	if err != nil {

@@ -62,7 +62,7 @@ func (k *kernel) attention() *emit.Launch {
 			count := k.Wrap(k.Index(sym.Min(keys.Sub(i.MulInt(block)), sym.Const(block))), sym.Const(block+1))
 			return a.meet(i.MulInt(block), count, so[0], so[1])
 		})[1]
-		a.out.store(a.row(a.Feature.Size), k.Op(ir.Div, k.Float(ir.F32, 1), total))
+		a.out.store(a.row(a.Feature.Size), k.Select(k.NonNegative(a.Key.Size.AddInt(-1)), k.Op(ir.Div, k.Float(ir.F32, 1), total), k.Bits(wide, 0)))
 		a.finish(first)
 	})
 }
@@ -175,7 +175,7 @@ func attendInSteps(n *loop.Nest) []*loop.Nest {
 	sum := loop.Sum([]sym.Expr{a.Keys}, func(k []sym.Expr) *loop.Expr { return weights.At(offset(k[0])).Mul(at(a.V, k[0])) })
 	weighted := (&loop.Nest{Axes: a.Axes(), Stores: n.Stores}).Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
 		if e.Key() == a.Result.Key() {
-			return loop.If(loop.Below(sym.Expr{}, a.Keys), sum, sum.Like(math.NaN()))
+			return loop.If(loop.Below(sym.Expr{}, a.Keys).Or(loop.AtMost(a.Key.Size, sym.Expr{})), sum, sum.Like(math.NaN()))
 		}
 		return nil
 	}})

@@ -1,8 +1,13 @@
 package cpu_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"runtime"
+	"runtime/metrics"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,5 +40,40 @@ func BenchmarkProduct(b *testing.B) {
 		rate(b, fmt.Sprint(s), s[0]*s[1]*s[2], func(m *model) value {
 			return m.apply(op.Gemm{}, m.input(f32, s[0], s[1]), m.constant(f32, s[1], s[2]), m.constant(f32, s[2]))
 		})
+	}
+}
+
+// BenchmarkCollectionDuringARun reports how long collections wait to stop the world while every thread is in a long product.
+func BenchmarkCollectionDuringARun(b *testing.B) {
+	m := newModel(b, func(m *model) value { return m.apply(op.Gemm{}, m.input(f32, 2048, 2048), m.constant(f32, 2048, 2048)) })
+	program := m.compile(cpu.Driver{}, exec.Options{})
+	outputs, err := program.Run(b.Context(), m.inputs, exec.RunOptions{})
+	ctx, cancel := context.WithCancel(b.Context())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for err == nil {
+			_, err = program.Run(ctx, m.inputs, exec.RunOptions{Into: outputs})
+		}
+	}()
+	waits := func() *metrics.Float64Histogram {
+		sample := []metrics.Sample{{Name: "/sched/pauses/stopping/gc:seconds"}}
+		metrics.Read(sample)
+		return sample[0].Value.Float64Histogram()
+	}
+	before := waits()
+	for b.Loop() {
+		runtime.GC()
+	}
+	after := waits()
+	cancel()
+	if <-done; !errors.Is(err, context.Canceled) {
+		b.Fatal(err)
+	}
+	for i, count := range slices.Backward(after.Counts) {
+		if count > before.Counts[i] {
+			b.ReportMetric(1e3*after.Buckets[i+1], "ms-longest-wait")
+			break
+		}
 	}
 }

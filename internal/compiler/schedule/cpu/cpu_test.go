@@ -2,8 +2,11 @@ package cpu_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/backend/cpu"
+	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/sym"
@@ -110,4 +113,19 @@ func TestAttention(t *testing.T) {
 		}
 	}
 	agree(t, cases)
+}
+
+func TestAttentionWithoutKeysIsAnEmptySum(t *testing.T) {
+	for _, queries := range []int{1, 5} {
+		m := newModel(t, func(m *model) value {
+			attend := lower.Formula{Name: "attend", Rule: func(c *lower.Context) []*loop.Tensor {
+				return []*loop.Tensor{loop.Attend(c.Inputs[0], c.Inputs[1], c.Inputs[1], loop.Scoring{})}
+			}}
+			return m.apply(attend, m.input(f32, queries, 8), m.input(f32, -1, 8))
+		})
+		m.inputs[1], _ = tensor.Zeros(f32, 0, 8)
+		if got := m.run(cpu.Driver{}, exec.Options{}); !slices.Equal(got, make([]float64, queries*8)) {
+			t.Errorf("%d queries: got %v, want zeros", queries, got)
+		}
+	}
 }

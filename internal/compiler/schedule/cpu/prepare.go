@@ -92,10 +92,16 @@ func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 			element = e
 		}
 	})
-	if element == nil || a == element && a.Tensor.Type == t {
+	if element == nil {
 		return a
 	}
 	x := element.Tensor
+	if a == element && x.Type == t {
+		if _, computed := x.Def.(*loop.Mapping); computed && x.Strides == nil && t == tensor.Int16 {
+			loop.Stored(x, loop.RowMajor(x.Rank())) // A pair must lie together.
+		}
+		return a
+	}
 	with := func(other *loop.Expr) *loop.Expr {
 		return (&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
 			if e.Key() == element.Key() {
