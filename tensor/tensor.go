@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"slices"
 	"unsafe"
+
+	"github.com/edsrzf/mmap-go"
 )
 
 // Tensor is packed, row-major elements, on the host or on a device.
@@ -94,8 +96,20 @@ func Zeros(t DType, shape ...int) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if size >= probedBytes {
+		probe, err := mmap.MapRegion(nil, size, mmap.RDWR, mmap.ANON, 0)
+		if err == nil {
+			err = probe.Unmap()
+		}
+		if err != nil {
+			return nil, fmt.Errorf("tensor: the host has no memory for the %d bytes of %v%v: %w", size, t, shape, err)
+		}
+	}
 	return &Tensor{dtype: t, shape: slices.Clone(shape), data: make([]byte, size)}, nil
 }
+
+// probedBytes is the size from which the system is asked first, since a Go program cannot survive being refused memory.
+const probedBytes = 1 << 28
 
 // FromBytes returns a host tensor over data, which holds little-endian elements and is not copied.
 func FromBytes(t DType, shape []int, data []byte) (*Tensor, error) {

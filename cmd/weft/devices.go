@@ -28,7 +28,12 @@ type deviceRow struct {
 }
 
 func newDevicesCommand() *cobra.Command {
-	command := &cobra.Command{Use: "devices", Short: "List the adapters, and why a back end has none", Args: cobra.NoArgs}
+	command := &cobra.Command{
+		Use:     "devices",
+		Short:   "List the adapters, and why a back end has none",
+		Example: "  weft devices --json",
+		Args:    cobra.NoArgs,
+	}
 	asJSON := command.Flags().Bool("json", false, "print JSON")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		adapters, missing := weft.Adapters()

@@ -139,6 +139,12 @@ type deviceFlags struct {
 func (f *deviceFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.name, "device", "", "cpu, cuda, vulkan or reference; NAME:N picks an adapter (default: WEFT_DEVICE, else the fastest)")
 	command.Flags().IntVar(&f.threads, "threads", 0, "threads on the processor (default: all)")
+	var names []string
+	for _, driver := range drivers.All() {
+		names = append(names, driver.Name())
+	}
+	// This fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc("device", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
 func (f *deviceFlags) open() (*weft.Device, error) {

@@ -12,7 +12,7 @@ import (
 func init() { commands = append(commands, newOpsCommand) }
 
 func newOpsCommand() *cobra.Command {
-	command := &cobra.Command{Use: "ops", Short: "List the operator types", Args: cobra.NoArgs}
+	command := &cobra.Command{Use: "ops", Short: "List the operator types", Example: "  weft ops --level 6_2", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print JSON, with each tensor's types and ranks")
 	levelName := command.Flags().String("level", catalogue.Newest.String(), "list only what this feature level has")
 	command.RunE = func(command *cobra.Command, _ []string) error {

@@ -45,7 +45,8 @@ func newVerifyCommand() *cobra.Command {
 		Long: `Check a device against cases with known results. PATH is a folder in ONNX's test
 layout, a .json file of operator cases, a shader case's folder, or a folder of
 any of these. What is unsupported counts as failed.`,
-		Args: takes("a PATH", 1, math.MaxInt),
+		Example: "  weft verify --device cuda cases.json model_folder",
+		Args:    takes("a PATH", 1, math.MaxInt),
 	}
 	var flags deviceFlags
 	flags.addTo(command)
