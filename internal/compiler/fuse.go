@@ -136,7 +136,7 @@ func (k *kernel) take(v *value, a access) bool {
 	if !isMapping && v.anchor != v {
 		return false
 	}
-	if !v.stored && v.anchor != v && (k.parts+v.parts > maxParts || k.reads+len(v.sites) > maxReads) {
+	if !v.stored && v.anchor != v && (k.parts+v.parts > maxParts || k.reads+len(v.sites) > maxReads || sym.Exceeds(loop.MaxIndexAtoms, a.index...)) {
 		return false
 	}
 	if v.anchor != nil {

@@ -106,11 +106,17 @@ func Map(t tensor.DType, shape []sym.Expr, body func(index []sym.Expr) *Expr) *T
 	return New(t, shape, &Mapping{Axes: axes, Body: e, inline: isView(e, t)})
 }
 
+// MaxIndexAtoms bounds an index that another is substituted into. A chain of
+// reshapes and transposes that does not simplify would double it at each link.
+const MaxIndexAtoms = 128
+
 // isView reports whether e is cheaper to compute again than to store.
 func isView(e *Expr, t tensor.DType) bool {
 	parts, reads := 0, 0
 	e.Walk(func(part *Expr) {
-		parts++
+		if parts++; sym.Exceeds(MaxIndexAtoms, part.Index...) {
+			parts, reads = parts+1, reads+1
+		}
 		if part.Kind == Element || part.Kind == Fold || part.Kind == Function {
 			reads++
 		}

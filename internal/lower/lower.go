@@ -92,7 +92,9 @@ func Node(n *node.Node, inputs []*loop.Tensor) (outputs []*loop.Tensor, requirem
 			err = fmt.Errorf("%s: internal error: %v", c.describe(), cause)
 		}
 	}()
+	c.checkLimits(inputs)
 	outputs = c.run()
+	c.checkLimits(outputs)
 	for i, x := range outputs {
 		if x == nil {
 			continue

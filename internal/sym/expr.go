@@ -143,9 +143,9 @@ func (e Expr) MulInt(n int) Expr {
 	if n == 1 {
 		return e
 	}
-	r := Const(e.constant * n)
+	r := Const(mulSaturating(e.constant, n)) // A count that wrapped could pass for a small one.
 	for _, t := range e.terms {
-		if c := t.Coefficient * n; c != 0 {
+		if c := mulSaturating(t.Coefficient, n); c != 0 {
 			r.terms = append(r.terms, Term{c, t.Factors})
 		}
 	}
@@ -159,7 +159,7 @@ func (e Expr) Mul(f Expr) Expr {
 		for _, s := range e.allTerms() {
 			factors := slices.Concat(s.Factors, t.Factors)
 			slices.SortFunc(factors, compareAtoms)
-			r = r.plus(Term{s.Coefficient * t.Coefficient, factors}.Expr())
+			r = r.plus(Term{mulSaturating(s.Coefficient, t.Coefficient), factors}.Expr())
 		}
 	}
 	return r
