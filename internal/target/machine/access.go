@@ -105,8 +105,13 @@ func (l *legaliser) store(in *ir.Instr) {
 
 func (l *legaliser) write(a access, v *ir.Value) {
 	b := l.b
-	switch {
+	switch count, known := leadingLanes(a.mask); {
 	case a.mask == nil:
+	case known: // A masked store takes longer than several plain ones.
+		for i := range min(count, a.n) {
+			l.write(l.lane(a, i).unmasked(), b.Extract(v, i))
+		}
+		return
 	case a.mask.Type.Lanes == 1:
 		b.If(a.mask, func() { l.write(a.unmasked(), v) })
 		return

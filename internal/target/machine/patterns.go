@@ -34,3 +34,13 @@ func shiftedByHalf(v *ir.Value, shift ir.Op) *ir.Value {
 	}
 	return v.Def.Args[0]
 }
+
+// leadingLanes returns n if mask is on in just its first n lanes, whatever the kernel is given.
+func leadingLanes(mask *ir.Value) (n int, ok bool) {
+	if mask == nil || mask.Def == nil || mask.Def.Op != ir.Lt {
+		return 0, false
+	}
+	lane := mask.Def.Args[0]
+	limit, ok := mask.Def.Args[1].Constant()
+	return int(ir.IntOf(lane.Type.Elem, limit)), ok && lane.Type.Elem == tensor.Int32 && lane.Def != nil && lane.Def.Op == ir.Iota
+}

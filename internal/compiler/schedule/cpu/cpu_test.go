@@ -78,7 +78,7 @@ func TestConvolutions(t *testing.T) {
 	cases := map[string]func(*model) value{}
 	for _, c := range []struct{ batch, in, out, height, width, taps, stride, padding, groups int }{
 		{1, 3, 16, 12, 11, 7, 2, 3, 1}, {2, 8, 24, 5, 6, 1, 1, 0, 1}, {1, 8, 20, -7, -6, 3, 2, 1, 2}, {1, 16, 32, 6, 6, 1, 2, 0, 1},
-		{1, 32, 32, 7, 7, 3, 1, 1, 1}, {-1, 32, 48, -9, -13, 3, 1, 1, 1}, {2, 32, 32, 11, 12, 3, 1, 0, 1}, {1, 32, 32, 5, 390, 3, 1, 1, 1},
+		{1, 16, 16, 7, 7, 3, 1, 1, 1}, {2, 12, 12, 5, 7, 3, 1, 1, 3}, {-1, 32, 48, -9, -13, 3, 1, 1, 1}, {2, 32, 32, 11, 12, 3, 1, 0, 1}, {1, 16, 32, 5, 390, 3, 1, 1, 1},
 	} {
 		cases[fmt.Sprint(c)] = func(m *model) value {
 			padding := []int{c.padding, c.padding}

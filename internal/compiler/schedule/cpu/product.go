@@ -52,13 +52,26 @@ func (k *kernel) product(layout panels) *emit.Launch {
 	cycles := sym.Product(p.depth).AddInt(4).MulInt(stepCycles).Mul(sym.Min(groups, sym.Const(p.block)))
 	parts := p.chooseParts(groups)
 	p.inPart = p.count.CeilDiv(parts)
-	counts := append(sym.Sizes(n.Batch), parts, groups.CeilDivInt(p.block), p.inPart)
-	return k.eachItem(counts, cycles, func(item []sym.Expr) {
-		batch, item := k.Scope().WithAll(n.Batch, item[:len(n.Batch)]), item[len(n.Batch):]
+	at := len(n.Batch)
+	if at > 0 && p.sharesCacheLines(last(n.Batch)) {
+		at--
+	}
+	counts := append(sym.Sizes(n.Batch[:at]), parts, groups.CeilDivInt(p.block), p.inPart)
+	return k.eachItem(counts, cycles.Mul(sym.Count(n.Batch[at:])), func(item []sym.Expr) {
+		batch, item := k.Scope().WithAll(n.Batch[:at], item[:at]), item[at:]
 		band := item[0].Mul(p.inPart).Add(item[2])
 		p.bandInPart = item[2]
-		k.either(band, p.count, func() { p.item(batch, item[1], k.Wrap(k.Index(band), p.count)) }, func() {})
+		k.either(band, p.count, func() {
+			batch.Loops(n.Batch[at:], func(batch *emit.Scope) { p.item(batch, item[1], k.Wrap(k.Index(band), p.count)) })
+		}, func() {})
 	})
+}
+
+// sharesCacheLines reports whether the results of neighbours along a batch index,
+// such as the groups of a convolution, lie so close that they belong in one work item.
+func (p *product) sharesCacheLines(v *sym.Var) bool {
+	step, _, linear := p.nest.Stores[0].Offset.Linear(v)
+	return linear && sym.AtMost(step, sym.Const(usualWidth))
 }
 
 // chooseParts returns into how many parts the bands are cut, each of which meets all the blocks.

@@ -47,7 +47,6 @@ type winograd struct {
 
 // prepareWinograd reports whether p is a convolution that gains by a filtering, and prepares it if so.
 func (s scheduler) prepareWinograd(p *loop.Product) bool {
-	const fewestChannels = 32 // With fewer, the transforms cost what the products save.
 	element, when, isElement := p.A.Read()
 	if !isElement || s.caps.VectorLanes > usualWidth || p.Operand != tensor.Float32 || element.Tensor.Type != p.Operand ||
 		len(p.Batch) > 0 || len(p.Rows) < 2 || len(p.Depth) != 3 || len(element.Index) != 4 {
@@ -56,7 +55,7 @@ func (s scheduler) prepareWinograd(p *loop.Product) bool {
 	x := element.Tensor
 	channels, _ := p.Depth[2].Size.Int()
 	columns, _ := sym.Count(p.Columns).Int()
-	if min(channels, columns) < fewestChannels || channels%usualWidth != 0 || columns%usualWidth != 0 ||
+	if min(channels, columns) == 0 || channels%usualWidth != 0 || columns%usualWidth != 0 ||
 		x.Strides == nil || !x.Strides[1].Is(1) || !element.Index[1].Equal(p.Depth[2].Expr()) {
 		return false
 	}
