@@ -72,8 +72,8 @@ func (a *author) expression(depth int) expression {
 		{"(%s - %s)", func(t *thread) uint32 { return x.eval(t) - y.eval(t) }},
 		{"(%s * 3u ^ %s)", func(t *thread) uint32 { return x.eval(t)*3 ^ y.eval(t) }},
 		{"(%s %% 7u + %s)", func(t *thread) uint32 { return x.eval(t)%7 + y.eval(t) }},
-		{"(given[%s] + %s)", func(t *thread) uint32 { return orZero(t.input, x.eval(t)) + y.eval(t) }},
-		{"(array[%s %% 50u] + %s)", func(t *thread) uint32 { return orZero(t.array[:], x.eval(t)%50) + y.eval(t) }},
+		{"(at(%s) + %s)", func(t *thread) uint32 { return orZero(t.input, x.eval(t)) + y.eval(t) }},
+		{"(array[wrap(%s)] + %s)", func(t *thread) uint32 { return orZero(t.array[:], x.eval(t)%50) + y.eval(t) }},
 	}
 	form := forms[a.IntN(len(forms))]
 	return expression{fmt.Sprintf(form.text, x.text, y.text), form.eval}
@@ -114,7 +114,7 @@ func (a *author) statement(depth int) statement {
 			return map[bool]ending{true: e}[holds(t)]
 		}}
 	case kind == 5:
-		return statement{fmt.Sprintf("array[%s %% 50u] = %s;", x.text, y.text), func(t *thread) ending {
+		return statement{fmt.Sprintf("array[wrap(%s)] = %s;", x.text, y.text), func(t *thread) ending {
 			if i := x.eval(t) % 50; i < 40 {
 				t.array[i] = y.eval(t)
 			}
@@ -151,6 +151,8 @@ layout(local_size_x = %d, local_size_y = 2) in;
 layout(binding = 0) readonly buffer Given { uint given[]; };
 layout(binding = 1) buffer Results { uint results[]; };
 uint v0, v1, v2 = 2u, v3 = 3u, v4 = 4u, v5 = 5u, array[40];
+uint at(uint i) { return given[i]; }
+uint wrap(uint i) { return i %% 50u; }
 void work() %s
 void main() {
 	v0 = gl_LocalInvocationIndex, v1 = gl_WorkGroupID.x;

@@ -17,7 +17,10 @@ import (
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/cpu"
 	"github.com/weft/weft/internal/backend/reference"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/kernel/shadercase"
+	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/target/ptx/ptxtest"
 	"github.com/weft/weft/internal/target/spirv/reader"
 )
 
@@ -96,6 +99,16 @@ func modules(t testing.TB) (all [][]byte) {
 		}
 	}
 	return all
+}
+
+func TestEveryModuleAssemblesForCUDA(t *testing.T) {
+	var kernels []*ir.Kernel
+	for i, code := range modules(t) {
+		c, err := Source{Code: code}.Compile(Target{Caps: ptxtest.Capabilities(ptx.Ampere), Indirect: i%2 == 1})
+		must(t, err)
+		kernels = append(kernels, c.IR)
+	}
+	ptxtest.Assemble(t, ptx.Ampere, kernels...)
 }
 
 // refusedOrContained checks that a module is refused, or else stays inside its memory however it is compiled.

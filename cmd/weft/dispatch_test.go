@@ -1,0 +1,80 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/tensor"
+)
+
+const (
+	shaders      = "../../shader/testdata/"
+	affineShader = shaders + "features/affine.glslang.spv"
+)
+
+func TestDispatchWritesWritableBuffersAsTheyCame(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "new folder")
+	args := []string{
+		"dispatch", affineShader, "--out", out, "--bind", "0=" + saved(t, []uint32{1, 2, 3, 4, 5, 6}, 6),
+		"--bind", "u1=" + saved(t, make([]int32, 6), 2, 3), "--bind", "push=" + saved(t, []uint32{10}), "--groups", "2,1,1",
+	}
+	stdout, _ := call(t, 0, args...)
+	mentions(t, stdout, "u1", "int32")
+	check := func() {
+		wefttest.Holds(t, wefttest.Must(tensor.LoadNPY(filepath.Join(out, "u1.npy"))), []float64{13, 16, 19, 22, 25, 28}, 2, 3)
+		if files := wefttest.Must(os.ReadDir(out)); len(files) != 1 {
+			t.Errorf("the folder holds %v, want only the writable buffer", files)
+		}
+		wefttest.Check(t, os.RemoveAll(out))
+	}
+	check()
+	_, stderr := call(t, 1, append(args, "--device", "reference")...)
+	mentions(t, stderr, `thread [2 0 0] of group [1 0 0]: out of range: read of "from" at index 6`)
+	check()
+}
+
+func TestDispatchRefusals(t *testing.T) {
+	file := saved(t, []uint32{1}, 1)
+	for want, c := range map[string]struct {
+		status int
+		args   []string
+	}{
+		"one to three counts":       {2, []string{affineShader}},
+		`gives "0" twice`:           {2, []string{affineShader, "--groups", "1", "--bind", "0=" + file, "--bind", "0=" + file}},
+		"must be a number":          {2, []string{affineShader, "--groups", "1", "--constant", "n=many"}},
+		"nothing is bound to":       {1, []string{affineShader, "--groups", "1", "--bind", "0=" + file}},
+		`"u9" is no binding`:        {1, []string{affineShader, "--groups", "1", "--bind", "u9=" + file}},
+		`the texture "picture"`:     {1, []string{shaders + "faults/texture.spv", "--groups", "1"}},
+		"x=1, y.npy: malformed SPI": {1, []string{file, "--groups", "1"}},
+	} {
+		_, stderr := call(t, c.status, append([]string{"dispatch"}, c.args...)...)
+		mentions(t, stderr, want)
+	}
+}
+
+func TestVerifyShaderCases(t *testing.T) {
+	stdout, _ := call(t, 0, "verify", shaders+"cases")
+	mentions(t, stdout, "10 passed, 0 failed")
+
+	wrong := filepath.Join(t.TempDir(), "wrong")
+	wefttest.Check(t, os.CopyFS(wrong, os.DirFS(shaders+"cases/stack_machine")), os.Remove(filepath.Join(wrong, "out1.npy")))
+	wefttest.Check(t, os.WriteFile(filepath.Join(wrong, "out1.npy"), wefttest.Must(os.ReadFile(filepath.Join(wrong, "in1.npy"))), 0o644))
+	stdout, _ = call(t, 1, "verify", wrong)
+	mentions(t, stdout, "binding 1: element 0 is", "0 passed, 1 failed")
+}
+
+func TestGenWritesAModuleAndItsWrapper(t *testing.T) {
+	dir := t.TempDir()
+	for name, data := range map[string][]byte{
+		"go.mod": []byte("module demo\n"), "demo.go": []byte("package demo\n"), "3x_test.spv": wefttest.Must(os.ReadFile(affineShader)),
+	} {
+		wefttest.Check(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
+	}
+	call(t, 0, "gen", filepath.Join(dir, "3x_test.spv"))
+	mentions(t, string(wefttest.Must(os.ReadFile(filepath.Join(dir, "the3xTest.shader.weft.go")))),
+		"package demo", "//go:embed the3xTest.weft.spv", "func newThe3xTestKernel(")
+	_, stderr := call(t, 1, "gen", dir)
+	mentions(t, stderr, "no function marked //weft:kernel")
+}
