@@ -321,3 +321,31 @@ func TestFreeList(t *testing.T) {
 		t.Errorf("with everything given back the list is %v", free)
 	}
 }
+
+func TestWidenedIntegerAgainstConstant(t *testing.T) {
+	d := open(t, "")
+	b, words := builder(d), []uint32{0, 5, 6, 7, 1 << 31, 1<<32 - 1}
+	at, item := wordsOf(b.Buffer(false)), b.Position(ir.GroupID, 0)
+	x, bits, want := b.Load(at, 1, item, nil), b.Int(ir.U32, 0), make([]uint32, len(words))
+	for _, types := range [][2]tensor.DType{{tensor.Int32, tensor.Int64}, {tensor.Uint32, tensor.Uint64}} {
+		wide := b.Convert(b.Bitcast(x, types[0]), types[1])
+		for _, op := range []ir.Op{ir.Eq, ir.Ne, ir.Lt, ir.Le} {
+			for _, c := range []uint64{6, 1<<64 - 1} {
+				constant := b.Bits(wide.Type, c)
+				for side, holds := range []*ir.Value{b.Op(op, wide, constant), b.Op(op, constant, wide)} {
+					bits = b.Add(b.Add(bits, bits), b.Convert(holds, tensor.Uint32))
+					for i, word := range words {
+						pair := [2]uint64{ir.Eval(ir.Convert, types[0], types[1], uint64(word), 0, 0), c}
+						want[i] = 2*want[i] + uint32(ir.Eval(op, types[1], tensor.Bool, pair[side], pair[1-side], 0))
+					}
+				}
+			}
+		}
+	}
+	b.Store(at, item, bits, nil)
+	span := allocate(t, d, 4*len(words), words...)
+	must(t, run(t, d, b, [3]int{len(words), 1, 1}, span))
+	if got := readWords(t, d, span); !slices.Equal(got, want) {
+		t.Errorf("the comparisons gave %x, want %x", got, want)
+	}
+}

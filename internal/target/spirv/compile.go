@@ -259,8 +259,8 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	case ir.Const:
 		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros {
 			return e.convert(tensor.Int32, t, e.hiddenZero())
-		} else if t.IsInteger() && t.Bits() == 64 && e.target.CannotJoinWords {
-			return e.op(spv.OpIAdd, t, e.constant(t, in.Imm), e.convert(word, t, e.hiddenZero()))
+		} else if t.IsInteger() && e.target.CannotJoinWords {
+			return e.hideLong(t, e.constant(t, in.Imm), true)
 		}
 		return e.constant(t, in.Imm)
 	case ir.Iota:

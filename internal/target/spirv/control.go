@@ -100,7 +100,8 @@ func (e *emitter) loop(in *ir.Instr) {
 			control = spv.LoopControlDontUnroll
 		}
 	})
-	end, step := args[1], args[2]
+	_, fixed := in.Args[1].Constant()
+	end, step := e.hideLong(in.Args[1].Type.Elem, args[1], fixed), args[2]
 	test := func(carried []id) id { return e.compare(spv.OpSLessThan, carried[0], end) }
 	e.assign(in.Results, e.repeat(control, types, slices.Delete(args, 1, 3), test, func(carried []id) []id {
 		next := turn(carried)

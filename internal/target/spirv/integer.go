@@ -48,6 +48,9 @@ func bySign[T any](t tensor.DType, signed, unsigned T) T {
 
 func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 	a, b := x.id, y.id
+	if op.IsComparison() {
+		a, b = e.hideLong(t, a, x.known), e.hideLong(t, b, y.known)
+	}
 	switch op {
 	case ir.Add:
 		return e.op(spv.OpIAdd, t, a, b)
@@ -92,6 +95,15 @@ func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 		return e.compare(bySign(t, spv.OpSLessThan, spv.OpULessThan), a, b)
 	}
 	return e.compare(bySign(t, spv.OpSLessThanEqual, spv.OpULessThanEqual), a, b)
+}
+
+// hideLong keeps the driver from seeing a 64-bit constant. Mesa 22 narrows a
+// comparison of one with a widened integer, wrongly.
+func (e *emitter) hideLong(t tensor.DType, x id, constant bool) id {
+	if !constant || t.Bits() != 64 {
+		return x
+	}
+	return e.op(spv.OpIAdd, t, x, e.convert(word, t, e.hiddenZero()))
 }
 
 func (e *emitter) shiftCount(t tensor.DType, count operand) id {
