@@ -1,0 +1,14 @@
+/* What the Go side needs beyond weft.h. cgo cannot write const, so it takes these names. */
+#pragma once
+
+#include <stdlib.h>
+#include "weft.h"
+
+typedef const char const_char;
+typedef const void const_void;
+typedef const weft_port const_port;
+typedef const weft_tensor const_tensor;
+typedef const weft_binding const_binding;
+
+/* Makes text, from malloc, the calling thread's last error. */
+void weft_set_error(char *text);

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func init() { commands = append(commands, newVersionCommand) }
+
+func newVersionCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "version",
+		Short:   "Print weft's version, and what it was built with",
+		Example: "  weft version\n  weft version --short",
+		Args:    cobra.NoArgs,
+	}
+	short := command.Flags().Bool("short", false, "print the version alone")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		version, tags := "unknown", ""
+		if info, ok := debug.ReadBuildInfo(); ok {
+			version = info.Main.Version
+			for _, setting := range info.Settings {
+				if setting.Key == "-tags" {
+					tags = ", " + setting.Value
+				}
+			}
+		}
+		if *short {
+			printf(command.OutOrStdout(), "%s\n", version)
+		} else {
+			printf(command.OutOrStdout(), "weft %s (%s, %s/%s%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH, tags)
+		}
+		return nil
+	}
+	return command
+}

@@ -1,0 +1,133 @@
+"""Tests the installed package, and through it the C library. It needs a GLSL compiler on PATH."""
+
+import ctypes
+import multiprocessing
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import weft
+import weft.backend
+from weft import _library
+
+import onnx
+
+ROOT = Path(__file__).parents[2]
+DIGIT, SQUARES = ROOT / "examples/digit/digit.onnx", ROOT / "capi/example/squares.comp"
+IMAGES = np.random.default_rng(1).random((5, 1, 28, 28), np.float32)
+
+
+def open_in_child() -> None:
+    try:
+        weft.Device()
+    except weft.Error as error:
+        sys.exit(0 if "spawn" in str(error) else 1)
+    sys.exit(1)
+
+
+class WeftTest(unittest.TestCase):
+    def setUp(self) -> None:
+        self.device = self.enterContext(weft.Device())
+        self.model = self.enterContext(weft.Model(self.device, DIGIT))
+
+    @contextmanager
+    def fails(self, status: weft.Status, words: str) -> Iterator[None]:
+        with self.assertRaisesRegex(weft.Error, words) as caught:
+            yield
+        self.assertEqual(caught.exception.status, status)
+
+    def test_model_agrees_with_onnx_runtime_in_any_layout(self) -> None:
+        self.assertIn(self.device.adapter, weft.adapters())
+        self.assertEqual(self.model.inputs, [weft.Port("image", np.dtype(np.float32), (None, 1, 28, 28), False)])
+        session = onnxruntime.InferenceSession(DIGIT)
+        for images in IMAGES, IMAGES[::2], np.asfortranarray(IMAGES), IMAGES.astype(">f4"):
+            (want,) = session.run(None, {"image": np.ascontiguousarray(images, np.float32)})
+            np.testing.assert_allclose(self.model.run({"image": images})["probabilities"], want, atol=1e-5)
+
+    def test_threads_have_their_own_results_and_errors(self) -> None:
+        def work(n: int) -> bytes:
+            with self.fails(weft.Status.INVALID, f"other{n}\\b"):
+                self.model.run({"image": IMAGES, f"other{n}": IMAGES})
+            return self.model.run({"image": IMAGES[: 1 + n % 5]})["probabilities"].tobytes()
+
+        with ThreadPoolExecutor(8) as pool:
+            self.assertEqual(list(pool.map(work, range(40))), [work(n) for n in range(40)])
+
+    def test_failures_have_a_status_and_a_reason(self) -> None:
+        with self.fails(weft.Status.INVALID, "float64"):
+            self.model.run({"image": IMAGES.astype(np.float64)})
+        with self.fails(weft.Status.UNSUPPORTED, "complex64"):
+            self.model.run({"image": IMAGES.astype(np.complex64)})
+        with self.fails(weft.Status.NOT_FOUND, "absent é.onnx"):
+            weft.Model(self.device, "absent é.onnx")
+        with self.fails(weft.Status.INVALID, "squares.comp"):
+            weft.Model(self.device, SQUARES)
+        with self.fails(weft.Status.NOT_FOUND, "cpu:9"):
+            weft.Device("cpu:9")
+        with self.fails(weft.Status.INVALID, "outside"):
+            weft.Buffer(self.device, 4).write(IMAGES)
+        with self.fails(weft.Status.INVALID, "SPIR-V"):
+            weft.Kernel(self.device, b"text")
+
+    def test_stale_handles_and_null_pointers_are_errors(self) -> None:
+        self.device.close()
+        self.assertEqual(self.model.run({"image": IMAGES})["probabilities"].shape, (5, 10))
+        with self.fails(weft.Status.BAD_HANDLE, "no open device"):
+            weft.Model(self.device, DIGIT)
+        with self.fails(weft.Status.BAD_HANDLE, "no open object"):
+            _library.call("close", self.device._handle)
+        with self.fails(weft.Status.BAD_HANDLE, "no open buffer"):
+            _library.call("buffer_read", self.model._handle, 0, None, 0)
+        with self.fails(weft.Status.INVALID, "NULL"):
+            _library.call("model_run", self.model._handle, None, 0, None)
+        sizes, result = (ctypes.c_int64 * 1)(4), _library.Handle(7)
+        for kind, rank, nbytes in (1, 1, 16), (1, -1, 0), (1, 1, 0), (257, 1, 0), (0, 1, 0):
+            with self.fails(weft.Status.INVALID, 'input "image"'):
+                tensor = _library.Tensor(b"image", kind, rank, sizes, None, nbytes)
+                _library.call("model_run", self.model._handle, tensor, 1, result)
+            self.assertEqual(result.value, 0)
+
+    def test_kernel_works_on_buffers_and_arrays(self) -> None:
+        numbers = np.arange(8, dtype=np.float32)
+        with weft.Kernel(self.device, SQUARES) as kernel, weft.Buffer(self.device, numbers.nbytes) as buffer:
+            buffer.write(numbers)
+            kernel.dispatch([2], {"0": buffer})
+            kernel.dispatch([1, 1, 1], {"0": numbers})
+            self.assertEqual(buffer.read(np.float32).tolist(), [0, 1, 4, 9, 16, 25, 36, 49])
+            self.assertEqual(numbers.tolist(), [0, 1, 4, 9, 4, 5, 6, 7])
+            for unwritable in numbers[::2], np.frombuffer(bytes(16), np.float32):
+                with self.fails(weft.Status.INVALID, "writable"):
+                    kernel.dispatch([1], {"0": unwritable})
+
+    def test_outputs_outlive_inputs_and_the_model(self) -> None:
+        values = np.arange(3, dtype=np.int64)
+        (same,) = weft.backend.run_node(onnx.helper.make_node("Identity", ["x"], ["y"]), [values])
+        values[:] = 0
+        self.assertEqual(same.tolist(), [0, 1, 2])
+
+    @unittest.skipUnless(sys.platform == "linux", "needs fork")
+    def test_a_forked_child_is_refused(self) -> None:
+        child = multiprocessing.get_context("fork").Process(target=open_in_child)
+        child.start()
+        child.join()
+        self.assertEqual(child.exitcode, 0)
+
+    def test_the_manual(self) -> None:
+        snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/c-and-python.md").read_text(), re.DOTALL)
+        self.assertTrue(snippets)
+        with tempfile.TemporaryDirectory() as folder:
+            script = Path(folder, "manual.py")
+            script.write_text("\n".join(snippets))
+            subprocess.run([sys.executable, script], cwd=ROOT, check=True, stdout=subprocess.DEVNULL)
+
+
+if __name__ == "__main__":
+    unittest.main()

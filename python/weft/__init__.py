@@ -1,0 +1,170 @@
+"""Runs ONNX models and compute shaders on GPUs and the CPU, with numpy arrays.
+
+Objects are freed by close(), at the end of a with block, or when they are collected. All of them may be
+shared by threads, and calls release the global interpreter lock.
+"""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _arrays, _library
+from ._library import Error, Status, call, text
+
+__all__ = ["Adapter", "Buffer", "Device", "Error", "Kernel", "Model", "Port", "Status", "adapters"]
+__version__ = _library.version
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """Hardware that can be opened."""
+
+    id: str  # what Device takes, such as "cuda:0"
+    name: str
+    memory_bytes: int
+
+
+def _adapter(adapter: _library.Adapter) -> Adapter:
+    return Adapter(adapter.id.decode(), adapter.name.decode(), adapter.memory_bytes)
+
+
+def adapters() -> list[Adapter]:
+    """Lists the adapters, the fastest first."""
+    count = ctypes.c_size_t()
+    call("adapters", None, 0, count)
+    found = (_library.Adapter * count.value)()
+    call("adapters", found, len(found), count)
+    return [_adapter(adapter) for adapter in found[: count.value]]
+
+
+def _release(handle: int) -> None:
+    if not _library.is_forked():
+        call("close", handle)
+
+
+class _Object:
+    def __init__(self, function: str, *arguments: object) -> None:
+        handle = _library.Handle()
+        call(function, *arguments, handle)
+        self._handle = handle.value
+        self._finalizer = weakref.finalize(self, _release, handle.value)
+        self._finalizer.atexit = False  # A daemon thread may still be using it.
+
+    def close(self) -> None:
+        """Frees the object, unless another thread is using it. A second call does nothing."""
+        if self._finalizer.alive:
+            _release(self._handle)
+            self._finalizer.detach()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> str:
+        raise TypeError(f"a weft.{type(self).__name__} cannot be copied or pickled")
+
+    def _list(self, function: str, item: type[ctypes.Structure]) -> list[Any]:
+        first, count = ctypes.POINTER(item)(), ctypes.c_size_t()
+        call(function, self._handle, ctypes.byref(first), count)
+        return first[: count.value]
+
+
+class Device(_Object):
+    """An opened adapter: "cpu", "cuda", "vulkan", "reference" or an adapter's id.
+
+    With no name it is the one that WEFT_DEVICE named when weft was imported, or else the fastest.
+    threads is how many compute on the processor; 0 means all.
+    """
+
+    def __init__(self, name: str | None = None, threads: int = 0) -> None:
+        super().__init__("device_open", text(name), threads)
+        adapter = _library.Adapter()
+        call("device_adapter", self._handle, adapter)
+        self.adapter = _adapter(adapter)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the model's file declares it. None is a size, or a shape, that may vary."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    shape: tuple[int | None, ...] | None
+    optional: bool
+
+
+def _port(port: _library.Port) -> Port:
+    shape = None if port.rank < 0 else tuple(None if size < 0 else size for size in port.sizes[: port.rank])
+    return Port(port.name.decode(), _arrays.DTYPES.get(port.type), shape, bool(port.optional))
+
+
+class Model(_Object):
+    """An ONNX model. Its files must not change until it is closed."""
+
+    def __init__(self, device: Device, path: str | os.PathLike[str]) -> None:
+        super().__init__("model_load", device._handle, text(os.fspath(path)))
+        self.inputs = [_port(port) for port in self._list("model_inputs", _library.Port)]
+        self.outputs = [_port(port) for port in self._list("model_outputs", _library.Port)]
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]:
+        """Returns the outputs by name, in the model's order. Each input must have its declared dtype."""
+        held = [_arrays.to_tensor(name, value) for name, value in inputs.items()]
+        tensors = (_library.Tensor * len(held))(*(tensor for tensor, _ in held))
+        with _Object("model_run", self._handle, tensors, len(tensors)) as result:
+            return {x.name.decode(): _arrays.from_tensor(x) for x in result._list("result_outputs", _library.Tensor)}
+
+
+class Buffer(_Object):
+    """Device memory for kernels, whose contents start undefined."""
+
+    def __init__(self, device: Device, nbytes: int) -> None:
+        super().__init__("buffer_create", device._handle, nbytes)
+        self.nbytes = nbytes
+
+    def write(self, values: ArrayLike, offset: int = 0) -> None:
+        """Copies an array's elements in, from a byte offset on."""
+        array = _arrays.packed(values)
+        call("buffer_write", self._handle, offset, array.ctypes.data, array.nbytes)
+
+    def read(self, dtype: DTypeLike) -> NDArray[Any]:
+        """Returns the whole buffer as a vector."""
+        data = np.empty(self.nbytes, np.uint8)
+        call("buffer_read", self._handle, 0, data.ctypes.data, data.nbytes)
+        return data.view(dtype)
+
+
+class Kernel(_Object):
+    """A compute shader, from SPIR-V bytes or from a file of SPIR-V, HLSL (.hlsl) or GLSL (.comp)."""
+
+    def __init__(self, device: Device, source: bytes | str | os.PathLike[str], entry: str | None = None) -> None:
+        if isinstance(source, bytes):
+            super().__init__("kernel_create", device._handle, source, len(source), text(entry))
+        else:
+            super().__init__("kernel_load", device._handle, text(os.fspath(source)), text(entry))
+
+    def dispatch(self, groups: Sequence[int], bindings: Mapping[str, Buffer | NDArray[Any]]) -> None:
+        """Runs one to three counts of groups, and waits for them.
+
+        A key is a resource's name, its register such as "u0", its binding number, or "push". An array that
+        the kernel writes is changed in place, so it must be writable and C-contiguous.
+        """
+        if not 1 <= len(groups) <= 3 or not all(0 <= count < 2**32 for count in groups):
+            raise Error(f"groups is {groups}; it must be one to three counts of 32 bits", Status.INVALID)
+        arrays = {key: _arrays.packed(value) for key, value in bindings.items() if not isinstance(value, Buffer)}
+        table = (_library.Binding * len(bindings))()
+        for entry, (key, value) in zip(table, bindings.items(), strict=True):
+            entry.key = text(key)
+            if isinstance(value, Buffer):
+                entry.buffer = value._handle
+            else:
+                entry.data, entry.bytes = arrays[key].ctypes.data, arrays[key].nbytes
+                entry.writable = arrays[key] is value and value.flags.writeable
+        call("kernel_dispatch", self._handle, *[*groups, 1, 1][:3], table, len(table))

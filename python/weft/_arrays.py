@@ -1,0 +1,48 @@
+"""Moves elements between numpy arrays and weft's tensors."""
+
+import ctypes
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._library import Error, Status, Tensor, text
+
+# In the order of weft_type, which counts from 1.
+_SCALARS: list[Any] = ["f4", "f2", ml_dtypes.bfloat16, "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+_NIBBLES = [np.dtype(ml_dtypes.int4), np.dtype(ml_dtypes.uint4)]
+DTYPES: dict[int, np.dtype[Any]] = dict(enumerate(map(np.dtype, [*_SCALARS, *_NIBBLES, "bool"]), start=1))
+_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+
+
+def packed(value: ArrayLike) -> NDArray[Any]:
+    """Returns an array of numbers in row-major order and native byte order, copied only if need be."""
+    array = np.asarray(value)
+    if array.dtype.hasobject:
+        raise Error("an array of Python objects has no bytes to give", Status.INVALID)
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def to_tensor(name: str, value: ArrayLike) -> tuple[Tensor, NDArray[Any]]:
+    """Returns a tensor, and the array that must be kept while it is in use."""
+    array = packed(value)
+    number, sizes = _NUMBERS.get(array.dtype), (ctypes.c_int64 * array.ndim)(*array.shape)
+    if number is None:
+        raise Error(f"input {name!r} has dtype {array.dtype}, which weft lacks", Status.UNSUPPORTED)
+    if array.dtype in _NIBBLES:
+        nibbles = np.pad(array.reshape(-1).view(np.uint8) & 15, (0, array.size % 2))
+        array = nibbles[::2] | nibbles[1::2] << 4
+    return Tensor(text(name), number, len(sizes), sizes, array.ctypes.data, array.nbytes), array
+
+
+def from_tensor(tensor: Tensor) -> NDArray[Any]:
+    """Returns a copy of a tensor's elements."""
+    dtype, shape = DTYPES[tensor.type], tensor.sizes[: tensor.rank]
+    data = np.empty(tensor.bytes, np.uint8)
+    ctypes.memmove(data.ctypes.data, tensor.data, tensor.bytes)
+    if dtype in _NIBBLES:
+        data = np.stack([data & 15, data >> 4], axis=-1).reshape(-1)[: math.prod(shape)]
+    return data.view(dtype).reshape(shape)
