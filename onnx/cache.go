@@ -27,6 +27,7 @@ type Cache struct {
 
 	mu      sync.Mutex
 	length  int
+	growth  int                       // in the last step
 	buffers map[string]*tensor.Tensor // by input; made at the first step, which tells the batch size
 }
 
@@ -89,7 +90,7 @@ func (c *Cache) Len() int {
 func (c *Cache) Truncate(length int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.length = min(max(length, 0), c.length)
+	c.length, c.growth = min(max(length, 0), c.length), 0
 }
 
 // Run is [Model.Run] without the cached inputs and outputs. A step that would
@@ -132,11 +133,15 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor) (map
 	if all[importer.LengthInput], err = tensor.Zeros(tensor.Uint8, 0, c.length); err != nil {
 		return nil, err
 	}
-	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into})
+	growth, stepsAhead := length-c.length, 0
+	if growth == 1 && c.growth == 1 { // Decoding has begun, so prepare for every length up to the capacity.
+		stepsAhead = c.capacity - length
+	}
+	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into}, stepsAhead)
 	if err != nil {
 		return nil, err
 	}
-	c.length = length
+	c.length, c.growth = length, growth
 	named := m.byName(outputs)
 	for _, output := range c.links {
 		delete(named, output)

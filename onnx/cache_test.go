@@ -25,7 +25,7 @@ func TestCacheMatchesFeedingBack(t *testing.T) {
 				cache.Truncate(0)
 				empty := wefttest.Must(tensor.Zeros(tensor.Float32, batch, 2, 0, 16))
 				want := named{"k": empty, "v": empty}
-				for step, length := range []int{3, 1, 1, 2, 1} {
+				for step, length := range []int{2, 1, 1, 1, 2, 1} {
 					ids := filled(int64(step+batch), batch, length)
 					want = wefttest.Must(model.Run(t.Context(), named{"ids": ids, "past_k": want["k"], "past_v": want["v"]}))
 					got := wefttest.Must(cache.Run(t.Context(), named{"ids": ids}))

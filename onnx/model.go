@@ -133,7 +133,7 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 			return err
 		}
 		defer m.programs.release(v)
-		outputs, err = v.run(ctx, m.object, inputs, options)
+		outputs, err = v.run(ctx, m.object, inputs, options, 0)
 		return err
 	})
 	return outputs, m.explain(err)

@@ -11,6 +11,9 @@ import (
 // maxFoldSteps bounds the host's work on one node. Past it, the device computes the node.
 const maxFoldSteps = 1 << 14
 
+// maxSizeAtoms bounds the formulas that arithmetic on sizes builds on, as each step may square their length.
+const maxSizeAtoms = 200
+
 // folder computes elements on the host by interpreting an operator's own loops,
 // so that no operator is written twice. What it gives depends on sizes alone.
 type folder struct {
@@ -171,7 +174,7 @@ func arithmetic(op ir.Op, t tensor.DType, args []*loop.Expr) *loop.Expr {
 	first, last := args[0], args[len(args)-1]
 	a, isSize := sizeOf(first)
 	b, alsoSize := sizeOf(last)
-	if isSize && alsoSize && last.Type.IsSigned() && (first.Kind != loop.Literal || last.Kind != loop.Literal) {
+	if isSize && alsoSize && !sym.Exceeds(maxSizeAtoms, a, b) && last.Type.IsSigned() && (first.Kind != loop.Literal || last.Kind != loop.Literal) {
 		if e := sizeArithmetic(op, t, a, b); e != nil {
 			return e
 		}

@@ -44,6 +44,9 @@ func Import(m *format.Model, o Options) (*Result, error) {
 	if err := checkSupport(m); err != nil {
 		return nil, err
 	}
+	if err := checkExpansion(m); err != nil {
+		return nil, err
+	}
 	if err := checkOptions(m, o); err != nil {
 		return nil, err
 	}
