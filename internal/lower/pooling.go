@@ -39,9 +39,10 @@ func (c *Context) pool(o op.MaxPooling, image, pooled []sym.Expr) *sliding {
 	s := c.slideOver(spatial(image), taps, windowFields{o.Strides, o.Dilations, o.StartPadding, o.EndPadding})
 	if len(pooled) == len(image) {
 		for axis, count := range spatial(pooled) {
-			if count.Equal(s.windows[axis].AddInt(1)) || c.windowFit().Ceil {
-				s.windows[axis] = count
-			}
+			const rule = "the pooled sizes are %v; along spatial axis %d there must be %v windows, or one more"
+			c.AtMost(s.windows[axis], count, rule, pooled, axis, s.windows[axis])
+			c.AtMost(count, s.windows[axis].AddInt(1), rule, pooled, axis, s.windows[axis])
+			s.windows[axis] = count
 		}
 	}
 	return s
