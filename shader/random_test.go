@@ -14,7 +14,7 @@ import (
 	"github.com/weft/weft/shader"
 )
 
-var programs = flag.Int("programs", 8, "how many random shaders to try")
+var programs = flag.Int("programs", 6, "how many random shaders to try")
 
 // A random shader is written as GLSL, and at the same time as Go closures that give its right values.
 

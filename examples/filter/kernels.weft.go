@@ -12,6 +12,8 @@ import (
 //go:embed blur.weft.spv
 var blurSPIRV []byte
 
+var _ = blur // It is used, though only through its module.
+
 // blurKernel is blur on a device.
 type blurKernel struct{ *weft.Kernel }
 
@@ -39,6 +41,8 @@ func (blurKernel) Args(s size, grey any, smooth any) weft.Args {
 
 //go:embed gradient.weft.spv
 var gradientSPIRV []byte
+
+var _ = gradient // It is used, though only through its module.
 
 // gradientKernel is gradient on a device.
 type gradientKernel struct{ *weft.Kernel }

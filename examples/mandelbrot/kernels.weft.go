@@ -12,6 +12,8 @@ import (
 //go:embed draw.weft.spv
 var drawSPIRV []byte
 
+var _ = draw // It is used, though only through its module.
+
 // drawKernel is draw on a device.
 type drawKernel struct{ *weft.Kernel }
 

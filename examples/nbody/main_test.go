@@ -17,7 +17,8 @@ func TestStepsAgreeWithFloat64(t *testing.T) {
 	for range steps {
 		for i, p := range positions {
 			for _, q := range positions {
-				squared := softening + math.Pow(q[0]-p[0], 2) + math.Pow(q[1]-p[1], 2) + math.Pow(q[2]-p[2], 2)
+				x, y, z := q[0]-p[0], q[1]-p[1], q[2]-p[2]
+				squared := softening + x*x + y*y + z*z
 				for axis := range 3 {
 					velocities[i][axis] += dt * (q[axis] - p[axis]) / count / (squared * math.Sqrt(squared))
 				}

@@ -53,10 +53,10 @@ func (b Binding) number(n int) string {
 }
 
 func (b Binding) String() string {
-	switch {
-	case b.Kind == reader.PushConstants:
+	switch b.Kind {
+	case reader.PushConstants:
 		return fmt.Sprintf("%q (%s)", b.Name, PushKey)
-	case b.Kind == reader.Counter:
+	case reader.Counter:
 		return fmt.Sprintf("%q (binding %s)", b.Name, b.number(b.Binding))
 	}
 	return fmt.Sprintf("%q (%s, binding %s)", b.Name, b.Register, b.number(b.Binding))

@@ -176,9 +176,10 @@ func (c *compiler) leave(e *exit) {
 }
 
 func (c *compiler) jump(s *ast.BranchStmt) {
-	if s.Tok == token.GOTO {
+	switch s.Tok {
+	case token.GOTO:
 		c.cannot("use goto")
-	} else if s.Tok == token.FALLTHROUGH {
+	case token.FALLTHROUGH:
 		return // switchOn has seen to it.
 	}
 	for i, target := range slices.Backward(c.enclosing) {

@@ -12,6 +12,8 @@ import (
 //go:embed threadIDs.weft.spv
 var threadIDsSPIRV []byte
 
+var _ = threadIDs // It is used, though only through its module.
+
 // threadIDsKernel is threadIDs on a device.
 type threadIDsKernel struct{ *weft.Kernel }
 
@@ -39,6 +41,8 @@ func (threadIDsKernel) Args(size [3]uint32, ids any) weft.Args {
 //go:embed treeReduce.weft.spv
 var treeReduceSPIRV []byte
 
+var _ = treeReduce // It is used, though only through its module.
+
 // treeReduceKernel is treeReduce on a device.
 type treeReduceKernel struct{ *weft.Kernel }
 
@@ -64,6 +68,8 @@ func (treeReduceKernel) Args(values any, sums any, argmax any) weft.Args {
 
 //go:embed matmulTiled.weft.spv
 var matmulTiledSPIRV []byte
+
+var _ = matmulTiled // It is used, though only through its module.
 
 // matmulTiledKernel is matmulTiled on a device.
 type matmulTiledKernel struct{ *weft.Kernel }
@@ -94,6 +100,8 @@ func (matmulTiledKernel) Args(s shape, a any, b any, c any) weft.Args {
 //go:embed histogramAtomics.weft.spv
 var histogramAtomicsSPIRV []byte
 
+var _ = histogramAtomics // It is used, though only through its module.
+
 // histogramAtomicsKernel is histogramAtomics on a device.
 type histogramAtomicsKernel struct{ *weft.Kernel }
 
@@ -119,6 +127,8 @@ func (histogramAtomicsKernel) Args(pixels any, histogram any, tint any) weft.Arg
 
 //go:embed collatzLoops.weft.spv
 var collatzLoopsSPIRV []byte
+
+var _ = collatzLoops // It is used, though only through its module.
 
 // collatzLoopsKernel is collatzLoops on a device.
 type collatzLoopsKernel struct{ *weft.Kernel }
@@ -149,6 +159,8 @@ func (collatzLoopsKernel) Args(count uint32, maxSteps uint32, seeds any, results
 //go:embed cbufferPacking.weft.spv
 var cbufferPackingSPIRV []byte
 
+var _ = cbufferPacking // It is used, though only through its module.
+
 // cbufferPackingKernel is cbufferPacking on a device.
 type cbufferPackingKernel struct{ *weft.Kernel }
 
@@ -177,6 +189,8 @@ func (cbufferPackingKernel) Args(s scene, vertices any, lit any) weft.Args {
 //go:embed stackMachine.weft.spv
 var stackMachineSPIRV []byte
 
+var _ = stackMachine // It is used, though only through its module.
+
 // stackMachineKernel is stackMachine on a device.
 type stackMachineKernel struct{ *weft.Kernel }
 
@@ -201,6 +215,8 @@ func (stackMachineKernel) Args(programs any, results any) weft.Args {
 
 //go:embed subgroupDivergent.weft.spv
 var subgroupDivergentSPIRV []byte
+
+var _ = subgroupDivergent // It is used, though only through its module.
 
 // subgroupDivergentKernel is subgroupDivergent on a device.
 type subgroupDivergentKernel struct{ *weft.Kernel }
@@ -229,6 +245,8 @@ func (subgroupDivergentKernel) Args(values any, all any, seen any, claims any) w
 //go:embed integerDivBits.weft.spv
 var integerDivBitsSPIRV []byte
 
+var _ = integerDivBits // It is used, though only through its module.
+
 // integerDivBitsKernel is integerDivBits on a device.
 type integerDivBitsKernel struct{ *weft.Kernel }
 
@@ -253,6 +271,8 @@ func (integerDivBitsKernel) Args(pairs any, results any) weft.Args {
 
 //go:embed int64Double.weft.spv
 var int64DoubleSPIRV []byte
+
+var _ = int64Double // It is used, though only through its module.
 
 // int64DoubleKernel is int64Double on a device.
 type int64DoubleKernel struct{ *weft.Kernel }
@@ -279,6 +299,8 @@ func (int64DoubleKernel) Args(seeds any, integers any, reals any) weft.Args {
 
 //go:embed language.weft.spv
 var languageSPIRV []byte
+
+var _ = language // It is used, though only through its module.
 
 // languageKernel is language on a device.
 type languageKernel struct{ *weft.Kernel }
