@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/onnx/cases"
+	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/wefttest"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
@@ -171,4 +172,23 @@ func TestConcurrentVariants(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+func TestOutputsOutliveTheFile(t *testing.T) {
+	const folder = "testdata/regressions/outputs_aliased/"
+	model, inputs := wefttest.Must(onnx.Load(openCPU(t), folder+"model.onnx")), named{}
+	for i, port := range model.Inputs() {
+		inputs[port.Name] = wefttest.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/input_%d.pb", folder, i)))
+	}
+	outputs := wefttest.Must(model.RunWith(t.Context(), inputs, weft.RunOptions{}))
+	wefttest.Check(t, model.Close())
+	for i, y := range outputs { // One of them is a constant of the file, which is now unmapped.
+		want := wefttest.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/output_%d.pb", folder, i)))
+		wefttest.Check(t, cases.Tolerance{Absolute: 1e-5}.Compare(y, want))
+	}
+}
+
+func TestNoDevice(t *testing.T) {
+	_, err := onnx.Load(nil, "testdata/models/decoder/model.onnx")
+	wefttest.Refused(t, err, nil, "device")
 }
