@@ -11,7 +11,7 @@ out=$(cd "$1" && pwd)
 shift
 [ $# -ge 1 ] || set -- {linux,windows,darwin}-{amd64,arm64} linux-{amd64,arm64}-nogpu
 cd "$(dirname "$0")/.."
-export CGO_ENABLED=0
+export CGO_ENABLED=0 GOFLAGS=${GOFLAGS--trimpath}
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
@@ -37,7 +37,7 @@ for target in "$@"; do
   mkdir -p "$root/completions"
   (
     export GOOS=$system GOARCH=$processor
-    go build -trimpath -ldflags=-s -tags "$tags" -o "$root/" ./cmd/weft
+    go build -ldflags=-s -tags "$tags" -o "$root/" ./cmd/weft
     licences "$root/licences"
   )
   cp -R LICENSE README.md docs examples/digit/digit.onnx "$root"

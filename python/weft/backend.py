@@ -37,7 +37,8 @@ class PreparedModel(base.BackendRep):
                 message = f"{len(arrays)} inputs were given; the model takes {len(self._model.inputs)}"
                 raise weft.Error(message, weft.Status.INVALID)
             inputs = {port.name: array for port, array in zip(self._model.inputs, arrays, strict=False)}
-        outputs, names = self._model.run(inputs), [port.name for port in self._model.outputs]
+        present = {name: array for name, array in inputs.items() if array is not None}
+        outputs, names = self._model.run(present), [port.name for port in self._model.outputs]
         return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
 
 
