@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"cmp"
-
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
@@ -43,9 +41,7 @@ func (j job) sharedRows(n *loop.Nest, layout rowLayout) *emit.Launch {
 		r.member, r.set = r.thread.DivInt(r.across), r.thread.ModInt(r.across)
 	}
 	return r.eachGroup(sym.Count(n.Axes).CeilDivInt(r.across*r.rowLanes), func(group sym.Expr) {
-		row := r.bind(r.Scope(), n.Axes, group.MulInt(r.across).Add(r.set).MulInt(r.rowLanes), r.rowLanes)
-		r.prefetchMatrix(row, group)
-		r.build(row)
+		r.build(r.bind(r.Scope(), n.Axes, group.MulInt(r.across).Add(r.set).MulInt(r.rowLanes), r.rowLanes))
 	})
 }
 
@@ -154,27 +150,6 @@ func (r *rowKernel) build(row *emit.Scope) {
 		})
 	}
 	r.Commit(pending)
-}
-
-// prefetchMatrix has the first groups of a product ask for their part of its
-// matrix, usually weights, which then arrives while the kernel ahead is ending.
-func (r *rowKernel) prefetchMatrix(row *emit.Scope, group sym.Expr) {
-	const residentThreads = 2048 // of a multiprocessor
-	n := r.nest
-	if !r.Caps.Overlap || len(n.Reductions) != 1 || len(n.Axes) == 0 || n.Reductions[0].Body.Op != ir.Mul || contains(n, loop.Fold) {
-		return
-	}
-	r.If(r.below(group, sym.Const(r.Caps.Multiprocessors*residentThreads/(r.along*r.across))), func() {
-		n.Reductions[0].Body.Walk(func(e *loop.Expr) {
-			if e.Kind != loop.Element || isComputed(e) || !e.DependsOn(n.Inner...) || !e.DependsOn(last(n.Axes)) {
-				return
-			}
-			for turn := range cmp.Or(r.turns, usualTurns) {
-				at, index, _ := r.Address(r.Memory(e.Tensor), e.Tensor.Type, r.at(row, sym.Const(turn)).Resolve(e.Index[0]))
-				r.Prefetch(at, r.Extract(index, 0))
-			}
-		})
-	})
 }
 
 // readAhead starts at once the reads that would otherwise wait behind the reductions.
