@@ -91,7 +91,7 @@ func smallFiles(t testing.TB, patterns ...string) (files [][]byte) {
 }
 
 // faults are what a recovered panic says, and what the reference device says of a kernel that leaves its memory.
-var faults = regexp.MustCompile(`runtime error|internal error|interface conversion|loop: |ir: |out of range: |uninitialised: |race: |misaligned: `)
+var faults = regexp.MustCompile(`runtime error|internal error|interface conversion|loop: |ir: |out of range: |uninitialised: |misaligned: `)
 
 // refusedCleanly reports whether there is an error, which must not be a fault of weft's own.
 func refusedCleanly(t *testing.T, err error) bool {

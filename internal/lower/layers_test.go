@@ -106,6 +106,7 @@ func TestLayerEdges(t *testing.T) {
 		"padding alone":      {on(padded, shaped([]int8{-128}, 1, 1, 1)), []float64{-128, -128, 0, 0}},
 		"average of nothing": {on(op.AveragePooling{WindowSize: []int{1}, StartPadding: []int{1}}, line(4)), []float64{0, 4}},
 		"unpooling astray":   {on(op.MaxUnpooling{}, f32(5, 6, 7), i32(1, 2, -1)).giving(tensor.Float32, 2), []float64{0, 5}},
+		"unpooling twice":    {on(op.MaxUnpooling{}, line(5, 6), shaped([]int32{1, 1}, 1, 1, 2)).giving(tensor.Float32, 2), []float64{0, 6}},
 		"norm of zeros":      {on(op.LpNormalization{}, f32(0, 0)), []float64{0, 0}},
 		"quantised NaN":      {on(op.QuantizeLinear{}, floats(nan), f32(1), u8(7)), []float64{7}},
 		"range of zeros":     {on(op.DynamicQuantizeLinear{}, f32(0, 0)), []float64{0, 0, 1, 0}},

@@ -210,12 +210,12 @@ func maxUnpooling(c *Context, _ op.MaxUnpooling) *loop.Tensor {
 	c.SameShape("Indices", indices.Shape, x.Shape)
 	shape := c.OutputShape(0, nil)
 	count := sym.Product(shape)
-	flat := zeros(x.Type, []sym.Expr{count})
-	if !count.Is(0) {
-		flat = loop.Updated(flat, x.Shape, nil, func(_ *loop.Tensor, i, _ []sym.Expr) []loop.Write {
-			at, inside := unpooledAt(indices.At(i...), count)
-			return []loop.Write{{Index: []sym.Expr{at}, Value: x.At(i...), When: inside}}
-		})
+	var serial []int // Overlapping windows repeat positions within a plane. As in a scatter, short runs keep their order.
+	if x.Rank() > 2 && sym.AtMost(sym.Product(spatial(x.Shape)), sym.Const(orderedWrites)) {
+		serial = loop.RowMajor(x.Rank())[2:]
 	}
-	return loop.Reshape(flat, shape)
+	return loop.Reshape(inOrder(zeros(x.Type, []sym.Expr{count}), x.Shape, serial, func(_ *loop.Tensor, i []sym.Expr) loop.Write {
+		at, inside := unpooledAt(indices.At(i...), count)
+		return loop.Write{Index: []sym.Expr{at}, Value: x.At(i...), When: inside}
+	}), shape)
 }

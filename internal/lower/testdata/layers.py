@@ -12,7 +12,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torchvision import ops  # type: ignore[import-untyped]
+from torchvision import ops
 
 torch.manual_seed(1)
 torch.set_default_dtype(torch.float64)
@@ -202,7 +202,13 @@ def quantizations() -> None:
     x = torch.tensor([0.25, 0.75, 1.25, -0.25, -0.75, 1e9, -1e9, math.inf])
     scale, zero = torch.full_like(x, 0.5), torch.full(x.shape, 3, dtype=torch.int8)
     y = ((x / scale).round() + 3).clamp(-128, 127).char()
-    case("quantize_ties", "ELEMENT_WISE_QUANTIZE_LINEAR", {}, {"Input": x, "Scale": scale, "ZeroPoint": zero}, {"Output": y})
+    case(
+        "quantize_ties",
+        "ELEMENT_WISE_QUANTIZE_LINEAR",
+        {},
+        {"Input": x, "Scale": scale, "ZeroPoint": zero},
+        {"Output": y},
+    )
     a, b, unit = torch.randint(-(2**15), 2**15, (2, 40)), torch.randint(2**14, 2**15, (40, 3)), torch.tensor([[2**-10]])
     a[0] = a[0].abs()
     inputs = {"A": a.short(), "AScale": unit, "B": b.short(), "BScale": unit}
@@ -228,7 +234,13 @@ def attentions() -> None:
     y = merged(F.scaled_dot_product_attention(q, keys, values, seen, enable_gqa=True))
     inputs = past | {"Query": merged(q), "Key": merged(k), "Value": merged(v), "PastSequenceLengths": lengths.int()}
     outputs = {"Output": y, "OutputPresentKey": keys, "OutputPresentValue": values}
-    case("attention_cache", "MULTIHEAD_ATTENTION1", fields | {"QueryHeadCount": 2, "KeyValueHeadCount": 1}, inputs, outputs)
+    case(
+        "attention_cache",
+        "MULTIHEAD_ATTENTION1",
+        fields | {"QueryHeadCount": 2, "KeyValueHeadCount": 1},
+        inputs,
+        outputs,
+    )
 
 
 for family in (convolutions, poolings, resamplings, regions, normalizations, quantizations, attentions):
