@@ -200,6 +200,7 @@ def control() -> None:
         {header} Leak <a: float = 0.25> (x) => (y) {{ y = LeakyRelu<alpha: float = @a>(x) }}""",
         [f(9)],
     )
+    case("optional_input", "(optional(float[2]) x) => (float[] y) { v = OptionalGetElement(x)  y = Neg(v) }", [np.ones(2, np.float32)])
 
 
 def rewrites() -> None:

@@ -87,7 +87,7 @@ type builder struct {
 	capacity *sym.Var // of the cached inputs' buffers
 
 	current     *call // for messages
-	guessed     bool  // whether a choice rests on typical sizes, for want of an example
+	guessed     bool  // whether a choice rests on the example or, without one, on typical inputs
 	conversions int
 	depth       int
 }
@@ -157,7 +157,7 @@ func (c *call) bindInputs() (inputs []*value) {
 		given := b.options.Example[port.Name]
 		if port.Optional && given == nil {
 			if s.constants[port.Name] == nil {
-				s.values[port.Name] = nil
+				s.values[port.Name], b.guessed = nil, true
 			}
 			continue
 		}
