@@ -95,17 +95,27 @@ func (c *Cache) Truncate(length int) {
 
 // Run is [Model.Run] without the cached inputs and outputs. A step that would
 // exceed the capacity fails, and leaves the cache as it was.
-func (c *Cache) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (outputs map[string]*tensor.Tensor, err error) {
+func (c *Cache) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	return c.run(ctx, inputs, false)
+}
+
+// RunOnDevice is [Cache.Run] that leaves the outputs on the device, for the caller to close.
+// Choosing a token there is quicker than bringing all the scores to the host.
+func (c *Cache) RunOnDevice(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+	return c.run(ctx, inputs, true)
+}
+
+func (c *Cache) run(ctx context.Context, inputs map[string]*tensor.Tensor, onDevice bool) (outputs map[string]*tensor.Tensor, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err = c.object.Do(func() error {
-		outputs, err = c.step(ctx, inputs)
+		outputs, err = c.step(ctx, inputs, onDevice)
 		return err
 	})
 	return outputs, c.model.explain(err)
 }
 
-func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
+func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDevice bool) (map[string]*tensor.Tensor, error) {
 	m, all := c.model, make(map[string]*tensor.Tensor, len(inputs)+len(c.ports)+1)
 	maps.Copy(all, inputs)
 	for _, port := range c.ports {
@@ -137,7 +147,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor) (map
 	if growth == 1 && c.growth == 1 { // Decoding has begun, so prepare for every length up to the capacity.
 		stepsAhead = c.capacity - length
 	}
-	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into}, stepsAhead)
+	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into, OnDevice: onDevice}, stepsAhead)
 	if err != nil {
 		return nil, err
 	}

@@ -55,7 +55,7 @@ func run(ctx context.Context, folder, text string, count int) (err error) {
 
 	fmt.Print(text)
 	defer fmt.Println()
-	for token, err := range language.Generate(ctx, model, prompt, count) {
+	for token, err := range language.Generate(ctx, dev, model, prompt, count) {
 		if err != nil || words.isSpecial(token) {
 			return err
 		}

@@ -62,7 +62,7 @@ func run(ctx context.Context) (err error) {
 	if len(j.Prompt) > 0 {
 		var times []time.Duration
 		start := time.Now()
-		for token, err := range language.Generate(ctx, model, j.Prompt, j.Tokens) {
+		for token, err := range language.Generate(ctx, dev, model, j.Prompt, j.Tokens) {
 			if err != nil {
 				return err
 			}

@@ -205,7 +205,7 @@ func TestLengthsShareKernelsAndMemory(t *testing.T) {
 }
 
 func TestForeseenStepsMakeNothing(t *testing.T) {
-	counts := &counting{Device: must(cpu.Driver{}.Open(0, backend.Options{}))}
+	counts := &counting{Device: must(cpu.Driver{}.Open(0, backend.Options{}))} // To exec this is no host device, so it works ahead as on a GPU.
 	d := exec.NewDevice(counts)
 	defer d.Close()
 	g := &node.Graph{}

@@ -2,7 +2,9 @@ package exec
 
 import (
 	"maps"
+	"sync"
 
+	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/sym"
 )
 
@@ -52,4 +54,15 @@ func (in *instance) lookAhead(g growth, steps int) error {
 func (g growth) continues(earlier growth) bool {
 	next, _ := earlier.after(1)
 	return maps.Equal(next, g.now)
+}
+
+// workAhead works out the next run's frame while a GPU does this one. The function that it returns waits for that.
+func (in *instance) workAhead(stepsAhead int) (wait func()) {
+	if _, busy := in.segment.device.Device.(backend.HostDevice); busy || stepsAhead == 0 || in.foreseen == 0 {
+		return func() {}
+	}
+	sizes, _ := in.last.after(1)
+	var group sync.WaitGroup
+	group.Go(func() { in.next, _ = in.segment.run.frame(sizes, in.layout) }) // The run that needs it meets any error again.
+	return group.Wait
 }

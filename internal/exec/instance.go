@@ -28,6 +28,7 @@ type instance struct {
 	// The runs that follow last have been prepared for, this many of them.
 	last     growth
 	foreseen int
+	next     *frame // the likely frame of the next run
 }
 
 // port carries a host tensor to or from the device.
@@ -44,6 +45,7 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
+	defer in.workAhead(o.StepsAhead)()
 	var err error
 	if o.Profile != nil {
 		err = in.frame.profile(ctx, in.frame.commands(in.memories()), o.Profile)
@@ -77,9 +79,12 @@ func (in *instance) resize(sizes sym.Values, stepsAhead int) error {
 			return err
 		}
 	}
-	f, err := r.frame(sizes, in.layout)
-	if err != nil {
-		return err
+	f := in.next
+	if in.next = nil; f == nil || f.layout != in.layout || !maps.Equal(sizes, f.sizes) {
+		var err error
+		if f, err = r.frame(sizes, in.layout); err != nil {
+			return err
+		}
 	}
 	if in.frame, in.layout = f, f.layout; in.layout != old {
 		in.recordings.release()

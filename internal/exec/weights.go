@@ -2,11 +2,14 @@ package exec
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/compiler"
 	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
 )
 
 // compiled is a graph with no host steps, ready to be given sizes and memory.
@@ -31,6 +34,13 @@ func compile(d *Device, g *node.Graph, o Options) (*compiled, error) {
 	if err != nil {
 		return nil, err
 	}
+	seen := map[sym.Key]bool{} // Every layer of a deep model asks the same of the sizes.
+	plan.Requirements = slices.DeleteFunc(plan.Requirements, func(r lower.Requirement) bool {
+		key := r.Low.Key().WithKey(r.High.Key())
+		repeated := seen[key]
+		seen[key] = true
+		return repeated
+	})
 	c := &compiled{device: d, plan: plan, init: newRoutine(d, scheduler, plan, plan.Init), run: newRoutine(d, scheduler, plan, plan.Run)}
 	w := weights{constants: map[*loop.Tensor]backend.Span{}, persistent: map[*loop.Tensor]extent{}}
 	for _, buffer := range c.run.buffers(compiler.Persistent) {

@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weft/weft"
+	"github.com/weft/weft/graph"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
 )
 
 // Generate yields the count most likely tokens after the prompt, each as soon as it is known.
-func Generate(ctx context.Context, model *onnx.Model, prompt []int64, count int) iter.Seq2[int64, error] {
+func Generate(ctx context.Context, device *weft.Device, model *onnx.Model, prompt []int64, count int) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
 		links := map[string]string{}
 		for _, port := range model.Inputs() {
@@ -27,21 +29,22 @@ func Generate(ctx context.Context, model *onnx.Model, prompt []int64, count int)
 			yield(0, err)
 			return
 		}
+		choice := &chooser{device: device}
 		for ids := prompt; count > 0 && err == nil; count-- {
 			var token int64
-			if token, err = next(ctx, model, cache, ids); err == nil && !yield(token, nil) {
-				_ = cache.Close() // Nobody is left to tell of an error.
+			if token, err = next(ctx, model, cache, choice, ids); err == nil && !yield(token, nil) {
+				_ = errors.Join(cache.Close(), choice.close()) // Nobody is left to tell of an error.
 				return
 			}
 			ids = []int64{token}
 		}
-		if err = errors.Join(err, cache.Close()); err != nil {
+		if err = errors.Join(err, cache.Close(), choice.close()); err != nil {
 			yield(0, err)
 		}
 	}
 }
 
-func next(ctx context.Context, model *onnx.Model, cache *onnx.Cache, ids []int64) (int64, error) {
+func next(ctx context.Context, model *onnx.Model, cache *onnx.Cache, choice *chooser, ids []int64) (int64, error) {
 	if len(ids) == 0 {
 		return 0, errors.New("the prompt is empty")
 	}
@@ -62,27 +65,51 @@ func next(ctx context.Context, model *onnx.Model, cache *onnx.Cache, ids []int64
 			return 0, err
 		}
 	}
-	outputs, err := cache.Run(ctx, inputs)
+	outputs, err := cache.RunOnDevice(ctx, inputs)
 	if err != nil {
 		return 0, err
 	}
-	logits := outputs["logits"]
+	token, err := choice.likeliest(ctx, outputs["logits"])
+	for _, x := range outputs {
+		err = errors.Join(err, x.Close())
+	}
+	return token, err
+}
+
+// chooser picks a token on the device, so that one number comes to the host in place of every score.
+type chooser struct {
+	device  *weft.Device
+	program *graph.Program
+	shape   []int // of the scores that the program takes
+}
+
+func (c *chooser) likeliest(ctx context.Context, logits *tensor.Tensor) (int64, error) {
 	if logits == nil || len(logits.Shape()) == 0 || logits.Len() == 0 {
 		return 0, errors.New(`the model gives no "logits"`)
 	}
-	logits, err = logits.Convert(tensor.Float32)
-	if err != nil {
-		return 0, err
-	}
-	scores, err := tensor.Values[float32](logits)
-	if err != nil {
-		return 0, err
-	}
-	best, last := 0, scores[len(scores)-logits.Shape()[len(logits.Shape())-1]:]
-	for token, score := range last {
-		if score > last[best] {
-			best = token
+	if !slices.Equal(c.shape, logits.Shape()) {
+		g := graph.New(c.device)
+		program, err := g.Compile(g.Input("logits", logits.Desc()).ArgMax(-1))
+		if err := errors.Join(err, c.close()); err != nil {
+			return 0, err
 		}
+		c.program, c.shape = program, logits.Shape()
 	}
-	return int64(best), nil
+	results, err := c.program.Run(ctx, logits)
+	if err != nil {
+		return 0, err
+	}
+	tokens, err := tensor.Values[uint32](results[0])
+	if err != nil {
+		return 0, err
+	}
+	return int64(tokens[len(tokens)-1]), nil
+}
+
+func (c *chooser) close() error {
+	program := c.program
+	if c.program, c.shape = nil, nil; program == nil {
+		return nil
+	}
+	return program.Close()
 }
