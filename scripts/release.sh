@@ -11,11 +11,11 @@ out=$(cd "$1" && pwd)
 shift
 [ $# -ge 1 ] || set -- {linux,windows,darwin}-{amd64,arm64} linux-{amd64,arm64}-nogpu
 cd "$(dirname "$0")/.."
-export CGO_ENABLED=0 GOFLAGS=${GOFLAGS--trimpath}
+export CGO_ENABLED=0
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 
-go build -o "$stage/host" ./cmd/weft
+go build -trimpath -o "$stage/host" ./cmd/weft
 version=$("$stage/host" version --short)
 
 # licences copies, for each module that the command links, the notices that must travel with it.
@@ -37,7 +37,7 @@ for target in "$@"; do
   mkdir -p "$root/completions"
   (
     export GOOS=$system GOARCH=$processor
-    go build -ldflags=-s -tags "$tags" -o "$root/" ./cmd/weft
+    go build -trimpath -ldflags=-s -tags "$tags" -o "$root/" ./cmd/weft
     licences "$root/licences"
   )
   cp -R LICENSE README.md docs examples/digit/digit.onnx "$root"

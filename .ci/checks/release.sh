@@ -3,7 +3,7 @@
 repository=$PWD
 scratch=$(mktemp -d)
 trap 'chmod -R u+w "$scratch"; rm -rf "$scratch"' EXIT
-export CGO_ENABLED=0 WEFT_DEVICE=cpu GOFLAGS= # Without -trimpath the build cache serves.
+export CGO_ENABLED=0 WEFT_DEVICE=cpu
 target="linux-$(go env GOARCH)"
 scripts/release.sh "$scratch" "$target" "$target-nogpu"
 cd "$scratch"
