@@ -48,20 +48,12 @@ func layerOf(t *testing.T, folder string) int {
 
 // eachSource visits the Go files that are not tests.
 func eachSource(t *testing.T, visit func(name string, text []byte)) {
-	eachGoFile(t, func(name string, text []byte) {
-		if !strings.HasSuffix(name, "_test.go") {
-			visit(name, text)
-		}
-	})
-}
-
-func eachGoFile(t *testing.T, visit func(name string, text []byte)) {
 	root := os.DirFS("../..")
 	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name()[0] == '.') {
 			return fs.SkipDir
 		}
-		if err != nil || path.Ext(name) != ".go" {
+		if err != nil || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
 			return err
 		}
 		text, err := fs.ReadFile(root, name)
