@@ -105,12 +105,16 @@ func TestEvictFreesDeviceMemory(t *testing.T) {
 		output := r.buffer(size)
 		list := r.list(r.ready(compiled, []weft.Range{{}, r.upload(constant...)}, output.All()))
 		wefttest.Check(r.T, list.Run(r.Context()), output.Write(size-16, make([]byte, 16)))
-		before := must(r.dev.FreeBytes())
-		wefttest.Check(r.T, compiled.Evict())
-		evicted := must(r.dev.FreeBytes())
-		wefttest.Check(r.T, compiled.MakeResident(), list.Run(r.Context()))
-		resident := must(r.dev.FreeBytes())
-		if r.Logf("Evict freed %d bytes, and MakeResident took %d", evicted-before, evicted-resident); evicted-before < size || evicted-resident < size {
+		freed, took := int64(0), int64(0)
+		// Other processes move the card's free memory too, such as the tests of other packages.
+		for try := 0; try < 20 && min(freed, took) < size; try++ {
+			before := must(r.dev.FreeBytes())
+			wefttest.Check(r.T, compiled.Evict())
+			evicted := must(r.dev.FreeBytes())
+			wefttest.Check(r.T, compiled.MakeResident(), list.Run(r.Context()))
+			freed, took = int64(evicted-before), int64(evicted-must(r.dev.FreeBytes()))
+		}
+		if r.Logf("Evict freed %d bytes, and MakeResident took %d", freed, took); min(freed, took) < size {
 			r.Errorf("want at least %d", size)
 		}
 		r.expect(output.Slice(size-16, 16), -20, -40, -20, -40)

@@ -156,7 +156,7 @@ def measure(args: argparse.Namespace, folder: Path) -> dict[str, float]:
         "onnxruntime": statistics.median(theirs for theirs, _ in rounds),
         "weft": statistics.median(ours for _, ours in rounds),
         "speed": statistics.median(theirs / ours for theirs, ours in rounds),
-        "error": float(np.max(errors)),
+        "error": float(np.max(np.array(errors))),
     }
 
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/backend/vulkan"
 	"github.com/weft/weft/internal/devicetest"
 	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/tensor"
@@ -26,6 +27,9 @@ func Each(t *testing.T, test func(t *testing.T, dev *weft.Device), options ...we
 func Open(t *testing.T, adapter string, options ...weft.Option) *weft.Device {
 	t.Helper()
 	dev, err := weft.Open(append([]weft.Option{weft.WithAdapter(adapter)}, options...)...)
+	if errors.Is(err, vulkan.ErrNoValidation) {
+		t.Skip(err)
+	}
 	Check(t, err)
 	return Closing(t, dev)
 }

@@ -389,7 +389,7 @@ def exported() -> None:
         initializer_range=0.5,
     )
     shapes = (1, 3), (3, 12), (2, 5)
-    sets = [[random.integers(0, 20, shape), i64(np.arange(shape[1]) < [[2]] * np.ones(shape))] for shape in shapes]
+    sets = [[random.integers(0, 20, shape), i64(np.arange(shape[1]) < np.full(shape, 2))] for shape in shapes]
     axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
     for name, options in {
         "bert_torchscript": {"dynamo": False, "dynamic_axes": axes, "opset_version": 14},
