@@ -18,10 +18,12 @@ type Capabilities struct {
 	// For Threads.
 	SubgroupSize    int
 	MaxGroupThreads int
-	MaxSharedBytes  int
-	MaxGroups       [3]int
-	MaxBuffers      int // bindings of one kernel; 0 for no limit
-	Multiprocessors int
+	// MaxThreadsWithoutSubgroups, if greater, is the limit for a kernel that uses no subgroup instruction.
+	MaxThreadsWithoutSubgroups int
+	MaxSharedBytes             int
+	MaxGroups                  [3]int
+	MaxBuffers                 int // bindings of one kernel; 0 for no limit
+	Multiprocessors            int
 
 	// Overlap says that a kernel starts before the one ahead has ended, and runs until it first needs a buffer.
 	Overlap bool

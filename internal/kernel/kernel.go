@@ -85,6 +85,8 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 		c.IR = vectorise.Kernel(c.IR, caps, c.lanes(shader.UsesWaves), counts)
 	case shader.UsesWaves:
 		c.IR = simplify.ThreadMembers(c.IR, caps, c.WaveSize)
+	default:
+		caps.MaxGroupThreads = max(caps.MaxGroupThreads, caps.MaxThreadsWithoutSubgroups)
 	}
 	if err := ir.Verify(c.IR, caps); err != nil {
 		return nil, fmt.Errorf("%w: %w", backend.ErrUnsupported, err)

@@ -186,6 +186,7 @@ func (p *physical) describe() {
 		CooperativeMatrix: p.matrixShapes(),
 	}
 	if p.canFixSubgroups() {
+		p.adapter.Caps.MaxThreadsWithoutSubgroups = p.adapter.Caps.MaxGroupThreads
 		p.adapter.Caps.MaxGroupThreads = min(p.adapter.Caps.MaxGroupThreads, int(p.sizeLimits.MaxComputeWorkgroupSubgroups)*p.target.SubgroupSize)
 	}
 	if !p.target.Addresses {
