@@ -12,3 +12,4 @@ for subgroup in 4 16; do
 done
 "$WEFT_CI_TOOLS/gpu.test" -test.run 'Cooperative/vulkan'
 wait "$operators"
+WAYS=4 scripts/verify-vulkan.sh shader/testdata/cases # Their groups hold more subgroups than a driver can fix the size of.
