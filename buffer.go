@@ -1,9 +1,6 @@
 package weft
 
 import (
-	"cmp"
-	"fmt"
-
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/exec"
 )
@@ -130,55 +127,4 @@ func (b *Buffer) transfer(offset, size int, move func(*exec.Device, backend.Span
 		}
 		return move(b.life.Device().Exec(), b.span.Slice(offset, size))
 	})
-}
-
-// Range is a part of a buffer. The zero Range is no binding.
-type Range struct {
-	Buffer *Buffer
-	Offset int
-	Size   int // 0 means all that follows Offset
-}
-
-// All returns the whole of b, or the zero Range if b is nil.
-func (b *Buffer) All() Range { return Range{Buffer: b} }
-
-// Slice returns size bytes of b from offset.
-func (b *Buffer) Slice(offset, size int) Range { return Range{b, offset, size} }
-
-func (r Range) String() string {
-	if r.Buffer == nil {
-		return "nothing"
-	}
-	return fmt.Sprintf("bytes %d to %d of %v", r.Offset, r.Offset+r.size(), r.Buffer)
-}
-
-func (r Range) size() int { return cmp.Or(r.Size, r.Buffer.Size()-r.Offset) }
-
-func (r Range) span() backend.Span {
-	if r.Buffer == nil {
-		return backend.Span{}
-	}
-	return r.Buffer.span.Slice(r.Offset, r.size())
-}
-
-// check returns an error unless r is at least size bytes of an open buffer of d, at a multiple of alignment.
-func (r Range) check(d *Device, size, alignment int) error {
-	if r.Buffer == nil {
-		return invalid("nothing is bound; it needs a buffer")
-	}
-	if err := cmp.Or(r.Buffer.checkOn(d), r.Buffer.checkInside(r.Offset, r.size())); err != nil {
-		return err
-	}
-	if r.Offset%alignment != 0 {
-		return invalid("Offset is %d in %v; it must be a multiple of %d", r.Offset, r.Buffer, alignment)
-	} else if r.size() < size {
-		return invalid("Size is %d in %v; it must be at least %d", r.size(), r.Buffer, size)
-	}
-	return nil
-}
-
-// overlap returns the bytes that two spans share, and whether there are any.
-func overlap(a, b backend.Span) (backend.Span, bool) {
-	start, end := max(a.Offset, b.Offset), min(a.Offset+a.Size, b.Offset+b.Size)
-	return backend.Span{Memory: a.Memory, Offset: start, Size: end - start}, a.Memory == b.Memory && start < end
 }

@@ -141,3 +141,10 @@ func TestDebugModeFindsMissingBarriers(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptySliceCopiesNothing(t *testing.T) {
+	r := cpuRig(t)
+	from, to, list := r.upload(1, 2), r.upload(3, 4), r.recording(weft.OneTime)
+	wefttest.Check(t, list.Copy(to.Buffer.Slice(0, 0), from.Buffer.Slice(0, 0)), list.End(), list.Run(t.Context()))
+	r.expect(to, 3, 4)
+}

@@ -145,7 +145,7 @@ func TestOneInitializerServesSeveralOperators(t *testing.T) {
 			list.Dispatch(setup), list.Barrier(persistent.All()),
 			table.Reset(add), table.BindInputs(x, weft.Range{}), table.BindOutputs(x), table.BindPersistent(persistent.All()),
 			list.Dispatch(table), list.Barrier(x),
-			table.Reset(mul), table.BindInputs(weft.Range{}, x), table.BindOutputs(x), table.BindPersistent(persistent.Slice(2048, 0)),
+			table.Reset(mul), table.BindInputs(weft.Range{}, x), table.BindOutputs(x), table.BindPersistent(weft.Range{Buffer: persistent, Offset: 2048}),
 			list.Dispatch(table), list.End(), list.Run(r.Context()))
 		r.expect(x, 22, 66)
 	})
@@ -228,7 +228,7 @@ func TestInvalidBindings(t *testing.T) {
 	wefttest.Check(t, closed.Close())
 	at := func(offsets ...int) (ranges []weft.Range) {
 		for _, offset := range offsets {
-			ranges = append(ranges, b.Slice(offset, 0))
+			ranges = append(ranges, weft.Range{Buffer: b, Offset: offset})
 		}
 		return ranges
 	}
@@ -256,12 +256,12 @@ func TestInvalidBindings(t *testing.T) {
 	}
 	table := must(r.dev.NewBindingTable(add))
 	wefttest.Refused(t, table.BindOutputs(closed.All()), weft.ErrClosed, "output 0")
-	wefttest.Refused(t, table.BindTemporary(b.Slice(16, 0)), weft.ErrInvalid, "temporary", "multiple of 256")
+	wefttest.Refused(t, table.BindTemporary(at(16)[0]), weft.ErrInvalid, "temporary", "multiple of 256")
 	wefttest.Refused(t, must(r.dev.NewBindingTable(nil)).BindInputs(), weft.ErrInvalid, "Reset")
 
 	weighted := r.compile(op.Add{}, descs(f32(8), owned(f32(8))), f32(8), 0)
 	setup, run := r.tables(weighted, weft.Range{}, b.All())
-	wefttest.Check(t, setup.BindOutputs(b.Slice(512, 0)), run.BindInputs(b.All(), weft.Range{}), run.BindOutputs(alias.All()), run.BindPersistent(alias.All()))
+	wefttest.Check(t, setup.BindOutputs(at(512)...), run.BindInputs(b.All(), weft.Range{}), run.BindOutputs(alias.All()), run.BindPersistent(alias.All()))
 	wefttest.Refused(t, r.recording(weft.OneTime).Dispatch(setup), weft.ErrInvalid, "different buffers")
 	wefttest.Refused(t, r.recording(weft.OneTime).Dispatch(run), weft.ErrInvalid, "persistent", "must not overlap")
 	r.expect(r.once(add, r.upload(1, 2, 3, 4, 5, 6, 7, 8), r.upload(1, 1, 1, 1, 1, 1, 1, 1)), 2, 3, 4, 5, 6, 7, 8, 9)

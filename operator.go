@@ -64,8 +64,7 @@ func descsOf(slots []slot) []tensor.Desc {
 // for an optional tensor that is absent.
 //
 // The rules are DirectML's: every output is described, sizes are fixed and not
-// 0, and only a stride of 0 broadcasts. Package graph is more lenient. What o
-// points to must not change until the operator has been compiled.
+// 0, and only a stride of 0 broadcasts. Package graph is more lenient.
 func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Operator, error) {
 	if err := d.core().Object().Check(); err != nil {
 		return nil, err
@@ -73,7 +72,7 @@ func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Ope
 	if kind := reflect.ValueOf(o).Kind(); kind != reflect.Struct {
 		return nil, invalid("the operator is %T; it must be a struct of package op, not a pointer to one", o)
 	}
-	operator := &Operator{device: d, op: o}
+	operator := &Operator{device: d, op: core.CloneOperator(o)}
 	_, built := o.(core.Built)
 	var inputNames, outputNames []string
 	if !built {
@@ -145,13 +144,7 @@ func (o *Operator) graph() (*node.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := addOutputs(g, o.outputs, outputs); err != nil {
-		return nil, about(o, err)
-	}
-	for i, cache := range caches {
-		g.Outputs[i].Replaces = cache
-	}
-	return g, nil
+	return g, about(o, addOutputs(g, o.outputs, outputs, caches))
 }
 
 func addInputs(g *node.Graph, slots []slot) []*node.Value {
@@ -166,7 +159,7 @@ func addInputs(g *node.Graph, slots []slot) []*node.Value {
 	return values
 }
 
-func addOutputs(g *node.Graph, slots []slot, values []*node.Value) error {
+func addOutputs(g *node.Graph, slots []slot, values []*node.Value, caches map[int]*node.Input) error {
 	for i, s := range slots {
 		if s.absent() {
 			continue
@@ -176,7 +169,7 @@ func addOutputs(g *node.Graph, slots []slot, values []*node.Value) error {
 				return invalid("%s: %v", s.label, err)
 			}
 		}
-		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: core.StridesOf(s.Desc)})
+		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: core.StridesOf(s.Desc), Replaces: caches[i]})
 	}
 	return nil
 }
@@ -193,10 +186,5 @@ func (o *Operator) Compile(flags ExecutionFlags) (*CompiledOperator, error) {
 	}
 	compiled.SetName(o.Name())
 	compiled.inPlace = catalogue.InPlace(o.op)
-	for i, output := range g.Outputs {
-		if output.Replaces != nil {
-			compiled.caches = append(compiled.caches, i)
-		}
-	}
 	return compiled, nil
 }

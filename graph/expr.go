@@ -116,6 +116,9 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 	if !g.accepts(operands) {
 		return results
 	}
+	if public, ok := operator.(op.Operator); ok {
+		operator = core.CloneOperator(public)
+	}
 	n := &node.Node{Op: operator, Name: g.name(), Declared: declared}
 	for _, x := range operands {
 		n.Inputs = append(n.Inputs, x.value)

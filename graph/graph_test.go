@@ -265,3 +265,15 @@ func TestThroughTheExplicitLayer(t *testing.T) {
 		wefttest.Refused(t, failure(g.Operator(g.Input("free", floats(tensor.Dynamic)))), weft.ErrInvalid, "input 2", "fixed")
 	})
 }
+
+func TestAnOperatorsSlicesMayBeUsedAgain(t *testing.T) {
+	g := graph.New(wefttest.Open(t, "cpu"))
+	x, axes := g.Constant(must(tensor.FromSlice([]float32{1, 2, 3, 4}, 2, 2))), []int{0}
+	scale := &op.ScaleBias{Scale: 10}
+	columns := g.Apply(op.Identity{ScaleBias: scale}, x.Sum(axes...))
+	axes[0], scale.Scale = 1, 100
+	rows := g.Apply(op.Identity{ScaleBias: scale}, x.Sum(axes...))
+	results := must(compiled(t, columns, rows).Run(t.Context()))
+	wefttest.Holds(t, results[0], []float64{40, 60}, 1, 2)
+	wefttest.Holds(t, results[1], []float64{300, 700}, 2, 1)
+}

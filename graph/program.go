@@ -165,11 +165,12 @@ func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs .
 			into[i] = x
 		}
 	}
-	if options.Into = into; p.updates != nil {
+	if p.updates != nil {
 		p.updates.Lock()
 		defer p.updates.Unlock()
 	}
-	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), core.RunOptions(options))
+	run := exec.RunOptions{Into: into, OnDevice: options.OnDevice, Profile: core.Profile(options.Profile)}
+	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), run)
 	if _, misshapen := errors.AsType[*exec.SizeError](err); misshapen {
 		err = core.Invalidf("%v: %v", p.program, err)
 	}

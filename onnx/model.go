@@ -62,7 +62,9 @@ func WithMaxSize(name string, size int) Option { return func(s *settings) { s.ma
 func Load(dev *weft.Device, path string, options ...Option) (*Model, error) {
 	s := settings{map[string]int{}, map[string]int{}}
 	for _, option := range options {
-		option(&s)
+		if option != nil {
+			option(&s)
+		}
 	}
 	m := &Model{}
 	var err error
@@ -97,10 +99,18 @@ func describe(declared []format.Port, fixed map[string]int) []Port {
 }
 
 // Inputs describes the model's inputs: those that a run must give, then the optional ones.
-func (m *Model) Inputs() []Port { return slices.Clone(m.inputs) }
+func (m *Model) Inputs() []Port { return clonePorts(m.inputs) }
 
 // Outputs describes the model's outputs, in the file's order.
-func (m *Model) Outputs() []Port { return slices.Clone(m.outputs) }
+func (m *Model) Outputs() []Port { return clonePorts(m.outputs) }
+
+func clonePorts(ports []Port) []Port {
+	ports = slices.Clone(ports)
+	for i := range ports {
+		ports[i].Desc = core.CloneDesc(ports[i].Desc)
+	}
+	return ports
+}
 
 // Run computes the model's outputs, as host tensors by name. The inputs may lie
 // on the host or on the model's device. The first run compiles the model.

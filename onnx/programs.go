@@ -130,12 +130,12 @@ func (v *variant) program() (*exec.Program, error) {
 }
 
 func (v *variant) run(ctx context.Context, owner *core.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions, stepsAhead int) ([]*tensor.Tensor, error) {
-	return owner.Run(v.Arguments(inputs), core.RunOptions(options), func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
+	run := exec.RunOptions{Into: options.Into, OnDevice: options.OnDevice, Profile: core.Profile(options.Profile), StepsAhead: stepsAhead}
+	return owner.Run(v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
 		program, err := v.program()
 		if err != nil {
 			return nil, err
 		}
-		o.StepsAhead = stepsAhead
 		return program.Run(ctx, inputs, o)
 	})
 }

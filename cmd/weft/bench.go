@@ -13,8 +13,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-func init() { commands = append(commands, newBenchCommand) }
-
 const (
 	warmUps   = 3
 	leastRuns = 10

@@ -12,8 +12,6 @@ import (
 	"github.com/weft/weft/internal/drivers"
 )
 
-func init() { commands = append(commands, newDevicesCommand) }
-
 type deviceRow struct {
 	ID           string   `json:"id"`
 	Backend      string   `json:"backend"`

@@ -14,41 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/kernel/shadercase"
 	"github.com/weft/weft/shader"
 	"github.com/weft/weft/tensor"
 )
-
-func init() {
-	commands = append(commands, newDispatchCommand)
-	caseFolders = append(caseFolders, caseFolder{shadercase.Is, runShaderCase})
-}
-
-// compilerFlags are the flags of the commands that compile HLSL and GLSL.
-type compilerFlags struct {
-	shader.Options
-	defines []string
-}
-
-func (f *compilerFlags) addTo(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&f.Entry, "entry", "", "the entry point (default: main, or a module's only one)")
-	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]`")
-	flags.StringArrayVarP(&f.Includes, "include", "I", nil, "look for included files in `DIR`")
-	flags.IntVarP(&f.Optimization, "optimization", "O", 0, "the compiler's optimisation level, 0 to 3")
-	flags.StringVar(&f.Compiler, "compiler", "", "dxc, slangc or glslang, by name or path (default: the best on PATH)")
-}
-
-func (f *compilerFlags) options(command *cobra.Command) shader.Options {
-	options := f.Options
-	options.Defines = map[string]string{}
-	for _, define := range f.defines {
-		name, value, _ := strings.Cut(define, "=")
-		options.Defines[name] = value
-	}
-	options.Warn = func(message string) { printf(command.ErrOrStderr(), "weft: warning: %s\n", message) }
-	return options
-}
 
 // pairs parses a flag that is given as KEY=VALUE, once for each key.
 func pairs(flag string, given []string) (map[string]string, error) {
@@ -190,21 +158,4 @@ func dispatch(ctx context.Context, device *weft.Device, code []byte, options wef
 		args[key] = x
 	}
 	return k.Run(ctx, groups, args)
-}
-
-// runShaderCase judges a case by its results, which an access out of range does not spoil.
-func runShaderCase(ctx context.Context, device *weft.Device, folder string) error {
-	c, err := shadercase.Load(folder)
-	if err != nil {
-		return err
-	}
-	code, err := shader.Load(ctx, c.Shader, shader.Options{Entry: c.Entry})
-	if err != nil {
-		return err
-	}
-	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats}
-	if err := dispatch(ctx, device, code, options, [3]int(c.Groups), c.Bind); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
-		return err
-	}
-	return c.Check()
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/weft/weft/internal/gen"
 )
 
-func init() { commands = append(commands, newGenCommand) }
-
 func newGenCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "gen [FOLDER | SHADER]...",

@@ -18,8 +18,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-func init() { commands = append(commands, newInspectCommand) }
-
 func newInspectCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "inspect MODEL [--kernels | --dot]",

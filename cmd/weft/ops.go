@@ -9,8 +9,6 @@ import (
 	"github.com/weft/weft/internal/catalogue"
 )
 
-func init() { commands = append(commands, newOpsCommand) }
-
 func newOpsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "ops", Short: "List the operator types", Example: "  weft ops --level 6_2", Args: cobra.NoArgs}
 	asJSON := command.Flags().Bool("json", false, "print JSON, with each tensor's types and ranks")

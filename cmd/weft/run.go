@@ -1,48 +1,11 @@
 package main
 
 import (
-	"fmt"
-	"math"
-
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/onnx"
-	"github.com/weft/weft/tensor"
 )
-
-func init() { commands = append(commands, newRunCommand) }
-
-// modelFlags are the flags that run and bench share.
-type modelFlags struct {
-	device deviceFlags
-	inputs inputFlags
-	out    string
-}
-
-func (f *modelFlags) addTo(command *cobra.Command) {
-	f.device.addTo(command)
-	f.inputs.addTo(command)
-	command.Flags().StringVar(&f.out, "out", "", "write the outputs to `DIR`/output_K.npy")
-}
-
-// withModel calls use with the model at path loaded on the chosen device.
-func (f *modelFlags) withModel(path string, use func(*weft.Device, *onnx.Model) error) (err error) {
-	device, err := f.device.open()
-	if err != nil {
-		return err
-	}
-	defer closeInto(&err, device)
-	model, err := onnx.Load(device, path)
-	if err != nil {
-		return err
-	}
-	defer closeInto(&err, model)
-	if err := makeOutputFolder(f.out); err != nil {
-		return err
-	}
-	return use(device, model)
-}
 
 func newRunCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -79,30 +42,4 @@ func newRunCommand() *cobra.Command {
 		})
 	}
 	return command
-}
-
-// summarise returns a line of statistics, or nothing for a tensor of at most one element.
-func summarise(x *tensor.Tensor) (string, error) {
-	values, err := x.Float64s()
-	if err != nil || len(values) < 2 {
-		return "", err
-	}
-	low, high, sum, highest, nans := math.Inf(1), math.Inf(-1), 0.0, 0, 0
-	for i, v := range values {
-		if math.IsNaN(v) {
-			nans++
-			continue
-		} else if v > high {
-			high, highest = v, i
-		}
-		low, sum = min(low, v), sum+v
-	}
-	if nans == len(values) {
-		return "  all NaN\n", nil
-	}
-	line := fmt.Sprintf("  min %.6g, mean %.6g, max %.6g at %d", low, sum/float64(len(values)-nans), high, highest)
-	if nans > 0 {
-		line += fmt.Sprintf(", %d NaN", nans)
-	}
-	return line + "\n", nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"math"
@@ -15,22 +16,10 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/casefile"
 	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/kernel/shadercase"
 	"github.com/weft/weft/internal/onnx/cases"
+	"github.com/weft/weft/shader"
 )
-
-func init() {
-	commands = append(commands, newVerifyCommand)
-	caseFolders = append(caseFolders, caseFolder{cases.Is, cases.Run})
-}
-
-// caseFolder is a kind of folder that is one case.
-type caseFolder struct {
-	is  func(folder string) bool
-	run func(ctx context.Context, device *weft.Device, folder string) error
-}
-
-// caseFolders holds the kinds that verify knows. The file that defines one adds it in an init function.
-var caseFolders []caseFolder
 
 // testCase is anything that passes or fails.
 type testCase struct {
@@ -98,11 +87,10 @@ func findCases(path string, around []fs.FileInfo) ([]testCase, error) {
 		return operatorCases(path), nil
 	case !info.IsDir() || slices.ContainsFunc(around, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }):
 		return nil, nil
-	}
-	for _, kind := range caseFolders {
-		if kind.is(path) {
-			return []testCase{{path, func(ctx context.Context, device *weft.Device) error { return kind.run(ctx, device, path) }}}, nil
-		}
+	case cases.Is(path):
+		return folderCase(path, cases.Run), nil
+	case shadercase.Is(path):
+		return folderCase(path, runShaderCase), nil
 	}
 	entries, err := os.ReadDir(path)
 	var all []testCase
@@ -114,6 +102,27 @@ func findCases(path string, around []fs.FileInfo) ([]testCase, error) {
 		}
 	}
 	return all, err
+}
+
+func folderCase(folder string, run func(context.Context, *weft.Device, string) error) []testCase {
+	return []testCase{{folder, func(ctx context.Context, device *weft.Device) error { return run(ctx, device, folder) }}}
+}
+
+// runShaderCase judges a case by its results, which an access out of range does not spoil.
+func runShaderCase(ctx context.Context, device *weft.Device, folder string) error {
+	c, err := shadercase.Load(folder)
+	if err != nil {
+		return err
+	}
+	code, err := shader.Load(ctx, c.Shader, shader.Options{Entry: c.Entry})
+	if err != nil {
+		return err
+	}
+	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats}
+	if err := dispatch(ctx, device, code, options, [3]int(c.Groups), c.Bind); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
+		return err
+	}
+	return c.Check()
 }
 
 // operatorCases returns the cases of a file, or one that fails if the file cannot be read.

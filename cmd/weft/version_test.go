@@ -14,8 +14,10 @@ func TestVersion(t *testing.T) {
 }
 
 func TestHelpHasExamples(t *testing.T) {
-	for _, newCommand := range commands {
-		name := newCommand().Name()
+	overview, _ := call(t, 0, "--help")
+	mentions(t, overview, "Examples:\n")
+	for _, command := range newRootCommand().Commands() {
+		name := command.Name()
 		help, _ := call(t, 0, name, "--help")
 		mentions(t, help, "Examples:\n", "weft "+name)
 	}

@@ -6,16 +6,8 @@ import (
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
-	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
-
-// Built is how package graph hands a whole graph to the explicit layer, as one operator.
-type Built struct {
-	op.Operator // nil; it lends the interface's unexported method
-	// Add appends the graph's nodes to g, and returns its outputs.
-	Add func(g *node.Graph, inputs []*node.Value) ([]*node.Value, error)
-}
 
 // TypeOf returns the type of a descriptor of fixed sizes.
 func TypeOf(d tensor.Desc) node.Type { return node.Type{Elem: d.Type, Shape: sym.Consts(d.Sizes...)} }

@@ -49,11 +49,12 @@ func (d *Device) Holds(x *tensor.Tensor) bool {
 	return ok && s.object.device == d
 }
 
-// RunOptions has the fields of weft.RunOptions, which converts to it.
-type RunOptions struct {
-	Into     []*tensor.Tensor
-	OnDevice bool
-	Profile  func(exec.KernelRun)
+// Profile returns a user's function of weft.KernelRun, which may be nil, as the executor takes it.
+func Profile[K ~exec.KernelRun](report func(K)) func(exec.KernelRun) {
+	if report == nil {
+		return nil
+	}
+	return func(k exec.KernelRun) { report(K(k)) }
 }
 
 // Runner is a run of the executor. Its tensors are the executor's own, and nil ones stay nil.
@@ -61,7 +62,7 @@ type Runner func(inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Te
 
 // Run calls run while o and every device tensor are in use, and translates
 // between users' device tensors and the executor's.
-func (o *Object) Run(inputs []*tensor.Tensor, options RunOptions, run Runner) (outputs []*tensor.Tensor, err error) {
+func (o *Object) Run(inputs []*tensor.Tensor, options exec.RunOptions, run Runner) (outputs []*tensor.Tensor, err error) {
 	err = o.Do(func() error {
 		loan := loan{device: o.device}
 		defer loan.end()
@@ -69,11 +70,10 @@ func (o *Object) Run(inputs []*tensor.Tensor, options RunOptions, run Runner) (o
 		if err != nil {
 			return err
 		}
-		into, err := loan.borrow("output", options.Into)
-		if err != nil {
+		if options.Into, err = loan.borrow("output", options.Into); err != nil {
 			return err
 		}
-		outputs, err = run(inputs, exec.RunOptions{Into: into, OnDevice: options.OnDevice, Profile: options.Profile})
+		outputs, err = run(inputs, options)
 		for i, x := range outputs {
 			outputs[i] = loan.restore(x)
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/weft/weft/internal/sym"
 )
 
-// KernelRun describes one dispatch.
-type KernelRun struct {
+// KernelRun describes one dispatch. It is an alias so that weft.KernelRun can be held to the same fields.
+type KernelRun = struct {
 	Name  string
 	Loops string        // what the kernel computes; the first line sums it up
 	Code  func() string // what the target made of it; valid until the program is closed

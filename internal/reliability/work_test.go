@@ -116,7 +116,7 @@ func useOperator(ctx context.Context, dev *weft.Device) error {
 	values := tensor.Vector[float32](1, 2)
 	t.do(func() error {
 		setup, table := wefttest.Must(dev.NewBindingTable(wefttest.Must(dev.NewInitializer(compiled)))), wefttest.Must(dev.NewBindingTable(compiled))
-		persistent, temporary := buffer.Slice(4096, 4096), buffer.Slice(8192, 0)
+		persistent, temporary := buffer.Slice(4096, 4096), buffer.Slice(8192, 8192)
 		t.do(func() error {
 			return errors.Join(setup.BindOutputs(persistent), setup.BindTemporary(temporary), table.BindPersistent(persistent), table.BindTemporary(temporary),
 				table.BindInputs(buffer.Slice(0, 8)), table.BindOutputs(buffer.Slice(16, 8)),

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/onnx"
+	"github.com/weft/weft/shader"
+)
+
+// These are the flags that several commands share.
+
+// deviceFlags are the flags of every command that computes.
+type deviceFlags struct {
+	name    string
+	threads int
+}
+
+func (f *deviceFlags) addTo(command *cobra.Command) {
+	command.Flags().StringVar(&f.name, "device", "", "cpu, cuda, vulkan or reference; NAME:N picks an adapter (default: WEFT_DEVICE, else the fastest)")
+	command.Flags().IntVar(&f.threads, "threads", 0, "threads on the processor (default: all)")
+	var names []string
+	for _, driver := range drivers.All() {
+		names = append(names, driver.Name())
+	}
+	// This fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc("device", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *deviceFlags) open() (*weft.Device, error) {
+	if f.threads < 0 {
+		return nil, usagef("--threads is %d; it must not be negative", f.threads)
+	} else if _, _, err := drivers.All().Parse(f.name); f.name != "" && err != nil {
+		return nil, usagef("--device: %w", err)
+	}
+	return weft.Open(weft.WithAdapter(f.name), weft.WithThreads(f.threads))
+}
+
+// modelFlags are the flags that run and bench share.
+type modelFlags struct {
+	device deviceFlags
+	inputs inputFlags
+	out    string
+}
+
+func (f *modelFlags) addTo(command *cobra.Command) {
+	f.device.addTo(command)
+	f.inputs.addTo(command)
+	command.Flags().StringVar(&f.out, "out", "", "write the outputs to `DIR`/output_K.npy")
+}
+
+// withModel calls use with the model at path loaded on the chosen device.
+func (f *modelFlags) withModel(path string, use func(*weft.Device, *onnx.Model) error) (err error) {
+	device, err := f.device.open()
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, device)
+	model, err := onnx.Load(device, path)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, model)
+	if err := makeOutputFolder(f.out); err != nil {
+		return err
+	}
+	return use(device, model)
+}
+
+// compilerFlags are the flags of the commands that compile HLSL and GLSL.
+type compilerFlags struct {
+	shader.Options
+	defines []string
+}
+
+func (f *compilerFlags) addTo(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.Entry, "entry", "", "the entry point (default: main, or a module's only one)")
+	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]`")
+	flags.StringArrayVarP(&f.Includes, "include", "I", nil, "look for included files in `DIR`")
+	flags.IntVarP(&f.Optimization, "optimization", "O", 0, "the compiler's optimisation level, 0 to 3")
+	flags.StringVar(&f.Compiler, "compiler", "", "dxc, slangc or glslang, by name or path (default: the best on PATH)")
+}
+
+func (f *compilerFlags) options(command *cobra.Command) shader.Options {
+	options := f.Options
+	options.Defines = map[string]string{}
+	for _, define := range f.defines {
+		name, value, _ := strings.Cut(define, "=")
+		options.Defines[name] = value
+	}
+	options.Warn = func(message string) { printf(command.ErrOrStderr(), "weft: warning: %s\n", message) }
+	return options
+}
