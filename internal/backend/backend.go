@@ -116,7 +116,8 @@ func (s Span) Slice(offset, size int) Span { return Span{s.Memory, s.Offset + of
 
 // Kernel is loaded code.
 type Kernel interface {
-	// Code returns what the target made of the kernel, as text for people.
+	// Code returns what the target made of the kernel, as text for people. It
+	// may be called at any time, even during or after Release.
 	Code() string
 	Release()
 }

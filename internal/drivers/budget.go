@@ -23,6 +23,9 @@ type budget struct {
 	used  atomic.Int64
 }
 
+// Unwrap is for backend.Unwrap.
+func (b *budget) Unwrap() backend.Device { return b.Device }
+
 // hostBudget leaves out of the count the caller's own memory, which it only wraps.
 type hostBudget struct {
 	*budget

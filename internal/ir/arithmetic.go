@@ -1,6 +1,7 @@
 package ir
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/weft/weft/tensor"
@@ -37,15 +38,7 @@ func (b *Builder) Op(op Op, args ...*Value) *Value {
 	for _, v := range args {
 		t.Lanes = max(t.Lanes, v.Type.Lanes)
 	}
-	switch {
-	case op.IsComparison():
-		t.Elem = tensor.Bool
-	case op == ToHalf:
-		t.Elem = tensor.Uint32
-	case op == FromHalf:
-		t.Elem = tensor.Float32
-	}
-	return b.laneWise(op, t, args)
+	return b.laneWise(op, t.WithElem(op.gives(t.Elem)), args)
 }
 
 // Convert returns v's value in another type.
@@ -61,7 +54,7 @@ func (b *Builder) Convert(v *Value, to tensor.DType) *Value {
 
 // Bitcast returns v's bits as another type of the same width.
 func (b *Builder) Bitcast(v *Value, to tensor.DType) *Value {
-	if v.Def != nil && v.Def.Op == Bitcast {
+	if v.Is(Bitcast) {
 		v = v.Def.Args[0]
 	}
 	if v.Type.Elem == to {
@@ -204,6 +197,18 @@ func (b *Builder) Select(cond, x, y *Value) *Value { return b.Op(Select, cond, x
 
 // OpInt applies op to x and a constant of x's type.
 func (b *Builder) OpInt(op Op, x *Value, c int) *Value { return b.Op(op, x, b.Int(x.Type, int64(c))) }
+
+// Quotient divides unsigned integers whose top bit is clear. A 32-bit one is
+// divided by a constant with one multiplication and a shift, which GPU drivers
+// do not all find by themselves.
+func (b *Builder) Quotient(x, divisor *Value) *Value {
+	d, constant := divisor.Constant()
+	if !constant || d < 2 || x.Type.Elem != tensor.Uint32 || d >= 1<<31 {
+		return b.Op(Div, x, divisor)
+	}
+	shift := bits.Len64(d-1) - 1
+	return b.OpInt(Shr, b.Op(MulHi, x, b.Bits(x.Type, (1<<(32+shift)+d-1)/d)), shift)
+}
 
 // Both returns the conjunction of two masks, either of which may be nil for "all lanes".
 func (b *Builder) Both(x, y *Value) *Value {

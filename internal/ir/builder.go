@@ -61,7 +61,7 @@ func prune(block *Block, used []bool) {
 		used[v.ID] = true
 	}
 	for i, in := range slices.Backward(block.Instrs) {
-		if in.Op.isRemovable() && !used[in.Results[0].ID] {
+		if !in.Op.HasEffect() && !used[in.Results[0].ID] {
 			block.Instrs[i] = nil
 			continue
 		}
@@ -159,27 +159,38 @@ func (b *Builder) Current() *Block { return b.open[len(b.open)-1].block }
 
 // Load reads lanes elements. mask may be nil.
 func (b *Builder) Load(at Access, lanes int, index, mask *Value) *Value {
-	t := Scalar(at.Elem).WithLanes(lanes)
-	args, active := withMask([]*Value{index}, mask)
-	if !active {
+	switch in, t := newLoad(at, lanes, index, mask); {
+	case in == nil:
 		return b.Bits(t, 0)
-	}
-	in := &Instr{Op: Load, Args: args, Access: at}
-	if at.Memory.ReadOnly {
+	case at.Memory.ReadOnly:
 		return b.shared(len(b.open)-1, in, t)
+	default:
+		return b.Append(in, t)[0]
 	}
-	return b.Append(in, t)[0]
 }
 
 // LoadAnywhere is Load for read-only memory, where the access is valid at any
 // place that sees its operands, so that it can move as arithmetic does.
 func (b *Builder) LoadAnywhere(at Access, lanes int, index, mask *Value) *Value {
-	t := Scalar(at.Elem).WithLanes(lanes)
-	args, active := withMask([]*Value{index}, mask)
-	if !active {
+	in, t := newLoad(at, lanes, index, mask)
+	if in == nil {
 		return b.Bits(t, 0)
 	}
-	return b.pure(&Instr{Op: Load, Args: args, Access: at}, t)
+	return b.pure(in, t)
+}
+
+// LoadOnce reads the scalar at at.Offset of read-only memory in the kernel's
+// outermost block, whatever the current position. The element must exist.
+func (b *Builder) LoadOnce(at Access) *Value {
+	return b.shared(0, &Instr{Op: Load, Args: []*Value{b.Int(I32, 0)}, Access: at}, Scalar(at.Elem))
+}
+
+// newLoad returns a load and its type. The load is nil if its mask never holds.
+func newLoad(at Access, lanes int, index, mask *Value) (in *Instr, t Type) {
+	if args, active := withMask([]*Value{index}, mask); active {
+		in = &Instr{Op: Load, Args: args, Access: at}
+	}
+	return in, Scalar(at.Elem).WithLanes(lanes)
 }
 
 // Store writes the lanes of value. mask may be nil.
@@ -196,7 +207,7 @@ func withMask(args []*Value, mask *Value) (_ []*Value, active bool) {
 	if bits, ok := mask.Constant(); ok {
 		return args, bits != 0
 	}
-	if mask.Def != nil && mask.Def.Op == Splat {
+	if mask.Is(Splat) {
 		mask = mask.Def.Args[0]
 	}
 	return append(args, mask), true
@@ -212,6 +223,9 @@ func (b *Builder) Atomic(combine Op, at Access, index *Value, operands ...*Value
 func (b *Builder) Prefetch(at Access, index *Value) {
 	b.Append(&Instr{Op: Prefetch, Args: []*Value{index}, Access: at})
 }
+
+// Fence orders the thread's stores.
+func (b *Builder) Fence() { b.Append(&Instr{Op: Fence}) }
 
 // Barrier waits for the group.
 func (b *Builder) Barrier() { b.Append(&Instr{Op: Barrier}) }

@@ -9,6 +9,7 @@ package ir
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weft/weft/tensor"
 )
@@ -36,6 +37,9 @@ type Kernel struct {
 	NumValues int // every Value.ID is below it
 	Attr      any // what a gated instruction needs of the launch, if anything
 }
+
+// GroupThreads counts the threads of a group.
+func (k *Kernel) GroupThreads() int { return k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2] }
 
 // Space is an address space.
 type Space uint8
@@ -127,9 +131,18 @@ type Value struct {
 	depth int
 }
 
+// Is reports whether v is the result of an op.
+func (v *Value) Is(op Op) bool { return v.Def != nil && v.Def.Op == op }
+
+// Place returns the position of a result among its instruction's.
+func (v *Value) Place() int { return slices.Index(v.Def.Results, v) }
+
+// Depth returns how many blocks enclose v's definition, the kernel's body aside.
+func (v *Value) Depth() int { return v.depth }
+
 // Constant returns the bits that every lane of v holds, if v is a Const.
 func (v *Value) Constant() (bits uint64, ok bool) {
-	if v.Def == nil || v.Def.Op != Const {
+	if !v.Is(Const) {
 		return 0, false
 	}
 	return v.Def.Imm, true
@@ -144,6 +157,13 @@ type Instr struct {
 	Imm     uint64
 	Access  Access
 	Attr    any
+}
+
+// Contains reports whether in, or an instruction nested in it, is an op.
+func (in *Instr) Contains(op Op) bool {
+	return in.Op == op || slices.ContainsFunc(in.Blocks, func(b *Block) bool {
+		return slices.ContainsFunc(b.Instrs, func(inner *Instr) bool { return inner.Contains(op) })
+	})
 }
 
 // Access describes a load, store or atomic. Lane 0 is at element index+Offset,

@@ -1,5 +1,7 @@
 package ir
 
+import "github.com/weft/weft/tensor"
+
 // Op names an instruction.
 type Op string
 
@@ -84,6 +86,8 @@ const (
 	Exchange        Op = "exchange"
 	CompareExchange Op = "compareexchange"
 	Prefetch        Op = "prefetch" // (index); a hint that may point anywhere
+	// Fence makes the thread's earlier stores visible to the whole device before its later ones.
+	Fence Op = "fence"
 )
 
 // Control. Conditions and bounds are scalars.
@@ -131,14 +135,54 @@ func (op Op) IsLaneWise() bool {
 // IsComparison reports whether op gives bools from operands of any type.
 func (op Op) IsComparison() bool { return op == Eq || op == Ne || op == Lt || op == Le }
 
-// isRemovable reports whether an instruction without users can be dropped.
-func (op Op) isRemovable() bool {
+// Arity returns how many operands a lane-wise instruction takes.
+func (op Op) Arity() int {
 	switch op {
-	case Const, Splat, Iota, Extract, Pack, ReduceLanes, Load, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount:
-		return true
+	case FMA, Select:
+		return 3
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le:
+		return 2
 	}
-	return op.IsLaneWise()
+	return 1
+}
+
+// Takes reports whether a lane-wise instruction is defined when its last operand has type t.
+func (op Op) Takes(t tensor.DType) bool {
+	switch op {
+	case Eq, Ne, Select, Convert:
+		return true
+	case Rem, MulHi, Shl, Shr, PopCount, LeadingZeros:
+		return t.IsInteger()
+	case And, Or, Xor, Not:
+		return !t.IsFloat()
+	case FMA, Sqrt, Floor, Ceil, Trunc, RoundEven:
+		return t.IsFloat()
+	case ToHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
+		return t == tensor.Float32
+	case FromHalf:
+		return t == tensor.Uint32
+	}
+	return t != tensor.Bool
+}
+
+// gives returns the type that op, which is no Convert or Bitcast, makes of a last operand of type t.
+func (op Op) gives(t tensor.DType) tensor.DType {
+	switch {
+	case op.IsComparison():
+		return tensor.Bool
+	case op == ToHalf:
+		return tensor.Uint32
+	case op == FromHalf:
+		return tensor.Float32
+	}
+	return t
 }
 
 // HasEffect reports whether an instruction must run even if nothing uses its results. Control flow counts as having one.
-func (op Op) HasEffect() bool { return !op.isRemovable() }
+func (op Op) HasEffect() bool {
+	switch op {
+	case Const, Splat, Iota, Extract, Pack, ReduceLanes, Load, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount:
+		return false
+	}
+	return !op.IsLaneWise()
+}

@@ -20,16 +20,3 @@ func (b *Builder) LaneWise(in *Instr, args ...*Value) *Value {
 	}
 	return b.Op(in.Op, args...)
 }
-
-// Contains reports whether in, or an instruction nested in it, is an op.
-func (in *Instr) Contains(op Op) bool {
-	return in.Op == op || slices.ContainsFunc(in.Blocks, func(b *Block) bool {
-		return slices.ContainsFunc(b.Instrs, func(inner *Instr) bool { return inner.Contains(op) })
-	})
-}
-
-// Is reports whether v is the result of an op.
-func (v *Value) Is(op Op) bool { return v.Def != nil && v.Def.Op == op }
-
-// Place returns the position of a result among its instruction's.
-func (v *Value) Place() int { return slices.Index(v.Def.Results, v) }

@@ -59,7 +59,7 @@ func (v *verifier) availability(in *Instr) error {
 		if v.kernel.Model != Range {
 			return errors.New("only a Range kernel has it")
 		}
-	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor, Ballot, Shuffle, Fence, Members:
+	case ThreadID, GroupID, GroupCount, Barrier, ShuffleXor, Ballot, Shuffle, Members:
 		if v.kernel.Model != Threads {
 			return errors.New("only a Threads kernel has it")
 		}
@@ -74,51 +74,15 @@ func (v *verifier) availability(in *Instr) error {
 	return nil
 }
 
-// Arity returns how many operands a lane-wise instruction takes.
-func (op Op) Arity() int {
-	switch op {
-	case FMA, Select:
-		return 3
-	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le:
-		return 2
-	}
-	return 1
-}
-
-// Takes reports whether a lane-wise instruction is defined when its last operand has type t.
-func (op Op) Takes(t tensor.DType) bool {
-	switch op {
-	case Eq, Ne, Select, Convert:
-		return true
-	case Rem, MulHi, Shl, Shr, PopCount, LeadingZeros:
-		return t.IsInteger()
-	case And, Or, Xor, Not:
-		return !t.IsFloat()
-	case FMA, Sqrt, Floor, Ceil, Trunc, RoundEven:
-		return t.IsFloat()
-	case ToHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
-		return t == tensor.Float32
-	case FromHalf:
-		return t == tensor.Uint32
-	}
-	return t != tensor.Bool
-}
-
 func laneWiseFits(op Op, args []Type, result Type) bool {
 	t := args[len(args)-1]
-	want := t
+	want := t.WithElem(op.gives(t.Elem))
 	switch {
 	case op == Select:
 		if args[0] != t.WithElem(tensor.Bool) {
 			return false
 		}
 		args = args[1:]
-	case op.IsComparison():
-		want.Elem = tensor.Bool
-	case op == ToHalf:
-		want.Elem = tensor.Uint32
-	case op == FromHalf:
-		want.Elem = tensor.Float32
 	case op == Convert, op == Bitcast && result.Elem.Bits() == t.Elem.Bits():
 		want.Elem = result.Elem
 	}

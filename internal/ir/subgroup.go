@@ -1,7 +1,6 @@
 package ir
 
-// What users' kernels need beyond the schedules' instructions. All are for
-// Threads only. A device that runs SPIR-V modules itself need not have them.
+// What users' kernels need beyond the schedules' instructions. All are for Threads only.
 //
 // Ballot and Shuffle work on subgroups of up to 32 threads. members is a uint32
 // with a bit for each thread of the subgroup that takes part: all of those run
@@ -13,8 +12,6 @@ const (
 	// position, a uint32 taken modulo the subgroup's size. The result is
 	// undefined if that thread is no member.
 	Shuffle Op = "shuffle"
-	// Fence makes the thread's earlier stores visible to the whole device before its later ones.
-	Fence Op = "fence"
 	// Members gives the threads of the subgroup that control flow has brought
 	// here together. No target has it: package simplify or vectorise replaces it.
 	Members Op = "members"
@@ -30,9 +27,6 @@ func (b *Builder) Shuffle(v, position, members *Value) *Value {
 	return b.Append(&Instr{Op: Shuffle, Args: []*Value{v, position, members}}, v.Type)[0]
 }
 
-// Fence orders the thread's stores.
-func (b *Builder) Fence() { b.Append(&Instr{Op: Fence}) }
-
 // Members returns the threads of the subgroup that are here together.
 func (b *Builder) Members() *Value { return b.Append(&Instr{Op: Members}, U32)[0] }
 
@@ -46,6 +40,3 @@ func (b *Builder) ThreadIndex() *Value {
 	}
 	return b.Bitcast(index, U32.Elem)
 }
-
-// GroupThreads counts the threads of a group.
-func (k *Kernel) GroupThreads() int { return k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2] }

@@ -20,14 +20,10 @@ type Gated interface {
 // Verify checks that k is well formed and uses only what caps allow.
 func Verify(k *Kernel, caps Capabilities) error {
 	v := verifier{kernel: k, caps: caps, visible: make([]*Value, k.NumValues), defined: make([]bool, k.NumValues)}
-	err := v.header()
-	if err == nil {
-		err = v.block(k.Body)
+	if err := v.header(); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("kernel %q: %w", k.Name, err)
-	}
-	return nil
+	return v.block(k.Body)
 }
 
 type verifier struct {

@@ -89,7 +89,7 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 		caps.MaxGroupThreads = max(caps.MaxGroupThreads, caps.MaxThreadsWithoutSubgroups)
 	}
 	if err := ir.Verify(c.IR, caps); err != nil {
-		return nil, fmt.Errorf("%w: %w", backend.ErrUnsupported, err)
+		return nil, fmt.Errorf("%w: kernel %q: %w", backend.ErrUnsupported, c.IR.Name, err)
 	}
 	return c, nil
 }

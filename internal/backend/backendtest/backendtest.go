@@ -19,12 +19,6 @@ type Options struct {
 	Lanes []int
 	// FlushesSubnormals lets subnormal operands and results be zero.
 	FlushesSubnormals bool
-	// UnfusedFMA lets FMA round twice.
-	UnfusedFMA bool
-	// DivisionULPs is the error allowed in float Div and Sqrt.
-	DivisionULPs uint64
-	// NoMembers leaves out Ballot, Shuffle and Fence.
-	NoMembers bool
 	// NoLongAtomics leaves out atomics on 64-bit integers.
 	NoLongAtomics bool
 }
@@ -43,6 +37,7 @@ func (o Options) Run(t *testing.T, device backend.Device) {
 	s := suite{T: t, Options: o, device: device, caps: caps}
 	s.part("Transfers", suite.transfers)
 	s.part("Recordings", suite.recordings)
+	s.part("Code", suite.code)
 	s.part("Concurrency", suite.concurrency)
 	s.part("LaneWise", suite.laneWise)
 	s.part("Vectors", suite.vectors)

@@ -15,6 +15,7 @@ func (s suite) control() {
 	out := newTable(b, items)
 	l := forItems(b, items, func(item *ir.Value) {
 		tryBranches(out, item)
+		b.Fence()
 		tryWhile(out, item)
 		for _, t := range s.types() {
 			if t.Elem.IsSigned() {
@@ -156,30 +157,26 @@ func (s suite) subgroups() {
 		for _, flipped := range []int{1 % size, size / 2, size - 1} {
 			out.add("shuffle.xor of "+t.String(), item, b.ShuffleXor(v, flipped), func(i int) uint64 { return of(i ^ flipped) })
 		}
-		if !s.NoMembers {
-			next := b.Shuffle(v, b.Convert(b.OpInt(ir.Add, thread, 3), tensor.Uint32), b.Int(ir.U32, 1<<size-1))
-			out.add("shuffle of "+t.String(), item, next, func(i int) uint64 { return of(i/size*size + (i+3)%size) })
-		}
+		next := b.Shuffle(v, b.Convert(b.OpInt(ir.Add, thread, 3), tensor.Uint32), b.Int(ir.U32, 1<<size-1))
+		out.add("shuffle of "+t.String(), item, next, func(i int) uint64 { return of(i/size*size + (i+3)%size) })
 	}
-	if !s.NoMembers {
-		third := b.OpInt(ir.Eq, b.OpInt(ir.Rem, item, 3), 0)
-		members := b.Ballot(third, b.Int(ir.U32, 1<<size-1))
-		ballot := func(i, every int) (mask int) {
-			for position := range size {
-				if i%3 == 0 && (i/size*size+position)%every == 0 {
-					mask |= 1 << position
-				}
+	third := b.OpInt(ir.Eq, b.OpInt(ir.Rem, item, 3), 0)
+	members := b.Ballot(third, b.Int(ir.U32, 1<<size-1))
+	ballot := func(i, every int) (mask int) {
+		for position := range size {
+			if i%3 == 0 && (i/size*size+position)%every == 0 {
+				mask |= 1 << position
 			}
-			return mask
 		}
-		b.If(third, func() {
-			b.Fence()
-			out.addInt("divergent ballot", item, b.Ballot(b.OpInt(ir.Eq, b.OpInt(ir.And, item, 1), 0), members), func(i int) int { return ballot(i, 6) })
-			last := b.Sub(b.Int(ir.U32, 31), b.Op(ir.LeadingZeros, members))
-			out.addInt("divergent shuffle", item, b.Shuffle(item, last, members), func(i int) int {
-				return (i/size*size + bits.Len(uint(ballot(i, 3))) - 1) * min(ballot(i, 3), 1)
-			})
-		})
+		return mask
 	}
+	b.If(third, func() {
+		b.Fence()
+		out.addInt("divergent ballot", item, b.Ballot(b.OpInt(ir.Eq, b.OpInt(ir.And, item, 1), 0), members), func(i int) int { return ballot(i, 6) })
+		last := b.Sub(b.Int(ir.U32, 31), b.Op(ir.LeadingZeros, members))
+		out.addInt("divergent shuffle", item, b.Shuffle(item, last, members), func(i int) int {
+			return (i/size*size + bits.Len(uint(ballot(i, 3))) - 1) * min(ballot(i, 3), 1)
+		})
+	})
 	s.check(out, launch{b.Finish(), [3]int{groupCount, 1, 1}})
 }

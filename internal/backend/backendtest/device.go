@@ -79,9 +79,6 @@ func (s suite) recordings() {
 	forth := s.load(s.affine(items), mapped, other, empty)
 	inPlace, none := forth, forth
 	inPlace.Buffers, none.Buffers, none.Groups[0] = []backend.Span{other, other, empty}, []backend.Span{other, other, empty}, 0
-	if forth.Kernel.Code() == "" {
-		s.Error("the kernel has no code to show")
-	}
 	r := s.record(backend.Timestamp{}, forth, backend.Timestamp{}, inPlace, none, backend.Copy{To: mapped, From: other}, backend.Timestamp{})
 	for run := 1; run <= 3; run++ {
 		s.must(r.Run(s.Context()))
@@ -93,6 +90,18 @@ func (s suite) recordings() {
 		}
 	}
 	s.must(s.record().Run(s.Context()))
+}
+
+func (s suite) code() {
+	kernels, err := s.device.Load([]*ir.Kernel{s.affine(1).kernel})
+	s.must(err)
+	k := kernels[0]
+	before, during := k.Code(), make(chan string)
+	go func() { during <- k.Code() }()
+	k.Release()
+	if <-during != before || k.Code() != before || before == "" {
+		s.Errorf("the kernel's code is empty, or changes when it is released:\n%s", before)
+	}
 }
 
 func (s suite) concurrency() {

@@ -133,7 +133,7 @@ func (s suite) laneWiseCheck(op ir.Op, to tensor.DType, args []operand) func(int
 		for i, arg := range args {
 			exact[i], flushed[i] = arg.rows[row], flush(from, arg.rows[row])
 		}
-		if s.agrees(op, from, to, exact, got, flushes) || flushes && s.agrees(op, from, to, flushed, got, true) {
+		if agrees(op, from, to, exact, got, flushes) || flushes && agrees(op, from, to, flushed, got, true) {
 			return ""
 		}
 		want := show(to, ir.Eval(op, from, to, exact[0], exact[1], exact[2])) + " from"
@@ -144,7 +144,7 @@ func (s suite) laneWiseCheck(op ir.Op, to tensor.DType, args []operand) func(int
 	}
 }
 
-func (s suite) agrees(op ir.Op, from, to tensor.DType, x [3]uint64, got uint64, flushes bool) bool {
+func agrees(op ir.Op, from, to tensor.DType, x [3]uint64, got uint64, flushes bool) bool {
 	want := ir.Eval(op, from, to, x[0], x[1], x[2])
 	var allowed uint64
 	switch {
@@ -155,16 +155,8 @@ func (s suite) agrees(op ir.Op, from, to tensor.DType, x [3]uint64, got uint64, 
 	case op == ir.ToHalf && isNaN(from, x[0]):
 		return got < 1<<16 && got&0x7fff > 0x7c00
 	case !from.IsFloat():
-	case op == ir.Div || op == ir.Sqrt:
-		allowed = s.DivisionULPs
 	case (op == ir.Min || op == ir.Max) && ir.FloatOf(from, x[0]) == ir.FloatOf(from, x[1]):
 		return got == x[0] || got == x[1] || flushes && flush(to, got) == flush(to, x[0]) || flushes && flush(to, got) == flush(to, x[1])
-	case op == ir.FMA && s.UnfusedFMA:
-		product := ir.Eval(ir.Mul, to, to, x[0], x[1], 0)
-		if s.agrees(ir.Add, to, to, [3]uint64{product, x[2]}, got, flushes) ||
-			flushes && s.agrees(ir.Add, to, to, [3]uint64{flush(to, product), x[2]}, got, true) {
-			return true
-		}
 	}
 	return distance(to, got, want) <= allowed
 }
@@ -239,19 +231,19 @@ func (s suite) maths() {
 		l := forItems(b, out.items, func(item *ir.Value) {
 			x := loadOperands(b, in, t.WithLanes(lanes), item, rows[:2]...)
 			for _, f := range []maths.Func{maths.Exp, maths.Log, maths.Sin, maths.Tanh, maths.Erf, maths.Sigmoid, maths.Rsqrt} {
-				out.addChecked(fmt.Sprint(f, " ", t), item, maths.Call(b, f, x[0].Value), s.mathsCheck(f, x[:1]))
+				out.addChecked(fmt.Sprint(f, " ", t), item, maths.Call(b, f, x[0].Value), mathsCheck(f, x[:1]))
 			}
 			for _, f := range []maths.Func{maths.Pow, maths.Atan2, maths.FMod} {
-				out.addChecked(fmt.Sprint(f, " ", t), item, maths.Call(b, f, x[0].Value, x[1].Value), s.mathsCheck(f, x))
+				out.addChecked(fmt.Sprint(f, " ", t), item, maths.Call(b, f, x[0].Value, x[1].Value), mathsCheck(f, x))
 			}
 		})
 		s.check(out, l, pack(sizeOf(t), slices.Concat(rows[:2]...)))
 	}
 }
 
-func (s suite) mathsCheck(f maths.Func, args []operand) func(int, uint64) string {
-	t, allowed := args[0].Type.Elem, 8+4*s.DivisionULPs
-	if f == maths.Pow && (s.UnfusedFMA || t == tensor.Float64) {
+func mathsCheck(f maths.Func, args []operand) func(int, uint64) string {
+	t, allowed := args[0].Type.Elem, uint64(8)
+	if f == maths.Pow && t == tensor.Float64 {
 		allowed = 512 // math.Pow itself loses that much
 	}
 	return func(row int, got uint64) string {

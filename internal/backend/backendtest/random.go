@@ -94,10 +94,9 @@ func (g *generator) update(x *ir.Value) *ir.Value {
 		return g.Select(g.existing(ir.Bool.WithLanes(t.Lanes)), x, g.existing(t))
 	}
 	ops := []ir.Op{ir.Add, ir.Sub, ir.Mul, ir.Xor, ir.Add, ir.Sub, ir.Xor, ir.Or, ir.Min, ir.Max, ir.Not, ir.Neg, ir.Abs, ir.Floor}
-	switch {
-	case t.Elem.IsInteger():
+	if t.Elem.IsInteger() {
 		ops = append(ops, ir.Div, ir.Rem, ir.MulHi, ir.Shl, ir.Shr, ir.PopCount)
-	case !g.suite.UnfusedFMA:
+	} else {
 		ops = append(ops, ir.FMA, ir.FMA)
 	}
 	op := pick(g, slices.DeleteFunc(ops, func(op ir.Op) bool { return !op.Takes(t.Elem) }))

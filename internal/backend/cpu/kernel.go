@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"unsafe"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/interp"
@@ -29,26 +27,7 @@ type kernel interface {
 }
 
 func (d *device) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
-	loaded := make([]backend.Kernel, len(kernels))
-	var group errgroup.Group
-	group.SetLimit(d.pool.threads)
-	for i, k := range kernels {
-		group.Go(func() (err error) {
-			if loaded[i], err = d.load(k); err != nil {
-				return fmt.Errorf("kernel %q: %w", k.Name, err)
-			}
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		for _, k := range loaded {
-			if k != nil {
-				k.Release()
-			}
-		}
-		return nil, err
-	}
-	return loaded, nil
+	return backend.LoadEach(kernels, d.pool.threads, d.load)
 }
 
 func (d *device) load(k *ir.Kernel) (backend.Kernel, error) {
@@ -78,8 +57,7 @@ func (d *device) load(k *ir.Kernel) (backend.Kernel, error) {
 		freePages(pages)
 		return nil, fmt.Errorf("the system does not let generated code run: %w", err)
 	}
-	program.Code = pages
-	return &native{program, d.target, len(k.Buffers)}, nil
+	return &native{program, pages, d.target, len(k.Buffers)}, nil
 }
 
 type interpreted struct {
@@ -97,13 +75,14 @@ func (k *interpreted) run(r *recording, _ *scratch, buffers [][]byte, begin, end
 
 type native struct {
 	*machine.Program
+	pages   []byte // a copy of the code that can run, until Release
 	target  *target
 	buffers int
 }
 
 func (k *native) Code() string  { return k.target.disassemble(k.Program) }
 func (k *native) bindings() int { return k.buffers }
-func (k *native) Release()      { freePages(k.Program.Code) }
+func (k *native) Release()      { freePages(k.pages) }
 
 // turnsBetweenPauses is how many turns of outer loops a kernel makes before Go
 // has a look in. A turn of a matrix product's is about a microsecond.
@@ -119,7 +98,7 @@ func (k *native) run(r *recording, scratch *scratch, buffers [][]byte, begin, en
 	}
 	for entry := k.Entry; ; entry = k.Continue {
 		header.Budget = turnsBetweenPauses
-		enter(address(k.Program.Code)+uintptr(entry), frame)
+		enter(address(k.pages)+uintptr(entry), frame)
 		if header.Resume == 0 || r.shouldStop() {
 			return nil
 		}

@@ -53,35 +53,23 @@ func (d *device) Allocate(bytes int, _ backend.Place) (backend.Memory, error) {
 
 func (d *device) Wrap(data []byte) backend.Memory { return &memory{data: data} }
 
-func bytesOf(s backend.Span) ([]byte, error) {
-	m, ok := s.Memory.(*memory)
-	switch {
-	case !ok:
-		return nil, fmt.Errorf("the memory is a %T, and not of this device", s.Memory)
-	case s.Offset < 0 || s.Size < 0 || s.Size > len(m.data)-s.Offset:
-		return nil, fmt.Errorf("%d bytes at offset %d lie outside a memory of %d", s.Size, s.Offset, len(m.data))
+// bytesOf returns the first bytes of a span.
+func bytesOf(s backend.Span, bytes int) ([]byte, error) {
+	m, err := backend.MemoryOf[*memory](s, bytes)
+	if err != nil {
+		return nil, err
 	}
-	return m.data[s.Offset:][:s.Size], nil
+	return m.data[s.Offset:][:bytes], nil
 }
 
 func (d *device) Write(to backend.Span, from []byte) error {
-	data, err := bytesOf(to)
-	if err != nil {
-		return err
-	} else if len(from) > len(data) {
-		return fmt.Errorf("cannot write %d bytes to a span of %d", len(from), len(data))
-	}
+	data, err := bytesOf(to, len(from))
 	copy(data, from)
-	return nil
+	return err
 }
 
 func (d *device) Read(to []byte, from backend.Span) error {
-	data, err := bytesOf(from)
-	if err != nil {
-		return err
-	} else if len(to) > len(data) {
-		return fmt.Errorf("cannot read %d bytes from a span of %d", len(to), len(data))
-	}
+	data, err := bytesOf(from, len(to))
 	copy(to, data)
-	return nil
+	return err
 }

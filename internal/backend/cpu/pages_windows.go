@@ -14,10 +14,19 @@ func allocatePages(bytes int) ([]byte, error) {
 	return unsafe.Slice(*(**byte)(unsafe.Pointer(&start)), bytes), nil
 }
 
+var flushInstructionCache = windows.NewLazySystemDLL("kernel32.dll").NewProc("FlushInstructionCache")
+
 // makeExecutable trades the pages' right to be written for the right to run.
+// Windows leaves it to the caller to make the instruction cache see them.
 func makeExecutable(pages []byte) error {
 	var old uint32
-	return windows.VirtualProtect(address(pages), uintptr(len(pages)), windows.PAGE_EXECUTE_READ, &old)
+	if err := windows.VirtualProtect(address(pages), uintptr(len(pages)), windows.PAGE_EXECUTE_READ, &old); err != nil {
+		return err
+	}
+	if done, _, err := flushInstructionCache.Call(uintptr(windows.CurrentProcess()), address(pages), uintptr(len(pages))); done == 0 {
+		return err
+	}
+	return nil
 }
 
 func freePages(pages []byte) { _ = windows.VirtualFree(address(pages), 0, windows.MEM_RELEASE) } // It fails only for what is no mapping.

@@ -85,7 +85,7 @@ func (r *recording) add(command backend.Command) error {
 		cycles = float64(s.items) * float64(max(c.ItemCost, 1))
 	}
 	for _, span := range spans {
-		data, err := bytesOf(span)
+		data, err := bytesOf(span, span.Size)
 		if err != nil {
 			return err
 		}

@@ -9,34 +9,30 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// A cooperative matrix is dealt out to its subgroup's threads in row-major
-// order, each element as the bits of a float32.
-func init() {
-	extensions[ir.CooperativeZero] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
-		result := c.Register(in.Results[0])
-		return func(b *interp.Batch) { clear(b.Lanes(result)) }
-	}
-	extensions[ir.CooperativeLoad] = moveCooperative
-	extensions[ir.CooperativeStore] = moveCooperative
-	extensions[ir.CooperativeProduct] = multiplyCooperative
-	extensions[ir.CooperativeScale] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
-		args, result := c.Registers(in.Args), c.Register(in.Results[0])
-		return func(b *interp.Batch) {
-			x, y, out := b.Lanes(args[0]), b.Lanes(args[1]), b.Lanes(result)
-			for i := range out {
-				out[i] = ir.Eval(ir.Mul, tensor.Float32, tensor.Float32, x[i], y[i], 0)
-			}
-		}
-	}
-	extensions[ir.CooperativeBarrier] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
-		return func(b *interp.Batch) {
-			b.Together(in.Op, c.Caps.SubgroupSize)
-			b.Synchronise() // The checker has no narrower scope than the group.
+func zeroCooperative(c *interp.Compiler, in *ir.Instr) interp.Step {
+	result := c.Register(in.Results[0])
+	return func(b *interp.Batch) { clear(b.Lanes(result)) }
+}
+
+func scaleCooperative(c *interp.Compiler, in *ir.Instr) interp.Step {
+	args, result := c.Registers(in.Args), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		x, y, out := b.Lanes(args[0]), b.Lanes(args[1]), b.Lanes(result)
+		for i := range out {
+			out[i] = ir.Eval(ir.Mul, tensor.Float32, tensor.Float32, x[i], y[i], 0)
 		}
 	}
 }
 
-// dealt is one subgroup's matrix.
+func cooperativeBarrier(c *interp.Compiler, in *ir.Instr) interp.Step {
+	return func(b *interp.Batch) {
+		b.Together(in.Op, c.Caps.SubgroupSize)
+		b.Synchronise() // The checker has no narrower scope than the group.
+	}
+}
+
+// dealt is one subgroup's matrix. It is dealt out to the threads in row-major
+// order, each element as the bits of a float32.
 type dealt struct {
 	lanes                         []uint64
 	threads, first, size, columns int

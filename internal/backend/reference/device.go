@@ -7,14 +7,12 @@ package reference
 import (
 	"bytes"
 	"fmt"
+	"runtime"
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/interp"
 )
-
-// extensions holds the gated instructions. The file that defines one adds it in an init function.
-var extensions = map[ir.Op]interp.Extension{}
 
 // maxAllocation keeps an absurd size from ending the process.
 const maxAllocation = 1 << 33
@@ -65,7 +63,7 @@ func New(caps ir.Capabilities) backend.Device { return &device{caps} }
 
 // Is reports whether d is a reference device.
 func Is(d backend.Device) bool {
-	_, ok := d.(*device)
+	_, ok := backend.Unwrap(d).(*device)
 	return ok
 }
 
@@ -111,14 +109,9 @@ func (*device) Allocate(size int, place backend.Place) (backend.Memory, error) {
 
 // view returns the part of a memory that s stands for, from which n bytes will be used.
 func view(s backend.Span, n int) (memory, error) {
-	m, ok := s.Memory.(*memory)
-	switch {
-	case !ok:
-		return memory{}, fmt.Errorf("a %T is no memory of the reference device", s.Memory)
-	case s.Offset < 0 || s.Size < 0 || s.Size > len(m.data)-s.Offset:
-		return memory{}, fmt.Errorf("%d bytes from byte %d lie outside a memory of %d", s.Size, s.Offset, len(m.data))
-	case n > s.Size:
-		return memory{}, fmt.Errorf("%d bytes do not fit a span of %d", n, s.Size)
+	m, err := backend.MemoryOf[*memory](s, n)
+	if err != nil {
+		return memory{}, err
 	}
 	return m.slice(s.Offset, n), nil
 }
@@ -164,22 +157,22 @@ func (k *kernel) Code() string { return k.source.String() }
 func (k *kernel) Release()     {}
 
 func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
-	kernels := make([]backend.Kernel, len(sources))
-	for i, source := range sources {
-		program, err := interp.Compile(source, d.caps, extensions)
-		if err != nil {
-			return nil, err
-		}
-		k := &kernel{source: source, program: program, granules: map[*ir.Memory]int{}}
-		source.Body.Walk(func(in *ir.Instr) {
-			k.fenced = k.fenced || in.Op == ir.Fence
-			if m := in.Access.Memory; m != nil && in.Op != ir.Prefetch {
-				k.granules[m] = min(k.granule(m), max(in.Access.Elem.Bits()/8, 1))
-			}
-		})
-		kernels[i] = k
+	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), d.load)
+}
+
+func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
+	program, err := interp.Compile(source, d.caps, extensions)
+	if err != nil {
+		return nil, err
 	}
-	return kernels, nil
+	k := &kernel{source: source, program: program, granules: map[*ir.Memory]int{}}
+	source.Body.Walk(func(in *ir.Instr) {
+		k.fenced = k.fenced || in.Op == ir.Fence
+		if m := in.Access.Memory; m != nil && in.Op != ir.Prefetch {
+			k.granules[m] = min(k.granule(m), max(in.Access.Elem.Bits()/8, 1))
+		}
+	})
+	return k, nil
 }
 
 func (k *kernel) granule(m *ir.Memory) int {

@@ -8,25 +8,8 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// An asynchronous copy spoils its target when it starts and writes it as late as
-// the kernel allows, so a read that comes too soon is reported.
-func init() {
-	extensions[ir.CopyAsync] = copyAsync
-	extensions[ir.CopyCommit] = eachThreadsCopies(func(_ *interp.Batch, _ *ir.Instr, own *threadCopies) {
-		own.batches, own.open = append(own.batches, own.open), nil
-	})
-	extensions[ir.CopyWait] = eachThreadsCopies(func(b *interp.Batch, in *ir.Instr, own *threadCopies) {
-		for ; len(own.batches) > int(in.Imm); own.batches = own.batches[1:] {
-			finish(own.batches[0])
-		}
-	})
-	extensions[ir.TensorLoad] = tensorLoad
-	for _, op := range []ir.Op{ir.PhaseInit, ir.PhaseArrive, ir.PhaseArriveCopies, ir.PhaseWait} {
-		extensions[op] = phaseStep
-	}
-}
-
-// lateWrite ends a copy.
+// lateWrite ends a copy. An asynchronous one spoils its target when it starts and
+// writes it as late as the kernel allows, so a read that comes too soon is reported.
 type lateWrite func()
 
 func startWrite(b *interp.Batch, m *ir.Memory, t int32, offset int, data []byte) lateWrite {
@@ -60,11 +43,20 @@ func entry[K comparable, V any](table *map[K]*V, key K) *V {
 	return (*table)[key]
 }
 
-func eachThreadsCopies(do func(*interp.Batch, *ir.Instr, *threadCopies)) func(*interp.Compiler, *ir.Instr) interp.Step {
-	return func(_ *interp.Compiler, in *ir.Instr) interp.Step {
-		return func(b *interp.Batch) {
-			for _, t := range b.Active {
-				do(b, in, copiesOf(b, t))
+func commitCopies(*interp.Compiler, *ir.Instr) interp.Step {
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			own := copiesOf(b, t)
+			own.batches, own.open = append(own.batches, own.open), nil
+		}
+	}
+}
+
+func waitForCopies(_ *interp.Compiler, in *ir.Instr) interp.Step {
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			for own := copiesOf(b, t); len(own.batches) > int(in.Imm); own.batches = own.batches[1:] {
+				finish(own.batches[0])
 			}
 		}
 	}

@@ -9,16 +9,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-func init() {
-	extensions[ir.LoadFragments] = loadFragments
-	extensions[ir.WarpMultiply] = warpMultiply
-	extensions[ir.PackPair] = packPair
-	extensions[ir.GroupMultiply] = groupMultiply
-	for _, op := range []ir.Op{ir.Uniform, ir.GroupFence, ir.GroupWait, ir.GroupCommit, ir.AsyncFence, ir.KeepRegisters, ir.TakeRegisters} {
-		extensions[op] = passThrough
-	}
-}
-
 const (
 	warpThreads  = 32
 	productDepth = 16

@@ -75,15 +75,12 @@ func (r *recording) addDispatch(d backend.Dispatch, caps ir.Capabilities) error 
 }
 
 func (k *kernel) check(d backend.Dispatch, caps ir.Capabilities) error {
-	if len(d.Buffers) != len(k.source.Buffers) {
-		return fmt.Errorf("it takes %d buffers and is given %d", len(k.source.Buffers), len(d.Buffers))
+	if err := d.CheckBuffers(len(k.source.Buffers)); err != nil {
+		return err
 	}
 	for i, span := range d.Buffers {
 		if _, err := view(span, span.Size); err != nil {
 			return fmt.Errorf("buffer %d: %w", i, err)
-		}
-		if span.Offset%16 != 0 {
-			return fmt.Errorf("buffer %d starts at byte %d, which is no multiple of 16", i, span.Offset)
 		}
 	}
 	limits := caps.MaxGroups

@@ -11,15 +11,14 @@ import (
 // resource. Such an access is defined, so the recording has run to its end.
 var ErrOutOfRange = errors.New("out of range")
 
-func init() {
-	extensions[ir.Ordered] = func(*interp.Compiler, *ir.Instr) interp.Step { return (*interp.Batch).Synchronise }
-	extensions[ir.InRange] = func(c *interp.Compiler, in *ir.Instr) interp.Step {
-		args := c.Registers(in.Args)
-		return func(b *interp.Batch) {
-			for _, t := range b.Active {
-				if b.Lanes(args[0])[t] == 0 {
-					b.Note(t, "%w: %s at index %d", ErrOutOfRange, in.Attr.(ir.Remark).Text, int32(b.Lanes(args[1])[t]))
-				}
+func ordered(*interp.Compiler, *ir.Instr) interp.Step { return (*interp.Batch).Synchronise }
+
+func inRange(c *interp.Compiler, in *ir.Instr) interp.Step {
+	args := c.Registers(in.Args)
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			if b.Lanes(args[0])[t] == 0 {
+				b.Note(t, "%w: %s at index %d", ErrOutOfRange, in.Attr.(ir.Remark).Text, int32(b.Lanes(args[1])[t]))
 			}
 		}
 	}

@@ -85,7 +85,11 @@ func (s *simplifier) decided(v *ir.Value) *ir.Value {
 		if !known {
 			break
 		}
-		v = v.Def.Args[map[bool]int{true: 1, false: 2}[holds]]
+		if holds {
+			v = v.Def.Args[1]
+		} else {
+			v = v.Def.Args[2]
+		}
 	}
 	return v
 }

@@ -129,7 +129,7 @@ func (v *vectoriser) run(instrs []*ir.Instr) {
 		case ir.Store:
 			v.store(in)
 		case ir.Fence:
-			v.fence()
+			v.Fence()
 		case ir.Load:
 			v.mapping[in.Results[0].ID] = v.load(in)
 		case ir.Pack:
@@ -198,11 +198,4 @@ func (v *vectoriser) shuffle(in *ir.Instr) *ir.Value {
 	v.Store(at, v.index(0), v.spread(in.Args[0], 0), nil)
 	position := v.Bitcast(v.OpInt(ir.And, v.like(in.Args[1], in.Results[0]), v.lanes-1), ir.I32.Elem)
 	return v.Load(at, position.Type.Lanes, position, nil)
-}
-
-// fence uses an atomic, which orders memory on every processor.
-func (v *vectoriser) fence() {
-	at := ir.Access{Memory: v.scratch, Elem: ir.U32.Elem}
-	v.Store(at, v.index(0), v.Int(ir.U32, 0), nil)
-	v.Atomic(ir.Add, at, v.index(0), v.Int(ir.U32, 0))
 }

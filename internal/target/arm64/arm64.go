@@ -41,11 +41,7 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	s.pause = s.asm.NewLabel()
 	saved := s.Reserve(2 * 32 * vectorBytes)
 
-	var p machine.Program
-	var err error
-	p.FrameBytes, err = s.Compile(&s.asm, allocatable, func(constants []byte) {
-		s.asm.code, p.Entry = constants, len(constants)
-	})
+	p, err := s.Compile(&s.asm, allocatable)
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +49,7 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	if p.Code, err = s.asm.link(); err != nil {
 		return nil, err
 	}
-	return &p, nil
+	return p, nil
 }
 
 // expand implements machine.Rules.Expand. The processor divides as the IR does, but has no remainder.
@@ -81,7 +77,7 @@ func (s *selector) writePause(saved int) (entry int) {
 	each(func(register, slot place) { a.Move(slot, register) })
 	a.Return()
 
-	entry = len(a.code)
+	entry = len(a.Code)
 	each(a.Move)
 	a.transfer(strX|isLoad, scratch2, frame, machine.ResumeOffset)
 	a.transfer(strX, zero, frame, machine.ResumeOffset)
@@ -113,6 +109,8 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.store(in)
 	case ir.Prefetch:
 		return s.access(in, prfm, &instr{Effect: true})
+	case ir.Fence:
+		return s.Add(&instr{Effect: true, Emit: func(place, []place) { s.asm.op(dmbInner) }})
 	case ir.Load:
 		return s.load(in)
 	case ir.Atomic:
@@ -139,13 +137,16 @@ func (s *selector) Select(in *ir.Instr) *value {
 
 // plain adds one instruction that defines a register from those in its next fields.
 func (s *selector) plain(class machine.Class, op opcode, uses ...*value) *value {
-	return s.Add(&instr{Def: s.New(class), Uses: uses, Emit: func(d place, u []place) {
-		registers := []int{number(d)}
-		for _, p := range u {
-			registers = append(registers, number(p))
-		}
-		s.asm.op(op, registers...)
-	}})
+	return s.Add(&instr{Def: s.New(class), Uses: uses, Emit: func(d place, u []place) { s.asm.op(op, numbers(d, u)...) }})
+}
+
+// numbers returns the registers of a result and of its operands.
+func numbers(def place, uses []place) []int {
+	registers := []int{number(def)}
+	for _, p := range uses {
+		registers = append(registers, number(p))
+	}
+	return registers
 }
 
 func (s *selector) general(op opcode, uses ...*value) *value {
@@ -159,11 +160,7 @@ func (s *selector) vector(op opcode, uses ...*value) *value {
 func (s *selector) updated(op opcode, first *value, others ...*value) *value {
 	return s.Add(&instr{Def: s.New(machine.Vector), Uses: append([]*value{first}, others...), Apart: 6, Emit: func(d place, u []place) {
 		s.asm.Move(d, u[0])
-		registers := []int{number(d)}
-		for _, p := range u[1:] {
-			registers = append(registers, number(p))
-		}
-		s.asm.op(op, registers...)
+		s.asm.op(op, numbers(d, u[1:])...)
 	}})
 }
 

@@ -10,6 +10,7 @@ import (
 func TestInstructionsDisassembleAsMeant(t *testing.T) {
 	vector := place{Storage: machine.InRegister, Class: machine.Vector, At: 3}
 	for want, write := range map[string]func(*assembler){
+		"dmb ish":                              func(a *assembler) { a.op(dmbInner) },
 		"add x1, x2, x3":                       func(a *assembler) { a.op(add|wide, 1, 2, 3) },
 		"fmadd d1, d2, d3, d4":                 func(a *assembler) { a.op(fmadd|double, 1, 2, 3, 4) },
 		"fmla v1.4s, v2.4s, v31.s[0]":          func(a *assembler) { a.op(fmlaByLane, 1, 2, 31) },
@@ -24,7 +25,7 @@ func TestInstructionsDisassembleAsMeant(t *testing.T) {
 		var a assembler
 		write(&a)
 		var got []string
-		for line := range strings.Lines(Disassemble(&machine.Program{Code: a.code})) {
+		for line := range strings.Lines(Disassemble(&machine.Program{Code: a.Code})) {
 			got = append(got, strings.TrimSpace(line[8:]))
 		}
 		if strings.Join(got, "; ") != want {

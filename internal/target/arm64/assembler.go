@@ -24,9 +24,8 @@ const vectorBytes = 16
 type opcode uint32
 
 type assembler struct {
-	code   []byte
-	labels []int
-	jumps  []jump
+	machine.Text
+	jumps []jump
 }
 
 type jump struct {
@@ -43,7 +42,7 @@ func (a *assembler) op(op opcode, registers ...int) {
 	for i, r := range registers {
 		op |= opcode(r) << [...]int{0, 5, 16, 10}[i]
 	}
-	a.code = binary.LittleEndian.AppendUint32(a.code, uint32(op))
+	a.Code = binary.LittleEndian.AppendUint32(a.Code, uint32(op))
 }
 
 func (a *assembler) loadImmediate(reg int, x int64) {
@@ -96,35 +95,29 @@ func (a *assembler) Move(to, from machine.Place) {
 	case from == machine.ZeroVector:
 		a.op(moviZero, number(to))
 	default:
-		pages := opcode(int(from.At>>12) - len(a.code)>>12)
+		pages := opcode(int(from.At>>12) - len(a.Code)>>12)
 		a.op(adrp|pages&3<<29|pages>>2&0x7ffff<<5, scratch)
 		a.transfer(strQ|isLoad, number(to), scratch, from.At&0xfff)
 	}
 }
 
-// NewLabel implements machine.Assembler.
-func (a *assembler) NewLabel() machine.Label {
-	a.labels = append(a.labels, 0)
-	return machine.Label(len(a.labels) - 1)
-}
-
 // Bind implements machine.Assembler.
 func (a *assembler) Bind(l machine.Label, hot bool) {
-	for hot && len(a.code)%16 != 0 {
+	for hot && len(a.Code)%16 != 0 {
 		a.op(nop)
 	}
-	a.labels[l] = len(a.code)
+	a.Labels[l] = len(a.Code)
 }
 
 // near writes an instruction that has 19 bits for the distance to a label.
 func (a *assembler) near(op opcode, to machine.Label) {
-	a.jumps = append(a.jumps, jump{len(a.code), to, 5, 19})
+	a.jumps = append(a.jumps, jump{len(a.Code), to, 5, 19})
 	a.op(op)
 }
 
 // Jump implements machine.Assembler.
 func (a *assembler) Jump(to machine.Label) {
-	a.jumps = append(a.jumps, jump{len(a.code), to, 0, 26})
+	a.jumps = append(a.jumps, jump{len(a.Code), to, 0, 26})
 	a.op(branch)
 }
 
@@ -141,12 +134,12 @@ func (a *assembler) Return() { a.op(ret) }
 
 func (a *assembler) link() ([]byte, error) {
 	for _, j := range a.jumps {
-		distance := (a.labels[j.to] - j.at) / 4
+		distance := (a.Labels[j.to] - j.at) / 4
 		if reach := 1 << (j.bits - 1); distance >= reach || distance < -reach {
 			return nil, errors.New("a loop or branch has more than a megabyte of code")
 		}
-		word := a.code[j.at:]
+		word := a.Code[j.at:]
 		binary.LittleEndian.PutUint32(word, binary.LittleEndian.Uint32(word)|uint32(distance&(1<<j.bits-1))<<j.shift)
 	}
-	return a.code, nil
+	return a.Code, nil
 }

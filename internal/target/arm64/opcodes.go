@@ -51,6 +51,7 @@ const (
 	br       opcode = 0xd61f0000
 	ret      opcode = 0xd65f03c0
 	nop      opcode = 0xd503201f
+	dmbInner opcode = 0xd5033bbf // a fence among all cores
 )
 
 // Stores. With isLoad they are loads that extend with zeros.

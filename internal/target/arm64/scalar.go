@@ -96,13 +96,7 @@ func (s *selector) float(in *ir.Instr, t ir.Type) *value {
 }
 
 func (s *selector) setFlags(op opcode, uses ...*value) {
-	s.Add(&instr{Flags: true, Uses: uses, Emit: func(_ place, u []place) {
-		registers := []int{0}
-		for _, p := range u {
-			registers = append(registers, number(p))
-		}
-		s.asm.op(op, registers...)
-	}})
+	s.Add(&instr{Flags: true, Uses: uses, Emit: func(_ place, u []place) { s.asm.op(op, numbers(place{}, u)...) }})
 }
 
 // compare sets the flags for a comparison of scalars.

@@ -40,7 +40,7 @@ func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
 		return s.updated(bsl, args[0], args[1:]...)
 	case ir.FMA:
 		for i, factor := range in.Args[:2] {
-			if factor.Def != nil && factor.Def.Op == ir.Splat {
+			if factor.Is(ir.Splat) {
 				return s.updated(fmlaByLane, args[2], args[1-i], s.Of(factor.Def.Args[0]))
 			}
 		}

@@ -44,3 +44,9 @@ func update[T uint32 | uint64](word *T, load func(*T) T, swap func(*T, T, T) boo
 		}
 	}
 }
+
+// fence orders the accesses around it, as a pair of Go's atomics does on every processor.
+func fence(b *Batch) {
+	b.fences.Add(1)
+	b.fences.Add(1)
+}

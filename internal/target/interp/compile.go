@@ -180,7 +180,9 @@ func (c *Compiler) instruction(in *ir.Instr) Step {
 		return c.access(in, in.Args[1], in.Args[2:]).store
 	case ir.Atomic:
 		return c.atomic(in)
-	case ir.Prefetch, ir.Fence:
+	case ir.Fence:
+		return fence
+	case ir.Prefetch:
 		return func(*Batch) {}
 	case ir.If:
 		return c.branch(in)
@@ -200,6 +202,6 @@ func (c *Compiler) instruction(in *ir.Instr) Step {
 	if in.Op.IsLaneWise() {
 		return c.laneWise(in)
 	}
-	c.err = fmt.Errorf("kernel %q: the interpreter has no instruction %s", c.Kernel.Name, in.Op)
+	c.err = fmt.Errorf("the interpreter has no instruction %s", in.Op)
 	return nil
 }

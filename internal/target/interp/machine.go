@@ -150,6 +150,7 @@ type Batch struct {
 	words      []uint64
 	masks      [][]int32 // a list for each depth of control flow; the first holds all threads
 	scratch    []byte
+	fences     atomic.Uint32
 	yield      func(struct{}) bool
 	ready      func() bool
 	waitingFor string

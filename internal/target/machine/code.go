@@ -17,8 +17,8 @@ type Header struct {
 
 // Where the fields of a frame lie.
 const (
-	BeginOffset = 8 * iota
-	EndOffset
+	beginOffset = 8 * iota
+	endOffset
 	BudgetOffset
 	ResumeOffset
 	BuffersOffset
@@ -129,6 +129,8 @@ type block struct {
 
 // Assembler writes what the allocator adds to the selected instructions. None of it may change the flags.
 type Assembler interface {
+	// Start begins the code with its constants.
+	Start(constants []byte)
 	// Move copies a value. At least one of the places is a register.
 	Move(to, from Place)
 	NewLabel() Label
@@ -138,4 +140,19 @@ type Assembler interface {
 	Return()
 	// JumpIf jumps if the condition's truth is want.
 	JumpIf(c Condition, want bool, to Label)
+}
+
+// Text is the part of an Assembler that is the same for every processor.
+type Text struct {
+	Code   []byte
+	Labels []int // where each is in Code
+}
+
+// Start implements Assembler.
+func (t *Text) Start(constants []byte) { t.Code = constants }
+
+// NewLabel implements Assembler.
+func (t *Text) NewLabel() Label {
+	t.Labels = append(t.Labels, 0)
+	return Label(len(t.Labels) - 1)
 }

@@ -87,7 +87,7 @@ func (f *Function) WithoutIndex(a Address) Address {
 
 // addends splits an index into a term that is constant or from an outer block, and the rest.
 func (f *Function) addends(index *ir.Value) (outer, inner *ir.Value) {
-	if index.Def == nil || index.Def.Op != ir.Add {
+	if !index.Is(ir.Add) {
 		return nil, nil
 	}
 	inner, outer = index.Def.Args[0], index.Def.Args[1]

@@ -26,7 +26,7 @@ func PairProducts(in *ir.Instr) (x, y *ir.Value, ok bool) {
 
 // shiftedByHalf returns what v is a shift by 16 bits of, or nil.
 func shiftedByHalf(v *ir.Value, shift ir.Op) *ir.Value {
-	if v == nil || v.Def == nil || v.Def.Op != shift {
+	if v == nil || !v.Is(shift) {
 		return nil
 	}
 	if count, _ := v.Def.Args[1].Constant(); count != 16 {
@@ -37,10 +37,10 @@ func shiftedByHalf(v *ir.Value, shift ir.Op) *ir.Value {
 
 // leadingLanes returns n if mask is on in just its first n lanes, whatever the kernel is given.
 func leadingLanes(mask *ir.Value) (n int, ok bool) {
-	if mask == nil || mask.Def == nil || mask.Def.Op != ir.Lt {
+	if mask == nil || !mask.Is(ir.Lt) {
 		return 0, false
 	}
 	lane := mask.Def.Args[0]
 	limit, ok := mask.Def.Args[1].Constant()
-	return int(ir.IntOf(lane.Type.Elem, limit)), ok && lane.Type.Elem == tensor.Int32 && lane.Def != nil && lane.Def.Op == ir.Iota
+	return int(ir.IntOf(lane.Type.Elem, limit)), ok && lane.Type.Elem == tensor.Int32 && lane.Is(ir.Iota)
 }

@@ -68,26 +68,26 @@ func (f *Function) Reserve(bytes int) int {
 // maxFrameBytes keeps frame offsets well inside 32 bits.
 const maxFrameBytes = 1 << 30
 
-// Compile selects instructions, gives begin the constants that the code must start
-// with, and then writes the instructions. It returns the size of the frame.
-func (f *Function) Compile(asm Assembler, allocatable Registers, begin func(constants []byte)) (int, error) {
+// Compile selects instructions and writes them with asm. The program lacks the
+// code, which asm holds, and the entry for a kernel that has paused.
+func (f *Function) Compile(asm Assembler, allocatable Registers) (*Program, error) {
 	if f.frameBytes > maxFrameBytes {
-		return 0, fmt.Errorf("it needs %d bytes of local memory, and the most is %d", f.frameBytes, maxFrameBytes)
+		return nil, fmt.Errorf("it needs %d bytes of local memory, and the most is %d", f.frameBytes, maxFrameBytes)
 	}
 	body := f.block(f.kernel.Body, nil)
 	if f.err != nil {
-		return 0, f.err
+		return nil, f.err
 	}
 	prune(body)
 	analyse(body)
 	a := allocator{asm: asm, allocatable: allocatable, vectorBytes: 4 * f.lanes, frameBytes: f.frameBytes}
 	a.spare = [2]Place{a.newSlot(Vector), a.newSlot(Vector)}
 	a.block(body)
-	begin(f.constants)
+	asm.Start(f.constants)
 	a.write(a.steps)
 	asm.Return()
 	a.write(a.aside)
-	return a.frameBytes, nil
+	return &Program{Entry: len(f.constants), FrameBytes: a.frameBytes}, nil
 }
 
 // Refuse makes Compile fail for an instruction that the target does not have.
@@ -192,9 +192,9 @@ func (f *Function) instr(in *ir.Instr) {
 func (f *Function) choose(in *ir.Instr) *Value {
 	switch in.Op {
 	case ir.RangeBegin:
-		return f.Fixed(Place{InFrame, General, BeginOffset})
+		return f.Fixed(Place{InFrame, General, beginOffset})
 	case ir.RangeEnd:
-		return f.Fixed(Place{InFrame, General, EndOffset})
+		return f.Fixed(Place{InFrame, General, endOffset})
 	case ir.Const:
 		return f.Constant(in.Results[0].Type, in.Imm)
 	case ir.Iota:
@@ -209,8 +209,7 @@ func (f *Function) choose(in *ir.Instr) *Value {
 
 func isNatural(in *ir.Instr) bool {
 	if in.Op == ir.Convert {
-		from := in.Args[0].Def
-		return from != nil && from.Op == ir.RangeBegin
+		return in.Args[0].Is(ir.RangeBegin)
 	}
 	return in.Op == ir.Const && ir.IntOf(in.Results[0].Type.Elem, in.Imm) >= 0
 }

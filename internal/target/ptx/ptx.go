@@ -4,6 +4,7 @@
 package ptx
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
@@ -63,13 +64,13 @@ type Program struct {
 // Compile writes k for a card of the given architecture.
 func Compile(k *ir.Kernel, arch Arch) (*Program, error) {
 	if k.Model != ir.Threads {
-		return nil, fmt.Errorf("ptx: kernel %q is not in the Threads model", k.Name)
+		return nil, errors.New("a GPU runs only Threads kernels")
 	}
 	w := newWriter(k, arch)
 	sharedBytes := w.declareMemories()
 	w.body()
 	if w.err != nil {
-		return nil, fmt.Errorf("ptx: kernel %q: %w", k.Name, w.err)
+		return nil, w.err
 	}
 	entry := "weft_" + notInNames.ReplaceAllString(k.Name[:min(len(k.Name), 64)], "_")
 	return &Program{Entry: entry, Text: w.module(entry), SharedBytes: sharedBytes}, nil

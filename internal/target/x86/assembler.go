@@ -58,9 +58,8 @@ func (o operand) extension() (xb byte) {
 }
 
 type assembler struct {
-	code   []byte
-	labels []int
-	jumps  []jump
+	machine.Text
+	jumps []jump
 }
 
 type jump struct {
@@ -68,7 +67,7 @@ type jump struct {
 	to  machine.Label
 }
 
-func (a *assembler) bytes(b ...byte) { a.code = append(a.code, b...) }
+func (a *assembler) bytes(b ...byte) { a.Code = append(a.Code, b...) }
 
 func dword(x int32) []byte { return binary.LittleEndian.AppendUint32(nil, uint32(x)) }
 
@@ -109,7 +108,7 @@ func (a *assembler) operands(reg int, rm operand, immediate []byte) {
 		a.bytes(0xc0 | modrm | byte(rm.base&7))
 	case rm.base == none:
 		a.bytes(modrm | 5)
-		a.bytes(dword(rm.offset - int32(len(a.code)+4+len(immediate)))...)
+		a.bytes(dword(rm.offset - int32(len(a.Code)+4+len(immediate)))...)
 	default:
 		offset := dword(rm.offset)
 		switch {
@@ -151,7 +150,7 @@ func (a *assembler) loadImmediate(reg int, x int64) {
 		a.legacy(movImmediate|wide, 0, register(reg), dword(int32(x))...)
 	default:
 		a.bytes(0x48|byte(reg>>3), 0xb8|byte(reg&7))
-		a.code = binary.LittleEndian.AppendUint64(a.code, uint64(x))
+		a.Code = binary.LittleEndian.AppendUint64(a.Code, uint64(x))
 	}
 }
 
@@ -174,19 +173,13 @@ func (a *assembler) Move(to, from machine.Place) {
 	}
 }
 
-// NewLabel implements machine.Assembler.
-func (a *assembler) NewLabel() machine.Label {
-	a.labels = append(a.labels, 0)
-	return machine.Label(len(a.labels) - 1)
-}
-
 // Bind implements machine.Assembler.
 func (a *assembler) Bind(l machine.Label, hot bool) {
-	for hot && len(a.code)%32 != 0 {
-		nop := nops[min(32-len(a.code)%32, len(nops))-1]
-		a.code = append(a.code, nop...)
+	for hot && len(a.Code)%32 != 0 {
+		nop := nops[min(32-len(a.Code)%32, len(nops))-1]
+		a.Code = append(a.Code, nop...)
 	}
-	a.labels[l] = len(a.code)
+	a.Labels[l] = len(a.Code)
 }
 
 // nops holds an instruction that does nothing for each length.
@@ -198,7 +191,7 @@ var nops = [...]string{
 func (a *assembler) relative(to machine.Label, op ...byte) {
 	a.bytes(op...)
 	a.bytes(0, 0, 0, 0)
-	a.jumps = append(a.jumps, jump{len(a.code), to})
+	a.jumps = append(a.jumps, jump{len(a.Code), to})
 }
 
 // Jump implements machine.Assembler.
@@ -219,7 +212,7 @@ func (a *assembler) Return() { a.bytes(0xc5, 0xf8, 0x77, 0xc3) }
 
 func (a *assembler) link() []byte {
 	for _, j := range a.jumps {
-		copy(a.code[j.end-4:], dword(int32(a.labels[j.to]-j.end)))
+		copy(a.Code[j.end-4:], dword(int32(a.Labels[j.to]-j.end)))
 	}
-	return a.code
+	return a.Code
 }

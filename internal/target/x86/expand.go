@@ -26,8 +26,7 @@ func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
 	switch from := x.Type.Elem; {
 	case op == ir.Convert:
 		return expandConvert(b, x, to)
-	case !from.IsInteger():
-	case op == ir.Div || op == ir.Rem:
+	case from.IsInteger() && (op == ir.Div || op == ir.Rem):
 		return expandDivide(b, op, x, args[1])
 	}
 	return nil

@@ -44,17 +44,13 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	allocatable := (machine.Register(machine.General, 16)-1)&^(1<<rsp|1<<frame) |
 		(machine.Register(machine.Vector, VectorRegisters) - machine.Register(machine.Vector, 0))
 
-	var p machine.Program
-	var err error
-	p.FrameBytes, err = s.Compile(&s.asm, allocatable, func(constants []byte) {
-		s.asm.code, p.Entry = constants, len(constants)
-	})
+	p, err := s.Compile(&s.asm, allocatable)
 	if err != nil {
 		return nil, err
 	}
 	p.Continue = s.writePause(saved)
 	p.Code = s.asm.link()
-	return &p, nil
+	return p, nil
 }
 
 // writePause writes the routine that Tick calls, and then the entry that undoes it, whose position it returns.
@@ -73,7 +69,7 @@ func (s *selector) writePause(saved int) (entry int) {
 	transfer(movStore, vmovupsStore)
 	a.Return()
 
-	entry = len(a.code)
+	entry = len(a.Code)
 	resume := inFrame(saved + VectorRegisters*vectorBytes + 8*rsp)
 	a.legacy(mov|wide, rax, inFrame(machine.ResumeOffset))
 	a.legacy(movStore|wide, rax, resume)
@@ -107,6 +103,11 @@ func (s *selector) Select(in *ir.Instr) *value {
 			s.asm.legacy(prefetch, 1, m)
 		})
 		return nil
+	case ir.Fence:
+		return s.Add(&instr{Effect: true, Emit: func(place, []place) {
+			s.asm.bytes(lockPrefix) // Any locked instruction is a fence, and quicker than mfence.
+			s.asm.arithmetic(or, inFrame(machine.BudgetOffset), 0)
+		}})
 	case ir.Load:
 		return s.load(in)
 	case ir.Atomic:

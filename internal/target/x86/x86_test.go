@@ -16,9 +16,9 @@ func decode(t *testing.T, write func(*assembler)) x86asm.Inst {
 	t.Helper()
 	var a assembler
 	write(&a)
-	in, err := x86asm.Decode(a.code, 64)
-	if err != nil || in.Len != len(a.code) {
-		t.Fatalf("% x is not one instruction: %v, %v", a.code, in, err)
+	in, err := x86asm.Decode(a.Code, 64)
+	if err != nil || in.Len != len(a.Code) {
+		t.Fatalf("% x is not one instruction: %v, %v", a.Code, in, err)
 	}
 	return in
 }

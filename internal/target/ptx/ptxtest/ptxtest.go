@@ -28,24 +28,12 @@ func Capabilities(arch ptx.Arch) ir.Capabilities {
 // ptxas. One run without optimisation checks them all, so gather many for a call.
 func Assemble(t testing.TB, arch ptx.Arch, kernels ...*ir.Kernel) {
 	t.Helper()
-	run(t, arch, kernels, "-O0")
-}
-
-// Report assembles kernels as the driver would, and returns what ptxas says of
-// their registers and spills, with its warnings.
-func Report(t testing.TB, arch ptx.Arch, kernels ...*ir.Kernel) string {
-	t.Helper()
-	return run(t, arch, kernels, "-v")
-}
-
-func run(t testing.TB, arch ptx.Arch, kernels []*ir.Kernel, option string) string {
-	t.Helper()
 	ptxas, err := exec.LookPath("ptxas")
 	if err != nil {
 		t.Skip("needs ptxas on PATH")
 	}
 	if len(kernels) == 0 {
-		return ""
+		return
 	}
 	text, err := join(arch, kernels)
 	if err != nil {
@@ -56,11 +44,10 @@ func run(t testing.TB, arch ptx.Arch, kernels []*ir.Kernel, option string) strin
 		t.Fatal(err)
 	}
 	card, _ := max(arch, ptx.Turing).Target() // From CUDA 13 on, ptxas reads older PTX but writes no older code.
-	output, err := exec.Command(ptxas, option, "-arch", card, "-o", source+".cubin", source).CombinedOutput()
+	output, err := exec.Command(ptxas, "-O0", "-arch", card, "-o", source+".cubin", source).CombinedOutput()
 	if err != nil {
 		t.Fatalf("ptxas: %v\n%s%s", err, output, quoteFirstFault(text, string(output)))
 	}
-	return string(output)
 }
 
 // join writes the distinct kernels into one module.
@@ -70,7 +57,7 @@ func join(arch ptx.Arch, kernels []*ir.Kernel) (string, error) {
 	for i, k := range kernels {
 		program, err := ptx.Compile(k, arch)
 		if err != nil {
-			return "", err
+			return "", fmt.Errorf("kernel %q: %w", k.Name, err)
 		}
 		header, rest, _ := strings.Cut(program.Text, ".visible .entry "+program.Entry)
 		if i == 0 {
