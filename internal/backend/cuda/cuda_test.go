@@ -15,6 +15,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/backendtest"
@@ -118,6 +121,29 @@ func TestNativeContextIsSharedAndLeftOpen(t *testing.T) {
 	}
 	r, _ := stepper(t, owner, 1, 0, 1)
 	if err := errors.Join(guest.Close(), r.Run(t.Context())); err != nil {
+		t.Error(err)
+	}
+}
+
+// PyTorch captures in global mode, which forbids much to every other thread.
+func TestAnotherLibrarysCaptureIsNotDisturbed(t *testing.T) {
+	d := openOrSkip(t, Driver{}, backend.Options{}).(*device)
+	const captureGlobal = 0
+	var graph uintptr
+	err := d.withStream(func(s *stream) error {
+		must(0, d.call(cuStreamBeginCapture, s.handle, captureGlobal))
+		var other errgroup.Group // This goroutine holds its thread, so that one gets another.
+		other.Go(func() error {
+			m, err := d.Allocate(4, backend.OnDevice)
+			if err != nil {
+				return err
+			}
+			t.Cleanup(m.Release)
+			return d.Write(backend.Whole(m), make([]byte, 4))
+		})
+		return errors.Join(other.Wait(), d.call(cuStreamEndCapture, s.handle, uintptr(unsafe.Pointer(&graph))), d.call(cuGraphDestroy, graph))
+	})
+	if err != nil {
 		t.Error(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/backend"
@@ -55,14 +56,26 @@ func (d *device) inContext(work func() error) error {
 	defer runtime.UnlockOSThread()
 	err := d.call(cuCtxPushCurrent, d.context)
 	if err == nil {
-		err = work()
-		_ = d.call(cuCtxPopCurrent, 0) // It fails only on an empty stack.
+		err = d.relaxed(work)
+		_ = d.call(cuCtxPopCurrent, uintptr(unsafe.Pointer(new(uintptr)))) // It fails only on an empty stack.
 	}
 	if errors.Is(err, backend.ErrDeviceLost) {
 		lost := fmt.Errorf("%w: %w", backend.ErrDeviceLost, err)
 		d.lost.CompareAndSwap(nil, &lost)
-		return lost
+		return d.Lost()
 	}
+	return err
+}
+
+// relaxed runs work with the thread exempt from other libraries' stream
+// captures. Otherwise allocating or waiting during one would fail, and spoil it.
+func (d *device) relaxed(work func() error) error {
+	mode := int32(captureRelaxed)
+	if err := d.call(cuThreadExchangeStreamCaptureMode, uintptr(unsafe.Pointer(&mode))); err != nil {
+		return err
+	}
+	err := work()
+	_ = d.call(cuThreadExchangeStreamCaptureMode, uintptr(unsafe.Pointer(&mode))) // It fails only for what is no mode.
 	return err
 }
 
@@ -80,7 +93,7 @@ func (d *device) Lost() error {
 func (d *device) FreeBytes() (int64, error) {
 	var free, total uint64
 	err := d.inContext(func() error {
-		return d.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+		return errors.Join(d.collect(), d.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total))))
 	})
 	return int64(free), err
 }
@@ -114,7 +127,8 @@ func (d *device) collect() (err error) {
 	return err
 }
 
-// Close returns at once. If a cancelled run is still going, the context outlives it.
+// Close returns at once, and the primary context outlives a cancelled run that is
+// still going. In the caller's own context it waits, for the caller may destroy that next.
 func (d *device) Close() error {
 	d.release(func() error {
 		err := d.staging.destroy(d)
@@ -123,20 +137,21 @@ func (d *device) Close() error {
 		}
 		return err
 	})
-	if len(d.postponed) == 0 || d.Lost() != nil {
-		return d.releaseContext()
+	if d.primary && d.isDraining() {
+		go func() { _ = d.drain() }()
+		return nil
 	}
-	go func() {
-		for _, event := range d.abandoned {
-			_ = d.inContext(func() error { return d.call(cuEventSynchronize, event) })
-		}
-		_ = d.inContext(d.collect)
-		_ = d.releaseContext()
-	}()
-	return nil
+	return d.drain()
 }
 
-func (d *device) releaseContext() error {
+func (d *device) isDraining() bool { return len(d.postponed) > 0 && d.Lost() == nil }
+
+// drain gives up the context once the postponed releases are done. It polls, since the driver would spin.
+func (d *device) drain() error {
+	for d.isDraining() {
+		time.Sleep(5 * time.Millisecond)
+		_ = d.inContext(d.collect)
+	}
 	if !d.primary {
 		return nil
 	}

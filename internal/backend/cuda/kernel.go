@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/ptx"
@@ -38,24 +36,7 @@ type compilerOptions struct {
 
 // Load has the driver compile the kernels side by side. It keeps a cache of its own on disk.
 func (d *device) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
-	loaded := make([]backend.Kernel, len(kernels))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, k := range kernels {
-		group.Go(func() (err error) {
-			loaded[i], err = d.load(k)
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
-		for _, k := range loaded {
-			if k != nil {
-				k.Release()
-			}
-		}
-		return nil, err
-	}
-	return loaded, nil
+	return backend.LoadEach(kernels, runtime.GOMAXPROCS(0), d.load)
 }
 
 func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
@@ -67,19 +48,16 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 	const deepestGroup = 64
 	switch {
 	case program.SharedBytes > caps.MaxSharedBytes:
-		err = fmt.Errorf("%w: %d bytes of shared memory; expected at most %d", backend.ErrUnsupported, program.SharedBytes, caps.MaxSharedBytes)
-	case size[0]*size[1]*size[2] > caps.MaxGroupThreads || size[2] > deepestGroup:
-		err = fmt.Errorf("%w: groups of %v threads; expected at most %d, and %d along z", backend.ErrUnsupported, size, caps.MaxGroupThreads, deepestGroup)
+		return nil, fmt.Errorf("cuda: %w: %d bytes of shared memory; expected at most %d", backend.ErrUnsupported, program.SharedBytes, caps.MaxSharedBytes)
+	case source.GroupThreads() > caps.MaxGroupThreads || size[2] > deepestGroup:
+		return nil, fmt.Errorf("cuda: %w: groups of %v threads; expected at most %d, and %d along z", backend.ErrUnsupported, size, caps.MaxGroupThreads, deepestGroup)
 	}
 	k := &kernel{
 		device: d, name: source.Name, program: program,
 		groupSize: size, buffers: len(source.Buffers), tensorMaps: ir.LaunchOf(source).TensorMaps,
 	}
-	if err == nil {
-		err = d.inContext(k.compile)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cuda: kernel %q: %w", source.Name, err)
+	if err := d.inContext(k.compile); err != nil {
+		return nil, err
 	}
 	return k, nil
 }

@@ -41,8 +41,8 @@ func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, 
 	if !ok || k.device != d {
 		return nil, errors.New("cuda: the kernel belongs to another device")
 	}
-	if len(dispatch.Buffers) != k.buffers {
-		return nil, fmt.Errorf("cuda: kernel %q is given %d buffers; expected %d", k.name, len(dispatch.Buffers), k.buffers)
+	if err := dispatch.CheckBuffers(k.buffers); err != nil { // A misaligned access would lose the device.
+		return nil, fmt.Errorf("cuda: kernel %q: %w", k.name, err)
 	}
 	l := &launch{kernel: k, config: launchConfig{sharedBytes: uint32(k.program.SharedBytes)}}
 	for axis, count := range dispatch.Groups {

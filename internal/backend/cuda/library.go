@@ -48,6 +48,7 @@ const (
 	cuStreamBeginCapture
 	cuStreamEndCapture
 	cuStreamGetCaptureInfo
+	cuThreadExchangeStreamCaptureMode
 	cuEventCreate
 	cuEventDestroy
 	cuEventQuery
@@ -81,7 +82,7 @@ var symbols = [functionCount]string{
 	cuEventSynchronize: "cuEventSynchronize", cuEventRecordWithFlags: "cuEventRecordWithFlags", cuEventElapsedTime: "cuEventElapsedTime",
 	cuGraphInstantiateWithFlags: "cuGraphInstantiateWithFlags", cuGraphLaunch: "cuGraphLaunch",
 	cuStreamGetCaptureInfo: "cuStreamGetCaptureInfo_v2", cuGraphExecKernelNodeSetParams: "cuGraphExecKernelNodeSetParams_v2",
-	cuGraphDestroy: "cuGraphDestroy", cuGraphExecDestroy: "cuGraphExecDestroy",
+	cuThreadExchangeStreamCaptureMode: "cuThreadExchangeStreamCaptureMode", cuGraphDestroy: "cuGraphDestroy", cuGraphExecDestroy: "cuGraphExecDestroy",
 }
 
 const (
@@ -104,12 +105,16 @@ func openLibrary(name string) (*library, error) {
 		return nil, fmt.Errorf("cuda: cannot load %s, which comes with %s: %w", name, expectedDriver, err)
 	}
 	var addresses [functionCount]uintptr
-	lib := &library{enter: func(f function, args []uintptr) status { return status(invoke(addresses[f], args)) }}
 	for f, symbol := range symbols {
 		if addresses[f], err = find(symbol); err != nil {
 			return nil, fmt.Errorf("cuda: %s has no %s; expected %s", name, symbol, expectedDriver)
 		}
 	}
+	return initialise(func(f function, args []uintptr) status { return status(invoke(addresses[f], args)) })
+}
+
+func initialise(enter func(function, []uintptr) status) (*library, error) {
+	lib := &library{enter: enter}
 	if err := lib.call(cuInit, 0); err != nil {
 		return nil, err
 	}

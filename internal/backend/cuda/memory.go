@@ -24,16 +24,21 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	}
 	var m *memory
 	err := d.inContext(func() (err error) {
-		m, err = d.allocate(bytes, place)
+		if err = d.collect(); err == nil {
+			m, err = d.allocate(bytes, place)
+		}
 		return err
 	})
-	if errors.Is(err, backend.ErrOutOfMemory) {
-		free, _ := d.FreeBytes()
-		return nil, fmt.Errorf("cuda: %w: cannot allocate %d bytes; %s has %d free", backend.ErrOutOfMemory, bytes, d.adapter.Name, free)
-	} else if err != nil {
+	switch {
+	case err == nil:
+		return m, nil
+	case !errors.Is(err, backend.ErrOutOfMemory):
 		return nil, err
+	case place != backend.OnDevice:
+		return nil, fmt.Errorf("cuda: %w: cannot pin %d bytes of the host's memory", backend.ErrOutOfMemory, bytes)
 	}
-	return m, nil
+	free, _ := d.FreeBytes()
+	return nil, fmt.Errorf("cuda: %w: cannot allocate %d bytes; %s has %d free", backend.ErrOutOfMemory, bytes, d.adapter.Name, free)
 }
 
 func (d *device) allocate(bytes int, place backend.Place) (*memory, error) {
@@ -71,14 +76,11 @@ func (m *memory) free() error {
 
 // addressOf returns where a span starts, if it holds at least so many bytes of this device's memory.
 func (d *device) addressOf(s backend.Span, bytes int) (uintptr, error) {
-	m, ok := s.Memory.(*memory)
-	switch {
-	case !ok || m.device != d:
+	m, err := backend.MemoryOf[*memory](s, bytes)
+	if err != nil {
+		return 0, fmt.Errorf("cuda: %w", err)
+	} else if m.device != d {
 		return 0, errors.New("cuda: the memory belongs to another device")
-	case s.Offset < 0 || s.Size < 0 || s.Size > m.size-s.Offset:
-		return 0, fmt.Errorf("cuda: %d bytes at offset %d lie outside a memory of %d", s.Size, s.Offset, m.size)
-	case bytes > s.Size:
-		return 0, fmt.Errorf("cuda: %d bytes do not fit a span of %d", bytes, s.Size)
 	}
 	return m.address + uintptr(s.Offset), nil
 }

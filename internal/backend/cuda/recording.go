@@ -127,15 +127,20 @@ func (r *recording) capture(on *stream) error {
 	return d.call(cuGraphInstantiateWithFlags, uintptr(unsafe.Pointer(&r.graph)), r.captured, 0)
 }
 
+func (r *recording) captureTimestamp(on *stream) error {
+	event, err := r.device.newEvent(0)
+	if err != nil {
+		return err
+	}
+	r.events = append(r.events, event)
+	return r.device.call(cuEventRecordWithFlags, event, on.handle, eventRecordExternal)
+}
+
 func (r *recording) captureStep(s step, on *stream) (err error) {
-	d := r.device
-	if !s.isTimestamp() {
-		err = s.issue(on)
-	} else if event, failure := d.newEvent(0); failure != nil {
-		return failure
+	if s.isTimestamp() {
+		err = r.captureTimestamp(on)
 	} else {
-		r.events = append(r.events, event)
-		err = d.call(cuEventRecordWithFlags, event, on.handle, eventRecordExternal)
+		err = s.issue(on)
 	}
 	if err != nil {
 		return err
@@ -146,7 +151,7 @@ func (r *recording) captureStep(s step, on *stream) (err error) {
 		newest *uintptr
 		count  uintptr
 	)
-	if err := d.call(cuStreamGetCaptureInfo, on.handle, uintptr(unsafe.Pointer(&state)), 0, 0, uintptr(unsafe.Pointer(&newest)), uintptr(unsafe.Pointer(&count))); err != nil {
+	if err := r.device.call(cuStreamGetCaptureInfo, on.handle, uintptr(unsafe.Pointer(&state)), 0, 0, uintptr(unsafe.Pointer(&newest)), uintptr(unsafe.Pointer(&count))); err != nil {
 		return err
 	} else if count != 1 {
 		return fmt.Errorf("cuda: a captured command ends in %d nodes; expected 1", count)

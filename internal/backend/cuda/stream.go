@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 	"unsafe"
+
+	"github.com/weft/weft/internal/backend"
 )
 
 // stream is a queue of work that one caller holds at a time, so that callers
@@ -66,6 +68,14 @@ const spinTime = 20 * time.Millisecond
 
 // wait returns when the stream's work is over or ctx ends.
 func (s *stream) wait(ctx context.Context) error {
+	err := s.poll(ctx)
+	if err == nil || errors.Is(err, backend.ErrDeviceLost) {
+		return err
+	}
+	return errors.Join(err, s.abandon())
+}
+
+func (s *stream) poll(ctx context.Context) error {
 	if ctx.Done() == nil {
 		return s.device.call(cuStreamSynchronize, s.handle)
 	}
@@ -77,19 +87,22 @@ func (s *stream) wait(ctx context.Context) error {
 			time.Sleep(100 * time.Microsecond)
 		}
 	}
-	return errors.Join(ctx.Err(), s.abandon())
+	return ctx.Err()
 }
 
-// abandon notes that work, which nothing can stop, goes on with no one waiting for it.
+// abandon notes that work, which nothing can stop, goes on with no one waiting
+// for it. If that fails it waits after all, or memory could be freed under a kernel.
 func (s *stream) abandon() error {
 	d := s.device
 	event, err := d.newEvent(eventWithoutTime)
 	if err != nil {
-		return err
+		return errors.Join(err, d.call(cuStreamSynchronize, s.handle))
 	}
-	err = d.call(cuEventRecordWithFlags, event, s.handle, 0)
+	if err := d.call(cuEventRecordWithFlags, event, s.handle, 0); err != nil {
+		return errors.Join(err, d.call(cuEventDestroy, event), d.call(cuStreamSynchronize, s.handle))
+	}
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	d.abandoned = append(d.abandoned, event)
-	return err
+	return nil
 }

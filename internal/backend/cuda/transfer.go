@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"unsafe"
@@ -67,6 +68,7 @@ func (d *device) transfer(span backend.Span, host []byte, inPieces func(*stream,
 	if err != nil || len(host) == 0 {
 		return err
 	}
+	defer runtime.KeepAlive(unsafe.SliceData(host)) // The driver may use it until the stream has been waited for.
 	return d.withStream(func(s *stream) (err error) {
 		if len(host) < stagedBytes || !d.stagingLock.TryLock() {
 			return errors.Join(whole(s, address), d.call(cuStreamSynchronize, s.handle))
