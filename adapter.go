@@ -31,6 +31,7 @@ type Adapter struct {
 	Types        []tensor.DType // the element types that it computes with
 }
 
+// String returns the ID and the name.
 func (a Adapter) String() string { return fmt.Sprintf("%s (%s)", a.ID, a.Name) }
 
 // Adapters lists the adapters, the fastest first. For each back end that has

@@ -23,6 +23,7 @@ const (
 	Invalid                     // used up or failed; Reset makes it Initial
 )
 
+// String returns the constant's name.
 func (s ListState) String() string {
 	if s > Invalid {
 		return fmt.Sprintf("ListState(%d)", uint8(s))

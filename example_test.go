@@ -23,7 +23,7 @@ func ExampleOpen() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = dev.Close() }()
+	defer dev.Close()
 	fmt.Println(dev.Adapter().ID, dev.FeatureLevel(), dev.Supports(tensor.Int4))
 	// Output: cpu:0 5_0 false
 }
@@ -31,20 +31,20 @@ func ExampleOpen() {
 // The explicit layer from end to end: square four numbers.
 func Example() {
 	dev := must(weft.Open())
-	defer func() { _ = dev.Close() }()
+	defer dev.Close()
 
 	desc := tensor.Describe(tensor.Float32, 4)
 	multiply := must(dev.NewOperator(op.Multiply{}, []tensor.Desc{desc, desc}, []tensor.Desc{desc}))
 	compiled := must(multiply.Compile(0))
-	defer func() { _ = compiled.Close() }()
+	defer compiled.Close()
 
 	// This operator's BindingProperties are 0, so only its tensors need binding.
 	buffer := must(dev.NewBuffer(2*desc.Bytes(), weft.DeviceMemory))
-	defer func() { _ = buffer.Close() }()
+	defer buffer.Close()
 	input, output := buffer.Slice(0, desc.Bytes()), buffer.Slice(desc.Bytes(), desc.Bytes())
 	setup, table := must(dev.NewBindingTable(must(dev.NewInitializer(compiled)))), must(dev.NewBindingTable(compiled))
 	list := must(dev.NewCommandList(weft.OneTime))
-	defer func() { _ = list.Close() }()
+	defer list.Close()
 
 	values := tensor.Vector[float32](1, 2, 3, 4)
 	err := errors.Join(

@@ -31,6 +31,7 @@ const (
 	PushConstants  = BindingKind(reader.PushConstants)  // also has the key "push"
 )
 
+// String returns the kind in words.
 func (k BindingKind) String() string { return reader.Kind(k).String() }
 
 // Binding is a resource of a kernel. Its keys are its Name, its Register, and

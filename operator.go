@@ -118,6 +118,7 @@ func (o *Operator) Inputs() []tensor.Desc { return descsOf(o.inputs) }
 // Outputs returns the descriptor of each output.
 func (o *Operator) Outputs() []tensor.Desc { return descsOf(o.outputs) }
 
+// String returns the operator's type and name.
 func (o *Operator) String() string { return core.Label(o.kind(), o.Name()) }
 
 func (o *Operator) kind() string {

@@ -22,6 +22,7 @@ func (b *Buffer) All() Range { return Range{Buffer: b} }
 // Slice returns exactly size bytes of b from offset, which may be none.
 func (b *Buffer) Slice(offset, size int) Range { return Range{b, offset, size, size == 0} }
 
+// String says which bytes of which buffer r is.
 func (r Range) String() string {
 	if r.Buffer == nil {
 		return "nothing"

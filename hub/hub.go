@@ -20,9 +20,6 @@ import (
 	"github.com/weft/weft/internal/atomicfile"
 )
 
-// Scheme starts the name of a file on the hub.
-const Scheme = "hf://"
-
 // Fetch returns the path of the file called hf://OWNER/REPO/PATH, or
 // hf://OWNER/REPO@REVISION/PATH, and downloads it unless the cache has it. A name
 // without that scheme is a local path, and is returned as it is.
@@ -31,7 +28,7 @@ const Scheme = "hf://"
 // connection, and reaches the cache only once it is whole. Files of one
 // repository lie in the cache as they do on the hub.
 func Fetch(ctx context.Context, name string, progress io.Writer) (string, error) {
-	rest, remote := strings.CutPrefix(name, Scheme)
+	rest, remote := strings.CutPrefix(name, "hf://")
 	if !remote {
 		return name, nil
 	}

@@ -67,18 +67,18 @@ func ExampleCache() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = dev.Close() }()
+	defer dev.Close()
 	model, err := onnx.Load(dev, "testdata/models/decoder/model.onnx")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = model.Close() }()
+	defer model.Close()
 
 	cache, err := model.NewCache(map[string]string{"past_k": "k", "past_v": "v"}, 512)
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = cache.Close() }()
+	defer cache.Close()
 	for _, tokens := range [][]int64{{3, 1, 4}, {1}, {5}} {
 		ids, _ := tensor.FromSlice(tokens, 1, len(tokens))
 		if _, err := cache.Run(context.Background(), map[string]*tensor.Tensor{"ids": ids}); err != nil {

@@ -25,12 +25,12 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = dev.Close() }()
+	defer dev.Close()
 	model, err := onnx.Load(dev, "testdata/models/bert_dynamo/model.onnx")
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer func() { _ = model.Close() }()
+	defer model.Close()
 
 	ids, _ := tensor.FromSlice([]int64{7, 3, 12}, 1, 3)
 	mask, _ := tensor.FromSlice([]int64{1, 1, 1}, 1, 3)

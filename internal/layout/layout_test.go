@@ -1,4 +1,4 @@
-// Package layout_test holds the source tree to the layers of docs/architecture.md, and the docs to the source.
+// Package layout_test holds the source tree to the layers of docs/architecture.md.
 package layout_test
 
 import (
@@ -19,7 +19,7 @@ const module = "github.com/weft/weft"
 // layers lists folders from the top. A package belongs to the longest entry
 // that contains it, and may import its own layer and those below.
 var layers = []string{
-	"cmd capi examples bench internal/onnx/cases",
+	"cmd capi examples bench internal/onnx/cases internal/frozen",
 	"onnx hub internal/onnx",
 	"job graph internal/gen internal/kernel/shadercase internal/wefttest",
 	"shader",

@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+python .ci/run_manual.py

@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# Stands before the manual's commands. Those that take long or need a GPU are checked, and not run.
+set -eo pipefail
+
+go() {
+  case "$1 $2" in
+  "test ./...") ;; # .ci/run has run it.
+  "test -c") command go "$@" ;;
+  test*) command go "$@" -list '^$' ;;
+  generate*) command go generate -n "${@:2}" ;;
+  *) command go "$@" ;;
+  esac
+}
+
+python() {
+  command python -m py_compile "$1"
+  for word in "${@:2}"; do
+    [[ $word != --* ]] || grep -qF -- "\"$word\"" "$(dirname "$1")"/*.py
+  done
+}
+
+pip() { :; } # c-and-python.sh installs weft's own wheel.
+
+compute-sanitizer() { "${@:3}" -test.list '^$'; }
