@@ -158,6 +158,22 @@ func TestDriverTakesTheModuleItself(t *testing.T) {
 	})
 }
 
+func TestNativeModuleNamesABufferThatItNeverTouches(t *testing.T) {
+	const source = `#version 450
+layout(constant_id = 0) const bool tracing = false;
+layout(binding = 0) buffer Result { uint result; };
+layout(binding = 1) buffer Trace { uint trace; };
+void main() { if (tracing) trace = 1; result = 7; }`
+	path := filepath.Join(t.TempDir(), "trace.comp")
+	must(t, os.WriteFile(path, []byte(source), 0o644))
+	code := compile(t, path, compilers["glslang"])
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		got := []uint32{0}
+		must(t, newKernel(t, d, code, weft.KernelOptions{Native: d.Adapter().Backend == "vulkan"}).Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
+		equal(t, "result", got, []uint32{7})
+	}, weft.WithDebug(nil))
+}
+
 func TestModuleInTheOtherByteOrder(t *testing.T) {
 	code := affine(t)
 	for word := range slices.Chunk(code, 4) {

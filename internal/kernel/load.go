@@ -29,8 +29,7 @@ func Of(k interface{ handle() Handle }) *Loaded { return k.handle().loaded }
 // IsNative reports whether the driver took the module as it is.
 func (l *Loaded) IsNative() bool { return l.native != nil }
 
-// For returns the target for a device.
-func For(device backend.Device, indirect bool) Target {
+func targetOf(device backend.Device, indirect bool) Target {
 	caps := device.Adapter().Caps
 	return Target{Caps: caps, Indirect: indirect, Remarks: reference.Is(device) && caps.Model == ir.Threads}
 }
@@ -42,7 +41,7 @@ func (s Source) Load(device backend.Device, indirect, native bool) (*Loaded, err
 	} else if native {
 		return s.loadNative(device)
 	}
-	c, err := s.Compile(For(device, indirect))
+	c, err := s.Compile(targetOf(device, indirect))
 	if err != nil {
 		return nil, err
 	}
@@ -58,10 +57,7 @@ func (l *Loaded) Dispatch(groups [3]int, parameters, counts backend.Span, bound 
 	d := backend.Dispatch{Kernel: l.Kernel, Buffers: Buffers(l.Compiled, parameters, counts, bound)}
 	d.Groups, d.ItemCost = l.Launch(groups)
 	if l.IsNative() {
-		d.Buffers = nil
-		for _, i := range l.native {
-			d.Buffers = append(d.Buffers, bound[i])
-		}
+		d.Buffers = l.nativeBuffers(bound, parameters)
 	}
 	return d
 }

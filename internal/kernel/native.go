@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/vulkan"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/reader"
 )
 
@@ -21,21 +22,53 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 		return nil, err
 	}
 	c.IR, c.WaveSize = shader.Kernel, 0
-	l := &Loaded{Compiled: c, native: []int{}}
-	var bindings []vulkan.ModuleBinding
-	for i, b := range c.Bindings {
-		binding := vulkan.ModuleBinding{Set: b.Set, Binding: b.Binding, Uniform: b.Kind == reader.ConstantBuffer}
-		switch {
-		case !b.Used() || slices.Contains(bindings, binding):
-		case b.Kind == reader.PushConstants || b.Typed:
-			return nil, fmt.Errorf("%v is %w in a Native kernel, which takes only plain buffers", b, backend.ErrUnsupported)
-		default:
-			bindings, l.native = append(bindings, binding), append(l.native, i)
+	module := vulkan.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
+	if module.Words, err = reader.Words(s.Code); err != nil {
+		return nil, err
+	}
+	for _, m := range c.IR.Locals {
+		if m.Space == ir.Shared {
+			module.SharedBytes += m.Bytes
 		}
 	}
-	words, err := reader.Words(s.Code)
-	if err == nil {
-		l.Kernel, err = loader.LoadModule(words, c.IR.Name, bindings)
+	l := &Loaded{Compiled: c, native: []int{}}
+	for i, b := range c.Bindings {
+		switch binding := moduleBinding(b.Resource); {
+		case !b.Used() || slices.Contains(module.Bindings, binding):
+		case !isPlainBuffer(b.Resource):
+			return nil, fmt.Errorf("%v is %w in a Native kernel, which takes only plain buffers", b, backend.ErrUnsupported)
+		default:
+			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, i)
+		}
 	}
-	return l, err
+	// Vulkan wants a buffer for every resource that the code names, even in a branch that is never taken.
+	for _, r := range shader.Resources {
+		if binding := moduleBinding(r); isPlainBuffer(r) && !slices.ContainsFunc(module.Bindings, binding.SamePlace) {
+			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, unused)
+		}
+	}
+	if l.Kernel, err = loader.LoadModule(module); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// unused stands, in Loaded.native, for a resource that the kernel never touches.
+const unused = -1
+
+// nativeBuffers returns the buffers for the module's bindings. Any will do for those that are unused.
+func (l *Loaded) nativeBuffers(bound []backend.Span, spare backend.Span) []backend.Span {
+	buffers := slices.Repeat([]backend.Span{spare}, len(l.native))
+	for slot, i := range l.native {
+		if i != unused {
+			buffers[slot] = bound[i]
+		}
+	}
+	return buffers
+}
+
+func isPlainBuffer(r reader.Resource) bool { return r.Kind != reader.PushConstants && !r.Typed }
+
+func moduleBinding(r reader.Resource) vulkan.ModuleBinding {
+	return vulkan.ModuleBinding{Set: r.Set, Binding: r.Binding, Uniform: r.Kind == reader.ConstantBuffer}
 }

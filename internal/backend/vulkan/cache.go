@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/weft/weft/internal/backend/vulkan/vk"
@@ -17,10 +18,24 @@ type pipelineCache struct {
 	handle vk.PipelineCache
 	path   string
 	size   uintptr // of the data when it was opened
+	uses   atomic.Int64
+	full   atomic.Bool
 }
 
-// Drivers never drop an entry, so a cache that grows past this starts again.
+// Drivers never drop an entry, so a cache that grows past this takes no more, and the next process starts a new one.
 const largestCache = 128 << 20
+
+// cacheToUse returns the cache for a new pipeline, or none once it is full.
+func (d *device) cacheToUse() vk.PipelineCache {
+	const measureEvery = 256 // Measuring may go through every entry.
+	var size uintptr
+	if d.cache.full.Load() {
+		return 0
+	} else if d.cache.uses.Add(1)%measureEvery == 0 && d.api.GetPipelineCacheData(d.handle, d.cache.handle, &size, nil) == vk.Success && size > largestCache {
+		d.cache.full.Store(true)
+	}
+	return d.cache.handle
+}
 
 func (d *device) openCache() error {
 	var data []byte

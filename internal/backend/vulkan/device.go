@@ -78,7 +78,7 @@ func (d *device) check(result vk.Result, doing string) error {
 
 // Close waits for work that cancelled runs left behind.
 func (d *device) Close() error {
-	if d.api.DeviceWaitIdle(d.handle) < 0 {
+	if d.check(d.api.DeviceWaitIdle(d.handle), "closing") != nil {
 		d.waitAtMost(d.submitted, math.MaxInt64)
 	}
 	d.saveCache()
@@ -109,6 +109,9 @@ func (d *device) submit(commands vk.CommandBuffer) (serial uint64, err error) {
 	info := vk.New(vk.SubmitInfo{CommandBufferCount: 1, PCommandBuffers: &commands, SignalSemaphoreCount: 1, PSignalSemaphores: &d.timeline})
 	vk.Extend(info, vk.TimelineSemaphoreSubmitInfo{SignalSemaphoreValueCount: 1, PSignalSemaphoreValues: &serial})
 	if err := d.check(d.api.QueueSubmit(d.queue, 1, info, 0), "submitting"); err != nil {
+		if errors.Is(err, backend.ErrDeviceLost) { // The commands count as pending until a wait has returned.
+			d.api.DeviceWaitIdle(d.handle)
+		}
 		return 0, err
 	}
 	d.submitted = serial
@@ -131,7 +134,10 @@ func (d *device) wait(ctx context.Context, serial uint64) error {
 		result := d.waitAtMost(serial, limit)
 		if result == vk.Success {
 			d.collect()
-			return d.instance.validation.take()
+			if limit != 0 {
+				return d.confirm()
+			}
+			return cmp.Or(d.Lost(), d.instance.validation.take())
 		}
 		if err := cmp.Or(d.check(result, "waiting for the device"), ctx.Err()); err != nil {
 			d.queueMutex.Lock()
@@ -140,6 +146,17 @@ func (d *device) wait(ctx context.Context, serial uint64) error {
 			return err
 		}
 	}
+}
+
+// confirm follows a long wait, which may end in success although the system
+// reset the device and dropped the work. Some then raise every semaphore to the top.
+func (d *device) confirm() error {
+	var value uint64
+	result := d.api.GetSemaphoreCounterValue(d.handle, d.timeline, &value)
+	if result == vk.Success && value == math.MaxUint64 {
+		result = vk.ErrorDeviceLost
+	}
+	return cmp.Or(d.check(result, "waiting for the device"), d.Lost(), d.instance.validation.take())
 }
 
 // release runs free now, or once the device has finished the work that cancelled runs left.

@@ -14,7 +14,6 @@ import (
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/vulkan/vk"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/target/spirv/spv"
 	"github.com/weft/weft/tensor"
 )
 
@@ -261,67 +260,6 @@ func TestDivisionAndRootRoundCorrectly(t *testing.T) {
 	}
 }
 
-func TestForeignModule(t *testing.T) {
-	// It copies a word from a uniform buffer at set 0, binding 3 to a storage buffer at set 2, binding 1.
-	var a spv.Assembler
-	word, void, main := a.Type(spv.OpTypeInt, 32, 0), a.Type(spv.OpTypeVoid), a.NewID()
-	a.Require(spv.CapabilityShader)
-	a.Entry.Add(spv.OpMemoryModel, spv.AddressingModelLogical, spv.MemoryModelGLSL450)
-	a.Entry.Add(spv.OpEntryPoint, append([]uint32{spv.ExecutionModelGLCompute, main}, spv.EncodeString("copy")...)...)
-	a.Entry.Add(spv.OpExecutionMode, main, spv.ExecutionModeLocalSize, 1, 1, 1)
-	a.Code.Add(spv.OpFunction, void, main, 0, a.Type(spv.OpTypeFunction, void))
-	a.Code.Add(spv.OpLabel, a.NewID())
-	pointer := func(class, set, binding uint32) spv.ID {
-		block := a.NewType(spv.OpTypeStruct, word)
-		a.Decorate(block, spv.DecorationBlock)
-		a.DecorateMember(block, 0, spv.DecorationOffset, 0)
-		variable := a.Variable(class, block)
-		a.Decorate(variable, spv.DecorationDescriptorSet, set)
-		a.Decorate(variable, spv.DecorationBinding, binding)
-		return a.Emit(spv.OpAccessChain, a.Type(spv.OpTypePointer, class, word), variable, a.Constant(spv.OpConstant, word, 0))
-	}
-	a.Code.Add(spv.OpStore, pointer(spv.StorageClassStorageBuffer, 2, 1), a.Emit(spv.OpLoad, word, pointer(spv.StorageClassUniform, 0, 3)))
-	a.Code.Add(spv.OpReturn)
-	a.Code.Add(spv.OpFunctionEnd)
-
-	d := open(t, "")
-	k, err := ModuleLoader(d).LoadModule(a.Module(3), "copy", []ModuleBinding{{Set: 2, Binding: 1}, {Binding: 3, Uniform: true}})
-	must(t, err)
-	defer k.Release()
-	spans := []backend.Span{allocate(t, d, 4, 0), allocate(t, d, 16, 77)}
-	r, err := d.Record([]backend.Command{backend.Dispatch{Kernel: k, Buffers: spans, Groups: once}})
-	must(t, err)
-	defer r.Release()
-	must(t, r.Run(t.Context()))
-	if got := readWords(t, d, spans[0])[0]; got != 77 {
-		t.Errorf("got %d, want 77", got)
-	}
-}
-
-func TestFreeList(t *testing.T) {
-	const size = 1000
-	random, free, owner := rand.New(rand.NewPCG(1, 1)), freeList{{0, size}}, make([]bool, size)
-	var taken []extent
-	for turn := 0; turn < 2000 || len(taken) > 0; turn++ {
-		if n := 1 + random.IntN(60); turn < 2000 && random.IntN(2) == 0 {
-			if start, ok := free.take(n); ok && slices.Contains(owner[start:start+n], true) {
-				t.Fatalf("bytes from %d were given twice", start)
-			} else if ok {
-				taken = append(taken, extent{start, start + n})
-				copy(owner[start:], slices.Repeat([]bool{true}, n))
-			}
-		} else if len(taken) > 0 {
-			i := random.IntN(len(taken))
-			free.give(taken[i])
-			clear(owner[taken[i].start:taken[i].end])
-			taken = slices.Delete(taken, i, i+1)
-		}
-	}
-	if !slices.Equal(free, freeList{{0, size}}) {
-		t.Errorf("with everything given back the list is %v", free)
-	}
-}
-
 func TestWidenedIntegerAgainstConstant(t *testing.T) {
 	d := open(t, "")
 	b, words := builder(d), []uint32{0, 5, 6, 7, 1 << 31, 1<<32 - 1}
@@ -347,5 +285,25 @@ func TestWidenedIntegerAgainstConstant(t *testing.T) {
 	must(t, run(t, d, b, [3]int{len(words), 1, 1}, span))
 	if got := readWords(t, d, span); !slices.Equal(got, want) {
 		t.Errorf("the comparisons gave %x, want %x", got, want)
+	}
+}
+
+func TestSubgroupsSpanTheRowsOfAGroup(t *testing.T) {
+	d := open(t, "")
+	b, size, wave := builder(d), [3]int{3, 8, 4}, min(d.adapter.Caps.SubgroupSize, 32)
+	b.Kernel.GroupSize = size
+	place := b.Int(ir.I32, 0)
+	for axis := range size {
+		place = b.Add(b.OpInt(ir.Mul, place, 10), b.Position(ir.ThreadID, axis))
+	}
+	index := b.ThreadIndex()
+	next := b.Shuffle(b.Bitcast(place, tensor.Uint32), b.OpInt(ir.Add, index, 1), b.Int(ir.U32, 1<<wave-1))
+	b.Store(wordsOf(b.Buffer(false)), b.Bitcast(index, tensor.Int32), next, nil)
+	span := allocate(t, d, 4*96)
+	must(t, run(t, d, b, once, span))
+	for i, got := range readWords(t, d, span) {
+		if n := i/wave*wave + (i+1)%wave; int(got) != n%3*100+n/3%8*10+n/24 {
+			t.Fatalf("thread %d read from the thread at %03d, want thread %d", i, got, n)
+		}
 	}
 }

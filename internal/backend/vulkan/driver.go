@@ -40,23 +40,27 @@ func (d Driver) Adapters() ([]backend.Adapter, error) {
 
 // Open opens an adapter. With options.Debug, what the validation layers find
 // comes back as an error from the call that caused it or from a later one.
-func (d Driver) Open(index int, options backend.Options) (_ backend.Device, err error) {
+func (d Driver) Open(index int, options backend.Options) (backend.Device, error) {
 	if options.Native != 0 {
 		return nil, fmt.Errorf("working in the caller's own VkDevice is %w", backend.ErrUnsupported)
 	}
 	in, err := sharedInstance()
 	if err == nil && options.Debug {
-		if in, err = newInstance(true); err == nil {
-			defer func() {
-				if err != nil {
-					in.closeIfDebug()
-				}
-			}()
-		}
+		in, err = newInstance(in.api.Of(0), true)
 	}
 	if err != nil {
 		return nil, err
 	}
+	return d.openIn(in, index)
+}
+
+// openIn gives a debug instance to the device, or else closes it.
+func (d Driver) openIn(in *instance, index int) (_ backend.Device, err error) {
+	defer func() {
+		if err != nil {
+			in.closeIfDebug()
+		}
+	}()
 	found, err := d.physicalDevices(in)
 	if err != nil {
 		return nil, err
@@ -81,9 +85,11 @@ func (d Driver) physicalDevices(in *instance) ([]*physical, error) {
 	var reasons []error
 	for _, handle := range handles {
 		p, err := query(in.api, handle)
-		if err != nil {
+		if _, skip := errors.AsType[unusable](err); skip {
 			reasons = append(reasons, err)
 			continue
+		} else if err != nil { // Going on would give this adapter's number to another.
+			return nil, err
 		}
 		if err := p.disable(disabled); err != nil {
 			return nil, err
@@ -108,23 +114,53 @@ type instance struct {
 }
 
 // sharedInstance lasts as long as the process. Making one starts every driver, which is slow.
-var sharedInstance = sync.OnceValues(func() (*instance, error) { return newInstance(false) })
+var sharedInstance = sync.OnceValues(func() (*instance, error) {
+	loader, err := vk.Load()
+	if err != nil {
+		return nil, err
+	}
+	return newInstance(loader, false)
+})
 
 const (
+	version10 = 1 << 22
 	version12 = 1<<22 | 2<<12
 	version13 = 1<<22 | 3<<12
 )
 
-func newInstance(debug bool) (*instance, error) {
-	api, err := vk.Load(0)
+// unusable is the error for a loader or an adapter that lacks what weft needs.
+type unusable struct{ error }
+
+func checkVersion(subject string, version uint32) error {
+	if version < version12 {
+		return unusable{fmt.Errorf("%s has Vulkan %d.%d, and 1.2 is needed", subject, version>>22, version>>12&0x3ff)}
+	}
+	return nil
+}
+
+// checkLoader refuses an old loader, which lacks commands that a new driver has.
+func checkLoader(loader *vk.Commands) error {
+	var version uint32
+	if result := loader.EnumerateInstanceVersion(&version); result == vk.ErrorIncompatibleDriver { // The command came with 1.1.
+		version = version10
+	} else if result < 0 {
+		return failure(result, "starting Vulkan")
+	}
+	return checkVersion("the Vulkan loader", version)
+}
+
+func newInstance(loader *vk.Commands, debug bool) (*instance, error) {
+	if err := checkLoader(loader); err != nil {
+		return nil, err
+	}
+	offered, err := extensionNames(func(n *uint32, first *vk.ExtensionProperties) vk.Result {
+		return loader.EnumerateInstanceExtensionProperties(nil, n, first)
+	})
 	if err != nil {
 		return nil, err
 	}
 	info := vk.New(vk.InstanceCreateInfo{PApplicationInfo: vk.New(vk.ApplicationInfo{PEngineName: vk.CString("weft"), ApiVersion: version13})})
 	var extensions []string
-	offered := extensionNames(func(n *uint32, first *vk.ExtensionProperties) vk.Result {
-		return api.EnumerateInstanceExtensionProperties(nil, n, first)
-	})
 	if slices.Contains(offered, vk.KHRPortabilityEnumerationExtensionName) { // MoltenVK is hidden otherwise.
 		extensions = append(extensions, vk.KHRPortabilityEnumerationExtensionName)
 		info.Flags = vk.InstanceCreateEnumeratePortabilityBitKHR
@@ -134,7 +170,7 @@ func newInstance(debug bool) (*instance, error) {
 	}
 	info.EnabledExtensionCount, info.PpEnabledExtensionNames = vk.CStrings(extensions)
 	in := &instance{}
-	switch result := api.CreateInstance(info, &in.handle); {
+	switch result := loader.CreateInstance(info, &in.handle); {
 	case result == vk.ErrorIncompatibleDriver:
 		return nil, errors.New("the Vulkan loader found no driver; install the GPU maker's, or Mesa's (mesa-vulkan-drivers)")
 	case result == vk.ErrorLayerNotPresent && debug:
@@ -142,12 +178,13 @@ func newInstance(debug bool) (*instance, error) {
 	case result < 0:
 		return nil, failure(result, "starting Vulkan")
 	}
-	if in.api, err = vk.Load(in.handle); err == nil && debug {
+	if in.api = loader.Of(in.handle); debug {
 		if in.validation, err = listen(in); err != nil {
 			in.closeIfDebug()
+			return nil, err
 		}
 	}
-	return in, err
+	return in, nil
 }
 
 func (in *instance) closeIfDebug() {
@@ -157,12 +194,12 @@ func (in *instance) closeIfDebug() {
 	}
 }
 
-func extensionNames(enumerate func(*uint32, *vk.ExtensionProperties) vk.Result) (names []string) {
-	list, _ := vk.List(vk.ExtensionProperties{}, enumerate)
+func extensionNames(enumerate func(*uint32, *vk.ExtensionProperties) vk.Result) (names []string, err error) {
+	list, result := vk.List(vk.ExtensionProperties{}, enumerate)
 	for _, e := range list {
 		names = append(names, vk.Text(e.ExtensionName[:]))
 	}
-	return names
+	return names, failure(result, "listing extensions")
 }
 
 // failure returns the error for a result, or nil.
@@ -170,7 +207,7 @@ func failure(result vk.Result, doing string) error {
 	switch {
 	case result >= 0:
 		return nil
-	case result == vk.ErrorOutOfDeviceMemory, result == vk.ErrorOutOfHostMemory, result == vk.ErrorTooManyObjects:
+	case result == vk.ErrorOutOfDeviceMemory, result == vk.ErrorOutOfHostMemory, result == vk.ErrorTooManyObjects, result == vk.ErrorMemoryMapFailed:
 		return fmt.Errorf("vulkan: %s: %w (%v)", doing, backend.ErrOutOfMemory, result)
 	case result == vk.ErrorDeviceLost:
 		return fmt.Errorf("vulkan: %s: %w", doing, backend.ErrDeviceLost)

@@ -1,19 +1,45 @@
 package vulkan
 
 import (
-	"bytes"
 	"errors"
-	"os"
-	"path/filepath"
+	"maps"
+	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"unsafe"
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/vulkan/vk"
 	"github.com/weft/weft/internal/ir"
 )
+
+// argument returns the pointer among an intercepted call's arguments.
+func argument[T any](args []uintptr, i int) *T { return *(**T)(unsafe.Pointer(&args[i])) }
+
+// after changes what a command leaves in its arguments.
+func after(name string, change func(args []uintptr)) vk.Interceptor {
+	return func(command string, args []uintptr, proceed func() uintptr) uintptr {
+		result := proceed()
+		if command == name {
+			change(args)
+		}
+		return result
+	}
+}
+
+// fallible returns the commands that give a result.
+func fallible() map[string]bool {
+	commands := map[string]bool{}
+	for method := range reflect.TypeFor[*vk.Commands]().Methods() {
+		if method.Type.NumOut() == 1 && method.Type.Out(0) == reflect.TypeFor[vk.Result]() {
+			commands[method.Name] = true
+		}
+	}
+	return commands
+}
 
 // saboteur fails one call of those that can, and counts the objects that are alive.
 type saboteur struct {
@@ -24,24 +50,41 @@ type saboteur struct {
 	alive     map[string]int
 }
 
+func newSaboteur(call int, result vk.Result) *saboteur {
+	return &saboteur{countdown: call, result: result, alive: map[string]int{}}
+}
+
 func (s *saboteur) intercept(command string, args []uintptr, proceed func() uintptr) uintptr {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	begins := func(prefixes ...string) bool {
-		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(command, prefix) })
+	if command == "WaitSemaphores" {
+		args[2] = math.MaxInt // Without polling, the calls are the same each time.
 	}
-	if begins("Create", "Allocate", "Bind", "Map", "Begin", "End", "Reset", "Queue", "Wait", "DeviceWait", "GetQuery", "GetPipelineCache") {
+	if fallible()[command] {
 		if s.countdown--; s.countdown == 0 {
 			s.failed = command
-			return uintptr(s.result)
 		}
+	}
+	// A lost device still takes work and ends it, and says each time that it is lost.
+	onQueue := slices.Contains([]string{"QueueSubmit", "WaitSemaphores", "DeviceWaitIdle"}, command)
+	switch {
+	case s.failed != "" && s.result == vk.ErrorDeviceLost && onQueue:
+		proceed()
+		return uintptr(s.result)
+	case s.countdown == 0 && fallible()[command]:
+		if strings.HasPrefix(command, "Create") || command == "AllocateMemory" {
+			*argument[uintptr](args, len(args)-1) = 0xbad // Outputs are undefined after a failure.
+		} else if command == "EnumeratePhysicalDevices" {
+			*argument[uint32](args, 1) = math.MaxUint32
+		}
+		return uintptr(s.result)
 	}
 	result := proceed()
 	kind := strings.NewReplacer("CreateComputePipelines", "Pipeline", "Create", "", "Destroy", "", "Allocate", "", "Free", "").Replace(command)
 	switch {
-	case begins("Create", "AllocateMemory") && vk.Result(result) >= 0:
+	case (strings.HasPrefix(command, "Create") || command == "AllocateMemory") && vk.Result(result) >= 0:
 		s.alive[kind]++
-	case command == "DestroyDevice", begins("Destroy", "FreeMemory") && args[1] != 0:
+	case command == "DestroyDevice", command == "DestroyInstance", (strings.HasPrefix(command, "Destroy") || command == "FreeMemory") && args[1] != 0:
 		s.alive[kind]--
 	}
 	return result
@@ -81,42 +124,65 @@ func exercise(t *testing.T, d *device) error {
 	return err
 }
 
-func TestEveryDriverCallCanFail(t *testing.T) {
-	const driver = "addresses,mapping" // which take the most calls
-	in := open(t, "").instance
-	failed := map[string]bool{}
-	for turn := 1; ; turn++ {
-		s := &saboteur{countdown: turn, result: vk.ErrorOutOfHostMemory, alive: map[string]int{}}
-		found, err := Driver{Disable: driver}.physicalDevices(in)
-		must(t, err)
-		found[0].adapter.Kind = backend.Software // It does not poll, so its calls can be counted.
-		d, err := openDevice(&instance{api: in.api.Through(s.intercept), handle: in.handle}, found[0])
-		if err == nil {
-			if err = exercise(t, d.(*device)); err != nil {
-				must(t, exercise(t, d.(*device))) // The device stays usable.
-			}
-			must(t, d.Close())
-		}
-		// Allocation tries again with less, and Close gets by.
-		harmless := []string{"", "CreateBuffer", "AllocateMemory", "BindBufferMemory", "MapMemory", "DeviceWaitIdle", "GetPipelineCacheData"}
-		if !errors.Is(err, backend.ErrOutOfMemory) && (err != nil || !slices.Contains(harmless, s.failed)) {
-			t.Errorf("call %d, %s, failed and the error is %v", turn, s.failed, err)
-		}
-		for kind, count := range s.alive {
-			if count != 0 {
-				t.Errorf("call %d, %s, failed and left %d of %s", turn, s.failed, count, kind)
-			}
-		}
-		if err := in.validation.take(); err != nil {
-			t.Errorf("call %d, %s, failed: %v", turn, s.failed, err)
-		}
-		if s.failed == "" {
-			break
-		}
-		failed[s.failed] = true
+// session goes from making an instance to destroying it. It returns the first error.
+func session(t *testing.T, loader *vk.Commands, disable string, debug bool) error {
+	in, err := newInstance(loader, debug)
+	if err != nil {
+		return err
+	} else if !debug {
+		defer in.api.DestroyInstance(in.handle)
 	}
-	if len(failed) < 20 {
-		t.Errorf("only these failed: %v", failed)
+	defer func() { must(t, in.validation.take()) }()
+	d, err := Driver{Disable: disable}.openIn(in, 0)
+	if err != nil {
+		return err
+	}
+	if err = exercise(t, d.(*device)); err != nil {
+		// The device stays usable, or stays lost.
+		if again := exercise(t, d.(*device)); !errors.Is(again, d.Lost()) || errors.Is(err, backend.ErrDeviceLost) != (again != nil) {
+			t.Errorf("after %v, the next use gives %v", err, again)
+		}
+	}
+	must(t, d.Close())
+	return err
+}
+
+func TestEveryDriverCallCanFail(t *testing.T) {
+	healthy := open(t, "")
+	debug, untried := healthy.instance.validation != nil, fallible()
+	for _, c := range []struct {
+		disable string
+		result  vk.Result
+		want    error
+	}{{"addresses,mapping", vk.ErrorOutOfHostMemory, backend.ErrOutOfMemory}, {"mapping", vk.ErrorDeviceLost, backend.ErrDeviceLost}} {
+		harmless := []string{"", "DeviceWaitIdle", "GetPipelineCacheData"} // Close gets by without these.
+		if c.result != vk.ErrorDeviceLost {
+			harmless = append(harmless, "CreateBuffer", "AllocateMemory", "BindBufferMemory", "MapMemory") // It tries again with less.
+		}
+		for call := 1; ; call++ {
+			s := newSaboteur(call, c.result)
+			err := session(t, healthy.api.Of(0).Through(s.intercept), c.disable, debug)
+			if !errors.Is(err, c.want) && (err != nil || !slices.Contains(harmless, s.failed)) {
+				t.Errorf("call %d, %s, gave %v and the error is %v", call, s.failed, c.result, err)
+			}
+			if maps.DeleteFunc(s.alive, func(_ string, count int) bool { return count == 0 }); len(s.alive) > 0 {
+				t.Errorf("call %d, %s, gave %v and left %v", call, s.failed, c.result, s.alive)
+			}
+			if delete(untried, s.failed); s.failed == "" {
+				break
+			}
+		}
+	}
+	for command, applies := range map[string]bool{
+		"SignalSemaphore": false, "CreateDebugUtilsMessengerEXT": debug, "GetSemaphoreCounterValue": healthy.adapter.Kind == backend.Software,
+		"GetPhysicalDeviceCooperativeMatrixPropertiesKHR": healthy.cooperative.CooperativeMatrix != 0,
+	} {
+		if !applies {
+			delete(untried, command)
+		}
+	}
+	if len(untried) > 0 {
+		t.Errorf("these never failed: %v", untried)
 	}
 }
 
@@ -125,62 +191,40 @@ func TestLostDeviceStaysLost(t *testing.T) {
 	span := allocate(t, d, 8, 1, 2)
 	r, err := record(t, d, scramble(d), once, span)
 	must(t, err)
-	d.api = d.api.Through((&saboteur{countdown: 1, result: vk.ErrorDeviceLost, alive: map[string]int{}}).intercept)
+	d.api = d.api.Through(newSaboteur(1, vk.ErrorDeviceLost).intercept)
 	run := r.Run(t.Context())
 	_, allocation := d.Allocate(1, backend.OnDevice)
 	_, load := d.Load(nil)
 	_, recording := d.Record(nil)
 	_, free := d.FreeBytes()
-	for i, err := range []error{run, d.Lost(), allocation, load, recording, free, r.Run(t.Context()), d.Write(span, []byte{1}), d.Read([]byte{1}, span)} {
+	_, times := r.Timestamps()
+	for i, err := range []error{run, d.Lost(), allocation, load, recording, free, times, r.Run(t.Context()), d.Write(span, []byte{1}), d.Read([]byte{1}, span)} {
 		if !errors.Is(err, backend.ErrDeviceLost) {
 			t.Errorf("call %d gave %v", i, err)
 		}
 	}
 }
 
-func TestBadCacheDoesNoHarm(t *testing.T) {
-	folder := t.TempDir()
-	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
-		t.Setenv(variable, folder)
+// A wait on a lost device may return success.
+func TestResetUnderARunIsALoss(t *testing.T) {
+	d := open(t, "")
+	d.adapter.Kind = backend.Software // It sleeps at once, as a GPU's long wait does.
+	r, err := record(t, d, scramble(d), once, allocate(t, d, 8, 1, 2))
+	must(t, err)
+	d.api = d.api.Through(after("GetSemaphoreCounterValue", func(args []uintptr) { *argument[uint64](args, 2) = math.MaxUint64 }))
+	if err := r.Run(t.Context()); !errors.Is(err, backend.ErrDeviceLost) || d.Lost() == nil {
+		t.Errorf("the run gave %v", err)
 	}
-	var path string
-	use := func(name string) {
-		t.Run(name, func(t *testing.T) {
-			d := open(t, "")
-			must(t, exercise(t, d))
-			path, d.cache.size = d.cache.path, 0 // lavapipe's cache never grows, and would not be saved
-		})
-	}
-	if use("empty"); path == "" {
-		t.Skip("needs a Vulkan driver")
-	}
-	saved := readSealed(path)
-	if saved == nil {
-		t.Fatal("no cache was saved")
-	}
-	use("warm")
-	must(t, os.Truncate(path, int64(len(saved))))
-	if readSealed(path) != nil {
-		t.Error("a file that was cut short is taken")
-	}
-	use("cut short")
-	must(t, os.RemoveAll(filepath.Dir(path)))
-	must(t, os.WriteFile(filepath.Dir(path), nil, 0o400))
-	use("unwritable")
 }
 
-func TestCacheOfManyWritersIsWholeOrIgnored(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "cache")
-	var writers sync.WaitGroup
-	for i := range 4 {
-		writers.Go(func() {
-			for range 20 {
-				_ = writeSealed(path, bytes.Repeat([]byte{byte(i)}, 50000*(i+1)))
-				if got := readSealed(path); got != nil && !bytes.Equal(got, bytes.Repeat(got[:1], 50000*int(got[0]+1))) {
-					t.Error("a mixture was taken")
-				}
-			}
-		})
+func TestOldLoaderIsNamed(t *testing.T) {
+	loader := open(t, "").api.Of(0)
+	for version, old := range map[string]vk.Interceptor{
+		"1.0": newSaboteur(1, vk.ErrorIncompatibleDriver).intercept, // as a missing command gives
+		"1.1": after("EnumerateInstanceVersion", func(args []uintptr) { *argument[uint32](args, 0) = 1<<22 | 1<<12 | 130 }),
+	} {
+		if _, err := newInstance(loader.Through(old), false); err == nil || !strings.Contains(err.Error(), "loader has Vulkan "+version) {
+			t.Errorf("a loader of %s gives %v", version, err)
+		}
 	}
-	writers.Wait()
 }

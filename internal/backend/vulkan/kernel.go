@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
@@ -77,7 +78,7 @@ func (k *kernel) compile(source *ir.Kernel) error {
 	} else if err != nil {
 		return err
 	}
-	if err := d.checkGroupSize(source.GroupSize); err != nil {
+	if err := d.checkGroupSize(module.GroupSize); err != nil {
 		return err
 	}
 	k.words, k.binding, k.reportsCut = module.Words, module.Binding, module.ReportsCut
@@ -90,7 +91,7 @@ func (k *kernel) compile(source *ir.Kernel) error {
 	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
 	if size := d.adapter.Caps.SubgroupSize; module.UsesSubgroups && d.canFixSubgroups() {
 		vk.Extend(stage, vk.PipelineShaderStageRequiredSubgroupSizeCreateInfo{RequiredSubgroupSize: uint32(size)})
-		if source.GroupSize[0]%size == 0 {
+		if module.GroupSize[0]%size == 0 {
 			stage.Flags = vk.PipelineShaderStageCreateRequireFullSubgroupsBit
 		}
 	}
@@ -108,6 +109,9 @@ func (d *device) checkGroupSize(size [3]int) error {
 // build makes the pipeline of k.words. Release cleans up after a failure too.
 func (k *kernel) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) error {
 	d := k.device
+	if err := d.checkLayout(k.descriptors, pushBytes); err != nil {
+		return err
+	}
 	if err := k.buildLayout(pushBytes); err != nil {
 		return err
 	}
@@ -121,7 +125,37 @@ func (k *kernel) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) e
 	}
 	stage.Stage = vk.ShaderStageComputeBit
 	info := vk.New(vk.ComputePipelineCreateInfo{Stage: *stage, Layout: k.layout})
-	return d.check(d.api.CreateComputePipelines(d.handle, d.cache.handle, 1, info, &k.pipeline), "compiling SPIR-V")
+	return d.check(d.api.CreateComputePipelines(d.handle, d.cacheToUse(), 1, info, &k.pipeline), "compiling SPIR-V")
+}
+
+// checkLayout stops what a driver may crash on, for none has to check its own limits.
+func (d *device) checkLayout(bindings []ModuleBinding, pushBytes int) error {
+	uniform := 0
+	for i, b := range bindings {
+		if b.Set < 0 || b.Binding < 0 || b.Set >= int(d.limits.MaxBoundDescriptorSets) {
+			return fmt.Errorf("binding %d of set %d is %w by %s", b.Binding, b.Set, backend.ErrUnsupported, d.adapter.Name)
+		} else if slices.ContainsFunc(bindings[:i], b.SamePlace) {
+			return fmt.Errorf("two resources at binding %d of set %d are %w by Vulkan", b.Binding, b.Set, backend.ErrUnsupported)
+		} else if b.Uniform {
+			uniform++
+		}
+	}
+	l := d.limits
+	for _, c := range []struct {
+		what  string
+		count int
+		most  uint32
+	}{
+		{"uniform buffers", uniform, min(l.MaxPerStageDescriptorUniformBuffers, l.MaxDescriptorSetUniformBuffers)},
+		{"storage buffers", len(bindings) - uniform, min(l.MaxPerStageDescriptorStorageBuffers, l.MaxDescriptorSetStorageBuffers)},
+		{"buffers", len(bindings), l.MaxPerStageResources},
+		{"bytes of push constants", pushBytes, l.MaxPushConstantsSize},
+	} {
+		if uint64(c.count) > uint64(c.most) {
+			return fmt.Errorf("%d %s are %w: %s allows %d", c.count, c.what, backend.ErrUnsupported, d.adapter.Name, c.most)
+		}
+	}
+	return nil
 }
 
 func (k *kernel) buildLayout(pushBytes int) error {

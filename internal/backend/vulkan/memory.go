@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"sync"
 	"unsafe"
@@ -172,26 +171,26 @@ const (
 )
 
 // memoryTypes returns those of the allowed types that can serve a place, best first.
+// Of the types that have some properties, a driver lists the plainest and fastest first.
+// All that the host maps are coherent, so nothing needs flushing.
 func (p *physical) memoryTypes(place backend.Place, allowed uint32) (types []int) {
-	needed, wanted := uint32(mappable), uint32(mappable|cached)
+	choices := []uint32{mappable | cached, mappable}
 	switch {
 	case place == backend.OnBoth:
-		wanted = mappable | local
+		choices = []uint32{mappable | local, mappable}
 	case place == backend.OnDevice && p.adapter.Kind == backend.Discrete:
-		needed, wanted = local, local
-	case place == backend.OnDevice: // Its memory is the host's, and a mapping saves copies.
-		needed, wanted = local, local|mappable|cached
+		choices = []uint32{local}
+	case place == backend.OnDevice: // All its memory is the host's, though the driver may call only a little of it local.
+		choices = []uint32{local | mappable | cached, local, 0}
 	}
-	for i, t := range p.memory.MemoryTypes[:p.memory.MemoryTypeCount] {
-		if allowed>>i&1 != 0 && t.PropertyFlags&needed == needed && t.PropertyFlags&^(local|mappable|cached) == 0 {
-			types = append(types, i)
+	for _, needed := range choices {
+		for i, t := range p.memory.MemoryTypes[:p.memory.MemoryTypeCount] {
+			ordinary := t.PropertyFlags&^(local|mappable|cached) == 0
+			if allowed>>i&1 != 0 && ordinary && t.PropertyFlags&needed == needed && !slices.Contains(types, i) {
+				types = append(types, i)
+			}
 		}
 	}
-	distance := func(i int) int {
-		flags := p.memory.MemoryTypes[i].PropertyFlags
-		return 8*bits.OnesCount32(wanted&^flags) + bits.OnesCount32(flags&^wanted)
-	}
-	slices.SortStableFunc(types, func(i, j int) int { return cmp.Compare(distance(i), distance(j)) })
 	return types
 }
 

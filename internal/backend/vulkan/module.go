@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -12,16 +13,30 @@ import (
 
 // ModuleLoader is a device that can hand a SPIR-V module to its driver.
 type ModuleLoader interface {
-	// LoadModule compiles a compute shader that has no push constants. A dispatch
-	// of it gives a buffer for each of bindings, at the driver's alignment.
-	// Nothing checks the module or its accesses, so it must be trusted.
-	LoadModule(words []uint32, entry string, bindings []ModuleBinding) (backend.Kernel, error)
+	// LoadModule compiles a module. A dispatch of it gives a buffer for each
+	// of its bindings, at the driver's alignment. Only the driver's limits
+	// are checked, and neither the code nor its accesses, so it must be trusted.
+	LoadModule(Module) (backend.Kernel, error)
+}
+
+// Module is a compute shader that has no push constants.
+type Module struct {
+	Words       []uint32
+	Entry       string
+	GroupSize   [3]int
+	SharedBytes int
+	Bindings    []ModuleBinding
 }
 
 // ModuleBinding is where a module expects a buffer.
 type ModuleBinding struct {
 	Set, Binding int
 	Uniform      bool // a uniform buffer, not a storage buffer
+}
+
+// SamePlace reports whether two bindings have one set and number.
+func (b ModuleBinding) SamePlace(other ModuleBinding) bool {
+	return b.Set == other.Set && b.Binding == other.Binding
 }
 
 func (b ModuleBinding) descriptorType() uint32 {
@@ -31,20 +46,31 @@ func (b ModuleBinding) descriptorType() uint32 {
 	return vk.DescriptorTypeStorageBuffer
 }
 
-func (d *device) LoadModule(words []uint32, entry string, bindings []ModuleBinding) (backend.Kernel, error) {
-	if _, err := spv.Split(words); err != nil {
-		return nil, err
-	} else if err := d.Lost(); err != nil {
+func (d *device) checkModule(m Module) error {
+	if _, err := spv.Split(m.Words); err != nil {
+		return err
+	}
+	newest := uint32(5)
+	if d.properties.ApiVersion >= version13 {
+		newest = 6
+	}
+	if version := m.Words[1] >> 8; version > 1<<8|newest {
+		return fmt.Errorf("SPIR-V %d.%d is %w: %s takes up to 1.%d", version>>8, version&0xff, backend.ErrUnsupported, d.adapter.Name, newest)
+	} else if most := d.adapter.Caps.MaxSharedBytes; m.SharedBytes > most {
+		return fmt.Errorf("%d bytes of shared memory are %w: %s allows %d", m.SharedBytes, backend.ErrUnsupported, d.adapter.Name, most)
+	}
+	return d.checkGroupSize(m.GroupSize)
+}
+
+func (d *device) LoadModule(m Module) (backend.Kernel, error) {
+	if err := cmp.Or(d.Lost(), d.checkModule(m)); err != nil {
 		return nil, err
 	}
-	k := &kernel{device: d, name: entry, words: slices.Clone(words), foreign: true, descriptors: slices.Clone(bindings)}
-	for _, b := range bindings {
-		if b.Set < 0 || b.Binding < 0 || b.Set >= int(d.limits.MaxBoundDescriptorSets) {
-			return nil, fmt.Errorf("binding %d of set %d is %w by %s", b.Binding, b.Set, backend.ErrUnsupported, d.adapter.Name)
-		}
+	k := &kernel{device: d, name: m.Entry, words: slices.Clone(m.Words), foreign: true, descriptors: slices.Clone(m.Bindings)}
+	for _, b := range m.Bindings {
 		k.writes = append(k.writes, !b.Uniform)
 	}
-	err := k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(entry)}), 0)
+	err := k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), 0)
 	if err = errors.Join(err, d.instance.validation.take()); err != nil {
 		k.Release()
 		return nil, err

@@ -59,8 +59,8 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	p := &physical{handle: handle}
 	api.GetPhysicalDeviceProperties(handle, &p.properties)
 	p.limits, p.adapter.Name = &p.properties.Limits, vk.Text(p.properties.DeviceName[:])
-	if v := p.properties.ApiVersion; v < version12 {
-		return nil, fmt.Errorf("the driver of %s has Vulkan %d.%d, and 1.2 is needed", p.adapter.Name, v>>22, v>>12&0x3ff)
+	if err := checkVersion("the driver of "+p.adapter.Name, p.properties.ApiVersion); err != nil {
+		return nil, err
 	}
 	families, _ := vk.List(vk.QueueFamilyProperties{}, func(n *uint32, first *vk.QueueFamilyProperties) vk.Result {
 		api.GetPhysicalDeviceQueueFamilyProperties(handle, n, first)
@@ -68,14 +68,34 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	})
 	family := slices.IndexFunc(families, func(f vk.QueueFamilyProperties) bool { return f.QueueFlags&vk.QueueComputeBit != 0 })
 	if family < 0 {
-		return nil, fmt.Errorf("%s has no compute queue", p.adapter.Name)
+		return nil, unusable{fmt.Errorf("%s has no compute queue", p.adapter.Name)}
 	}
 	p.family, p.timestampBits = uint32(family), families[family].TimestampValidBits
 	api.GetPhysicalDeviceMemoryProperties(handle, &p.memory)
 
-	offered := extensionNames(func(n *uint32, first *vk.ExtensionProperties) vk.Result {
+	offered, err := extensionNames(func(n *uint32, first *vk.ExtensionProperties) vk.Result {
 		return api.EnumerateDeviceExtensionProperties(handle, nil, n, first)
 	})
+	if err != nil {
+		return nil, err
+	}
+	p.queryFeatures(api, offered)
+	p.queryLimits(api, offered)
+	result := vk.Result(vk.Success)
+	if p.cooperative.CooperativeMatrix != 0 {
+		p.matrices, result = vk.List(*vk.New(vk.CooperativeMatrixPropertiesKHR{}), func(n *uint32, first *vk.CooperativeMatrixPropertiesKHR) vk.Result {
+			return api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, n, first)
+		})
+	}
+	return p, failure(result, "listing cooperative matrices")
+}
+
+func (p *physical) knowsSubgroupSizes() bool {
+	return p.properties.ApiVersion >= version13 || slices.Contains(p.extensions, vk.EXTSubgroupSizeControlExtensionName)
+}
+
+// queryFeatures also chooses the extensions.
+func (p *physical) queryFeatures(api *vk.Commands, offered []string) {
 	use := func(extension string) bool {
 		has := slices.Contains(offered, extension)
 		if has {
@@ -85,15 +105,17 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	}
 	use(vk.KHRPortabilitySubsetExtensionName)
 	use(vk.EXTMemoryBudgetExtensionName)
-	controlsSize := p.properties.ApiVersion >= version13 || use(vk.EXTSubgroupSizeControlExtensionName)
+	if p.properties.ApiVersion < version13 {
+		use(vk.EXTSubgroupSizeControlExtensionName)
+	}
 
 	p.features = vk.New(vk.PhysicalDeviceFeatures2{})
 	p.features11 = vk.Extend(p.features, vk.PhysicalDeviceVulkan11Features{})
 	p.features12 = vk.Extend(p.features, vk.PhysicalDeviceVulkan12Features{})
-	p.sizeControl = extendIf[vk.PhysicalDeviceSubgroupSizeControlFeatures](controlsSize, p.features)
+	p.sizeControl = extendIf[vk.PhysicalDeviceSubgroupSizeControlFeatures](p.knowsSubgroupSizes(), p.features)
 	p.sharedViews = extendIf[vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR](use(vk.KHRWorkgroupMemoryExplicitLayoutExtensionName), p.features)
 	p.cooperative = extendIf[vk.PhysicalDeviceCooperativeMatrixFeaturesKHR](use(vk.KHRCooperativeMatrixExtensionName), p.features)
-	api.GetPhysicalDeviceFeatures2(handle, p.features)
+	api.GetPhysicalDeviceFeatures2(p.handle, p.features)
 	// With the memory model alone, no kernel could have atomics that span the device.
 	p.features12.VulkanMemoryModel &= p.features12.VulkanMemoryModelDeviceScope
 	// These cost time or address space even when nothing uses them.
@@ -103,22 +125,18 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 		ShaderFloat64: p.features.Features.ShaderFloat64,
 		ShaderInt64:   p.features.Features.ShaderInt64, ShaderInt16: p.features.Features.ShaderInt16,
 	}
+}
 
+func (p *physical) queryLimits(api *vk.Commands, offered []string) {
 	properties := vk.New(vk.PhysicalDeviceProperties2{})
 	p.limits11 = vk.Extend(properties, vk.PhysicalDeviceVulkan11Properties{})
 	p.limits12 = vk.Extend(properties, vk.PhysicalDeviceVulkan12Properties{})
-	p.sizeLimits = extendIf[vk.PhysicalDeviceSubgroupSizeControlProperties](controlsSize, properties)
+	p.sizeLimits = extendIf[vk.PhysicalDeviceSubgroupSizeControlProperties](p.knowsSubgroupSizes(), properties)
 	p.bufferLimits = extendIf[vk.PhysicalDeviceMaintenance4Properties](p.properties.ApiVersion >= version13, properties)
 	nvidia := extendIf[vk.PhysicalDeviceShaderSMBuiltinsPropertiesNV](slices.Contains(offered, vk.NVShaderSMBuiltinsExtensionName), properties)
 	amd := extendIf[vk.PhysicalDeviceShaderCoreProperties2AMD](slices.Contains(offered, vk.AMDShaderCoreProperties2ExtensionName), properties)
-	api.GetPhysicalDeviceProperties2(handle, properties)
+	api.GetPhysicalDeviceProperties2(p.handle, properties)
 	p.processors = max(nvidia.ShaderSMCount, amd.ActiveComputeUnitCount)
-	if p.cooperative.CooperativeMatrix != 0 {
-		p.matrices, _ = vk.List(*vk.New(vk.CooperativeMatrixPropertiesKHR{}), func(n *uint32, first *vk.CooperativeMatrixPropertiesKHR) vk.Result {
-			return api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, n, first)
-		})
-	}
-	return p, nil
 }
 
 func (p *physical) disable(names []string) error {
@@ -191,7 +209,7 @@ func (p *physical) describe() {
 	}
 	if !p.target.Addresses {
 		p.adapter.Caps.MaxBuffers = int(min(p.limits.MaxPerStageDescriptorStorageBuffers, p.limits.MaxDescriptorSetStorageBuffers,
-			p.limits.MaxPushConstantsSize/4-spirv.GridWords))
+			p.limits.MaxPerStageResources, p.limits.MaxPushConstantsSize/4-spirv.GridWords))
 		if p.target.CutsLoops {
 			p.adapter.Caps.MaxBuffers--
 		}
@@ -223,18 +241,22 @@ func (p *physical) floatControls() (controls []spirv.FloatControl) {
 	return controls
 }
 
-// canFixSubgroups reports whether a pipeline can demand a subgroup size.
+func (p *physical) hasShuffles() bool {
+	const needed = vk.SubgroupFeatureBasicBit | vk.SubgroupFeatureShuffleBit | vk.SubgroupFeatureBallotBit
+	return p.limits11.SubgroupSupportedOperations&needed == needed && p.limits11.SubgroupSupportedStages&vk.ShaderStageComputeBit != 0
+}
+
+// canFixSubgroups reports whether a pipeline can demand a subgroup size, and has a use for one.
 func (p *physical) canFixSubgroups() bool {
-	return all(p.sizeControl.SubgroupSizeControl, p.sizeControl.ComputeFullSubgroups) &&
+	return p.hasShuffles() && all(p.sizeControl.SubgroupSizeControl, p.sizeControl.ComputeFullSubgroups) &&
 		p.sizeLimits.RequiredSubgroupSizeStages&vk.ShaderStageComputeBit != 0
 }
 
 // subgroupSize is the driver's usual one if that can be demanded. If not, it is
 // the least that the driver may pick: shuffles of fewer lanes work in more.
 func (p *physical) subgroupSize() int {
-	const needed = vk.SubgroupFeatureBasicBit | vk.SubgroupFeatureShuffleBit | vk.SubgroupFeatureBallotBit
 	switch l := p.limits11; {
-	case l.SubgroupSupportedOperations&needed != needed || l.SubgroupSupportedStages&vk.ShaderStageComputeBit == 0:
+	case !p.hasShuffles():
 		return 1
 	case p.canFixSubgroups():
 		return int(max(min(l.SubgroupSize, p.sizeLimits.MaxSubgroupSize, 64), p.sizeLimits.MinSubgroupSize))
@@ -249,7 +271,7 @@ func (p *physical) matrixShapes() (shapes []ir.MatrixShape) {
 	}
 	for _, m := range p.matrices {
 		if m.Scope == vk.ScopeSubgroupKHR && m.AType == vk.ComponentTypeFloat16KHR && m.BType == m.AType &&
-			m.CType == vk.ComponentTypeFloat32KHR && m.ResultType == m.CType {
+			m.CType == vk.ComponentTypeFloat32KHR && m.ResultType == m.CType && m.SaturatingAccumulation == 0 {
 			shapes = append(shapes, ir.MatrixShape{M: int(m.MSize), N: int(m.NSize), K: int(m.KSize), Operand: tensor.Float16, Accumulator: tensor.Float32})
 		}
 	}

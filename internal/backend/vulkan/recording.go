@@ -238,19 +238,22 @@ func (r *recording) Run(ctx context.Context) (err error) {
 }
 
 func (r *recording) Timestamps() ([]time.Duration, error) {
-	if r.timestamps == 0 {
-		return nil, nil
+	if err := r.device.Lost(); err != nil || r.timestamps == 0 {
+		return nil, err
 	} else if !r.hasRun {
 		return nil, errors.New("there are no timestamps until a run has finished")
 	}
 	d, ticks := r.device, make([]uint64, r.timestamps)
 	result := r.api.GetQueryPoolResults(d.handle, r.queries, 0, r.timestamps, uintptr(8*len(ticks)), unsafe.Pointer(&ticks[0]), 8,
 		vk.QueryResult64Bit|vk.QueryResultWaitBit)
+	if err := d.check(result, "reading timestamps"); err != nil {
+		return nil, err
+	}
 	times := make([]time.Duration, len(ticks))
 	for i, tick := range ticks {
 		times[i] = time.Duration(float64((tick-ticks[0])&(1<<d.timestampBits-1)) * float64(d.limits.TimestampPeriod))
 	}
-	return times, d.check(result, "reading timestamps")
+	return times, nil
 }
 
 func (r *recording) Release() {

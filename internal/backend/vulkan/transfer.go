@@ -1,8 +1,8 @@
 package vulkan
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/weft/weft/internal/backend"
@@ -64,7 +64,7 @@ func (d *device) stage(span backend.Span, host []byte, write bool) (err error) {
 		n := min(slotBytes, len(host)-done)
 		err = d.stagePiece(done/slotBytes%2, span.Slice(done, n), host[done:][:n], write)
 	}
-	return errors.Join(err, d.finishSlot(0), d.finishSlot(1))
+	return cmp.Or(err, d.finishSlot(0), d.finishSlot(1), d.Lost())
 }
 
 func (d *device) stagePiece(i int, span backend.Span, host []byte, write bool) error {

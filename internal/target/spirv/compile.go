@@ -63,6 +63,7 @@ type FloatControl struct{ Mode, Bits uint32 }
 // on Binding.
 type Module struct {
 	Words     []uint32
+	GroupSize [3]int // the kernel's, or one row of as many threads
 	Binding   Binding
 	PushBytes int
 	// UsesSubgroups says that the pipeline needs subgroups of the size that the kernel was built for.
@@ -106,10 +107,14 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 		e.addCutFlag()
 	}
 	e.survey()
+	e.arrangeThreads()
 	if e.function(); e.err != nil {
 		return nil, e.err
 	}
-	return &Module{e.Module(5), e.binding, e.pushBytes, e.usesSubgroups, e.kernel.Buffers, e.cutFlag != nil}, nil
+	return &Module{
+		Words: e.Module(5), GroupSize: e.groupSize, Binding: e.binding, PushBytes: e.pushBytes,
+		UsesSubgroups: e.usesSubgroups, Buffers: e.kernel.Buffers, ReportsCut: e.cutFlag != nil,
+	}, nil
 }
 
 type unsupported string
@@ -156,6 +161,7 @@ type emitter struct {
 	views     map[viewKey]id
 	pointers  map[viewKey]id
 
+	groupSize     [3]int // as the module declares it
 	usesSubgroups bool
 	usesMatrices  bool // which need Vulkan's memory model
 	wroteGlobal   bool // a store to a buffer can come before the current instruction
@@ -185,7 +191,7 @@ func (e *emitter) function() {
 	}
 	e.Entry.Add(spv.OpMemoryModel, addressing, model)
 	e.Entry.Add(spv.OpEntryPoint, slices.Concat([]uint32{spv.ExecutionModelGLCompute, main}, spv.EncodeString("main"), e.globals)...)
-	size := e.kernel.GroupSize
+	size := e.groupSize
 	e.Entry.Add(spv.OpExecutionMode, main, spv.ExecutionModeLocalSize, uint32(size[0]), uint32(size[1]), uint32(size[2]))
 	for _, c := range e.target.Controls {
 		e.Require(capabilityOfControl(c.Mode))
@@ -280,7 +286,7 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	case ir.Atomic:
 		return e.atomic(in)
 	case ir.ThreadID:
-		return e.alongAxis(spv.BuiltInLocalInvocationId, in.Imm)
+		return e.threadID(in.Imm)
 	case ir.GroupID:
 		return e.op(spv.OpIAdd, word, e.alongAxis(spv.BuiltInWorkgroupId, in.Imm), e.pushed(int(in.Imm)))
 	case ir.GroupCount:

@@ -43,6 +43,7 @@ func (e *emitter) cooperative(in *ir.Instr, layout ir.Cooperative) {
 	case ir.CooperativeStore:
 		e.Code.Add(spv.OpCooperativeMatrixStoreKHR, append([]id{pointer, e.scalar(in.Args[1])}, placement...)...)
 	case ir.CooperativeBarrier:
+		e.Require(spv.CapabilityGroupNonUniform) // for the scope of a subgroup
 		if e.target.Lockstep {
 			e.Code.Add(spv.OpMemoryBarrier, e.number(spv.ScopeSubgroup), e.semantics(false))
 		} else {

@@ -72,7 +72,6 @@ func (e *emitter) survey() {
 			e.arena = r.offset + roundUp(m.Bytes, 4)
 		}
 	}
-	e.usesSubgroups = e.usesMatrices
 }
 
 func roundUp(n, power int) int { return (n + power - 1) & -power }
@@ -232,9 +231,7 @@ func (e *emitter) overlappingView(class uint32, key viewKey) id {
 	}
 	e.Decorate(array, spv.DecorationArrayStride, uint32(key.unit.bytes))
 	view := e.variable(class, e.blockOf(array, key))
-	if key.memory == nil || !key.memory.ReadOnly {
-		e.Decorate(view, spv.DecorationAliased)
-	}
+	e.Decorate(view, spv.DecorationAliased) // Even a read-only buffer may be the bytes of a written one.
 	if key.memory != nil {
 		e.Decorate(view, spv.DecorationDescriptorSet, 0)
 		e.Decorate(view, spv.DecorationBinding, uint32(key.memory.Index))

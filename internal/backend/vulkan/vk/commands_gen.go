@@ -4,10 +4,7 @@ package vk
 
 import "unsafe"
 
-// Commands holds an instance's entry points.
-type Commands struct {
-	intercept Interceptor
-
+type entryPoints struct {
 	vkAllocateCommandBuffers                          uintptr
 	vkAllocateDescriptorSets                          uintptr
 	vkAllocateMemory                                  uintptr
@@ -51,6 +48,7 @@ type Commands struct {
 	vkEndCommandBuffer                                uintptr
 	vkEnumerateDeviceExtensionProperties              uintptr
 	vkEnumerateInstanceExtensionProperties            uintptr
+	vkEnumerateInstanceVersion                        uintptr
 	vkEnumeratePhysicalDevices                        uintptr
 	vkFreeMemory                                      uintptr
 	vkGetBufferDeviceAddress                          uintptr
@@ -65,6 +63,7 @@ type Commands struct {
 	vkGetPhysicalDeviceQueueFamilyProperties          uintptr
 	vkGetPipelineCacheData                            uintptr
 	vkGetQueryPoolResults                             uintptr
+	vkGetSemaphoreCounterValue                        uintptr
 	vkMapMemory                                       uintptr
 	vkQueueSubmit                                     uintptr
 	vkResetCommandPool                                uintptr
@@ -73,8 +72,8 @@ type Commands struct {
 	vkWaitSemaphores                                  uintptr
 }
 
-func findCommands(find func(string) uintptr) *Commands {
-	return &Commands{
+func findEntryPoints(find func(string) uintptr) entryPoints {
+	return entryPoints{
 		vkAllocateCommandBuffers:                          find("vkAllocateCommandBuffers"),
 		vkAllocateDescriptorSets:                          find("vkAllocateDescriptorSets"),
 		vkAllocateMemory:                                  find("vkAllocateMemory"),
@@ -118,6 +117,7 @@ func findCommands(find func(string) uintptr) *Commands {
 		vkEndCommandBuffer:                                find("vkEndCommandBuffer"),
 		vkEnumerateDeviceExtensionProperties:              find("vkEnumerateDeviceExtensionProperties"),
 		vkEnumerateInstanceExtensionProperties:            find("vkEnumerateInstanceExtensionProperties"),
+		vkEnumerateInstanceVersion:                        find("vkEnumerateInstanceVersion"),
 		vkEnumeratePhysicalDevices:                        find("vkEnumeratePhysicalDevices"),
 		vkFreeMemory:                                      find("vkFreeMemory"),
 		vkGetBufferDeviceAddress:                          find("vkGetBufferDeviceAddress"),
@@ -132,6 +132,7 @@ func findCommands(find func(string) uintptr) *Commands {
 		vkGetPhysicalDeviceQueueFamilyProperties:          find("vkGetPhysicalDeviceQueueFamilyProperties"),
 		vkGetPipelineCacheData:                            find("vkGetPipelineCacheData"),
 		vkGetQueryPoolResults:                             find("vkGetQueryPoolResults"),
+		vkGetSemaphoreCounterValue:                        find("vkGetSemaphoreCounterValue"),
 		vkMapMemory:                                       find("vkMapMemory"),
 		vkQueueSubmit:                                     find("vkQueueSubmit"),
 		vkResetCommandPool:                                find("vkResetCommandPool"),
@@ -356,6 +357,11 @@ func (c *Commands) EnumerateInstanceExtensionProperties(pLayerName *byte, pPrope
 	return Result(c.call("EnumerateInstanceExtensionProperties", c.vkEnumerateInstanceExtensionProperties, uintptr(unsafe.Pointer(pLayerName)), uintptr(unsafe.Pointer(pPropertyCount)), uintptr(unsafe.Pointer(pProperties))))
 }
 
+// EnumerateInstanceVersion calls vkEnumerateInstanceVersion.
+func (c *Commands) EnumerateInstanceVersion(pApiVersion *uint32) Result {
+	return Result(c.call("EnumerateInstanceVersion", c.vkEnumerateInstanceVersion, uintptr(unsafe.Pointer(pApiVersion))))
+}
+
 // EnumeratePhysicalDevices calls vkEnumeratePhysicalDevices.
 func (c *Commands) EnumeratePhysicalDevices(instance Instance, pPhysicalDeviceCount *uint32, pPhysicalDevices *PhysicalDevice) Result {
 	return Result(c.call("EnumeratePhysicalDevices", c.vkEnumeratePhysicalDevices, uintptr(instance), uintptr(unsafe.Pointer(pPhysicalDeviceCount)), uintptr(unsafe.Pointer(pPhysicalDevices))))
@@ -424,6 +430,11 @@ func (c *Commands) GetPipelineCacheData(device Device, pipelineCache PipelineCac
 // GetQueryPoolResults calls vkGetQueryPoolResults.
 func (c *Commands) GetQueryPoolResults(device Device, queryPool QueryPool, firstQuery uint32, queryCount uint32, dataSize uintptr, pData unsafe.Pointer, stride uint64, flags uint32) Result {
 	return Result(c.call("GetQueryPoolResults", c.vkGetQueryPoolResults, uintptr(device), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount), dataSize, uintptr(pData), uintptr(stride), uintptr(flags)))
+}
+
+// GetSemaphoreCounterValue calls vkGetSemaphoreCounterValue.
+func (c *Commands) GetSemaphoreCounterValue(device Device, semaphore Semaphore, pValue *uint64) Result {
+	return Result(c.call("GetSemaphoreCounterValue", c.vkGetSemaphoreCounterValue, uintptr(device), uintptr(semaphore), uintptr(unsafe.Pointer(pValue))))
 }
 
 // MapMemory calls vkMapMemory.

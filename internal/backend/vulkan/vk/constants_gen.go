@@ -33,6 +33,7 @@ const (
 	ErrorIncompatibleDriver                             = -9                                        // VK_ERROR_INCOMPATIBLE_DRIVER
 	ErrorInitializationFailed                           = -3                                        // VK_ERROR_INITIALIZATION_FAILED
 	ErrorLayerNotPresent                                = -6                                        // VK_ERROR_LAYER_NOT_PRESENT
+	ErrorMemoryMapFailed                                = -5                                        // VK_ERROR_MEMORY_MAP_FAILED
 	ErrorOutOfDeviceMemory                              = -2                                        // VK_ERROR_OUT_OF_DEVICE_MEMORY
 	ErrorOutOfHostMemory                                = -1                                        // VK_ERROR_OUT_OF_HOST_MEMORY
 	ErrorTooManyObjects                                 = -10                                       // VK_ERROR_TOO_MANY_OBJECTS

@@ -1,6 +1,6 @@
 // Package vk binds the part of Vulkan that package vulkan uses, without cgo, on
 // 64-bit systems. Names are the specification's without their prefix. To bind
-// another, use it as vk.Name or api.Name(...) and run go generate.
+// another, use it as vk.Name, api.Name(...) or loader.Name(...) and run go generate.
 package vk
 
 //go:generate go run ./generate $VULKAN_REGISTRY
@@ -61,8 +61,10 @@ func List[T any](blank T, enumerate func(count *uint32, first *T) Result) ([]T, 
 	for i := range list {
 		list[i] = blank
 	}
-	result := enumerate(&count, &list[0])
-	return list[:count], result
+	if result := enumerate(&count, &list[0]); result < 0 { // count is undefined.
+		return nil, result
+	}
+	return list[:count], Success
 }
 
 // CString returns s as C wants it.
@@ -100,6 +102,13 @@ func made[H ~uintptr](handle *H, result Result) Result {
 	return result
 }
 
+// Commands calls Vulkan.
+type Commands struct {
+	entryPoints
+	find      uintptr // vkGetInstanceProcAddr
+	intercept Interceptor
+}
+
 // Interceptor stands between the caller and the driver, which it reaches by proceed.
 type Interceptor func(command string, args []uintptr, proceed func() uintptr) uintptr
 
@@ -123,13 +132,19 @@ func (c *Commands) call(command string, function uintptr, args ...uintptr) uintp
 
 var getInstanceProcAddr = sync.OnceValues(openLoader)
 
-// Load returns the commands of an instance, or for 0 the few that need none.
-func Load(instance Instance) (*Commands, error) {
+// Load returns the few commands that need no instance.
+func Load() (*Commands, error) {
 	get, err := getInstanceProcAddr()
 	if err != nil {
 		return nil, err
 	}
-	return findCommands(func(name string) uintptr {
-		return call(get, uintptr(instance), uintptr(unsafe.Pointer(CString(name))))
-	}), nil
+	return Commands{find: get}.Of(0), nil
+}
+
+// Of returns the commands of an instance. One that the loader lacks gives ErrorIncompatibleDriver.
+func (c Commands) Of(instance Instance) *Commands {
+	c.entryPoints = findEntryPoints(func(name string) uintptr {
+		return call(c.find, uintptr(instance), uintptr(unsafe.Pointer(CString(name))))
+	})
+	return &c
 }

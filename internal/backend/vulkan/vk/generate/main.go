@@ -48,7 +48,7 @@ func main() {
 			constants += fmt.Sprintf("%s = %s // %s\n", name, r.constants[c], c)
 		}
 	}
-	for _, name := range mentioned(`\bapi\.([A-Z]\w+)\(`) {
+	for _, name := range mentioned(`\b(?:api|loader)\.([A-Z]\w+)\(`) {
 		if c, ok := r.commands["vk"+name]; ok {
 			fields += fmt.Sprintf("vk%s uintptr\n", name)
 			loads += fmt.Sprintf("vk%[1]s: find(\"vk%[1]s\"),\n", name)
@@ -71,8 +71,8 @@ func main() {
 		write("physical_gen.go", unsafe+limits),
 		write("infos_gen.go", unsafe+infos),
 		write("types_gen.go", unsafe+types),
-		write("commands_gen.go", unsafe+"// Commands holds an instance's entry points.\ntype Commands struct {\nintercept Interceptor\n\n"+fields+"}\n\n"+
-			"func findCommands(find func(string) uintptr) *Commands {\nreturn &Commands{\n"+loads+"}\n}\n"+methods),
+		write("commands_gen.go", unsafe+"type entryPoints struct {\n"+fields+"}\n\n"+
+			"func findEntryPoints(find func(string) uintptr) entryPoints {\nreturn entryPoints{\n"+loads+"}\n}\n"+methods),
 	); err != nil {
 		log.Fatal(err)
 	}
