@@ -34,12 +34,8 @@ type programs struct {
 type variant struct {
 	*importer.Result
 	cached  map[string]string
-	device  *exec.Device
-	options exec.Options
+	program *exec.Program
 	users   int // runs, and the list of variants
-
-	mu       sync.Mutex
-	compiled *exec.Program
 }
 
 func openPrograms(device *exec.Device, path string, options importer.Options) (*programs, error) {
@@ -91,7 +87,7 @@ func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]stri
 func (p *programs) add(result *importer.Result, cached map[string]string) *variant {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v := &variant{Result: result, cached: cached, device: p.device, options: exec.Options{Spent: p.file.Release}, users: 2}
+	v := &variant{Result: result, cached: cached, program: exec.Deferred(p.device, result.Graph, exec.Options{Spent: p.file.Release}), users: 2}
 	if p.variants = append(p.variants, v); len(p.variants) > maxVariants {
 		p.variants[0].release()
 		p.variants = slices.Delete(p.variants, 0, 1)
@@ -113,29 +109,14 @@ func (p *programs) close() error {
 }
 
 func (v *variant) release() {
-	if v.users--; v.users == 0 && v.compiled != nil {
-		v.compiled.Close()
+	if v.users--; v.users == 0 {
+		v.program.Close()
 	}
-}
-
-// program compiles the variant, unless that is done. A failure, such as a lack of memory, is not kept.
-func (v *variant) program() (*exec.Program, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	var err error
-	if v.compiled == nil {
-		v.compiled, err = exec.Compile(v.device, v.Graph, v.options)
-	}
-	return v.compiled, err
 }
 
 func (v *variant) run(ctx context.Context, owner *core.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions, stepsAhead int) ([]*tensor.Tensor, error) {
 	run := exec.RunOptions{Into: options.Into, OnDevice: options.OnDevice, Profile: core.Profile(options.Profile), StepsAhead: stepsAhead}
 	return owner.Run(v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
-		program, err := v.program()
-		if err != nil {
-			return nil, err
-		}
-		return program.Run(ctx, inputs, o)
+		return v.program.Run(ctx, inputs, o)
 	})
 }

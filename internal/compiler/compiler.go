@@ -57,7 +57,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 		}
 	}()
 	plan = &Plan{Homes: map[*loop.Tensor]Home{}}
-	nodes := g.Needed()
+	nodes := g.Nodes
 	if fuse {
 		nodes = mergeSiblings(g, nodes)
 	}

@@ -99,6 +99,22 @@ func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
 	return nil
 }
 
+// checkReplaced refuses a tensor that the run overwrites as one input and reads as another.
+func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
+	for _, out := range g.Outputs {
+		if out.Replaces == nil {
+			continue
+		}
+		replaced := inputs[slices.Index(g.Inputs, out.Replaces)]
+		for i, x := range inputs {
+			if shareMemory(x, replaced) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
+				return fmt.Errorf("input %q shares its memory with %q, which the run overwrites; it needs its own", g.Inputs[i].Name, out.Replaces.Name)
+			}
+		}
+	}
+	return nil
+}
+
 func sharesAny(x *tensor.Tensor, others []*tensor.Tensor) bool {
 	return slices.ContainsFunc(others, func(other *tensor.Tensor) bool { return shareMemory(x, other) })
 }

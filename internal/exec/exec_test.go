@@ -225,3 +225,62 @@ func TestForeseenStepsMakeNothing(t *testing.T) {
 		t.Errorf("after two steps, %d more kernels and %d more allocations", counts.kernels-early.kernels, counts.allocations-early.allocations)
 	}
 }
+
+func TestOverwrittenTensorCannotBeAnotherInput(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		g, three := &node.Graph{}, sym.Const(3)
+		state, x := g.AddInput("state", floats(three)), g.AddInput("x", floats(three))
+		g.Outputs = []node.Output{{Value: apply(g, lower.Window{Starts: sym.Consts(2), Shape: sym.Consts(3), Steps: []int{-1}}, x.Value), Replaces: state}}
+		p := must(exec.Compile(d, g, exec.Options{}))
+		defer p.Close()
+		both := must(d.Upload(tensor.Vector[float32](1, 2, 3)))
+		defer both.Close()
+		if _, err := p.Run(t.Context(), []*tensor.Tensor{both, both}, exec.RunOptions{}); err == nil || !strings.Contains(err.Error(), `"x" shares`) {
+			t.Errorf("got %v, want a refusal that names the input", err)
+		}
+		want(t, both, 1, 2, 3)
+	})
+}
+
+func TestUnreadNodesStillGiveAndCheckSizes(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		g, n, chosen := &node.Graph{}, sym.NewSize("n").Expr(), sym.NewSize("chosen").Expr()
+		cond, x := g.AddInput("cond", node.Type{Elem: tensor.Bool}), g.AddInput("x", floats(n))
+		apply(g, op.Add{}, x.Value, g.AddInput("y", floats(sym.Const(3))).Value)
+		branch := func(copies int) *node.Graph {
+			g := &node.Graph{}
+			g.AddOutputs(apply(g, op.Join{}, slices.Repeat([]*node.Value{g.AddInput("x", x.Type).Value}, copies)...))
+			return g
+		}
+		g.Append(&node.Node{Op: node.If{}, Inputs: []*node.Value{cond.Value, x.Value}, Regions: []*node.Graph{branch(2), branch(1)}}, floats(chosen))
+		g.AddOutputs(apply(g, lower.Numbers{Type: tensor.Int64, Values: []sym.Expr{chosen}}))
+		p := must(exec.Compile(d, g, exec.Options{}))
+		defer p.Close()
+		run := func(x ...float32) ([]*tensor.Tensor, error) {
+			return p.Run(t.Context(), []*tensor.Tensor{tensor.Scalar(true), tensor.Vector(x...), tensor.Vector[float32](1, 2, 3)}, exec.RunOptions{})
+		}
+		want(t, must(run(1, 2, 3))[0], 6)
+		if _, err := run(1, 2); !errors.As(err, new(*exec.SizeError)) {
+			t.Errorf("sizes 2 and 3 were added, with the error %v", err)
+		}
+	})
+}
+
+// The processor's schedule scales a copy of A in each run, which it must make from the initialised A.
+func TestFixedInputIsNotReadByRuns(t *testing.T) {
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		g := &node.Graph{}
+		a := g.AddInput("a", node.Type{Elem: tensor.Uint8, Shape: sym.Consts(3, 2)})
+		scale, b := g.AddInput("scale", floats(sym.Consts(1, 1)...)), g.AddInput("b", floats(sym.Consts(2, 3)...))
+		a.Fixed = true
+		g.AddOutputs(apply(g, op.Gemm{}, apply(g, op.Dequantize{}, a.Value, scale.Value), b.Value))
+		f := must(exec.CompileFixed(d, g, exec.Options{}))
+		defer f.Close()
+		inputs := [][]byte{{1, 2, 3, 4, 5, 6}, tensor.Vector[float32](10).Bytes(), tensor.Vector[float32](1, 0, 1, 0, 1, 1).Bytes()}
+		y := must(tensor.Zeros(tensor.Float32, 3, 3))
+		if err := f.RunOnHost(t.Context(), inputs, [][]byte{y.Bytes()}); err != nil {
+			t.Fatal(err)
+		}
+		want(t, y, 10, 20, 30, 30, 40, 70, 50, 60, 110)
+	})
+}

@@ -18,24 +18,29 @@ type Bindings struct {
 	Persistent, Temporary backend.Span
 }
 
-// ErrEvicted says that a program must be made resident before it is used.
-var ErrEvicted = errors.New("the operator is evicted")
+var errEvicted = errors.New("the operator is evicted")
 
 // Fixed is a graph of fixed sizes with no host steps. It gives commands to
 // record, over memory that the caller provides. It is safe for concurrent use.
 type Fixed struct {
 	*compiled
-	graph                         *node.Graph
-	initTemporaryBytes, temporary int
+	graph                              *node.Graph
+	initTemporaryBytes, temporaryBytes int
 
-	mu        sync.Mutex
-	phases    [2]phase // initialisation and execution
-	constants [2]block
+	mu     sync.Mutex
+	phases [2]phase
 }
 
+// The positions of the phases.
+const (
+	initialization = iota
+	execution
+)
+
 type phase struct {
-	frame   *frame // nil while evicted
-	control control
+	frame     *frame // nil while evicted
+	control   control
+	constants block
 }
 
 // CompileFixed prepares g and all its kernels.
@@ -56,7 +61,7 @@ func CompileFixed(d *Device, g *node.Graph, o Options) (*Fixed, error) {
 	if err := f.MakeResident(); err != nil {
 		return nil, err
 	}
-	f.initTemporaryBytes, f.temporary = f.phases[0].frame.layout.bytes, f.phases[1].frame.layout.bytes
+	f.initTemporaryBytes, f.temporaryBytes = f.phases[initialization].frame.layout.bytes, f.phases[execution].frame.layout.bytes
 	return f, nil
 }
 
@@ -64,23 +69,25 @@ func CompileFixed(d *Device, g *node.Graph, o Options) (*Fixed, error) {
 func (f *Fixed) PersistentBytes() int { return f.weights.persistentBytes }
 
 // TemporaryBytes is the scratch that Execute needs.
-func (f *Fixed) TemporaryBytes() int { return f.temporary }
+func (f *Fixed) TemporaryBytes() int { return f.temporaryBytes }
 
 // InitTemporaryBytes is the scratch that Initialize needs.
 func (f *Fixed) InitTemporaryBytes() int { return f.initTemporaryBytes }
 
 // Initialize returns the commands that fill the persistent memory from the Fixed inputs and the constants.
-func (f *Fixed) Initialize(b Bindings) ([]backend.Command, error) { return f.commands(0, b) }
+func (f *Fixed) Initialize(b Bindings) ([]backend.Command, error) {
+	return f.commands(initialization, b)
+}
 
 // Execute returns the commands that compute the outputs. They are valid until Evict or Close.
-func (f *Fixed) Execute(b Bindings) ([]backend.Command, error) { return f.commands(1, b) }
+func (f *Fixed) Execute(b Bindings) ([]backend.Command, error) { return f.commands(execution, b) }
 
 func (f *Fixed) commands(which int, b Bindings) ([]backend.Command, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	p := &f.phases[which]
 	if p.frame == nil {
-		return nil, ErrEvicted
+		return nil, errEvicted
 	}
 	return p.frame.commands(memories{b, &f.weights, p.control.params.span(), p.control.status.span()}), nil
 }
@@ -95,9 +102,9 @@ func (f *Fixed) MakeResident() (err error) {
 			continue
 		}
 		if err := firstError(
-			func() error { p.frame, err = r.frame(nil, nil); return err },
+			func() error { p.frame, err = r.frame(context.Background(), nil, nil); return err },
 			func() error { return p.control.load(f.device, p.frame) },
-			func() error { return f.upload(r, &f.constants[i]) },
+			func() error { return f.upload(r, &p.constants) },
 		); err != nil {
 			f.evict()
 			return err
@@ -118,7 +125,7 @@ func (f *Fixed) evict() {
 		r.unload()
 		f.phases[i].control.release()
 		f.phases[i].frame = nil
-		f.constants[i].release()
+		f.phases[i].constants.release()
 	}
 	clear(f.weights.constants)
 }
@@ -145,7 +152,7 @@ func (f *Fixed) RunOnHost(ctx context.Context, inputs, outputs [][]byte) error {
 		}
 	}
 	persistent, temporary := &blocks[len(images)], &blocks[len(images)+1]
-	err := errors.Join(persistent.reserve(d, f.PersistentBytes(), backend.OnDevice), temporary.reserve(d, max(f.temporary, f.initTemporaryBytes), backend.OnDevice))
+	err := errors.Join(persistent.reserve(d, f.PersistentBytes(), backend.OnDevice), temporary.reserve(d, max(f.temporaryBytes, f.initTemporaryBytes), backend.OnDevice))
 	b := Bindings{Inputs: spans[:len(inputs)], Outputs: spans[len(inputs):], Persistent: persistent.span(), Temporary: temporary.span()}
 	for i, out := range f.graph.Outputs {
 		if out.Replaces != nil {
@@ -153,13 +160,28 @@ func (f *Fixed) RunOnHost(ctx context.Context, inputs, outputs [][]byte) error {
 		}
 	}
 	for which := 0; which < len(f.phases) && err == nil; which++ {
-		var commands []backend.Command
-		if commands, err = f.commands(which, b); err == nil {
-			err = firstError(func() error { return d.runOnce(ctx, commands) }, func() error { return f.phases[which].control.fault(f.phases[which].frame) })
-		}
+		err = f.runPhase(ctx, which, b)
 	}
 	for i := 0; i < len(outputs) && err == nil; i++ {
 		err = d.Read(outputs[i], b.Outputs[i].Slice(0, len(outputs[i])))
 	}
 	return err
+}
+
+// runPhase binds only the inputs that the explicit layer's callers do: Fixed ones to initialise, and the others to execute.
+func (f *Fixed) runPhase(ctx context.Context, which int, b Bindings) error {
+	b.Inputs = slices.Clone(b.Inputs)
+	for i, in := range f.graph.Inputs {
+		if in.Fixed != (which == initialization) {
+			b.Inputs[i] = backend.Span{}
+		}
+	}
+	commands, err := f.commands(which, b)
+	if err != nil {
+		return err
+	}
+	if err := f.device.runOnce(ctx, commands); err != nil {
+		return err
+	}
+	return f.phases[which].control.fault(f.phases[which].frame)
 }

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -62,12 +63,12 @@ func bytesOf(buffer *loop.Tensor, sizes sym.Values) int {
 }
 
 // frame works the routine out. It keeps an old layout, if given, unless a buffer outgrows it.
-func (r *routine) frame(sizes sym.Values, old *layout) (*frame, error) {
+func (r *routine) frame(ctx context.Context, sizes sym.Values, old *layout) (*frame, error) {
 	f := &frame{routine: r, sizes: maps.Clone(sizes), calls: make([]call, 0, len(r.members))}
 	if f.sizes == nil {
 		f.sizes = sym.Values{}
 	}
-	variants, err := r.choose(f.sizes)
+	variants, err := r.choose(ctx, f.sizes)
 	if err != nil {
 		return nil, err
 	}

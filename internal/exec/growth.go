@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"context"
 	"maps"
 	"sync"
 
@@ -25,7 +26,7 @@ func (g growth) after(steps int) (later sym.Values, ok bool) {
 }
 
 // lookAhead makes the kernels and the layout that the coming runs need, unless that is done.
-func (in *instance) lookAhead(g growth, steps int) error {
+func (in *instance) lookAhead(ctx context.Context, g growth, steps int) error {
 	const farthest = 4096
 	steps = min(steps, farthest)
 	if in.foreseen > 0 && g.continues(in.last) {
@@ -40,10 +41,10 @@ func (in *instance) lookAhead(g growth, steps int) error {
 	for i := range coming {
 		coming[i], _ = g.after(i)
 	}
-	if _, err := in.segment.run.choose(coming...); err != nil {
+	if err := in.segment.run.prepare(ctx, coming); err != nil {
 		return err
 	}
-	f, err := in.segment.run.frame(last, in.layout)
+	f, err := in.segment.run.frame(ctx, last, in.layout)
 	if err == nil {
 		in.layout, in.foreseen, in.last = f.layout, steps, g
 	}
@@ -57,12 +58,12 @@ func (g growth) continues(earlier growth) bool {
 }
 
 // workAhead works out the next run's frame while a GPU does this one. The function that it returns waits for that.
-func (in *instance) workAhead(stepsAhead int) (wait func()) {
+func (in *instance) workAhead(ctx context.Context, stepsAhead int) (wait func()) {
 	if _, busy := in.segment.device.Device.(backend.HostDevice); busy || stepsAhead == 0 || in.foreseen == 0 {
 		return func() {}
 	}
 	sizes, _ := in.last.after(1)
 	var group sync.WaitGroup
-	group.Go(func() { in.next, _ = in.segment.run.frame(sizes, in.layout) }) // The run that needs it meets any error again.
+	group.Go(func() { in.next, _ = in.segment.run.frame(ctx, sizes, in.layout) }) // The run that needs it meets any error again.
 	return group.Wait
 }

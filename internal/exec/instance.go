@@ -39,13 +39,13 @@ type port struct {
 }
 
 func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
-	if err := in.resize(sizes, o.StepsAhead); err != nil {
+	if err := in.resize(ctx, sizes, o.StepsAhead); err != nil {
 		return err
 	}
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
-	defer in.workAhead(o.StepsAhead)()
+	defer in.workAhead(ctx, o.StepsAhead)()
 	var err error
 	if o.Profile != nil {
 		err = in.frame.profile(ctx, in.frame.commands(in.memories()), o.Profile)
@@ -69,20 +69,20 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 }
 
 // resize works out the frame for new sizes.
-func (in *instance) resize(sizes sym.Values, stepsAhead int) error {
+func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int) error {
 	if in.frame != nil && maps.Equal(sizes, in.frame.sizes) {
 		return nil
 	}
 	r, old := in.segment.run, in.layout
 	if in.frame != nil && stepsAhead > 0 {
-		if err := in.lookAhead(growth{in.frame.sizes, sizes}, stepsAhead); err != nil {
+		if err := in.lookAhead(ctx, growth{in.frame.sizes, sizes}, stepsAhead); err != nil {
 			return err
 		}
 	}
 	f := in.next
 	if in.next = nil; f == nil || f.layout != in.layout || !maps.Equal(sizes, f.sizes) {
 		var err error
-		if f, err = r.frame(sizes, in.layout); err != nil {
+		if f, err = r.frame(ctx, sizes, in.layout); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 	d, g := in.segment.device, in.segment.graph
 	in.spans = in.spans[:0]
 	for i, x := range inputs {
-		span, err := in.ports[i].bind(d, x)
+		span, err := in.bindPort(&in.ports[i], x)
 		if err == nil && in.ports[i].staged {
 			err = d.Write(span.Slice(0, len(x.Bytes())), x.Bytes())
 		}
@@ -115,7 +115,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 			in.spans, p.staged = append(in.spans, in.spans[at]), in.ports[at].staged
 			continue
 		}
-		span, err := p.bind(d, x)
+		span, err := in.bindPort(p, x)
 		if err != nil {
 			return err
 		}
@@ -125,19 +125,23 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 	return nil
 }
 
-func (p *port) bind(d *Device, x *tensor.Tensor) (backend.Span, error) {
-	p.staged = false
-	if s, ok := x.Storage().(*storage); ok {
-		p.wrapped = nil
-		return backend.Whole(s.memory), nil
+func (in *instance) bindPort(p *port, x *tensor.Tensor) (backend.Span, error) {
+	d := in.segment.device
+	s, onDevice := x.Storage().(*storage)
+	var data []byte
+	if !onDevice {
+		data = x.Bytes()
 	}
-	data := x.Bytes()
-	if host, ok := d.Device.(backend.HostDevice); !ok || len(data) < wrapBytes {
+	if p.wrapped != nil && (p.wrapped.Size() != len(data) || unsafe.SliceData(p.wrapped.Bytes()) != unsafe.SliceData(data)) {
+		in.recordings.forget(p.wrapped)
 		p.wrapped = nil
-	} else if p.wrapped == nil || p.wrapped.Size() != len(data) || unsafe.SliceData(p.wrapped.Bytes()) != unsafe.SliceData(data) {
+	}
+	if host, ok := d.Device.(backend.HostDevice); ok && p.wrapped == nil && len(data) >= wrapBytes {
 		p.wrapped = host.Wrap(data)
 	}
-	if p.wrapped != nil {
+	if p.staged = false; onDevice {
+		return backend.Whole(s.memory), nil
+	} else if p.wrapped != nil {
 		return backend.Whole(p.wrapped), nil
 	}
 	p.staged = len(data) > 0

@@ -2,25 +2,26 @@ package exec
 
 import (
 	"context"
-	"fmt"
 	"maps"
 
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
-	"github.com/weft/weft/tensor"
 )
 
 // Program is a compiled graph. Several goroutines may run it at once.
 type Program struct {
-	device *Device
-	graph  *node.Graph
-	stages []stage
+	device  *Device
+	graph   *node.Graph
+	options Options
+
+	compiling gate
+	stages    []stage // nil until it is compiled
 }
 
 // stage is a segment and the host step that follows it. The last stage has no
 // step, and its segment gives the program's outputs.
 type stage struct {
-	segment *segment // nil if the host needs nothing new from the device
+	segment *segment // nil if there is nothing to compute or to check
 	step    *node.Node
 	regions []*Program
 }
@@ -28,20 +29,44 @@ type stage struct {
 // Compile prepares g, whose inputs and outputs are packed, and puts its weights
 // on the device. Kernels are made when a run first needs them.
 func Compile(d *Device, g *node.Graph, o Options) (*Program, error) {
-	p := &Program{device: d, graph: g}
-	graphs, steps := split(g)
-	for i, part := range graphs {
-		p.stages = append(p.stages, stage{step: steps[i]})
-		if err := p.stages[i].compile(d, part, o); err != nil {
-			p.Close()
-			return nil, err
-		}
+	p := Deferred(d, g, o)
+	if err := p.compile(); err != nil {
+		return nil, err
 	}
 	return p, nil
 }
 
+// Deferred is Compile, left to the first run. A failure, such as a lack of memory, is not kept.
+func Deferred(d *Device, g *node.Graph, o Options) *Program {
+	return &Program{device: d, graph: g, options: o, compiling: newGate()}
+}
+
+// ready compiles the program, unless that is done.
+func (p *Program) ready(ctx context.Context) error {
+	if err := p.compiling.lockUnlessDone(ctx); err != nil {
+		return err
+	}
+	if p.stages == nil {
+		return p.compiling.unlockAfter(ctx, p.compile)
+	}
+	p.compiling.unlock()
+	return nil
+}
+
+func (p *Program) compile() error {
+	graphs, steps := split(p.graph)
+	for i, part := range graphs {
+		p.stages = append(p.stages, stage{step: steps[i]})
+		if err := p.stages[i].compile(p.device, part, p.options); err != nil {
+			p.free()
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *stage) compile(d *Device, g *node.Graph, o Options) (err error) {
-	if len(g.Outputs) > 0 {
+	if len(g.Nodes)+len(g.Outputs) > 0 {
 		if s.segment, err = newSegment(d, g, o); err != nil {
 			return err
 		}
@@ -59,8 +84,14 @@ func (s *stage) compile(d *Device, g *node.Graph, o Options) (err error) {
 	return nil
 }
 
-// Close frees the program. No run may be in progress.
+// Close frees the program, after any compilation that a cancelled run has left behind. No run may be in progress.
 func (p *Program) Close() {
+	p.compiling.lock()
+	defer p.compiling.unlock()
+	p.free()
+}
+
+func (p *Program) free() {
 	for _, s := range p.stages {
 		if s.segment != nil {
 			s.segment.close()
@@ -72,130 +103,13 @@ func (p *Program) Close() {
 	p.stages = nil
 }
 
-// RunOptions are the choices made for one run.
-type RunOptions struct {
-	// Into holds the caller's tensors for the outputs; nil entries are made.
-	// An output that replaces an input is that input's tensor.
-	Into []*tensor.Tensor
-	// OnDevice leaves the outputs that are made on the device.
-	OnDevice bool
-	// Profile, if set, is told of each kernel, which makes the run slower.
-	Profile func(KernelRun)
-	// StepsAhead says that up to this many runs follow, in each of which the sizes
-	// grow as they did since the last run, as a decoder's do. Their kernels and
-	// memory are then made at once.
-	StepsAhead int
-}
-
-// Run computes the outputs from host or device tensors, in the graph's order.
-func (p *Program) Run(ctx context.Context, inputs []*tensor.Tensor, o RunOptions) ([]*tensor.Tensor, error) {
-	return p.run(ctx, nil, inputs, o)
-}
-
-// run is the state of one run of a program.
-type run struct {
-	*Program
-	ctx     context.Context
-	inner   RunOptions // for all but the last segment
-	sizes   sym.Values
-	tensors map[*node.Value]*tensor.Tensor
-	owned   []*tensor.Tensor
-}
-
-func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Tensor, o RunOptions) ([]*tensor.Tensor, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if len(inputs) != len(p.graph.Inputs) {
-		return nil, fmt.Errorf("%d inputs were given; the graph takes %d", len(inputs), len(p.graph.Inputs))
-	}
-	if o.Into != nil && len(o.Into) != len(p.graph.Outputs) {
-		return nil, fmt.Errorf("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
-	}
-	r := &run{Program: p, ctx: ctx, inner: RunOptions{OnDevice: true, Profile: o.Profile, StepsAhead: o.StepsAhead}, sizes: sym.Values{}, tensors: make(map[*node.Value]*tensor.Tensor, len(inputs))}
-	defer func() { closeAll(r.owned) }()
-	maps.Copy(r.sizes, outer)
-	values := make([]*node.Value, len(inputs))
-	for i, in := range p.graph.Inputs {
-		values[i] = in.Value
-	}
-	if err := r.accept("input", values, inputs); err != nil {
-		return nil, err
-	}
-	last := len(p.stages) - 1
-	for _, s := range p.stages[:last] {
-		results, err := r.segment(s.segment, r.inner)
-		if r.owned = append(r.owned, results...); err != nil {
-			return nil, err
-		}
-		if err := r.hostStep(s); err != nil {
-			return nil, err
-		}
-	}
-	return r.segment(p.stages[last].segment, o)
-}
-
-func closeAll(tensors []*tensor.Tensor) {
-	for _, x := range tensors {
-		if x != nil && x.Storage() != nil {
-			_ = x.Storage().Close() // Giving memory back to the pool cannot fail.
-		}
-	}
-}
-
-func (r *run) segment(s *segment, o RunOptions) (outputs []*tensor.Tensor, err error) {
-	if s == nil {
-		return nil, nil
-	}
-	if err := checkRequirements(s.plan.Requirements, r.sizes); err != nil {
-		return nil, err
-	}
-	inputs := make([]*tensor.Tensor, len(s.graph.Inputs))
-	for i, in := range s.graph.Inputs {
-		inputs[i] = r.tensors[in.Value]
-	}
-	var made []*tensor.Tensor
-	defer func() {
-		if err != nil {
-			closeAll(made)
-		}
-	}()
-	for i, out := range s.graph.Outputs {
-		var x *tensor.Tensor
-		switch {
-		case out.Replaces != nil:
-			x = r.tensors[out.Replaces.Value]
-			if o.Into != nil && o.Into[i] != nil && !shareMemory(o.Into[i], x) {
-				err = fmt.Errorf("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
-			}
-		case o.Into != nil && o.Into[i] != nil:
-			x = o.Into[i]
-			if err = r.check("output", out.Value, x); err == nil && (sharesAny(x, inputs) || sharesAny(x, outputs)) {
-				err = fmt.Errorf("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
-			}
-		case o.OnDevice:
-			x, err = r.device.NewTensor(out.Elem, r.sizes.OfAll(out.Shape))
-			made = append(made, x)
-		default:
-			x, err = tensor.Zeros(out.Elem, r.sizes.OfAll(out.Shape)...)
-		}
-		if err != nil {
-			return nil, err
-		}
-		outputs = append(outputs, x)
-	}
-	if err := s.execute(r.ctx, r.sizes, inputs, outputs, o); err != nil {
-		return nil, err
-	}
-	for i, out := range s.graph.Outputs {
-		r.tensors[out.Value] = outputs[i]
-	}
-	return outputs, nil
-}
-
 // Kernels describes the kernels that a run with the given sizes dispatches.
 // Regions are listed once each, and sizes that only a run can tell count as 1.
 func (p *Program) Kernels(sizes sym.Values) ([]KernelRun, error) {
+	ctx := context.Background()
+	if err := p.ready(ctx); err != nil {
+		return nil, err
+	}
 	var runs []KernelRun
 	known := sym.Values{}
 	maps.Copy(known, sizes)
@@ -204,7 +118,7 @@ func (p *Program) Kernels(sizes sym.Values) ([]KernelRun, error) {
 	}
 	for _, s := range p.stages {
 		if s.segment != nil {
-			f, err := s.segment.run.frame(known, nil)
+			f, err := s.segment.run.frame(ctx, known, nil)
 			if err != nil {
 				return nil, err
 			}

@@ -82,6 +82,17 @@ func (r *recorded) release() {
 	}
 }
 
+// forget releases those that name a memory which no run will bind again, as they would keep it from the collector.
+func (rs *recordings) forget(m backend.Memory) {
+	*rs = slices.DeleteFunc(*rs, func(r *recorded) bool {
+		dead := slices.Contains(r.spans, backend.Whole(m))
+		if dead {
+			r.release()
+		}
+		return dead
+	})
+}
+
 func (rs *recordings) release() {
 	for _, r := range *rs {
 		r.release()

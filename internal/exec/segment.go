@@ -45,7 +45,7 @@ func (s *segment) initialize() error {
 	defer control.release()
 	defer temporary.release()
 	defer raw.release()
-	f, err := s.init.frame(nil, nil)
+	f, err := s.init.frame(context.Background(), nil, nil)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ type crossing struct {
 func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
 	s := &splitter{graphs: []*node.Graph{{}}, madeIn: map[*node.Node]int{}, imported: map[crossing]*node.Input{}, exported: map[*node.Value]bool{}}
 	var steps []*node.Node
-	for _, n := range g.Needed() {
+	for _, n := range g.Nodes {
 		last := len(s.graphs) - 1
 		switch {
 		case n.IsConstant():

@@ -1,10 +1,10 @@
 package exec
 
 import (
+	"context"
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,8 +25,8 @@ type routine struct {
 	members     []member // each nest of the steps, in order
 	temporaries []compiler.Lifetime
 
-	mu    sync.Mutex
-	forms []*form
+	forms    []*form
+	choosing gate // guards their variants
 }
 
 // form is the nests that differ only in their buffers, and so share their variants.
@@ -54,7 +54,7 @@ type variant struct {
 }
 
 func newRoutine(d *Device, scheduler schedule.Scheduler, plan *compiler.Plan, steps []compiler.Step) *routine {
-	r := &routine{device: d, scheduler: scheduler, homes: plan.Homes, steps: steps, temporaries: plan.Temporaries(steps)}
+	r := &routine{device: d, scheduler: scheduler, homes: plan.Homes, steps: steps, temporaries: plan.Temporaries(steps), choosing: newGate()}
 	known := map[sym.Key]int{}
 	for _, n := range compiler.Nests(steps) {
 		key, buffers := n.Fingerprint()
@@ -66,37 +66,60 @@ func newRoutine(d *Device, scheduler schedule.Scheduler, plan *compiler.Plan, st
 	return r
 }
 
-// choose makes the variants that runs with any of the given sizes lack. It
-// returns each form's variant for the last of them, or nil where it has nothing to do.
-func (r *routine) choose(runs ...sym.Values) (chosen []*variant, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// choose returns each form's variant for the given sizes, or nil where it has nothing to do.
+func (r *routine) choose(ctx context.Context, sizes sym.Values) ([]*variant, error) {
+	if err := r.choosing.lockUnlessDone(ctx); err != nil {
+		return nil, err
+	}
+	chosen, missing := r.find(sizes)
+	if len(missing) == 0 {
+		r.choosing.unlock()
+		return chosen, nil
+	}
+	if err := r.choosing.unlockAfter(ctx, func() (err error) { chosen, err = r.makeVariants(sizes); return err }); err != nil {
+		return nil, err
+	}
+	return chosen, nil
+}
+
+// prepare makes the variants that runs with any of the given sizes lack.
+func (r *routine) prepare(ctx context.Context, runs []sym.Values) error {
+	if err := r.choosing.lockUnlessDone(ctx); err != nil {
+		return err
+	}
+	return r.choosing.unlockAfter(ctx, func() error { _, err := r.makeVariants(runs...); return err })
+}
+
+// find returns the variants that serve the given sizes, and the forms that need one and have none.
+func (r *routine) find(sizes sym.Values) (chosen []*variant, missing []int) {
 	chosen = make([]*variant, len(r.forms))
-	var made []*variant
-	for _, sizes := range runs {
-		var missing []int
-		for i, f := range r.forms {
-			if chosen[i] = nil; sizes.Of(f.points) <= 0 {
-				continue
-			}
-			if at := slices.IndexFunc(f.variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
-				chosen[i] = f.variants[at]
-			} else {
-				missing, chosen[i] = append(missing, i), &variant{guards: sym.NewGuards(sizes)}
-				made, f.variants = append(made, chosen[i]), append(f.variants, chosen[i])
-			}
-		}
-		if len(missing) == 0 {
+	for i, f := range r.forms {
+		if sizes.Of(f.points) <= 0 {
 			continue
 		}
+		if at := slices.IndexFunc(f.variants, func(v *variant) bool { return v.guards.Hold(sizes) }); at >= 0 {
+			chosen[i] = f.variants[at]
+		} else {
+			missing = append(missing, i)
+		}
+	}
+	return chosen, missing
+}
+
+// makeVariants adds all that the runs lack, or none, and returns those of the last run.
+func (r *routine) makeVariants(runs ...sym.Values) (chosen []*variant, err error) {
+	var made []*variant
+	for i := 0; i < len(runs) && err == nil; i++ {
+		var missing []int
+		chosen, missing = r.find(runs[i])
 		var group errgroup.Group
 		group.SetLimit(runtime.GOMAXPROCS(0))
-		for _, i := range missing {
-			group.Go(func() error { return r.schedule(r.forms[i], chosen[i]) })
+		for _, at := range missing {
+			f, v := r.forms[at], &variant{guards: sym.NewGuards(runs[i])}
+			chosen[at], made, f.variants = v, append(made, v), append(f.variants, v)
+			group.Go(func() error { return r.schedule(f, v) })
 		}
-		if err = group.Wait(); err != nil {
-			break
-		}
+		err = group.Wait()
 	}
 	if err == nil && len(made) > 0 {
 		err = r.load(made)
@@ -156,8 +179,8 @@ func (r *routine) schedule(f *form, v *variant) (err error) {
 
 // unload gives up the kernels. They are made again when they are next needed.
 func (r *routine) unload() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.choosing.lock()
+	defer r.choosing.unlock()
 	for _, f := range r.forms {
 		for _, v := range f.variants {
 			r.device.release(v.kernels)

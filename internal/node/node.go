@@ -4,7 +4,6 @@ package node
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/tensor"
@@ -40,6 +39,7 @@ type Node struct {
 
 // Graph is a list of nodes, each after those that it reads. A region reads
 // outer values only through its inputs, but shares the outer graph's sizes.
+// A node that no output reads still counts: it may give sizes, or check them.
 type Graph struct {
 	Inputs  []*Input
 	Nodes   []*Node
@@ -123,25 +123,3 @@ type If struct{}
 // last carried values and the kept ones stacked on a new first axis. The
 // carried values' sizes may change from turn to turn.
 type Loop struct{ Carried int }
-
-// Needed returns, in order, the nodes that the outputs depend on, and every Measure with the nodes that it depends on.
-func (g *Graph) Needed() []*Node {
-	wanted := map[*Node]bool{}
-	for _, out := range g.Outputs {
-		wanted[out.Node] = true
-	}
-	var needed []*Node
-	for _, n := range slices.Backward(g.Nodes) {
-		if _, measures := n.Op.(Measure); !measures && !wanted[n] {
-			continue
-		}
-		needed = append(needed, n)
-		for _, v := range n.Inputs {
-			if v != nil {
-				wanted[v.Node] = true
-			}
-		}
-	}
-	slices.Reverse(needed)
-	return needed
-}

@@ -121,7 +121,10 @@ func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 		}
 	}
 	order := orderOf(x)
-	if x = source(x); x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(4)) {
+	if value.IsConstant() || !element.IsConstant() { // Runs cannot see the source of a constant, which may be a Fixed input.
+		x = source(x)
+	}
+	if x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(4)) {
 		order = orderOf(x) // Interleaving a few channels would cost more than it saves.
 	}
 	copied := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr {

@@ -1,0 +1,76 @@
+package exec_test
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"testing"
+	"weak"
+
+	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/backend/cpu"
+	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+// stalling says when it starts to load kernels, and then waits to be told to proceed.
+type stalling struct {
+	backend.Device
+	started, proceed chan struct{}
+}
+
+func (s stalling) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
+	s.started <- struct{}{}
+	<-s.proceed
+	return s.Device.Load(kernels)
+}
+
+func TestCancelledRunLeavesTheCompilationToLaterOnes(t *testing.T) {
+	slow := stalling{must(cpu.Driver{}.Open(0, backend.Options{})), make(chan struct{}), make(chan struct{})}
+	d := exec.NewDevice(slow)
+	defer d.Close()
+	g := &node.Graph{}
+	weights := apply(g, op.Negate{}, g.AddConstant("w", tensor.Float32, []int{2}, tensor.Vector[float32](1, 2).Bytes()))
+	g.AddOutputs(apply(g, op.Add{}, g.AddInput("x", floats(sym.Const(2))).Value, weights))
+	p := exec.Deferred(d, g, exec.Options{})
+	defer p.Close()
+	inputs := []*tensor.Tensor{tensor.Vector[float32](10, 20)}
+	for _, kernels := range []string{"the initialisation's", "the run's"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		go func() { <-slow.started; cancel() }()
+		if _, err := p.Run(ctx, inputs, exec.RunOptions{}); !errors.Is(err, context.Canceled) {
+			t.Errorf("while %s kernels load, got %v", kernels, err)
+		}
+		waiting, stop := context.WithCancel(t.Context())
+		go stop()
+		if _, err := p.Run(waiting, inputs, exec.RunOptions{}); !errors.Is(err, context.Canceled) {
+			t.Errorf("while another run loads %s kernels, got %v", kernels, err)
+		}
+		slow.proceed <- struct{}{}
+	}
+	want(t, must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], 9, 18) // A third load would stall for ever.
+}
+
+func TestEarlierRunsTensorsAreNotKeptAlive(t *testing.T) {
+	const count = 1 << 16 // enough to be used where it lies
+	d := exec.NewDevice(must(cpu.Driver{}.Open(0, backend.Options{})))
+	t.Cleanup(func() { _ = d.Close() })
+	g := &node.Graph{}
+	g.AddOutputs(apply(g, op.Negate{}, g.AddInput("x", floats(sym.Const(count))).Value))
+	run := compile(t, d, g)
+	var tensors []weak.Pointer[byte]
+	for range 4 {
+		x := must(tensor.Zeros(tensor.Float32, count))
+		tensors = append(tensors, weak.Make(&x.Bytes()[0]), weak.Make(&run(x)[0].Bytes()[0]))
+	}
+	runtime.GC()
+	for i, x := range tensors[:len(tensors)-2] {
+		if x.Value() != nil {
+			t.Errorf("a tensor of run %d is still alive", i/2)
+		}
+	}
+}
