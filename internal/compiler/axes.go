@@ -12,7 +12,7 @@ import (
 // invert returns the point of axes at which index, into shape, equals target. It
 // fails unless index reaches every element exactly once, as reshapes and transposes do.
 func invert(axes []*sym.Var, index, shape, target []sym.Expr) ([]sym.Expr, bool) {
-	point, digits, flat := sym.Exprs(axes), varying(axes), sym.Flatten(index, shape)
+	point, digits, flat := sym.Exprs(axes), sym.Varying(axes), sym.Flatten(index, shape)
 	if sym.EqualAll(index, point) && sym.EqualAll(shape, sym.Sizes(axes)) {
 		return target, true
 	}
@@ -46,10 +46,6 @@ func applyAll(b sym.Bindings, exprs []sym.Expr) []sym.Expr {
 		applied[i] = b.Apply(e)
 	}
 	return applied
-}
-
-func varying(vars []*sym.Var) []*sym.Var {
-	return slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return v.Size.Is(1) })
 }
 
 // splitOne makes two indices of one that exprs divide evenly. The innermost keeps at least shortest elements.

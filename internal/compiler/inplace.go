@@ -37,7 +37,7 @@ func (c *compilation) replaceInputs(g *node.Graph) {
 		delete(c.plan.Homes, to)
 		i := sym.NewIndex("i", to.Count())
 		store := loop.Store{Buffer: final, Offset: i.Expr(), Value: to.At(i.Expr())}
-		c.plan.Run = append(c.plan.Run, Step{Nest: &loop.Nest{Name: to.Name, Axes: varying([]*sym.Var{i}), Stores: []loop.Store{store}}})
+		c.plan.Run = append(c.plan.Run, Step{Nest: &loop.Nest{Name: to.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}})
 	}
 	c.plan.Run = slices.DeleteFunc(c.plan.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
 }

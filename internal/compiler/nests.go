@@ -63,8 +63,8 @@ func (c *compilation) addStep(v *value, n *loop.Nest) {
 // copied to: an output's, or that of an update which alone reads it.
 func (c *compilation) elideCopies() {
 	for _, v := range c.order {
-		from := v.copied()
-		if from == nil || !from.stored || from.kernel == nil || from.into != nil || !from.runsWith(v) || len(v.kernel.final().roots) > 1 {
+		from := c.values[v.Copied()]
+		if from == nil || !v.stored || !from.stored || from.kernel == nil || from.into != nil || !from.runsWith(v) || len(v.kernel.final().roots) > 1 {
 			continue
 		}
 		strides := v.Strides
@@ -86,18 +86,6 @@ func (v *value) recurs() bool {
 		return true
 	}
 	return false
-}
-
-// copied returns the value whose elements v repeats, if it does nothing else.
-func (v *value) copied() *value {
-	def, ok := v.Def.(*loop.Mapping)
-	if !ok || !v.stored || def.Body.Kind != loop.Element || !sym.EqualAll(def.Body.Index, sym.Exprs(def.Axes)) {
-		return nil
-	}
-	if from := v.sites[0].of; from.Type == v.Type && sym.EqualAll(from.Shape, v.Shape) {
-		return from
-	}
-	return nil
 }
 
 // place returns the buffer and offset of a stored value's element. A value with no layout yet becomes row-major.
@@ -192,7 +180,7 @@ func (c *compilation) nest(k *kernel) *loop.Nest {
 	case k.inner != nil:
 		n.Axes, n.Inner = k.rows, k.inner
 	default:
-		n.Axes = varying(k.axes)
+		n.Axes = sym.Varying(k.axes)
 	}
 	for _, v := range k.roots {
 		n.Stores = append(n.Stores, loop.Store{Value: in.compute(v, point)})
@@ -221,7 +209,7 @@ func (in *inliner) anchor() []sym.Expr {
 	}
 	*n = *n.Rewrite(in.rewriter(nil, nil))
 	n.Name = cmp.Or(k.anchor.Name, n.Name)
-	if in.result = loop.NewPlaceholder(k.anchor.Type, varying(axes)); n.Product != nil {
+	if in.result = loop.NewPlaceholder(k.anchor.Type, sym.Varying(axes)); n.Product != nil {
 		n.Product.Result = in.result
 	} else {
 		n.Attention.Result = in.result
@@ -232,7 +220,7 @@ func (in *inliner) anchor() []sym.Expr {
 
 func (in *inliner) update(v *value, def *loop.Update) *loop.Nest {
 	n, r := in.nest, in.rewriter(nil, nil)
-	n.Axes, n.Serial = varying(def.Parallel), varying(def.Serial)
+	n.Axes, n.Serial = sym.Varying(def.Parallel), sym.Varying(def.Serial)
 	for _, w := range def.Writes {
 		store := loop.Store{Value: r.Expr(w.Value), When: r.Expr(w.When)}
 		if v.Type.IsInteger() {

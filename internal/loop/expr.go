@@ -241,10 +241,11 @@ func AsIndex(value *Expr, size sym.Expr) sym.Expr {
 
 // ClampedIndex turns any integer value into the nearest index in [0, size).
 func ClampedIndex(value *Expr, size sym.Expr) sym.Expr {
-	if _, hi := size.Range(); value.Type.Bits() == 32 && hi > 1<<31 && value.Type.IsSigned() {
-		return AsIndex(value.Min(Number(value.Type, sym.Min(size, sym.Const(1<<31)).AddInt(-1))).Max(value.Like(0)), size)
+	end := size
+	if value.Type.Bits() == 32 { // The last index must not wrap in the value's type.
+		end = sym.Min(size, sym.Const(int(Highest(value.Type).Bits)+1))
 	}
-	return AsIndex(value.Min(Number(value.Type, size.AddInt(-1))).Max(value.Like(0)), size)
+	return AsIndex(value.Min(Number(value.Type, end.AddInt(-1))).Max(value.Like(0)), size)
 }
 
 // Reduce combines body over every index below counts, in row-major order unless

@@ -124,6 +124,12 @@ func (n *Nest) Walk(visit func(*Expr)) {
 	}
 }
 
+// Contains reports whether some part of the nest's expressions is of the given kind.
+func (n *Nest) Contains(kind Kind) (found bool) {
+	n.Walk(func(e *Expr) { found = found || e.Kind == kind })
+	return found
+}
+
 // Reads returns each distinct element that the nest reads.
 func (n *Nest) Reads() []*Expr {
 	var reads []*Expr
@@ -176,15 +182,26 @@ func (n *Nest) Points() []*sym.Var {
 	return n.Axes
 }
 
+// StoresWith returns the element-wise nest that does n's stores at each point of axes, with value for the placeholder result.
+func (n *Nest) StoresWith(axes []*sym.Var, result, value *Expr) *Nest {
+	return (&Nest{Name: n.Name, Axes: axes, Stores: n.Stores, Step: n.Step}).Rewrite(Replacing(result, value))
+}
+
+// Epilogue returns a nest of n's stores alone, for asking what they read and compute.
+func (n *Nest) Epilogue() *Nest { return &Nest{Stores: n.Stores} }
+
 // WithoutProduct returns a product nest as an element-wise one that sums each result by itself.
 func (n *Nest) WithoutProduct() *Nest {
+	return n.StoresWith(n.Points(), n.Product.Result, n.Product.Sum())
+}
+
+// ProductAsRows returns a product nest as a reduction along its depth. axes are its points, in any order.
+func (n *Nest) ProductAsRows(axes []*sym.Var) *Nest {
 	p := n.Product
-	return (&Nest{Name: n.Name, Axes: n.Points(), Stores: n.Stores, Step: n.Step}).Rewrite(&Rewriter{Leaf: func(e *Expr, _ []sym.Expr) *Expr {
-		if e.key == p.Result.key {
-			return p.Sum()
-		}
-		return nil
-	}})
+	return &Nest{
+		Name: n.Name, Step: n.Step, Axes: axes, Inner: p.Depth, Stores: n.Stores,
+		Reductions: []Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
+	}
 }
 
 // Fold returns the reduction as an expression over the given inner indices.

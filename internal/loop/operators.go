@@ -96,7 +96,7 @@ func (e *Expr) Cast(t tensor.DType) *Expr {
 	switch {
 	case t == Widened(t):
 		return e.Convert(t)
-	case e.Kind == Element && e.Tensor.Type == t && e.Tensor.isStoredAsGiven():
+	case e.Kind == Element && e.Tensor.Type == t && e.Tensor.Strides != nil: // Memory has rounded it.
 		return e
 	case t.IsFloat():
 		return FromBits(t, e.toSingle().ToBits(t))

@@ -32,12 +32,12 @@ type Product struct {
 // moves b, and the last of depth moves along a's memory.
 func Contract(operand tensor.DType, shape, depth []sym.Expr, terms func(i, k []sym.Expr) (a, b *Expr)) *Tensor {
 	axes, inner := sym.NewIndices("i", shape), sym.NewIndices("k", depth)
-	p := &Product{Axes: axes, Operand: operand, Depth: varying(inner)}
+	p := &Product{Axes: axes, Operand: operand, Depth: sym.Varying(inner)}
 	p.A, p.B = terms(sym.Exprs(axes), sym.Exprs(inner))
 	if len(p.Depth) == 0 || sym.Count(inner).Is(0) {
 		return New(p.A.Type, shape, &Mapping{Axes: axes, Body: fold(ir.Add, inner, depth, p.A.Mul(p.B))})
 	}
-	for _, v := range varying(axes) {
+	for _, v := range sym.Varying(axes) {
 		switch inA, inB := p.A.DependsOn(v), p.B.DependsOn(v); {
 		case inA && inB:
 			p.Batch = append(p.Batch, v)
@@ -48,10 +48,6 @@ func Contract(operand tensor.DType, shape, depth []sym.Expr, terms func(i, k []s
 		}
 	}
 	return New(p.A.Type, shape, p)
-}
-
-func varying(vars []*sym.Var) []*sym.Var {
-	return slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return v.Size.Is(1) })
 }
 
 // Sum returns the product as an ordinary reduction.
@@ -112,6 +108,12 @@ func (a *Attention) with(vars ...*sym.Var) []*sym.Var { return slices.Concat(a.B
 // Axes returns the result's axes.
 func (a *Attention) Axes() []*sym.Var { return a.with(a.Query, a.Feature) }
 
+// WhereSeen returns e, which is K or V, but 0 for the keys that no query sees: those may hold anything, even NaN.
+func (a *Attention) WhereSeen(e *Expr) *Expr {
+	lastQuery := Rewriter{Bindings: sym.Bindings{a.Query: a.Query.Size.AddInt(-1)}}
+	return If(Below(a.Key.Expr(), lastQuery.Index(a.Keys)), e, e.Like(0))
+}
+
 // Decompose returns the same result from two products and a softmax, for schedules without a template.
 func (a *Attention) Decompose() *Tensor {
 	grid, last := a.with(a.Query, a.Key), len(a.Batch)+1
@@ -120,12 +122,8 @@ func (a *Attention) Decompose() *Tensor {
 		return a.Q.Substitute(at), a.K.Substitute(at)
 	})
 	scores := Map(dots.Type, dots.Shape, func(i []sym.Expr) *Expr {
-		r := Rewriter{Bindings: sym.Bind(grid, i), Leaf: func(e *Expr, _ []sym.Expr) *Expr {
-			if e.key == a.Dot.key {
-				return dots.At(i...)
-			}
-			return nil
-		}}
+		r := Replacing(a.Dot, dots.At(i...))
+		r.Bindings = sym.Bind(grid, i)
 		return Select(Below(i[last], r.Index(a.Keys)), r.Expr(a.Score), Lowest(dots.Type))
 	})
 	peak := ReduceAxes(ir.Max, scores.Shape, []int{last}, func(i []sym.Expr) *Expr { return scores.At(i...) })
@@ -135,8 +133,7 @@ func (a *Attention) Decompose() *Tensor {
 		return raised.At(i...).Mul(Float(dots.Type, 1).Div(total.Broadcast(i)))
 	})
 	return Contract(a.Operand, sym.Sizes(a.Axes()), []sym.Expr{a.Key.Size}, func(i, k []sym.Expr) (*Expr, *Expr) {
-		r := Rewriter{Bindings: sym.Bind(a.with(a.Query, a.Feature, a.Key), slices.Concat(i, k))}
-		lastQuery := Rewriter{Bindings: sym.Bind(a.with(a.Query), append(slices.Clone(i[:last-1]), a.Query.Size.AddInt(-1)))}
-		return weights.At(Replace(i, last, k[0])...), If(Below(k[0], lastQuery.Index(a.Keys)), r.Expr(a.V), a.V.Like(0))
+		at := sym.Bind(a.with(a.Query, a.Feature, a.Key), slices.Concat(i, k))
+		return weights.At(Replace(i, last, k[0])...), a.WhereSeen(a.V).Substitute(at)
 	})
 }

@@ -22,6 +22,16 @@ type Rewriter struct {
 // Substitute returns e with the bindings put in.
 func (e *Expr) Substitute(b sym.Bindings) *Expr { return (&Rewriter{Bindings: b}).Expr(e) }
 
+// Replacing returns a rewriter that puts with in the place of old, an Element or a Placeholder.
+func Replacing(old, with *Expr) *Rewriter {
+	return &Rewriter{Leaf: func(e *Expr, _ []sym.Expr) *Expr {
+		if e.key == old.key {
+			return with
+		}
+		return nil
+	}}
+}
+
 // Index rewrites an index, and the values that it is computed from.
 func (r *Rewriter) Index(index sym.Expr) sym.Expr {
 	return index.Map(func(v *sym.Var) (sym.Expr, bool) {
@@ -115,6 +125,12 @@ type Walker struct {
 // Walk calls visit for each distinct part of e.
 func (e *Expr) Walk(visit func(*Expr)) { (&Walker{Visit: visit}).Expr(e) }
 
+// Contains reports whether some part of e is of the given kind.
+func (e *Expr) Contains(kind Kind) (found bool) {
+	e.Walk(func(part *Expr) { found = found || part.Kind == kind })
+	return found
+}
+
 // Expr walks e, which may be nil.
 func (w *Walker) Expr(e *Expr) {
 	if e == nil || w.seen[e.key] {
@@ -149,6 +165,14 @@ func Sources(index sym.Expr) iter.Seq[*Expr] {
 			}
 		}
 	}
+}
+
+// IsComputed reports whether index comes from data.
+func IsComputed(index sym.Expr) bool {
+	for range Sources(index) {
+		return true
+	}
+	return false
 }
 
 // Read returns the element that e is and the condition under which it is read,

@@ -140,6 +140,18 @@ func Copy(x *Tensor) *Tensor {
 	return copied
 }
 
+// Copied returns the tensor whose elements x repeats, if it does nothing else, or nil.
+func (x *Tensor) Copied() *Tensor {
+	def, ok := x.Def.(*Mapping)
+	if !ok || def.Body.Kind != Element || !sym.EqualAll(def.Body.Index, sym.Exprs(def.Axes)) {
+		return nil
+	}
+	if from := def.Body.Tensor; from.Type == x.Type && sym.EqualAll(from.Shape, x.Shape) {
+		return from
+	}
+	return nil
+}
+
 // Rank returns the number of axes.
 func (x *Tensor) Rank() int { return len(x.Shape) }
 
@@ -173,19 +185,11 @@ func (x *Tensor) At(index ...sym.Expr) *Expr {
 	}
 	index = slices.Clone(index)
 	for i, size := range x.Shape {
-		if size.Is(1) && !isComputed(index[i]) {
+		if size.Is(1) && !IsComputed(index[i]) { // Data may carry an assertion, which must not be lost.
 			index[i] = sym.Expr{}
 		}
 	}
 	return build(Expr{Kind: Element, Type: Widened(x.Type), Tensor: x, Index: index})
-}
-
-// isComputed reports whether index comes from data, and so may carry an assertion that must not be lost.
-func isComputed(index sym.Expr) bool {
-	for range Sources(index) {
-		return true
-	}
-	return false
 }
 
 func literal(t tensor.DType, data []byte) *Expr {
@@ -212,6 +216,3 @@ func (x *Tensor) Broadcast(index []sym.Expr) *Expr {
 	}
 	return x.At(index...)
 }
-
-// isStoredAsGiven reports whether x's elements are sure to come from memory, rounded to its type.
-func (x *Tensor) isStoredAsGiven() bool { return x.Strides != nil }

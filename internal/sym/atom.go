@@ -78,6 +78,11 @@ func Exprs(vars []*Var) []Expr { return each(vars, (*Var).Expr) }
 // Sizes returns the extent of each index.
 func Sizes(vars []*Var) []Expr { return each(vars, func(v *Var) Expr { return v.Size }) }
 
+// Varying returns the indices whose extent is not 1.
+func Varying(vars []*Var) []*Var {
+	return slices.DeleteFunc(slices.Clone(vars), func(v *Var) bool { return v.Size.Is(1) })
+}
+
 // Count returns how many points the indices span.
 func Count(vars []*Var) Expr { return Product(Sizes(vars)) }
 

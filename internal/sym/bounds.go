@@ -142,7 +142,7 @@ func (a *Atom) symbolicRange() (lower, upper Expr) {
 
 // Magnitude bounds, in sizes alone, the absolute value of e and of every partial sum of its terms.
 func (e Expr) Magnitude() Expr {
-	r := Const(max(e.constant, -e.constant))
+	r := Const(max(e.constant, mulSaturating(e.constant, -1)))
 	for _, t := range e.terms {
 		product := Const(max(t.Coefficient, -t.Coefficient))
 		for _, f := range t.Factors {
@@ -152,26 +152,35 @@ func (e Expr) Magnitude() Expr {
 			}
 			product = product.Mul(upper)
 		}
-		r = r.plus(product)
+		r = Expr{addSaturating(r.constant, product.constant), r.plus(product).terms}
 	}
 	return r
 }
 
 // IsNonNegative reports whether e >= 0 can be proved.
 func (e Expr) IsNonNegative() bool {
+	cases := maxCases
+	return e.isNonNegative(&cases)
+}
+
+// maxCases bounds a proof, which would otherwise double with each minimum or maximum in a sum.
+const maxCases = 256
+
+func (e Expr) isNonNegative(cases *int) bool {
 	if lo, hi := e.Range(); lo >= 0 || hi < 0 {
 		return lo >= 0
 	}
-	if e.HasIndex() {
-		if e.Lower().IsNonNegative() {
-			return true
-		}
+	if *cases--; *cases < 0 {
+		return false
+	}
+	if e.HasIndex() && e.Lower().isNonNegative(cases) {
+		return true
 	}
 	// A minimum is at most either operand, and a maximum at least either.
 	for _, t := range e.terms {
 		if a := t.Factors[0]; len(t.Factors) == 1 && (a.Kind == Minimum || a.Kind == Maximum) {
 			rest := e.minus(t.Expr())
-			with := func(x Expr) bool { return rest.plus(x.MulInt(t.Coefficient)).IsNonNegative() }
+			with := func(x Expr) bool { return rest.plus(x.MulInt(t.Coefficient)).isNonNegative(cases) }
 			if (a.Kind == Minimum) == (t.Coefficient < 0) {
 				return with(a.A) || with(a.B)
 			}

@@ -133,3 +133,23 @@ func TestGuardsRememberRefusals(t *testing.T) {
 		t.Error("a kernel for unaligned rows must serve unaligned rows only")
 	}
 }
+
+func TestProofsAboutLongSumsOfExtremesEnd(t *testing.T) {
+	s := NewSize("s").Expr()
+	var joined Expr // the length of s[1:], s[2:] and so on, joined
+	for start := 1; start <= 100; start++ {
+		joined = joined.Add(Max(s.AddInt(-start), Expr{}))
+	}
+	if AtMost(Const(1), joined) || !AtMost(s.AddInt(-1), joined) {
+		t.Error("the length is 0 for s = 0, and never below s-1")
+	}
+}
+
+func TestMagnitudeDoesNotWrap(t *testing.T) {
+	i := NewIndex("i", Const(5)).Expr()
+	for _, e := range []Expr{Const(math.MaxInt64).Sub(i), i.AddInt(math.MinInt64)} {
+		if got := e.Magnitude(); !got.Is(math.MaxInt64) {
+			t.Errorf("the magnitude of %v is %v", e, got)
+		}
+	}
+}

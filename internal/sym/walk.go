@@ -24,6 +24,19 @@ func (e Expr) walk(yield func(*Atom) bool) bool {
 	return true
 }
 
+// Exceeds reports whether the expressions, written out, have more than limit atoms. Substitution
+// multiplies that number, so whatever substitutes again and again must stop at some limit.
+func Exceeds(limit int, es ...Expr) bool {
+	for _, e := range es {
+		for range e.Atoms() {
+			if limit--; limit < 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // HasIndex reports whether e varies inside a kernel.
 func (e Expr) HasIndex() bool {
 	for _, t := range e.terms {
@@ -82,6 +95,12 @@ func (e Expr) Linear(v *Var) (step, rest Expr, ok bool) {
 		}
 	}
 	return step, rest, !step.DependsOn(v) && !rest.DependsOn(v)
+}
+
+// MovesByOne reports whether e grows by one with each step of v.
+func (e Expr) MovesByOne(v *Var) bool {
+	step, _, ok := e.Linear(v)
+	return ok && step.Is(1)
 }
 
 // IsAffine reports whether e is a sum of indices, each times something that the host knows.

@@ -152,9 +152,39 @@ func (k *Kernel) Lane(n int) sym.Expr {
 	return k.lanes[n].Expr()
 }
 
+// Carry runs body for each index from first up to end, which is at most size, and carries values through.
+func (k *Kernel) Carry(first, end, size sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
+	return k.For(k.Index(first), k.Index(end), k.Index(sym.Const(1)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
+		return body(k.Wrap(i, size), carried)
+	})
+}
+
+// Between is Carry with nothing carried.
+func (k *Kernel) Between(first, end, size sym.Expr, body func(i sym.Expr)) {
+	k.Carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value { body(i); return nil })
+}
+
+// Repeat is Carry for each index below count.
+func (k *Kernel) Repeat(count sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
+	return k.Carry(sym.Expr{}, count, count, carried, body)
+}
+
 // Loop runs body for each index below count.
 func (k *Kernel) Loop(count sym.Expr, body func(i sym.Expr)) {
-	k.Each(k.Index(sym.Expr{}), k.Index(count), 1, func(i *ir.Value) { body(k.Wrap(i, count)) })
+	k.Between(sym.Expr{}, count, count, body)
+}
+
+// Branch is IfElse for branches that give no values.
+func (k *Kernel) Branch(cond *ir.Value, then, otherwise func()) {
+	k.IfElse(cond, func() []*ir.Value { then(); return nil }, func() []*ir.Value { otherwise(); return nil })
+}
+
+// MultiplyAdd returns sum + x*y, which for floats is rounded once.
+func (k *Kernel) MultiplyAdd(x, y, sum *ir.Value) *ir.Value {
+	if sum.Type.Elem.IsFloat() {
+		return k.Op(ir.FMA, x, y, sum)
+	}
+	return k.Add(sum, k.Mul(x, y))
 }
 
 // Launch finishes the kernel. Counts of groups that are left out are 1.
@@ -163,39 +193,4 @@ func (k *Kernel) Launch(groups ...sym.Expr) *Launch {
 	launch.Kernel = k.Finish()
 	copy(launch.Groups[:], slices.Concat(groups, sym.Consts(1, 1, 1)))
 	return &launch
-}
-
-// Cost estimates the instructions that one point of n takes without vectors.
-func Cost(n *loop.Nest) sym.Expr {
-	if n.Product != nil {
-		n = n.WithoutProduct()
-	}
-	var cost sym.Expr
-	for _, s := range n.Stores {
-		cost = cost.Add(exprCost(s.Value)).AddInt(1)
-	}
-	for _, r := range n.Reductions {
-		cost = cost.Add(exprCost(r.Body))
-	}
-	return cost.Mul(sym.Count(n.Inner)).Mul(sym.Count(n.Serial))
-}
-
-func exprCost(e *loop.Expr) sym.Expr {
-	const functionCost = 20
-	costs := map[sym.Key]sym.Expr{}
-	var total sym.Expr
-	e.Walk(func(part *loop.Expr) {
-		own := sym.Const(1)
-		switch part.Kind {
-		case loop.Function:
-			own = sym.Const(functionCost)
-		case loop.Fold:
-			body := sym.Const(4) // Only nested folds are weighed; the rest is counted once below.
-			part.Args[0].Walk(func(inner *loop.Expr) { body = body.Add(costs[inner.Key()]) })
-			own = body.Mul(sym.Count(part.Vars))
-			costs[part.Key()] = own
-		}
-		total = total.Add(own)
-	})
-	return total
 }

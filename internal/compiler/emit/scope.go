@@ -202,7 +202,7 @@ func (s *Scope) branch(e *loop.Expr) *ir.Value {
 			s.Value(part)
 		}
 	})
-	if cond.Type.Lanes == 1 && (hasFold(e) || k.Caps.Model == ir.Range && then.Kind != loop.Literal && otherwise.Kind != loop.Literal) {
+	if cond.Type.Lanes == 1 && (e.Contains(loop.Fold) || k.Caps.Model == ir.Range && then.Kind != loop.Literal && otherwise.Kind != loop.Literal) {
 		lanes := s.Lanes(e)
 		side := func(e *loop.Expr) func() []*ir.Value {
 			return func() []*ir.Value { return []*ir.Value{k.Splat(s.Value(e), lanes)} }
@@ -245,11 +245,6 @@ func eachCertain(e *loop.Expr, seen map[sym.Key]bool, visit func(*loop.Expr)) {
 
 func (s *Scope) isGiven(e *loop.Expr) bool {
 	return s != nil && (s.given != nil && s.given.Key() == e.Key() || s.parent.isGiven(e))
-}
-
-func hasFold(e *loop.Expr) (found bool) {
-	e.Walk(func(part *loop.Expr) { found = found || part.Kind == loop.Fold })
-	return found
 }
 
 // Lanes returns the most lanes that e's value can have here.
@@ -308,12 +303,8 @@ func (k *Kernel) Commit(pending []Pending) {
 // Store computes all the values and then stores them.
 func (s *Scope) Store(stores ...loop.Store) { s.k.Commit(s.Prepare(stores...)) }
 
-// Literal returns a constant expression in the given lanes.
-func (k *Kernel) Literal(e *loop.Expr, lanes int) *ir.Value {
-	return k.Bits(ir.Scalar(e.Type).WithLanes(lanes), e.Bits)
-}
-
 // Identity returns what a reduction with op starts from.
 func (k *Kernel) Identity(op ir.Op, t tensor.DType, lanes int) *ir.Value {
-	return k.Literal(loop.Identity(op, t), lanes)
+	identity := loop.Identity(op, t)
+	return k.Bits(ir.Scalar(identity.Type).WithLanes(lanes), identity.Bits)
 }

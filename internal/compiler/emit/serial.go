@@ -19,7 +19,7 @@ func (s *Scope) Accumulate(op ir.Op, total *ir.Value, body *loop.Expr) *ir.Value
 
 func (s *Scope) fold(e *loop.Expr) *ir.Value {
 	unrolledFrom := len(e.Vars)
-	if !hasFold(e.Args[0]) {
+	if !e.Args[0].Contains(loop.Fold) {
 		for turns := 1; unrolledFrom > 0; unrolledFrom-- {
 			n, ok := e.Index[unrolledFrom-1].Int()
 			if turns *= n; !ok || turns > unrollLimit {

@@ -58,7 +58,7 @@ func (k *kernel) attention() *emit.Launch {
 		wide := ir.F32.WithLanes(a.width)
 		// A finite peak keeps a block of masked keys from making the later ones NaN.
 		start := []*ir.Value{k.Float(wide, -math.MaxFloat32), k.Bits(wide, 0)}
-		total := k.carry(sym.Expr{}, keys.CeilDivInt(block), a.Key.Size.CeilDivInt(block), start, func(i sym.Expr, so []*ir.Value) []*ir.Value {
+		total := k.Carry(sym.Expr{}, keys.CeilDivInt(block), a.Key.Size.CeilDivInt(block), start, func(i sym.Expr, so []*ir.Value) []*ir.Value {
 			count := k.Wrap(k.Index(sym.Min(keys.Sub(i.MulInt(block)), sym.Const(block))), sym.Const(block+1))
 			return a.meet(i.MulInt(block), count, so[0], so[1])
 		})[1]
@@ -99,7 +99,7 @@ func (a *attention) raise(count sym.Expr, peak *ir.Value) *ir.Value {
 	twice.store(second, peak)
 	peaks, pairs := twice.load(both), count.CeilDivInt(2)
 	a.weights.store(a.row(count), a.Float(ir.F32, math.Inf(-1)))
-	twice.store(both, a.carry(sym.Expr{}, pairs, pairs, []*ir.Value{a.Bits(peaks.Type, 0)}, func(pair sym.Expr, total []*ir.Value) []*ir.Value {
+	twice.store(both, a.Repeat(pairs, []*ir.Value{a.Bits(peaks.Type, 0)}, func(pair sym.Expr, total []*ir.Value) []*ir.Value {
 		at := pair.MulInt(2 * a.width).Add(both)
 		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.weights.load(at), peaks))
 		a.weights.store(at, weight)
@@ -131,23 +131,19 @@ func (a *attention) score(first, count sym.Expr, peak *ir.Value) *ir.Value {
 			a.weights.store(a.row(band.MulInt(a.height).AddInt(row)), sum)
 		}
 	})
-	return a.carry(sym.Expr{}, count, count, []*ir.Value{peak}, func(i sym.Expr, peak []*ir.Value) []*ir.Value {
+	return a.Repeat(count, []*ir.Value{peak}, func(i sym.Expr, peak []*ir.Value) []*ir.Value {
 		s := a.queries.With(a.Key, a.Wrap(a.Index(first.Add(i)), a.Key.Size)).Given(a.Dot, a.weights.load(a.row(i)))
-		score := s.Value(seenScore(a.Attention, a.Score))
+		score := s.Value(loop.Select(loop.Below(a.Key.Expr(), a.Keys), a.Score, loop.Lowest(a.Score.Type)))
 		a.weights.store(a.row(i), score)
 		// A NaN need not reach the peak, as it makes its own weight NaN.
 		return []*ir.Value{a.Select(a.Op(ir.Lt, peak[0], score), score, peak[0])}
 	})[0]
 }
 
-func seenScore(a *loop.Attention, score *loop.Expr) *loop.Expr {
-	return loop.Select(loop.Below(a.Key.Expr(), a.Keys), score, loop.Lowest(score.Type))
-}
-
 // finish turns the sums back to run along the features, and stores them.
 func (a *attention) finish(first sym.Expr) {
 	features := a.newLine(a.Feature.Size, a.lanes)
-	a.between(sym.Expr{}, sym.Min(a.Query.Size.Sub(first), sym.Const(a.width)), sym.Const(a.width), func(i sym.Expr) {
+	a.Between(sym.Expr{}, sym.Min(a.Query.Size.Sub(first), sym.Const(a.width)), sym.Const(a.width), func(i sym.Expr) {
 		scale := a.out.load(a.Feature.Size.MulInt(a.width).Add(i))
 		features.each(a.batch.With(a.Query, first.Add(i)), func(s *emit.Scope, f sym.Expr) {
 			sum := a.out.load(sym.Min(f, a.Feature.Size).MulInt(a.width).Add(i))
@@ -173,12 +169,8 @@ func attendInSteps(n *loop.Nest) []*loop.Nest {
 	peak, total := loop.NewPlaceholder(a.Q.Type, rows), loop.NewPlaceholder(a.Q.Type, rows)
 	raised := loop.Call(maths.Exp, scores.At(here).Sub(peak))
 	sum := loop.Sum([]sym.Expr{a.Keys}, func(k []sym.Expr) *loop.Expr { return weights.At(offset(k[0])).Mul(at(a.V, k[0])) })
-	weighted := (&loop.Nest{Axes: a.Axes(), Stores: n.Stores}).Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
-		if e.Key() == a.Result.Key() {
-			return loop.If(loop.Below(sym.Expr{}, a.Keys).Or(loop.AtMost(a.Key.Size, sym.Expr{})), sum, sum.Like(math.NaN()))
-		}
-		return nil
-	}})
+	defined := loop.Below(sym.Expr{}, a.Keys).Or(loop.AtMost(a.Key.Size, sym.Expr{}))
+	weighted := n.StoresWith(a.Axes(), a.Result, loop.If(defined, sum, sum.Like(math.NaN())))
 	steps := []*loop.Nest{{
 		Axes: grid, Inner: []*sym.Var{a.Depth},
 		Reductions: []loop.Reduction{{Op: ir.Add, Body: a.Q.Mul(whereSeen(a.K, a.K.Like(0))), Result: a.Dot}},

@@ -35,10 +35,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		case winograd:
 			return s.patches(n, guards, attr)
 		}
-		n = &loop.Nest{
-			Name: n.Name, Step: n.Step, Axes: n.Points(), Inner: p.Depth, Stores: n.Stores,
-			Reductions: []loop.Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
-		}
+		n = n.ProductAsRows(n.Points())
 	}
 	switch window := windowOf(n, s.caps.VectorLanes); {
 	case isWideAndCostly(n):
@@ -60,13 +57,10 @@ func isWideAndCostly(n *loop.Nest) (found bool) {
 }
 
 func storesConsecutively(n *loop.Nest) bool {
-	return !slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return !movesByOne(s.Offset, last(n.Axes)) })
+	return !slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return !s.Offset.MovesByOne(last(n.Axes)) })
 }
 
-func movesByOne(offset sym.Expr, v *sym.Var) bool {
-	step, _, ok := offset.Linear(v)
-	return ok && step.Is(1)
-}
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func last[T any](items []T) T { return items[len(items)-1] }
 
@@ -97,34 +91,18 @@ func (k *kernel) eachItem(counts []sym.Expr, cycles sym.Expr, body func(index []
 	return launch
 }
 
-// carry runs body for each index from first up to end, which is at most size.
-func (k *kernel) carry(first, end, size sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
-	return k.For(k.Index(first), k.Index(end), k.Index(sym.Const(1)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
-		return body(k.Wrap(i, size), carried)
-	})
-}
-
-// between is carry with nothing carried.
-func (k *kernel) between(first, end, size sym.Expr, body func(i sym.Expr)) {
-	k.carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value { body(i); return nil })
-}
-
 // stretch runs body for the indices below size in stretch i of a given length.
 func (k *kernel) stretch(i sym.Expr, length int, size sym.Expr, body func(i sym.Expr)) {
 	if length == 1 && sym.AtMost(i.AddInt(1), size) {
 		body(i)
 		return
 	}
-	k.between(i.MulInt(length), sym.Min(i.AddInt(1).MulInt(length), size), size, body)
+	k.Between(i.MulInt(length), sym.Min(i.AddInt(1).MulInt(length), size), size, body)
 }
 
 // either runs then if a < b, and otherwise if not.
 func (k *kernel) either(a, b sym.Expr, then, otherwise func()) {
-	k.branch(k.NonNegative(b.Sub(a).AddInt(-1)), then, otherwise)
-}
-
-func (k *kernel) branch(cond *ir.Value, then, otherwise func()) {
-	k.IfElse(cond, func() []*ir.Value { then(); return nil }, func() []*ir.Value { otherwise(); return nil })
+	k.Branch(k.NonNegative(b.Sub(a).AddInt(-1)), then, otherwise)
 }
 
 // firstLanes returns the mask of the first count lanes of a vector.

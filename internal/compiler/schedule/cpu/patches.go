@@ -77,12 +77,12 @@ func (p *patches) transformed(band, place, run, row sym.Expr) sym.Expr {
 }
 
 func (p *patches) eachBand(first sym.Expr, most int, body func(i, band sym.Expr)) {
-	p.between(sym.Expr{}, sym.Min(p.count.Sub(first), sym.Const(most)), sym.Const(most), func(i sym.Expr) { body(i, first.Add(i)) })
+	p.Between(sym.Expr{}, sym.Min(p.count.Sub(first), sym.Const(most)), sym.Const(most), func(i sym.Expr) { body(i, first.Add(i)) })
 }
 
 func (p *patches) eachRow(band sym.Expr, body func(row, patch sym.Expr)) {
 	first := p.first(band)
-	p.between(sym.Expr{}, p.first(band.AddInt(1)).Sub(first), sym.Const(p.height), func(row sym.Expr) { body(row, first.Add(row)) })
+	p.Between(sym.Expr{}, p.first(band.AddInt(1)).Sub(first), sym.Const(p.height), func(row sym.Expr) { body(row, first.Add(row)) })
 }
 
 // locate returns the scope of a patch's image, and the patch's first window.
@@ -116,7 +116,7 @@ func (p *patches) inTwoPasses(matrix [][]float64, column func(x sym.Expr) []*ir.
 			half.store(at(sym.Const(y), x), v)
 		}
 	})
-	p.between(sym.Expr{}, rows, sym.Const(len(matrix)), func(y sym.Expr) {
+	p.Between(sym.Expr{}, rows, sym.Const(len(matrix)), func(y sym.Expr) {
 		values := make([]*ir.Value, side)
 		for x := range values {
 			values[x] = half.load(at(y, sym.Const(x)))

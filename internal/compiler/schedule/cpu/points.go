@@ -79,7 +79,7 @@ func (l line) inTail(s *emit.Scope, i sym.Expr) (*emit.Scope, sym.Expr) {
 
 func (l line) eachInTail(s *emit.Scope, body func(s *emit.Scope, position sym.Expr)) {
 	if first, end := l.tail(); l.hasTail() {
-		l.k.between(first, end, end, func(i sym.Expr) { body(l.inTail(s, i)) })
+		l.k.Between(first, end, end, func(i sym.Expr) { body(l.inTail(s, i)) })
 	}
 }
 
@@ -107,7 +107,7 @@ func (k *kernel) points() *emit.Launch {
 	n := k.nest
 	outer, along := k.splitShort(n.Axes)
 	registers := 2
-	if len(n.Inner) > 0 || hasFold(n) {
+	if len(n.Inner) > 0 || n.Contains(loop.Fold) {
 		registers = 4
 	}
 	l := k.newLine(sym.Count(along), k.wideLanes(sym.Count(along), registers))
@@ -168,9 +168,4 @@ func readStrides(n *loop.Nest) func(*sym.Var) int {
 		}
 		return far
 	}
-}
-
-func hasFold(n *loop.Nest) (found bool) {
-	n.Walk(func(e *loop.Expr) { found = found || e.Kind == loop.Fold })
-	return found
 }

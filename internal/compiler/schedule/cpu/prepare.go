@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weft/weft/internal/loop"
@@ -67,7 +68,7 @@ func pack(p *loop.Product, layout panels) *loop.Expr {
 	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDiv(width)}, sym.Sizes(p.Depth), []sym.Expr{width})
 	panelAt, b := len(p.Batch), p.B
 	if b.Kind == loop.Element && b.IsConstant() {
-		b = source(b.Tensor).At(b.Index...)
+		b = cmp.Or(b.Tensor.Copied(), b.Tensor).At(b.Index...)
 	}
 	packed := loop.Map(layout.stored, shape, func(i []sym.Expr) *loop.Expr {
 		column := i[panelAt].Mul(width).Add(last(i))
@@ -102,14 +103,7 @@ func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 		}
 		return a
 	}
-	with := func(other *loop.Expr) *loop.Expr {
-		return (&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
-			if e.Key() == element.Key() {
-				return other
-			}
-			return nil
-		}}).Expr(value)
-	}
+	with := func(other *loop.Expr) *loop.Expr { return loop.Replacing(element, other).Expr(value) }
 	if len(with(loop.NewPlaceholder(element.Type, nil)).Indices()) > 0 || when != nil && when.Key() != loop.Inside(element.Index, x.Shape).Key() {
 		return a
 	}
@@ -122,7 +116,7 @@ func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 	}
 	order := orderOf(x)
 	if value.IsConstant() || !element.IsConstant() { // Runs cannot see the source of a constant, which may be a Fixed input.
-		x = source(x)
+		x = cmp.Or(x.Copied(), x)
 	}
 	if x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(4)) {
 		order = orderOf(x) // Interleaving a few channels would cost more than it saves.
@@ -136,15 +130,6 @@ func direct(a *loop.Expr, t tensor.DType) *loop.Expr {
 	})
 	copied.Name = "padded"
 	return loop.Stored(copied, order).At(index...)
-}
-
-// source returns the tensor that x is a copy of, or x.
-func source(x *loop.Tensor) *loop.Tensor {
-	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element && def.Body.Tensor.Type == x.Type &&
-		sym.EqualAll(def.Body.Index, sym.Exprs(def.Axes)) && sym.EqualAll(def.Body.Tensor.Shape, x.Shape) {
-		return def.Body.Tensor
-	}
-	return x
 }
 
 // orderOf returns x's axes from the outermost in memory, as far as that is known.

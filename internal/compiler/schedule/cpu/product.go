@@ -109,8 +109,6 @@ func (p *product) chooseBlock(groups sym.Expr) {
 	}
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 func (p *product) item(batch *emit.Scope, block, band sym.Expr) {
 	n, lanes, width := p.nest.Product, p.panels.lanes, p.group*p.width
 	vectors := width / lanes
@@ -122,7 +120,7 @@ func (p *product) item(batch *emit.Scope, block, band sym.Expr) {
 		}
 		return rows
 	}
-	if p.columns.ModInt(width).Is(0) && p.epilogueWeight() <= lightEpilogue {
+	if p.columns.ModInt(width).Is(0) && weight(p.nest.Epilogue()) <= lightEpilogue {
 		p.withHeight(p.bands, band, func(first sym.Expr, height int) {
 			rows := rowsFrom(first, height)
 			eachGroup(func(group sym.Expr) {
@@ -156,7 +154,7 @@ func (p *product) item(batch *emit.Scope, block, band sym.Expr) {
 		columns.wide /= 2
 	}
 	columns.ragged = !p.columns.ModInt(lanes).Is(0)
-	p.between(first, p.first(band.AddInt(1)), p.bands.rows, func(r sym.Expr) {
+	p.Between(first, p.first(band.AddInt(1)), p.bands.rows, func(r sym.Expr) {
 		columns.each(batch.WithFlat(n.Rows, r), func(row *emit.Scope, column sym.Expr) {
 			p.finish(row, start.Add(column), sums.load(r.Sub(first).MulInt(stride).Add(column)))
 		})
@@ -178,9 +176,8 @@ func (p *product) prefetchNextBand(batch *emit.Scope, first sym.Expr, height int
 	if len(n.Rows) == 0 || p.Guards.AtMost(sym.Count(p.nest.Points()), p.Caps.CacheBytes[1]/8) {
 		return
 	}
-	stores := loop.Nest{Stores: p.nest.Stores}
-	elements := stores.Reads()
-	for _, store := range stores.Stores {
+	elements := p.nest.Epilogue().Reads()
+	for _, store := range p.nest.Stores {
 		elements = append(elements, store.Buffer.At(store.Offset))
 	}
 	for _, e := range elements {
@@ -194,12 +191,6 @@ func (p *product) prefetchNextBand(batch *emit.Scope, first sym.Expr, height int
 			}
 		}
 	}
-}
-
-func (p *product) epilogueWeight() int {
-	stores := *p.nest
-	stores.Product = nil
-	return weight(&stores)
 }
 
 func (p *product) finish(row *emit.Scope, column sym.Expr, sum *ir.Value) {

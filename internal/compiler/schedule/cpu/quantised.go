@@ -95,7 +95,7 @@ func prepareQuantised(p *loop.Product, layout panels) bool {
 		}
 		layout.decodes = true
 		p.A, p.B, p.Attr = at(p.A, k), loop.Apply(ir.FMA, q.Convert(tensor.Float32), scale, offset), layout
-		p.Depth = slices.DeleteFunc(split, func(v *sym.Var) bool { return v.Size.Is(1) })
+		p.Depth = sym.Varying(split)
 		return true
 	}
 	return false

@@ -20,7 +20,7 @@ func runsAlongRows(n *loop.Nest) bool {
 	}
 	gathers := func(v *sym.Var) (count int) {
 		for _, e := range n.Reads() {
-			if e.DependsOn(v) && e.DependsOn(n.Inner...) && !movesByOne(e.Index[0], v) {
+			if e.DependsOn(v) && e.DependsOn(n.Inner...) && !e.Index[0].MovesByOne(v) {
 				count++
 			}
 		}
@@ -108,11 +108,11 @@ func (r *row) reduce(s *emit.Scope, reduction loop.Reduction, room *array) *ir.V
 	// The wide vectors and the tail have a total each.
 	totals := []*ir.Value{k.Identity(op, body.Type, r.wide), k.Identity(op, body.Type, k.lanes)}
 	totals = k.carryOver(s, r.outer, totals, func(s *emit.Scope, totals []*ir.Value) []*ir.Value {
-		wide := k.carry(sym.Expr{}, r.wideVectors(), r.wideVectors(), totals[:1], func(i sym.Expr, total []*ir.Value) []*ir.Value {
+		wide := k.Repeat(r.wideVectors(), totals[:1], func(i sym.Expr, total []*ir.Value) []*ir.Value {
 			return []*ir.Value{add(s, r.at(i), total[0])}
 		})
 		first, end := r.tail()
-		return append(wide[:1:1], k.carry(first, end, end, totals[1:], func(i sym.Expr, total []*ir.Value) []*ir.Value {
+		return append(wide[:1:1], k.Carry(first, end, end, totals[1:], func(i sym.Expr, total []*ir.Value) []*ir.Value {
 			s, position := r.inTail(s, i)
 			next := add(s, position, total[0])
 			if mask := s.Mask(k.lanes); mask != nil {
@@ -136,7 +136,7 @@ func (k *kernel) carryOver(s *emit.Scope, vars []*sym.Var, carried []*ir.Value, 
 	if len(vars) == 0 {
 		return body(s, carried)
 	}
-	return k.carry(sym.Expr{}, vars[0].Size, vars[0].Size, carried, func(i sym.Expr, carried []*ir.Value) []*ir.Value {
+	return k.Repeat(vars[0].Size, carried, func(i sym.Expr, carried []*ir.Value) []*ir.Value {
 		return k.carryOver(s.With(vars[0], i), vars[1:], carried, body)
 	})
 }

@@ -56,7 +56,7 @@ func (k *kernel) deepen(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value 
 		together = stepsInATurn
 	}
 	turns := size.DivInt(together)
-	sums = k.carry(sym.Expr{}, turns, turns, sums, func(turn sym.Expr, sums []*ir.Value) []*ir.Value {
+	sums = k.Repeat(turns, sums, func(turn sym.Expr, sums []*ir.Value) []*ir.Value {
 		for i := range together {
 			if t.prefetch != nil && len(rest) == 1 && i%stepsInATurn == 0 {
 				t.prefetch(append(slices.Clip(depth), turn.MulInt(together).AddInt(i)))
@@ -68,7 +68,7 @@ func (k *kernel) deepen(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value 
 	if size.ModInt(together).Is(0) {
 		return sums
 	}
-	return k.carry(turns.MulInt(together), size, size, sums, at)
+	return k.Carry(turns.MulInt(together), size, size, sums, at)
 }
 
 func (k *kernel) step(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value {
@@ -80,13 +80,10 @@ func (k *kernel) step(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value {
 	for row := range t.rows {
 		a := t.a(row, depth)
 		for v, sum := range sums[row*t.vectors:][:t.vectors] {
-			switch {
-			case t.pairs:
+			if t.pairs {
 				next = append(next, k.Add(sum, k.pairProducts(a, b[v])))
-			case t.sum.Elem.IsFloat():
-				next = append(next, k.Op(ir.FMA, a, b[v], sum))
-			default:
-				next = append(next, k.Add(sum, k.Mul(a, b[v])))
+			} else {
+				next = append(next, k.MultiplyAdd(a, b[v], sum))
 			}
 		}
 	}

@@ -71,7 +71,7 @@ func (k *kernel) windows(window *loop.Expr) *emit.Launch {
 			first := k.Wrap(k.Index(last(item)), whole).MulInt(abreast)
 			k.withInterior(outer, item[:at], func(s *emit.Scope) { do(s, first, abreast) })
 		}, func() {
-			k.between(whole.MulInt(abreast), across.Size, across.Size, func(i sym.Expr) { do(k.Scope().WithAll(outer, item[:at]), i, 1) })
+			k.Between(whole.MulInt(abreast), across.Size, across.Size, func(i sym.Expr) { do(k.Scope().WithAll(outer, item[:at]), i, 1) })
 		})
 	})
 }
@@ -105,7 +105,7 @@ func (k *kernel) slide(s *emit.Scope, window *loop.Expr, axis int, across *sym.V
 		return k.slide(s.With(window.Vars[axis], i), window, axis+1, across, first, totals)
 	}
 	if !sym.AtMost(sym.Product(window.Index[axis:]), sym.Const(unrolledTaps)) {
-		return k.carry(sym.Expr{}, window.Index[axis], window.Index[axis], totals, tap)
+		return k.Repeat(window.Index[axis], totals, tap)
 	}
 	count, _ := window.Index[axis].Int()
 	for i := range count {
@@ -124,7 +124,7 @@ func (k *kernel) withInterior(vars []*sym.Var, index []sym.Expr, body func(*emit
 			narrowed[i] = k.Wrap(k.Index(index[i].AddInt(-lo)), sym.Const(hi-lo+1)).AddInt(lo)
 		}
 	}
-	k.branch(inside, func() { body(k.Scope().WithAll(vars, narrowed)) }, func() { body(k.Scope().WithAll(vars, index)) })
+	k.Branch(inside, func() { body(k.Scope().WithAll(vars, narrowed)) }, func() { body(k.Scope().WithAll(vars, index)) })
 }
 
 // interior returns the values of v, if they are most but not all, for which the

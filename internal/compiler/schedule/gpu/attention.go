@@ -44,18 +44,13 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool { return attentionTemplate
 func (j job) attention(n *loop.Nest) []*emit.Launch {
 	a := &attention{job: j, Attention: n.Attention, nest: n}
 	if j.guards.AtMost(a.Key.Size, 0) {
-		return j.schedule(storesOf(n, a.Axes(), a.Result, a.Result.Like(0)))
+		return j.schedule(n.StoresWith(a.Axes(), a.Result, a.Result.Like(0)))
 	}
 	a.depth, _ = a.Depth.Size.Int()
 	a.features, _ = a.Feature.Size.Int()
-	// Keys that no query sees may hold anything, even NaN.
-	lastQuery := loop.Rewriter{Bindings: sym.Bindings{a.Query: a.Query.Size.AddInt(-1)}}
-	seen := func(e *loop.Expr) *loop.Expr {
-		return loop.If(loop.Below(a.Key.Expr(), lastQuery.Index(a.Keys)), e, e.Like(0))
-	}
 	a.q = newOperand(a.Q, []*sym.Var{a.Query}, []*sym.Var{a.Depth})
-	a.k = newOperand(seen(a.K), []*sym.Var{a.Key}, []*sym.Var{a.Depth})
-	a.v = newOperand(seen(a.V), []*sym.Var{a.Feature}, []*sym.Var{a.Key})
+	a.k = newOperand(a.WhereSeen(a.K), []*sym.Var{a.Key}, []*sym.Var{a.Depth})
+	a.v = newOperand(a.WhereSeen(a.V), []*sym.Var{a.Feature}, []*sym.Var{a.Key})
 	build := attentionTemplate(j.caps, a.Attention)
 	if parts := a.keyParts(); parts > 1 {
 		return a.inParts(parts, build)

@@ -93,7 +93,7 @@ func (c *cooperativeSweep) build(a *attention) *emit.Launch {
 		}
 		put()
 		start := append(k.newTally()[1:3], slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.features/c.N)...)
-		end := k.repeat(c.steps, start, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+		end := k.Repeat(c.steps, start, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
 			put := fetch(k.Wrap(k.Op(ir.Min, k.Index(step.AddInt(1)), k.Index(c.steps.AddInt(-1))), c.steps.Upper()))
 			dots := slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.keys/c.N)
 			for i := range x {
@@ -215,7 +215,7 @@ func (c *cooperativeSweep) store(top sym.Expr, peak, total *ir.Value, sums []*ir
 		k.CooperativeBarrier()
 	}
 	for first := 0; first < c.features; first += c.keys {
-		c.scores.serve(sums[first/c.N:][:c.keys/c.N], contains(&loop.Nest{Stores: stores}, loop.Function), func(row, column sym.Expr, values *ir.Value) []emit.Pending {
+		c.scores.serve(sums[first/c.N:][:c.keys/c.N], (&loop.Nest{Stores: stores}).Contains(loop.Function), func(row, column sym.Expr, values *ir.Value) []emit.Pending {
 			return k.bind(ofRow(row), c.v.outer, column.AddInt(first), pieceLanes).Given(c.Result, values).Prepare(stores...)
 		})
 	}

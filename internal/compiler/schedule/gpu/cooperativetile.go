@@ -161,7 +161,7 @@ func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
 		}
 		fetch(sym.Expr{})()
 		sums := slices.Repeat([]*ir.Value{k.CooperativeZero(m.Type('C'))}, s.high*s.wide)
-		sums = k.repeat(steps.AddInt(-1), sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+		sums = k.Repeat(steps.AddInt(-1), sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 			put := fetch(step.AddInt(1))
 			multiply(sums)
 			put()
@@ -171,7 +171,7 @@ func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
 		multiply(sums)
 		out := tray{array{k, a.memory, m.Accumulator}, subgroup.MulInt(m.M * trayPitch(s.wide*m.N))}
 		for i := range s.high {
-			out.serve(sums[i*s.wide:][:s.wide], contains(&loop.Nest{Stores: p.nest.Stores}, loop.Function), func(down, across sym.Expr, sums *ir.Value) []emit.Pending {
+			out.serve(sums[i*s.wide:][:s.wide], p.nest.Epilogue().Contains(loop.Function), func(down, across sym.Expr, sums *ir.Value) []emit.Pending {
 				return p.results(k, at, row.AddInt(i*m.M).Add(down), column.Add(across), sums)
 			})
 		}

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
 )
@@ -14,7 +13,7 @@ import (
 func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	const leastInFlight = 4 // elements that a thread should load before it waits for one
 	points := sym.Count(n.Axes)
-	reduces := hasRows(n) || contains(n, loop.Fold)
+	reduces := hasRows(n) || n.Contains(loop.Fold)
 	lanes, turns := vectorLanes(n, n.Axes), 1
 	ragged := len(n.Axes) == 1 && !reduces && !j.guards.AtMost(points, 1<<16) && !j.guards.Divides(lanes, points)
 	if !ragged {
@@ -91,13 +90,9 @@ func sideBySide(n *loop.Nest, count int) *loop.Nest {
 // raggedVector does a vector of the only axis, whose last vector is not whole.
 func (k *kernel) raggedVector(n *loop.Nest, first sym.Expr, lanes int) {
 	axis := n.Axes[0]
-	k.IfElse(k.NonNegative(axis.Size.Sub(first).AddInt(-lanes)), func() []*ir.Value {
+	k.Branch(k.NonNegative(axis.Size.Sub(first).AddInt(-lanes)), func() {
 		k.Scope().With(axis, first.Add(k.Lane(lanes))).Store(n.Stores...)
-		return nil
-	}, func() []*ir.Value {
-		k.Each(k.Index(first), k.Index(axis.Size), 1, func(i *ir.Value) {
-			k.Scope().With(axis, k.Wrap(i, axis.Size)).Store(n.Stores...)
-		})
-		return nil
+	}, func() {
+		k.Between(first, axis.Size, axis.Size, func(i sym.Expr) { k.Scope().With(axis, i).Store(n.Stores...) })
 	})
 }

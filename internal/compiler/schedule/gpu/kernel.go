@@ -71,13 +71,6 @@ func (k *kernel) bind(s *emit.Scope, vars []*sym.Var, first sym.Expr, lanes int)
 	return s.Masked(k.below(first.DivInt(lanes), sym.Product(runs))).WithAll(vars, index)
 }
 
-// repeat runs body for each index below count, and carries values through.
-func (k *kernel) repeat(count sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
-	return k.For(k.Index(sym.Expr{}), k.Index(count), k.Index(sym.Const(1)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
-		return body(k.Wrap(i, count), carried)
-	})
-}
-
 // array is typed shared memory.
 type array struct {
 	k      *kernel
@@ -125,11 +118,7 @@ func accessesOf(n *loop.Nest) []access {
 
 // runsAlong reports whether offset moves one element with each step of the last of vars.
 func runsAlong(offset sym.Expr, vars ...*sym.Var) bool {
-	if len(vars) == 0 {
-		return false
-	}
-	step, _, ok := offset.Linear(last(vars))
-	return ok && step.Is(1)
+	return len(vars) > 0 && offset.MovesByOne(last(vars))
 }
 
 const (
@@ -159,9 +148,4 @@ func (j job) wholeLanes(n *loop.Nest, vars []*sym.Var) int {
 		return 1
 	}
 	return j.guards.Alignment(last(vars).Size, vectorLanes(n, vars))
-}
-
-func contains(n *loop.Nest, kind loop.Kind) (found bool) {
-	n.Walk(func(e *loop.Expr) { found = found || e.Kind == kind })
-	return found
 }

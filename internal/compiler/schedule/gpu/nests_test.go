@@ -86,10 +86,7 @@ func matrixProduct(t tensor.DType, f form, batch, m, n, k any) *loop.Nest {
 
 func convolution(t tensor.DType, f form, images, side, in, out, window, stride int) *loop.Nest {
 	i := sym.NewIndices("i", sym.Consts(images, side/stride, side/stride, window, window, in))
-	varying := func(vars []*sym.Var) []*sym.Var {
-		return slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return v.Size.Is(1) })
-	}
-	p := &loop.Product{Rows: varying(i[:3]), Columns: indices(out), Depth: varying(i[3:])}
+	p := &loop.Product{Rows: sym.Varying(i[:3]), Columns: indices(out), Depth: sym.Varying(i[3:])}
 	at, shape := sym.Exprs(i), sym.Consts(images, side, side, in)
 	index := []sym.Expr{at[0], at[1].MulInt(stride).Add(at[3]).AddInt(-window / 2), at[2].MulInt(stride).Add(at[4]).AddInt(-window / 2), at[5]}
 	pixel := loop.NewBuffer("image", t, sym.Product(shape)).At(sym.Flatten(index, shape))
@@ -164,7 +161,7 @@ func withoutAttention(n *loop.Nest) []*loop.Nest {
 	store := storing(f32, raised, grid)
 	weight := store.Buffer.At(store.Offset)
 	return []*loop.Nest{
-		storesOf(&loop.Nest{Stores: []loop.Store{store}}, grid, a.Dot, over(a.Depth, a.Q.Mul(a.K))),
-		storesOf(n, a.Axes(), a.Result, over(a.Key, weight.Mul(a.V)).Div(over(a.Key, weight))),
+		(&loop.Nest{Stores: []loop.Store{store}}).StoresWith(grid, a.Dot, over(a.Depth, a.Q.Mul(a.K))),
+		n.StoresWith(a.Axes(), a.Result, over(a.Key, weight.Mul(a.V)).Div(over(a.Key, weight))),
 	}
 }

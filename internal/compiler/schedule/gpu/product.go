@@ -64,10 +64,7 @@ func (j job) asRows(n *loop.Nest) *loop.Nest {
 	if j.guards.AtMost(sym.Count(p.Columns), 1) {
 		axes = slices.Concat(p.Batch, p.Columns, p.Rows)
 	}
-	return &loop.Nest{
-		Name: n.Name, Step: n.Step, Axes: axes, Inner: p.Depth, Stores: n.Stores,
-		Reductions: []loop.Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
-	}
+	return n.ProductAsRows(axes)
 }
 
 func (j job) newProblem(n *loop.Nest) *problem {
@@ -130,7 +127,7 @@ func (p *problem) cycles(t tile, parts int) float64 {
 	fetch := float64(p.elem.Bytes((t.rows+t.columns)*t.depth)) / fetchRate
 	step := max(results*float64(t.depth)/t.rate+fetch/4, fetch, t.latency/float64(min(tiles, t.resident)))
 	multiply, store := steps*step, results/storeRate
-	if parts == 1 && contains(&loop.Nest{Stores: p.nest.Stores}, loop.Function) {
+	if parts == 1 && p.nest.Epilogue().Contains(loop.Function) {
 		store *= 2
 	}
 	store += tileCost
@@ -168,18 +165,7 @@ func (p *problem) launches(t tile, parts int) []*emit.Launch {
 	nest.Stores = []loop.Store{{Buffer: scratch, Offset: offset(partial.part.Expr()), Value: result}}
 
 	whole := loop.Sum(sym.Consts(parts), func(part []sym.Expr) *loop.Expr { return scratch.At(offset(part[0])) })
-	return []*emit.Launch{t.build(&partial, t), p.elementWise(storesOf(p.nest, axes, result, whole))}
-}
-
-// storesOf returns the element-wise nest that does n's stores, with value for the placeholder result.
-func storesOf(n *loop.Nest, axes []*sym.Var, result, value *loop.Expr) *loop.Nest {
-	stores := &loop.Nest{Name: n.Name, Step: n.Step, Axes: axes, Stores: n.Stores}
-	return stores.Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, _ []sym.Expr) *loop.Expr {
-		if e.Key() == result.Key() {
-			return value
-		}
-		return nil
-	}})
+	return []*emit.Launch{t.build(&partial, t), p.elementWise(p.nest.StoresWith(axes, result, whole))}
 }
 
 // place is one tile of a problem, inside a kernel.

@@ -125,7 +125,7 @@ func (r *rowKernel) pass(row *emit.Scope, carried []*ir.Value, visit func(vector
 		return visit(some(sym.Expr{}, r.turns), carried)
 	}
 	rounds := sym.Count(r.nest.Inner).CeilDivInt(r.along * r.innerLanes * usualTurns)
-	return r.repeat(rounds, carried, func(round sym.Expr, carried []*ir.Value) []*ir.Value {
+	return r.Repeat(rounds, carried, func(round sym.Expr, carried []*ir.Value) []*ir.Value {
 		return visit(some(round.MulInt(usualTurns), usualTurns), carried)
 	})
 }
@@ -154,21 +154,14 @@ func (r *rowKernel) build(row *emit.Scope) {
 
 // readAhead starts at once the reads that would otherwise wait behind the reductions.
 func (r *rowKernel) readAhead(s *emit.Scope) {
-	if contains(r.nest, loop.Branch) || contains(r.nest, loop.Fold) {
+	if r.nest.Contains(loop.Branch) || r.nest.Contains(loop.Fold) {
 		return
 	}
 	for _, read := range r.nest.Reads() {
-		if read.DependsOn(r.nest.Inner...) && !isComputed(read) {
+		if read.DependsOn(r.nest.Inner...) && !loop.IsComputed(read.Index[0]) {
 			s.Value(read)
 		}
 	}
-}
-
-// isComputed reports whether an element's offset comes from data.
-func isComputed(read *loop.Expr) bool {
-	parts := 0
-	read.Walk(func(*loop.Expr) { parts++ })
-	return parts > 1
 }
 
 func (r *rowKernel) reduce(row *emit.Scope, reduction loop.Reduction) *ir.Value {

@@ -105,7 +105,7 @@ func (s scalarShape) build(p *problem, t tile) *emit.Launch {
 		}
 		fetch(sym.Expr{})(sym.Expr{})
 		sums := slices.Repeat([]*ir.Value{k.Bits(ir.Scalar(elem).WithLanes(quad), 0)}, s.down*quad*s.across)
-		sums = k.repeat(steps, sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+		sums = k.Repeat(steps, sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 			// The last step fetches itself again, which is cheaper than a test.
 			put := fetch(k.Wrap(k.Op(ir.Min, k.Index(step.AddInt(1)), k.Index(steps.AddInt(-1))), steps))
 			for depth := range t.depth {
@@ -121,7 +121,7 @@ func (s scalarShape) build(p *problem, t tile) *emit.Launch {
 				}
 				for n, sum := range sums {
 					i, j := n/s.across, n%s.across
-					sums[n] = k.multiplyAdd(k.Extract(x[i/quad], i%quad), y[j], sum)
+					sums[n] = k.MultiplyAdd(k.Extract(x[i/quad], i%quad), y[j], sum)
 				}
 			}
 			put(step.AddInt(1).ModInt(2))
@@ -131,11 +131,4 @@ func (s scalarShape) build(p *problem, t tile) *emit.Launch {
 			k.Commit(p.results(k, at, rowOf(n/s.across), columnOf(n%s.across), sum))
 		}
 	})
-}
-
-func (k *kernel) multiplyAdd(x, y, sum *ir.Value) *ir.Value {
-	if sum.Type.Elem.IsFloat() {
-		return k.Op(ir.FMA, x, y, sum)
-	}
-	return k.Add(sum, k.Mul(x, y))
 }

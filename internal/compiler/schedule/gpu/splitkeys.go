@@ -44,7 +44,7 @@ func (a *attention) inParts(parts int, build func(*attention) *emit.Launch) []*e
 	factor, _ := a.scale()
 	weight := loop.Call(maths.Exp2, read(peaks).Sub(highest).Times(factor*math.Log2E))
 	whole := over(ir.Add, weight.Mul(read(sums))).Div(over(ir.Add, weight.Mul(read(totals))))
-	return []*emit.Launch{build(&partial), a.elementWise(storesOf(a.nest, a.Axes(), a.Result, whole))}
+	return []*emit.Launch{build(&partial), a.elementWise(a.nest.StoresWith(a.Axes(), a.Result, whole))}
 }
 
 // storeTally stores the peak and the total of each of a thread's rows.

@@ -215,7 +215,7 @@ func (s *stage) matrix(buffer, outer sym.Expr, depth int) (ir.SharedMatrix, *ir.
 // prefetch asks the cache for a block of a plain operand, a line for each thread in a turn.
 func (o operand) prefetch(k *kernel, scope *emit.Scope, c crew, outer, depth sym.Expr, size block) {
 	element, when, ok := o.value.Read()
-	if !ok || when != nil || isComputed(element) {
+	if !ok || when != nil || loop.IsComputed(element.Index[0]) {
 		return
 	}
 	lines, width := orient(o, size.outer, size.depth)
@@ -232,9 +232,9 @@ func (o operand) prefetch(k *kernel, scope *emit.Scope, c crew, outer, depth sym
 
 // wideReads returns, as operands, the elements that the stores read afresh for each result.
 func (p *problem) wideReads() (reads []operand) {
-	stores := &loop.Nest{Stores: p.nest.Stores}
+	stores := p.nest.Epilogue()
 	for _, read := range stores.Reads() {
-		if !contains(stores, loop.Fold) && read.DependsOn(p.a.outer...) && runsAlong(read.Index[0], p.b.outer...) {
+		if !stores.Contains(loop.Fold) && read.DependsOn(p.a.outer...) && runsAlong(read.Index[0], p.b.outer...) {
 			reads = append(reads, operand{value: read, outer: p.a.outer, depth: p.b.outer})
 		}
 	}

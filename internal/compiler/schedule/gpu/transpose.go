@@ -12,7 +12,7 @@ import (
 // crossReads returns an axis other than the last, and the reads that run along it and jump along the last.
 func (j job) crossReads(n *loop.Nest) (*sym.Var, []*loop.Expr) {
 	const shortest = 8 // Caches absorb the jumps of shorter axes.
-	if len(n.Axes) < 2 || contains(n, loop.Branch) || contains(n, loop.Fold) || slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil }) {
+	if len(n.Axes) < 2 || n.Contains(loop.Branch) || n.Contains(loop.Fold) || slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil }) {
 		return nil, nil
 	}
 	for _, axis := range n.Axes[:len(n.Axes)-1] {

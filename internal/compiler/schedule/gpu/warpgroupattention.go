@@ -98,7 +98,7 @@ func (w *attentionKernel) consume(s *sweep, first, round, turn sym.Expr) {
 	weights, counted, _ := weigh(w.startDots(first, round, turn), 0, sym.Expr{}, w.newTally())
 	carried := slices.Concat(counted, w.zeros(1, roundUp(w.attention.features, lineLength)/2), s.asOperands(weights))
 	final := s.steps.AddInt(-1)
-	carried = w.repeat(final, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+	carried = w.Repeat(final, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
 		dots := w.startDots(first, round, turn.Add(step).AddInt(1))
 		sums := w.startSums(turn.Add(step), carried[tallySize], carried[tallySize+1:])
 		weights, counted, shrink := weigh(dots, 1, step.AddInt(1), carried[:tallySize])

@@ -126,7 +126,7 @@ func (w *warpgroupKernel) consume(consumer sym.Expr) {
 func (w *warpgroupKernel) multiply(row, round sym.Expr) []*ir.Value {
 	steps := w.problem.steps(w.tile)
 	first := round.Mul(steps)
-	sums := w.repeat(steps, w.zeros(w.rows/groupRows, w.columns/2), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+	sums := w.Repeat(steps, w.zeros(w.rows/groupRows, w.columns/2), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 		buffer := w.ring.take(first.Add(step))
 		sums = w.Through(ir.GroupFence, 0, sums...)
 		for depth := 0; depth < min(w.tile.depth, w.problem.class(w.a.depth)); depth += 16 {

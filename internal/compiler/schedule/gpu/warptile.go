@@ -88,7 +88,7 @@ func (k *kernel) pipeline(steps sym.Expr, buffers int, carried []*ir.Value, fill
 		k.Signal(ir.CopyCommit, 0)
 	}
 	k.Loop(sym.Const(buffers-1), ahead)
-	return k.repeat(steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+	return k.Repeat(steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
 		k.Signal(ir.CopyWait, buffers-2)
 		k.Barrier()
 		ahead(step.AddInt(buffers - 1))
