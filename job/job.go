@@ -9,14 +9,17 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/kernel"
 )
 
 // Graph is jobs and their buffers. It keeps its first error, which Compile returns.
@@ -29,7 +32,11 @@ type Graph struct {
 
 // New returns an empty graph.
 func New(device *weft.Device) *Graph {
-	return &Graph{device: device, imports: map[*weft.Buffer]*Buffer{}}
+	g := &Graph{device: device, imports: map[*weft.Buffer]*Buffer{}}
+	if device == nil {
+		g.fail("the graph's device is nil")
+	}
+	return g
 }
 
 func (g *Graph) fail(format string, args ...any) {
@@ -44,10 +51,13 @@ type Buffer struct {
 	imported *weft.Buffer
 }
 
+// maxTransientBytes is far beyond any device, and keeps sums of sizes from overflowing.
+const maxTransientBytes = min(1<<42, math.MaxInt)
+
 // Transient returns a buffer that lives from the job that creates it to the last that uses it.
 func (g *Graph) Transient(name string, size int) *Buffer {
-	if size < 0 {
-		g.fail("the buffer %q has the size %d; it must not be negative", name, size)
+	if size < 0 || size > maxTransientBytes {
+		g.fail("the buffer %q has the size %d; it must be from 0 to %d", name, size, maxTransientBytes)
 	}
 	return &Buffer{graph: g, name: name, size: size}
 }
@@ -105,6 +115,7 @@ func (j *Job) After(others ...*Job) *Job {
 	return j
 }
 
+// String returns the job's name, quoted.
 func (j *Job) String() string { return fmt.Sprintf("%q", j.name) }
 
 func (g *Graph) add(j *Job) *Job {
@@ -137,7 +148,7 @@ func (g *Graph) Copy(name string, to Use, from *Buffer) *Job {
 	}})
 }
 
-// Kernel adds a dispatch. A value of args is a [Use], or else data from the host, as in [weft.Args].
+// Kernel adds a dispatch. A value of args is a [Use], or else data from the host, as in [weft.Args], which is copied now.
 func (g *Graph) Kernel(name string, k *weft.Kernel, groups [3]int, args weft.Args) *Job {
 	return g.dispatch(name, k, args, nil, func(list *weft.CommandList, args weft.Args, _ []weft.Range) error {
 		return list.DispatchKernel(k, groups, args)
@@ -159,10 +170,10 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 			g.fail("job %q: %s must be the Read, Write or Create of one of the graph's buffers", name, key)
 		case Use:
 			places[key], uses = len(uses), append(uses, value)
-			if k == nil {
-				break
-			} else if b, _ := k.Find(key); b.Written && value.mode == reads {
-				g.fail("job %q: it says that it reads %s, which its kernel writes", name, key)
+			g.checkUse(name, k, key, value)
+		default:
+			if data, _, err := kernel.HostBytes(value); err == nil { // Compile reports what cannot be bound.
+				args[key] = bytes.Clone(data)
 			}
 		}
 	}
@@ -173,6 +184,20 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 		}
 		return record(list, bound, ranges)
 	}})
+}
+
+// checkUse holds what a job says of a buffer to what its kernel does with it.
+func (g *Graph) checkUse(name string, k *weft.Kernel, key string, u Use) {
+	if k == nil {
+		return
+	}
+	switch b, err := k.Find(key); {
+	case err != nil: // Compile reports it.
+	case b.Written && u.mode == reads:
+		g.fail("job %q: it says that it reads %s, which its kernel writes", name, key)
+	case !b.Written && u.mode == creates:
+		g.fail("job %q: it says that it creates %s, which its kernel never writes", name, key)
+	}
 }
 
 // Program adds built-in operators: one from [weft.Device.NewOperator], or a whole

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"slices"
 	"testing"
@@ -130,6 +131,17 @@ func TestMistakesNameTheirJobs(t *testing.T) {
 		`job "x": command list: kernel "main": nothing is bound to "from"`: func(g *job.Graph, a, _ *job.Buffer) {
 			g.Kernel("x", affine(t, d), [3]int{1, 1, 1}, weft.Args{"to": a.Create(), "push": uint32(0)})
 		},
+		`job "x": it says that it creates from, which its kernel never writes`: func(g *job.Graph, a, b *job.Buffer) {
+			g.Kernel("x", affine(t, d), [3]int{1, 1, 1}, weft.Args{"from": a.Create(), "to": b.Create(), "push": uint32(0)})
+		},
+		`job "x": it says that it creates an input`: func(g *job.Graph, a, b *job.Buffer) {
+			expression := graph.New(d)
+			x := expression.Input("x", tensor.Describe(tensor.Float32, 1))
+			g.Program("x", wefttest.Must(expression.Operator(x.Add(x))), a.Create(), b.Create())
+		},
+		`"c" has the size -1`: func(g *job.Graph, _, _ *job.Buffer) { g.Transient("c", -1) },
+		`"c" has the size 9`:  func(g *job.Graph, _, _ *job.Buffer) { g.Transient("c", math.MaxInt) },
+		`device is nil`:       func(g *job.Graph, _, _ *job.Buffer) { *g = *job.New(nil) },
 		`job "x": use 0 is of no buffer of this graph`: func(g *job.Graph, _, _ *job.Buffer) {
 			g.Host("x", fill(), job.New(d).Transient("other", 4).Create())
 		},
@@ -139,6 +151,26 @@ func TestMistakesNameTheirJobs(t *testing.T) {
 		_, err := g.Compile(t.Context())
 		wefttest.Refused(t, err, weft.ErrInvalid, want)
 	}
+}
+
+func TestHostDataIsCopiedWhenAJobIsAdded(t *testing.T) {
+	d := wefttest.Open(t, "cpu")
+	g, from, got := job.New(d), []uint32{1, 2, 3, 4}, make([]uint32, 4)
+	to := g.Transient("to", 16)
+	g.Kernel("triple", affine(t, d), [3]int{1, 1, 1}, weft.Args{"from": from, "to": to.Create(), "push": uint32(0)})
+	g.Host("keep", keep(got), to.Read())
+	clear(from)
+	if wefttest.Check(t, compile(t, g).Run(t.Context())); !slices.Equal(got, []uint32{3, 6, 9, 12}) {
+		t.Errorf("got %v, want the triples of what was given", got)
+	}
+}
+
+func TestCloseDuringARun(t *testing.T) {
+	var plan *job.Plan
+	g := job.New(wefttest.Open(t, "cpu"))
+	g.Host("close", func(context.Context, [][]byte) error { return plan.Close() })
+	plan = compile(t, g)
+	wefttest.Refused(t, plan.Run(t.Context()), weft.ErrBusy)
 }
 
 func Example() {

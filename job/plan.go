@@ -11,7 +11,7 @@ import (
 	"github.com/weft/weft"
 )
 
-// Plan is a graph that is ready to run, by one caller at a time.
+// Plan is a graph that is ready to run. Concurrent runs take turns.
 type Plan struct {
 	device   *weft.Device
 	order    []string
@@ -192,8 +192,11 @@ func (p *Plan) runHost(ctx context.Context, s *stage) error {
 }
 
 // Close frees the plan's memory. Its kernels and imported buffers stay open.
+// During a run it gives [weft.ErrBusy].
 func (p *Plan) Close() (err error) {
-	p.mu.Lock()
+	if !p.mu.TryLock() {
+		return fmt.Errorf("job plan: %w", weft.ErrBusy)
+	}
 	defer p.mu.Unlock()
 	if p.closed {
 		return fmt.Errorf("job plan: %w", weft.ErrClosed)

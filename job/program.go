@@ -20,6 +20,9 @@ func (p *Plan) program(ctx context.Context, j *Job) (*Job, error) {
 	if len(j.uses) != inputs+len(compiled.Outputs()) || slices.ContainsFunc(j.uses[inputs:], func(u Use) bool { return u.mode == reads }) {
 		return nil, core.Invalidf("it needs a use for each of %d inputs, and then a Create or Write for each of %d outputs", inputs, len(compiled.Outputs()))
 	}
+	if slices.ContainsFunc(j.uses[:inputs], func(u Use) bool { return u.mode == creates }) {
+		return nil, core.Invalidf("it says that it creates an input")
+	}
 	needs := compiled.BindingProperties()
 	persistent, err := own(p, func() (*weft.Buffer, error) { return p.device.NewBuffer(needs.PersistentBytes, weft.DeviceMemory) })
 	if err != nil {

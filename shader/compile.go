@@ -27,7 +27,7 @@ import (
 
 // Options say how to compile a shader. The zero value compiles main.
 type Options struct {
-	Entry    string            // the entry point; "main" if empty
+	Entry    string            // the entry point; "main" if empty, and always in GLSL
 	Defines  map[string]string // macros; an empty value means 1
 	Includes []string          // folders for #include, after the source's own
 	// Optimization is the compiler's level, from 0 to 3. weft optimises every kernel itself, so 0 is rarely slower.
@@ -48,6 +48,7 @@ type CompileError struct {
 	Output string // all that the compiler printed
 }
 
+// Error gives the place of the first error, and then the compiler's output.
 func (e *CompileError) Error() string {
 	if e.Line == 0 {
 		return fmt.Sprintf("%s does not compile:\n%s", e.File, e.Output)
@@ -59,13 +60,19 @@ func (e *CompileError) Error() string {
 var languages = map[string]bool{".hlsl": true, ".slang": true, ".compute": true, ".fx": true, ".comp": false, ".glsl": false}
 
 // Load returns the SPIR-V for a file: compiled, if its extension is one that
-// [Compile] knows, and otherwise as it is.
+// [Compile] knows, and otherwise as it is. For such a file Defines are an error,
+// and [weft.KernelOptions] chooses the entry point.
 func Load(ctx context.Context, path string, options Options) ([]byte, error) {
 	data, err := os.ReadFile(path)
-	if _, isSource := languages[strings.ToLower(filepath.Ext(path))]; err != nil || !isSource {
-		return data, err
+	if err != nil {
+		return nil, err
 	}
-	return Compile(ctx, path, data, options)
+	if _, isSource := languages[strings.ToLower(filepath.Ext(path))]; isSource {
+		return Compile(ctx, path, data, options)
+	} else if len(options.Defines) > 0 {
+		return nil, fmt.Errorf("%s is compiled already, so macros cannot change it; set specialisation constants instead", path)
+	}
+	return data, nil
 }
 
 // Compile turns a compute shader into SPIR-V. name is for messages and for
@@ -80,6 +87,8 @@ func Compile(ctx context.Context, name string, source []byte, options Options) (
 		return nil, fmt.Errorf("%s: a shader's name must end in one of %v", name, slices.Sorted(maps.Keys(languages)))
 	} else if options.Optimization < 0 || options.Optimization > 3 {
 		return nil, fmt.Errorf("%s: the optimisation level is %d; it must be from 0 to 3", name, options.Optimization)
+	} else if !hlsl && cmp.Or(options.Entry, "main") != "main" {
+		return nil, fmt.Errorf("%s: the entry point is %q; in GLSL it is always main", name, options.Entry)
 	}
 	tool, err := findCompiler(options.Compiler, hlsl)
 	if err != nil {

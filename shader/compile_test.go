@@ -68,6 +68,16 @@ func TestCompilerErrorsHaveFileAndLine(t *testing.T) {
 	})
 }
 
+func TestMacrosCannotChangeAModule(t *testing.T) {
+	_, err := shader.Load(t.Context(), "testdata/features/affine.glslang.spv", shader.Options{Defines: map[string]string{"N": "2"}})
+	wefttest.Refused(t, err, nil, "compiled already")
+}
+
+func TestEntryPointOfGLSL(t *testing.T) {
+	_, err := shader.Compile(t.Context(), "a.comp", nil, shader.Options{Entry: "other"})
+	wefttest.Refused(t, err, nil, "always main")
+}
+
 func TestMissingCompilerSaysHowToGetOne(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	t.Setenv("WEFT_HLSL_COMPILER", "")

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,7 +47,7 @@ func TestReferenceReportsMistakes(t *testing.T) {
 }
 
 func TestModulesAreRefusedByName(t *testing.T) {
-	d, good := wefttest.Open(t, "cpu"), affine(t)
+	d, good, views := wefttest.Open(t, "cpu"), affine(t), module(t, "testdata/features/views.hlsl", "slang")
 	for _, c := range []struct {
 		code    []byte
 		options weft.KernelOptions
@@ -64,7 +65,11 @@ func TestModulesAreRefusedByName(t *testing.T) {
 		{good, weft.KernelOptions{Native: true}, weft.ErrUnsupported, "except on vulkan"},
 		{good, weft.KernelOptions{Layout: []weft.Binding{{Kind: weft.ConstantBuffer}}}, weft.ErrInvalid, "as a constant buffer, and the module as a read-only"},
 		{good, weft.KernelOptions{Layout: []weft.Binding{{Kind: weft.PushConstants}}}, weft.ErrInvalid, "the layout lacks"},
-		{module(t, "testdata/features/views.hlsl", "slang"), weft.KernelOptions{Constants: map[string]any{"offset": 0.5}}, weft.ErrInvalid, "cannot be 0.5"},
+		{views, weft.KernelOptions{Constants: map[string]any{"offset": 0.5}}, weft.ErrInvalid, "cannot be 0.5"},
+		{views, weft.KernelOptions{Constants: map[string]any{"offset": int64(1 << 31)}}, weft.ErrInvalid, "from -2147483648 to 2147483647"},
+		{views, weft.KernelOptions{Constants: map[string]any{"offset": math.NaN()}}, weft.ErrInvalid, "cannot be NaN"},
+		{views, weft.KernelOptions{Constants: map[string]any{"offset": 1, "3": 2}}, weft.ErrInvalid, `set twice, as "3" and as "offset"`},
+		{good, weft.KernelOptions{Formats: map[string]string{"to": "rgba8"}}, weft.ErrInvalid, "is no typed buffer"},
 	} {
 		_, err := d.NewKernel(c.code, c.options)
 		wefttest.Refused(t, err, c.kind, c.want)
@@ -155,7 +160,7 @@ func TestDriverTakesTheModuleItself(t *testing.T) {
 		}
 		must(t, err)
 		must(t, errors.Join(k.Run(t.Context(), [3]int(c.Groups), weft.Args{"0": c.Bind["0"], "3": c.Bind["3"], "7": c.Bind["7"]}), c.Check(), k.Close()))
-	})
+	}, weft.WithMemoryBudget(1<<30))
 }
 
 func TestNativeModuleNamesABufferThatItNeverTouches(t *testing.T) {
@@ -172,6 +177,12 @@ void main() { if (tracing) trace = 1; result = 7; }`
 		must(t, newKernel(t, d, code, weft.KernelOptions{Native: d.Adapter().Backend == "vulkan"}).Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
 		equal(t, "result", got, []uint32{7})
 	}, weft.WithDebug(nil))
+}
+
+func TestEachRefusesImpossibleCounts(t *testing.T) {
+	for _, c := range [][2][3]int{{{-1, -1, 1}, {1, 1, 1}}, {{1, 1, 1}, {64}}} {
+		wefttest.Refused(t, shader.Each(c[0], c[1], func(shader.Thread) { t.Error("it ran") }), nil, "groups of")
+	}
 }
 
 func TestModuleInTheOtherByteOrder(t *testing.T) {

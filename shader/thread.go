@@ -2,7 +2,9 @@ package shader
 
 import (
 	"errors"
+	"fmt"
 	"math"
+	"slices"
 )
 
 // XYZ is a position or a count along three axes.
@@ -36,6 +38,9 @@ var ErrNeedsDevice = errors.New("a kernel with barriers, shared memory or waves 
 
 // Each calls a kernel as ordinary Go, for one thread after another, so that it can be debugged and tested as such.
 func Each(groups, groupSize [3]int, kernel func(Thread)) (err error) {
+	if slices.Min(groups[:]) < 0 || slices.Min(groupSize[:]) < 1 {
+		return fmt.Errorf("%v groups of %v threads: counts cannot be negative, and a group has at least 1 thread along each axis", groups, groupSize)
+	}
 	defer func() {
 		if cause := recover(); cause == ErrNeedsDevice {
 			err = ErrNeedsDevice

@@ -67,7 +67,7 @@ func Package(ctx context.Context, dir string) ([]File, error) {
 		w := wrapper{Name: k.Name, Source: k.Name, code: k.Code}
 		for _, v := range k.Parameters {
 			_, isSlice := v.Type().Underlying().(*types.Slice)
-			w.add(v.Name(), types.TypeString(v.Type(), qualify), v.Name(), isSlice)
+			w.Parameters = append(w.Parameters, parameter{v.Name(), types.TypeString(v.Type(), qualify), v.Name(), isSlice})
 		}
 		file.Wrappers = append(file.Wrappers, w)
 	}
@@ -80,7 +80,7 @@ func Shader(ctx context.Context, path string, options shader.Options) ([]File, e
 	if err != nil {
 		return nil, err
 	}
-	info, err := weft.Reflect(code, weft.KernelOptions{})
+	info, err := weft.Reflect(code, weft.KernelOptions{Entry: options.Entry})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -93,13 +93,13 @@ func Shader(ctx context.Context, path string, options shader.Options) ([]File, e
 	if options.Entry != "" && options.Entry != "main" {
 		name += "_" + options.Entry
 	}
-	w := wrapper{Name: identifier(name), Source: strconv.Quote(base), code: code}
+	w := wrapper{Name: identifier(name), Source: strconv.Quote(base), Entry: options.Entry, code: code}
 	// The parameters follow the bindings' numbers, since compilers declare resources in any order.
 	slices.SortStableFunc(info.Bindings, func(a, b weft.Binding) int { return cmp.Or(a.Set-b.Set, a.Number-b.Number) })
 	for _, b := range info.Bindings {
-		if b.Used {
-			key := cmp.Or(b.Name, b.Register, "push")
-			w.add(identifier(key), "any", key, true)
+		key := cmp.Or(b.Name, b.Register, "push")
+		if b.Used && !slices.ContainsFunc(w.Parameters, func(p parameter) bool { return p.Key == key }) { // Views may share a key.
+			w.Parameters = append(w.Parameters, parameter{identifier(key), "any", key, true})
 		}
 	}
 	return source{Package: p.Name, Wrappers: []wrapper{w}}.files(filepath.Dir(path), w.Name+".shader")

@@ -33,6 +33,17 @@ func TestShaderWrapperIsCurrent(t *testing.T) {
 	checkCurrent(t, wefttest.Must(Shader(t.Context(), "../../examples/nbody/step.hlsl", shader.Options{Compiler: "slangc"})), ".go")
 }
 
+func TestEntryOfAModuleIsChecked(t *testing.T) {
+	const path = "../../shader/testdata/faults/race.spv"
+	_, err := Shader(t.Context(), path, shader.Options{Entry: "other"})
+	wefttest.Refused(t, err, nil, `no entry point "other"`)
+
+	files := wefttest.Must(Shader(t.Context(), "samples/language.weft.spv", shader.Options{Entry: "language"}))
+	if wrapper := files[len(files)-1].Data; !bytes.Contains(wrapper, []byte(`weft.KernelOptions{Entry: "language"}`)) {
+		t.Errorf("the wrapper does not choose the entry point:\n%s", wrapper)
+	}
+}
+
 func TestAnyTextBecomesAName(t *testing.T) {
 	for text, want := range map[string]string{"blur_test": "blurTest", "$Globals": "globals", "3d-noise": "the3dNoise", "type": "theType", "": "the", "a\n*/b": "aB"} {
 		if got := identifier(text); got != want {

@@ -26,6 +26,7 @@ type source struct {
 
 type wrapper struct {
 	Name, Source string
+	Entry        string // may be empty
 	Parameters   []parameter
 	code         []byte
 }
@@ -35,13 +36,22 @@ type parameter struct {
 	IsBuffer        bool // or else it is a field of the struct of values
 }
 
-func (w *wrapper) add(name, goType, key string, isBuffer bool) {
-	for slices.Contains([]string{"ctx", "groups", "kernel", "weft", "context"}, name) ||
-		slices.ContainsFunc(w.Parameters, func(p parameter) bool { return p.Name == name }) {
-		name += "_"
+// separateNames renames the parameters that would hide each other, a type, or what the wrapper itself names.
+func (w wrapper) separateNames() {
+	taken := []string{"ctx", "groups", "kernel", "weft", "context"}
+	for _, p := range w.Values() {
+		taken = append(taken, strings.FieldsFunc(p.Type, func(r rune) bool { return r != '_' && isSeparator(r) })...)
 	}
-	w.Parameters = append(w.Parameters, parameter{name, goType, key, isBuffer})
+	for i := range w.Parameters {
+		name := &w.Parameters[i].Name
+		for slices.Contains(taken, *name) {
+			*name += "_"
+		}
+		taken = append(taken, *name)
+	}
 }
+
+func isSeparator(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }
 
 // Values returns the parameters that are passed together.
 func (w wrapper) Values() []parameter {
@@ -69,7 +79,7 @@ func withInitial(word string, change func(rune) rune) string {
 
 // identifier returns any text as an unexported Go name.
 func identifier(text string) string {
-	words := strings.FieldsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	words := strings.FieldsFunc(text, isSeparator)
 	for i, word := range words {
 		words[i] = withInitial(word, unicode.ToUpper)
 	}
@@ -83,12 +93,13 @@ func identifier(text string) string {
 func (s source) files(dir, name string) (files []File, err error) {
 	slices.Sort(s.Imports)
 	s.Imports = slices.Compact(s.Imports)
+	for _, w := range s.Wrappers {
+		w.separateNames()
+		files = append(files, File{filepath.Join(dir, w.Module()), w.code})
+	}
 	var text bytes.Buffer
 	if err := template.Must(template.New("").Parse(wrapperTemplate)).Execute(&text, s); err != nil {
 		return nil, err
-	}
-	for _, w := range s.Wrappers {
-		files = append(files, File{filepath.Join(dir, w.Module()), w.code})
 	}
 	formatted, err := format.Source(text.Bytes())
 	return append(files, File{filepath.Join(dir, name+".weft.go"), formatted}), err

@@ -24,8 +24,8 @@ type Binding struct {
 	Register string // such as "u0" or "t1,space2"; none for counters and push constants
 }
 
-// PushKey is a key of the push constants, beside their name.
-const PushKey = "push"
+// pushKey is a key of the push constants, beside their name.
+const pushKey = "push"
 
 func describe(r reader.Resource) Binding {
 	b := Binding{Resource: r}
@@ -55,7 +55,7 @@ func (b Binding) number(n int) string {
 func (b Binding) String() string {
 	switch b.Kind {
 	case reader.PushConstants:
-		return fmt.Sprintf("%q (%s)", b.Name, PushKey)
+		return fmt.Sprintf("%q (%s)", b.Name, pushKey)
 	case reader.Counter:
 		return fmt.Sprintf("%q (binding %s)", b.Name, b.number(b.Binding))
 	}
@@ -72,7 +72,7 @@ func (b Binding) rank(key string) int {
 	case key == "":
 	case key == b.Name:
 		return 1
-	case strings.TrimSuffix(strings.ReplaceAll(key, " ", ""), ",space0") == b.Register, !numbered && key == PushKey:
+	case strings.TrimSuffix(strings.ReplaceAll(key, " ", ""), ",space0") == b.Register, !numbered && key == pushKey:
 		return 2
 	case numbered && number == b.number(b.Binding) && b.Kind != reader.Counter:
 		return 3
@@ -143,32 +143,41 @@ func (entry Binding) covers(b Binding) bool {
 	return entry.Kind == reader.PushConstants || entry.Set == b.Set && entry.Binding == b.Binding
 }
 
-func (s Source) format(r reader.Resource) (format string) {
-	b := describe(r)
+// formats returns the format that the source gives each resource, or "".
+func (s Source) formats(resources []reader.Resource) ([]string, error) {
+	bindings, formats := describeAll(resources), make([]string, len(resources))
 	for _, key := range slices.Sorted(maps.Keys(s.Formats)) {
-		if b.rank(key) != 0 {
-			format = s.Formats[key]
+		found, err := Find(bindings, key)
+		if named := slices.IndexFunc(s.Layout, func(b Binding) bool { return b.Name == key }); named >= 0 {
+			found, err = nil, nil
+			for i, b := range bindings {
+				if s.Layout[named].covers(b) {
+					found = append(found, i)
+				}
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("the format %s: %w", s.Formats[key], err)
+		} else if found != nil && !slices.ContainsFunc(found, func(i int) bool { return bindings[i].Typed }) {
+			return nil, fmt.Errorf("the format %s: %v is no typed buffer", s.Formats[key], bindings[found[0]])
+		}
+		for _, i := range found {
+			formats[i] = s.Formats[key]
 		}
 	}
-	for _, entry := range s.Layout {
-		if entry.covers(b) {
-			format = cmp.Or(s.Formats[entry.Name], format)
-		}
+	return formats, nil
+}
+
+func describeAll(resources []reader.Resource) (bindings []Binding) {
+	for _, r := range resources {
+		bindings = append(bindings, describe(r))
 	}
-	return format
+	return bindings
 }
 
 // bindings describes the resources, and holds them to the layout if there is one.
 func (s Source) bindings(resources []reader.Resource) ([]Binding, error) {
-	var bindings []Binding
-	for _, r := range resources {
-		bindings = append(bindings, describe(r))
-	}
-	for _, key := range slices.Sorted(maps.Keys(s.Formats)) {
-		if _, err := Find(bindings, key); err != nil && !slices.ContainsFunc(s.Layout, func(b Binding) bool { return b.Name == key }) {
-			return nil, fmt.Errorf("the format %s: %w", s.Formats[key], err)
-		}
-	}
+	bindings := describeAll(resources)
 	if s.Layout == nil {
 		return bindings, nil
 	}

@@ -57,7 +57,7 @@ func (s Source) read(target Target) (*Compiled, *reader.Shader, error) {
 		c.WaveSize = min(cmp.Or(target.Caps.SubgroupSize, 32), 32)
 	}
 	shader, err := reader.Read(s.Code, reader.Options{
-		Entry: s.Entry, Constants: s.Constants, Format: s.format,
+		Entry: s.Entry, Constants: s.Constants, Formats: s.formats,
 		Caps: target.Caps, WaveSize: c.WaveSize, Indirect: target.Indirect, Remarks: target.Remarks,
 	})
 	if err != nil {

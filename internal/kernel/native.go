@@ -11,7 +11,7 @@ import (
 )
 
 func (s Source) loadNative(device backend.Device) (*Loaded, error) {
-	loader, ok := device.(vulkan.ModuleLoader)
+	loader, ok := backend.Unwrap(device).(vulkan.ModuleLoader)
 	if !ok {
 		return nil, fmt.Errorf("a Native kernel is %w except on vulkan", backend.ErrUnsupported)
 	} else if len(s.Constants) > 0 {

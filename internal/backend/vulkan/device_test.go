@@ -200,7 +200,7 @@ func gate(t *testing.T, d *device) (open func()) {
 func TestCancelledRunKeepsItsMemory(t *testing.T) {
 	d := open(t, "")
 	span := allocate(t, d, 8, 1, 2)
-	spare, err := d.Allocate(blockBytes*3/4, backend.OnDevice)
+	spare, err := d.Allocate(2*blockBytes, backend.OnDevice)
 	must(t, err)
 	r, err := record(t, d, scramble(d), once, span)
 	must(t, err)
@@ -214,6 +214,13 @@ func TestCancelledRunKeepsItsMemory(t *testing.T) {
 		t.Error("memory was freed under running work")
 	}
 	resume()
+	d.api.DeviceWaitIdle(d.handle)
+	small, err := d.Allocate(1, backend.OnDevice)
+	must(t, err)
+	defer small.Release()
+	if len(d.allocator.blocks) != blocks-1 {
+		t.Error("memory that the ended work held is not there to allocate")
+	}
 	must(t, r.Run(t.Context()))
 	if got := readWords(t, d, span)[1]; got != 11*11+7 || len(d.garbage) != 0 {
 		t.Errorf("two runs gave %d and left %d things to free, want 128 and none", got, len(d.garbage))

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"unsafe"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/vulkan/vk"
 	"github.com/weft/weft/internal/ir"
@@ -48,26 +46,19 @@ func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
 	if err := d.Lost(); err != nil {
 		return nil, err
 	}
-	kernels := make([]backend.Kernel, len(sources))
-	var group errgroup.Group
-	group.SetLimit(runtime.GOMAXPROCS(0))
-	for i, source := range sources {
+	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), func(source *ir.Kernel) (backend.Kernel, error) {
 		k := &kernel{device: d, name: source.Name}
-		kernels[i] = k
-		group.Go(func() error {
-			if err := k.compile(source); err != nil {
-				return fmt.Errorf("kernel %q: %w", source.Name, err)
-			}
-			return nil
-		})
-	}
-	if err := errors.Join(group.Wait(), d.instance.validation.take()); err != nil {
-		for _, k := range kernels {
-			k.Release()
-		}
+		return k.checked(k.compile(source))
+	})
+}
+
+// checked returns k, unless making it failed or the validation layers object.
+func (k *kernel) checked(err error) (backend.Kernel, error) {
+	if err = errors.Join(err, k.device.instance.validation.take()); err != nil {
+		k.Release()
 		return nil, err
 	}
-	return kernels, nil
+	return k, nil
 }
 
 func (k *kernel) compile(source *ir.Kernel) error {

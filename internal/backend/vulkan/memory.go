@@ -135,6 +135,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	if limit := min(d.limits11.MaxMemoryAllocationSize, cmp.Or(d.bufferLimits.MaxBufferSize, heapBytes), heapBytes) &^ (granule - 1); uint64(bytes) > limit {
 		return nil, fmt.Errorf("%w: %d bytes are wanted in one piece, and the Vulkan driver allows %d", backend.ErrOutOfMemory, bytes, limit)
 	}
+	d.collect() // Cancelled runs may have ended, and left memory to free.
 	a, size := &d.allocator, reserved(bytes)
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -254,6 +255,16 @@ type window struct {
 	extent
 }
 
+// checkSpan reports a span that is not this device's, or has no room for so many bytes.
+func (d *device) checkSpan(s backend.Span, bytes int) error {
+	m, err := backend.MemoryOf[*memory](s, bytes)
+	if err == nil && m.device != d {
+		return errors.New("the memory is of another Vulkan device")
+	}
+	return err
+}
+
+// windowOf takes a span that was checked.
 func windowOf(s backend.Span) window {
 	m := s.Memory.(*memory)
 	return window{m.block, extent{m.start + s.Offset, m.start + s.Offset + s.Size}}

@@ -3,6 +3,7 @@ package vulkan
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/backend"
@@ -30,6 +31,21 @@ func TestFreeList(t *testing.T) {
 	}
 	if !slices.Equal(free, freeList{{0, size}}) {
 		t.Errorf("with everything given back the list is %v", free)
+	}
+}
+
+func TestSpansAreChecked(t *testing.T) {
+	d := open(t, "")
+	span, foreign := allocate(t, d, 32), allocate(t, open(t, ""), 32)
+	_, copying := d.Record([]backend.Command{backend.Copy{To: span.Slice(16, 16), From: span}})
+	_, dispatching := record(t, d, scramble(d), once, span.Slice(4, 8))
+	for want, err := range map[string]error{
+		"33 bytes do not fit": d.Write(span, make([]byte, 33)), "lie outside": d.Read(nil, span.Slice(16, 32)),
+		"another Vulkan device": d.Read(nil, foreign), "32 bytes do not fit": copying, "no multiple of 16": dispatching,
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package vulkan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -70,12 +69,7 @@ func (d *device) LoadModule(m Module) (backend.Kernel, error) {
 	for _, b := range m.Bindings {
 		k.writes = append(k.writes, !b.Uniform)
 	}
-	err := k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), 0)
-	if err = errors.Join(err, d.instance.validation.take()); err != nil {
-		k.Release()
-		return nil, err
-	}
-	return k, nil
+	return k.checked(k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), 0))
 }
 
 // dispatchModule binds buffers exactly as they are, for a module cannot be told of an offset.

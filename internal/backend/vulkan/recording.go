@@ -83,6 +83,9 @@ func (r *recording) encode(commands []backend.Command) error {
 	for _, command := range commands {
 		switch c := command.(type) {
 		case backend.Copy:
+			if err := cmp.Or(r.device.checkSpan(c.From, 0), r.device.checkSpan(c.To, c.From.Size)); err != nil {
+				return fmt.Errorf("a copy: %w", err)
+			}
 			r.copy(c.To, c.From)
 		case backend.Timestamp:
 			r.barrier() // Or else the next command would start before its time is counted.
@@ -102,8 +105,10 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 		return nil
 	}
 	k := c.Kernel.(*kernel)
-	if k.foreign {
-		return r.dispatchModule(k, c)
+	for i, span := range c.Buffers {
+		if err := r.device.checkSpan(span, 0); err != nil {
+			return fmt.Errorf("buffer %d: %w", i, err)
+		}
 	}
 	if k.reportsCut {
 		if r.cut == nil {
@@ -115,6 +120,11 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 		}
 		c.Buffers = append(slices.Clip(c.Buffers), backend.Whole(r.cut))
 	}
+	if err := c.CheckBuffers(len(k.writes)); err != nil {
+		return err
+	} else if k.foreign {
+		return r.dispatchModule(k, c)
+	}
 	windows, arguments, err := r.arguments(k, c.Buffers)
 	if err != nil {
 		return err
@@ -122,6 +132,12 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 	if err := r.bind(k, windows); err != nil {
 		return err
 	}
+	r.launch(k, c.Groups, arguments)
+	return nil
+}
+
+// launch cuts a grid into dispatches that the driver accepts.
+func (r *recording) launch(k *kernel, groups [3]int, arguments []uint32) {
 	push := append(make([]uint32, spirv.GridWords), arguments...)
 	limit := r.device.limits.MaxComputeWorkGroupCount
 	var cover func(axis int, counts [3]uint32)
@@ -131,13 +147,12 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 			r.api.CmdDispatch(r.handle, counts[0], counts[1], counts[2])
 			return
 		}
-		for first, total := 0, c.Groups[axis]; first < total; first += int(limit[axis]) {
+		for first, total := 0, groups[axis]; first < total; first += int(limit[axis]) {
 			push[axis], push[3+axis], counts[axis] = uint32(first), uint32(total), min(limit[axis], uint32(total-first))
 			cover(axis+1, counts)
 		}
 	}
 	cover(0, [3]uint32{})
-	return nil
 }
 
 // arguments returns the bytes that a kernel can reach, and the push constants that lead it to them.

@@ -23,6 +23,9 @@ type staging struct {
 const slotBytes = 4 << 20
 
 func (d *device) Write(to backend.Span, from []byte) error {
+	if err := d.checkSpan(to, len(from)); err != nil {
+		return err
+	}
 	if mapping := to.Memory.Bytes(); mapping != nil {
 		err := d.settle()
 		if err == nil {
@@ -34,6 +37,9 @@ func (d *device) Write(to backend.Span, from []byte) error {
 }
 
 func (d *device) Read(to []byte, from backend.Span) error {
+	if err := d.checkSpan(from, len(to)); err != nil {
+		return err
+	}
 	const worthStaging = 4096 // Uncached memory is read a word at a time, across the bus.
 	if mapping := from.Memory.Bytes(); mapping != nil && (len(to) < worthStaging || d.hasProperties(windowOf(from).block, cached)) {
 		err := d.settle()

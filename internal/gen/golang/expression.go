@@ -136,7 +136,7 @@ func (c *compiler) binary(op token.Token, x, y operand) operand {
 		return c.op(spv.OpLogicalEqual, boolType, x.id, y.id)
 	case !is(x.t, types.IsNumeric):
 		same := c.truth(true)
-		for i, part := range parts(x.t) {
+		for i, part := range c.parts(x.t) {
 			one := c.binary(op, c.op(spv.OpCompositeExtract, part, x.id, uint32(i)), c.op(spv.OpCompositeExtract, part, y.id, uint32(i)))
 			same = c.op(spv.OpLogicalAnd, boolType, same.id, one.id)
 		}

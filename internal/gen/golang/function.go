@@ -136,11 +136,16 @@ func (c *compiler) call(e *ast.CallExpr) []operand {
 
 func (c *compiler) receiver(e *ast.CallExpr, callee *types.Func) []operand {
 	selector, ok := ast.Unparen(e.Fun).(*ast.SelectorExpr)
-	if !ok || c.TypesInfo.Selections[selector].Kind() != types.MethodVal {
+	if !ok {
+		return nil
+	} else if selection := c.TypesInfo.Selections[selector]; selection.Kind() != types.MethodVal {
+		if !types.Identical(selection.Recv(), callee.Signature().Recv().Type()) { // It is promoted, or takes what a pointer points at.
+			c.cannot("call %s; call the method on a value", types.ExprString(selector))
+		}
 		return nil
 	}
 	path, want := c.TypesInfo.Selections[selector].Index(), callee.Signature().Recv().Type()
-	if _, isSlice := want.Underlying().(*types.Slice); isSlice {
+	if isSlice(want) {
 		return []operand{c.value(selector.X)}
 	}
 	p := c.fields(c.container(selector.X), path[:len(path)-1])

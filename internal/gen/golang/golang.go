@@ -21,8 +21,8 @@ import (
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
-// ShaderPackage holds the intrinsics.
-const ShaderPackage = "github.com/weft/weft/shader"
+// shaderPackage holds the intrinsics.
+const shaderPackage = "github.com/weft/weft/shader"
 
 // ValuesName is the binding that holds, as one struct, a kernel's parameters that are no slices.
 const ValuesName = "weft.values"
@@ -136,7 +136,7 @@ func (c *compiler) kernel(f *ast.FuncDecl) Kernel {
 	c.at = f.Pos()
 	signature := c.TypesInfo.Defs[f.Name].Type().(*types.Signature)
 	parameters := slices.Collect(signature.Params().Variables())
-	if len(parameters) == 0 || types.Unalias(parameters[0].Type()).String() != ShaderPackage+".Thread" ||
+	if len(parameters) == 0 || types.Unalias(parameters[0].Type()).String() != shaderPackage+".Thread" ||
 		signature.Results().Len() > 0 || f.Recv != nil || signature.Variadic() {
 		c.refuse("a kernel is a function that takes a shader.Thread first and returns nothing")
 	}

@@ -73,7 +73,7 @@ func (c *compiler) narrowArguments(call *ast.CallExpr) (narrow []ast.Expr) {
 }
 
 func (c *compiler) intrinsic(callee *types.Func, e *ast.CallExpr) (results []operand) {
-	library := map[string]func(string, types.Type, []operand) []operand{"math": c.math, "math/bits": c.bits, ShaderPackage: c.shader}
+	library := map[string]func(string, types.Type, []operand) []operand{"math": c.math, "math/bits": c.bits, shaderPackage: c.shader}
 	if callee.Pkg() != nil && library[callee.Pkg().Path()] != nil {
 		x := c.values(e.Args)
 		c.at = e.Pos()
@@ -98,7 +98,7 @@ func (c *compiler) math(name string, t types.Type, x []operand) []operand {
 	case "Log10":
 		result = c.binary(token.MUL, c.extended(spv.GLSLLog2, x[0]), c.float(t, math.Ln2/math.Ln10))
 	case "Hypot":
-		result = c.extended(spv.GLSLSqrt, c.extended(spv.GLSLFma, x[0], x[0], c.binary(token.MUL, x[1], x[1])))
+		result = c.hypot(x[0], x[1])
 	case "Round":
 		whole := c.extended(spv.GLSLTrunc, x[0])
 		away := c.binary(token.GEQ, c.extended(spv.GLSLFAbs, c.binary(token.SUB, x[0], whole)), c.float(t, 0.5))
@@ -115,6 +115,16 @@ func (c *compiler) math(name string, t types.Type, x []operand) []operand {
 		return nil
 	}
 	return []operand{result}
+}
+
+// hypot scales first, for the squares may overflow or vanish where the result does not.
+func (c *compiler) hypot(x, y operand) operand {
+	x, y = c.extended(spv.GLSLFAbs, x), c.extended(spv.GLSLFAbs, y)
+	large, infinity := c.extreme(false, x, y), c.float(x.t, math.Inf(1))
+	ratio := c.binary(token.QUO, c.extreme(true, x, y), large)
+	length := c.binary(token.MUL, large, c.extended(spv.GLSLSqrt, c.extended(spv.GLSLFma, ratio, ratio, c.float(x.t, 1))))
+	endless := c.op(spv.OpLogicalOr, boolType, c.op(spv.OpIsInf, boolType, x.id).id, c.op(spv.OpIsInf, boolType, y.id).id)
+	return c.choose(endless, infinity, c.choose(c.binary(token.EQL, large, c.zero(x.t)), large, length))
 }
 
 func (c *compiler) bits(name string, t types.Type, x []operand) []operand {

@@ -34,6 +34,11 @@ func (p place) child(index id, t types.Type) place {
 
 func (p place) isStored() bool { return p.class == spv.StorageClassStorageBuffer }
 
+func isSlice(t types.Type) bool {
+	_, ok := t.Underlying().(*types.Slice)
+	return ok
+}
+
 func isReference(t types.Type) bool {
 	switch t.Underlying().(type) {
 	case *types.Slice, *types.Pointer:
@@ -85,7 +90,7 @@ func (c *compiler) store(p place, x operand) {
 func (c *compiler) restate(v id, t types.Type, toStored bool) id {
 	if _, scalar := t.Underlying().(*types.Basic); !scalar {
 		var all []id
-		for i, part := range parts(t) {
+		for i, part := range c.parts(t) {
 			all = append(all, c.restate(c.Emit(spv.OpCompositeExtract, c.declare(part, !toStored), v, uint32(i)), part, toStored))
 		}
 		return c.Emit(spv.OpCompositeConstruct, c.declare(t, toStored), all...)
@@ -117,7 +122,7 @@ func (c *compiler) placeOf(e ast.Expr) place {
 			return c.fields(c.container(e.X), selection.Index())
 		}
 	case *ast.IndexExpr:
-		if _, isSlice := c.typeAt(e.X).Underlying().(*types.Slice); isSlice {
+		if isSlice(c.typeAt(e.X)) {
 			return c.element(c.value(e.X), c.index(e.Index))
 		} else if array, ok := pointee(c.typeAt(e.X)).Underlying().(*types.Array); ok {
 			return c.container(e.X).child(c.index(e.Index).id, array.Elem())
@@ -146,7 +151,7 @@ func (c *compiler) container(e ast.Expr) place {
 
 func (c *compiler) fields(p place, path []int) place {
 	for _, i := range path {
-		p = p.child(c.integer(i), parts(p.t)[i])
+		p = p.child(c.integer(i), c.parts(p.t)[i])
 	}
 	return p
 }

@@ -224,8 +224,9 @@ func (c *compiler) rangeLoop(s *ast.RangeStmt, label string) {
 	switch t := c.typeAt(s.X); {
 	case is(t, types.IsInteger):
 		end = c.value(s.X)
-	case s.Value != nil && parts(t) != nil: // Go ranges over a copy of an array.
-		over = operand{t: types.NewSlice(parts(t)[0]), place: new(c.variable(c.value(s.X))), length: c.integer(len(parts(t)))}
+	case s.Value != nil && c.parts(t) != nil: // Go ranges over a copy of an array.
+		elements := c.parts(t)
+		over = operand{t: types.NewSlice(elements[0]), place: new(c.variable(c.value(s.X))), length: c.integer(len(elements))}
 		end = operand{t: intType, id: over.length}
 	default:
 		over = c.asSlice(s.X)

@@ -62,16 +62,25 @@ func storedScalar(t types.Type) types.Type {
 }
 
 func (c *compiler) stride(t types.Type) uint32 {
-	if hostSizes.Sizeof(t) == 0 {
+	size := hostSizes.Sizeof(t)
+	if size == 0 {
 		c.cannot("use the type %v, which has no size", t)
+	} else if size < 0 || size > 1<<30 {
+		c.cannot("use the type %v, which is larger than 1 GiB", t)
 	}
-	return uint32(hostSizes.Sizeof(t))
+	return uint32(size)
 }
 
+// maxParts is the most operands that an instruction has room for, beside its type and result.
+const maxParts = 1<<16 - 4
+
 // parts returns the types of the elements or fields of an array or struct, and nil for any other type.
-func parts(t types.Type) (all []types.Type) {
+func (c *compiler) parts(t types.Type) (all []types.Type) {
 	switch t := t.Underlying().(type) {
 	case *types.Array:
+		if t.Len() > maxParts {
+			c.cannot("use all of a %v at once; the most is %d elements", t, maxParts)
+		}
 		return slices.Repeat([]types.Type{t.Elem()}, int(t.Len()))
 	case *types.Struct:
 		for field := range t.Fields() {
@@ -99,7 +108,7 @@ func (c *compiler) declare(t types.Type, stored bool) id {
 		op, operands = spv.OpTypeArray, []id{c.declare(u.Elem(), stored), c.integer(int(u.Len()))}
 		layout = []int64{int64(c.stride(u) / uint32(u.Len()))}
 	case *types.Struct:
-		for _, field := range parts(u) {
+		for _, field := range c.parts(u) {
 			operands = append(operands, c.declare(field, stored))
 		}
 		layout = hostSizes.Offsetsof(slices.Collect(u.Fields()))
@@ -197,6 +206,8 @@ func (c *compiler) convert(x operand, to types.Type) operand {
 	const number = types.IsInteger | types.IsFloat
 	if x.place == nil {
 		c.typeOf(to)
+	} else if isSlice(x.t) != isSlice(to) || !isReference(to) {
+		c.cannot("convert from %v to %v", x.t, to)
 	}
 	switch fromFloat, toFloat := is(x.t, types.IsFloat), is(to, types.IsFloat); {
 	case !is(x.t, number) || !is(to, number) || fromFloat == toFloat && bitsOf(x.t) == bitsOf(to):

@@ -297,6 +297,36 @@ func (int64DoubleKernel) Args(seeds any, integers any, reals any) weft.Args {
 	}
 }
 
+//go:embed hypotenuses.weft.spv
+var hypotenusesSPIRV []byte
+
+var _ = hypotenuses // It is used, though only through its module.
+
+// hypotenusesKernel is hypotenuses on a device.
+type hypotenusesKernel struct{ *weft.Kernel }
+
+// newHypotenusesKernel compiles hypotenuses for a device.
+func newHypotenusesKernel(device *weft.Device) (hypotenusesKernel, error) {
+	kernel, err := device.NewKernel(hypotenusesSPIRV, weft.KernelOptions{})
+	return hypotenusesKernel{kernel}, err
+}
+
+// Run runs the given counts of groups, and copies back what they write.
+func (kernel hypotenusesKernel) Run(ctx context.Context, groups [3]int, partial_ partial, sides [][2]float64, lengths []float64) error {
+	return kernel.Kernel.Run(ctx, groups, kernel.Args(partial_, sides, lengths))
+}
+
+// Args returns the arguments for a command list, a graph or a job. Each buffer is whatever that takes as one.
+func (hypotenusesKernel) Args(partial_ partial, sides any, lengths any) weft.Args {
+	return weft.Args{
+		"sides":   sides,
+		"lengths": lengths,
+		"weft.values": struct {
+			partial_ partial
+		}{partial_},
+	}
+}
+
 //go:embed language.weft.spv
 var languageSPIRV []byte
 

@@ -32,6 +32,13 @@ func divide(a, b int) (quotient, remainder int) {
 	return a / b, a % b
 }
 
+// hypotenuses has a parameter with the name of its type, which its wrapper must get round.
+//
+//weft:kernel 1
+func hypotenuses(t shader.Thread, partial partial, sides [][2]float64, lengths []float64) {
+	lengths[t.Global.X] = math.Hypot(sides[t.Global.X][0], sides[t.Global.X][1]) + float64(partial.sum)
+}
+
 // language uses the corners of Go that the cases do not, to be compared with itself as ordinary Go.
 //
 //weft:kernel 8 2

@@ -1,6 +1,7 @@
 package samples
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"math"
@@ -128,6 +129,19 @@ func TestLanguageAgreesWithGo(t *testing.T) {
 			}
 			if got[i] != want[i] {
 				t.Fatalf("record %d is %v, want %v", i, got[i], want[i])
+			}
+		}
+	})
+}
+
+func TestHypotAtTheEdges(t *testing.T) {
+	sides := [][2]float64{{3e200, -4e200}, {3e-200, 4e-200}, {0, 0}, {math.NaN(), math.Inf(-1)}, {1, math.NaN()}, {0, -2}}
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		got := make([]float64, len(sides))
+		wefttest.Check(t, open(t, d, newHypotenusesKernel).Run(t.Context(), [3]int{len(sides), 1, 1}, partial{}, sides, got))
+		for i, pair := range sides {
+			if want := math.Hypot(pair[0], pair[1]); cmp.Compare(got[i], want) != 0 && !(math.Abs(got[i]/want-1) < 1e-15) {
+				t.Errorf("the hypotenuse of %v is %v, want %v", pair, got[i], want)
 			}
 		}
 	})

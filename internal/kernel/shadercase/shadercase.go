@@ -17,7 +17,7 @@ import (
 
 // Case is one dispatch and what it should leave.
 type Case struct {
-	Shader     string // the path of the module, or else of its source
+	Shader     string `json:"-"` // the path of the module, or else of its source
 	Groups     []int
 	Entry      string
 	Constants  map[string]any

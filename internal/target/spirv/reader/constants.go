@@ -3,6 +3,7 @@ package reader
 import (
 	"maps"
 	"math"
+	"math/big"
 	"reflect"
 	"slices"
 	"strconv"
@@ -42,14 +43,21 @@ func (r *reader) declare(in spv.Instruction) {
 	}
 }
 
+// specConstant holds the keys of a specialisation constant.
+type specConstant struct{ id, name string }
+
+func (c specConstant) answersTo(key string) bool { return key == c.id || key == c.name && key != "" }
+
 func (r *reader) declareScalar(v scalar) {
 	t, name := r.typeOf(r.current.Operands[0]), r.current.Operands[1]
 	if number, ok := r.decoration(name, whole, spv.DecorationSpecId); ok {
-		r.shader.Constants = append(r.shader.Constants, Constant{number, r.names[name]})
-		for _, key := range []string{strconv.Itoa(number), r.names[name]} {
-			if given, ok := r.Constants[key]; ok {
-				v, r.constants[key] = r.specialised(t, key, given), true
-			}
+		c := specConstant{strconv.Itoa(number), r.names[name]}
+		r.constants = append(r.constants, c)
+		keys := slices.DeleteFunc(slices.Sorted(maps.Keys(r.Constants)), func(key string) bool { return !c.answersTo(key) })
+		if len(keys) > 1 {
+			fail("one specialisation constant is set twice, as %q and as %q", keys[0], keys[1])
+		} else if len(keys) == 1 {
+			v = r.specialised(t, keys[0], r.Constants[keys[0]])
 		}
 	}
 	r.define(name, value{typ: t, parts: []scalar{v}})
@@ -70,24 +78,37 @@ func (r *reader) specialised(t *typ, key string, given any) scalar {
 		fail("the specialisation constant %q needs a number or a bool, not a %T", key, given)
 	}
 	if t.op == spv.OpTypeInt {
-		bits, _ := r.Convert(v, ir.F64.Elem).Constant()
-		low, high := 0.0, math.Ldexp(1, t.bits)
+		low, high := int64(0), ^uint64(0)>>(64-t.bits)
 		if t.signed {
-			low, high = -high/2, high/2
+			low, high = -1<<(t.bits-1), high>>1
 		}
-		if x := math.Float64frombits(bits); x != math.Trunc(x) || x < low || x > high-1 {
-			fail("the specialisation constant %q is an integer from %.0f to %.0f, and cannot be %v", key, low, high-1, given)
-		} else if x < 0 {
+		if x := exactly(v); x == nil || !x.IsInt() || x.Cmp(new(big.Float).SetInt64(low)) < 0 || x.Cmp(new(big.Float).SetUint64(high)) > 0 {
+			fail("the specialisation constant %q is an integer from %d to %d, and cannot be %v", key, low, high, given)
+		} else if x.Sign() < 0 {
 			v = r.Convert(v, ir.I64.Elem)
 		}
 	}
 	return r.fit(t, r.Convert(v, t.held().Elem))
 }
 
+// exactly returns a 64-bit constant, or nil for a NaN.
+func exactly(v scalar) *big.Float {
+	switch bits, _ := v.Constant(); {
+	case v.Type == ir.I64:
+		return new(big.Float).SetInt64(int64(bits))
+	case v.Type == ir.U64:
+		return new(big.Float).SetUint64(bits)
+	case math.IsNaN(math.Float64frombits(bits)):
+		return nil
+	default:
+		return big.NewFloat(math.Float64frombits(bits))
+	}
+}
+
 func (r *reader) checkConstants() {
 	for _, key := range slices.Sorted(maps.Keys(r.Constants)) {
-		if !r.constants[key] {
-			fail("the module has no specialisation constant %q; its IDs and names are %v", key, r.shader.Constants)
+		if !slices.ContainsFunc(r.constants, func(c specConstant) bool { return c.answersTo(key) }) {
+			fail("the module has no specialisation constant %q; its IDs and names are %v", key, r.constants)
 		}
 	}
 }

@@ -14,7 +14,7 @@ type module struct {
 	declarations []spv.Instruction // types, constants and global variables
 	imports      map[id]string
 	names        map[id]string
-	formats      map[string]string // from notes, by name
+	notedFormats map[string]string // by name
 	decorations  map[decorated][]uint32
 	functions    map[id]*function
 }
@@ -69,7 +69,7 @@ func text(words []uint32) string {
 
 func (r *reader) parse(instructions []spv.Instruction) {
 	r.module = &module{
-		imports: map[id]string{}, names: map[id]string{}, formats: map[string]string{},
+		imports: map[id]string{}, names: map[id]string{}, notedFormats: map[string]string{},
 		decorations: map[decorated][]uint32{}, functions: map[id]*function{},
 	}
 	defined := map[id]bool{}
@@ -92,7 +92,7 @@ func (r *reader) parse(instructions []spv.Instruction) {
 		case spv.OpModuleProcessed:
 			if note, ok := strings.CutPrefix(text(x), formatNote); ok {
 				name, format, _ := strings.Cut(note, "=")
-				r.formats[name] = format
+				r.notedFormats[name] = format
 			}
 		case spv.OpName:
 			r.names[x[0]] = text(x[1:])

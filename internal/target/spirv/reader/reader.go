@@ -20,8 +20,8 @@ type Options struct {
 	Entry string // may be empty if there is one entry point
 	// Constants sets specialisation constants, by name or by ID in decimal, to Go numbers or bools.
 	Constants map[string]any
-	// Format names the format of a typed buffer, or returns "" for the module's. It may be nil.
-	Format func(Resource) string
+	// Formats names the format of each typed buffer, with "" for the module's.
+	Formats func([]Resource) ([]string, error)
 
 	Caps     ir.Capabilities
 	WaveSize int // a power of two up to 32
@@ -46,14 +46,7 @@ const MaxBufferBytes = 1<<31 - 1
 type Shader struct {
 	Kernel    *ir.Kernel
 	Resources []Resource
-	Constants []Constant
 	UsesWaves bool
-}
-
-// Constant is a specialisation constant.
-type Constant struct {
-	ID   int
-	Name string
 }
 
 // ErrMalformed is wrapped by the error for a module that breaks SPIR-V's rules.
@@ -81,11 +74,12 @@ type reader struct {
 	*module
 	shader Shader
 
-	types     map[id]*typ
-	globals   map[id]value
-	constants map[string]bool // the keys of Options.Constants that were used
-	localUse  [3]int          // bytes, by address space
-	exact     map[scalar]bool // products that must be rounded by themselves
+	types        map[id]*typ
+	globals      map[id]value
+	constants    []specConstant
+	givenFormats []string        // by resource, from Options.Formats
+	localUse     [3]int          // bytes, by address space
+	exact        map[scalar]bool // products that must be rounded by themselves
 
 	frame  *frame
 	state  state
@@ -129,7 +123,7 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 	}
 	r := &reader{
 		Builder: ir.NewBuilder("", ir.Threads, options.Caps), Options: options,
-		types: map[id]*typ{}, globals: map[id]value{}, constants: map[string]bool{}, exact: map[scalar]bool{},
+		types: map[id]*typ{}, globals: map[id]value{}, exact: map[scalar]bool{},
 	}
 	r.OnlyOutOfLoops = true
 	defer func() {
@@ -189,6 +183,10 @@ func (r *reader) translate() {
 		r.declare(in)
 	}
 	r.checkConstants()
+	var err error
+	if r.givenFormats, err = r.Formats(r.shader.Resources); err != nil {
+		fail("%w", err)
+	}
 	r.setGroupSize(entry)
 	run := func() {
 		r.initialiseGlobals()

@@ -53,12 +53,10 @@ func (r *reader) format(v *variable) format {
 		r.malformed("%q is no typed buffer", r.describe(v))
 	}
 	name := formatNames[image.operands[5]]
-	if noted := r.formats[r.names[v.name]]; name == "unknown" && noted != "" {
+	if noted := r.notedFormats[r.names[v.name]]; name == "unknown" && noted != "" {
 		name = noted
 	}
-	if r.Format != nil {
-		name = cmp.Or(r.Format(r.shader.Resources[v.resource]), name)
-	}
+	name = cmp.Or(r.givenFormats[v.resource], name)
 	match := formatPattern.FindStringSubmatch(name)
 	if name == "unknown" {
 		fail("the module does not say how the typed buffer %q is stored; give it a format, such as r32f or rgba8", r.describe(v))

@@ -3,6 +3,7 @@ package refused
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/weft/weft/shader"
 )
@@ -73,6 +74,38 @@ func absent(t shader.Thread, out []int) {
 	if out == nil { // cannot use nil
 		return
 	}
+}
+
+//weft:kernel 8
+func window(t shader.Thread, out []int) {
+	(*[2]int)(out[2:])[0] = 1 // cannot convert from []int to *[2]int
+}
+
+//weft:kernel 8
+func punned(t shader.Thread, in []uint32, out []float64) {
+	out[0] = float64(*(*float32)(unsafe.Pointer(&in[0]))) // cannot convert from *uint32 to unsafe.Pointer
+}
+
+//weft:kernel 8
+func bulky(t shader.Thread, out [][1 << 28]uint8) {
+	out[0] = out[1] // cannot use all of a [268435456]uint8 at once
+}
+
+//weft:kernel 8
+func vast(t shader.Thread, out [][1 << 30]uint32) {} // larger than 1 GiB
+
+type inner struct{ n int }
+
+type outer struct {
+	first int
+	inner
+}
+
+func (i inner) get() int { return i.n }
+
+//weft:kernel 8
+func promoted(t shader.Thread, in []outer, out []int) {
+	out[0] = outer.get(in[0]) // cannot call outer.get
 }
 
 //weft:kernel 8

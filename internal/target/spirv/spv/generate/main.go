@@ -37,9 +37,9 @@ var (
 	foreignName  = regexp.MustCompile(`(INTEL|ALTERA|NV|NVX|AMD|AMDX|QCOM|ARM|HUAWEI|VALVE)$|Ray|Fragment|Stencil|Interlock|TileImage`)
 	foreignClass = []string{"Pipe", "Device-Side_Enqueue", "Reserved", "@exclude", "Derivative", "Primitive", "Group"}
 
-	namedKinds = []string{"Capability", "Decoration", "BuiltIn", "StorageClass", "ExecutionMode", "ExecutionModel"}
+	namedKinds = []string{"Decoration", "BuiltIn", "StorageClass", "ExecutionMode", "ExecutionModel"}
 	plainKinds = []string{
-		"AddressingModel", "MemoryModel", "Scope", "MemorySemantics", "MemoryAccess", "GroupOperation", "Dim",
+		"Capability", "AddressingModel", "MemoryModel", "Scope", "MemorySemantics", "MemoryAccess", "GroupOperation", "Dim",
 		"ImageFormat", "LoopControl", "CooperativeMatrixUse", "CooperativeMatrixLayout",
 	}
 	// The letters are explained at opInfo.
