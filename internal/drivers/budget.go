@@ -23,6 +23,9 @@ type budget struct {
 	used  atomic.Int64
 }
 
+// Budget tells the executor the limit, to which it also holds a run's results on the host.
+func (b *budget) Budget() int64 { return b.limit }
+
 // Unwrap is for backend.Unwrap.
 func (b *budget) Unwrap() backend.Device { return b.Device }
 

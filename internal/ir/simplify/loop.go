@@ -192,7 +192,7 @@ func (l loop) counterChecks() (checks []*ir.Instr, allPass *ir.Value) {
 			return
 		}
 		mask := in.Args[len(in.Args)-1]
-		if mask.Is(ir.Lt) && mask.Def.Args[0] == counter && !inside[mask.Def.Args[1]] && !slices.Contains(checks, mask.Def) {
+		if l.isLive(mask) && mask.Is(ir.Lt) && mask.Def.Args[0] == counter && !inside[mask.Def.Args[1]] && !slices.Contains(checks, mask.Def) {
 			checks = append(checks, mask.Def)
 			allPass = l.logical(ir.And, allPass, l.Op(ir.Le, l.Bitcast(l.of(test.Def.Args[1]), ir.U32.Elem), l.of(mask.Def.Args[1])))
 		}
