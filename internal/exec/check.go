@@ -116,7 +116,7 @@ func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
 }
 
 func sharesAny(x *tensor.Tensor, others []*tensor.Tensor) bool {
-	return slices.ContainsFunc(others, func(other *tensor.Tensor) bool { return shareMemory(x, other) })
+	return slices.ContainsFunc(others, func(other *tensor.Tensor) bool { return other != nil && shareMemory(x, other) })
 }
 
 func shareMemory(x, y *tensor.Tensor) bool {

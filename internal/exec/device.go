@@ -5,6 +5,7 @@ package exec
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"sync"
 
 	"github.com/weft/weft/internal/backend"
@@ -52,6 +53,15 @@ func (d *Device) scheduler(o Options) schedule.Scheduler {
 	default:
 		return gpu.New(caps)
 	}
+}
+
+// checkHostResults holds the results that a run makes on the host to the device's budget, if it has one.
+// They do not count against what is left of it, or a run that fits once would not fit again beside its own scratch.
+func (d *Device) checkHostResults(bytes int) error {
+	if b, ok := d.Device.(interface{ Budget() int64 }); ok && int64(bytes) > b.Budget() {
+		return fmt.Errorf("%w: the results take %d bytes on the host, and the budget is %d", backend.ErrOutOfMemory, bytes, b.Budget())
+	}
+	return nil
 }
 
 // Allocate gives up the pool's spare blocks before it gives up itself.

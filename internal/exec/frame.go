@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/tensor"
 )
 
 // slotBytes is the least distance between two bindings in one memory.
@@ -59,8 +60,10 @@ type layout struct {
 const maxBytes = 1 << 48
 
 func bytesOf(buffer *loop.Tensor, sizes sym.Values) int {
-	return buffer.Type.Bytes(min(max(sizes.Of(buffer.Shape[0]), 0), maxBytes))
+	return bytesFor(buffer.Type, sizes.Of(buffer.Shape[0]))
 }
+
+func bytesFor(t tensor.DType, elements int) int { return t.Bytes(min(max(elements, 0), maxBytes)) }
 
 // frame works the routine out. It keeps an old layout, if given, unless a buffer outgrows it.
 func (r *routine) frame(ctx context.Context, sizes sym.Values, old *layout) (*frame, error) {

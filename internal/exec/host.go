@@ -79,58 +79,75 @@ func (r *run) branch(regions []*Program, inputs []*tensor.Tensor) ([]*tensor.Ten
 	return r.region(regions[1], inputs[1:])
 }
 
+// repetition is the state of a Loop between its turns.
+type repetition struct {
+	*run
+	body      *Program
+	carried   int
+	arguments []*tensor.Tensor // of the body
+	last      []*tensor.Tensor // the latest turn's results, which the loop owns
+	stacks    []stack
+}
+
 func (r *run) loop(s stage, o node.Loop, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	body := s.regions[0]
 	turns, err := integer(inputs[0], math.MaxInt64)
 	if err != nil {
 		return nil, err
 	}
+	l := &repetition{run: r, body: s.regions[0], carried: o.Carried, arguments: slices.Clone(inputs), stacks: make([]stack, len(s.step.Outputs)-o.Carried)}
+	defer func() { closeAll(l.last) }()
 	again, err := integer(inputs[1], 1)
-	state, stacks := slices.Clone(inputs), make([]stack, len(s.step.Outputs)-o.Carried)
-	var last []*tensor.Tensor // the latest turn's results, which this loop owns
-	defer func() { closeAll(last) }()
 	for turn := int64(0); err == nil && again != 0 && turn < turns; turn++ {
-		if state[0], state[1], err = counters(body.graph, turn); err != nil {
-			break
-		}
-		results, err := r.region(body, state)
-		if err != nil {
-			return nil, err
-		}
-		closeAll(last)
-		last = results
-		copy(state[2:], results[1:1+o.Carried])
-		for i := range stacks {
-			if err := stacks[i].push(results[1+o.Carried+i]); err != nil {
-				return nil, err
-			}
-		}
-		if inputs[1] != nil {
-			if again, err = integer(results[0], 1); err != nil {
-				return nil, err
-			}
+		if err = l.takeTurn(turn); err == nil && inputs[1] != nil {
+			again, err = integer(l.last[0], 1)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	outputs := slices.Clone(state[2 : 2+o.Carried])
-	for i, x := range outputs {
-		if last != nil {
-			last[1+i] = nil
-		} else if outputs[i], err = x.Host(); err != nil { // The caller closes the results, but these are not its own.
-			return nil, err
-		}
+	return l.results(s.step.Outputs[o.Carried:])
+}
+
+func (l *repetition) takeTurn(turn int64) (err error) {
+	if l.arguments[0], l.arguments[1], err = counters(l.body.graph, turn); err != nil {
+		return err
 	}
-	for i, st := range stacks {
-		out := s.step.Outputs[o.Carried+i]
-		if st.count == 0 {
-			st.shape = r.sizes.OfAll(out.Shape[1:])
+	results, err := l.region(l.body, l.arguments)
+	if err != nil {
+		return err
+	}
+	closeAll(l.last)
+	l.last = results
+	copy(l.arguments[2:], results[1:1+l.carried])
+	bytes := 0
+	for i, x := range results[1+l.carried:] {
+		if err := l.stacks[i].push(x); err != nil {
+			return err
 		}
-		x, err := tensor.FromBytes(out.Elem, append([]int{st.count}, st.shape...), st.data)
-		if outputs = append(outputs, x); err != nil {
+		bytes += len(l.stacks[i].data)
+	}
+	return l.device.checkHostResults(bytes)
+}
+
+// results hands over the carried values and the stacks. The caller closes them, even after an error.
+func (l *repetition) results(stacked []*node.Value) (outputs []*tensor.Tensor, err error) {
+	for i, x := range l.arguments[2 : 2+l.carried] {
+		if l.last != nil {
+			l.last[1+i] = nil
+		} else if x, err = x.Host(); err != nil { // With no turn they are the loop's inputs, which are not the caller's to close.
 			return outputs, err
 		}
+		outputs = append(outputs, x)
+	}
+	for i, s := range l.stacks {
+		if s.count == 0 {
+			s.shape = l.sizes.OfAll(stacked[i].Shape[1:])
+		}
+		x, err := tensor.FromBytes(stacked[i].Elem, append([]int{s.count}, s.shape...), s.data)
+		if err != nil {
+			return outputs, err
+		}
+		outputs = append(outputs, x)
 	}
 	return outputs, nil
 }

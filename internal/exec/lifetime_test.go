@@ -9,8 +9,10 @@ import (
 
 	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/cpu"
+	"github.com/weft/weft/internal/drivers"
 	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
@@ -72,5 +74,37 @@ func TestEarlierRunsTensorsAreNotKeptAlive(t *testing.T) {
 		if x.Value() != nil {
 			t.Errorf("a tensor of run %d is still alive", i/2)
 		}
+	}
+}
+
+func TestHostResultsAreHeldToTheBudget(t *testing.T) {
+	const budget = 1 << 20
+	d := exec.NewDevice(drivers.WithBudget(must(cpu.Driver{}.Open(0, backend.Options{})), budget))
+	defer d.Close()
+	integer, truth := node.Type{Elem: tensor.Int64}, node.Type{Elem: tensor.Bool}
+	filled := func(g *node.Graph, count sym.Expr) *node.Value {
+		return apply(g, lower.Expand{Shape: []sym.Expr{count}}, g.AddConstant("one", tensor.Uint8, []int{1}, []byte{1}))
+	}
+	// Each graph gives n times 2 KiB.
+	halves, n := &node.Graph{}, sym.NewSize("n")
+	halves.Append(&node.Node{Op: node.Measure{Sizes: []*sym.Var{n}}, Inputs: []*node.Value{halves.AddInput("n", integer).Value}})
+	halves.AddOutputs(filled(halves, n.Expr().MulInt(1<<10)), filled(halves, n.Expr().MulInt(1<<10)))
+
+	body, stacked := &node.Graph{}, &node.Graph{}
+	body.AddInput("turn", integer)
+	body.AddOutputs(body.AddInput("again", truth).Value, filled(body, sym.Const(2<<10)))
+	loop := &node.Node{Op: node.Loop{}, Inputs: []*node.Value{stacked.AddInput("n", integer).Value, nil}, Regions: []*node.Graph{body}}
+	stack := stacked.Append(loop, node.Type{Elem: tensor.Uint8, Shape: []sym.Expr{n.Expr(), sym.Const(2 << 10)}})[0]
+	stacked.AddOutputs(apply(stacked, op.Reduce{Function: op.ReduceMax}, stack))
+
+	for name, g := range map[string]*node.Graph{"outputs": halves, "a loop's stack": stacked} {
+		p := must(exec.Compile(d, g, exec.Options{}))
+		for _, n := range []int64{500, 513, 1 << 23, 500} {
+			_, err := p.Run(t.Context(), []*tensor.Tensor{tensor.Scalar(n)}, exec.RunOptions{})
+			if fits := n*(2<<10) <= budget; fits && err != nil || !fits && !errors.Is(err, backend.ErrOutOfMemory) {
+				t.Errorf("%s of %d KiB: got the error %v", name, 2*n, err)
+			}
+		}
+		p.Close()
 	}
 }

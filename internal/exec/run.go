@@ -90,7 +90,7 @@ func closeAll(tensors []*tensor.Tensor) {
 	}
 }
 
-func (r *run) segment(s *segment, o RunOptions) (outputs []*tensor.Tensor, err error) {
+func (r *run) segment(s *segment, o RunOptions) ([]*tensor.Tensor, error) {
 	if s == nil {
 		return nil, nil
 	}
@@ -101,41 +101,65 @@ func (r *run) segment(s *segment, o RunOptions) (outputs []*tensor.Tensor, err e
 	for i, in := range s.graph.Inputs {
 		inputs[i] = r.tensors[in.Value]
 	}
-	var made []*tensor.Tensor
-	defer func() {
-		if err != nil {
-			closeAll(made)
-		}
-	}()
-	for i, out := range s.graph.Outputs {
-		var x *tensor.Tensor
-		switch {
-		case out.Replaces != nil:
-			x = r.tensors[out.Replaces.Value]
-			if o.Into != nil && o.Into[i] != nil && !shareMemory(o.Into[i], x) {
-				err = fmt.Errorf("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
-			}
-		case o.Into != nil && o.Into[i] != nil:
-			x = o.Into[i]
-			if err = r.check("output", out.Value, x); err == nil && (sharesAny(x, inputs) || sharesAny(x, outputs)) {
-				err = fmt.Errorf("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
-			}
-		case o.OnDevice:
-			x, err = r.device.NewTensor(out.Elem, r.sizes.OfAll(out.Shape))
-			made = append(made, x)
-		default:
-			x, err = tensor.Zeros(out.Elem, r.sizes.OfAll(out.Shape)...)
-		}
-		if err != nil {
-			return nil, err
-		}
-		outputs = append(outputs, x)
+	outputs, err := r.givenOutputs(s.graph, inputs, o.Into)
+	if err != nil {
+		return nil, err
 	}
-	if err := s.execute(r.ctx, r.sizes, inputs, outputs, o); err != nil {
+	made, err := r.makeOutputs(s.graph, outputs, o.OnDevice)
+	if err == nil {
+		err = s.execute(r.ctx, r.sizes, inputs, outputs, o)
+	}
+	if err != nil {
+		closeAll(made)
 		return nil, err
 	}
 	for i, out := range s.graph.Outputs {
 		r.tensors[out.Value] = outputs[i]
 	}
 	return outputs, nil
+}
+
+// givenOutputs returns the caller's tensors for g's outputs, and nil for the others.
+func (r *run) givenOutputs(g *node.Graph, inputs, into []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	outputs := make([]*tensor.Tensor, len(g.Outputs))
+	copy(outputs, into)
+	for i, out := range g.Outputs {
+		switch x := outputs[i]; {
+		case out.Replaces != nil:
+			if outputs[i] = r.tensors[out.Replaces.Value]; x != nil && !shareMemory(x, outputs[i]) {
+				return nil, fmt.Errorf("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
+			}
+		case x != nil:
+			if err := r.check("output", out.Value, x); err != nil {
+				return nil, err
+			} else if sharesAny(x, inputs) || sharesAny(x, outputs[:i]) {
+				return nil, fmt.Errorf("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
+			}
+		}
+	}
+	return outputs, nil
+}
+
+// makeOutputs fills in the outputs that are nil, and returns those that it has made, even after an error.
+func (r *run) makeOutputs(g *node.Graph, outputs []*tensor.Tensor, onDevice bool) (made []*tensor.Tensor, err error) {
+	hostBytes := 0
+	for i, out := range g.Outputs {
+		if outputs[i] != nil {
+			continue
+		}
+		shape := r.sizes.OfAll(out.Shape)
+		if onDevice {
+			outputs[i], err = r.device.NewTensor(out.Elem, shape)
+		} else {
+			hostBytes += bytesFor(out.Elem, r.sizes.Of(sym.Product(sym.Consts(shape...))))
+			if err = r.device.checkHostResults(hostBytes); err == nil {
+				outputs[i], err = tensor.Zeros(out.Elem, shape...)
+			}
+		}
+		if err != nil {
+			return made, err
+		}
+		made = append(made, outputs[i])
+	}
+	return made, nil
 }

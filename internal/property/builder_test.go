@@ -144,15 +144,22 @@ func (b *builder) source(t tensor.DType, bound float64, shape ...sym.Expr) value
 	if b.largest(sym.Product(shape)) > 8**mostElements {
 		panic(unsuitable{})
 	}
-	bound, shape = math.Exp2(math.Round(math.Log2(bound))), append([]sym.Expr{}, shape...)
-	name := fmt.Sprint("x", len(b.graph.Inputs)+len(b.graph.Nodes))
 	if sizes, fixed := sym.Ints(shape); fixed && len(b.values) > 0 && b.oneIn(2) {
-		return value{b.graph.AddConstant(name, t, sizes, b.elements(t, bound, sizes...).Bytes()), bound, true}
+		return b.constant(t, bound, sizes...)
 	}
-	in := b.graph.AddInput(name, node.Type{Elem: t, Shape: shape})
-	b.bounds[in.Value] = bound
-	return value{in.Value, bound, true}
+	in := b.graph.AddInput(b.newName(), node.Type{Elem: t, Shape: append([]sym.Expr{}, shape...)})
+	b.bounds[in.Value] = nearestPower(bound)
+	return value{in.Value, b.bounds[in.Value], true}
 }
+
+func (b *builder) constant(t tensor.DType, bound float64, sizes ...int) value {
+	bound = nearestPower(bound)
+	return value{b.graph.AddConstant(b.newName(), t, sizes, b.elements(t, bound, sizes...).Bytes()), bound, true}
+}
+
+func nearestPower(x float64) float64 { return math.Exp2(math.Round(math.Log2(x))) }
+
+func (b *builder) newName() string { return fmt.Sprint("x", len(b.graph.Inputs)+len(b.graph.Nodes)) }
 
 // partner returns a tensor that broadcasts to x: an earlier one if it can, for graphs that fork and join.
 func (b *builder) partner(x value) value {
@@ -234,10 +241,16 @@ func (b *builder) try(s step, x value) {
 	b.values = append(b.values, s(b, x))
 }
 
+func newBuilder(t *rapid.T, symbolic bool) *builder {
+	return &builder{
+		t: t, symbolic: symbolic, bounds: map[*node.Value]float64{}, runs: []sym.Values{{}, {}},
+		coarsest: tensor.Float64, random: rand.New(rand.NewPCG(1, 2)),
+	}
+}
+
 // randomGraph draws a chain of steps, most of which read the step before.
 func randomGraph(t *rapid.T, symbolic bool) *builder {
-	b := &builder{t: t, symbolic: symbolic, bounds: map[*node.Value]float64{}, runs: []sym.Values{{}, {}}, coarsest: tensor.Float64}
-	b.random = rand.New(rand.NewPCG(1, 2))
+	b := newBuilder(t, symbolic)
 	b.values = append(b.values, b.source(pick(b, elementTypes...), 1, b.shape(pick(b, 2, 4, 3, 4, 3, 1, 5, 0))...))
 	for range 1 + b.below(10) {
 		x := b.values[len(b.values)-1]
@@ -250,9 +263,14 @@ func randomGraph(t *rapid.T, symbolic bool) *builder {
 	for range b.below(3) {
 		b.graph.AddOutputs(pick(b, b.values...).Value)
 	}
-	listing := b.String() // A hang cannot be shrunk, but it can be named.
+	return b.watched()
+}
+
+// watched ends the tests if the graph takes too long. A hang cannot be shrunk, but it can be named.
+func (b *builder) watched() *builder {
+	listing := b.String()
 	watchdog := time.AfterFunc(*patience, func() { panic("this graph hangs:\n" + listing) })
-	t.Cleanup(func() { watchdog.Stop() })
+	b.t.Cleanup(func() { watchdog.Stop() })
 	return b
 }
 
@@ -280,7 +298,11 @@ func (b *builder) String() string {
 		text.WriteByte('\n')
 	}
 	for _, out := range b.graph.Outputs {
-		fmt.Fprintf(&text, "  output %s, strides %v\n", out.Name, out.Strides)
+		fmt.Fprintf(&text, "  output %s, strides %v", out.Name, out.Strides)
+		if out.Replaces != nil {
+			text.WriteString(", replaces " + out.Replaces.Name)
+		}
+		text.WriteByte('\n')
 	}
 	return text.String()
 }

@@ -88,6 +88,18 @@ func (b *builder) compare(output int, got, want *tensor.Tensor, positions []int)
 	}
 }
 
+// inputs returns random ones, unless an operator refuses the sizes and so leaves one negative.
+func (b *builder) inputs(sizes sym.Values) (inputs []*tensor.Tensor, ok bool) {
+	for _, in := range b.graph.Inputs {
+		shape := sizes.OfAll(in.Shape)
+		if len(shape) > 0 && slices.Min(shape) < 0 {
+			return nil, false
+		}
+		inputs = append(inputs, b.elements(in.Elem, b.bounds[in.Value], shape...))
+	}
+	return inputs, true
+}
+
 // One program serves two sets of symbolic sizes, so stale guards show.
 func TestScheduledEqualsPlain(t *testing.T) {
 	onEveryDevice(t, func(t *rapid.T, device, interpreter *exec.Device) {
@@ -99,13 +111,9 @@ func TestScheduledEqualsPlain(t *testing.T) {
 		b.check(err)
 		defer scheduled.Close()
 		for _, sizes := range b.runs[:1+min(len(b.runs[0]), 1)] {
-			var inputs []*tensor.Tensor
-			for _, in := range b.graph.Inputs {
-				shape := sizes.OfAll(in.Shape)
-				if len(shape) > 0 && slices.Min(shape) < 0 {
-					return // An earlier operator refuses these sizes.
-				}
-				inputs = append(inputs, b.elements(in.Elem, b.bounds[in.Value], shape...))
+			inputs, ok := b.inputs(sizes)
+			if !ok {
+				return
 			}
 			want, err := plain.Run(t.Context(), inputs, exec.RunOptions{})
 			if _, refused := errors.AsType[*exec.SizeError](err); refused {

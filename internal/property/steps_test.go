@@ -20,9 +20,9 @@ type step func(b *builder, x value) value
 // A step that is listed twice is taken twice as often.
 var steps = []step{
 	unary, unary, binary, binary, binary, choose, cast,
-	transpose, transpose, reshape, reshape, slice, expand, pad, join, gather,
+	transpose, transpose, reshape, reshape, slice, expand, pad, join, gather, scatter,
 	reduce, reduce, normalize, scan, rank,
-	product, product, product, packedProduct, convolve, convolve, convolve, pool, resample, attend, recur,
+	product, product, product, siblings, packedProduct, convolve, convolve, convolve, pool, resample, attend, recur,
 }
 
 var (
@@ -151,6 +151,18 @@ func gather(b *builder, x value) value {
 	return b.move(op.Gather{Axis: axis}, x, b.source(t, 1, count))
 }
 
+// scatter writes one slice, so that no two writes meet.
+func scatter(b *builder, x value) value {
+	axis := b.axis(x)
+	need(slices.IndexFunc(b.runs, func(sizes sym.Values) bool { return sizes.Of(x.Shape[axis]) < 1 }) < 0)
+	shape := loop.Replace(x.Shape, axis, sym.Const(1))
+	updates := b.source(x.Elem, x.bound, shape...)
+	if b.oneIn(2) {
+		updates = unary(b, b.move(lower.Window{Starts: make([]sym.Expr, len(shape)), Shape: shape, Steps: slices.Repeat([]int{1}, len(shape))}, x))
+	}
+	return b.apply(x.bound, op.ScatterElements{Axis: axis}, x, b.source(tensor.Int32, 1, shape...), updates)
+}
+
 func reduce(b *builder, x value) value {
 	functions := []op.ReduceFunction{op.ReduceMax, op.ReduceMin, op.ReduceSum}
 	if x.Elem.IsFloat() {
@@ -212,6 +224,27 @@ func product(b *builder, x value) value {
 		return b.apply(2*x.bound, o, other, x)
 	}
 	return b.apply(2*x.bound, o, x, other, b.optional(func() value { return b.source(x.Elem, 1, columns) }))
+}
+
+// siblings has three layers over one input meet in products, as a query, a key and a value do.
+func siblings(b *builder, x value) value {
+	need(len(x.Shape) > 1 && x.Elem.IsFloat() && x.bound <= 2)
+	depth, fixed := x.Shape[len(x.Shape)-1].Int()
+	need(fixed)
+	o, biased, width := op.Gemm{TransB: b.oneIn(2)}, b.oneIn(2), b.length(48)
+	layer := func(width int) value {
+		shape := []int{depth, width}
+		if o.TransB {
+			slices.Reverse(shape)
+		}
+		y := b.apply(x.bound, o, x, b.constant(x.Elem, 1/b.spread(sym.Const(depth), sym.Const(width)), shape...))
+		if biased {
+			y = b.apply(x.bound, op.Add{}, y, b.constant(x.Elem, 1/b.spread(sym.Const(width)), width))
+		}
+		return y
+	}
+	scores := b.apply(x.bound*x.bound, op.Gemm{TransB: true}, layer(width), layer(width))
+	return b.apply(scores.bound*b.spread(x.Shape[len(x.Shape)-2]), op.Gemm{}, scores, layer(b.length(48)))
 }
 
 // packedProduct multiplies by quantised weights.
