@@ -179,7 +179,7 @@ func (l loop) reshape(carried values) values {
 func (l loop) counterChecks() (checks []*ir.Instr, allPass *ir.Value) {
 	test, inside := l.body.Yield[0], l.inside()
 	allPass = l.truth(true)
-	if !test.Is(ir.Lt) || inside[test.Def.Args[1]] || slices.ContainsFunc(l.body.Instrs, func(in *ir.Instr) bool { return in.Contains(ir.While) }) {
+	if !test.Is(ir.Lt) || inside[test.Def.Args[1]] || !l.mayBeDoubled() {
 		return nil, allPass
 	}
 	counter := test.Def.Args[0]
@@ -201,6 +201,19 @@ func (l loop) counterChecks() (checks []*ir.Instr, allPass *ir.Value) {
 		return nil, l.truth(true)
 	}
 	return checks, allPass
+}
+
+// mayBeDoubled reports whether the loop is innermost and its threads do nothing
+// together, so that each may choose between two copies of it.
+func (l loop) mayBeDoubled() bool {
+	may := true
+	l.body.Walk(func(in *ir.Instr) {
+		switch in.Op {
+		case ir.While, ir.Barrier, ir.Members, ir.Ballot, ir.Shuffle, ir.ShuffleXor:
+			may = false
+		}
+	})
+	return may
 }
 
 // countsUp reports whether each turn that passes the test adds one to a parameter.
