@@ -13,27 +13,25 @@ import (
 )
 
 // SizeError says that a run's sizes break a rule that was left to be checked then.
-type SizeError struct {
-	Sizes []*sym.Var // those that the rule speaks of
-	text  string
-}
+type SizeError struct{ text string }
 
 func (e *SizeError) Error() string { return e.text }
 
+// newSizeError adds to message the values of the sizes that exprs speak of.
 func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeError {
-	e := &SizeError{text: message}
+	var named []*sym.Var
 	var facts []string
 	for _, expr := range exprs {
 		for a := range expr.Atoms() {
-			if a.Var != nil && !slices.Contains(e.Sizes, a.Var) {
-				e.Sizes, facts = append(e.Sizes, a.Var), append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
+			if a.Var != nil && !slices.Contains(named, a.Var) {
+				named, facts = append(named, a.Var), append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
 			}
 		}
 	}
 	if facts != nil {
-		e.text += " (" + strings.Join(facts, ", ") + ")"
+		message += " (" + strings.Join(facts, ", ") + ")"
 	}
-	return e
+	return &SizeError{message}
 }
 
 func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {

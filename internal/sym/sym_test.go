@@ -1,8 +1,10 @@
 package sym
 
 import (
+	"maps"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 )
 
@@ -31,20 +33,22 @@ func mod(a, b formula) formula {
 
 func TestSimplificationKeepsValuesAndBounds(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
-	s, p := NewSize("s"), NewSize("p")
+	s, p, signed := NewSize("s"), NewSize("p"), NewBounded("signed", -MaxSize, MaxSize)
 	positives := []formula{number(2), number(3), number(4), number(8), number(12), leaf(s), mul(leaf(s), number(4)), add(leaf(s), leaf(p)), add(leaf(p), number(1)), mul(leaf(s), leaf(p))}
 	var indices []*Var
 	for _, size := range positives {
 		indices = append(indices, NewIndex("i", size.expr))
 	}
+	unknowns := append([]*Var{s, p, signed}, indices...)
+	positives = append(positives, add(leaf(indices[5]), number(1)))
 	var random func(depth int) formula
 	random = func(depth int) formula {
 		positive := positives[rng.IntN(len(positives))]
 		if depth == 0 {
-			return leaf(indices[rng.IntN(len(indices))])
+			return leaf(unknowns[rng.IntN(len(unknowns))])
 		}
 		a, b := random(depth-1), random(rng.IntN(depth))
-		switch rng.IntN(9) {
+		switch rng.IntN(12) {
 		case 0:
 			return add(mul(a, number(rng.IntN(7)-3)), number(rng.IntN(21)-10))
 		case 1, 2:
@@ -59,6 +63,18 @@ func TestSimplificationKeepsValuesAndBounds(t *testing.T) {
 			return add(mul(mod(div(a, positive), positives[rng.IntN(len(positives))]), positive), mod(a, positive))
 		case 7:
 			return combine(a, positive, Min, func(a, b int) int { return min(a, b) })
+		case 8:
+			return add(a, mul(b, number(-1)))
+		case 9:
+			return mul(a, random(0))
+		case 10: // A view of a view.
+			v := indices[rng.IntN(len(indices))]
+			at := mod(b, positives[slices.Index(indices, v)])
+			return formula{Bindings{v: at.expr}.Apply(a.expr), func(values Values) int {
+				inner := maps.Clone(values)
+				inner[v] = at.plain(values)
+				return a.plain(inner)
+			}}
 		}
 		return combine(a, b, Max, func(a, b int) int { return max(a, b) })
 	}
@@ -67,7 +83,7 @@ func TestSimplificationKeepsValuesAndBounds(t *testing.T) {
 		lo, hi := f.expr.Range()
 		lower, upper, magnitude, nonNegative := f.expr.Lower(), f.expr.Upper(), f.expr.Magnitude(), f.expr.IsNonNegative()
 		for range 12 {
-			at := Values{s: 1 + rng.IntN(7), p: 1 + rng.IntN(7)}
+			at := Values{s: 1 + rng.IntN(7), p: 1 + rng.IntN(7), signed: rng.IntN(15) - 7}
 			for _, v := range indices {
 				last := at.Of(v.Size) - 1
 				at[v] = []int{0, last, rng.IntN(last + 1)}[rng.IntN(3)]

@@ -92,8 +92,8 @@ func (k *Kernel) atom(a *sym.Atom) *ir.Value {
 	return quotient
 }
 
-// LanesOf returns how many lanes an expression of lanes and wrapped values has.
-func (k *Kernel) LanesOf(e sym.Expr) int {
+// lanesOf returns how many lanes an expression of lanes and wrapped values has.
+func (k *Kernel) lanesOf(e sym.Expr) int {
 	lanes := 1
 	for a := range e.Atoms() {
 		if v := k.wrapped[a.Var]; v != nil {
@@ -105,7 +105,7 @@ func (k *Kernel) LanesOf(e sym.Expr) int {
 
 // Consecutive returns the offset of lane 0, if each later lane's is one more.
 func (k *Kernel) Consecutive(offset sym.Expr) (first sym.Expr, ok bool) {
-	lanes := k.LanesOf(offset)
+	lanes := k.lanesOf(offset)
 	if lanes == 1 {
 		return offset, true
 	}
@@ -113,12 +113,12 @@ func (k *Kernel) Consecutive(offset sym.Expr) (first sym.Expr, ok bool) {
 		return offset, false
 	}
 	step, first, ok := offset.Linear(k.lanes[lanes])
-	return first, ok && step.Is(1) && k.LanesOf(first) == 1
+	return first, ok && step.Is(1) && k.lanesOf(first) == 1
 }
 
 // Address returns what a load or store of memory at offset takes, and the lanes that it moves.
 func (k *Kernel) Address(memory *ir.Memory, elem tensor.DType, offset sym.Expr) (at ir.Access, index *ir.Value, lanes int) {
-	at, lanes = ir.Access{Memory: memory, Elem: elem}, k.LanesOf(offset)
+	at, lanes = ir.Access{Memory: memory, Elem: elem}, k.lanesOf(offset)
 	if first, ok := k.Consecutive(offset); ok {
 		if offset = first; lanes > 1 && k.Caps.Model == ir.Threads {
 			at.Align = k.Guards.Alignment(first, min(lanes, 128/elem.Bits()))
@@ -132,8 +132,8 @@ func (k *Kernel) Address(memory *ir.Memory, elem tensor.DType, offset sym.Expr) 
 
 // NonNegative returns whether e >= 0, as a scalar if all lanes must agree.
 func (k *Kernel) NonNegative(e sym.Expr) *ir.Value {
-	if lanes := k.LanesOf(e); lanes > 1 {
-		if whole := e.DivInt(lanes); k.LanesOf(whole) == 1 {
+	if lanes := k.lanesOf(e); lanes > 1 {
+		if whole := e.DivInt(lanes); k.lanesOf(whole) == 1 {
 			e = whole
 		}
 	}

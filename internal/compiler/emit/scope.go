@@ -251,7 +251,7 @@ func (s *Scope) isGiven(e *loop.Expr) bool {
 func (s *Scope) Lanes(e *loop.Expr) int {
 	lanes := 1
 	for _, v := range e.Indices() {
-		lanes = max(lanes, s.k.LanesOf(s.Resolve(v.Expr())))
+		lanes = max(lanes, s.k.lanesOf(s.Resolve(v.Expr())))
 	}
 	for link := s; link != nil; link = link.parent {
 		if link.given != nil && link.value.Type.Lanes > lanes {

@@ -10,7 +10,7 @@ import (
 // packed 4-bit numbers do, with one access in place of a gather. It returns nil for any other.
 func (s *Scope) spread(buffer *loop.Tensor, offset sym.Expr) *ir.Value {
 	k := s.k
-	lanes := k.LanesOf(offset)
+	lanes := k.lanesOf(offset)
 	mask := s.Mask(lanes)
 	if _, plain := k.Consecutive(offset); plain || k.Caps.Model != ir.Threads || k.lanes[lanes] == nil || mask != nil && mask.Type.Lanes > 1 {
 		return nil
@@ -19,7 +19,7 @@ func (s *Scope) spread(buffer *loop.Tensor, offset sym.Expr) *ir.Value {
 	first, positions := at(0), make([]int, lanes)
 	for lane := 1; lane < lanes; lane++ {
 		position, fixed := at(lane).Sub(first).Int()
-		if positions[lane] = position; !fixed || position != positions[lane-1] && position != positions[lane-1]+1 || k.LanesOf(first) > 1 {
+		if positions[lane] = position; !fixed || position != positions[lane-1] && position != positions[lane-1]+1 || k.lanesOf(first) > 1 {
 			return nil
 		}
 	}
