@@ -34,7 +34,8 @@ func WithMinLevel(level FeatureLevel) Option { return func(s *settings) { s.minL
 func WithMaxLevel(level FeatureLevel) Option { return func(s *settings) { s.maxLevel = level } }
 
 // WithMemoryBudget limits the bytes that the device's buffers, tensors, weights and
-// scratch take together. Past it a call fails with [ErrOutOfMemory]. 0 is no limit.
+// scratch take together. The host tensors that one run makes may take as much again.
+// Past either, a call fails with [ErrOutOfMemory]. 0 is no limit.
 func WithMemoryBudget(bytes int64) Option { return func(s *settings) { s.budget = bytes } }
 
 // WithDebug turns on the driver's validation and the check for missing barriers,

@@ -128,7 +128,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 	if err != nil {
 		return nil, err
 	}
-	defer m.programs.release(v)
+	defer v.release()
 	length := v.CachedLength(all)
 	if length > c.capacity {
 		return nil, fmt.Errorf("%w: the step needs %d positions, and the cache has %d", ErrInput, length, c.capacity)

@@ -142,7 +142,7 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 		if err != nil {
 			return err
 		}
-		defer m.programs.release(v)
+		defer v.release()
 		outputs, err = v.run(ctx, m.object, inputs, options, 0)
 		return err
 	})

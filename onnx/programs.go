@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/core"
@@ -35,7 +36,7 @@ type variant struct {
 	*importer.Result
 	cached  map[string]string
 	program *exec.Program
-	users   int // runs, and the list of variants
+	users   atomic.Int32 // runs, and the list of variants
 }
 
 func openPrograms(device *exec.Device, path string, options importer.Options) (*programs, error) {
@@ -45,7 +46,7 @@ func openPrograms(device *exec.Device, path string, options importer.Options) (*
 	}
 	p := &programs{device: device, file: file, options: options}
 	if result, err := importer.Import(file, options); err == nil {
-		p.release(p.add(result, nil))
+		p.add(result, nil).release()
 	} else if !errors.Is(err, importer.ErrNeedsInputs) {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
@@ -77,7 +78,7 @@ func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]stri
 	for i, v := range slices.Backward(p.variants) {
 		if maps.Equal(v.cached, cached) && v.Serves(inputs) {
 			p.variants = append(slices.Delete(p.variants, i, i+1), v)
-			v.users++
+			v.users.Add(1)
 			return v
 		}
 	}
@@ -85,31 +86,26 @@ func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]stri
 }
 
 func (p *programs) add(result *importer.Result, cached map[string]string) *variant {
+	v := &variant{Result: result, cached: cached, program: exec.Deferred(p.device, result.Graph, exec.Options{Spent: p.file.Release})}
+	v.users.Store(2)
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	v := &variant{Result: result, cached: cached, program: exec.Deferred(p.device, result.Graph, exec.Options{Spent: p.file.Release}), users: 2}
 	if p.variants = append(p.variants, v); len(p.variants) > maxVariants {
-		p.variants[0].release()
+		defer p.variants[0].release() // It may wait for a compilation, which must not hold up other runs.
 		p.variants = slices.Delete(p.variants, 0, 1)
 	}
+	p.mu.Unlock()
 	return v
-}
-
-func (p *programs) release(v *variant) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	v.release()
 }
 
 func (p *programs) close() error {
 	for _, v := range p.variants {
-		p.release(v)
+		v.release()
 	}
 	return p.file.Close()
 }
 
 func (v *variant) release() {
-	if v.users--; v.users == 0 {
+	if v.users.Add(-1) == 0 {
 		v.program.Close()
 	}
 }
