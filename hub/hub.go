@@ -11,13 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/weft/weft/internal/atomicfile"
 )
 
 // Fetch returns the path of the file called hf://OWNER/REPO/PATH, or
@@ -25,8 +22,8 @@ import (
 // without that scheme is a local path, and is returned as it is.
 //
 // A download draws a bar on progress, which may be nil. It resumes after a cut
-// connection, and reaches the cache only once it is whole. Files of one
-// repository lie in the cache as they do on the hub.
+// connection, and reaches the cache only once it is whole. A file that has been
+// damaged there is downloaded again. Files of one repository lie in the cache as they do on the hub.
 func Fetch(ctx context.Context, name string, progress io.Writer) (string, error) {
 	rest, remote := strings.CutPrefix(name, "hf://")
 	if !remote {
@@ -54,9 +51,9 @@ func fetch(ctx context.Context, name string, progress io.Writer) (string, error)
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(cache, "weft", "hub", relative)
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return path, err
+	e := entry{filepath.Join(cache, "weft", "hub", relative), filepath.Join(cache, "weft", "hub-checksums", relative)}
+	if e.isWhole() {
+		return e.file, nil
 	}
 	endpoint, err := url.Parse(cmp.Or(os.Getenv("HF_ENDPOINT"), "https://huggingface.co"))
 	if err != nil || endpoint.Host == "" {
@@ -64,9 +61,6 @@ func fetch(ctx context.Context, name string, progress io.Writer) (string, error)
 	}
 	address := *endpoint
 	address.Path = strings.Join([]string{strings.TrimRight(endpoint.Path, "/"), owner, repo, "resolve", revision, file}, "/")
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		return "", err
-	}
 	d := &download{address: &address, token: strings.TrimSpace(os.Getenv("HF_TOKEN")), progress: progress}
-	return path, atomicfile.Write(path, func(w io.Writer) error { return d.run(ctx, w) })
+	return e.file, e.write(func(w io.Writer) error { return d.run(ctx, w) })
 }

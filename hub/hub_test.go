@@ -77,6 +77,31 @@ func TestDownloadsOnceWithProgress(t *testing.T) {
 	}
 }
 
+func TestADamagedCacheIsMended(t *testing.T) {
+	_, requests := startHub(t, serveFile)
+	path, err := hub.Fetch(t.Context(), name, nil)
+	for i, damaged := range [][]byte{nil, content[:100], bytes.Replace(content, []byte("w"), []byte("v"), 1)} {
+		if err := errors.Join(err, os.WriteFile(path, damaged, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		if expectFile(t, name); int(requests.Load()) != i+2 {
+			t.Errorf("damage %d: %d requests", i, requests.Load())
+		}
+	}
+}
+
+// A file in the folder's place stops even root from writing.
+func TestAnUnwritableCacheIsNamed(t *testing.T) {
+	startHub(t, serveFile)
+	cache, _ := os.UserCacheDir()
+	if err := errors.Join(os.MkdirAll(cache, 0o700), os.WriteFile(filepath.Join(cache, "weft"), nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := hub.Fetch(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), cache) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestSurvives(t *testing.T) {
 	for what, handlers := range map[string][]http.HandlerFunc{
 		"a cut connection":            {serveHalf, serveFile},
