@@ -16,8 +16,8 @@ type Elu struct{ Alpha float64 }
 // 1.
 type Celu struct{ Alpha float64 }
 
-// ScaledElu gives Gamma times the [Elu] of its Input. Alpha is usually 1.6732632, and Gamma
-// 1.050701.
+// ScaledElu gives Gamma times the [Elu] of its Input. If both fields are 0 they are 1.6732632 and
+// 1.050701, which make it SELU.
 type ScaledElu struct{ Alpha, Gamma float64 }
 
 // Gelu gives x*(1 + erf(x/sqrt(2)))/2 of its Input x.
@@ -29,14 +29,14 @@ type Linear struct{ Alpha, Beta float64 }
 // Sigmoid gives 1/(1 + exp(-x)) of its Input x.
 type Sigmoid struct{}
 
-// HardSigmoid gives Alpha*x + Beta of its Input x, held within [0, 1]. Alpha is usually 0.2, and
-// Beta 0.5.
+// HardSigmoid gives Alpha*x + Beta of its Input x, held within [0, 1]. If both fields are 0 they
+// are 0.2 and 0.5.
 type HardSigmoid struct{ Alpha, Beta float64 }
 
-// Swish gives x*sigmoid(SigmoidInputScale*x) of its Input x. The scale is usually 1.
+// Swish gives x*sigmoid(SigmoidInputScale*x) of its Input x. A scale of 0 means 1, which is SiLU.
 type Swish struct{ SigmoidInputScale float64 }
 
-// HardSwish gives its Input times its [HardSigmoid]. Alpha is usually 1/6, and Beta 0.5.
+// HardSwish gives its Input times its [HardSigmoid]. If both fields are 0 they are 1/6 and 0.5.
 type HardSwish struct{ Alpha, Beta float64 }
 
 // ScaledTanh gives Alpha*tanh(Beta*x) of its Input x. Alpha is usually 1, and Beta 0.5.

@@ -1,12 +1,12 @@
 package op
 
 // Gather takes Input and Indices, and picks whole slices along Axis: the result has the input's
-// sizes, with those of Indices in place of Axis. A described output may have more or fewer leading
+// sizes, with those of Indices in place of Axis. A declared output may have more or fewer leading
 // 1s. A negative index counts from the end, and one out of range reads the nearest end.
 type Gather struct {
 	Axis int
 	// IndexDimensions is how many trailing axes of Indices count; the others must have size 1.
-	// 0 means all of them, or none if the output is described so.
+	// 0 means all of them, or none if the output is declared so.
 	IndexDimensions int
 }
 
@@ -26,12 +26,14 @@ type GatherND struct {
 
 // ScatterElements takes Input, Indices and Updates. It copies the input, and writes each update
 // where [GatherElements] would read it. An index out of range writes nothing. No two updates should
-// have one target: the last wins among up to 1024 along Axis, and any one of them among more.
+// have one target: the last wins among up to 1024 along Axis, and any one of them among more,
+// which the reference device reports as a race.
 type ScatterElements struct{ Axis int }
 
 // ScatterND takes Input, Indices and Updates. It copies the input, and writes each update where
 // [GatherND] would read it. An index out of range writes nothing. No two slices should have one
-// target: the last wins among up to 1024 slices, and any one of them among more.
+// target: the last wins among up to 1024 slices, and any one of them among more, which the
+// reference device reports as a race.
 type ScatterND struct{ InputDimensionCount, IndicesDimensionCount int }
 
 // OneHot takes Indices, which has size 1 along Axis, and Values, whose first two elements mean off
@@ -39,7 +41,7 @@ type ScatterND struct{ InputDimensionCount, IndicesDimensionCount int }
 // one out of range leaves the line off.
 type OneHot struct {
 	Axis int
-	// Depth is the output's size along Axis. Without it the output's description gives that.
+	// Depth is the output's size along Axis. Without it the output's sizes must be declared.
 	Depth int
 }
 

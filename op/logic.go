@@ -1,23 +1,23 @@
 package op
 
 // LogicalEquals gives 1 where A == B, and 0 elsewhere. The result is bool unless another type is
-// asked for.
+// declared.
 type LogicalEquals struct{}
 
 // LogicalGreaterThan gives 1 where A > B, and 0 elsewhere. The result is bool unless another type
-// is asked for.
+// is declared.
 type LogicalGreaterThan struct{}
 
 // LogicalGreaterThanOrEqual gives 1 where A >= B, and 0 elsewhere. The result is bool unless
-// another type is asked for.
+// another type is declared.
 type LogicalGreaterThanOrEqual struct{}
 
 // LogicalLessThan gives 1 where A < B, and 0 elsewhere. The result is bool unless another type is
-// asked for.
+// declared.
 type LogicalLessThan struct{}
 
 // LogicalLessThanOrEqual gives 1 where A <= B, and 0 elsewhere. The result is bool unless another
-// type is asked for.
+// type is declared.
 type LogicalLessThanOrEqual struct{}
 
 // LogicalAnd gives 1 where both A and B are non-zero, and 0 elsewhere.
@@ -33,7 +33,7 @@ type LogicalXor struct{}
 type LogicalNot struct{}
 
 // IsNaN gives 1 where its Input is NaN, and 0 elsewhere. The result is bool unless another type is
-// asked for.
+// declared.
 type IsNaN struct{}
 
 // InfinityMode says which infinities [IsInfinity] looks for.
@@ -47,7 +47,7 @@ const (
 )
 
 // IsInfinity gives 1 where its Input is infinite, and 0 elsewhere. The result is bool unless
-// another type is asked for.
+// another type is declared.
 type IsInfinity struct{ InfinityMode InfinityMode }
 
 // If takes Condition, A and B, and gives A where Condition is non-zero and B elsewhere.
@@ -66,7 +66,7 @@ type BitXor struct{}
 type BitNot struct{}
 
 // BitCount counts the stored bits of its Input that are 1. The result is uint8 unless another type
-// is asked for.
+// is declared.
 type BitCount struct{}
 
 // BitShiftLeft gives A << B. As in Go, a count at or above the type's width shifts every bit out.

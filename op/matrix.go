@@ -67,7 +67,7 @@ const (
 type MultiheadAttention struct {
 	// Scale is 1/sqrt(d) when 0.
 	Scale float64
-	// MaskFilterValue is added to masked scores. It is -10000 when 0.
+	// MaskFilterValue is added to the scores that Mask masks. It is -10000 when 0.
 	MaskFilterValue float64
 	// HeadCount is N, which is 1 when 0. It is DirectML's QueryHeadCount too.
 	HeadCount int

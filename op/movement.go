@@ -2,7 +2,7 @@ package op
 
 // Slice reads a window of its Input. On each axis it starts at the window's first element if the
 // stride is positive, and at its last if negative. The output takes as many elements as the window
-// holds at that stride, or fewer if it is described so.
+// holds at that stride, or fewer if it is declared so.
 type Slice struct {
 	InputWindowOffsets []int // none means 0s
 	InputWindowSizes   []int // extents in the input; none means up to its end
@@ -12,7 +12,7 @@ type Slice struct {
 // Split cuts its Input along Axis into consecutive pieces, one for each output.
 type Split struct {
 	Axis int
-	// Sizes gives each piece's size along Axis. Without it the outputs' descriptions do.
+	// Sizes gives each piece's size along Axis. Without it the outputs' sizes must be declared.
 	Sizes []int
 }
 
@@ -36,8 +36,10 @@ const (
 
 // Padding lengthens each axis of its Input at both ends, by any amount.
 type Padding struct {
-	PaddingMode              PaddingMode
-	PaddingValue             Scalar
+	PaddingMode PaddingMode
+	// PaddingValue is what PadConstant pads with. The other modes do not read it.
+	PaddingValue Scalar
+	// These have an entry for each axis, or none.
 	StartPadding, EndPadding []int
 }
 
@@ -67,17 +69,18 @@ type SpaceToDepth struct {
 // many leading elements of each line as that line's length says, and copies the rest.
 type ReverseSubsequences struct{ Axis int }
 
-// FillValueConstant has no input, and gives Value everywhere.
+// FillValueConstant has no input, and gives Value everywhere. Its output's type and sizes must be
+// declared.
 type FillValueConstant struct{ Value Scalar }
 
 // FillValueSequence has no input, and gives ValueStart + i*ValueDelta at row-major position i.
-// Integers wrap.
+// Integers wrap. Its output's type and sizes must be declared.
 type FillValueSequence struct{ ValueStart, ValueDelta Scalar }
 
 // DiagonalMatrix gives Value on a band of diagonals of the last two axes, and elsewhere its
 // optional Input, or 0. A diagonal's number is the column less the row. The band runs from
 // DiagonalFillBegin up to, but without, DiagonalFillEnd. If the end is below the beginning, the
-// band is everything outside the two.
+// band is everything outside the two. Without Input, the output's type and sizes must be declared.
 type DiagonalMatrix struct {
 	Value                              Scalar
 	DiagonalFillBegin, DiagonalFillEnd int
@@ -85,7 +88,8 @@ type DiagonalMatrix struct {
 
 // RandomGenerator gives random uint32 bits by Philox4x32-10. InputState is six uint32 words: a
 // 128-bit counter, lowest word first, and then a 64-bit key. Each value of the counter gives four
-// elements of Output. The optional OutputState is the state with the counter moved past them.
+// elements of Output, whose sizes must be declared. The optional OutputState is the state with the
+// counter moved past them.
 type RandomGenerator struct{}
 
 func (Slice) operator()               {}

@@ -7,6 +7,7 @@ package op
 // Inputs: Input, Mean, Variance, Scale, Bias. The parameters of every
 // normalisation broadcast to Input as in numpy, so one for each channel of an
 // image is [1, C, 1, 1] or [C, 1, 1]. They may be of another float type than Input.
+// Epsilon is usually 1e-5; left at 0, it makes a variance of 0 give NaN or an infinity.
 type BatchNormalization struct {
 	Epsilon         float64
 	FusedActivation Activation
@@ -59,7 +60,7 @@ type MeanVarianceNormalization struct {
 //
 // The window reaches (LocalSize-1)/2 back and LocalSize/2 forward, clipped to the
 // tensor. It runs across channels, or else along every spatial axis; the divisor
-// of Alpha is LocalSize in both cases.
+// of Alpha is LocalSize in both cases. Alpha is usually 1e-4, Beta 0.75 and Bias 1.
 type LocalResponseNormalization struct {
 	CrossChannel      bool
 	LocalSize         int

@@ -28,7 +28,7 @@ type Reduce struct {
 
 // ArgMax gives the row-major position, within Axes, of the largest element of its Input.
 // Axes keep a size of 1, and none means all of them. NaN counts as the largest. The result is
-// uint32 unless another type is asked for.
+// uint32 unless another type is declared.
 type ArgMax struct {
 	Axes []int
 	// AxisDirection picks the first of equal elements if Increasing, and the last if Decreasing.
@@ -58,7 +58,7 @@ type CumulativeProduct struct {
 }
 
 // TopK gives the K largest elements of its Input along Axis, largest first, as OutputValue, and
-// their positions as OutputIndex, which is uint32 unless another type is asked for. Equal elements
+// their positions as OutputIndex, which is uint32 unless another type is declared. Equal elements
 // keep their order. NaN is larger than any number.
 type TopK struct {
 	Axis, K int
@@ -70,7 +70,7 @@ type TopK struct {
 // how many there are. OutputCoordinates has a row for each element of the input and a column for
 // each axis; a narrower one leaves out leading axes of size 1. The first OutputCount rows hold the
 // coordinates, in row-major order, and the rest are zero. Both are uint32 unless another type is
-// asked for.
+// declared.
 type NonZeroCoordinates struct{}
 
 func (Reduce) operator()              {}

@@ -32,6 +32,7 @@ type Size2D struct{ Width, Height int }
 // clamped to the edge. Linear results of an integer type are rounded to nearest, halves to even.
 type Resample struct {
 	InterpolationMode InterpolationMode
+	// RoundingDirection is for InterpolateNearest. Linear interpolation rounds no coordinate.
 	RoundingDirection ResampleRounding
 	// Scales has an entry for each axis. When it is empty the output's sizes must be
 	// declared, and it is their ratio to the input's. Sizes left undeclared are floor(size*Scale).
@@ -39,7 +40,7 @@ type Resample struct {
 	// The offsets have an entry for each axis. When empty they are 0.5 and -0.5, which align pixel centres.
 	InputPixelOffsets, OutputPixelOffsets []float64
 	// Antialiased widens the linear filter by 1/Scale on axes where that exceeds 2.
-	// The weights of the elements inside the input are normalised.
+	// The weights of the elements inside the input are normalised. It needs InterpolateLinear.
 	Antialiased bool
 }
 
@@ -71,7 +72,8 @@ type ValueScale2D struct {
 type ROIPooling struct {
 	// SpatialScale is 1 when 0.
 	SpatialScale float64
-	PooledSize   Size2D
+	// PooledSize may be left zero if the output's sizes are declared.
+	PooledSize Size2D
 }
 
 // ROIReduction says how [ROIAlign] combines the samples of a bin.
@@ -107,6 +109,7 @@ type ROIAlign struct {
 	MinimumSamplesPerOutput, MaximumSamplesPerOutput int
 	// AlignRegionsToCorners puts sample j at j*L/(O*n - 1) + a - InputPixelOffset,
 	// so that the outermost lie on the corners. A lone sample lies in the middle.
+	// OutputPixelOffset then has no part.
 	AlignRegionsToCorners bool
 	// PooledSize may be left zero if the output's sizes are declared.
 	PooledSize Size2D

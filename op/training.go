@@ -8,8 +8,8 @@ type ReluGrad struct{}
 type ClipGrad struct{ Min, Max Scalar }
 
 // SliceGrad puts its InputGradient back where a [Slice] with the same fields reads, in an output
-// that is 0 elsewhere.
-type SliceGrad struct{ InputWindowOffsets, InputWindowSizes, InputWindowStrides []int }
+// that is 0 elsewhere, and whose sizes must be declared.
+type SliceGrad Slice
 
 // AdamOptimizer takes InputParameters p, InputFirstMoment m, InputSecondMoment v, Gradient g and
 // TrainingStep t, which is one number and counts from 1. It gives the next p, m and v:
@@ -18,7 +18,7 @@ type SliceGrad struct{ InputWindowOffsets, InputWindowSizes, InputWindowStrides 
 //	v = Beta2*v + (1-Beta2)*g*g
 //	p = p - LearningRate * sqrt(1-Beta2^t)/(1-Beta1^t) * m/(sqrt(v) + Epsilon)
 //
-// Beta1 is usually 0.9, Beta2 0.999 and Epsilon 1e-8.
+// If Beta1, Beta2 and Epsilon are all 0 they are 0.9, 0.999 and 1e-8.
 type AdamOptimizer struct{ LearningRate, Beta1, Beta2, Epsilon float64 }
 
 func (ReluGrad) operator()      {}

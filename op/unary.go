@@ -69,7 +69,8 @@ type Negate struct{}
 // Sign gives -1, 0 or 1 by the sign of its Input, and 0 for NaN.
 type Sign struct{}
 
-// Clip gives max(Min, min(Input, Max)), so Min wins if it exceeds Max. NaN stays NaN.
+// Clip gives max(Min, min(Input, Max)), so Min wins if it exceeds Max. NaN stays NaN. A bound
+// that is left out is 0; an infinite one holds nothing back.
 type Clip struct {
 	ScaleBias *ScaleBias
 	Min, Max  Scalar
@@ -101,9 +102,9 @@ const (
 // Round rounds its Input to a whole number.
 type Round struct{ RoundingMode RoundingMode }
 
-// Cast converts its Input to the output's type. A float becomes an integer by truncation, held
-// within the type's range, and NaN becomes 0. A narrower integer keeps the low bits. A narrower
-// float is the nearest, with ties to even. A bool is true for anything but 0.
+// Cast converts its Input to the output's type, which must be declared. A float becomes an integer
+// by truncation, held within the type's range, and NaN becomes 0. A narrower integer keeps the low
+// bits. A narrower float is the nearest, with ties to even. A bool is true for anything but 0.
 type Cast struct{}
 
 func (Identity) operator()    {}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft/internal/catalogue"
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/op"
 )
 
@@ -63,6 +64,9 @@ func (d description) operator() (op.Operator, *catalogue.Type, error) {
 	}
 	if err := assign(o, map[string]any(fields)); err != nil {
 		return nil, nil, err
+	}
+	if a, ok := o.Interface().(op.Activation); ok && len(fields) > 0 {
+		return lower.Literally(a), t, nil
 	}
 	return o.Interface().(op.Operator), t, nil
 }

@@ -35,7 +35,10 @@ func init() {
 	defineActivation(func(o op.LeakyRelu, x *loop.Expr) *loop.Expr { return whereNegative(x, x.Times(o.Alpha)) })
 	defineActivation(func(o op.Elu, x *loop.Expr) *loop.Expr { return elu(x, o.Alpha, 1) })
 	defineActivation(func(o op.Celu, x *loop.Expr) *loop.Expr { return elu(x, cmp.Or(o.Alpha, 1), 1/cmp.Or(o.Alpha, 1)) })
-	defineActivation(func(o op.ScaledElu, x *loop.Expr) *loop.Expr { return elu(x, o.Alpha, 1).Times(o.Gamma) })
+	defineActivation(func(o op.ScaledElu, x *loop.Expr) *loop.Expr {
+		o = cmp.Or(o, op.ScaledElu{Alpha: 1.6732632423543772, Gamma: 1.0507009873554805})
+		return elu(x, o.Alpha, 1).Times(o.Gamma)
+	})
 	defineActivation(func(_ op.Gelu, x *loop.Expr) *loop.Expr {
 		return x.Mul(affine(loop.Call(maths.Erf, x.Times(1/math.Sqrt2)), 0.5, 0.5))
 	})
@@ -43,9 +46,11 @@ func init() {
 	defineActivation(func(_ op.Sigmoid, x *loop.Expr) *loop.Expr { return loop.Call(maths.Sigmoid, x) })
 	defineActivation(hardSigmoid)
 	defineActivation(func(o op.Swish, x *loop.Expr) *loop.Expr {
-		return x.Mul(loop.Call(maths.Sigmoid, x.Times(o.SigmoidInputScale)))
+		return x.Mul(loop.Call(maths.Sigmoid, x.Times(cmp.Or(o.SigmoidInputScale, 1))))
 	})
-	defineActivation(func(o op.HardSwish, x *loop.Expr) *loop.Expr { return x.Mul(hardSigmoid(op.HardSigmoid(o), x)) })
+	defineActivation(func(o op.HardSwish, x *loop.Expr) *loop.Expr {
+		return x.Mul(hardSigmoid(cmp.Or(op.HardSigmoid(o), op.HardSigmoid{Alpha: 1.0 / 6, Beta: 0.5}), x))
+	})
 	defineActivation(func(o op.ScaledTanh, x *loop.Expr) *loop.Expr {
 		return loop.Call(maths.Tanh, x.Times(o.Beta)).Times(o.Alpha)
 	})
@@ -73,6 +78,18 @@ func init() {
 	defineOne(hardmax)
 }
 
+// Literally returns the activation that means what a's fields say, even where package op takes
+// zeros for the usual values. It is for fields that come from a file.
+func Literally(a op.Activation) op.Activation {
+	switch a {
+	case op.Swish{}:
+		return op.Linear{Alpha: 0.5}
+	case op.ScaledElu{}, op.HardSigmoid{}, op.HardSwish{}:
+		return op.Linear{}
+	}
+	return a
+}
+
 // activate applies a fused activation to x. Nil means none.
 func (c *Context) activate(a op.Activation, x *loop.Tensor) *loop.Tensor {
 	if a == nil {
@@ -94,6 +111,7 @@ func elu(x *loop.Expr, outer, inner float64) *loop.Expr {
 }
 
 func hardSigmoid(o op.HardSigmoid, x *loop.Expr) *loop.Expr {
+	o = cmp.Or(o, op.HardSigmoid{Alpha: 0.2, Beta: 0.5})
 	return affine(x, o.Alpha, o.Beta).Min(x.Like(1)).Max(x.Like(0))
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -22,6 +23,7 @@ type Context struct {
 	declared     []node.Type
 	requirements *[]Requirement
 	outer        *Context
+	asked        map[int]bool // the slots that the rule has asked for
 }
 
 type refusal struct{ error }
@@ -39,8 +41,16 @@ func (c *Context) run() []*loop.Tensor {
 	if rule == nil {
 		c.Fail("%T is no operator", c.operator)
 	}
+	if _, public := c.operator.(op.Operator); !public {
+		return rule(c, c.operator)
+	}
 	c.checkFieldRanges()
-	return rule(c, c.operator)
+	c.asked = map[int]bool{}
+	results := rule(c, c.operator)
+	for slot, x := range c.Inputs {
+		c.Check(x == nil || c.asked[slot], "input %d is given; the operator takes no such input", slot)
+	}
+	return results
 }
 
 // Apply returns the results of another operator, for rules that build on it.
@@ -132,6 +142,9 @@ func (c *Context) Optional(slot int) *loop.Tensor {
 	if slot >= len(c.Inputs) {
 		return nil
 	}
+	if c.asked != nil {
+		c.asked[slot] = true
+	}
 	return c.Inputs[slot]
 }
 
@@ -142,9 +155,6 @@ func (c *Context) Declared(output int) node.Type {
 	}
 	return c.declared[output]
 }
-
-// DeclaredCount returns how many outputs the caller described.
-func (c *Context) DeclaredCount() int { return len(c.declared) }
 
 // OutputType returns the declared type of an output, or else usual. With usual 0 it is required.
 func (c *Context) OutputType(output int, usual tensor.DType) tensor.DType {

@@ -16,4 +16,8 @@ func init() {
 		}
 		return loop.Dispatched(loop.Dispatch(o), c.Inputs)
 	})
+	defineGradient(func(c *Context, _ Dispatch, _, _ []*loop.Tensor) []*loop.Tensor {
+		c.Fail("a kernel has no gradient")
+		return nil
+	})
 }

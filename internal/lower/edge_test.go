@@ -55,6 +55,11 @@ func TestEdges(t *testing.T) {
 		"huge softmax":       {on(op.Softmax{}, floats(1e30, 1e30, -inf, -1e30)), []float64{0.5, 0.5, 0, 0}},
 		"huge log-softmax":   {on(op.LogSoftmax{}, f32(1000, 0)), []float64{0, -1000}},
 		"huge softplus":      {on(op.Softplus{}, f32(1000, -1000, -30)), []float64{1000, 0, math.Exp(-30)}},
+		"zero swish":         {on(op.Swish{}, f32(1)), []float64{0.7310586}},
+		"zero hard swish":    {on(op.HardSwish{}, f32(1.5)), []float64{1.125}},
+		"zero hard sigmoid":  {on(op.HardSigmoid{}, f32(1)), []float64{0.7}},
+		"zero selu":          {on(op.ScaledElu{}, f32(1, -1)), []float64{1.050701, -1.1113307}},
+		"zero adam":          {on(op.AdamOptimizer{LearningRate: 0.5}, f32(1, 1), f32(0, 0), f32(0, 0), f32(2, 0), f32(1)), []float64{0.5, 1, 0.2, 0, 0.004, 0}},
 		"huge gelu":          {on(op.Gelu{}, f32(3e38, -3e38)), []float64{3e38, 0}},
 		"huge log-sum-exp":   {on(reduce(op.ReduceLogSumExp), f32(1000, 1000)), []float64{1000 + math.Ln2}},
 		"log-sum-exp of none": {
@@ -142,6 +147,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	for want, r := range map[string]trial{
 		"B has type int32; it must be float32":      on(op.Add{}, x, i32(1)),
 		"sizes 3 and 2 do not broadcast":            on(op.Add{}, x, f32(1, 2)),
+		"input 1 is given; the operator takes no":   on(op.Relu{}, x, x),
+		"Antialiased is set; it needs":              on(op.Resample{Antialiased: true, Scales: []float64{1, 0.4}}, x),
 		"A has type bool":                           on(op.Add{}, tensor.Vector(true), tensor.Vector(true)),
 		"Input has type int32; it must be a float":  on(op.Softmax{}, i32(1)),
 		"Axes is [1 -1]; no axis may appear twice":  on(op.Reduce{Axes: []int{1, -1}}, x),

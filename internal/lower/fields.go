@@ -10,9 +10,7 @@ import (
 // checkFieldRanges holds the whole numbers of a public operator to DirectML's 32 bits, so that no
 // rule has to fear overflow. A diagonal's bounds may be anything, since they are only compared.
 func (c *Context) checkFieldRanges() {
-	_, public := c.operator.(op.Operator)
-	_, diagonal := c.operator.(op.DiagonalMatrix)
-	if !public || diagonal {
+	if _, diagonal := c.operator.(op.DiagonalMatrix); diagonal {
 		return
 	}
 	for description, field := range reflect.ValueOf(c.operator).Fields() {

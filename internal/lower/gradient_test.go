@@ -166,3 +166,13 @@ func weightedChange(weight, above, below *tensor.Tensor) (sum float64) {
 	}
 	return sum
 }
+
+func TestKernelsHaveNoGradient(t *testing.T) {
+	g, results, err := on(lower.Dispatch{Kernel: &ir.Kernel{Buffers: []*ir.Memory{{}}}}, f32(1)).build()
+	if err == nil {
+		_, err = lower.Grad(g, results[0], nil, []*node.Value{g.Inputs[0].Value})
+	}
+	if err == nil || !strings.Contains(err.Error(), "a kernel has no gradient") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -155,7 +155,8 @@ func TestLayerRefusalsNameTheCause(t *testing.T) {
 		"Scale has sizes [2]; each must divide Input's":     on(op.Dequantize{}, u8(1, 2, 3), f32(1, 2)),
 		"Weight has sizes [1 2 6]; they must be [1 6 6]":    on(op.GRU{}, sequence, sequence, empty(1, 6, 2)),
 		"Query has width 6; it must be a multiple of its 4": on(op.MultiheadAttention{HeadCount: 4}, sequence, sequence, sequence),
-		"0 inputs hold the Value":                           on(op.MultiheadAttention{}, sequence, sequence),
+		"input 7 is given":        on(op.RNN{}, sequence, sequence, empty(1, 2, 2), nil, nil, nil, nil, empty(1, 6)),
+		"0 inputs hold the Value": on(op.MultiheadAttention{}, sequence, sequence),
 	} {
 		if _, _, err := r.build(); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v; want one that says %q", err, want)

@@ -91,7 +91,7 @@ func split(c *Context, o op.Split) []*loop.Tensor {
 	x := c.Input(0, "Input")
 	axis, sizes := c.Axis("Axis", o.Axis, x.Rank()), sym.Consts(o.Sizes...)
 	if len(o.Sizes) == 0 {
-		for output := range max(c.DeclaredCount(), 1) {
+		for output := range max(len(c.declared), 1) {
 			shape := c.OutputShape(output, nil)
 			c.Check(len(shape) == x.Rank(), "output %d has sizes %v; it must have %d axes", output, shape, x.Rank())
 			sizes = append(sizes, shape[axis])

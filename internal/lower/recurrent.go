@@ -52,7 +52,10 @@ func (c *Context) recurrent(kind cell) *recurrent {
 		return c.fitShape(name, c.checkLike(name, x, r.x), slices.Insert(shape, 0, directions)...)
 	}
 	r.weight, r.recurrence = take("Weight", c.Input(1, "Weight"), width, r.x.Shape[2]), take("Recurrence", c.Inputs[2], width, r.hidden)
-	r.bias, r.peephole = take("Bias", c.Optional(3), width.MulInt(2)), take("Peephole", c.Optional(7), r.hidden.MulInt(3))
+	r.bias = take("Bias", c.Optional(3), width.MulInt(2))
+	if len(r.states) > 1 { // Peepholes look at LSTM's second state.
+		r.peephole = take("Peephole", c.Optional(7), r.hidden.MulInt(3))
+	}
 	for n, name := range r.states {
 		r.starts = append(r.starts, take(name, c.Optional(4+n), r.batch, r.hidden))
 	}

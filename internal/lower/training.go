@@ -50,6 +50,9 @@ func adamOptimizer(c *Context, o op.AdamOptimizer) []*loop.Tensor {
 		c.sameType(name, c.Input(slot+1, name), p)
 		c.SameShape(name, c.Inputs[slot+1].Shape, p.Shape)
 	}
+	if o.Beta1 == 0 && o.Beta2 == 0 && o.Epsilon == 0 {
+		o.Beta1, o.Beta2, o.Epsilon = 0.9, 0.999, 1e-8
+	}
 	c.Check(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1, "Beta1 is %v and Beta2 is %v; each must lie in [0, 1)", o.Beta1, o.Beta2)
 	m, v, g, step := c.Inputs[1], c.Inputs[2], c.Inputs[3], c.onlyElement(4, "TrainingStep").Convert(p.Type)
 	// 1 - beta^step, without the cancellation of the first steps.

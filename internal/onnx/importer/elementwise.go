@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -25,7 +26,7 @@ var plain = map[string]op.Operator{
 	"BitwiseAnd": op.BitAnd{}, "BitwiseOr": op.BitOr{}, "BitwiseXor": op.BitXor{}, "BitwiseNot": op.BitNot{},
 
 	"Relu": op.Relu{}, "PRelu": op.ParameterizedRelu{}, "Sigmoid": op.Sigmoid{}, "Softplus": op.Softplus{},
-	"Softsign": op.Softsign{}, "HardSwish": op.HardSwish{Alpha: 1.0 / 6, Beta: 0.5},
+	"Softsign": op.Softsign{}, "HardSwish": op.HardSwish{},
 }
 
 func init() {
@@ -37,12 +38,12 @@ func init() {
 		"Elu":             func(c *call) op.Operator { return op.Elu{Alpha: c.float("alpha", 1)} },
 		"LeakyRelu":       func(c *call) op.Operator { return op.LeakyRelu{Alpha: c.float("alpha", 0.01)} },
 		"ThresholdedRelu": func(c *call) op.Operator { return op.ThresholdedRelu{Alpha: c.float("alpha", 1)} },
-		"Swish":           func(c *call) op.Operator { return op.Swish{SigmoidInputScale: c.float("alpha", 1)} },
+		"Swish":           func(c *call) op.Operator { return lower.Literally(op.Swish{SigmoidInputScale: c.float("alpha", 1)}) },
 		"HardSigmoid": func(c *call) op.Operator {
-			return op.HardSigmoid{Alpha: c.float("alpha", 0.2), Beta: c.float("beta", 0.5)}
+			return lower.Literally(op.HardSigmoid{Alpha: c.float("alpha", 0.2), Beta: c.float("beta", 0.5)})
 		},
 		"Selu": func(c *call) op.Operator {
-			return op.ScaledElu{Alpha: c.float("alpha", 1.6732632), Gamma: c.float("gamma", 1.050701)}
+			return lower.Literally(op.ScaledElu{Alpha: c.float("alpha", 1.6732632), Gamma: c.float("gamma", 1.050701)})
 		},
 		"Shrink": func(c *call) op.Operator {
 			return op.Shrink{Bias: c.float("bias", 0), Threshold: c.float("lambd", 0.5)}

@@ -3,6 +3,7 @@ package importer
 import (
 	"cmp"
 
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 )
@@ -13,7 +14,9 @@ func init() {
 	defineOne(domain+"Gelu", func(c *call) *value { return c.gelu(c.in(0), false) })
 	defineOne(domain+"BiasGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.in(1)), false) })
 	defineOne(domain+"FastGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.optional(1)), true) })
-	defineOne(domain+"QuickGelu", func(c *call) *value { return c.apply(op.Swish{SigmoidInputScale: c.float("alpha", 1.702)}, c.in(0)) })
+	defineOne(domain+"QuickGelu", func(c *call) *value {
+		return c.apply(lower.Literally(op.Swish{SigmoidInputScale: c.float("alpha", 1.702)}), c.in(0))
+	})
 	defineOne(domain+"FusedMatMul", func(c *call) *value {
 		c.without("transBatchA", "transBatchB")
 		return c.apply(op.Gemm{TransA: c.flag("transA"), TransB: c.flag("transB"), Alpha: new(c.float("alpha", 1))}, c.in(0), c.in(1))

@@ -3,6 +3,7 @@ package importer
 import (
 	"strings"
 
+	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/op"
 )
 
@@ -84,7 +85,7 @@ func (c *call) gates() (activations []op.Activation) {
 		default:
 			c.refuse(ErrUnsupported, "activation %q", name)
 		}
-		activations = append(activations, a)
+		activations = append(activations, lower.Literally(a))
 	}
 	return activations
 }
