@@ -186,6 +186,7 @@ func (d *device) collect() {
 
 // FreeBytes returns what is left of the driver's budget for this process.
 func (d *device) FreeBytes() (int64, error) {
+	d.collect()
 	heap := d.memory.MemoryTypes[d.memoryTypes(backend.OnDevice, ^uint32(0))[0]].HeapIndex
 	reserved, spare := d.allocator.usage(func(b *block) bool { return d.memory.MemoryTypes[b.memoryType].HeapIndex == heap })
 	free := int64(d.memory.MemoryHeaps[heap].Size) - reserved

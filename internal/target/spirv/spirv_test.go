@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -84,6 +85,19 @@ func TestCopyOfHalvesIsOneWideAccessEachWay(t *testing.T) {
 	text := spv.Disassemble(module.Words)
 	if strings.Count(text, " 2 16\n") != 2 || strings.Contains(text, "OpFConvert") {
 		t.Errorf("want two accesses aligned to 16 and no conversion in\n%s", text)
+	}
+}
+
+// The rule is VUID-StandaloneSpirv-SubgroupVoteKHR-07951.
+func TestSubgroupScopeHasItsCapability(t *testing.T) {
+	b := ir.NewBuilder("test", ir.Threads, ir.Capabilities{})
+	b.CooperativeBarrier()
+	module, err := Compile(b.Finish(), Target{SubgroupSize: 32})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if text := spv.Disassemble(module.Words); !strings.Contains(text, fmt.Sprintln("OpCapability", spv.CapabilityGroupNonUniform)) {
+		t.Errorf("want the capability GroupNonUniform in\n%s", text)
 	}
 }
 
