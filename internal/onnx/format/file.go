@@ -22,6 +22,16 @@ func Open(path string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	return d.wholeModel(data)
+}
+
+// Parse reads a model that lies in memory, and that errors call name. Its tensors point into data,
+// which it never writes. It refuses external data, which has no folder to lie in.
+func Parse(name string, data []byte) (*Model, error) {
+	return (&decoder{files: &files{model: name}}).wholeModel(data)
+}
+
+func (d *decoder) wholeModel(data []byte) (*Model, error) {
 	m := d.model(data)
 	if d.err != nil {
 		return nil, errors.Join(d.explain(data), m.Close())
@@ -91,7 +101,7 @@ func (d *decoder) explain(data []byte) error {
 // files are the mapped files of one model.
 type files struct {
 	model  string
-	mapped map[string]mmap.MMap
+	mapped map[string]mmap.MMap // nil for a model in memory
 }
 
 func (f *files) open(path string) ([]byte, error) {
@@ -129,6 +139,9 @@ func (f *files) close() error {
 
 // external returns the size bytes that a tensor's external-data entries point to.
 func (f *files) external(entries map[string]string, size int) ([]byte, error) {
+	if f.mapped == nil {
+		return nil, fmt.Errorf("it lies in %q, which a model in memory cannot reach; load the model from its file", entries["location"])
+	}
 	path, err := f.locate(entries["location"])
 	if err != nil {
 		return nil, err

@@ -136,3 +136,16 @@ func TestReleasedPagesStayReadable(t *testing.T) {
 	}
 	must(t, m.Close())
 }
+
+func TestModelInMemory(t *testing.T) {
+	m, err := Parse("embedded", withConstant(message(9, []byte("abcd"))))
+	must(t, err)
+	data := m.Graph.Initializers[0].Data
+	m.Release(data)
+	if must(t, m.Close()); string(data) != "abcd" {
+		t.Errorf("the constant is %q", data)
+	}
+	if _, err := Parse("embedded", withExternal("location", "file.go")); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "in memory") {
+		t.Errorf("external data gave %v", err)
+	}
+}

@@ -74,16 +74,11 @@ func FuzzImport(f *testing.F) {
 			f.Add(data)
 		}
 	}
-	path := filepath.Join(f.TempDir(), "model.onnx")
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := os.WriteFile(path, data, 0o600); err != nil {
-			t.Fatal(err)
-		}
-		m, err := format.Open(path)
+		m, err := format.Parse("model.onnx", data)
 		if err != nil {
 			return
 		}
-		defer func() { _ = m.Close() }()
 		if _, err := Import(m, Options{}); err != nil && strings.Contains(err.Error(), "nil pointer") {
 			t.Error(err)
 		}
