@@ -12,10 +12,16 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// SizeError says that a run's sizes break a rule that was left to be checked then.
-type SizeError struct{ text string }
+// misuse is an error of the caller's. It matches lower.ErrInvalid, whose own text it leaves out.
+type misuse struct{ text string }
 
-func (e *SizeError) Error() string { return e.text }
+func (e misuse) Error() string { return e.text }
+func (misuse) Unwrap() error   { return lower.ErrInvalid }
+
+func misusef(format string, args ...any) error { return misuse{fmt.Sprintf(format, args...)} }
+
+// SizeError says that a run's sizes break a rule that was left to be checked then.
+type SizeError struct{ misuse }
 
 // newSizeError adds to message the values of the sizes that exprs speak of.
 func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeError {
@@ -31,7 +37,7 @@ func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeErr
 	if facts != nil {
 		message += " (" + strings.Join(facts, ", ") + ")"
 	}
-	return &SizeError{message}
+	return &SizeError{misuse{message}}
 }
 
 func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {
@@ -48,7 +54,7 @@ func (r *run) accept(role string, values []*node.Value, tensors []*tensor.Tensor
 	for i, v := range values {
 		x := tensors[i]
 		if x == nil {
-			return fmt.Errorf("%s %q is missing; it must be %v", role, v.Name, v.Type)
+			return misusef("%s %q is missing; it must be %v", role, v.Name, v.Type)
 		}
 		for axis, size := range v.Shape[:min(len(v.Shape), len(x.Shape()))] {
 			if _, known := r.sizes[size.Var()]; !known && size.Var() != nil {
@@ -78,7 +84,7 @@ func (r *run) setSize(v *sym.Var, n int) error {
 func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
 	if x.Storage() != nil {
 		if s, ok := x.Storage().(*storage); !ok || s.device != r.device {
-			return fmt.Errorf("%s %q lies on another device", role, v.Name)
+			return misusef("%s %q lies on another device", role, v.Name)
 		} else if s.memory == nil {
 			return fmt.Errorf("%s %q: %w", role, v.Name, errClosedTensor)
 		}
@@ -106,7 +112,7 @@ func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
 		replaced := inputs[slices.Index(g.Inputs, out.Replaces)]
 		for i, x := range inputs {
 			if shareMemory(x, replaced) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
-				return fmt.Errorf("input %q shares its memory with %q, which the run overwrites; it needs its own", g.Inputs[i].Name, out.Replaces.Name)
+				return misusef("input %q shares its memory with %q, which the run overwrites; it needs its own", g.Inputs[i].Name, out.Replaces.Name)
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/devicetest"
 	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
@@ -235,7 +236,7 @@ func TestOverwrittenTensorCannotBeAnotherInput(t *testing.T) {
 		defer p.Close()
 		both := must(d.Upload(tensor.Vector[float32](1, 2, 3)))
 		defer both.Close()
-		if _, err := p.Run(t.Context(), []*tensor.Tensor{both, both}, exec.RunOptions{}); err == nil || !strings.Contains(err.Error(), `"x" shares`) {
+		if _, err := p.Run(t.Context(), []*tensor.Tensor{both, both}, exec.RunOptions{}); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), `"x" shares`) {
 			t.Errorf("got %v, want a refusal that names the input", err)
 		}
 		want(t, both, 1, 2, 3)
@@ -282,5 +283,27 @@ func TestFixedInputIsNotReadByRuns(t *testing.T) {
 			t.Fatal(err)
 		}
 		want(t, y, 10, 20, 30, 30, 40, 70, 50, 60, 110)
+	})
+}
+
+// Only huge tensors need 64-bit indices, so one huge number asks for them here.
+func TestRowSumWithWideIndices(t *testing.T) {
+	const outer, middle, inner, huge = 112, 6, 31, 1 << 40
+	x, sums := make([]float32, outer*middle*inner), make([]float64, 2)
+	for at := range x {
+		x[at] = float32(at % 251)
+		if row := at / inner % middle; row < len(sums) {
+			sums[row] += float64(x[at])
+		}
+	}
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		g := &node.Graph{}
+		g.AddOutputs(apply(g, lower.Formula{Name: "sum", Rule: func(c *lower.Context) []*loop.Tensor {
+			return []*loop.Tensor{loop.Map(tensor.Float32, sym.Consts(len(sums)), func(i []sym.Expr) *loop.Expr {
+				row := loop.AsIndex(loop.Number(tensor.Int64, i[0].AddInt(huge)).Plus(-huge), sym.Const(len(sums)))
+				return loop.Sum(sym.Consts(outer, inner), func(r []sym.Expr) *loop.Expr { return c.Inputs[0].At(r[0], row, r[1]) })
+			})}
+		}}, g.AddInput("x", floats(sym.Const(outer), sym.NewSize("n").Expr(), sym.Const(inner))).Value))
+		want(t, compile(t, d, g)(must(tensor.FromSlice(x, outer, middle, inner)))[0], sums...)
 	})
 }

@@ -1,6 +1,9 @@
 package exec
 
-import "context"
+import (
+	"context"
+	"fmt"
+)
 
 // gate is a lock that a run stops waiting for when its context ends.
 type gate chan struct{}
@@ -26,6 +29,11 @@ func (g gate) unlockAfter(ctx context.Context, work func() error) error {
 	done := make(chan error, 1)
 	go func() {
 		defer g.unlock()
+		defer func() { // The caller cannot recover from this goroutine's panic.
+			if cause := recover(); cause != nil {
+				done <- fmt.Errorf("internal error: %v", cause)
+			}
+		}()
 		done <- work()
 	}()
 	select {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"strings"
 	"testing"
 	"weak"
 
@@ -107,4 +108,31 @@ func TestHostResultsAreHeldToTheBudget(t *testing.T) {
 		}
 		p.Close()
 	}
+}
+
+// panicking panics in its first few loads.
+type panicking struct {
+	backend.Device
+	left int
+}
+
+func (p *panicking) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
+	if p.left--; p.left >= 0 {
+		panic("a fault of the target")
+	}
+	return p.Device.Load(kernels)
+}
+
+func TestPanicWhileCompilingIsAnError(t *testing.T) {
+	d := exec.NewDevice(&panicking{must(cpu.Driver{}.Open(0, backend.Options{})), 1})
+	defer d.Close()
+	g := &node.Graph{}
+	g.AddOutputs(apply(g, op.Negate{}, g.AddInput("x", floats(sym.Const(2))).Value))
+	p := exec.Deferred(d, g, exec.Options{})
+	defer p.Close()
+	inputs := []*tensor.Tensor{tensor.Vector[float32](1, 2)}
+	if _, err := p.Run(t.Context(), inputs, exec.RunOptions{}); err == nil || !strings.Contains(err.Error(), "a fault of the target") {
+		t.Errorf("got %v, want the panic's text", err)
+	}
+	want(t, must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], -1, -2)
 }

@@ -55,13 +55,15 @@ func (p *Program) ready(ctx context.Context) error {
 
 func (p *Program) compile() error {
 	graphs, steps := split(p.graph)
+	stages := make([]stage, len(graphs))
 	for i, part := range graphs {
-		p.stages = append(p.stages, stage{step: steps[i]})
-		if err := p.stages[i].compile(p.device, part, p.options); err != nil {
-			p.free()
+		stages[i].step = steps[i]
+		if err := stages[i].compile(p.device, part, p.options); err != nil {
+			closeStages(stages)
 			return err
 		}
 	}
+	p.stages = stages
 	return nil
 }
 
@@ -88,11 +90,12 @@ func (s *stage) compile(d *Device, g *node.Graph, o Options) (err error) {
 func (p *Program) Close() {
 	p.compiling.lock()
 	defer p.compiling.unlock()
-	p.free()
+	closeStages(p.stages)
+	p.stages = nil
 }
 
-func (p *Program) free() {
-	for _, s := range p.stages {
+func closeStages(stages []stage) {
+	for _, s := range stages {
 		if s.segment != nil {
 			s.segment.close()
 		}
@@ -100,7 +103,6 @@ func (p *Program) free() {
 			region.Close()
 		}
 	}
-	p.stages = nil
 }
 
 // Kernels describes the kernels that a run with the given sizes dispatches.

@@ -2,7 +2,6 @@ package exec
 
 import (
 	"context"
-	"fmt"
 	"maps"
 
 	"github.com/weft/weft/internal/node"
@@ -28,10 +27,10 @@ type RunOptions struct {
 // Run computes the outputs from host or device tensors, in the graph's order.
 func (p *Program) Run(ctx context.Context, inputs []*tensor.Tensor, o RunOptions) ([]*tensor.Tensor, error) {
 	if len(inputs) != len(p.graph.Inputs) {
-		return nil, fmt.Errorf("%d inputs were given; the graph takes %d", len(inputs), len(p.graph.Inputs))
+		return nil, misusef("%d inputs were given; the graph takes %d", len(inputs), len(p.graph.Inputs))
 	}
 	if o.Into != nil && len(o.Into) != len(p.graph.Outputs) {
-		return nil, fmt.Errorf("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
+		return nil, misusef("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -127,13 +126,13 @@ func (r *run) givenOutputs(g *node.Graph, inputs, into []*tensor.Tensor) ([]*ten
 		switch x := outputs[i]; {
 		case out.Replaces != nil:
 			if outputs[i] = r.tensors[out.Replaces.Value]; x != nil && !shareMemory(x, outputs[i]) {
-				return nil, fmt.Errorf("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
+				return nil, misusef("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
 			}
 		case x != nil:
 			if err := r.check("output", out.Value, x); err != nil {
 				return nil, err
 			} else if sharesAny(x, inputs) || sharesAny(x, outputs[:i]) {
-				return nil, fmt.Errorf("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
+				return nil, misusef("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
 			}
 		}
 	}

@@ -109,6 +109,12 @@ func (r *routine) find(sizes sym.Values) (chosen []*variant, missing []int) {
 // makeVariants adds all that the runs lack, or none, and returns those of the last run.
 func (r *routine) makeVariants(runs ...sym.Values) (chosen []*variant, err error) {
 	var made []*variant
+	loaded := false
+	defer func() {
+		for i := 0; i < len(r.forms) && !loaded; i++ {
+			r.forms[i].variants = slices.DeleteFunc(r.forms[i].variants, func(v *variant) bool { return slices.Contains(made, v) })
+		}
+	}()
 	for i := 0; i < len(runs) && err == nil; i++ {
 		var missing []int
 		chosen, missing = r.find(runs[i])
@@ -124,11 +130,7 @@ func (r *routine) makeVariants(runs ...sym.Values) (chosen []*variant, err error
 	if err == nil && len(made) > 0 {
 		err = r.load(made)
 	}
-	if err != nil {
-		for _, f := range r.forms {
-			f.variants = slices.DeleteFunc(f.variants, func(v *variant) bool { return slices.Contains(made, v) })
-		}
-	}
+	loaded = err == nil
 	return chosen, err
 }
 

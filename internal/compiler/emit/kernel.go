@@ -78,7 +78,9 @@ func isNarrow(n *loop.Nest, guards *sym.Guards) bool {
 	for _, e := range n.IndexExprs() {
 		bounds = append(bounds, e.Magnitude())
 		for a := range e.Atoms() {
-			bounds = append(bounds, a.A.Magnitude(), a.B.Magnitude())
+			if a.HasIndex() { // The host computes the others.
+				bounds = append(bounds, a.A.Magnitude(), a.B.Magnitude())
+			}
 		}
 	}
 	return !slices.ContainsFunc(bounds, func(e sym.Expr) bool { return !guards.AtMost(e, narrowLimit) })
