@@ -1,0 +1,114 @@
+package vulkan
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+var chains = flag.Int("chains", 40, "how many random chains of 64-bit arithmetic to try")
+
+// link is a step of a chain, as kernel IR and as Go. x is the chain's value so far.
+type link struct {
+	name  string
+	build func(b *ir.Builder, x, y *ir.Value) *ir.Value
+	want  func(x, y int64) int64
+}
+
+func instruction(op ir.Op) func(*ir.Builder, *ir.Value, *ir.Value) *ir.Value {
+	return func(b *ir.Builder, x, y *ir.Value) *ir.Value { return b.Op(op, []*ir.Value{x, y}[:op.Arity()]...) }
+}
+
+// Kernel IR's quotient and remainder are zero for a divisor of zero.
+func remainder(x, y int64) int64 { return x % cmp.Or(y, 1) }
+
+func quotient(x, y int64) int64 {
+	if y == 0 {
+		return 0
+	}
+	return x / y
+}
+
+var links = []link{
+	{"abs", instruction(ir.Abs), func(x, _ int64) int64 { return max(x, -x) }},
+	{"neg", instruction(ir.Neg), func(x, _ int64) int64 { return -x }},
+	{"add", instruction(ir.Add), func(x, y int64) int64 { return x + y }},
+	{"sub", instruction(ir.Sub), func(x, y int64) int64 { return x - y }},
+	{"mul", instruction(ir.Mul), func(x, y int64) int64 { return x * y }},
+	{"min", instruction(ir.Min), func(x, y int64) int64 { return min(x, y) }},
+	{"max", instruction(ir.Max), func(x, y int64) int64 { return max(x, y) }},
+	{"shr", instruction(ir.Shr), func(x, y int64) int64 { return x >> (y & 63) }},
+	{"rem", instruction(ir.Rem), remainder},
+	{"div", instruction(ir.Div), quotient},
+	{"lesser", func(b *ir.Builder, x, y *ir.Value) *ir.Value { return b.Select(b.Op(ir.Lt, x, y), x, y) }, func(x, y int64) int64 { return min(x, y) }},
+	{"flip", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
+		return b.Select(b.OpInt(ir.Lt, x, 0), b.Op(ir.Neg, x), x)
+	}, func(x, _ int64) int64 { return max(x, -x) }},
+	{"sign", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
+		zero := b.Int(ir.I64, 0)
+		return b.Select(b.Op(ir.Lt, zero, x), b.Int(ir.I64, 1), b.Select(b.Op(ir.Lt, x, zero), b.Int(ir.I64, -1), zero))
+	}, func(x, _ int64) int64 { return int64(cmp.Compare(x, 0)) }},
+	{"floored", func(b *ir.Builder, x, y *ir.Value) *ir.Value {
+		r := b.Op(ir.Rem, x, y)
+		return b.Select(b.Op(ir.And, b.OpInt(ir.Ne, r, 0), b.Op(ir.Ne, b.OpInt(ir.Lt, r, 0), b.OpInt(ir.Lt, y, 0))), b.Add(r, y), r)
+	}, func(x, y int64) int64 {
+		if r := remainder(x, y); r != 0 && r < 0 != (y < 0) {
+			return r + y
+		}
+		return remainder(x, y)
+	}},
+}
+
+// GPUs have no 64-bit integers, and drivers that get each operation right have gone wrong in combining them.
+func TestChainsOfLongArithmetic(t *testing.T) {
+	const rows, columns = 512, 4
+	d, random := open(t, ""), rand.New(rand.NewPCG(1, 1))
+	edges := []int64{math.MinInt64, math.MaxInt64, 1 << 31, -1 << 31, 1<<32 - 1, 1 << 32, -1 << 32, 0x123456789abcdef}
+	numbers, words := make([]int64, rows*columns), []uint32{}
+	for i := range numbers {
+		if numbers[i] = random.Int64N(16) - 8; i%rows >= rows/2 && random.IntN(2) == 0 {
+			numbers[i] += edges[random.IntN(len(edges))]
+		}
+		words = append(words, uint32(numbers[i]), uint32(numbers[i]>>32))
+	}
+	given := allocate(t, d, 8*len(numbers), words...)
+	for seed := range *chains {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random, b := rand.New(rand.NewPCG(2, uint64(seed))), builder(d)
+			b.Kernel.GroupSize[0] = 64
+			in, row := ir.Access{Memory: b.Buffer(true), Elem: tensor.Int64}, b.Add(b.OpInt(ir.Mul, b.Position(ir.GroupID, 0), 64), b.Position(ir.ThreadID, 0))
+			column := func(c int) *ir.Value { return b.Load(in, 1, b.OpInt(ir.Add, row, c*rows), nil) }
+			x, want, text := column(0), slices.Clone(numbers[:rows]), "x0"
+			for range 2 + random.IntN(5) {
+				l := links[max(random.IntN(len(links)+2)-2, 0)] // abs, the first, comes more often.
+				c, constant := random.IntN(columns+2), random.Int64N(16)-8
+				y, operand, name := b.Int(ir.I64, constant), func(int) int64 { return constant }, fmt.Sprint(constant)
+				if c < columns {
+					y, operand, name = column(c), func(i int) int64 { return numbers[c*rows+i] }, fmt.Sprint("x", c)
+				}
+				x, text = l.build(b, x, y), fmt.Sprintf("%s.%s(%s)", text, l.name, name)
+				for i := range want {
+					want[i] = l.want(want[i], operand(i))
+				}
+			}
+			b.Store(ir.Access{Memory: b.Buffer(false), Elem: tensor.Int64}, row, x, nil)
+			out := allocate(t, d, 8*rows)
+			if err := run(t, d, b, [3]int{rows / 64, 1, 1}, given, out); err != nil {
+				t.Fatalf("%s: %v", text, err)
+			}
+			got := readWords(t, d, out)
+			for i := range want {
+				if x := int64(got[2*i]) | int64(got[2*i+1])<<32; x != want[i] {
+					t.Fatalf("%s of %d %d %d %d is %d, want %d", text, numbers[i], numbers[rows+i], numbers[2*rows+i], numbers[3*rows+i], x, want[i])
+				}
+			}
+		})
+	}
+}
