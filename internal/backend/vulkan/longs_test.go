@@ -112,3 +112,32 @@ func TestChainsOfLongArithmetic(t *testing.T) {
 		})
 	}
 }
+
+// A driver knows the range of a thread's ID, and may divide it in fewer bits.
+func TestThreadIDDividedByConstants(t *testing.T) {
+	d, offsets := open(t, ""), []int{0, 16, 1, 17, 2, 18, 3, 19, 512}
+	threads := min(d.adapter.Caps.MaxGroupThreads, 512)
+	for _, wide := range []ir.Type{ir.U32, ir.U64} {
+		for _, divisor := range []int{3, 7, 31, 65, 217} {
+			b := builder(d)
+			b.Kernel.GroupSize[0] = threads
+			thread, out := b.Position(ir.ThreadID, 0), b.Buffer(false)
+			for k, offset := range offsets {
+				x := b.OpInt(ir.Add, b.Convert(thread, wide.Elem), offset)
+				q := b.OpInt(ir.Div, x, divisor)
+				both := b.Add(b.OpInt(ir.Mul, q, 1000), b.Sub(x, b.OpInt(ir.Mul, q, divisor)))
+				b.Store(ir.Access{Memory: out, Elem: wide.Elem, Offset: k * threads}, thread, both, nil)
+			}
+			span := allocate(t, d, wide.Elem.Bytes(len(offsets)*threads))
+			must(t, run(t, d, b, once, span))
+			size := wide.Elem.Bits() / 32
+			for i, got := range readWords(t, d, span) {
+				x := i/size%threads + offsets[i/size/threads]
+				if want := []int{x/divisor*1000 + x%divisor, 0}[i%size]; int(got) != want {
+					t.Errorf("%v: word %d of the quotient and remainder of %d by %d is %d, want %d", wide, i%size, x, divisor, got, want)
+					break
+				}
+			}
+		}
+	}
+}
