@@ -156,7 +156,7 @@ func (x Expr) Size(axis int, t tensor.DType) Expr {
 	} else if axis = x.axis("Size", axis, len(x.value.Shape)); axis < 0 {
 		return Expr{graph: g}
 	}
-	return g.add([]node.Type{{}}, lower.Numbers{Type: t, Values: x.value.Shape[axis : axis+1]})[0]
+	return g.add([]node.Type{{}}, lower.Number{Type: t, Value: x.value.Shape[axis]})[0]
 }
 
 // Reinterpret reads the memory that holds x, in the layout of x.Desc, as the

@@ -94,7 +94,7 @@ func TestLoopCarriesAGrowingValueThroughABranch(t *testing.T) {
 		integer, truth := node.Type{Elem: tensor.Int64}, node.Type{Elem: tensor.Bool}
 		body := &node.Graph{}
 		turn, again, x := body.AddInput("turn", integer), body.AddInput("again", truth), body.AddInput("x", floats(sym.NewSize("m").Expr()))
-		first := apply(body, op.LogicalEquals{}, turn.Value, apply(body, lower.Numbers{Type: tensor.Int64, Values: sym.Consts(0)}))
+		first := apply(body, op.LogicalEquals{}, turn.Value, apply(body, lower.Number{Type: tensor.Int64, Value: sym.Const(0)}))
 		choice := &node.Node{Op: node.If{}, Inputs: []*node.Value{first, x.Value}, Regions: []*node.Graph{branch(op.Negate{}), branch(op.Abs{})}}
 		grown := apply(body, op.Join{}, x.Value, body.Append(choice, x.Type)[0])
 		body.AddOutputs(again.Value, grown, turn.Value)

@@ -17,7 +17,7 @@ func init() {
 	})
 	defineOne(func(c *Context, _ op.ParameterizedRelu) *loop.Tensor {
 		x, slope := c.numberInput(0, "Input"), c.Input(1, "Slope")
-		c.sameType("Slope", slope, x)
+		c.checkLike("Slope", slope, x)
 		return c.zipped(x.Type, x, slope, func(x, slope *loop.Expr) *loop.Expr { return whereNegative(x, x.Mul(slope)) })
 	})
 	defineOne(func(c *Context, o op.Shrink) *loop.Tensor {
@@ -132,7 +132,7 @@ func (c *Context) axesOrLast(axes []int, x *loop.Tensor) []int {
 }
 
 // lessPeak returns x less its maximum over axes, which exp cannot overflow on.
-func lessPeak(x *loop.Tensor, axes []int) func([]sym.Expr) *loop.Expr {
+func lessPeak(x *loop.Tensor, axes []int) elementAt {
 	peak := loop.ReduceAxes(ir.Max, x.Shape, axes, elements(x))
 	return func(i []sym.Expr) *loop.Expr { return x.At(i...).Sub(peak.Broadcast(i)) }
 }

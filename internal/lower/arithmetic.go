@@ -42,11 +42,9 @@ func defineArithmetic[T any](f func(a, b *loop.Expr) *loop.Expr) {
 // arithmetic applies f to the inputs A and B.
 func (c *Context) arithmetic(f func(a, b *loop.Expr) *loop.Expr) *loop.Tensor {
 	a, b := c.numberInput(0, "A"), c.Input(1, "B")
-	c.sameType("B", b, a)
+	c.checkLike("B", b, a)
 	return c.zipped(a.Type, a, b, f)
 }
-
-func squared(x *loop.Expr) *loop.Expr { return x.Mul(x) }
 
 func midpoint(a, b *loop.Expr) *loop.Expr {
 	if a.Type.IsFloat() {
@@ -106,6 +104,8 @@ func floatPower(x, exponent *loop.Expr) *loop.Expr {
 	}
 	return loop.Call(maths.Pow, x, exponent)
 }
+
+func raiseTo(x *loop.Expr, p float64) *loop.Expr { return floatPower(x, x.Like(p)) }
 
 // integerPower squares and multiplies, once for each bit of the exponent.
 func integerPower(x, exponent *loop.Expr) *loop.Expr {

@@ -84,16 +84,6 @@ func (c *Context) pastOf(slot int, name string, x *loop.Tensor) *loop.Tensor {
 	return past
 }
 
-// afterPast returns past, which may be nil, followed by x.
-func afterPast(past, x *loop.Tensor) *loop.Tensor {
-	if past == nil {
-		return x
-	}
-	return loop.Map(x.Type, loop.Replace(x.Shape, 2, past.Shape[2].Add(x.Shape[2])), func(i []sym.Expr) *loop.Expr {
-		return loop.If(loop.Below(i[2], past.Shape[2]), past.At(i...), x.At(loop.Replace(i, 2, i[2].Sub(past.Shape[2]))...))
-	})
-}
-
 // cacheCapacity returns how many keys the cache holds.
 func (c *Context) cacheCapacity(pastKey *loop.Tensor) sym.Expr {
 	for output := 1; output <= 2; output++ {
@@ -159,8 +149,8 @@ func multiheadAttention(c *Context, o op.MultiheadAttention) []*loop.Tensor {
 		capacity := c.cacheCapacity(pastKey)
 		o.Causal, offset = true, func(item sym.Expr) sym.Expr { return loop.ClampedIndex(lengths.At(item), capacity.AddInt(1)) }
 		k, v = intoCache(pastKey, k, capacity, offset), intoCache(pastValue, v, capacity, offset)
-	} else {
-		k, v = afterPast(pastKey, k), afterPast(pastValue, v)
+	} else if pastKey != nil {
+		k, v = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastKey, k})[0], c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastValue, v})[0]
 	}
 	return []*loop.Tensor{c.fit(0, c.attendHeads(o, q, k, v, offset)), c.fit(1, k), c.fit(2, v)}
 }

@@ -32,7 +32,7 @@ func keepSum(sum *loop.Expr, _ []sym.Expr) *loop.Expr { return sum }
 // correlationOf checks a convolution's fields against its input and filter.
 func (c *Context) correlationOf(o op.Convolution, x, filter *loop.Tensor) correlation {
 	c.Check(filter.Rank() == x.Rank(), "Filter has rank %d; it must have Input's, %d", filter.Rank(), x.Rank())
-	c.Check(o.Mode <= op.TrueConvolution, "Mode is %d; it must be CrossCorrelation or TrueConvolution", o.Mode)
+	checkChoice(c, "Mode", o.Mode, op.TrueConvolution)
 	c.Check(o.Direction <= op.Backward, "Direction is %d; it must be Forward or Backward", o.Direction)
 	c.Check(o.GroupCount >= 0, "GroupCount is %d; it must not be negative", o.GroupCount)
 	groups := cmp.Or(o.GroupCount, 1)
@@ -85,13 +85,7 @@ func orientFilter(mode op.ConvolutionMode, filter *loop.Tensor) *loop.Tensor {
 	if mode == op.CrossCorrelation {
 		return filter
 	}
-	return loop.View(filter, filter.Shape, func(i []sym.Expr) []sym.Expr {
-		i = slices.Clone(i)
-		for axis := 2; axis < len(i); axis++ {
-			i[axis] = filter.Shape[axis].AddInt(-1).Sub(i[axis])
-		}
-		return i
-	})
+	return reversed(filter, loop.RowMajor(filter.Rank())[2:]...)
 }
 
 func (k correlation) imageShape(batch sym.Expr) []sym.Expr {

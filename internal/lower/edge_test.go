@@ -108,10 +108,9 @@ func TestEdges(t *testing.T) {
 		for name, c := range cases {
 			t.Run(name, func(t *testing.T) {
 				results, err := c.run(t, d)
-				var got []float64
-				tolerance := 0.0
+				got, tolerance := numbersOf(results), 0.0
 				for _, x := range results {
-					if got = append(got, must(x.Float64s())...); x.DType().IsFloat() {
+					if x.DType().IsFloat() {
 						tolerance = 1e-5
 					}
 				}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 )
 
@@ -183,4 +184,9 @@ func withoutActivation(operator any) (any, op.Activation) {
 	activation := field.Interface().(op.Activation)
 	field.SetZero()
 	return plain.Interface(), activation
+}
+
+// applyAdjoint returns the result of an operator that is told to give the sizes of c's first input.
+func (c *Context) applyAdjoint(operator op.Operator, inputs ...*loop.Tensor) *loop.Tensor {
+	return c.Apply(operator, inputs, node.Type{Shape: append([]sym.Expr{}, c.Inputs[0].Shape...)})[0]
 }

@@ -176,7 +176,7 @@ func (how indexing) gather(c *Context, x *loop.Tensor, from targets) *loop.Tenso
 
 func (how indexing) scatter(c *Context, x *loop.Tensor, to targets) *loop.Tensor {
 	updates := withRank(c.Input(2, "Updates"), len(to.shape))
-	c.sameType("Updates", updates, x)
+	c.checkLike("Updates", updates, x)
 	c.SameShape("Updates", updates.Shape, to.shape)
 	c.checkSomethingToIndex(x, to)
 	serial := to.listed

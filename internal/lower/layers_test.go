@@ -107,9 +107,15 @@ func TestLayerEdges(t *testing.T) {
 		"average of nothing": {on(op.AveragePooling{WindowSize: []int{1}, StartPadding: []int{1}}, line(4)), []float64{0, 4}},
 		"unpooling astray":   {on(op.MaxUnpooling{}, f32(5, 6, 7), i32(1, 2, -1)).giving(tensor.Float32, 2), []float64{0, 5}},
 		"unpooling twice":    {on(op.MaxUnpooling{}, line(5, 6), shaped([]int32{1, 1}, 1, 1, 2)).giving(tensor.Float32, 2), []float64{0, 6}},
-		"norm of zeros":      {on(op.LpNormalization{}, f32(0, 0)), []float64{0, 0}},
-		"quantised NaN":      {on(op.QuantizeLinear{}, floats(nan), f32(1), u8(7)), []float64{7}},
-		"range of zeros":     {on(op.DynamicQuantizeLinear{}, f32(0, 0)), []float64{0, 0, 1, 0}},
+		"unpooling a vector": {on(op.MaxUnpooling{}, f32(5, 6, 7), i32(1, 1, 1)).giving(tensor.Float32, 2), []float64{0, 7}},
+		"unpooling channels": {on(op.MaxUnpooling{}, shaped([]float32{5, 6}, 1, 2, 1), shaped([]int32{0, 0}, 1, 2, 1)).giving(tensor.Float32, 2), []float64{6, 0}},
+		"long overlaps": {
+			on(lower.CheckedUnpooling(true), line(append(slices.Repeat([]float32{1, 2}, 600), 3)...), must(tensor.Zeros(tensor.Int32, 1, 1, 1201))).giving(tensor.Float32, 2),
+			[]float64{3, 0},
+		},
+		"norm of zeros":  {on(op.LpNormalization{}, f32(0, 0)), []float64{0, 0}},
+		"quantised NaN":  {on(op.QuantizeLinear{}, floats(nan), f32(1), u8(7)), []float64{7}},
+		"range of zeros": {on(op.DynamicQuantizeLinear{}, f32(0, 0)), []float64{0, 0, 1, 0}},
 		"vector parameters": {
 			on(op.MatrixMultiplyInteger{}, shaped([]uint8{5, 7}, 2, 1), u8(1, 2), shaped([]int8{3, 4}, 1, 2), i8(1, 1)), []float64{8, 12, 10, 15},
 		},

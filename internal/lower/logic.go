@@ -59,7 +59,7 @@ func ordered(x *loop.Expr) *loop.Expr {
 // relate gives the bool that f finds for the inputs A and B, in the declared type or else usual.
 func (c *Context) relate(usual tensor.DType, f func(a, b *loop.Expr) *loop.Expr) *loop.Tensor {
 	a, b, t := c.Input(0, "A"), c.Input(1, "B"), c.OutputType(0, usual)
-	c.sameType("B", b, a)
+	c.checkLike("B", b, a)
 	return c.zipped(t, rounded(a), rounded(b), func(a, b *loop.Expr) *loop.Expr { return f(a, b).Convert(t) })
 }
 
@@ -98,7 +98,7 @@ func isInfinity(c *Context, o op.IsInfinity) *loop.Tensor {
 
 func choose(c *Context, _ op.If) *loop.Tensor {
 	condition, a, b := rounded(c.Input(0, "Condition")), c.Input(1, "A"), c.Input(2, "B")
-	c.sameType("B", b, a)
+	c.checkLike("B", b, a)
 	return loop.Map(a.Type, c.BroadcastShape(condition.Shape, a.Shape, b.Shape), func(i []sym.Expr) *loop.Expr {
 		return loop.Select(truth(condition.Broadcast(i)), a.Broadcast(i), b.Broadcast(i))
 	})
@@ -107,7 +107,7 @@ func choose(c *Context, _ op.If) *loop.Tensor {
 func defineBitwise[T any](combine ir.Op) {
 	defineOne(func(c *Context, _ T) *loop.Tensor {
 		a, b := c.Input(0, "A"), c.Input(1, "B")
-		c.sameType("B", b, a)
+		c.checkLike("B", b, a)
 		return c.zipped(a.Type, a, b, func(x, y *loop.Expr) *loop.Expr {
 			if t := a.Type; t.IsFloat() {
 				return loop.FromBits(t, loop.Apply(combine, x.ToBits(t), y.ToBits(t)))

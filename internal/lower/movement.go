@@ -30,7 +30,7 @@ func init() {
 	defineOne(tile)
 	defineOne(func(c *Context, o op.Padding) *loop.Tensor {
 		x := c.Input(0, "Input")
-		start, end := c.perAxis("StartPadding", o.StartPadding, x.Rank(), 0), c.perAxis("EndPadding", o.EndPadding, x.Rank(), 0)
+		start, end := perAxis(c, "StartPadding", o.StartPadding, x.Rank(), 0), perAxis(c, "EndPadding", o.EndPadding, x.Rank(), 0)
 		return c.pad(x, Pad{o.PaddingMode, sym.Consts(start...), sym.Consts(end...)}, scalar(x.Type, o.PaddingValue))
 	})
 	defineOne(func(c *Context, o Pad) *loop.Tensor {
@@ -38,7 +38,7 @@ func init() {
 		if c.Optional(1) == nil {
 			return c.pad(x, o, loop.Int(x.Type, 0))
 		}
-		c.sameType("PaddingValue", c.Inputs[1], x)
+		c.checkLike("PaddingValue", c.Inputs[1], x)
 		return c.pad(x, o, c.onlyElement(1, "PaddingValue"))
 	})
 	defineOne(depthToSpace)
@@ -46,19 +46,12 @@ func init() {
 	defineOne(reverseSubsequences)
 }
 
-// onlyElement returns the value of an input that has one element.
-func (c *Context) onlyElement(slot int, name string) *loop.Expr {
-	x := c.Input(slot, name)
-	c.SameShape(name, x.Shape, ones(x.Rank()))
-	return x.At(make([]sym.Expr, x.Rank())...)
-}
-
 // sliceWindow returns what a slice reads of a whole tensor. taken, the shape of the tensor called
 // name, may be nil for all that the window holds.
 func (c *Context) sliceWindow(o op.Slice, whole []sym.Expr, name string, taken []sym.Expr) Window {
 	rank := len(whole)
-	offsets, sizes := c.perAxis("InputWindowOffsets", o.InputWindowOffsets, rank, 0), c.perAxis("InputWindowSizes", o.InputWindowSizes, rank, 0)
-	w := Window{Starts: sym.Consts(offsets...), Shape: make([]sym.Expr, rank), Steps: c.perAxis("InputWindowStrides", o.InputWindowStrides, rank, 1)}
+	offsets, sizes := perAxis(c, "InputWindowOffsets", o.InputWindowOffsets, rank, 0), perAxis(c, "InputWindowSizes", o.InputWindowSizes, rank, 0)
+	w := Window{Starts: sym.Consts(offsets...), Shape: make([]sym.Expr, rank), Steps: perAxis(c, "InputWindowStrides", o.InputWindowStrides, rank, 1)}
 	c.Check(!slices.Contains(w.Steps, 0), "InputWindowStrides is %v; no stride may be 0", w.Steps)
 	c.Check(taken == nil || len(taken) == rank, "%s has sizes %v; it must have %d axes", name, taken, rank)
 	c.checkSizes("InputWindowOffsets", w.Starts)
@@ -80,11 +73,6 @@ func (c *Context) sliceWindow(o op.Slice, whole []sym.Expr, name string, taken [
 		}
 	}
 	return w
-}
-
-// piece returns size elements of x along an axis, from start on.
-func piece(x *loop.Tensor, axis int, start, size sym.Expr) *loop.Tensor {
-	return loop.View(x, loop.Replace(x.Shape, axis, size), func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].Add(start)) })
 }
 
 func split(c *Context, o op.Split) []*loop.Tensor {
@@ -114,7 +102,7 @@ func join(c *Context, o op.Join) *loop.Tensor {
 	starts := []sym.Expr{{}}
 	for slot := range c.Inputs {
 		x := c.Input(slot, "Inputs")
-		c.sameType("one of Inputs", x, first)
+		c.checkLike("one of Inputs", x, first)
 		c.Check(x.Rank() == first.Rank(), "one of Inputs has sizes %v; it must have %d axes", x.Shape, first.Rank())
 		c.SameShape("one of Inputs", x.Shape, loop.Replace(first.Shape, axis, x.Shape[axis]))
 		if !x.Shape[axis].Is(0) {

@@ -31,21 +31,12 @@ func init() {
 	})
 }
 
-// parameter checks a float tensor that broadcasts to x, unless it is nil, and returns it.
-func (c *Context) parameter(name string, p, x *loop.Tensor) *loop.Tensor {
-	c.checkStretches(name, c.checkFloat(name, p), x.Shape)
-	return p
-}
-
 // stretchedAxes returns the axes of a tensor of the given rank along which p is broadcast.
 func stretchedAxes(p *loop.Tensor, rank int) []int {
 	return slices.DeleteFunc(loop.RowMajor(rank), func(axis int) bool {
 		return axis >= rank-p.Rank() && !p.Shape[axis-rank+p.Rank()].Is(1)
 	})
 }
-
-// elementAt gives an element at each index of some shape.
-type elementAt func(index []sym.Expr) *loop.Expr
 
 // meanOver returns the mean of body over some axes of shape, for any index of shape.
 func meanOver(shape []sym.Expr, axes []int, body elementAt) elementAt {
@@ -75,7 +66,7 @@ func momentsOver(x *loop.Tensor, axes []int, o op.MeanVarianceNormalization) *mo
 		m.mean = meanOver(x.Shape, axes, elements(x))
 	}
 	if !o.SkipVariance {
-		m.variance = meanOver(x.Shape, axes, func(i []sym.Expr) *loop.Expr { return m.centred(i).Mul(m.centred(i)) })
+		m.variance = meanOver(x.Shape, axes, func(i []sym.Expr) *loop.Expr { return squared(m.centred(i)) })
 	}
 	return m
 }
@@ -228,7 +219,7 @@ func (c *Context) localEnergy(o op.LocalResponseNormalization, x *loop.Tensor) *
 	c.Check(x.Rank() >= 2, "Input has rank %d; it must be [batch, channels, spatial...]", x.Rank())
 	c.Check(o.LocalSize >= 1 && o.LocalSize <= maxWindowField, "LocalSize is %d; it must lie in [1, %d]", o.LocalSize, maxWindowField)
 	return loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
-		squares := sumNearby(o, x.Shape, i, (o.LocalSize-1)/2, func(at []sym.Expr) *loop.Expr { return x.At(at...).Mul(x.At(at...)) })
+		squares := sumNearby(o, x.Shape, i, (o.LocalSize-1)/2, func(at []sym.Expr) *loop.Expr { return squared(x.At(at...)) })
 		return squares.Times(o.Alpha / float64(o.LocalSize)).Plus(o.Bias)
 	})
 }

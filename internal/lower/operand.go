@@ -2,7 +2,6 @@ package lower
 
 import (
 	"math"
-	"slices"
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
@@ -11,78 +10,10 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// floatInput returns a required input of a floating-point type.
-func (c *Context) floatInput(slot int, name string) *loop.Tensor {
-	x := c.Input(slot, name)
-	c.Check(x.Type.IsFloat(), "%s has type %v; it must be a floating-point type", name, x.Type)
-	return x
-}
+// elementAt gives an element at each index of some shape.
+type elementAt func(index []sym.Expr) *loop.Expr
 
-// integerInput returns a required input of an integer type.
-func (c *Context) integerInput(slot int, name string) *loop.Tensor {
-	x := c.Input(slot, name)
-	c.Check(x.Type.IsInteger(), "%s has type %v; it must be an integer type", name, x.Type)
-	return x
-}
-
-// numberInput returns a required input that arithmetic can be done on.
-func (c *Context) numberInput(slot int, name string) *loop.Tensor {
-	x := c.Input(slot, name)
-	c.Check(x.Type != tensor.Bool, "%s has type bool; it must be a numeric type", name)
-	return x
-}
-
-// sameType requires that x, unless it is absent, has the type of like.
-func (c *Context) sameType(name string, x, like *loop.Tensor) {
-	if x != nil {
-		c.Check(x.Type == like.Type, "%s has type %v; it must be %v", name, x.Type, like.Type)
-	}
-}
-
-// indexType returns the integer type of an output that holds positions.
-func (c *Context) indexType(output int) tensor.DType {
-	t := c.OutputType(output, tensor.Uint32)
-	c.Check(t.IsInteger(), "output %d has type %v; it must be an integer type", output, t)
-	return t
-}
-
-// perAxis returns a field that has a number for each axis. An empty one means usual for all.
-func (c *Context) perAxis(name string, values []int, rank, usual int) []int {
-	if len(values) == 0 {
-		return slices.Repeat([]int{usual}, rank)
-	}
-	c.Check(len(values) == rank, "%s is %v; it must have %d numbers", name, values, rank)
-	return values
-}
-
-// checkChoice requires that an enumerated field is one of the constants up to last.
-func checkChoice[T ~uint8](c *Context, name string, value, last T) {
-	c.Check(value <= last, "%s is %d; it must be one of the constants of %T", name, value, value)
-}
-
-// fit returns x with the leading 1s that its declared shape has.
-func (c *Context) fit(output int, x *loop.Tensor) *loop.Tensor {
-	declared := c.Declared(output).Shape
-	if declared == nil {
-		return x
-	}
-	return withRank(x, len(declared))
-}
-
-// withRank adds leading 1s to x, or drops as many as it can, to bring it to the given rank.
-func withRank(x *loop.Tensor, rank int) *loop.Tensor {
-	shape := x.Shape
-	for len(shape) > rank && shape[0].Is(1) {
-		shape = shape[1:]
-	}
-	return loop.Reshape(x, append(ones(max(rank-len(shape), 0)), shape...))
-}
-
-func ones(rank int) []sym.Expr { return sym.Consts(slices.Repeat([]int{1}, rank)...) }
-
-func flattened(x *loop.Tensor) *loop.Tensor { return loop.Reshape(x, []sym.Expr{x.Count()}) }
-
-func elements(x *loop.Tensor) func([]sym.Expr) *loop.Expr {
+func elements(x *loop.Tensor) elementAt {
 	return func(i []sym.Expr) *loop.Expr { return x.At(i...) }
 }
 
@@ -188,3 +119,33 @@ func (c *Context) zipped(t tensor.DType, a, b *loop.Tensor, f func(a, b *loop.Ex
 		return f(a.Broadcast(i), b.Broadcast(i))
 	})
 }
+
+// addOptional adds the element of term that index picks by broadcasting, unless term is nil.
+func addOptional(value *loop.Expr, term *loop.Tensor, index []sym.Expr) *loop.Expr {
+	if term == nil {
+		return value
+	}
+	return value.Add(term.Broadcast(index).Convert(value.Type))
+}
+
+// mulOptional is addOptional for a factor.
+func mulOptional(value *loop.Expr, factor *loop.Tensor, index []sym.Expr) *loop.Expr {
+	if factor == nil {
+		return value
+	}
+	return value.Mul(factor.Broadcast(index).Convert(value.Type))
+}
+
+// valueOr returns the value of a field that is usual when nil.
+func valueOr(field *float64, usual float64) float64 {
+	if field == nil {
+		return usual
+	}
+	return *field
+}
+
+func asItIs(x *loop.Expr) *loop.Expr { return x }
+
+func squared(x *loop.Expr) *loop.Expr { return x.Mul(x) }
+
+func reciprocal(x *loop.Expr) *loop.Expr { return x.Like(1).Div(x) }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
@@ -18,7 +17,7 @@ func init() {
 	defineOne(lpPooling)
 	define(maxPooling)
 	defineOne(maxPoolingGrad)
-	defineOne(maxUnpooling)
+	defineOne(func(c *Context, _ op.MaxUnpooling) *loop.Tensor { return indexing{}.unpool(c, false) })
 	defineOneGradient(func(c *Context, o op.AveragePooling, _, g *loop.Tensor) *loop.Tensor {
 		return c.applyAdjoint(op.AveragePoolingGrad(o), g)
 	})
@@ -84,8 +83,6 @@ func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term
 	return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(totals.At(i...), i) })
 }
 
-func asItIs(x *loop.Expr) *loop.Expr { return x }
-
 // share divides a value among the cells of the window at index.
 func (s *sliding) share(value *loop.Expr, index []sym.Expr, includePadding bool) *loop.Expr {
 	return value.Div(loop.Number(value.Type, sym.Max(s.cells(spatial(index), includePadding), sym.Const(1))))
@@ -116,21 +113,6 @@ func (s *sliding) unpool(t tensor.DType, image []sym.Expr, term func(window, tap
 		}
 		return s.sumCovering(spatial(i), func(window, tap []sym.Expr) *loop.Expr { return term(withSpatial(i, window), tap) })
 	})
-}
-
-// raiseTo returns x^p, for x that is not negative.
-func raiseTo(x *loop.Expr, p float64) *loop.Expr {
-	switch p {
-	case 0:
-		return x.Like(1)
-	case 0.5:
-		return x.Sqrt()
-	case 1:
-		return x
-	case 2:
-		return x.Mul(x)
-	}
-	return loop.Call(maths.Pow, x, x.Like(p))
 }
 
 func lpPooling(c *Context, o op.LpPooling) *loop.Tensor {
@@ -172,13 +154,12 @@ func (s *sliding) toMaxima(x, maxima, g *loop.Tensor) *loop.Tensor {
 }
 
 func maxPooling(c *Context, o op.MaxPooling) []*loop.Tensor {
-	x := c.imageInput(0, "Input")
-	c.Check(x.Type != tensor.Bool, "Input has type bool; it must hold numbers")
+	x := c.numberInput(0, "Input")
 	s := c.pool(o, x.Shape, c.Declared(0).Shape)
 	values := s.maxima(x)
 	winners := s.winners(x, values)
-	t := c.OutputType(1, tensor.Uint32)
-	c.Check(t.IsInteger() && t.Bits() >= 32, "OutputIndices has type %v; it must be an integer type of 32 or 64 bits", t)
+	t := c.indexType(1)
+	c.Check(t.Bits() >= 32, "OutputIndices has type %v; it must be an integer type of 32 or 64 bits", t)
 	order := loop.RowMajor(x.Rank())
 	if c.windowFit().ColumnMajor {
 		slices.Reverse(order[2:])
@@ -200,22 +181,28 @@ func maxPoolingGrad(c *Context, o op.MaxPoolingGrad) *loop.Tensor {
 	return s.toMaxima(x, s.maxima(x), g)
 }
 
-// unpooledAt returns where an element of MaxUnpooling's input goes among count elements, and whether that is in range.
-func unpooledAt(position *loop.Expr, count sym.Expr) (sym.Expr, *loop.Expr) {
-	return loop.ClampedIndex(position, count), position.Ge(position.Like(0)).And(position.Le(loop.Number(position.Type, count.AddInt(-1))))
+// CheckedUnpooling is op.MaxUnpooling that fails the run on a position out of range. Where windows
+// overlap, a channel of any size repeats positions, so its elements are stored in order.
+func CheckedUnpooling(windowsOverlap bool) Formula {
+	return Formula{Name: "MaxUnpooling", Rule: func(c *Context) []*loop.Tensor {
+		return []*loop.Tensor{indexing{checked: true}.unpool(c, windowsOverlap)}
+	}}
 }
 
-func maxUnpooling(c *Context, _ op.MaxUnpooling) *loop.Tensor {
+func (how indexing) unpool(c *Context, channelsInOrder bool) *loop.Tensor {
 	x, indices := c.Input(0, "Input"), c.integerInput(1, "Indices")
 	c.SameShape("Indices", indices.Shape, x.Shape)
 	shape := c.OutputShape(0, nil)
-	count := sym.Product(shape)
-	var serial []int // Overlapping windows repeat positions within a plane. As in a scatter, short runs keep their order.
-	if x.Rank() > 2 && sym.AtMost(sym.Product(spatial(x.Shape)), sym.Const(orderedWrites)) {
+	y := zeros(x.Type, shape)
+	var serial []int // As in a scatter, short runs keep their order.
+	if fewEnough := sym.Const(orderedWrites); sym.AtMost(x.Count(), fewEnough) {
+		serial = loop.RowMajor(x.Rank())
+	} else if x.Rank() > 2 && (channelsInOrder || sym.AtMost(sym.Product(spatial(x.Shape)), fewEnough)) {
 		serial = loop.RowMajor(x.Rank())[2:]
 	}
-	return loop.Reshape(inOrder(zeros(x.Type, []sym.Expr{count}), x.Shape, serial, func(_ *loop.Tensor, i []sym.Expr) loop.Write {
-		at, inside := unpooledAt(indices.At(i...), count)
-		return loop.Write{Index: []sym.Expr{at}, Value: x.At(i...), When: inside}
+	return loop.Reshape(inOrder(flattened(y), x.Shape, serial, func(_ *loop.Tensor, i []sym.Expr) loop.Write {
+		at := indices.At(i...)
+		inside := at.Ge(at.Like(0)).And(at.Le(loop.Number(at.Type, y.Count().AddInt(-1))))
+		return loop.Write{Index: []sym.Expr{loop.ClampedIndex(at, y.Count())}, Value: x.At(i...), When: how.require(c, y, inside, inside)}
 	}), shape)
 }

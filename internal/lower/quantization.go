@@ -34,7 +34,7 @@ func (c *Context) quantizationAt(slot int, name string) quantization {
 // quantizedInput returns an integer input and the parameters in the slots after it.
 func (c *Context) quantizedInput(slot int, name string) (*loop.Tensor, quantization) {
 	x, q := c.integerInput(slot, name), c.quantizationAt(slot+1, name)
-	c.sameType(name+"ZeroPoint", q.zero, x)
+	c.checkLike(name+"ZeroPoint", q.zero, x)
 	return x, q
 }
 
@@ -113,7 +113,7 @@ func quantizeLinear(c *Context, _ op.QuantizeLinear) *loop.Tensor {
 
 func dequantizeLinear(c *Context, _ op.DequantizeLinear) *loop.Tensor {
 	x, q := c.integerInput(0, "Input"), c.quantizationAt(1, "")
-	c.sameType("ZeroPoint", q.zero, x)
+	c.checkLike("ZeroPoint", q.zero, x)
 	t := c.dequantizedType(q)
 	return loop.Map(t, q.shape(c, x.Shape), func(i []sym.Expr) *loop.Expr { return q.real(t, x.Broadcast(i), i) })
 }
@@ -124,7 +124,7 @@ func (c *Context) blocksOf(o op.Quantize, x *loop.Tensor, q quantization) func([
 	if q.zero != nil {
 		c.SameShape("ZeroPoint", q.zero.Shape, q.scale.Shape)
 	}
-	blocks := sym.Consts(c.perAxis("BlockSizes", o.BlockSizes, x.Rank(), 0)...)
+	blocks := sym.Consts(perAxis(c, "BlockSizes", o.BlockSizes, x.Rank(), 0)...)
 	for axis, size := range x.Shape {
 		count := q.scale.Shape[axis]
 		c.AtMost(sym.Expr{}, blocks[axis], "BlockSizes is %v; no entry may be negative", o.BlockSizes)
@@ -152,7 +152,7 @@ func quantizeBlocks(c *Context, o op.Quantize) *loop.Tensor {
 
 func dequantizeBlocks(c *Context, o op.Dequantize) *loop.Tensor {
 	x, q := c.integerInput(0, "Input"), c.quantizationAt(1, "")
-	c.sameType("ZeroPoint", q.zero, x)
+	c.checkLike("ZeroPoint", q.zero, x)
 	t, block := c.dequantizedType(q), c.blocksOf(op.Quantize(o), x, q)
 	return loop.Inline(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.real(t, x.At(i...), block(i)) })
 }

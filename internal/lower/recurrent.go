@@ -115,11 +115,6 @@ func (r *recurrent) reordered(direction int, x *loop.Tensor) *loop.Tensor {
 	})
 }
 
-// subtensor returns x at one index of its first axis.
-func subtensor(x *loop.Tensor, at sym.Expr) *loop.Tensor {
-	return loop.View(x, x.Shape[1:], func(i []sym.Expr) []sym.Expr { return slices.Concat([]sym.Expr{at}, i) })
-}
-
 // step returns the state after one step. Items that have ended keep theirs.
 func (r *recurrent) step(direction int, step sym.Expr, input *loop.Tensor, state, weights []*loop.Tensor) []*loop.Tensor {
 	s := cellStep{r.c, input, state, weights, r.activations[direction*len(r.usual):], r.clip}
@@ -196,9 +191,8 @@ func (r *recurrent) sweepBack(direction int, sequence *loop.Tensor, last []*loop
 		carried = append(carried, zeros(w.Type, w.Shape))
 	}
 	plus := func(a, b *loop.Tensor) *loop.Tensor { return r.c.zipped(a.Type, a, b, (*loop.Expr).Add) }
-	back := func(turn sym.Expr) sym.Expr { return r.steps.AddInt(-1).Sub(turn) }
 	totals, dInputs := loop.Repeat(r.steps, carried, func(turn sym.Expr, carried []*loop.Tensor) (next, each []*loop.Tensor) {
-		step := back(turn)
+		step := r.steps.AddInt(-1).Sub(turn)
 		operands := []*loop.Tensor{subtensor(inputs, step)}
 		for _, state := range before {
 			operands = append(operands, subtensor(state, step))
@@ -212,6 +206,5 @@ func (r *recurrent) sweepBack(direction int, sequence *loop.Tensor, last []*loop
 		}
 		return found[1:], found[:1]
 	})
-	inStepOrder := loop.View(dInputs[0], s.inputs.Shape, func(i []sym.Expr) []sym.Expr { return loop.Replace(i, 0, back(i[0])) })
-	return append([]*loop.Tensor{r.reordered(direction, inStepOrder)}, totals...)
+	return append([]*loop.Tensor{r.reordered(direction, reversed(dInputs[0], 0))}, totals...)
 }

@@ -53,8 +53,7 @@ func reduce(c *Context, o op.Reduce) *loop.Tensor {
 	if t.IsInteger() && (o.Function == op.ReduceL2 || o.Function == op.ReduceLogSum || o.Function == op.ReduceLogSumExp) {
 		return converted(c.Apply(o, []*loop.Tensor{converted(x, tensor.Float64)})[0], t)
 	}
-	same := func(v *loop.Expr) *loop.Expr { return v }
-	combine, before, after := ir.Add, same, same
+	combine, before, after := ir.Add, asItIs, asItIs
 	switch o.Function {
 	case op.ReduceLogSumExp:
 		return logSumExp(x, axes)
@@ -135,12 +134,12 @@ func extreme(which ir.Op, x *loop.Tensor, axes []int, direction op.AxisDirection
 	})
 }
 
-// along returns x with an axis reversed, if the direction is Decreasing.
-func along(x *loop.Tensor, axis int, direction op.AxisDirection) *loop.Tensor {
+// travelling returns x with an axis reversed, if the direction is Decreasing.
+func travelling(x *loop.Tensor, axis int, direction op.AxisDirection) *loop.Tensor {
 	if direction == op.Increasing {
 		return x
 	}
-	return loop.View(x, x.Shape, func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, x.Shape[axis].AddInt(-1).Sub(i[axis])) })
+	return reversed(x, axis)
 }
 
 func (c *Context) cumulative(combine ir.Op, axis int, direction op.AxisDirection, exclusive bool) *loop.Tensor {
@@ -150,21 +149,21 @@ func (c *Context) cumulative(combine ir.Op, axis int, direction op.AxisDirection
 }
 
 func running(combine ir.Op, x *loop.Tensor, axis int, direction op.AxisDirection, exclusive bool) *loop.Tensor {
-	x = along(x, axis, direction)
+	x = travelling(x, axis, direction)
 	totals := loop.Scan(combine, x.Shape, axis, func(i []sym.Expr) *loop.Expr {
 		if exclusive {
 			return x.AtOr(loop.Identity(combine, x.Type), loop.Replace(i, axis, i[axis].AddInt(-1))...)
 		}
 		return x.At(i...)
 	})
-	return converted(along(totals, axis, direction), x.Type)
+	return converted(travelling(totals, axis, direction), x.Type)
 }
 
 // cumulativeProductGradient multiplies what comes before each element by what it owes to those
 // after it. It divides by nothing, so zeros need no care.
 func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Tensor) *loop.Tensor {
 	axis, wide := c.Axis("Axis", o.Axis, g.Rank()), loop.Widened(g.Type)
-	x, g := along(c.Inputs[0], axis, o.AxisDirection), along(g, axis, o.AxisDirection)
+	x, g := travelling(c.Inputs[0], axis, o.AxisDirection), travelling(g, axis, o.AxisDirection)
 	next := func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].AddInt(1)) }
 	direct := loop.Map(wide, g.Shape, func(i []sym.Expr) *loop.Expr {
 		if o.HasExclusiveProduct {
@@ -177,7 +176,7 @@ func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Te
 		i = loop.Replace(i, axis, steps.AddInt(-1).Sub(i[axis]))
 		return loop.Write{Index: i, Value: self.At(i...).Add(x.At(next(i)...).Mul(self.At(next(i)...)))}
 	})
-	return along(c.zipped(wide, running(ir.Mul, x, axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
+	return travelling(c.zipped(wide, running(ir.Mul, x, axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
 }
 
 func nonZeroCoordinates(c *Context, _ op.NonZeroCoordinates) []*loop.Tensor {

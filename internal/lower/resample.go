@@ -166,8 +166,8 @@ func (f axisFilter) adjoint(g *loop.Tensor, axis int, size sym.Expr) *loop.Tenso
 	})
 }
 
-// interpolatedType returns the type that elements of type t are blended in.
-func interpolatedType(t tensor.DType) tensor.DType {
+// InterpolatedType returns the type that elements of type t are blended in.
+func InterpolatedType(t tensor.DType) tensor.DType {
 	if t == tensor.Float64 {
 		return t
 	}
@@ -179,7 +179,7 @@ func filtered(x *loop.Tensor, filters []axisFilter) *loop.Tensor {
 	y := x
 	for axis, f := range filters {
 		if f.taps > 1 {
-			y = converted(y, interpolatedType(x.Type))
+			y = converted(y, InterpolatedType(x.Type))
 		}
 		y = f.apply(y, axis)
 	}
@@ -196,25 +196,19 @@ func filtered(x *loop.Tensor, filters []axisFilter) *loop.Tensor {
 
 // unfiltered is the adjoint of filtered, for an input of the given shape.
 func unfiltered(g *loop.Tensor, filters []axisFilter, shape []sym.Expr) *loop.Tensor {
-	dx := converted(g, interpolatedType(g.Type))
+	dx := converted(g, InterpolatedType(g.Type))
 	for axis, f := range filters {
 		dx = f.adjoint(dx, axis, shape[axis])
 	}
 	return converted(dx, g.Type)
 }
 
-// floatsPerAxis returns a field that has a finite number for each axis. An empty one means usual for all.
-func (c *Context) floatsPerAxis(name string, values []float64, rank int, usual float64) func(axis int) float64 {
-	c.Check(len(values) == 0 || len(values) == rank, "%s is %v; it must have %d numbers", name, values, rank)
+// finitePerAxis is perAxis for floats, which must be finite.
+func (c *Context) finitePerAxis(name string, values []float64, rank int, usual float64) []float64 {
 	for _, v := range values {
 		c.Check(!math.IsNaN(v) && !math.IsInf(v, 0), "%s is %v; its numbers must be finite", name, values)
 	}
-	return func(axis int) float64 {
-		if len(values) == 0 {
-			return usual
-		}
-		return values[axis]
-	}
+	return perAxis(c, name, values, rank, usual)
 }
 
 // resampling returns the filters that take one shape to another, which is nil if Scales must give it.
@@ -225,12 +219,12 @@ func (c *Context) resampling(o op.Resample, t tensor.DType, from, to []sym.Expr)
 	c.Check(!o.Antialiased || o.InterpolationMode == op.InterpolateLinear, "Antialiased is set; it needs InterpolateLinear")
 	c.Check(to != nil || len(o.Scales) > 0 || rank == 0, "Scales is empty; it is required unless the output's sizes are given")
 	c.Check(to == nil || len(to) == rank, "the sizes %v and %v must have one rank", from, to)
-	scale := c.floatsPerAxis("Scales", o.Scales, rank, 0)
-	inputOffset := c.floatsPerAxis("InputPixelOffsets", o.InputPixelOffsets, rank, 0.5)
-	outputOffset := c.floatsPerAxis("OutputPixelOffsets", o.OutputPixelOffsets, rank, -0.5)
+	scale := c.finitePerAxis("Scales", o.Scales, rank, 0)
+	inputOffset := c.finitePerAxis("InputPixelOffsets", o.InputPixelOffsets, rank, 0.5)
+	outputOffset := c.finitePerAxis("OutputPixelOffsets", o.OutputPixelOffsets, rank, -0.5)
 	filters := make([]axisFilter, rank)
 	for axis, size := range from {
-		m := axisMapping{from: size, scale: scale(axis), inputOffset: inputOffset(axis), outputOffset: outputOffset(axis)}
+		m := axisMapping{from: size, scale: scale[axis], inputOffset: inputOffset[axis], outputOffset: outputOffset[axis]}
 		c.Check(len(o.Scales) == 0 || m.scale > 0, "Scales is %v; each must be above 0", o.Scales)
 		if to != nil {
 			m.to = to[axis]
@@ -238,7 +232,7 @@ func (c *Context) resampling(o op.Resample, t tensor.DType, from, to []sym.Expr)
 			m.to = c.scaledSize(size, m.scale)
 		}
 		c.AtMost(sym.Min(m.to, sym.Const(1)), size, "the input is empty along axis %d; the output must be too", axis)
-		filters[axis] = c.resamplingFilter(o, interpolatedType(t), m)
+		filters[axis] = c.resamplingFilter(o, InterpolatedType(t), m)
 	}
 	return filters
 }

@@ -24,7 +24,7 @@ func init() {
 // gradientWhere lets InputGradient through where Input passes.
 func (c *Context) gradientWhere(passes func(x *loop.Expr) *loop.Expr) *loop.Tensor {
 	x, g := c.numberInput(0, "Input"), c.Input(1, "InputGradient")
-	c.sameType("InputGradient", g, x)
+	c.checkLike("InputGradient", g, x)
 	return c.zipped(x.Type, rounded(x), g, func(x, g *loop.Expr) *loop.Expr { return loop.Select(passes(x), g, g.Like(0)) })
 }
 
@@ -47,7 +47,7 @@ func sliceGrad(c *Context, o op.SliceGrad) *loop.Tensor {
 func adamOptimizer(c *Context, o op.AdamOptimizer) []*loop.Tensor {
 	p := c.floatInput(0, "InputParameters")
 	for slot, name := range []string{"InputFirstMoment", "InputSecondMoment", "Gradient"} {
-		c.sameType(name, c.Input(slot+1, name), p)
+		c.checkLike(name, c.Input(slot+1, name), p)
 		c.SameShape(name, c.Inputs[slot+1].Shape, p.Shape)
 	}
 	if o.Beta1 == 0 && o.Beta2 == 0 && o.Epsilon == 0 {

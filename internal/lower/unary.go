@@ -91,8 +91,6 @@ func instruction(o ir.Op) func(*loop.Expr) *loop.Expr {
 	return func(x *loop.Expr) *loop.Expr { return loop.Apply(o, x) }
 }
 
-func reciprocal(x *loop.Expr) *loop.Expr { return x.Like(1).Div(x) }
-
 func sign(x *loop.Expr) *loop.Expr {
 	zero := x.Like(0)
 	return loop.Select(x.Gt(zero), x.Like(1), loop.Select(x.Lt(zero), x.Like(-1), zero))

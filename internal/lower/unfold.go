@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/node"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 )
@@ -14,11 +13,6 @@ func init() {
 	defineOne(fold)
 	defineOneGradient(func(c *Context, o op.Unfold, _, g *loop.Tensor) *loop.Tensor { return c.applyAdjoint(op.Fold(o), g) })
 	defineOneGradient(func(c *Context, o op.Fold, _, g *loop.Tensor) *loop.Tensor { return c.applyAdjoint(op.Unfold(o), g) })
-}
-
-// applyAdjoint returns the result of an operator that is told to give the sizes of c's first input.
-func (c *Context) applyAdjoint(operator op.Operator, inputs ...*loop.Tensor) *loop.Tensor {
-	return c.Apply(operator, inputs, node.Type{Shape: append([]sym.Expr{}, c.Inputs[0].Shape...)})[0]
 }
 
 // unfolding places Unfold's windows on an image, and returns the sizes that make up a row of the columns.

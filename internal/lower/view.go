@@ -23,11 +23,10 @@ type Window struct {
 	Steps         []int
 }
 
-// Numbers makes a tensor of sizes, or of arithmetic on them, given in row-major order.
-type Numbers struct {
-	Type   tensor.DType
-	Shape  []int
-	Values []sym.Expr
+// Number makes a scalar of a size, or of arithmetic on sizes.
+type Number struct {
+	Type  tensor.DType
+	Value sym.Expr
 }
 
 func init() {
@@ -49,22 +48,7 @@ func init() {
 		return loop.Expand(x, c.BroadcastShape(x.Shape, o.Shape))
 	})
 	defineOne(window)
-	defineOne(func(_ *Context, o Numbers) *loop.Tensor {
-		shape := sym.Consts(o.Shape...)
-		return loop.Map(o.Type, shape, func(i []sym.Expr) *loop.Expr {
-			value := loop.Int(o.Type, 0)
-			for n, number := range o.Values {
-				value = loop.Select(loop.Same(sym.Flatten(i, shape), sym.Const(n)), loop.Number(o.Type, number), value)
-			}
-			return value
-		})
-	})
-}
-
-func (c *Context) checkSizes(name string, shape []sym.Expr) {
-	for _, size := range shape {
-		c.AtMost(sym.Expr{}, size, "%s is %v; no size may be negative", name, shape)
-	}
+	defineOne(func(_ *Context, o Number) *loop.Tensor { return filled(o.Type, nil, loop.Number(o.Type, o.Value)) })
 }
 
 func window(c *Context, o Window) *loop.Tensor {
@@ -79,11 +63,55 @@ func window(c *Context, o Window) *loop.Tensor {
 			c.AtMost(end.AddInt(1).Mul(used), x.Shape[axis], outside, end, axis, x.Shape[axis])
 		}
 	}
-	return loop.View(x, o.Shape, func(i []sym.Expr) []sym.Expr {
-		source := make([]sym.Expr, len(i))
-		for axis := range i {
-			source[axis] = o.Starts[axis].Add(i[axis].MulInt(o.Steps[axis]))
+	return loop.View(x, o.Shape, o.Source)
+}
+
+// Source returns the index of the input that an index of the window reads.
+func (w Window) Source(index []sym.Expr) []sym.Expr {
+	source := make([]sym.Expr, len(index))
+	for axis, i := range index {
+		source[axis] = w.Starts[axis].Add(i.MulInt(w.Steps[axis]))
+	}
+	return source
+}
+
+// withRank adds leading 1s to x, or drops as many as it can, to bring it to the given rank.
+func withRank(x *loop.Tensor, rank int) *loop.Tensor {
+	shape := x.Shape
+	for len(shape) > rank && shape[0].Is(1) {
+		shape = shape[1:]
+	}
+	return loop.Reshape(x, append(ones(max(rank-len(shape), 0)), shape...))
+}
+
+func ones(rank int) []sym.Expr { return sym.Consts(slices.Repeat([]int{1}, rank)...) }
+
+func flattened(x *loop.Tensor) *loop.Tensor { return loop.Reshape(x, []sym.Expr{x.Count()}) }
+
+// alongAxis returns a vector as a tensor of the given rank that varies along one axis. Other tensors, and nil, stay as they are.
+func alongAxis(x *loop.Tensor, axis, rank int) *loop.Tensor {
+	if x == nil || x.Rank() != 1 {
+		return x
+	}
+	return loop.Reshape(x, loop.Replace(ones(rank), axis, x.Shape[0]))
+}
+
+// piece returns size elements of x along an axis, from start on.
+func piece(x *loop.Tensor, axis int, start, size sym.Expr) *loop.Tensor {
+	return loop.View(x, loop.Replace(x.Shape, axis, size), func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].Add(start)) })
+}
+
+// subtensor returns x at one index of its first axis.
+func subtensor(x *loop.Tensor, at sym.Expr) *loop.Tensor {
+	return loop.View(x, x.Shape[1:], func(i []sym.Expr) []sym.Expr { return slices.Concat([]sym.Expr{at}, i) })
+}
+
+// reversed returns x with the given axes read from their ends.
+func reversed(x *loop.Tensor, axes ...int) *loop.Tensor {
+	return loop.View(x, x.Shape, func(i []sym.Expr) []sym.Expr {
+		for _, axis := range axes {
+			i = loop.Replace(i, axis, x.Shape[axis].AddInt(-1).Sub(i[axis]))
 		}
-		return source
+		return i
 	})
 }
