@@ -39,7 +39,7 @@ type Tensor struct {
 
 type caseJSON struct {
 	description
-	Name            string
+	Name, Note      string
 	Inputs, Outputs map[string]json.RawMessage
 	Rtol, Atol      *float64
 }
@@ -75,6 +75,7 @@ func decode(data []byte, into any) error {
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
+	decoder.DisallowUnknownFields() // A misspelt "values" would compare nothing, and pass.
 	return decoder.Decode(into)
 }
 

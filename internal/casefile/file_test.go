@@ -72,6 +72,8 @@ func TestFaultyCasesFail(t *testing.T) {
 		{`"Axis": 0`, `"Axis": [0]`, "attribute Axis is [0]; it must be a number"},
 		{`"Axis": 0`, `"Axis": 1`, "Axis is 1; it must lie in [-1, 1)"},
 		{"UpdatesTensor", "Updates", `tensor "Updates" is unknown`},
+		{`"values": [5, 9`, `"value": [6, 9`, `unknown field "value"`},
+		{`"attributes"`, `"attribute"`, `unknown field "attribute"`},
 		{"INT32", "INT3", `dtype is "INT3"`},
 		{"]}}}", "]}}", "is no operator case file"},
 	} {

@@ -75,7 +75,7 @@ func TestNeededLevel(t *testing.T) {
 		"exact bound":          {op.Clip{Max: op.Int(1<<40 + 1)}, repeated(1, tensor.Int64, 3), repeated(1, tensor.Int64, 3), 0x5000},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got, err := Needed(c.op, c.inputs, c.outputs); got != c.want || err != nil {
+			if got, err := neededLevel(c.op, c.inputs, c.outputs); got != c.want || err != nil {
 				t.Fatalf("needs %v, %v; want %v", got, err, c.want)
 			}
 			for _, level := range append(Levels(), Uncapped) {

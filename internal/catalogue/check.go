@@ -30,15 +30,15 @@ type placed struct {
 // Check holds o and its tensors to DirectML's rules at a level; the zero Desc is an absent tensor.
 // Its errors wrap lower.ErrInvalid, and are a *LevelError if a higher level would do.
 func Check(o op.Operator, inputs, outputs []tensor.Desc, level Level) error {
-	needed, err := Needed(o, inputs, outputs)
+	needed, err := neededLevel(o, inputs, outputs)
 	if err != nil || level.Reaches(needed) {
 		return err
 	}
 	return &LevelError{Level: level, Needed: needed, reason: use{o, inputs, outputs}.checkAt(level)}
 }
 
-// Needed returns the lowest level at which Check passes, which may be Uncapped.
-func Needed(o op.Operator, inputs, outputs []tensor.Desc) (Level, error) {
+// neededLevel returns the lowest level at which Check passes, which may be Uncapped.
+func neededLevel(o op.Operator, inputs, outputs []tensor.Desc) (Level, error) {
 	u := use{o, inputs, outputs}
 	if len(Variants(o)) == 0 {
 		return 0, fmt.Errorf("%w: it is %T; it must be a struct of package op, and no pointer", lower.ErrInvalid, o)
