@@ -10,7 +10,7 @@ from pathlib import Path
 
 import onnx
 
-PASSING = 1449
+PASSING = 1453
 # A failure is known if its line from `weft verify` matches one of these.
 KNOWN = {
     "refused: strings are out of scope": r"not supported: .*type string",
@@ -19,7 +19,6 @@ KNOWN = {
     "refused: out of scope": r"not supported: operator (ai.onnx.ml.|TfIdfVectorizer|ImageDecoder)",
     "refused: the optimisers of ai.onnx.preview.training": r"not supported: operator ai.onnx.preview.training",
     "refused: RoiAlign's mode max": r"test_roialign_mode_max: .*not supported",
-    "its input file is an OptionalProto": r"test_optional_(get_element_optional_tensor|has_element_\w+_input): ",
     "it expects numpy's random numbers": r"test_(bernoulli\w*|training_dropout(_default)?(_mask)?): .*element",
     "it expects rounding noise of 2e-7 where weft gives 0": r"test_dft_inverse(_opset19)?: .*want 1.9\d*e-07",
     "it expects int8 to wrap, where the specification saturates": r"test_qlinearmatmul_.D_int8_float..: .*is -128",

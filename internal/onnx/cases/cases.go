@@ -36,16 +36,33 @@ func Run(ctx context.Context, dev *weft.Device, folder string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
+	optional, err := declaredOptional(filepath.Join(folder, "model.onnx"))
+	if err != nil {
+		return err
+	}
 	sets := numbered(folder, "test_data_set_%d")
 	if len(sets) == 0 {
 		return fmt.Errorf("%s has no test_data_set_0", folder)
 	}
 	for _, set := range sets {
-		if err := runSet(ctx, model, set, tolerance); err != nil {
+		if err := runSet(ctx, model, set, optional, tolerance); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Base(set), err)
 		}
 	}
 	return nil
+}
+
+// declaredOptional says which inputs have an optional type, and so an OptionalProto for a file.
+func declaredOptional(path string) (map[string]bool, error) {
+	file, err := format.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	optional := map[string]bool{}
+	for _, port := range file.Graph.Inputs {
+		optional[port.Name] = port.Optional
+	}
+	return optional, file.Close()
 }
 
 // numbered returns the paths that pattern gives for 0, 1, 2... as long as they exist.
@@ -59,18 +76,22 @@ func numbered(folder, pattern string) (paths []string) {
 	}
 }
 
-func runSet(ctx context.Context, model *onnx.Model, set string, tolerance Tolerance) error {
+func runSet(ctx context.Context, model *onnx.Model, set string, optional map[string]bool, tolerance Tolerance) error {
 	given, wanted := numbered(set, "input_%d.pb"), numbered(set, "output_%d.pb")
 	if len(given) > len(model.Inputs()) || len(wanted) != len(model.Outputs()) {
 		return fmt.Errorf("it has %d inputs and %d outputs; the model has %d and %d", len(given), len(wanted), len(model.Inputs()), len(model.Outputs()))
 	}
 	inputs := map[string]*tensor.Tensor{}
 	for i, path := range given {
-		x, err := format.ReadTensorFile(path)
+		name, read := model.Inputs()[i].Name, format.ReadTensorFile
+		if optional[name] {
+			read = format.ReadOptionalFile
+		}
+		x, err := read(path)
 		if err != nil {
 			return err
 		}
-		inputs[model.Inputs()[i].Name] = x
+		inputs[name] = x
 	}
 	outputs, err := model.RunWith(ctx, inputs, weft.RunOptions{})
 	if err != nil {

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -18,6 +19,11 @@ func (d *decoder) model(message []byte) *Model {
 			d.opset(m.Opsets, f.bytes)
 		case 25:
 			m.Functions = append(m.Functions, d.function(f.bytes))
+		}
+	}
+	for _, fn := range m.Functions {
+		for name, version := range m.Opsets {
+			fn.Opsets[name] = cmp.Or(fn.Opsets[name], version)
 		}
 	}
 	if m.Graph == nil || len(m.Graph.Outputs) == 0 {

@@ -17,11 +17,16 @@ import (
 var ErrInvalid = errors.New("invalid ONNX file")
 
 // Open reads the model at path, with any external data beside it.
-func Open(path string) (*Model, error) {
+func Open(path string) (*Model, error) { return OpenFetching(path, nil) }
+
+// OpenFetching is Open that calls fetch, unless it is nil, once for each file of external data
+// before it reads that. The location is relative to the model's folder, and stays within it.
+func OpenFetching(path string, fetch func(location string) error) (*Model, error) {
 	d, data, err := newDecoder(path)
 	if err != nil {
 		return nil, err
 	}
+	d.files.fetch = fetch
 	return d.wholeModel(data)
 }
 
@@ -40,25 +45,34 @@ func (d *decoder) wholeModel(data []byte) (*Model, error) {
 }
 
 // ReadTensorFile reads a file that holds one TensorProto, as ONNX's test data does.
-func ReadTensorFile(path string) (x *tensor.Tensor, err error) {
+func ReadTensorFile(path string) (*tensor.Tensor, error) { return readFile(path, (*decoder).tensor) }
+
+// ReadOptionalFile is ReadTensorFile for an OptionalProto. It returns nil if that is empty.
+func ReadOptionalFile(path string) (*tensor.Tensor, error) {
+	return readFile(path, (*decoder).optional)
+}
+
+func readFile(path string, decode func(*decoder, []byte) *Tensor) (x *tensor.Tensor, err error) {
 	d, data, err := newDecoder(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, d.files.close()) }()
-	t := d.tensor(data)
-	if t.Foreign != "" {
+	t := decode(d, data)
+	if t != nil && t.Foreign != "" {
 		d.fail("its elements are %s, which weft does not compute with", t.Foreign)
 	}
 	if d.err != nil {
 		return nil, d.explain(data)
+	} else if t == nil {
+		return nil, nil
 	}
 	// The capacity makes Go align the copy for any element type.
 	return tensor.FromBytes(t.Elem, t.Shape, append(make([]byte, 0, (len(t.Data)+15)&^15), t.Data...))
 }
 
 func newDecoder(path string) (*decoder, []byte, error) {
-	f := &files{model: path, mapped: map[string]mmap.MMap{}}
+	f := &files{model: path, mapped: map[string]mmap.MMap{}, located: map[string]string{}}
 	data, err := f.open(path)
 	return &decoder{files: f}, data, err
 }
@@ -100,8 +114,10 @@ func (d *decoder) explain(data []byte) error {
 
 // files are the mapped files of one model.
 type files struct {
-	model  string
-	mapped map[string]mmap.MMap // nil for a model in memory
+	model   string
+	mapped  map[string]mmap.MMap // nil for a model in memory
+	located map[string]string    // the real path of each location
+	fetch   func(location string) error
 }
 
 func (f *files) open(path string) ([]byte, error) {
@@ -172,6 +188,12 @@ func (f *files) locate(location string) (string, error) {
 	outside := fmt.Errorf("%q lies outside the model's folder", location)
 	if !filepath.IsLocal(location) {
 		return "", outside
+	} else if path, ok := f.located[location]; ok {
+		return path, nil
+	} else if f.fetch != nil {
+		if err := f.fetch(location); err != nil {
+			return "", err
+		}
 	}
 	folder := filepath.Dir(f.model)
 	var resolved [3]string
@@ -186,6 +208,7 @@ func (f *files) locate(location string) (string, error) {
 	}
 	for _, root := range []string{resolved[1], filepath.Dir(resolved[2])} {
 		if relative, err := filepath.Rel(root, resolved[0]); err == nil && filepath.IsLocal(relative) {
+			f.located[location] = resolved[0]
 			return resolved[0], nil
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -147,5 +148,18 @@ func TestModelInMemory(t *testing.T) {
 	}
 	if _, err := Parse("embedded", withExternal("location", "file.go")); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "in memory") {
 		t.Errorf("external data gave %v", err)
+	}
+}
+
+func TestExternalDataIsFetchedFirst(t *testing.T) {
+	folder, fetched := t.TempDir(), []string{}
+	fetch := func(location string) error {
+		fetched = append(fetched, location)
+		return os.WriteFile(filepath.Join(folder, location), []byte("abcd"), 0o600)
+	}
+	path := filepath.Join(folder, "model.onnx")
+	must(t, os.WriteFile(path, slices.Concat(withExternal("location", "w"), withExternal("location", "w"), withExternal("location", "../x")), 0o600))
+	if _, err := OpenFetching(path, fetch); err == nil || !strings.Contains(err.Error(), "outside") || !slices.Equal(fetched, []string{"w"}) {
+		t.Errorf("it fetched %q, and gave %v", fetched, err)
 	}
 }

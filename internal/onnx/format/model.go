@@ -33,7 +33,7 @@ type Function struct {
 	Inputs, Outputs        []string
 	Defaults               []*Attribute
 	Nodes                  []*Node
-	Opsets                 map[string]int
+	Opsets                 map[string]int // the model's, where it names none
 }
 
 // Node applies an operator. An empty name among its inputs or outputs leaves that one out.

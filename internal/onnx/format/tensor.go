@@ -134,3 +134,15 @@ func (d *decoder) sparseTensor(message []byte) *Tensor {
 	}
 	return t
 }
+
+// optional returns the tensor that an OptionalProto holds, or nil.
+func (d *decoder) optional(message []byte) (t *Tensor) {
+	for id, f := range d.fields(message) {
+		if id == 3 {
+			t = d.tensor(f.bytes)
+		} else if id > 3 {
+			d.fail("it is an optional that holds no tensor")
+		}
+	}
+	return t
+}
