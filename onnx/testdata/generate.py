@@ -40,31 +40,34 @@ def u8(*shape: int) -> Array:
     return random.integers(0, 256, shape, np.uint8)
 
 
-def parse(text: str) -> onnx.ModelProto:
-    opsets = '["": 21, "com.microsoft": 1, "local": 1]'
-    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> g {text}")
+def parse(text: str, opset: int = 21, **constants: Array) -> onnx.ModelProto:
+    opsets = f'["": {opset}, "com.microsoft": 1, "local": 1]'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: {opsets}> g {text}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, key) for key, x in constants.items())
+    return model
 
 
 def case(name: str, text: str, *sets: list[Array], **constants: Array) -> None:
-    model = parse(text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(x, key) for key, x in constants.items())
-    record(name, model, *sets)
+    record(ROOT / name, parse(text, 21, **constants), *sets)
 
 
-def record(name: str, model: onnx.ModelProto, *sets: list[Array]) -> None:
+def record(root: Path, model: onnx.ModelProto, *sets: list[Array], oracle: onnx.ModelProto | None = None) -> None:
+    """Write a case. Its outputs are those of the oracle, if there is one, and else the model's own."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    session = onnxruntime.InferenceSession((oracle or model).SerializeToString(), options)
     for k, inputs in enumerate(sets):
-        folder = ROOT / name / f"test_data_set_{k}"
+        folder = root / f"test_data_set_{k}"
         folder.mkdir(parents=True)
         outputs = session.run(None, {port.name: x for port, x in zip(model.graph.input, inputs, strict=True)})
         for role, tensors in ("input", inputs), ("output", outputs):
             for slot, x in enumerate(tensors):
-                onnx.save_tensor(onnx.numpy_helper.from_array(x), folder / f"{role}_{slot}.pb")
-    onnx.save(model, ROOT / name / "model.onnx")
-    (ROOT / name / "data.json").write_text(json.dumps({"rtol": 1e-4, "atol": 2e-5}))
+                optional = role == "input" and model.graph.input[slot].type.HasField("optional_type")
+                proto = onnx.numpy_helper.from_optional(x) if optional else onnx.numpy_helper.from_array(x)
+                (folder / f"{role}_{slot}.pb").write_bytes(proto.SerializeToString())
+    onnx.save(model, root / "model.onnx")
+    (root / "data.json").write_text(json.dumps({"rtol": 1e-4, "atol": 2e-5}))
 
 
 def sizes() -> None:
@@ -391,17 +394,18 @@ def exported() -> None:
     shapes = (1, 3), (3, 12), (2, 5)
     sets = [[random.integers(0, 20, shape), i64(np.arange(shape[1]) < np.full(shape, 2))] for shape in shapes]
     axes = {name: {0: "batch", 1: "length"} for name in ("ids", "mask")}
-    for name, options in {
+    exporters: dict[str, dict[str, Any]] = {
         "bert_torchscript": {"dynamo": False, "dynamic_axes": axes, "opset_version": 14},
         "bert_dynamo": {"dynamo": True, "dynamic_shapes": axes},
-    }.items():
+    }
+    for name, options in exporters.items():
         with tempfile.TemporaryDirectory() as folder:
             path, inputs = Path(folder) / "model.onnx", tuple(map(torch.from_numpy, sets[-1]))
             torch.onnx.export(Encoder(config).eval(), inputs, path, input_names=list(axes), **options)
             model = onnx.load(path)
         for node in model.graph.node:
             del node.metadata_props[:]  # They hold this machine's paths.
-        record(name, model, *sets)
+        record(ROOT / name, model, *sets)
 
 
 def refused() -> None:
@@ -410,6 +414,10 @@ def refused() -> None:
     for name, text in {
         "unsupported": """(float[2] x, string[1] words) => (float[] y) {
             a = local.Mystery(x)  b = local.Mystery(a)  c = TfIdfVectorizer(b)  y = Cast<to=17>(c) }""",
+        "unknown_attribute": "(float[2] x) => (float[] y) { y = com.microsoft.Gelu<novelty=1>(x) }",
+        "future_function": """(float[2] x) => (float[] y) { y = local.F(x) }
+            <domain: "local", opset_import: ["": 99]> F (x) => (y) { y = Neg(x) }""",
+        "mixed_types": "(float[1,1,2,2] x, uint8[1,8,1,1] offsets) => (float[] y) { y = DeformConv(x, x, offsets) }",
         "cycle": "(float[2] x) => (float[] y) { a = Add(x, y)  y = Neg(a) }",
         "undefined": "(float[2] x) => (float[] y) { y = Add(x, ghost) }",
         "misshapen": "(float[2,3] x) => (float[] y) { y = MatMul(x, x) }",

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
 )
 
 func init() {
@@ -110,31 +111,56 @@ func standardAttention(c *call) []*value {
 	q := c.heads(c.in(0), c.int("q_num_heads", 0))
 	fresh := c.heads(c.in(1), c.int("kv_num_heads", 0))
 	k, v := c.afterPast(c.optional(4), fresh), c.afterPast(c.optional(5), c.heads(c.in(2), c.int("kv_num_heads", 0)))
-	s := c.score(q, k)
-	stages := []*value{s.ungrouped(s.scores)}
-	if mask := c.optional(3); mask != nil {
-		c.check(mask.rank() > 0, "attn_mask must have an axis of keys")
-		if mask.Elem == boolType {
-			mask = c.apply(op.If{}, mask, scalar(q.Elem, 0), scalar(q.Elem, math.Inf(-1)))
+	s, mask := c.score(q, k), c.additiveMask(q.Elem, k.Shape[2])
+	hide := func(mask *value) {
+		s.bias(mask)
+		if lengths := c.optional(6); lengths != nil {
+			s.keep(c.apply(op.LogicalLessThan{}, s.keyPositions(), c.along(lengths, 0, 5)))
 		}
-		none, last := make([]sym.Expr, mask.rank()), mask.rank()-1
-		missing := loop.Replace(none, last, c.max(k.Shape[2].Sub(mask.Shape[last]), sym.Expr{}))
-		s.bias(c.apply(lower.Pad{Start: none, End: missing}, c.cast(mask, q.Elem), scalar(q.Elem, math.Inf(-1))))
+		if c.flag("is_causal") {
+			s.hideFuture(numbers(nil, k.Shape[2].Sub(fresh.Shape[2])))
+		}
 	}
-	if lengths := c.optional(6); lengths != nil {
-		s.keep(c.apply(op.LogicalLessThan{}, s.keyPositions(), c.along(lengths, 0, 5)))
+	products := s.scores
+	hide(mask)
+	masked := s.scores
+	if c.float("softcap", 0) != 0 {
+		// ONNX adds the mask first, but the cap would give a hidden key some weight again.
+		var bias *value
+		if zero := scalar(q.Elem, 0); mask != nil {
+			hides := c.apply(op.LogicalLessThanOrEqual{}, mask, scalar(q.Elem, hiddenScore))
+			bias, mask = c.apply(op.If{}, hides, zero, mask), c.apply(op.If{}, hides, mask, zero)
+		}
+		s.scores = products
+		s.bias(bias)
+		s.softCap()
+		hide(mask)
 	}
-	if c.flag("is_causal") {
-		s.hideFuture(numbers(nil, k.Shape[2].Sub(fresh.Shape[2])))
-	}
-	stages = append(stages, s.ungrouped(s.scores))
-	s.softCap()
 	y, weights := s.weigh(v)
 	if c.in(0).rank() == 3 {
 		y = c.joinHeads(y)
 	}
-	stages = append(stages, s.ungrouped(s.scores), weights)
+	stages := []*value{s.ungrouped(products), s.ungrouped(masked), s.ungrouped(s.scores), weights}
 	return []*value{y, k, v, stages[c.axis(c.int("qk_matmul_output_mode", 0), len(stages))]}
+}
+
+// hiddenScore is the highest of the numbers that models add to a score to hide its key.
+const hiddenScore = -10000
+
+// additiveMask returns Attention's attn_mask, if there is one, as what to add to the scores of all the keys.
+func (c *call) additiveMask(t tensor.DType, keys sym.Expr) *value {
+	mask, lowest := c.optional(3), scalar(t, math.Inf(-1))
+	if mask == nil {
+		return nil
+	} else if mask.Elem == boolType {
+		mask = c.apply(op.If{}, mask, scalar(t, 0), lowest)
+	}
+	if mask = c.cast(mask, t); c.version < 24 || mask.rank() == 0 { // Later, a short mask hides the keys that it lacks.
+		return mask
+	}
+	none, last := make([]sym.Expr, mask.rank()), mask.rank()-1
+	missing := loop.Replace(none, last, c.max(keys.Sub(mask.Shape[last]), sym.Expr{}))
+	return c.apply(lower.Pad{Start: none, End: missing}, mask, lowest)
 }
 
 // embedRotations is RotaryEmbedding. Without positions, cos and sin are [batch, length, pairs].
@@ -145,7 +171,7 @@ func (c *call) embedRotations(x, cos, sin, positions *value, heads int) *value {
 		}
 		cos, sin = rows(cos), rows(sin)
 	}
-	c.check(cos.rank() == 3 && sym.EqualAll(cos.Shape, sin.Shape), "the cosines are %v and the sines %v; both must give [batch length pairs]", cos.Type, sin.Type)
+	c.check(cos.rank() == 3, "the cosines are %v; they must give [batch length pairs]", cos.Type)
 	pairs := c.static(cos.Shape[2])[0]
 	if rotated := c.int("rotary_embedding_dim", 0); rotated > 0 {
 		pairs = rotated / 2
@@ -155,7 +181,9 @@ func (c *call) embedRotations(x, cos, sin, positions *value, heads int) *value {
 		l.Check(in[0].Type.IsFloat() && pairs > 0, "it must rotate at least one pair of floats")
 		l.AtMost(sym.Const(2*pairs), in[0].Shape[3], "it rotates %d elements, more than a head has", 2*pairs)
 		l.AtMost(sym.Const(pairs), in[1].Shape[2], "it has too few cosines for %d pairs", pairs)
-		l.BroadcastShape(in[1].Shape[:2], []sym.Expr{in[0].Shape[0], in[0].Shape[2]})
+		l.SameShape("the table of sines", in[2].Shape, in[1].Shape)
+		tokens := []sym.Expr{in[0].Shape[0], in[0].Shape[2]}
+		l.SameShape("the list of positions", l.BroadcastShape(in[1].Shape[:2], tokens), tokens)
 		return rotate(in[0], in[1], in[2], pairs, isInterleaved)
 	}, c.heads(x, heads), cos, sin)
 	if x.rank() == 3 {

@@ -70,111 +70,32 @@ func (c *call) ranked(slot, rank int) *value {
 	return v
 }
 
-// wants reports whether the node names an output.
-func (c *call) wants(slot int) bool { return slot < len(c.node.Outputs) && c.node.Outputs[slot] != "" }
-
-func (c *call) attribute(name string) *format.Attribute {
-	find := func(list []*format.Attribute, name string) *format.Attribute {
-		if i := slices.IndexFunc(list, func(a *format.Attribute) bool { return a.Name == name }); i >= 0 {
-			return list[i]
-		}
-		return nil
-	}
-	a := find(c.node.Attributes, name)
-	if a != nil && a.Reference != "" {
-		return find(c.arguments, a.Reference)
-	}
-	return a
+// floating returns an input that must be of a floating-point type.
+func (c *call) floating(slot int) *value {
+	x := c.in(slot)
+	c.check(x.Elem.IsFloat(), "input %d is %v; it must hold floats", slot, x.Type)
+	return x
 }
 
-func (c *call) has(name string) bool { return c.attribute(name) != nil }
-
-func (c *call) required(name string) *format.Attribute {
-	a := c.attribute(name)
-	c.check(a != nil, "attribute %s is missing", name)
-	return a
-}
-
-func (c *call) int(name string, usual int) int {
-	if a := c.attribute(name); a != nil {
-		c.check(len(a.Ints) == 1, "attribute %s must be one integer", name)
-		return a.Ints[0]
+// setting returns a one-element input as a scalar, or usual if it is absent.
+func (c *call) setting(slot int, usual *value) *value {
+	if v := c.optional(slot); v != nil && !v.count().Is(0) {
+		return c.cast(c.reshape(v), usual.Elem)
 	}
 	return usual
 }
 
-// positive returns a required integer attribute.
-func (c *call) positive(name string) int {
-	n := c.int(c.required(name).Name, 0)
-	c.check(n > 0, "attribute %s is %d; it must be positive", name, n)
-	return n
+// slots returns the node's inputs in another order.
+func (c *call) slots(order ...int) []*value {
+	inputs := make([]*value, len(order))
+	for i, slot := range order {
+		inputs[i] = c.optional(slot)
+	}
+	return inputs
 }
 
-func (c *call) flag(name string) bool { return c.int(name, 0) != 0 }
-
-func (c *call) float(name string, usual float32) float64 {
-	if a := c.attribute(name); a != nil {
-		c.check(len(a.Floats) == 1, "attribute %s must be one float", name)
-		return float64(a.Floats[0])
-	}
-	return float64(usual)
-}
-
-// ints returns a list attribute, or nil.
-func (c *call) ints(name string) []int {
-	if a := c.attribute(name); a != nil {
-		return slices.Clone(a.Ints)
-	}
-	return nil
-}
-
-func (c *call) floats(name string) (floats []float64) {
-	if a := c.attribute(name); a != nil {
-		for _, x := range a.Floats {
-			floats = append(floats, float64(x))
-		}
-	}
-	return floats
-}
-
-// choice returns a text attribute that is one of choices, or else the first of them.
-func (c *call) choice(name string, choices ...string) string {
-	a := c.attribute(name)
-	if a == nil || slices.Equal(a.Texts, []string{""}) {
-		return choices[0]
-	}
-	c.check(len(a.Texts) == 1 && slices.Contains(choices, a.Texts[0]), "attribute %s is %q; it must be one of %q", name, a.Texts, choices)
-	return a.Texts[0]
-}
-
-// elementType returns the type that an attribute names.
-func (c *call) elementType(name string, usual tensor.DType) tensor.DType {
-	code := c.int(name, 0)
-	if code == 0 && usual != 0 {
-		return usual
-	}
-	t, foreign := format.ElementType(code)
-	if foreign != "" {
-		c.refuse(ErrUnsupported, "attribute %s is %s", name, foreign)
-	}
-	return t
-}
-
-// listed returns integers that older versions of an operator take as an attribute and newer ones as an input.
-func (c *call) listed(name string, slot int) []int {
-	if v := c.optional(slot); v != nil {
-		return c.intsOf(v)
-	}
-	return c.ints(name)
-}
-
-// listedSizes is listed for integers that may be symbolic.
-func (c *call) listedSizes(name string, slot int) []sym.Expr {
-	if v := c.optional(slot); v != nil {
-		return c.sizesOf(v)
-	}
-	return sym.Consts(c.ints(name)...)
-}
+// wants reports whether the node names an output.
+func (c *call) wants(slot int) bool { return slot < len(c.node.Outputs) && c.node.Outputs[slot] != "" }
 
 // size returns an input that holds one integer.
 func (c *call) size(slot int) sym.Expr { return only(c, slot, c.sizesOf(c.in(slot))) }
@@ -252,10 +173,18 @@ func (c *call) view(x *value, shape []sym.Expr, source func(i []sym.Expr) []sym.
 	return c.formula(func(_ *lower.Context, x []*loop.Tensor) *loop.Tensor { return loop.View(x[0], shape, source) }, x)
 }
 
-// entry returns an item of a list attribute that may be left out.
-func entry[T any](list []T, i int, usual T) T {
-	if i < len(list) {
-		return list[i]
+// atMost requires that one size does not exceed another.
+func (c *call) atMost(low, high sym.Expr, text string, args ...any) {
+	if !sym.AtMost(low, high) {
+		c.add(lower.Formula{Name: c.node.Operator, Rule: func(l *lower.Context) []*loop.Tensor {
+			l.AtMost(low, high, text, args...)
+			return nil
+		}}, nil)
 	}
-	return usual
+}
+
+// agree requires that two sizes are equal.
+func (c *call) agree(a, b sym.Expr, text string, args ...any) {
+	c.atMost(a, b, text, args...)
+	c.atMost(b, a, text, args...)
 }

@@ -23,24 +23,12 @@ const (
 	maxUnrolledSequence = 1 << 12
 )
 
-func (c *call) graph(name string) *format.Graph {
-	g := c.required(name).Graph
-	c.check(g != nil, "attribute %s must be a graph", name)
-	return g
-}
-
 // within returns c as it adds steps to a new region.
 func (c *call) within() *call {
 	inner, s := *c, *c.scope
 	s.region = &region{builder: c.builder, outer: c.region}
 	inner.scope = &s
 	return &inner
-}
-
-func isTensor(v *value) bool { return v != nil && v.Elem != 0 }
-
-func allTensors(values []*value) bool {
-	return !slices.ContainsFunc(values, func(v *value) bool { return !isTensor(v) })
 }
 
 // common returns a type that serves a and b, with a new size wherever they differ.
@@ -88,6 +76,15 @@ func branch(c *call) []*value {
 	}
 	s.inputs = append([]*value{condition}, captured...)
 	s.Regions = []*node.Graph{regions[0].emit(captured, then), regions[1].emit(captured, otherwise)}
+	return c.recordControl(s)
+}
+
+// recordControl records an If or a Loop. One that finds a size runs even if no step reads its elements.
+func (c *call) recordControl(s *step) []*value {
+	s.needed = slices.ContainsFunc(s.outputs, func(v *value) bool {
+		_, fromInputs := c.unknowns(v.Shape...)
+		return !fromInputs
+	})
 	return c.record(s)
 }
 
@@ -105,7 +102,7 @@ func loopNode(c *call) []*value {
 	c.check(len(g.Outputs) > len(carried), "its body must give the condition and %d carried values", len(carried))
 	return c.repeat(repetition{c.reshape(c.inputs[0]), c.reshape(c.inputs[1]), carried,
 		func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
-			outputs := c.run(in.region, g, append([]*value{turn, condition}, carried...)...)
+			outputs := c.runTurn(turn, in.region, g, append([]*value{turn, condition}, carried...)...)
 			if again = condition; c.inputs[1] != nil {
 				again = in.reshape(outputs[0])
 			}
@@ -200,7 +197,7 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 			stacked.Shape = slices.Insert(stacked.Shape, 0, turns)
 			s.outputs = append(s.outputs, stacked)
 		}
-		return c.record(s)
+		return c.recordControl(s)
 	}
 }
 
@@ -273,7 +270,7 @@ func (c *call) scan(inputs []*value, directions string) []*value {
 			for _, x := range scanned {
 				arguments = append(arguments, in.gather(x, turn, 0))
 			}
-			outputs := c.run(in.region, g, arguments...)
+			outputs := c.runTurn(turn, in.region, g, arguments...)
 			return condition, outputs[:states], outputs[states:]
 		}})
 	for i, y := range results[states:] {

@@ -98,13 +98,6 @@ func (c *call) combine(operator op.Operator) *value {
 	return total
 }
 
-// floating returns an input that must be of a floating-point type.
-func (c *call) floating(slot int) *value {
-	x := c.in(slot)
-	c.check(x.Elem.IsFloat(), "input %d is %v; it must hold floats", slot, x.Type)
-	return x
-}
-
 func modulus(c *call) op.Operator {
 	if c.flag("fmod") {
 		return op.ModulusTruncate{}

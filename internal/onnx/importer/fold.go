@@ -1,6 +1,8 @@
 package importer
 
 import (
+	"maps"
+
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/internal/loop"
@@ -146,9 +148,7 @@ func (f *folder) reduction(e *loop.Expr, counts []sym.Expr, in frame) *loop.Expr
 	total := loop.Identity(e.Op, e.Type)
 	for i := range count {
 		at := sym.Bind(e.Vars, sym.Unflatten(sym.Const(i), counts))
-		for v, x := range in.at {
-			at[v] = x
-		}
+		maps.Copy(at, in.at)
 		term := f.expr(e.Args[0], newFrame(at))
 		if term == nil {
 			return nil

@@ -6,7 +6,6 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -39,18 +38,13 @@ func (c *call) positions(count sym.Expr) *value {
 	return c.generate(sizeType, []sym.Expr{count}, func(i []sym.Expr) *loop.Expr { return loop.Number(sizeType, i[0]) })
 }
 
-func (c *call) tensorAttribute(a *format.Attribute) *value {
-	c.check(a.Tensor != nil, "attribute %s must be a tensor", a.Name)
-	return constant(c.label(), a.Tensor.Elem, a.Tensor.Shape, a.Tensor.Data)
-}
-
 func constantNode(c *call) *value {
 	c.check(len(c.node.Attributes) == 1, "it must have one attribute")
 	switch name := c.node.Attributes[0].Name; name {
 	case "value":
 		return c.tensorAttribute(c.required(name))
 	case "value_int":
-		return numbers(nil, sym.Const(c.int(c.required(name).Name, 0)))
+		return numbers(nil, sym.Const(c.requiredInt(name)))
 	case "value_ints":
 		return numbers([]int{len(c.ints(name))}, sym.Consts(c.ints(name)...)...)
 	case "value_float":

@@ -114,7 +114,7 @@ func (b *builder) attempt() (more *refinement, err error) {
 	inputs := edge.bindInputs()
 	outputs := s.outputs(b.model.Graph)
 	for i, v := range outputs {
-		if port := b.model.Graph.Outputs[i]; v == nil || v.Elem == 0 {
+		if port := b.model.Graph.Outputs[i]; !isTensor(v) {
 			b.refuse(ErrUnsupported, "output %q is no tensor", port.Name)
 		}
 	}

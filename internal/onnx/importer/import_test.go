@@ -14,13 +14,17 @@ import (
 // Package onnx tests what the graphs compute. These tests are about their form.
 const testdata = "../../../onnx/testdata/"
 
-func importNamed(t *testing.T, name string) *Result {
-	m, err := format.Open(testdata + "models/" + name + "/model.onnx")
+func open(t *testing.T, name string) *format.Model {
+	m, err := format.Open(testdata + name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = m.Close() })
-	r, err := Import(m, Options{})
+	return m
+}
+
+func importNamed(t *testing.T, name string) *Result {
+	r, err := Import(open(t, "models/"+name+"/model.onnx"), Options{})
 	if err != nil {
 		t.Fatal(name, err)
 	}
@@ -83,4 +87,24 @@ func FuzzImport(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestEveryMicrosoftOperatorHasASignature(t *testing.T) {
+	for name := range converters {
+		if operator, ok := strings.CutPrefix(name, "com.microsoft."); ok && microsoftSignatures[operator] == (signature{}) {
+			t.Errorf("%s has none", name)
+		}
+	}
+}
+
+func TestRefusalsNameTheCause(t *testing.T) {
+	for name, want := range map[string]string{
+		"unknown_attribute": "not supported: attribute novelty of com.microsoft.Gelu",
+		"mixed_types":       "its offsets are uint8",
+		"future_function":   "not supported: opset 99",
+	} {
+		if _, err := Import(open(t, "refused/"+name+".onnx"), Options{}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %s", name, err, want)
+		}
+	}
 }

@@ -102,19 +102,27 @@ func (c *call) fitted(operator op.Operator) lower.Fitted {
 func maxUnpool(c *call) *value {
 	x, p := c.ranked(0, 3), c.pooling()
 	c.check(len(p.WindowSize) == x.rank()-2, "kernel_shape is %v; it must have a size for each spatial axis", p.WindowSize)
-	shape := slices.Clone(x.Shape)
+	shape, overlap := slices.Clone(x.Shape), false
 	for i, window := range p.WindowSize {
-		shape[2+i] = shape[2+i].AddInt(-1).MulInt(entry(p.Strides, i, 1)).AddInt(window - entry(p.StartPadding, i, 0) - entry(p.EndPadding, i, 0))
+		stride := entry(p.Strides, i, 1)
+		shape[2+i] = shape[2+i].AddInt(-1).MulInt(stride).AddInt(window - entry(p.StartPadding, i, 0) - entry(p.EndPadding, i, 0))
+		overlap = overlap || window > stride
 	}
-	y := c.applyAs(0, shape, op.MaxUnpooling{}, x, c.in(1))
 	if c.optional(2) == nil {
-		return y
+		return c.applyAs(0, shape, lower.CheckedUnpooling(overlap), x, c.in(1))
 	}
-	// The indices count in the inferred shape, which lies at the start of the one asked for.
+	// A MaxPool's indices count in its input. ONNX takes any others to count in the
+	// inferred shape. Either lies at the start of the shape asked for.
+	if source := c.in(1).step; source != nil {
+		if _, isPooled := source.Op.(lower.Fitted); isPooled { // No other windowed operator gives int64.
+			shape = source.inputs[0].Shape
+		}
+	}
 	extra := c.sizesOf(c.in(2))
 	c.check(len(extra) == len(shape), "output_shape is %v; it must have %d sizes", extra, len(shape))
 	for axis := range extra {
 		extra[axis] = extra[axis].Sub(shape[axis])
 	}
+	y := c.applyAs(0, shape, lower.CheckedUnpooling(overlap), x, c.in(1))
 	return c.apply(lower.Pad{Start: make([]sym.Expr, len(shape)), End: extra}, y)
 }

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 )
 
@@ -16,7 +17,7 @@ func init() {
 func (c *call) likelihoodLoss(logarithms *value) *value {
 	targets, t, isIgnored := c.cast(c.in(1), sizeType), logarithms.Elem, scalar(boolType, 0)
 	if c.has("ignore_index") {
-		isIgnored = c.apply(op.LogicalEquals{}, targets, scalar(sizeType, float64(c.int("ignore_index", 0))))
+		isIgnored = c.apply(op.LogicalEquals{}, targets, numbers(nil, sym.Const(c.int("ignore_index", 0))))
 	}
 	unlessIgnored := func(x *value) *value { return c.apply(op.If{}, isIgnored, scalar(x.Elem, 0), x) }
 	targets = unlessIgnored(targets)

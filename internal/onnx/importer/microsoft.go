@@ -30,24 +30,6 @@ func init() {
 	define(domain+"GroupQueryAttention", groupQueryAttention)
 }
 
-// without refuses a node that sets any of the given flags.
-func (c *call) without(flags ...string) {
-	for _, name := range flags {
-		if c.int(name, 0) > 0 {
-			c.refuse(ErrUnsupported, "attribute %s", name)
-		}
-	}
-}
-
-// upTo refuses a node that has inputs from the given slot on.
-func (c *call) upTo(slot int) {
-	for ; slot < len(c.inputs); slot++ {
-		if c.inputs[slot] != nil {
-			c.refuse(ErrUnsupported, "input %d, %q", slot, c.node.Inputs[slot])
-		}
-	}
-}
-
 func (c *call) skipNormalization(beta, bias *value, isRMS bool) []*value {
 	sum := c.plus(c.plus(c.in(0), c.in(1)), bias)
 	y, mean, inverse := c.normalizeRows(sum, c.in(2), beta, isRMS, c.float("epsilon", 1e-12))
@@ -82,8 +64,9 @@ func microsoftRotation(c *call) *value {
 	return c.embedRotations(x, cos, c.ranked(3, 2), positions, heads)
 }
 
-// attendWithPadding is the attention of Attention and MultiHeadAttention. padding is a length for each item, or 0 for each masked key.
-func (c *call) attendWithPadding(q, k, v, padding, bias *value) *value {
+// attendWithPadding is the attention of Attention and MultiHeadAttention. The last
+// fresh keys are not of the past. padding is a length for each item, or 0 for each masked key.
+func (c *call) attendWithPadding(q, k, v *value, fresh sym.Expr, padding, bias *value) *value {
 	s := c.score(q, k)
 	s.bias(bias)
 	if padding != nil {
@@ -96,10 +79,10 @@ func (c *call) attendWithPadding(q, k, v, padding, bias *value) *value {
 		default:
 			padding = c.unsqueeze(padding, 1)
 		}
-		s.bias(c.apply(op.If{}, c.cast(padding, boolType), scalar(q.Elem, 0), scalar(q.Elem, c.float("mask_filter_value", -10000))))
+		s.bias(c.apply(op.If{}, c.cast(padding, boolType), scalar(q.Elem, 0), scalar(q.Elem, c.float("mask_filter_value", hiddenScore))))
 	}
-	if c.flag("unidirectional") {
-		s.hideFuture(numbers(nil, k.Shape[2].Sub(q.Shape[2])))
+	if c.flag("unidirectional") { // The queries are those of the last keys, unless there are too few fresh ones.
+		s.hideFuture(numbers(nil, k.Shape[2].Sub(c.min(fresh, q.Shape[2]))))
 	}
 	y, _ := s.weigh(v)
 	return c.joinHeads(y)
@@ -117,7 +100,7 @@ func projectedAttention(c *call) []*value {
 	if c.optional(4) != nil {
 		k, v = c.afterPast(c.pick(c.ranked(4, 5), 0, sym.Expr{}), k), c.afterPast(c.pick(c.in(4), 0, sym.Const(1)), v)
 	}
-	results := []*value{c.attendWithPadding(q, k, v, c.optional(3), c.optional(5)), nil}
+	results := []*value{c.attendWithPadding(q, k, v, q.Shape[2], c.optional(3), c.optional(5)), nil}
 	if c.wants(1) {
 		results[1] = c.concat(0, c.unsqueeze(k, 0), c.unsqueeze(v, 0))
 	}
@@ -125,7 +108,6 @@ func projectedAttention(c *call) []*value {
 }
 
 func multiHeadAttention(c *call) []*value {
-	c.upTo(8)
 	heads, parts := c.positive("num_heads"), []*value{c.ranked(0, 3), c.optional(1), c.optional(2)}
 	for first, packed := range parts[:2] { // [batch, length, heads, 3 or 2, size]
 		for i := first; packed != nil && packed.rank() == 5 && i < 3; i++ {
@@ -141,11 +123,10 @@ func multiHeadAttention(c *call) []*value {
 		parts[i] = c.heads(x, heads)
 	}
 	k, v := c.afterPast(c.optional(6), parts[1]), c.afterPast(c.optional(7), parts[2])
-	return []*value{c.attendWithPadding(parts[0], k, v, c.optional(4), c.optional(5)), k, v}
+	return []*value{c.attendWithPadding(parts[0], k, v, parts[1].Shape[2], c.optional(4), c.optional(5)), k, v}
 }
 
 func groupQueryAttention(c *call) []*value {
-	c.upTo(11)
 	c.without("smooth_softmax", "qk_output")
 	heads, keyHeads := c.positive("num_heads"), c.positive("kv_num_heads")
 	var q, k, v *value

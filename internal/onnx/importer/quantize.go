@@ -10,6 +10,10 @@ import (
 func init() {
 	for _, domain := range []string{"", "com.microsoft."} {
 		defineOne(domain+"QuantizeLinear", func(c *call) *value {
+			// 16-bit floats are always divided in float32.
+			if precision := c.elementType("precision", tensor.Float32); precision != tensor.Float32 && precision != c.in(1).Elem {
+				c.refuse(ErrUnsupported, "precision %v", precision)
+			}
 			usual := tensor.Uint8
 			if zero := c.optional(2); zero != nil {
 				usual = zero.Elem
@@ -28,7 +32,9 @@ func init() {
 	defineOne("QLinearConv", func(c *call) *value {
 		return c.apply(c.fitted(op.QuantizedLinearConvolution(c.integerConvolution())), c.slots(0, 1, 2, 3, 4, 5, 8, 6, 7)...)
 	})
-	defineOne("com.microsoft.QLinearAdd", func(c *call) *value { return c.apply(op.QuantizedLinearAdd{}, c.inputs...) })
+	defineOne("com.microsoft.QLinearAdd", func(c *call) *value {
+		return c.applyAs(c.in(0).Elem, nil, op.QuantizedLinearAdd{}, c.inputs...)
+	})
 	defineOne("com.microsoft.MatMulIntegerToFloat", func(c *call) *value {
 		return c.apply(op.MatrixMultiplyIntegerToFloat{}, c.slots(0, 2, 4, 1, 3, 5, 6)...)
 	})
@@ -36,15 +42,6 @@ func init() {
 		return c.apply(op.MatrixMultiplyIntegerToFloat{}, append(c.quantizeDynamically(c.in(0)), c.slots(1, 2, 3, 4)...)...)
 	})
 	defineOne("com.microsoft.MatMulNBits", matMulNBits)
-}
-
-// slots returns the node's inputs in another order.
-func (c *call) slots(order ...int) []*value {
-	inputs := make([]*value, len(order))
-	for i, slot := range order {
-		inputs[i] = c.optional(slot)
-	}
-	return inputs
 }
 
 func (c *call) quantization(t tensor.DType, linear op.Operator, blocked func(op.Quantize) op.Operator) *value {

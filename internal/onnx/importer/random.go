@@ -11,8 +11,8 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// A node's random numbers depend on its seed, or else on its name, and on nothing
-// else: like every other result, they are the same in each run.
+// A node's random numbers depend on its seed, or else on its name, and on the turn or
+// call that it is in. Like every other result, they are the same in each run.
 func init() {
 	for name, draw := range map[string]func(c *call, t tensor.DType, shape []sym.Expr) *value{"RandomUniform": uniform, "RandomNormal": normal} {
 		defineOne(name, func(c *call) *value {
@@ -34,19 +34,32 @@ func init() {
 	define("Dropout", dropout)
 }
 
-// fractions returns float32 numbers spread evenly over (0, 1). Each stream is independent of the others.
-func (c *call) fractions(shape []sym.Expr, stream int) *value {
+// hash returns a number that stands for the node's name.
+func (c *call) hash() uint64 {
 	name := fnv.New64a()
 	_, _ = name.Write([]byte(c.label())) // A hash cannot fail.
-	key := name.Sum64()
+	return name.Sum64()
+}
+
+// fractions returns float32 numbers spread evenly over (0, 1). Each stream is independent of the others.
+func (c *call) fractions(shape []sym.Expr, stream int) *value {
+	key := c.hash()
 	if seed := c.attribute("seed"); seed != nil {
 		key = math.Float64bits(float64(entry(seed.Floats, 0, 0))) ^ uint64(entry(seed.Ints, 0, 0))
 	}
-	var state []*loop.Expr
-	for _, word := range []uint64{0, 0, 0, uint64(stream), key & math.MaxUint32, key >> 32} {
-		state = append(state, loop.Bits(tensor.Uint32, word))
+	words := func(numbers ...uint64) *value {
+		var elements []*loop.Expr
+		for _, n := range numbers {
+			elements = append(elements, loop.Bits(tensor.Uint32, n&math.MaxUint32))
+		}
+		return known(tensor.Uint32, []int{len(elements)}, elements...)
 	}
-	bits := c.applyAs(tensor.Uint32, append([]sym.Expr{}, shape...), op.RandomGenerator{}, known(tensor.Uint32, []int{len(state)}, state...))
+	state := words(0, 0, 0, uint64(stream), key, key>>32)
+	for _, occasion := range c.occasion { // Each draws a new state from the one before.
+		state = c.plus(state, c.mul(c.cast(occasion, tensor.Uint32), words(0, 0, 1, 0, 0, 0)))
+		state = c.applyAs(0, state.Shape, op.RandomGenerator{}, state)
+	}
+	bits := c.applyAs(tensor.Uint32, append([]sym.Expr{}, shape...), op.RandomGenerator{}, state)
 	return c.each(tensor.Float32, func(x ...*loop.Expr) *loop.Expr {
 		return x[0].Div(x[0].Like(1 << 9)).Convert(tensor.Float32).Plus(0.5).Times(1.0 / (1 << 23))
 	}, bits)

@@ -10,6 +10,9 @@ import (
 func init() {
 	define("RNN", func(c *call) []*value {
 		o := op.RNN{Activations: c.gates(), Direction: c.travel(), ClipThreshold: c.float("clip", 0)}
+		if o.Direction != op.Bidirectional && len(o.Activations) == 2 { // The specification's default has two, whatever the direction.
+			o.Activations = o.Activations[:1]
+		}
 		return c.recurrence(o, 0, 1, 2, 3, 5, 4)
 	})
 	define("GRU", func(c *call) []*value {

@@ -4,10 +4,10 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -41,7 +41,7 @@ func resize(c *call) *value {
 	}
 	axes, roi := c.axes(c.ints("axes"), x.rank()), []float64(nil)
 	if c.version < 11 {
-		r.coordinates, r.rounding = "asymmetric", "floor"
+		r.coordinates = "asymmetric"
 	} else if r.coordinates == "tf_crop_and_resize" {
 		roi = c.floatsOf(c.in(1))
 		c.check(len(roi) == 2*len(axes), "roi is %v; it must have %d numbers", roi, 2*len(axes))
@@ -53,10 +53,15 @@ func resize(c *call) *value {
 	}
 	for i, axis := range axes {
 		r.start, r.end = entry(roi, i, 0), entry(roi, len(axes)+i, 1)
+		if c.version < 11 && entry(scales, i, 1) < 1 {
+			r.rounding = "ceil" // ONNX Runtime's way to shrink, where the specification is silent.
+		} else if c.version < 11 {
+			r.rounding = "floor"
+		}
 		y = c.resizeAxis(y, axis, r, sizes[i], entry(scales, i, 0))
 	}
 	if y.Elem != x.Elem {
-		y = c.cast(c.apply(plain["Round"], y), x.Elem)
+		y = c.cast(c.apply(op.Round{}, y), x.Elem)
 	}
 	return y
 }
@@ -154,7 +159,7 @@ func (c *call) interpolate(x *value, axis int, r resizing) *value {
 			}
 			y := read(sym.Expr{})
 			if r.mode != "nearest" {
-				y = unrolled(ir.Add, table[1], func(tap sym.Expr) *loop.Expr { return read(tap).Mul(in[3].At(i[axis], tap)) })
+				y = unrolledSum(table[1], func(tap sym.Expr) *loop.Expr { return read(tap).Mul(in[3].At(i[axis], tap)) })
 			}
 			if r.coordinates == "tf_crop_and_resize" {
 				y = loop.Select(in[2].At(i[axis]), y, y.Like(outside))
@@ -164,14 +169,14 @@ func (c *call) interpolate(x *value, axis int, r resizing) *value {
 	}, inputs...)
 }
 
-// unrolled is loop.Reduce, written out when it is short.
-func unrolled(combine ir.Op, count int, term func(sym.Expr) *loop.Expr) *loop.Expr {
+// unrolledSum is loop.Sum, written out when it is short.
+func unrolledSum(count int, term func(sym.Expr) *loop.Expr) *loop.Expr {
 	if count > 4 {
-		return loop.Reduce(combine, sym.Consts(count), func(r []sym.Expr) *loop.Expr { return term(r[0]) })
+		return loop.Sum(sym.Consts(count), func(r []sym.Expr) *loop.Expr { return term(r[0]) })
 	}
 	total := term(sym.Expr{})
 	for i := 1; i < count; i++ {
-		total = loop.Apply(combine, total, term(sym.Const(i)))
+		total = total.Add(term(sym.Const(i)))
 	}
 	return total
 }

@@ -6,8 +6,25 @@ import (
 
 	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 )
+
+// madeBy returns the operator and the inputs of the step that computes v, if the operator is a T.
+func madeBy[T any](v *value) (operator T, inputs []*value, ok bool) {
+	if v == nil || v.step == nil || v.step.outputs[0] != v {
+		return operator, nil, false
+	}
+	if operator, ok = v.step.Op.(T); ok {
+		inputs = v.step.inputs
+	}
+	return operator, inputs, ok
+}
+
+// stretches reports whether broadcasting from one shape to the other repeats elements.
+func stretches(from, to []sym.Expr) bool {
+	return !slices.EqualFunc(from, to, func(a, b sym.Expr) bool { return !a.Is(1) || b.Is(1) })
+}
 
 // foldIntoConvolution returns the batch normalisation of x as a convolution with
 // other weights, if x is one with constant weights that nothing else reads.

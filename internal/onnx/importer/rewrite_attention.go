@@ -11,17 +11,6 @@ import (
 	"github.com/weft/weft/op"
 )
 
-// madeBy returns the operator and the inputs of the step that computes v, if the operator is a T.
-func madeBy[T any](v *value) (operator T, inputs []*value, ok bool) {
-	if v == nil || v.step == nil || v.step.outputs[0] != v {
-		return operator, nil, false
-	}
-	if operator, ok = v.step.Op.(T); ok {
-		inputs = v.step.inputs
-	}
-	return operator, inputs, ok
-}
-
 // adjustment is one element-wise step between the products of queries with keys and their softmax.
 type adjustment struct {
 	operator any
@@ -61,11 +50,6 @@ func (c *call) fuseAttention(weights, values, product *value) *value {
 	return c.apply(lower.Formula{Name: "Attention", Rule: func(l *lower.Context) []*loop.Tensor {
 		return []*loop.Tensor{attend(l.Inputs, adjustments, zeroesNaN)}
 	}}, inputs...)
-}
-
-// stretches reports whether broadcasting from one shape to the other repeats elements.
-func stretches(from, to []sym.Expr) bool {
-	return !slices.EqualFunc(from, to, func(a, b sym.Expr) bool { return !a.Is(1) || b.Is(1) })
 }
 
 // uncast looks through casts between floating-point types, which only round.

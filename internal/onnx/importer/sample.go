@@ -35,7 +35,7 @@ type sampler struct {
 // at returns x at index, which goes on with the given coordinates for its last axes.
 func (s sampler) at(x *loop.Tensor, index []sym.Expr, coordinates []*loop.Expr) *loop.Expr {
 	if len(coordinates) == 0 {
-		return x.At(index...).Convert(s.precision(x.Type))
+		return x.At(index...).Convert(lower.InterpolatedType(x.Type))
 	}
 	p, size := coordinates[0], x.Shape[len(index)]
 	first, fraction := p.Floor(), p.Sub(p.Floor())
@@ -64,13 +64,6 @@ func (s sampler) at(x *loop.Tensor, index []sym.Expr, coordinates []*loop.Expr) 
 	return sum
 }
 
-func (sampler) precision(t tensor.DType) tensor.DType {
-	if t == tensor.Float64 {
-		return t
-	}
-	return tensor.Float32
-}
-
 func (s sampler) reflect(place, size *loop.Expr) *loop.Expr {
 	period, last := size.Times(2), size.Times(2).Plus(-1)
 	if s.alignsCorners {
@@ -85,12 +78,13 @@ func gridSample(c *call) *value {
 	s := sampler{c.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic"), c.choice("padding_mode", "zeros", "border", "reflection"), c.flag("align_corners")}
 	x, grid := c.ranked(0, 3), c.floating(1)
 	spatial := x.rank() - 2
-	c.check(spatial <= 4 && grid.rank() == x.rank() && grid.Shape[spatial+1].Is(spatial), "a grid of %v does not fit %v", grid.Type, x.Type)
+	c.check(spatial <= 4 && grid.rank() == x.rank(), "a grid of %v does not fit %v", grid.Type, x.Type)
+	c.agree(grid.Shape[spatial+1], sym.Const(spatial), "the grid is %v; it must have %d coordinates for each point", grid.Type, spatial)
 	c.agree(x.Shape[0], grid.Shape[0], "the image and the grid differ in batch size")
 	c.atMost(sym.Const(1), sym.Product(x.Shape[2:]), "the image is empty")
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(x.Elem, slices.Concat(x.Shape[:2], grid.Shape[1:spatial+1]), func(i []sym.Expr) *loop.Expr {
-			coordinates, t := make([]*loop.Expr, spatial), s.precision(x.Elem)
+			coordinates, t := make([]*loop.Expr, spatial), lower.InterpolatedType(x.Elem)
 			for axis := range coordinates {
 				p := in[1].At(slices.Concat(i[:1], i[2:], sym.Consts(spatial-1-axis))...).Convert(t).Plus(1)
 				size := loop.Number(t, x.Shape[2+axis])
@@ -106,12 +100,15 @@ func gridSample(c *call) *value {
 func affineGrid(c *call) *value {
 	theta, size, alignsCorners := c.floating(0), c.sizesOf(c.in(1)), c.flag("align_corners")
 	spatial := len(size) - 2
-	c.check(spatial > 0 && theta.rank() == 3 && sym.EqualAll(theta.Shape[1:], sym.Consts(spatial, spatial+1)), "theta of %v does not fit the size %v", theta.Type, size)
+	const misfit = "theta of %v does not fit the size %v"
+	c.check(spatial > 0 && theta.rank() == 3, misfit, theta.Type, size)
+	c.agree(theta.Shape[1], sym.Const(spatial), misfit, theta.Type, size)
+	c.agree(theta.Shape[2], sym.Const(spatial+1), misfit, theta.Type, size)
 	for _, n := range size {
 		c.atMost(sym.Expr{}, n, "the size %v is negative", size)
 	}
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return loop.Map(theta.Elem, slices.Concat(theta.Shape[:1], size[2:], theta.Shape[1:2]), func(i []sym.Expr) *loop.Expr {
+		return loop.Map(theta.Elem, slices.Concat(theta.Shape[:1], size[2:], sym.Consts(spatial)), func(i []sym.Expr) *loop.Expr {
 			sum := in[0].At(i[0], i[spatial+1], sym.Const(spatial))
 			for axis, n := range size[2:] {
 				offset, span := i[1+axis].MulInt(2).AddInt(1).Sub(n), n
@@ -136,6 +133,7 @@ func deformedConvolution(c *call) *value {
 	c.agree(x.Shape[1], x.Shape[1].DivInt(groups).MulInt(groups), "offset_group must divide the channels")
 	c.atMost(sym.Const(1), sym.Product(x.Shape[2:]), "the image is empty")
 	mask := c.fill(loop.Replace(offsets.Shape, 1, taps.MulInt(groups)), cmp.Or(c.optional(4), scalar(x.Elem, 1)))
+	c.check(offsets.Elem == x.Elem && mask.Elem == x.Elem, "its offsets are %v and its mask %v; both must be %v, as its image is", offsets.Elem, mask.Elem, x.Elem)
 	// With each tap as a channel, what is left is a convolution of size 1.
 	columns := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(x.Elem, loop.Replace(offsets.Shape, 1, x.Shape[1].Mul(taps)), func(i []sym.Expr) *loop.Expr {
@@ -162,10 +160,14 @@ func alignRegions(c *call) *value {
 		MinimumSamplesPerOutput: samples, MaximumSamplesPerOutput: samples,
 		PooledSize: op.Size2D{Width: c.int("output_width", 1), Height: c.int("output_height", 1)},
 	}
+	corners := c.pieces(regions, 1, sym.Consts(2, 2)...)
 	if c.version < 16 || c.choice("coordinate_transformation_mode", "half_pixel", "output_half_pixel") != "half_pixel" {
-		corners := c.pieces(regions, 1, sym.Consts(2, 2)...) // The old mode makes a region at least one pixel wide.
+		// The old mode makes a region at least one pixel wide.
 		regions = c.concat(1, corners[0], c.apply(op.Max{}, corners[1], c.plus(corners[0], scalar(regions.Elem, 1/scale))))
 		o.InputPixelOffset = new(0.0)
+	} else if samples == 0 { // A region without an area then gets no samples.
+		hasArea := c.reduce(op.ReduceMin, c.apply(op.LogicalLessThan{}, corners[0], corners[1]), 1)
+		return c.apply(op.If{}, c.along(hasArea, 0, 4), c.apply(o, c.in(0), regions, c.in(2)), scalar(c.in(0).Elem, 0))
 	}
 	return c.apply(o, c.in(0), regions, c.in(2))
 }

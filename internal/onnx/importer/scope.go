@@ -3,6 +3,7 @@ package importer
 import (
 	"slices"
 
+	"github.com/weft/weft/internal/loop"
 	"github.com/weft/weft/internal/onnx/format"
 )
 
@@ -22,6 +23,8 @@ type scope struct {
 	opsets  map[string]int
 	// arguments are the attributes that a function was called with.
 	arguments []*format.Attribute
+	// occasion tells this run of the graph from others: an int64 for each turn of a loop, and each call, that it lies in.
+	occasion []*value
 
 	values    map[string]*value
 	constants map[string]*format.Tensor
@@ -53,8 +56,17 @@ func newScope(r *region, parent *scope, g *format.Graph, opsets map[string]int) 
 
 // run converts a graph that a node holds, into region r, and returns its outputs.
 func (s *scope) run(r *region, g *format.Graph, inputs ...*value) []*value {
+	return s.runOn(s.occasion, r, g, inputs)
+}
+
+// runTurn is run for one turn of a loop.
+func (s *scope) runTurn(turn *value, r *region, g *format.Graph, inputs ...*value) []*value {
+	return s.runOn(append(slices.Clip(s.occasion), turn), r, g, inputs)
+}
+
+func (s *scope) runOn(occasion []*value, r *region, g *format.Graph, inputs []*value) []*value {
 	inner := newScope(r, s, g, s.opsets)
-	inner.nesting, inner.arguments = s.nesting+1, s.arguments
+	inner.nesting, inner.arguments, inner.occasion = s.nesting+1, s.arguments, occasion
 	s.check(len(inputs) <= len(g.Inputs), "its graph takes %d inputs; it must take %d", len(g.Inputs), len(inputs))
 	for i, v := range inputs {
 		inner.values[g.Inputs[i].Name] = v
@@ -132,7 +144,7 @@ func (c *call) expand(f *format.Function) []*value {
 		body.Outputs = append(body.Outputs, format.Port{Name: name})
 	}
 	inner := newScope(c.region, nil, body, f.Opsets)
-	inner.nesting = c.nesting + 1
+	inner.nesting, inner.occasion = c.nesting+1, append(slices.Clip(c.occasion), known(sizeType, nil, loop.Bits(sizeType, c.hash())))
 	for _, a := range c.node.Attributes {
 		if given := c.attribute(a.Name); given != nil {
 			named := *given

@@ -20,8 +20,6 @@ func init() {
 	defineOne("NonMaxSuppression", suppress)
 }
 
-func (c *call) flat(x *value) *value { return c.reshape(x, x.count()) }
-
 func (c *call) axisOrFlat() (x *value, axis int) {
 	if x = c.in(0); c.has("axis") {
 		return x, c.axis(c.int("axis", 0), x.rank())
@@ -86,17 +84,11 @@ func unique(c *call) []*value {
 	return []*value{c.gather(x, firsts, axis), firsts, groups, counts}
 }
 
-// setting returns a one-element input as a scalar, or usual if it is absent.
-func (c *call) setting(slot int, usual *value) *value {
-	if v := c.optional(slot); v != nil && !v.count().Is(0) {
-		return c.cast(c.reshape(v), usual.Elem)
-	}
-	return usual
-}
-
 func suppress(c *call) *value {
 	boxes, scores := c.floating(0), c.floating(1)
-	c.check(boxes.rank() == 3 && scores.rank() == 3 && boxes.Shape[2].Is(4), "boxes is %v and scores %v; they must be [batch boxes 4] and [batch classes boxes]", boxes.Type, scores.Type)
+	const misfit = "boxes is %v and scores %v; they must be [batch boxes 4] and [batch classes boxes]"
+	c.check(boxes.rank() == 3 && scores.rank() == 3, misfit, boxes.Type, scores.Type)
+	c.agree(boxes.Shape[2], sym.Const(4), misfit, boxes.Type, scores.Type)
 	c.agree(boxes.Shape[0], scores.Shape[0], "boxes and scores differ in batch size")
 	c.agree(boxes.Shape[1], scores.Shape[2], "boxes and scores differ in their count of boxes")
 	order, isCentred := c.sortOrder(scores, false), c.flag("center_point_box")

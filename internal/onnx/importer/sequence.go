@@ -21,7 +21,7 @@ func init() {
 		return c.sequenceOf(slices.Delete(c.sequence(0), at, at+1))
 	})
 	defineOne("ConcatFromSequence", func(c *call) *value {
-		items, axis := c.sequence(0), c.int(c.required("axis").Name, 0)
+		items, axis := c.sequence(0), c.requiredInt("axis")
 		for i, item := range items {
 			if c.flag("new_axis") {
 				items[i] = c.unsqueeze(item, axis)
@@ -94,7 +94,7 @@ func mapSequence(c *call) []*value {
 				arguments[slot] = v.items[i]
 			}
 		}
-		for slot, v := range c.run(c.region, g, arguments...) {
+		for slot, v := range c.runTurn(scalar(sizeType, float64(i)), c.region, g, arguments...) {
 			mapped[slot] = append(mapped[slot], v)
 		}
 	}

@@ -31,7 +31,7 @@ func init() {
 		}
 		return c.transpose(c.in(0), order...)
 	})
-	defineOne("Concat", func(c *call) *value { return c.concat(c.int(c.required("axis").Name, 0), c.inputs...) })
+	defineOne("Concat", func(c *call) *value { return c.concat(c.requiredInt("axis"), c.inputs...) })
 	defineOne("Tile", func(c *call) *value { return c.apply(lower.Tile{Repeats: c.sizesOf(c.in(1))}, c.in(0)) })
 	defineOne("DepthToSpace", func(c *call) *value {
 		order := map[string]op.DepthSpaceOrder{"CRD": op.ColumnRowDepth}[c.choice("mode", "DCR", "CRD")]
@@ -46,6 +46,8 @@ func (c *call) reshape(x *value, shape ...sym.Expr) *value {
 	}
 	return c.apply(lower.Reshape{Shape: append([]sym.Expr{}, shape...)}, x)
 }
+
+func (c *call) flat(x *value) *value { return c.reshape(x, x.count()) }
 
 func (c *call) flatten(x *value, axis int) *value {
 	return c.reshape(x, sym.Product(x.Shape[:axis]), sym.Product(x.Shape[axis:]))

@@ -32,6 +32,12 @@ func (c *call) length(slot int) int {
 	return n
 }
 
+// table returns numbers as a vector of the node's output_datatype.
+func (c *call) table(numbers []float64) *value {
+	t := c.elementType("output_datatype", tensor.Float32)
+	return c.cast(floatVector(lower.InterpolatedType(t), numbers), t)
+}
+
 func cosineWindow(c *call, terms [3]float64) *value {
 	window := make([]float64, c.length(0))
 	period := float64(len(window) - 1 + c.int("periodic", 1))
@@ -39,7 +45,7 @@ func cosineWindow(c *call, terms [3]float64) *value {
 		angle := 2 * math.Pi * float64(i) / period
 		window[i] = terms[0] + terms[1]*math.Cos(angle) + terms[2]*math.Cos(2*angle)
 	}
-	return c.cast(floatVector(tensor.Float32, window), c.elementType("output_datatype", tensor.Float32))
+	return c.table(window)
 }
 
 func fourier(c *call) *value {
@@ -137,5 +143,5 @@ func melWeights(c *call) *value {
 			}
 		}
 	}
-	return c.cast(c.reshape(floatVector(tensor.Float32, weights), sym.Consts(bins, bands)...), c.elementType("output_datatype", tensor.Float32))
+	return c.reshape(c.table(weights), sym.Consts(bins, bands)...)
 }

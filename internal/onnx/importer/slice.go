@@ -49,22 +49,6 @@ func (c *call) pieces(x *value, axis int, sizes ...sym.Expr) (pieces []*value) {
 	return pieces
 }
 
-// atMost requires that one size does not exceed another.
-func (c *call) atMost(low, high sym.Expr, text string, args ...any) {
-	if !sym.AtMost(low, high) {
-		c.add(lower.Formula{Name: c.node.Operator, Rule: func(l *lower.Context) []*loop.Tensor {
-			l.AtMost(low, high, text, args...)
-			return nil
-		}}, nil)
-	}
-}
-
-// agree requires that two sizes are equal.
-func (c *call) agree(a, b sym.Expr, text string, args ...any) {
-	c.atMost(a, b, text, args...)
-	c.atMost(b, a, text, args...)
-}
-
 // fromEnd adds size to an index that is negative.
 func (c *call) fromEnd(index, size sym.Expr) sym.Expr {
 	if isPositive, decided := c.compare(sym.Expr{}, index); !decided {
@@ -107,13 +91,7 @@ func slice(c *call) *value {
 		w.Shape[axis] = c.stepsBetween(w.Starts[axis], c.clamp(ends[i], size, least, most), step)
 	}
 	// Clamping keeps the window inside, which lower.Window could not always prove.
-	return c.view(x, w.Shape, func(i []sym.Expr) []sym.Expr {
-		source := make([]sym.Expr, len(i))
-		for axis := range i {
-			source[axis] = w.Starts[axis].Add(i[axis].MulInt(w.Steps[axis]))
-		}
-		return source
-	})
+	return c.view(x, w.Shape, w.Source)
 }
 
 func split(c *call) []*value {

@@ -11,27 +11,27 @@ import (
 
 // The versions of the standard operator set that the importer knows.
 const (
-	OldestOpset = 7
-	NewestOpset = 26
+	oldestOpset = 7
+	newestOpset = 26
 )
 
-// walk visits every graph of a model, and every function as a graph.
-func walk(m *format.Model, visit func(*format.Graph)) {
-	var enter func(g *format.Graph)
-	enter = func(g *format.Graph) {
-		visit(g)
+// walk visits every graph of a model, and every function as a graph, with the operator sets that hold there.
+func walk(m *format.Model, visit func(g *format.Graph, opsets map[string]int)) {
+	var enter func(g *format.Graph, opsets map[string]int)
+	enter = func(g *format.Graph, opsets map[string]int) {
+		visit(g, opsets)
 		for _, n := range g.Nodes {
 			for _, a := range n.Attributes {
 				if a.Graph != nil {
-					enter(a.Graph)
+					enter(a.Graph, opsets)
 				}
 			}
 		}
 	}
-	enter(m.Graph)
+	enter(m.Graph, m.Opsets)
 	for _, f := range m.Functions {
 		if converters[(&format.Node{Domain: f.Domain, Operator: f.Name}).FullName()] == nil {
-			enter(&format.Graph{Nodes: f.Nodes})
+			enter(&format.Graph{Nodes: f.Nodes}, f.Opsets)
 		}
 	}
 }
@@ -39,7 +39,7 @@ func walk(m *format.Model, visit func(*format.Graph)) {
 // Operators counts a model's nodes by operator.
 func Operators(m *format.Model) map[string]int {
 	counts := map[string]int{}
-	walk(m, func(g *format.Graph) {
+	walk(m, func(g *format.Graph, _ map[string]int) {
 		for _, n := range g.Nodes {
 			counts[n.FullName()]++
 		}
@@ -61,7 +61,7 @@ func Unsupported(m *format.Model) []string {
 			note("type "+port.Foreign, fmt.Sprintf("input or output %q", port.Name))
 		}
 	}
-	walk(m, func(g *format.Graph) {
+	walk(m, func(g *format.Graph, opsets map[string]int) {
 		for _, t := range g.Initializers {
 			noteTensor(t, fmt.Sprintf("constant %q", t.Name))
 		}
@@ -69,13 +69,16 @@ func Unsupported(m *format.Model) []string {
 			user := func() string { return fmt.Sprintf("node %q", (&call{node: n}).label()) }
 			if converters[n.FullName()] == nil && findFunction(m, n) == nil {
 				note("operator "+n.FullName(), user())
-			} else if version, ok := m.Opsets[""]; ok && n.Domain == "" && !knowsVersion(n.Operator, version) {
-				note(fmt.Sprintf("opset %d, outside %d to %d", version, OldestOpset, NewestOpset), user())
+			} else if version := opsets[""]; n.Domain == "" && !knowsVersion(n.Operator, version) {
+				note(fmt.Sprintf("opset %d, outside %d to %d", version, oldestOpset, newestOpset), user())
+			}
+			for _, part := range unknownParts(n) {
+				note(fmt.Sprintf("%s of %s", part, n.FullName()), user())
 			}
 			for _, a := range n.Attributes {
 				if a.Tensor != nil {
 					noteTensor(a.Tensor, user())
-				} else if (a.Name == "to" || a.Name == "dtype") && n.Domain == "" && len(a.Ints) == 1 {
+				} else if (a.Name == "to" || a.Name == "dtype" || a.Name == "output_dtype" && !slices.Equal(a.Ints, []int{0})) && n.Domain == "" && len(a.Ints) == 1 {
 					_, foreign := format.ElementType(a.Ints[0])
 					noteTensor(&format.Tensor{Foreign: foreign}, user())
 				}
@@ -93,12 +96,12 @@ func Unsupported(m *format.Model) []string {
 	return list
 }
 
-// changedBeforeOldest lists the operators whose versions before OldestOpset have a meaning that the importer lacks.
+// changedBeforeOldest lists the operators whose versions before oldestOpset have a meaning that the importer lacks.
 var changedBeforeOldest = strings.Fields(`Add And BatchNormalization Cast Concat Div Dropout Equal GRU Gemm Greater
 	LSTM Less Mul Or PRelu Pad Pow RNN Reshape Sub Tile Upsample Xor`)
 
 func knowsVersion(operator string, version int) bool {
-	return version <= NewestOpset && (version >= OldestOpset || !slices.Contains(changedBeforeOldest, operator))
+	return version > 0 && version <= newestOpset && (version >= oldestOpset || !slices.Contains(changedBeforeOldest, operator))
 }
 
 func checkSupport(m *format.Model) error {

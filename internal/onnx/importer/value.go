@@ -61,6 +61,12 @@ func numbers(shape []int, sizes ...sym.Expr) *value {
 	return known(tensor.Int64, shape, elements...)
 }
 
+func isTensor(v *value) bool { return v != nil && v.Elem != 0 }
+
+func allTensors(values []*value) bool {
+	return !slices.ContainsFunc(values, func(v *value) bool { return !isTensor(v) })
+}
+
 func (v *value) rank() int { return len(v.Shape) }
 
 func (v *value) count() sym.Expr { return sym.Product(v.Shape) }

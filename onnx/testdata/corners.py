@@ -1,0 +1,150 @@
+"""Write `corners`, cases as generate.py's, for rare attributes and versions that ONNX's node tests leave out."""
+
+# The models read best with each node on one line.
+# ruff: noqa: E501
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+from generate import Array, f, i64, parse, record
+
+ROOT = Path(__file__).parent / "corners"
+
+
+def case(name: str, opset: int, text: str, *sets: list[Array], **constants: Array) -> None:
+    record(ROOT / name, parse(text, opset, **constants), *sets)
+
+
+def f32(values: object) -> Array:
+    return np.array(values, np.float32)
+
+
+def attention() -> None:
+    ports = "(float[1,2,3,4] q, float[1,2,3,4] k, float[1,2,3,4] v, {mask}) => (float[] y)"
+    qkv = [f(1, 2, 3, 4) for _ in range(3)]
+
+    # ONNX Runtime 1.24 lets hidden keys through a soft cap, so the oracle is the same attention written out.
+    written_out = """{ t = Transpose<perm=[0,1,3,2]>(k)  d = MatMul(q, t)  s = Mul(d, quarter)  h = Tanh(s)  c = Add(h, h)
+        a = Add(c, m)  b = Add(a, future)  p = Softmax(b)  y = MatMul(p, v) }"""
+    masked, future = ports.format(mask="float[3,3] m"), f32(np.triu(np.full((3, 3), -np.inf), 1))
+    record(
+        ROOT / "attention_capped_and_masked",
+        parse(masked + "{ y = Attention<softcap=2.0, is_causal=1>(q, k, v, m) }", 23),
+        [*qkv, f32([[0, 0, 0], [-np.inf, 0, 0], [0, np.finfo(np.float32).min, 0]])],
+        oracle=parse(masked + written_out, 23, quarter=f32(0.25), future=future),
+    )
+    narrow = ports.format(mask="float[3,1] m")
+    record(
+        ROOT / "attention_mask_broadcast_over_keys",
+        parse(narrow + "{ y = Attention(q, k, v, m) }", 23),
+        [*qkv, f(3, 1)],
+        oracle=parse(narrow + "{ w = Expand(m, square)  y = Attention(q, k, v, w) }", 23, square=i64([3, 3])),
+    )
+    case(
+        "causal_cross_attention",
+        21,
+        """(float[1,m,8] q, float[1,n,8] k) => (float[] y) {
+        y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, k) }""",
+        [f(1, 3, 8), f(1, 2, 8)],
+        [f(1, 1, 8), f(1, 5, 8)],
+    )
+
+
+def unknown_sizes() -> None:
+    """Sizes that an operator fixes, but that the model leaves open."""
+    case(
+        "open_sizes",
+        23,
+        """(float[?,?,?,?] x, float[?,?,?,?] grid, float[?,?,?] boxes, float[?,?,?] scores, float[?,?,?] cos, float[?,?,?] sin)
+        => (float[] sampled, int64[] kept, float[] rotated, float[] placed) {
+        sampled = GridSample(x, grid)  kept = NonMaxSuppression(boxes, scores, most)  rotated = RotaryEmbedding(x, cos, sin)
+        theta = Transpose<perm=[0,2,1]>(cos)  size = Shape(x)  placed = AffineGrid(theta, size) }""",
+        [f(1, 2, 3, 4), f(1, 2, 2, 2), f(1, 5, 4), f(1, 1, 5), f(1, 3, 2), f(1, 3, 2)],
+        most=i64([3]),
+    )
+
+
+def images() -> None:
+    case(
+        "unpooling_odd_sizes",
+        21,
+        """(float[1,2,h,w] x) => (float[] y, float[] z) {
+        s = Shape(x)  p, at = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)  y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(p, at, s)
+        q, where = MaxPool<kernel_shape=[3,3], strides=[2,2]>(x)  sums = CumSum(q, last)
+        z = MaxUnpool<kernel_shape=[3,3], strides=[2,2]>(sums, where, s) }""",
+        [f(1, 2, 5, 7)],
+        [f(1, 2, 8, 6)],
+        last=i64(-1),
+    )
+    case("resize_opset10", 10, "(float[1,1,5,8] x) => (float[] y) { y = Resize(x, by) }", [f(1, 1, 5, 8)], by=f32([1, 1, 1.5, 0.6]))
+    case(
+        "regions_without_area",
+        16,
+        "(float[1,2,6,6] x, float[4,4] r, int64[4] b) => (float[] y) { y = RoiAlign<output_height=2, output_width=2>(x, r, b) }",
+        [f(1, 2, 6, 6), f32([[1, 1, 4, 5], [2, 2, 2, 2], [1, 3, 4, 3], [0, 0, 0, 0]]), i64([0] * 4)],
+    )
+
+
+def attributes() -> None:
+    case(
+        "activations_with_zeros",
+        21,
+        """(float[5] x) => (float[] a, float[] b, float[] c) {
+        a = com.microsoft.QuickGelu<alpha=0.0>(x)  b = HardSigmoid<alpha=0.0, beta=0.0>(x)  c = Selu<alpha=0.0, gamma=0.0>(x) }""",
+        [f(5)],
+    )
+    signed_sum = "(int8[3] a, int8[3] b) => (int8[] y) {{ y = com.microsoft.QLinearAdd(a, one, z, b, one, z, one{}) }}"
+    constants = {"one": f32(1), "z": np.array(0, np.int8)}
+    record(
+        ROOT / "signed_sum_without_zero_point",
+        parse(signed_sum.format(""), 21, **constants),
+        [np.array([-5, 3, 100], np.int8), np.array([2, -9, 100], np.int8)],
+        oracle=parse(signed_sum.format(", z"), 21, **constants),
+    )
+    case(
+        "rnn_with_default_activations",
+        14,
+        """(float[3,1,2] x) => (float[] y) { y = RNN<hidden_size=2, activations=["Tanh", "Tanh"]>(x, w, r) }""",
+        [f(3, 1, 2)],
+        w=f(1, 2, 2),
+        r=f(1, 2, 2),
+    )
+
+
+def control() -> None:
+    case(
+        "only_sizes_of_control_flow",
+        21,
+        """(float[3] x) => (int64[] turns, int64[] length) {
+        last, each = Loop(, go, x) <body = b (int64 i, bool c, float[3] v) => (bool again, float[3] next, float[3] o) {
+            next = Add(v, v)  o = Neg(v)  s = ReduceSum<keepdims=0>(next)  again = Less(s, limit) }>
+        turns = Shape(each)  total = ReduceSum<keepdims=0>(x)  small = Less(total, limit)
+        r = If(small) <then_branch = t () => (float[] a) { a = Concat<axis=0>(x, x) }, else_branch = e () => (float[] n) { n = Neg(x) }>
+        length = Shape(r) }""",
+        [f32([1, 2, 3])],
+        [f32([100, 2, 3])],
+        go=np.array(True),
+        limit=f32(100),
+    )
+    # The numbers differ from ONNX Runtime's, so the outputs count the different ones.
+    case(
+        "fresh_random_numbers",
+        21,
+        """(float[2] x) => (int64[] unrolled, int64[] repeated, int64[] called) {
+        few = Loop(three, go) <body = b (int64 i, bool c) => (bool again, float[2] r) { again = Identity(c)  r = RandomUniform<shape=[2]>() }>
+        many = Loop(twenty, go) <body = b (int64 i, bool c) => (bool again, float[2] r) { again = Identity(c)  r = RandomUniform<shape=[2]>() }>
+        one = local.Noisy(x)  other = local.Noisy(x)  both = Concat<axis=0>(one, other)
+        u = Unique(few)  v = Unique(many)  w = Unique(both)  unrolled = Size(u)  repeated = Size(v)  called = Size(w) }
+        <domain: "local", opset_import: ["": 21]> Noisy (x) => (y) { y = RandomUniformLike(x) }""",
+        [f(2)],
+        go=np.array(True),
+        three=i64(3),
+        twenty=i64(20),
+    )
+
+
+if __name__ == "__main__":
+    shutil.rmtree(ROOT, ignore_errors=True)
+    for family in attention, unknown_sizes, images, attributes, control:
+        family()
