@@ -145,7 +145,8 @@ func (w *writer) guard(mask *ir.Value, lane int) string {
 func (w *writer) load(in *ir.Instr) {
 	at, index, mask := in.Access, in.Args[0], optional(in, 1)
 	op := "ld." + spaces[at.Memory.Space]
-	if at.Memory.Space == ir.Global && at.Memory.ReadOnly {
+	// The wait for the kernel ahead does not order non-coherent loads.
+	if m := at.Memory; m.Space == ir.Global && m.ReadOnly && (!w.arch.Overlaps() || w.isSettled(m)) {
 		op += ".nc"
 	}
 	c := max(classOf(at.Elem), bits32)

@@ -119,7 +119,7 @@ func TestAlignedHalvesMoveSixteenBytesAndConvertInPairs(t *testing.T) {
 		b.Store(to, b.OpInt(ir.Add, i, 8), v, nil) // A copy needs no conversion.
 		return nil
 	}))
-	for instruction, want := range map[string]int{"ld.global.nc.v4.b32": 1, "st.global.v4.b32": 2, "cvt.rn.f16x2.f32": 4} {
+	for instruction, want := range map[string]int{"ld.global.v4.b32": 1, ".nc": 0, "st.global.v4.b32": 2, "cvt.rn.f16x2.f32": 4} {
 		if got := strings.Count(text, instruction); got != want {
 			t.Errorf("%d of %s, want %d:\n%s", got, instruction, want, text)
 		}
@@ -133,7 +133,7 @@ func TestSettledBufferIsReadBeforeTheWait(t *testing.T) {
 	k := mapping(tensor.Int32, func(_ *ir.Builder, x, _ *ir.Value) []*ir.Value { return []*ir.Value{x} })
 	k.Attr = ir.Launch{Settled: []int{0}}
 	before, after, _ := strings.Cut(compile(t, k), "griddepcontrol.wait")
-	if !strings.Contains(before, "ld.global") || !strings.Contains(after, "st.global") {
+	if !strings.Contains(before, "ld.global.nc") || !strings.Contains(after, "st.global") {
 		t.Errorf("the wait lies between:\n%s\nand:\n%s", before, after)
 	}
 }

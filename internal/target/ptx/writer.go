@@ -170,9 +170,13 @@ func (w *writer) body() {
 	}
 }
 
+func (w *writer) isSettled(m *ir.Memory) bool {
+	return slices.Contains(ir.LaunchOf(w.kernel).Settled, m.Index)
+}
+
 func (w *writer) touchesBuffer(in *ir.Instr) bool {
 	m := in.Access.Memory
-	global := m != nil && m.Space == ir.Global && !slices.Contains(ir.LaunchOf(w.kernel).Settled, m.Index)
+	global := m != nil && m.Space == ir.Global && !w.isSettled(m)
 	return global && in.Op != ir.Prefetch || in.Op == ir.TensorLoad ||
 		slices.ContainsFunc(in.Blocks, func(b *ir.Block) bool { return slices.ContainsFunc(b.Instrs, w.touchesBuffer) })
 }
