@@ -32,9 +32,7 @@ func (x Expr) Elu(alpha float64) Expr { return x.apply(op.Elu{Alpha: alpha}) }
 func (x Expr) Celu(alpha float64) Expr { return x.apply(op.Celu{Alpha: alpha}) }
 
 // Selu returns [op.ScaledElu] with the constants that make a network self-normalising.
-func (x Expr) Selu() Expr {
-	return x.apply(op.ScaledElu{Alpha: 1.6732632423543772, Gamma: 1.0507009873554805})
-}
+func (x Expr) Selu() Expr { return x.apply(op.ScaledElu{}) }
 
 // Gelu returns x*(1 + erf(x/sqrt(2)))/2.
 func (x Expr) Gelu() Expr { return x.apply(op.Gelu{}) }
@@ -45,16 +43,16 @@ func (x Expr) Linear(alpha, beta float64) Expr { return x.apply(op.Linear{Alpha:
 // Sigmoid returns 1/(1 + exp(-x)).
 func (x Expr) Sigmoid() Expr { return x.apply(op.Sigmoid{}) }
 
-// HardSigmoid returns alpha*x + beta held within [0, 1]. The usual values are 0.2 and 0.5.
+// HardSigmoid returns alpha*x + beta held within [0, 1]. Two zeros mean the usual 0.2 and 0.5.
 func (x Expr) HardSigmoid(alpha, beta float64) Expr {
 	return x.apply(op.HardSigmoid{Alpha: alpha, Beta: beta})
 }
 
 // Swish returns x*sigmoid(x), also called SiLU.
-func (x Expr) Swish() Expr { return x.apply(op.Swish{SigmoidInputScale: 1}) }
+func (x Expr) Swish() Expr { return x.apply(op.Swish{}) }
 
 // HardSwish returns x times x/6 + 1/2 held within [0, 1].
-func (x Expr) HardSwish() Expr { return x.apply(op.HardSwish{Alpha: 1.0 / 6, Beta: 0.5}) }
+func (x Expr) HardSwish() Expr { return x.apply(op.HardSwish{}) }
 
 // ScaledTanh returns alpha*tanh(beta*x).
 func (x Expr) ScaledTanh(alpha, beta float64) Expr {

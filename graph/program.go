@@ -3,6 +3,7 @@ package graph
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -172,7 +173,7 @@ func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs .
 	run := exec.RunOptions{Into: into, OnDevice: options.OnDevice, Profile: core.Profile(options.Profile)}
 	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), run)
 	if _, misshapen := errors.AsType[*exec.SizeError](err); misshapen {
-		err = core.Invalidf("%v: %v", p.program, err)
+		err = fmt.Errorf("%v: %w", p.program, err)
 	}
 	return outputs, err
 }

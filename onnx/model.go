@@ -60,6 +60,16 @@ func WithMaxSize(name string, size int) Option { return func(s *settings) { s.ma
 // Load opens the model at path. Its error lists every operator and type that
 // weft lacks. The model's files are mapped into memory, and must not change until Close.
 func Load(dev *weft.Device, path string, options ...Option) (*Model, error) {
+	return load(dev, path, format.Open, options)
+}
+
+// LoadBytes is [Load] for a model in memory, such as one from go:embed. The model
+// can have no external data, and data must not change until Close.
+func LoadBytes(dev *weft.Device, data []byte, options ...Option) (*Model, error) {
+	return load(dev, "in memory", func(name string) (*format.Model, error) { return format.Parse(name, data) }, options)
+}
+
+func load(dev *weft.Device, name string, open func(string) (*format.Model, error), options []Option) (*Model, error) {
 	s := settings{map[string]int{}, map[string]int{}}
 	for _, option := range options {
 		if option != nil {
@@ -69,14 +79,20 @@ func Load(dev *weft.Device, path string, options ...Option) (*Model, error) {
 	m := &Model{}
 	var err error
 	m.object, err = (*core.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
-		p, err := openPrograms(device, path, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes})
-		m.programs = p
-		return p.close, err
+		file, err := open(name)
+		if err != nil {
+			return nil, err
+		}
+		m.programs = &programs{device: device, file: file, options: importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes}}
+		if err := m.programs.importFirst(); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())
+		}
+		return m.programs.close, nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	m.object.SetName(path)
+	m.object.SetName(name)
 	inputs, outputs := m.programs.file.Graph.Ports()
 	m.inputs, m.outputs = describe(inputs, s.sizes), describe(outputs, s.sizes)
 	return m, nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -191,4 +192,12 @@ func TestOutputsOutliveTheFile(t *testing.T) {
 func TestNoDevice(t *testing.T) {
 	_, err := onnx.Load(nil, "testdata/models/decoder/model.onnx")
 	wefttest.Refused(t, err, nil, "device")
+}
+
+func TestLoadBytesRefusesWhatIsNoWholeModel(t *testing.T) {
+	dev, split := openCPU(t), wefttest.Must(os.ReadFile("testdata/regressions/external_data/model.onnx"))
+	for word, data := range map[string][]byte{"external": split, "truncated": split[:len(split)/2], "empty": nil} {
+		_, err := onnx.LoadBytes(dev, data)
+		wefttest.Refused(t, err, nil, word)
+	}
 }

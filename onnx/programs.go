@@ -3,7 +3,6 @@ package onnx
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -39,18 +38,15 @@ type variant struct {
 	users   atomic.Int32 // runs, and the list of variants
 }
 
-func openPrograms(device *exec.Device, path string, options importer.Options) (*programs, error) {
-	file, err := format.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	p := &programs{device: device, file: file, options: options}
-	if result, err := importer.Import(file, options); err == nil {
+// importFirst makes the variant that the file alone decides, if there is one, so that a bad model fails to load.
+func (p *programs) importFirst() error {
+	result, err := importer.Import(p.file, p.options)
+	if err == nil {
 		p.add(result, nil).release()
-	} else if !errors.Is(err, importer.ErrNeedsInputs) {
-		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
+	} else if errors.Is(err, importer.ErrNeedsInputs) {
+		return nil
 	}
-	return p, nil
+	return err
 }
 
 // acquire returns a variant that serves the inputs, and that stays open until release.

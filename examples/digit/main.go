@@ -16,7 +16,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/weft/weft"
@@ -39,22 +38,12 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer, pictures []string) (err error) {
-	folder, err := os.MkdirTemp("", "digit")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
-	modelPath := filepath.Join(folder, "digit.onnx")
-	if err := os.WriteFile(modelPath, modelFile, 0o600); err != nil {
-		return err
-	}
-
 	dev, err := weft.Open()
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, dev.Close()) }()
-	model, err := onnx.Load(dev, modelPath)
+	model, err := onnx.LoadBytes(dev, modelFile)
 	if err != nil {
 		return err
 	}

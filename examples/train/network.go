@@ -20,7 +20,7 @@ const (
 	momentum = 0.1 // of batch normalisation's running averages
 )
 
-var adam = op.AdamOptimizer{LearningRate: 1e-3, Beta1: 0.9, Beta2: 0.999, Epsilon: 1e-8}
+var adam = op.AdamOptimizer{LearningRate: 1e-3}
 
 // state is every tensor that training changes. They stay on the device from step to step.
 type state struct {
