@@ -1,9 +1,7 @@
 package main
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,29 +20,15 @@ func findModel(command *cobra.Command, name string) (string, error) {
 	if err != nil || file == name {
 		return file, err
 	}
-	folder, err := filepath.EvalSymlinks(filepath.Dir(file))
+	folder, _ := path.Split(name)
+	model, err := format.OpenFetching(file, func(location string) error {
+		_, err := hub.Fetch(command.Context(), folder+path.Clean(location), command.ErrOrStderr())
+		return err
+	})
 	if err != nil {
 		return "", err
 	}
-	for tried := map[string]bool{}; ; {
-		model, err := format.Open(file)
-		if err == nil {
-			return file, model.Close()
-		}
-		missing, ok := errors.AsType[*fs.PathError](err)
-		if !ok || !errors.Is(missing, fs.ErrNotExist) || tried[missing.Path] {
-			return "", err
-		}
-		tried[missing.Path] = true
-		beside, _ := filepath.Rel(folder, missing.Path)
-		if !filepath.IsLocal(beside) {
-			return "", err
-		}
-		remoteFolder, _ := path.Split(name)
-		if _, err := hub.Fetch(command.Context(), remoteFolder+filepath.ToSlash(beside), command.ErrOrStderr()); err != nil {
-			return "", err
-		}
-	}
+	return file, model.Close()
 }
 
 // readTensor reads an ONNX .pb tensor, or else a .npy file.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/wefttest"
@@ -66,7 +68,10 @@ func TestRunConvertsInputsWithANote(t *testing.T) {
 }
 
 func TestRunDownloadsAModelWithItsExternalData(t *testing.T) {
-	server := httptest.NewServer(http.StripPrefix("/owner/repo/resolve/main/", http.FileServer(http.Dir("testdata"))))
+	server := httptest.NewServer(http.StripPrefix("/owner/repo/resolve/main/", http.FileServerFS(fstest.MapFS{
+		"affine/model.onnx": {Data: bytes.Replace(wefttest.Must(os.ReadFile(affine)), []byte("weights.bin"), []byte("./sub/w.bin"), 1)},
+		"affine/sub/w.bin":  {Data: wefttest.Must(os.ReadFile("testdata/affine/weights.bin"))},
+	})))
 	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
 		t.Setenv(variable, t.TempDir())
 	}
@@ -74,7 +79,7 @@ func TestRunDownloadsAModelWithItsExternalData(t *testing.T) {
 	t.Setenv("HF_TOKEN", "")
 	stdout, stderr := call(t, 0, "run", "hf://owner/repo/affine/model.onnx", givenA, givenCounts)
 	mentions(t, stdout, "{12 24 19 32}")
-	mentions(t, stderr, "weights.bin", "100%")
+	mentions(t, stderr, "w.bin", "100%")
 	server.Close()
 	call(t, 0, "run", "hf://owner/repo/affine/model.onnx", givenA, givenCounts)
 }

@@ -19,7 +19,6 @@ KNOWN_FAILURES = [
     "test_training_dropout*",
     "test_qlinearmatmul_?D_int8_*",  # These expect int8 to wrap; the specification says to saturate.
     "test_dft_inverse*",  # These expect rounding noise where weft gives 0.
-    "test_optional_get_element_optional_tensor*",  # weft cannot load a model that needs its optional input.
 ]
 
 
