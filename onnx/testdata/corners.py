@@ -110,6 +110,15 @@ def attributes() -> None:
         w=f(1, 2, 2),
         r=f(1, 2, 2),
     )
+    case(
+        "range_in_huge_steps",
+        21,
+        "() => (int64[] y) { y = Range(start, limit, delta) }",
+        [],
+        start=i64(0),
+        limit=i64(2**62),
+        delta=i64(2**60 + 1),
+    )
 
 
 def control() -> None:

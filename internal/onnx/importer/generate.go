@@ -78,7 +78,7 @@ func arange(c *call) *value {
 		steps := c.cast(c.apply(op.Ceil{}, c.div(c.sub(limit, start), delta)), sizeType)
 		return c.plus(c.mul(c.cast(c.positions(c.max(c.sizesOf(steps)[0], sym.Expr{})), t), delta), start)
 	}
-	step := int(c.floatsOf(delta)[0])
+	step := c.intsOf(c.cast(delta, sizeType))[0]
 	c.check(step != 0, "delta is 0")
 	return c.generate(t, []sym.Expr{c.stepsBetween(first, end, step)}, func(i []sym.Expr) *loop.Expr {
 		return loop.Number(t, first.Add(i[0].MulInt(step)))
