@@ -254,7 +254,7 @@ func TestUnreadNodesStillGiveAndCheckSizes(t *testing.T) {
 			return g
 		}
 		g.Append(&node.Node{Op: node.If{}, Inputs: []*node.Value{cond.Value, x.Value}, Regions: []*node.Graph{branch(2), branch(1)}}, floats(chosen))
-		g.AddOutputs(apply(g, lower.Numbers{Type: tensor.Int64, Values: []sym.Expr{chosen}}))
+		g.AddOutputs(apply(g, lower.Number{Type: tensor.Int64, Value: chosen}))
 		p := must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
 		run := func(x ...float32) ([]*tensor.Tensor, error) {
