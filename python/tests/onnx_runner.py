@@ -12,7 +12,7 @@ from typing import Any
 import onnx.backend.test
 import weft.backend
 
-LEAST_PASSED = 1550
+LEAST_PASSED = 1552
 
 KNOWN_FAILURES = [
     "test_bernoulli*",  # These expect numpy's random numbers.
