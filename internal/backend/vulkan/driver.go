@@ -84,17 +84,13 @@ func (d Driver) physicalDevices(in *instance) ([]*physical, error) {
 	var found []*physical
 	var reasons []error
 	for _, handle := range handles {
-		p, err := query(in.api, handle)
+		p, err := query(in.api, handle, disabled)
 		if _, skip := errors.AsType[unusable](err); skip {
 			reasons = append(reasons, err)
 			continue
 		} else if err != nil { // Going on would give this adapter's number to another.
 			return nil, err
 		}
-		if err := p.disable(disabled); err != nil {
-			return nil, err
-		}
-		p.describe()
 		found = append(found, p)
 	}
 	if found == nil {

@@ -29,7 +29,7 @@ func instruction(op ir.Op) func(*ir.Builder, *ir.Value, *ir.Value) *ir.Value {
 // Kernel IR's quotient and remainder are zero for a divisor of zero.
 func remainder(x, y int64) int64 { return x % cmp.Or(y, 1) }
 
-func quotient(x, y int64) int64 {
+func quotient[T int64 | uint64](x, y T) T {
 	if y == 0 {
 		return 0
 	}
@@ -46,14 +46,21 @@ var links = []link{
 	{"max", instruction(ir.Max), func(x, y int64) int64 { return max(x, y) }},
 	{"shr", instruction(ir.Shr), func(x, y int64) int64 { return x >> (y & 63) }},
 	{"rem", instruction(ir.Rem), remainder},
-	{"div", instruction(ir.Div), quotient},
+	{"div", instruction(ir.Div), quotient[int64]},
+	{"into", func(b *ir.Builder, x, y *ir.Value) *ir.Value { return b.Op(ir.Div, y, x) }, func(x, y int64) int64 { return quotient(y, x) }},
+	{"rest", func(b *ir.Builder, x, y *ir.Value) *ir.Value { // as an index is taken apart
+		return b.Sub(x, b.Mul(b.Bitcast(b.Op(ir.Div, b.Bitcast(x, tensor.Uint64), b.Bitcast(y, tensor.Uint64)), tensor.Int64), y))
+	}, func(x, y int64) int64 { return x - int64(quotient(uint64(x), uint64(y)))*y }},
+	{"float", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
+		return b.Convert(b.Convert(b.OpInt(ir.Max, b.OpInt(ir.Min, x, 4), -4), tensor.Float32), tensor.Int64)
+	}, func(x, _ int64) int64 { return max(min(x, 4), -4) }},
 	{"lesser", func(b *ir.Builder, x, y *ir.Value) *ir.Value { return b.Select(b.Op(ir.Lt, x, y), x, y) }, func(x, y int64) int64 { return min(x, y) }},
 	{"flip", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
 		return b.Select(b.OpInt(ir.Lt, x, 0), b.Op(ir.Neg, x), x)
 	}, func(x, _ int64) int64 { return max(x, -x) }},
 	{"sign", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
-		zero := b.Int(ir.I64, 0)
-		return b.Select(b.Op(ir.Lt, zero, x), b.Int(ir.I64, 1), b.Select(b.Op(ir.Lt, x, zero), b.Int(ir.I64, -1), zero))
+		zero := b.Int(x.Type, 0)
+		return b.Select(b.Op(ir.Lt, zero, x), b.Int(x.Type, 1), b.Select(b.Op(ir.Lt, x, zero), b.Int(x.Type, -1), zero))
 	}, func(x, _ int64) int64 { return int64(cmp.Compare(x, 0)) }},
 	{"floored", func(b *ir.Builder, x, y *ir.Value) *ir.Value {
 		r := b.Op(ir.Rem, x, y)
@@ -83,15 +90,17 @@ func TestChainsOfLongArithmetic(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			random, b := rand.New(rand.NewPCG(2, uint64(seed))), builder(d)
 			b.Kernel.GroupSize[0] = 64
-			in, row := ir.Access{Memory: b.Buffer(true), Elem: tensor.Int64}, b.Add(b.OpInt(ir.Mul, b.Position(ir.GroupID, 0), 64), b.Position(ir.ThreadID, 0))
-			column := func(c int) *ir.Value { return b.Load(in, 1, b.OpInt(ir.Add, row, c*rows), nil) }
+			in, thread := ir.Access{Memory: b.Buffer(true), Elem: tensor.Int64}, b.Add(b.OpInt(ir.Mul, b.Position(ir.GroupID, 0), 64), b.Position(ir.ThreadID, 0))
+			row := b.OpInt(ir.Mul, thread, 2) // A thread has two rows, for a driver may confuse steps that look alike.
+			column := func(c int) *ir.Value { return b.Load(in, 2, b.OpInt(ir.Add, row, c*rows), nil) }
 			x, want, text := column(0), slices.Clone(numbers[:rows]), "x0"
-			for range 2 + random.IntN(5) {
-				l := links[max(random.IntN(len(links)+2)-2, 0)] // abs, the first, comes more often.
-				c, constant := random.IntN(columns+2), random.Int64N(16)-8
-				y, operand, name := b.Int(ir.I64, constant), func(int) int64 { return constant }, fmt.Sprint(constant)
+			for range 1 + random.IntN(6) {
+				l, c, constant := links[random.IntN(len(links))], random.IntN(columns+3), random.Int64N(16)-8
+				y, operand, name := b.Int(x.Type, constant), func(int) int64 { return constant }, fmt.Sprint(constant)
 				if c < columns {
 					y, operand, name = column(c), func(i int) int64 { return numbers[c*rows+i] }, fmt.Sprint("x", c)
+				} else if c == columns {
+					y, operand, name = b.Splat(b.Extract(column(1), 0), 2), func(i int) int64 { return numbers[rows+i&^1] }, "the first row's x1"
 				}
 				x, text = l.build(b, x, y), fmt.Sprintf("%s.%s(%s)", text, l.name, name)
 				for i := range want {
@@ -100,7 +109,7 @@ func TestChainsOfLongArithmetic(t *testing.T) {
 			}
 			b.Store(ir.Access{Memory: b.Buffer(false), Elem: tensor.Int64}, row, x, nil)
 			out := allocate(t, d, 8*rows)
-			if err := run(t, d, b, [3]int{rows / 64, 1, 1}, given, out); err != nil {
+			if err := run(t, d, b, [3]int{rows / 2 / 64, 1, 1}, given, out); err != nil {
 				t.Fatalf("%s: %v", text, err)
 			}
 			got := readWords(t, d, out)

@@ -55,7 +55,7 @@ func extendIf[S, H vk.Structure](has bool, head *H) *S {
 	return &blank
 }
 
-func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
+func query(api *vk.Commands, handle vk.PhysicalDevice, disabled []string) (*physical, error) {
 	p := &physical{handle: handle}
 	api.GetPhysicalDeviceProperties(handle, &p.properties)
 	p.limits, p.adapter.Name = &p.properties.Limits, vk.Text(p.properties.DeviceName[:])
@@ -79,6 +79,9 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.Contains(disabled, "matrices") { // Old validation layers object to the extension itself.
+		offered = slices.DeleteFunc(offered, func(name string) bool { return name == vk.KHRCooperativeMatrixExtensionName })
+	}
 	p.queryFeatures(api, offered)
 	p.queryLimits(api, offered)
 	result := vk.Result(vk.Success)
@@ -87,7 +90,11 @@ func query(api *vk.Commands, handle vk.PhysicalDevice) (*physical, error) {
 			return api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, n, first)
 		})
 	}
-	return p, failure(result, "listing cooperative matrices")
+	if err := cmp.Or(failure(result, "listing cooperative matrices"), p.disable(disabled)); err != nil {
+		return nil, err
+	}
+	p.describe()
+	return p, nil
 }
 
 func (p *physical) knowsSubgroupSizes() bool {
@@ -147,7 +154,7 @@ func (p *physical) disable(names []string) error {
 		"float16":      func() { p.features12.ShaderFloat16 = 0 },
 		"narrow":       func() { p.features12.StorageBuffer8BitAccess, p.features11.StorageBuffer16BitAccess = 0, 0 },
 		"shared-views": func() { p.sharedViews.WorkgroupMemoryExplicitLayout16BitAccess = 0 },
-		"matrices":     func() { p.matrices = nil },
+		"matrices":     func() {}, // query has left them out
 		"mapping":      func() { p.noMapping = true },
 	}
 	for _, name := range names {

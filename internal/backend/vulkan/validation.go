@@ -57,6 +57,9 @@ func listen(in *instance) (*validation, error) {
 
 func (v *validation) note(message string) {
 	const enough = 8
+	if strings.Contains(message, "vkGetDeviceProcAddr") { // weft never calls it. A loader older than the layers does, wrongly.
+		return
+	}
 	v.mutex.Lock()
 	defer v.mutex.Unlock()
 	if len(v.messages) < enough {
