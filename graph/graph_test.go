@@ -277,3 +277,13 @@ func TestAnOperatorsSlicesMayBeUsedAgain(t *testing.T) {
 	wefttest.Holds(t, results[0], []float64{40, 60}, 1, 2)
 	wefttest.Holds(t, results[1], []float64{300, 700}, 2, 1)
 }
+
+func TestRoomToGrowYieldsToTheBudget(t *testing.T) {
+	g := graph.New(wefttest.Open(t, "cpu", weft.WithMemoryBudget(1<<20)))
+	x := g.Input("x", floats(tensor.Dynamic))
+	sums := x.Unsqueeze(1).Add(x).CumulativeSum(op.CumulativeSummation{Axis: 1}) // The scan is stored: 4n² bytes.
+	program := compiled(t, sums.Reduce(op.ReduceMax))
+	for _, n := range []int{440, 470, 480} {
+		wefttest.Holds(t, must(program.Run(t.Context(), counting(n)))[0], []float64{float64(3 * n * (n - 1) / 2)}, 1, 1)
+	}
+}

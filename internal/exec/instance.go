@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"unsafe"
@@ -89,7 +90,10 @@ func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int
 	if in.frame, in.layout = f, f.layout; in.layout != old {
 		in.recordings.release()
 	}
-	if err := in.temporary.reserve(r.device, f.layout.bytes, backend.OnDevice); err != nil {
+	if err := in.temporary.reserve(r.device, f.layout.bytes, backend.OnDevice); errors.Is(err, backend.ErrOutOfMemory) && old != nil {
+		in.frame, in.layout = nil, nil // A fresh plan has no room to grow, and may fit.
+		return in.resize(ctx, sizes, 0)
+	} else if err != nil {
 		return err
 	}
 	return in.control.load(r.device, f)
