@@ -73,6 +73,11 @@ func chain(rounds int, nodes func(named func(string) string) string) string {
 	return all.String() + output(fmt.Sprint("y", rounds))
 }
 
+// linearResize resizes to the sizes s.
+func linearResize(ports string) string {
+	return graphNode("Resize", ports, part(1), part(1), part(1, "s"), part(5, part(1, "mode"), part(4, "linear")))
+}
+
 func nestedIfs(depth int) string {
 	graph := graphNode("Neg", "y x") + output("y")
 	for range depth {
@@ -141,6 +146,10 @@ func outsizeModels() map[string]outsize {
 		"gathers of gathers": {repeated(100, floatInput(4)+graphNode("Cast", "y0 x", intAttribute("to", 7)), func(n names) string {
 			return graphNode("GatherElements", n("y# y@ y@"))
 		}), ""},
+		"long interpolation": {single(floatInput(3), integers("s", 1<<23), linearResize("y x")), "memory"},
+		"many long interpolations": {repeated(100, floatInput(3)+start+integers("s", 1<<22), func(n names) string {
+			return linearResize(n("h@ y@")) + graphNode("ReduceSum", n("y# h@"))
+		}), "entries"},
 		"wide join": {single(floatInput(1), graphNode("Concat", "y"+strings.Repeat(" x", 5000), intAttribute("axis", 0))), ""},
 		"wide sum":  {single(floatInput(1), graphNode("Sum", "y"+strings.Repeat(" x", 5000))), ""},
 	}

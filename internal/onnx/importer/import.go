@@ -86,10 +86,11 @@ type builder struct {
 
 	capacity *sym.Var // of the cached inputs' buffers
 
-	current     *call // for messages
-	guessed     bool  // whether a choice rests on the example or, without one, on typical inputs
-	conversions int
-	depth       int
+	current       *call // for messages
+	guessed       bool  // whether a choice rests on the example or, without one, on typical inputs
+	conversions   int
+	resizeEntries int
+	depth         int
 }
 
 func (b *builder) dependsOnExample() bool {

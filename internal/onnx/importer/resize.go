@@ -16,8 +16,10 @@ func init() {
 	defineOne("Upsample", resize)
 }
 
-// maxResized bounds the entries of one axis's table of weights.
-const maxResized = 1 << 24
+const (
+	maxResized       = 1 << 24 // the sizes of an axis before and after, together
+	maxResizeEntries = 1 << 25 // the weights of all a model's tables, which the host makes
+)
 
 // resizing is how Resize reads one axis. The host works out, in float64, which
 // elements each output reads and their weights, so that ties fall as specified.
@@ -134,24 +136,34 @@ func (c *call) resizeAxis(x *value, axis int, r resizing, size sym.Expr, scale f
 	return c.interpolate(x, axis, r)
 }
 
-func (c *call) interpolate(x *value, axis int, r resizing) *value {
-	var indices, weights, inside []*loop.Expr
+// tables returns, with a row for each output, the elements that it reads, whether it lies in the input, and the weights.
+func (c *call) tables(r resizing, t tensor.DType) []*value {
+	_, row := r.taps(0)
+	shape, entries := []int{r.out, len(row)}, r.out*len(row)
+	c.resizeEntries += entries
+	c.check(c.resizeEntries <= maxResizeEntries, "it takes the model's tables of interpolation weights past %d entries", maxResizeEntries)
+	indices, inside, weights := make([]int32, 0, entries), make([]bool, r.out), make([]float64, 0, entries)
 	for o := range r.out {
 		at := r.coordinate(float64(o))
-		inside = append(inside, loop.Truth(r.coordinates != "tf_crop_and_resize" || at >= 0 && at <= float64(r.in-1)))
+		inside[o] = r.coordinates != "tf_crop_and_resize" || at >= 0 && at <= float64(r.in-1)
 		first, row := r.taps(at)
-		for tap, weight := range row {
-			indices = append(indices, loop.Int(tensor.Int32, int64(min(max(first+tap, 0), r.in-1))))
-			if r.mode != "nearest" {
-				weights = append(weights, loop.Float(x.Elem, weight))
-			}
+		for tap := range row {
+			indices = append(indices, int32(min(max(first+tap, 0), r.in-1)))
 		}
+		weights = append(weights, row...)
 	}
-	table, outside := []int{r.out, len(indices) / r.out}, c.float("extrapolation_value", 0)
-	inputs := []*value{x, known(tensor.Int32, table, indices...), known(boolType, table[:1], inside...)}
-	if weights != nil {
-		inputs = append(inputs, known(loop.Widened(x.Elem), table, weights...))
+	tables := []*value{constant("", tensor.Int32, shape, tensor.Vector(indices...).Bytes()), constant("", boolType, shape[:1], tensor.Vector(inside...).Bytes())}
+	if r.mode == "nearest" {
+		return tables
 	}
+	rounded, err := tensor.Vector(weights...).Convert(t)
+	c.check(err == nil, "its weights: %v", err)
+	return append(tables, constant("", t, shape, rounded.Bytes()))
+}
+
+func (c *call) interpolate(x *value, axis int, r resizing) *value {
+	inputs, outside := append([]*value{x}, c.tables(r, loop.Widened(x.Elem))...), c.float("extrapolation_value", 0)
+	taps := c.static(inputs[1].Shape[1])[0]
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(in[0].Type, loop.Replace(in[0].Shape, axis, sym.Const(r.out)), func(i []sym.Expr) *loop.Expr {
 			read := func(tap sym.Expr) *loop.Expr {
@@ -159,7 +171,7 @@ func (c *call) interpolate(x *value, axis int, r resizing) *value {
 			}
 			y := read(sym.Expr{})
 			if r.mode != "nearest" {
-				y = unrolledSum(table[1], func(tap sym.Expr) *loop.Expr { return read(tap).Mul(in[3].At(i[axis], tap)) })
+				y = unrolledSum(taps, func(tap sym.Expr) *loop.Expr { return read(tap).Mul(in[3].At(i[axis], tap)) })
 			}
 			if r.coordinates == "tf_crop_and_resize" {
 				y = loop.Select(in[2].At(i[axis]), y, y.Like(outside))
@@ -234,8 +246,10 @@ func (r resizing) taps(at float64) (first int, weights []float64) {
 		d := math.Abs(float64(first+tap)-at) * narrowing
 		if r.excludeOutside && (first+tap < 0 || first+tap >= r.in) || d >= reach {
 			continue
-		} else if weights[tap] = 1 - d; r.mode == "cubic" {
-			weights[tap] = floatOf(cubicWeight(loop.Float(tensor.Float64, d), r.cubic, d <= 1))
+		} else if weights[tap] = 1 - d; r.mode == "cubic" && d <= 1 { // Keys's kernel
+			weights[tap] = ((r.cubic+2)*d-r.cubic-3)*d*d + 1
+		} else if r.mode == "cubic" {
+			weights[tap] = (d - 2) * (d - 2) * (d - 1) * r.cubic
 		}
 		total += weights[tap]
 	}
@@ -245,12 +259,4 @@ func (r resizing) taps(at float64) (first int, weights []float64) {
 		}
 	}
 	return first, weights
-}
-
-// cubicWeight is Keys's kernel at a distance d that is at most 1 if near, and else from 1 to 2.
-func cubicWeight(d *loop.Expr, a float64, near bool) *loop.Expr {
-	if near {
-		return d.Times(a + 2).Plus(-a - 3).Mul(d).Mul(d).Plus(1)
-	}
-	return d.Plus(-2).Mul(d.Plus(-2)).Mul(d.Plus(-1)).Times(a)
 }

@@ -171,3 +171,11 @@ func alignRegions(c *call) *value {
 	}
 	return c.apply(o, c.in(0), regions, c.in(2))
 }
+
+// cubicWeight is Keys's kernel at a distance d that is at most 1 if near, and else from 1 to 2.
+func cubicWeight(d *loop.Expr, a float64, near bool) *loop.Expr {
+	if near {
+		return d.Times(a + 2).Plus(-a - 3).Mul(d).Mul(d).Plus(1)
+	}
+	return d.Plus(-2).Mul(d.Plus(-2)).Mul(d.Plus(-1)).Times(a)
+}
