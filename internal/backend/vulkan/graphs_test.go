@@ -11,7 +11,7 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// These graphs went wrong on NVIDIA's driver 580, in its absolute value of 64 bits.
+// NVIDIA's driver 580 failed to compile a sign of 64 bits, and took one 64-bit quotient for another.
 
 // digits returns the numbers from -8 to 7 that digit place, in base 16, of each position stands for.
 func digits(count, place int) []int64 {

@@ -115,9 +115,6 @@ func (e *emitter) noteWrite(in *ir.Instr) {
 	}
 }
 
-// hiddenZero is a word that the driver cannot fold: it does not know that a count of groups is below 2³¹.
-func (e *emitter) hiddenZero() id { return e.opNumber(spv.OpShiftRightLogical, e.pushed(3), 31) }
-
 // addCutFlag gives a kernel with loops one more buffer.
 func (e *emitter) addCutFlag() {
 	k := *e.kernel

@@ -32,10 +32,6 @@ func (e *emitter) convert(from, to tensor.DType, x id) id {
 	return e.op(bySign(from, spv.OpSConvert, spv.OpUConvert), to, x)
 }
 
-// hide returns a word that the driver cannot trace. NVIDIA's would drop a
-// rounding that is widened again, NoContraction or not.
-func (e *emitter) hide(x id) id { return e.op(spv.OpBitwiseXor, word, x, e.hiddenZero()) }
-
 func (e *emitter) saturate(from, to tensor.DType, x id) id {
 	bits := bySign(to, to.Bits()-1, to.Bits())
 	greatest, limit := ^uint64(0)>>(64-bits), math.Ldexp(1, bits)

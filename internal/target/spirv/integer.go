@@ -49,7 +49,7 @@ func bySign[T any](t tensor.DType, signed, unsigned T) T {
 func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 	a, b := x.id, y.id
 	if op.IsComparison() {
-		a, b = e.hideLong(t, a, x.known), e.hideLong(t, b, y.known)
+		a, b = e.comparands(op, t, x, y)
 	}
 	switch op {
 	case ir.Add:
@@ -69,10 +69,7 @@ func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 	case ir.Neg:
 		return e.op(spv.OpSNegate, t, a)
 	case ir.Abs:
-		if !t.IsSigned() {
-			return a
-		}
-		return e.glsl(spv.GLSLSAbs, t, a)
+		return e.absolute(t, a)
 	case ir.And:
 		return e.op(spv.OpBitwiseAnd, t, a, b)
 	case ir.Or:
@@ -97,15 +94,6 @@ func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 	return e.compare(bySign(t, spv.OpSLessThanEqual, spv.OpULessThanEqual), a, b)
 }
 
-// hideLong keeps the driver from seeing a 64-bit constant. Mesa 22 narrows a
-// comparison of one with a widened integer, wrongly.
-func (e *emitter) hideLong(t tensor.DType, x id, constant bool) id {
-	if !constant || t.Bits() != 64 {
-		return x
-	}
-	return e.op(spv.OpIAdd, t, x, e.convert(word, t, e.hiddenZero()))
-}
-
 func (e *emitter) shiftCount(t tensor.DType, count operand) id {
 	if count.known && !e.target.CannotJoinWords {
 		return e.number(int(count.bits % uint64(t.Bits())))
@@ -126,7 +114,7 @@ func (e *emitter) divideIntegers(op ir.Op, t tensor.DType, a id, divisor operand
 		}
 		b = e.choose(t, special, e.constant(t, 1), b)
 	}
-	quotient := e.op(bySign(t, spv.OpSDiv, spv.OpUDiv), t, a, b)
+	quotient := e.quotient(t, a, b)
 	if op == ir.Div {
 		return quotient
 	}
