@@ -26,7 +26,8 @@ func classify(ctx context.Context, image *tensor.Tensor) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tensor.Values[float32](out["probabilities"])
+	probabilities := out["probabilities"] // float32[1 10]
+	return tensor.Values[float32](probabilities)
 }
 
 func Example_model() {
