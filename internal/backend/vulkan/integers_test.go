@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
 )
@@ -46,6 +47,14 @@ func quotient[T integer | uint64](x, y T) T {
 
 func threeWay(b *ir.Builder, x, y *ir.Value) *ir.Value {
 	return b.Select(b.Op(ir.Lt, y, x), b.Int(x.Type, 1), b.Select(b.Op(ir.Lt, x, y), b.Int(x.Type, -1), b.Int(x.Type, 0)))
+}
+
+// ratio goes through a float and back.
+func ratio(float tensor.DType) step {
+	return func(b *ir.Builder, x, y *ir.Value) *ir.Value {
+		q := b.Op(ir.Div, b.Convert(x, float), b.Convert(b.OpInt(ir.Or, b.OpInt(ir.And, y, 7), 1), float))
+		return b.Convert(b.OpInt(ir.Max, b.OpInt(ir.Min, q, 1e9), -1e9), x.Type.Elem)
+	}
 }
 
 func links[T integer](signed, unsigned tensor.DType) []link[T] {
@@ -86,6 +95,8 @@ func links[T integer](signed, unsigned tensor.DType) []link[T] {
 		{"float", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
 			return b.Convert(b.OpInt(ir.Mul, b.Convert(b.OpInt(ir.Max, b.OpInt(ir.Min, x, 4), -4), tensor.Float32), 3), signed)
 		}, func(x, _ T) T { return 3 * max(min(x, 4), -4) }},
+		{"single", ratio(tensor.Float32), func(x, y T) T { return T(max(min(float32(x)/float32(y&7|1), 1e9), -1e9)) }},
+		{"double", ratio(tensor.Float64), func(x, y T) T { return T(max(min(float64(x)/float64(y&7|1), 1e9), -1e9)) }},
 		{"word", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
 			return b.Convert(b.Convert(x, tensor.Int32), signed)
 		}, func(x, _ T) T { return T(int32(x)) }},
@@ -111,10 +122,13 @@ func TestChainsOfIntegerArithmetic(t *testing.T) {
 }
 
 // A chain is written as links with their operands: a number, a column from x0 to x3, or y, which a thread's two rows share.
-// These went wrong on NVIDIA's driver 580.
+// These went wrong on NVIDIA's driver 580, and the last on Mesa 22.
 var knownChains = []string{
 	"floored:7", "div:-2 add:-3", "into:x0 into:x1", "rem:x3 sign:0", "count:x2 wide:x3", "order:x1 wide:x0", "wide:x0 compare:-1",
+	"rem:x3 and:1 mul:-4", "mul:x2 and:1 div:x3 rem:x1", "compare:x2 flip:0 float:0 wide:x2 into:y", "abs:0 compare:y flip:0 wide:x3",
 	"abs:0 lesser:0", "abs:0 min:0", "neg:0 abs:0 neg:0 max:-1", "flip:0 abs:0 neg:0 lesser:-1 neg:0",
+	"single:y compare:y flip:0", "mul:x1 single:x0 compare:x0 flip:0", "xor:-1 sign:0 single:y div:x1", "and:0 compare:x2 flip:0 single:y",
+	"floored:y word:0 sign:0 ones:0",
 }
 
 func randomChain[T integer](links []link[T], seed int) string {
@@ -137,9 +151,10 @@ func tryChains[T integer](t *testing.T, elem tensor.DType, links []link[T]) {
 			numbers[i] += T(edges[random.IntN(len(edges))])
 		}
 	}
-	data, _ := binary.Append(nil, binary.LittleEndian, numbers)
-	given := allocate(t, d, len(data))
-	must(t, d.Write(given, data))
+	given := upload(t, d, numbers)
+	if !d.target.Float64 {
+		links = slices.DeleteFunc(links, func(l link[T]) bool { return l.name == "double" })
+	}
 	all := slices.Clone(knownChains)
 	for seed := range *chains {
 		all = append(all, randomChain(links, seed))
@@ -167,10 +182,9 @@ func tryChains[T integer](t *testing.T, elem tensor.DType, links []link[T]) {
 				}
 			}
 			b.Store(ir.Access{Memory: b.Buffer(false), Elem: elem}, row, x, nil)
-			out, result, got := allocate(t, d, elem.Bytes(rows)), make([]byte, elem.Bytes(rows)), make([]T, rows)
+			out, got := allocate(t, d, elem.Bytes(rows)), make([]T, rows)
 			must(t, run(t, d, b, [3]int{rows / 2 / threads, 1, 1}, given, out))
-			must(t, d.Read(result, out))
-			_, _ = binary.Decode(result, binary.LittleEndian, got)
+			download(t, d, got, out)
 			for i := range want {
 				if got[i] != want[i] {
 					t.Fatalf("the row %d %d %d %d gives %d, want %d", numbers[i], numbers[rows+i], numbers[2*rows+i], numbers[3*rows+i], got[i], want[i])
@@ -178,6 +192,57 @@ func tryChains[T integer](t *testing.T, elem tensor.DType, links []link[T]) {
 			}
 		})
 	}
+}
+
+// NVIDIA's form of division also runs on a software driver here.
+func TestLongDivisionWithoutTheDrivers(t *testing.T) {
+	const count = 1 << 14
+	d, random := open(t, ""), rand.New(rand.NewPCG(1, 1))
+	d.target.MisdividesLongs = true
+	number := func() uint64 { // of any length, and often at or beside a power of two
+		return []uint64{random.Uint64(), random.Uint64(), 1<<63 + random.Uint64N(3) - 1, math.MaxUint64}[random.IntN(4)] >> max(random.IntN(80)-16, 0)
+	}
+	constants := []uint64{1, 3, 7, 64, 1<<32 + 1, 1<<63 - 1}
+	width := 2 + 2*len(constants) // of a row, which starts with the operands and ends as their quotients
+	rows, b := make([]uint64, count*width), builder(d)
+	for row := range slices.Chunk(rows, width) {
+		if row[0], row[1] = number(), number(); random.IntN(4) == 0 {
+			row[0] -= row[0]%max(row[1], 1) + random.Uint64N(2)
+		}
+	}
+	at, first := ir.Access{Memory: b.Buffer(false), Elem: tensor.Uint64}, b.OpInt(ir.Mul, b.Position(ir.GroupID, 0), width)
+	x, divisors := b.Load(at, 1, first, nil), []*ir.Value{b.Load(at, 1, b.OpInt(ir.Add, first, 1), nil)}
+	for _, c := range constants {
+		divisors = append(divisors, b.Bits(ir.U64, c))
+	}
+	for i, y := range divisors {
+		signed := b.Op(ir.Div, b.Bitcast(x, tensor.Int64), b.Bitcast(y, tensor.Int64))
+		b.Store(at, b.OpInt(ir.Add, first, 2*i), b.Pack(b.Op(ir.Div, x, y), b.Bitcast(signed, tensor.Uint64)), nil)
+	}
+	span, got := upload(t, d, rows), make([]uint64, len(rows))
+	must(t, run(t, d, b, [3]int{count, 1, 1}, span))
+	download(t, d, got, span)
+	for start := 0; start < len(rows); start += width {
+		for i, y := range append([]uint64{rows[start+1]}, constants...) {
+			x := rows[start]
+			if want := []uint64{quotient(x, y), uint64(quotient(int64(x), int64(y)))}; !slices.Equal(got[start+2*i:][:2], want) {
+				t.Fatalf("%#x by %#x is %#x unsigned and signed, want %#x", x, y, got[start+2*i:][:2], want)
+			}
+		}
+	}
+}
+
+func upload[T any](t *testing.T, d *device, numbers []T) backend.Span {
+	data, _ := binary.Append(nil, binary.LittleEndian, numbers)
+	span := allocate(t, d, len(data))
+	must(t, d.Write(span, data))
+	return span
+}
+
+func download[T any](t *testing.T, d *device, numbers []T, span backend.Span) {
+	data := make([]byte, span.Size)
+	must(t, d.Read(data, span))
+	_, _ = binary.Decode(data, binary.LittleEndian, numbers)
 }
 
 // A driver knows the range of a thread's ID, and may divide it in fewer bits.

@@ -46,6 +46,8 @@ type Target struct {
 	// Lockstep says that a subgroup's threads never part, and that the driver would
 	// count a barrier of one subgroup among those of the group.
 	Lockstep bool
+	// MisdividesLongs says that a kernel with a 64-bit division may get one value in place of another that looks alike.
+	MisdividesLongs bool
 	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
 	CutsLoops bool
 

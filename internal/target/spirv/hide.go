@@ -28,23 +28,21 @@ func (e *emitter) hideLong(t tensor.DType, x id, constant bool) id {
 	return e.op(spv.OpIAdd, t, x, e.convert(word, t, e.hiddenZero()))
 }
 
-// quotient hides a result of 64 bits. NVIDIA's driver 580 takes one for
-// another when they go straight into sums or products that look alike.
-func (e *emitter) quotient(t tensor.DType, a, b id) id {
-	q := e.op(bySign(t, spv.OpSDiv, spv.OpUDiv), t, a, b)
-	if t.Bits() == 64 {
-		return e.hideInteger(t, q)
-	}
-	return q
-}
-
 // absolute does without SAbs, for whose result NVIDIA's driver 580 assumes wrong bounds.
 func (e *emitter) absolute(t tensor.DType, x id) id {
 	if !t.IsSigned() {
 		return x
 	}
+	return e.negateWhere(t, e.signOf(t, x), x)
+}
+
+// signOf returns copies of x's top bit, untraceably.
+func (e *emitter) signOf(t tensor.DType, x id) id {
 	words := e.encode(t, []id{x})
-	sign := e.convert(tensor.Int32, t, e.hide(e.opNumber(spv.OpShiftRightArithmetic, words[len(words)-1], 31)))
+	return e.convert(tensor.Int32, t, e.hide(e.opNumber(spv.OpShiftRightArithmetic, words[len(words)-1], 31)))
+}
+
+func (e *emitter) negateWhere(t tensor.DType, sign, x id) id {
 	return e.op(spv.OpISub, t, e.op(spv.OpBitwiseXor, t, x, sign), sign)
 }
 
@@ -60,14 +58,29 @@ func (e *emitter) comparands(op ir.Op, t tensor.DType, x, y operand) (a, b id) {
 	if _, ok := e.compared[pair]; !ok {
 		e.compared[pair] = asked
 	}
-	withZero := x.known && x.bits == 0 || y.known && y.bits == 0 // These are common, and do no harm.
+	again := func(v id, constant bool) id {
+		if constant && t.Bits() == 64 { // hideInteger would undo the hiding of a zero.
+			return e.hideLong(t, v, true)
+		}
+		return e.hideInteger(t, v)
+	}
 	switch {
 	case op == ir.Lt && t.Bits() == 64: // hideLong gives one constant many IDs, so its pairs go unnoticed.
-		return e.hideInteger(t, a), b
+		return again(a, x.known), b
 	case op == ir.Le && t.Bits() == 64:
-		return a, e.hideInteger(t, b)
-	case e.compared[pair] != asked && !withZero:
-		return e.hideInteger(t, a), e.hideInteger(t, b)
+		return a, again(b, y.known)
+	case e.compared[pair] != asked:
+		return again(a, x.known), again(b, y.known)
 	}
 	return a, b
+}
+
+// chooseOperand hides a choice between two integer constants. NVIDIA's driver 580
+// goes wrong once it knows a value for -1, 0 or 1 and then takes its magnitude.
+func (e *emitter) chooseOperand(t tensor.DType, cond id, x, y operand) id {
+	chosen := e.choose(t, cond, x.id, y.id)
+	if t.IsInteger() && x.known && y.known {
+		return e.hideInteger(t, chosen)
+	}
+	return chosen
 }

@@ -18,7 +18,7 @@ func (e *emitter) arithmetic(op ir.Op, t tensor.DType, args ...operand) id {
 	x, y := args[0], args[len(args)-1]
 	switch {
 	case op == ir.Select:
-		return e.choose(t, x.id, args[1].id, y.id)
+		return e.chooseOperand(t, x.id, args[1], y)
 	case op == ir.FromHalf:
 		return e.fromHalves(e.hide(x.id), 1)[0]
 	case t.IsFloat():
@@ -99,27 +99,6 @@ func (e *emitter) shiftCount(t tensor.DType, count operand) id {
 		return e.number(int(count.bits % uint64(t.Bits())))
 	}
 	return e.opNumber(spv.OpBitwiseAnd, e.convert(t, word, count.id), t.Bits()-1)
-}
-
-func (e *emitter) divideIntegers(op ir.Op, t tensor.DType, a id, divisor operand) id {
-	b, zero := divisor.id, e.constant(t, 0)
-	safe := divisor.known && ir.IntOf(t, divisor.bits) > 0
-	if !safe { // Dividing by 1 stands in for 0 and for -1, and leaves the remainder that both should.
-		special := e.compare(spv.OpIEqual, b, zero)
-		if t.IsSigned() {
-			special = e.compare(spv.OpLogicalOr, special, e.compare(spv.OpIEqual, b, e.constant(t, ^uint64(0))))
-		}
-		if op == ir.Div {
-			a = e.choose(t, special, e.op(spv.OpIMul, t, a, b), a)
-		}
-		b = e.choose(t, special, e.constant(t, 1), b)
-	}
-	quotient := e.quotient(t, a, b)
-	if op == ir.Div {
-		return quotient
-	}
-	// Vulkan leaves OpSRem undefined for negative operands.
-	return e.op(spv.OpISub, t, a, e.op(spv.OpIMul, t, quotient, b))
 }
 
 func (e *emitter) multiplyHigh(t tensor.DType, a, b id) id {

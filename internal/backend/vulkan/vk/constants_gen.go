@@ -25,6 +25,7 @@ const (
 	DescriptorTypeStorageBuffer                         = 7                                         // VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
 	DescriptorTypeUniformBuffer                         = 6                                         // VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
 	DriverIDMesaLlvmpipe                                = 13                                        // VK_DRIVER_ID_MESA_LLVMPIPE
+	DriverIDNvidiaProprietary                           = 4                                         // VK_DRIVER_ID_NVIDIA_PROPRIETARY
 	EXTDebugUtilsExtensionName                          = "VK_EXT_debug_utils"                      // VK_EXT_DEBUG_UTILS_EXTENSION_NAME
 	EXTMemoryBudgetExtensionName                        = "VK_EXT_memory_budget"                    // VK_EXT_MEMORY_BUDGET_EXTENSION_NAME
 	EXTSubgroupSizeControlExtensionName                 = "VK_EXT_subgroup_size_control"            // VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME
