@@ -146,7 +146,8 @@ func outsizeModels() map[string]outsize {
 		"gathers of gathers": {repeated(100, floatInput(4)+graphNode("Cast", "y0 x", intAttribute("to", 7)), func(n names) string {
 			return graphNode("GatherElements", n("y# y@ y@"))
 		}), ""},
-		"long interpolation": {single(floatInput(3), integers("s", 1<<23), linearResize("y x")), "memory"},
+		"long interpolation":       {single(floatInput(3), integers("s", 1<<23), linearResize("y x")), "memory"},
+		"interpolation that wraps": {single(floatInput(3), integers("s", 1<<63-1), linearResize("y x")), "elements"},
 		"many long interpolations": {repeated(100, floatInput(3)+start+integers("s", 1<<22), func(n names) string {
 			return linearResize(n("h@ y@")) + graphNode("ReduceSum", n("y# h@"))
 		}), "entries"},

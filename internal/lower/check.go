@@ -91,6 +91,18 @@ func (c *Context) checkStretches(name string, x *loop.Tensor, shape []sym.Expr) 
 	}
 }
 
+// stretchable is checkStretches for an x that is read at the indices of a shape larger than
+// the one given. It returns x with a fixed 1 wherever shape has one, as only that broadcasts.
+func (c *Context) stretchable(name string, x *loop.Tensor, shape []sym.Expr) *loop.Tensor {
+	c.checkStretches(name, x, shape)
+	for axis, size := range shape[len(shape)-x.Rank():] {
+		if size.Is(1) && !x.Shape[axis].Is(1) {
+			x = piece(x, axis, sym.Expr{}, size)
+		}
+	}
+	return x
+}
+
 // parameter checks a float tensor that broadcasts to x, unless it is nil, and returns it.
 func (c *Context) parameter(name string, p, x *loop.Tensor) *loop.Tensor {
 	c.checkStretches(name, c.checkFloat(name, p), x.Shape)

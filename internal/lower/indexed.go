@@ -229,7 +229,7 @@ func oneHot(c *Context, o op.OneHot) *loop.Tensor {
 		depth = shape[axis]
 	}
 	return loop.Map(values.Type, loop.Replace(indices.Shape, axis, depth), func(i []sym.Expr) *loop.Expr {
-		index, _ := fromEnd(indices.Broadcast(i), depth)
+		index, _ := fromEnd(indices.At(loop.Replace(i, axis, sym.Expr{})...), depth)
 		return loop.Select(index.Eq(loop.Number(index.Type, i[axis])), values.At(sym.Const(1)), values.At(sym.Const(0)))
 	})
 }

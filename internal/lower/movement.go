@@ -244,7 +244,7 @@ func reverseSubsequences(c *Context, o op.ReverseSubsequences) *loop.Tensor {
 	x, lengths := c.Input(0, "Input"), c.integerInput(1, "SequenceLengths")
 	axis := c.Axis("Axis", o.Axis, x.Rank())
 	lines := loop.Replace(x.Shape, axis, sym.Const(1))
-	c.SameShape("SequenceLengths", c.BroadcastShape(lengths.Shape, lines), lines)
+	lengths = c.stretchable("SequenceLengths", lengths, lines)
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		length := loop.Number(tensor.Int32, loop.ClampedIndex(lengths.Broadcast(i), x.Shape[axis].AddInt(1)))
 		here := loop.Number(tensor.Int32, i[axis])

@@ -72,8 +72,7 @@ func (q quantization) along(c *Context, axis int, shape []sym.Expr) quantization
 			return loop.Reshape(p, nil)
 		}
 		p = alongAxis(withRank(p, min(p.Rank(), len(shape))), axis, len(shape))
-		c.checkStretches(q.name+name, p, shape)
-		return p
+		return c.stretchable(q.name+name, p, shape)
 	}
 	return quantization{q.name, place("Scale", q.scale), place("ZeroPoint", q.zero)}
 }

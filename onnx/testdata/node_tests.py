@@ -1,11 +1,15 @@
 """Run the node tests of the installed onnx package, and fail unless exactly the known ones fail.
 
     python node_tests.py ./weft cpu
+
+Those that pass must then pass with the sizes of each input, in turn, made symbolic.
 """
 
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import onnx
@@ -25,17 +29,33 @@ KNOWN = {
 }
 
 
+def passes_with_symbols(weft: str, device: str, tests: list[Path]) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        for test in tests:
+            for k in range(len(onnx.load(test / "model.onnx").graph.input)):
+                model, folder = onnx.load(test / "model.onnx"), Path(scratch, f"{test.name}.{k}")
+                for axis, dim in enumerate(dims := model.graph.input[k].type.tensor_type.shape.dim):
+                    dim.dim_param = f"n{axis}"
+                if dims:
+                    shutil.copytree(test, folder)
+                    onnx.save(model, folder / "model.onnx")
+        return subprocess.run([weft, "verify", "--device", device, scratch], check=False).returncode == 0
+
+
 def main(weft: str, device: str) -> int:
     tests = Path(onnx.__file__).parent / "backend/test/data/node"
     run = subprocess.run([weft, "verify", "--device", device, tests], stdout=subprocess.PIPE, text=True, check=False)
     failures = [line for line in run.stdout.splitlines() if line.startswith("FAIL")]
+    failed = set(re.findall(r"node.(test_\w+)", "\n".join(failures)))
     for reason, pattern in KNOWN.items():
         others = [line for line in failures if not re.search(pattern, line)]
         print(f"{len(failures) - len(others):4} {reason}")
         failures = others
     summary = run.stdout.splitlines()[-1:]
     print(*failures, *summary, f"expected {PASSING} to pass", sep="\n")
-    return 0 if not failures and "".join(summary).startswith(f"{PASSING} passed") else 1
+    plain = [test for test in sorted(tests.iterdir()) if test.name not in failed and "expanded" not in test.name]
+    as_known = not failures and "".join(summary).startswith(f"{PASSING} passed")
+    return 0 if as_known and passes_with_symbols(weft, device, plain) else 1
 
 
 if __name__ == "__main__":

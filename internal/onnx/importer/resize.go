@@ -132,7 +132,7 @@ func (c *call) resizeAxis(x *value, axis int, r resizing, size sym.Expr, scale f
 	if r.out == 0 {
 		return c.fill(shape, scalar(x.Elem, 0))
 	}
-	c.check(r.in > 0 && r.out > 0 && r.in+r.out <= maxResized, "it cannot take axis %d from %d to %d elements", axis, r.in, r.out)
+	c.check(r.in > 0 && r.out > 0 && r.out <= maxResized-r.in, "it cannot take axis %d from %d to %d elements", axis, r.in, r.out)
 	return c.interpolate(x, axis, r)
 }
 
