@@ -115,11 +115,11 @@ func describeKernel(c *kernel.Compiled) KernelInfo {
 	return info
 }
 
-// classify gives an error from package kernel its kind.
+// classify gives an error from package kernel its kind, unless it is the device that failed.
 func classify(err error) error {
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, ErrOutOfMemory), errors.Is(err, ErrDeviceLost):
+		return err
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, ErrUnsupported):
 		return core.Errorf(ErrUnsupported, "%v", err)
 	}

@@ -3,6 +3,7 @@ package reliability
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"sync/atomic"
@@ -19,7 +20,7 @@ import (
 	"github.com/weft/weft/internal/wefttest"
 )
 
-var errInjected = errors.New("injected failure")
+var errInjected = fmt.Errorf("injected failure: %w", weft.ErrOutOfMemory)
 
 // ledger is a back end's device that counts what is held of it, and can make one call fail.
 type ledger struct {
@@ -146,7 +147,7 @@ func (l *ledger) Record(commands []backend.Command) (backend.Recording, error) {
 }
 
 func TestEveryFailedCallIsAnErrorAndLeaksNothing(t *testing.T) {
-	for name, work := range map[string]func(context.Context, *weft.Device) error{"model": useModel, "loop": useLoop, "operator": useOperator} {
+	for name, work := range map[string]func(context.Context, *weft.Device) error{"model": useModel, "loop": useLoop, "operator": useOperator, "kernel": useKernel} {
 		t.Run(name, func(t *testing.T) {
 			devicetest.Each(t, func(t *testing.T, shared *exec.Device) {
 				for n := int64(1); ; n++ {

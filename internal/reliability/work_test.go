@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/weft/weft"
@@ -100,6 +101,17 @@ func useLoop(ctx context.Context, dev *weft.Device) error {
 	t := &task{}
 	model := get(t, func() (*onnx.Model, error) { return onnx.Load(dev, counter) })
 	t.expect(runOnDevice(ctx, t, model, turns(3)), 3)
+	return t.end()
+}
+
+// useKernel runs a shader on data from the host.
+func useKernel(ctx context.Context, dev *weft.Device) error {
+	t, to := &task{}, tensor.Vector[uint32](0, 0)
+	code := wefttest.Must(os.ReadFile("../../shader/testdata/features/affine.glslang.spv"))
+	kernel := get(t, func() (*weft.Kernel, error) { return dev.NewKernel(code, weft.KernelOptions{}) })
+	args := weft.Args{"from": []uint32{1, 2}, "to": to, "push": uint32(100)}
+	t.do(func() error { return kernel.Run(ctx, kernel.Groups(2), args) })
+	t.expect(to, 103, 106)
 	return t.end()
 }
 
