@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
-	"sync"
 
-	"github.com/weft/weft/internal/backend"
 	"github.com/weft/weft/internal/backend/reference"
 	"github.com/weft/weft/internal/core"
 	"github.com/weft/weft/internal/exec"
@@ -146,7 +144,7 @@ type Kernel struct {
 	WaveSize int
 
 	direct
-	indirect func() (*kernel.Loaded, error)
+	variants *kernel.Variants
 }
 
 type direct = kernel.Handle
@@ -156,24 +154,10 @@ type direct = kernel.Handle
 func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) {
 	k, source := &Kernel{}, options.source(code)
 	life, err := d.core().NewObject("kernel", func(device *exec.Device) (free func() error, err error) {
-		var loaded []backend.Kernel // not part of k, which must be free to be forgotten
-		load := func(indirect bool) (*kernel.Loaded, error) {
-			l, err := source.Load(device.Device, indirect, options.Native)
-			if err != nil {
-				return nil, err
-			}
-			loaded = append(loaded, l.Kernel)
-			return l, nil
-		}
-		k.indirect = sync.OnceValues(func() (*kernel.Loaded, error) { return load(true) })
-		first, err := load(false)
-		k.direct = kernel.NewHandle(first)
-		return func() error {
-			for _, one := range loaded {
-				one.Release()
-			}
-			return nil
-		}, classify(err)
+		variants := source.On(device.Device, options.Native)
+		first, err := variants.Get(kernel.Variant{})
+		k.direct, k.variants = kernel.NewHandle(first), variants
+		return func() error { variants.Release(); return nil }, classify(err)
 	})
 	if err != nil {
 		return nil, err

@@ -72,7 +72,7 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 	if counts != nil {
 		if err := counts.check(k.Device(), 12, 4); err != nil {
 			return s, about("the counts of groups", err)
-		} else if loaded, err = k.indirect(); err != nil {
+		} else if loaded, err = k.variants.Get(kernel.Variant{Indirect: true}); err != nil {
 			return s, classify(err)
 		}
 		counts.Size = 12
@@ -82,7 +82,7 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 	if err != nil {
 		return s, classify(err)
 	}
-	arguments, sizes := make([]argument, len(keys)), make([]int, len(keys))
+	arguments, sizes, ranges := make([]argument, len(keys)), make([]int, len(keys)), make([]backend.Span, len(keys))
 	for i, b := range loaded.Bindings {
 		if !b.Used() {
 			continue
@@ -92,7 +92,12 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 		} else if arguments[i].Buffer != nil {
 			s.uses = append(s.uses, use{b.String(), arguments[i].Range, b.Written})
 		}
-		sizes[i] = arguments[i].bytes()
+		sizes[i], ranges[i] = arguments[i].bytes(), arguments[i].span()
+	}
+	if loaded.NeedsAliased(ranges) {
+		if loaded, err = k.variants.Get(kernel.Variant{Indirect: counts != nil, Aliased: true}); err != nil {
+			return s, classify(err)
+		}
 	}
 	parameters, err := loaded.Parameters(groups, sizes)
 	if err != nil {

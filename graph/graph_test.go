@@ -287,3 +287,15 @@ func TestRoomToGrowYieldsToTheBudget(t *testing.T) {
 		wefttest.Holds(t, must(program.Run(t.Context(), counting(n)))[0], []float64{float64(3 * n * (n - 1) / 2)}, 1, 1)
 	}
 }
+
+// NVIDIA's Vulkan driver moved the load after the store while the old contents were bound as read-only.
+func TestAKernelReadsWhatItOverwrites(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		g := graph.New(dev)
+		x := g.Parameter("x", wefttest.Closing(t, must(dev.Upload(tensor.Vector[int32](-8, 5)))))
+		zero := x.Sub(x)
+		results := must(compiled(t, x.Assign(zero), x.Sub(zero)).Run(t.Context()))
+		wefttest.Holds(t, results[0], []float64{0, 0}, 2)
+		wefttest.Holds(t, results[1], []float64{-8, 5}, 2)
+	})
+}

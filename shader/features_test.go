@@ -15,6 +15,7 @@ import (
 	"github.com/weft/weft/internal/kernel/shadercase"
 	"github.com/weft/weft/internal/wefttest"
 	"github.com/weft/weft/shader"
+	"github.com/weft/weft/tensor"
 )
 
 var update = flag.Bool("update", false, "compile the modules in testdata again, with slangc and glslangValidator")
@@ -332,5 +333,15 @@ func TestAtomics(t *testing.T) {
 		got := []cells{{zeros: math.MaxUint32, product: 1, swapped: 7}}
 		must(t, k.Run(t.Context(), [3]int{3, 1, 1}, weft.Args{"0": got}))
 		equal(t, "cells", got, []cells{want})
+	})
+}
+
+func TestOneBufferAsInputAndOutput(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		k := newKernel(t, d, module(t, "testdata/features/alias.comp", "glslang"), weft.KernelOptions{})
+		buffer, seen := wefttest.Closing(t, wefttest.Must(d.NewBuffer(16, weft.DeviceMemory))), make([]uint32, 4)
+		must(t, buffer.Write(0, tensor.Vector[uint32](1, 2, 3, 4).Bytes()))
+		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"from": buffer, "to": buffer, "seen": seen}))
+		equal(t, "seen", seen, []uint32{17, 27, 37, 47})
 	})
 }

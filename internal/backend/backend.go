@@ -114,6 +114,11 @@ func Whole(m Memory) Span { return Span{Memory: m, Size: m.Size()} }
 // Slice returns size bytes of s from offset.
 func (s Span) Slice(offset, size int) Span { return Span{s.Memory, s.Offset + offset, size} }
 
+// Overlaps reports whether two spans share a byte.
+func (s Span) Overlaps(other Span) bool {
+	return s.Memory == other.Memory && max(s.Offset, other.Offset) < min(s.Offset+s.Size, other.Offset+other.Size)
+}
+
 // Kernel is loaded code.
 type Kernel interface {
 	// Code returns what the target made of the kernel, as text for people. It

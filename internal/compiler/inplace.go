@@ -30,6 +30,10 @@ func (c *compilation) replaceInputs(g *node.Graph) {
 			if needless >= 0 {
 				c.plan.Run[needless] = Step{}
 			}
+			if len(writes) > 0 && slices.Contains(uses.reads[from], writes[0]) {
+				step := &c.plan.Run[writes[0]]
+				step.Nest = readingThrough(step.Nest, from, to)
+			}
 			continue
 		}
 		final := loop.NewBuffer(to.Name, to.Type, to.Count())
@@ -40,6 +44,17 @@ func (c *compilation) replaceInputs(g *node.Graph) {
 		c.plan.Run = append(c.plan.Run, Step{Nest: &loop.Nest{Name: to.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}})
 	}
 	c.plan.Run = slices.DeleteFunc(c.plan.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
+}
+
+// readingThrough returns n reading from's elements through to, which is the same
+// memory. A buffer that a kernel only reads is one that does not change under it.
+func readingThrough(n *loop.Nest, from, to *loop.Tensor) *loop.Nest {
+	return n.Rewrite(&loop.Rewriter{Leaf: func(e *loop.Expr, index []sym.Expr) *loop.Expr {
+		if e.Tensor != from {
+			return nil
+		}
+		return to.At(index...)
+	}})
 }
 
 // isCopy reports whether n does nothing but repeat from's elements at their own offsets.

@@ -197,3 +197,11 @@ func loadAndRun(t *testing.T, dev *weft.Device, path string) error {
 	_, err = m.Run(t.Context(), inputs)
 	return err
 }
+
+func TestAnOldScanWithMoreOutputsThanItsBody(t *testing.T) {
+	body := part(5, part(1, "body"), part(6, part(11, part(1, "item")), graphNode("Neg", "next item"), output("next")))
+	scan := part(1, part(4, "Scan"), part(1), part(1, "x"), part(2, "y"), part(2, "z"), body, intAttribute("num_scan_inputs", 1))
+	file := number(1, 3) + part(8, number(2, 8)) + part(7, floatInput(1, 3), scan, output("y"))
+	_, err := onnx.LoadBytes(wefttest.Open(t, "cpu"), []byte(file))
+	wefttest.Refused(t, err, nil, "2 outputs", "only 1")
+}

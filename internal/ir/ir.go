@@ -60,9 +60,8 @@ type Memory struct {
 	Space Space
 	Index int // position in Kernel.Buffers or Kernel.Locals
 	Bytes int // Shared and Private only
-	// ReadOnly promises that the kernel stores nothing through this memory. An
-	// in-place operator may bind the same bytes to a written one too, but then
-	// no thread reads an element after it was written.
+	// ReadOnly promises that the kernel stores nothing through this memory, and that
+	// none of its bytes are bound to a writable one. Drivers move its loads past any store.
 	ReadOnly bool
 	Name     string // for people only; any text, or none
 }

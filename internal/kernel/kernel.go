@@ -26,9 +26,9 @@ type Source struct {
 
 // Target is what a kernel is made for.
 type Target struct {
-	Caps     ir.Capabilities
-	Indirect bool // the counts of groups come from a buffer
-	Remarks  bool // the device reports accesses that are out of range
+	Variant
+	Caps    ir.Capabilities
+	Remarks bool // the device reports accesses that are out of range
 }
 
 // Compiled is a kernel that a device can load.
@@ -75,6 +75,11 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 	c, shader, err := s.read(target)
 	if err != nil {
 		return nil, err
+	}
+	for _, b := range c.Bindings {
+		if target.Aliased && b.Used() {
+			shader.Kernel.Buffers[b.Slot].ReadOnly = false
+		}
 	}
 	caps := target.Caps
 	c.IR = simplify.Kernel(shader.Kernel, caps)

@@ -69,7 +69,7 @@ func TestVectorisedCases(t *testing.T) {
 				must(t, err)
 				code, err := os.ReadFile(c.Shader)
 				must(t, err)
-				l, err := Source{Code: code}.Load(device, false, false)
+				l, err := Source{Code: code}.Load(device, Variant{}, false)
 				must(t, err)
 				keys, err := Match(l.Bindings, c.Bind)
 				must(t, err)
@@ -104,7 +104,7 @@ func modules(t testing.TB) (all [][]byte) {
 func TestEveryModuleAssemblesForCUDA(t *testing.T) {
 	var kernels []*ir.Kernel
 	for i, code := range modules(t) {
-		c, err := Source{Code: code}.Compile(Target{Caps: ptxtest.Capabilities(ptx.Ampere), Indirect: i%2 == 1})
+		c, err := Source{Code: code}.Compile(Target{Caps: ptxtest.Capabilities(ptx.Ampere), Variant: Variant{Indirect: i%2 == 1}})
 		must(t, err)
 		kernels = append(kernels, c.IR)
 	}
@@ -117,7 +117,7 @@ func refusedOrContained(t *testing.T, code []byte) (accepted bool) {
 		return false
 	}
 	for _, device := range []backend.Device{reference.New(reference.GPU()), reference.New(reference.CPU())} {
-		l, err := Source{Code: code}.Load(device, false, false)
+		l, err := Source{Code: code}.Load(device, Variant{}, false)
 		if errors.Is(err, backend.ErrUnsupported) && strings.Contains(err.Error(), "shared memory") {
 			continue
 		}

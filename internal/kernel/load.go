@@ -29,19 +29,19 @@ func Of(k interface{ handle() Handle }) *Loaded { return k.handle().loaded }
 // IsNative reports whether the driver took the module as it is.
 func (l *Loaded) IsNative() bool { return l.native != nil }
 
-func targetOf(device backend.Device, indirect bool) Target {
+func targetOf(device backend.Device, variant Variant) Target {
 	caps := device.Adapter().Caps
-	return Target{Caps: caps, Indirect: indirect, Remarks: reference.Is(device) && caps.Model == ir.Threads}
+	return Target{Caps: caps, Variant: variant, Remarks: reference.Is(device) && caps.Model == ir.Threads}
 }
 
 // Load compiles the kernel for a device. If native, a Vulkan driver takes the module as it is.
-func (s Source) Load(device backend.Device, indirect, native bool) (*Loaded, error) {
-	if native && indirect {
+func (s Source) Load(device backend.Device, variant Variant, native bool) (*Loaded, error) {
+	if native && variant.Indirect {
 		return nil, fmt.Errorf("indirect dispatch of a Native kernel is %w", backend.ErrUnsupported)
 	} else if native {
 		return s.loadNative(device)
 	}
-	c, err := s.Compile(targetOf(device, indirect))
+	c, err := s.Compile(targetOf(device, variant))
 	if err != nil {
 		return nil, err
 	}

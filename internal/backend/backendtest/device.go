@@ -48,11 +48,11 @@ func (s suite) transfers() {
 	s.must(s.device.Lost())
 }
 
-// affine is the kernel y = 3x+1, whose third buffer is never touched.
+// affine is the kernel y = 3x+1, which may run in place. Its third buffer is never touched.
 func (s suite) affine(items int) launch {
 	b := s.builder()
 	b.Kernel.Name = "a name with \"quotes\", \n and ünïcode */"
-	x, y, _ := b.Buffer(true), b.Buffer(false), b.Buffer(false)
+	x, y, _ := b.Buffer(false), b.Buffer(false), b.Buffer(false)
 	return forItems(b, items, func(item *ir.Value) {
 		b.Store(at(y, ir.U32), item, b.OpInt(ir.Add, b.OpInt(ir.Mul, b.Load(at(x, ir.U32), 1, item, nil), 3), 1), nil)
 	})

@@ -60,7 +60,7 @@ func newChecker(k *kernel, m *interp.Machine, spans []backend.Span) *checker {
 	c := &checker{kernel: k, machine: m}
 	watchers := make([]*watcher, len(spans))
 	for i, span := range spans {
-		w := &watcher{checker: c, memory: span.Memory.(*memory).slice(span.Offset, span.Size), readOnly: k.source.Buffers[i].ReadOnly}
+		w := &watcher{checker: c, memory: span.Memory.(*memory).slice(span.Offset, span.Size)}
 		if !hasUndefined(w.undefined) {
 			w.undefined = nil
 		}
@@ -91,7 +91,7 @@ func (c *checker) shareHistories(watchers []*watcher, spans []backend.Span) {
 	granules, histories := map[backend.Memory]int{}, map[backend.Memory]*history{}
 	var racing []int
 	for i, span := range spans {
-		if slices.ContainsFunc(buffers, func(b *ir.Memory) bool { return !b.ReadOnly && overlap(span, spans[b.Index]) }) {
+		if slices.ContainsFunc(buffers, func(b *ir.Memory) bool { return !b.ReadOnly && span.Overlaps(spans[b.Index]) }) {
 			racing = append(racing, i)
 			if granule := c.kernel.granule(buffers[i]); granules[span.Memory] == 0 || granule < granules[span.Memory] {
 				granules[span.Memory] = granule
@@ -128,9 +128,9 @@ func hasUndefined(flags []byte) bool { return bytes.IndexByte(flags, 0xff) >= 0 
 type watcher struct {
 	*checker
 	memory
-	history         *history // nil if nothing can race
-	base            int      // where the memory starts in history
-	local, readOnly bool
+	history *history // nil if nothing can race
+	base    int      // where the memory starts in history
+	local   bool
 }
 
 func (w *watcher) now(thread int) stamp {
@@ -190,8 +190,6 @@ func (w *watcher) Read(thread, offset, size int) error {
 		switch c := w.history.cell(i); {
 		case w.unordered(c.write, now):
 			return w.race("writes", c.write, now)
-		case w.readOnly && c.write != 0:
-			return errors.New("it is bound as read-only, and was written through another binding")
 		default:
 			w.note(&c.read, now)
 		}

@@ -25,7 +25,7 @@ func runPlanted(t *testing.T, model ir.Model, build func(planted)) error {
 	b := ir.NewBuilder("planted", model, GPU())
 	b.Kernel.GroupSize[0] = 64
 	words := func(m *ir.Memory) ir.Access { return ir.Access{Memory: m, Elem: ir.I32.Elem} }
-	p := planted{Builder: b, data: words(b.Buffer(false)), alias: words(b.Buffer(true)), shared: words(b.Local(ir.Shared, 256))}
+	p := planted{Builder: b, data: words(b.Buffer(false)), alias: words(b.Buffer(false)), shared: words(b.Local(ir.Shared, 256))}
 	p.data.Memory.Name = "data"
 	if p.thread, _ = b.Chunk(ir.I32.Elem); model == ir.Threads {
 		p.thread = b.Position(ir.ThreadID, 0)
@@ -45,7 +45,9 @@ func runPlanted(t *testing.T, model ir.Model, build func(planted)) error {
 	r, err := device.Record([]backend.Command{backend.Dispatch{
 		Kernel: kernels[0], Buffers: []backend.Span{backend.Whole(m), backend.Whole(m)}, Groups: [3]int{2, 1, 1},
 	}})
-	must(err)
+	if err != nil {
+		return err
+	}
 	return r.Run(t.Context())
 }
 
@@ -84,11 +86,8 @@ func TestFaults(t *testing.T) {
 			p.Atomic(ir.Add, p.data, p.Int(ir.I32, 0), p.thread)
 			p.Store(p.data, p.thread, p.thread, nil)
 		},
-		"bound as read-only, and was written": func(p planted) {
-			p.Store(p.data, p.thread, p.thread, nil)
-			p.read(p.alias, p.thread)
-		},
-		"divergent barrier: thread [40 0 0] does not reach it": func(p planted) { p.If(p.OpInt(ir.Lt, p.thread, 40), p.Barrier) },
+		"buffer 1 is read-only, and shares bytes with buffer 0": func(p planted) { p.alias.Memory.ReadOnly = true },
+		"divergent barrier: thread [40 0 0] does not reach it":  func(p planted) { p.If(p.OpInt(ir.Lt, p.thread, 40), p.Barrier) },
 		"thread [32 0 0] of group [0 0 0]: divergent shuffle.xor": func(p planted) {
 			p.If(p.OpInt(ir.Lt, p.thread, 40), func() { p.ShuffleXor(p.thread, 1) })
 		},

@@ -40,10 +40,6 @@ func (d *device) Record(commands []backend.Command) (backend.Recording, error) {
 	return r, nil
 }
 
-func overlap(a, b backend.Span) bool {
-	return a.Memory == b.Memory && max(a.Offset, b.Offset) < min(a.Offset+a.Size, b.Offset+b.Size)
-}
-
 func (r *recording) addCopy(c backend.Copy) error {
 	from, err := view(c.From, c.From.Size)
 	if err != nil {
@@ -53,7 +49,7 @@ func (r *recording) addCopy(c backend.Copy) error {
 	if err != nil {
 		return err
 	}
-	if overlap(c.To.Slice(0, c.From.Size), c.From) {
+	if c.To.Slice(0, c.From.Size).Overlaps(c.From) {
 		return fmt.Errorf("a copy of %d bytes from byte %d to byte %d overlaps itself", c.From.Size, c.From.Offset, c.To.Offset)
 	}
 	r.steps = append(r.steps, func(*atomic.Bool) error { to.copyFrom(from); return nil })
@@ -81,6 +77,11 @@ func (k *kernel) check(d backend.Dispatch, caps ir.Capabilities) error {
 	for i, span := range d.Buffers {
 		if _, err := view(span, span.Size); err != nil {
 			return fmt.Errorf("buffer %d: %w", i, err)
+		}
+		for j, other := range d.Buffers {
+			if k.source.Buffers[i].ReadOnly && !k.source.Buffers[j].ReadOnly && span.Overlaps(other) {
+				return fmt.Errorf("buffer %d is read-only, and shares bytes with buffer %d, which is not", i, j)
+			}
 		}
 	}
 	limits := caps.MaxGroups

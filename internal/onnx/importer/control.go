@@ -244,7 +244,9 @@ func scan(c *call) []*value {
 		for slot := 1; slot < len(c.inputs); slot++ {
 			inputs = append(inputs, c.pick(c.ranked(slot, 1), 0, sym.Const(item)))
 		}
-		for i, v := range c.scan(inputs, "directions")[:len(batches)] {
+		outputs := c.scan(inputs, "directions")
+		c.check(len(outputs) >= len(batches), "it has %d outputs, and its body only %d", len(batches), len(outputs))
+		for i, v := range outputs[:len(batches)] {
 			batches[i] = append(batches[i], c.unsqueeze(v, 0))
 		}
 	}

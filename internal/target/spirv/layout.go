@@ -231,7 +231,7 @@ func (e *emitter) overlappingView(class uint32, key viewKey) id {
 	}
 	e.Decorate(array, spv.DecorationArrayStride, uint32(key.unit.bytes))
 	view := e.variable(class, e.blockOf(array, key))
-	e.Decorate(view, spv.DecorationAliased) // Even a read-only buffer may be the bytes of a written one.
+	e.Decorate(view, spv.DecorationAliased) // Views share a buffer, and writable buffers may share bytes.
 	if key.memory != nil {
 		e.Decorate(view, spv.DecorationDescriptorSet, 0)
 		e.Decorate(view, spv.DecorationBinding, uint32(key.memory.Index))
