@@ -6,7 +6,10 @@ go() {
   case "$1 $2" in
   "test ./...") ;; # .ci/run has run it.
   "test -c") command go "$@" ;;
-  test*) command go "$@" -list '^$' ;;
+  test*) # Without coverage for -fuzz, and without cgo but for -race, the builds are in the cache already.
+    [[ $* == *-race* ]] || local -x CGO_ENABLED=0
+    command go "${@/%-fuzz/-skip}" -list '^$'
+    ;;
   generate*) command go generate -n "${@:2}" ;;
   *) command go "$@" ;;
   esac

@@ -3,7 +3,7 @@
 for system in linux windows darwin; do
   for processor in amd64 arm64; do
     echo "$system/$processor"
-    GOOS=$system GOARCH=$processor go build ./...
+    GOOS=$system GOARCH=$processor go build -gcflags='all=-N -l -dwarf=false' ./... # Nothing runs these, so spare the optimiser.
   done
 done
 go build -tags nogpu -o "$WEFT_CI_TOOLS/weft-nogpu" ./cmd/weft
