@@ -26,7 +26,7 @@ func (l *CommandList) checkBarriers() error {
 		}
 		for _, u := range s.uses {
 			for _, earlier := range open {
-				if _, shared := overlap(earlier.span, u.span()); shared && (u.writes || earlier.use.writes) {
+				if earlier.span.Overlaps(u.span()) && (u.writes || earlier.use.writes) {
 					return invalid("command %d (%s) %s %v as %s, which command %d (%s) %s as %s; a Barrier must come between them",
 						n, s.name, u.verb(), u.Range, u.label, earlier.step, l.steps[earlier.step].name, earlier.use.verb(), earlier.use.label)
 				}
@@ -54,12 +54,12 @@ func afterBarrier(open []unordered, ordered []use) []unordered {
 	for _, u := range ordered {
 		var left []unordered
 		for _, o := range open {
-			cut, shared := overlap(o.span, u.span())
-			if !shared {
+			cut := u.span()
+			if !o.span.Overlaps(cut) {
 				left = append(left, o)
 				continue
 			}
-			before, after := cut.Offset-o.span.Offset, cut.Offset+cut.Size-o.span.Offset
+			before, after := max(cut.Offset-o.span.Offset, 0), min(cut.Offset+cut.Size-o.span.Offset, o.span.Size)
 			left = append(left, unordered{o.step, o.use, o.span.Slice(0, before)}, unordered{o.step, o.use, o.span.Slice(after, o.span.Size-after)})
 		}
 		open = slices.DeleteFunc(left, func(o unordered) bool { return o.span.Size == 0 })

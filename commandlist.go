@@ -210,7 +210,7 @@ func (l *CommandList) Copy(to, from Range) error {
 			return step{name: "Copy"}, nil
 		}
 		to.Size = from.size()
-		if _, shared := overlap(to.span(), from.span()); shared {
+		if to.span().Overlaps(from.span()) {
 			return step{}, invalid("Copy's source is %v, and its destination is %v; they must not overlap", from, to)
 		}
 		uses := []use{{"the source", from, false}, {"the destination", to, true}}

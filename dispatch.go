@@ -159,7 +159,7 @@ func (s *dispatchShape) checkHazards(all []binding) error {
 
 // brokenRule returns the rule that two bindings of one dispatch break, or "".
 func (s *dispatchShape) brokenRule(written, other binding) string {
-	_, shared := overlap(written.span(), other.span())
+	shared := written.span().Overlaps(other.span())
 	inputAndOutput := written.role == outputRole && other.role == inputRole
 	switch {
 	case inputAndOutput && s.initializes && written.Buffer == other.Buffer:

@@ -59,9 +59,3 @@ func (r Range) check(d *Device, size, alignment int) error {
 	}
 	return nil
 }
-
-// overlap returns the bytes that two spans share, and whether there are any.
-func overlap(a, b backend.Span) (backend.Span, bool) {
-	start, end := max(a.Offset, b.Offset), min(a.Offset+a.Size, b.Offset+b.Size)
-	return backend.Span{Memory: a.Memory, Offset: start, Size: end - start}, a.Memory == b.Memory && start < end
-}

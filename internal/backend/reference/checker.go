@@ -187,12 +187,11 @@ func (w *watcher) checkDefined(offset, size int) error {
 func (w *watcher) Read(thread, offset, size int) error {
 	now := w.now(thread)
 	for i, end := w.cells(offset, size); i < end; i++ {
-		switch c := w.history.cell(i); {
-		case w.unordered(c.write, now):
+		c := w.history.cell(i)
+		if w.unordered(c.write, now) {
 			return w.race("writes", c.write, now)
-		default:
-			w.note(&c.read, now)
 		}
+		w.note(&c.read, now)
 	}
 	return w.checkDefined(offset, size)
 }
