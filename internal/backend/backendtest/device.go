@@ -48,11 +48,11 @@ func (s suite) transfers() {
 	s.must(s.device.Lost())
 }
 
-// affine is the kernel y = 3x+1, which may run in place. Its third buffer is never touched.
-func (s suite) affine(items int) launch {
+// affine is the kernel y = 3x+1. Unless x is read-only it may run in place. Its third buffer is never touched.
+func (s suite) affine(items int, readOnly bool) launch {
 	b := s.builder()
 	b.Kernel.Name = "a name with \"quotes\", \n and ünïcode */"
-	x, y, _ := b.Buffer(false), b.Buffer(false), b.Buffer(false)
+	x, y, _ := b.Buffer(readOnly), b.Buffer(false), b.Buffer(false)
 	return forItems(b, items, func(item *ir.Value) {
 		b.Store(at(y, ir.U32), item, b.OpInt(ir.Add, b.OpInt(ir.Mul, b.Load(at(x, ir.U32), 1, item, nil), 3), 1), nil)
 	})
@@ -76,9 +76,9 @@ func (s suite) recordings() {
 	start := pattern(4 * items)
 	mapped, other, empty := s.allocate(len(start), backend.OnHost), s.allocate(len(start), backend.OnDevice), s.allocate(0, backend.OnDevice)
 	copy(mapped.Memory.Bytes(), start)
-	forth := s.load(s.affine(items), mapped, other, empty)
-	inPlace, none := forth, forth
-	inPlace.Buffers, none.Buffers, none.Groups[0] = []backend.Span{other, other, empty}, []backend.Span{other, other, empty}, 0
+	forth, inPlace := s.load(s.affine(items, true), mapped, other, empty), s.load(s.affine(items, false), other, other, empty)
+	none := inPlace
+	none.Groups[0] = 0
 	r := s.record(backend.Timestamp{}, forth, backend.Timestamp{}, inPlace, none, backend.Copy{To: mapped, From: other}, backend.Timestamp{})
 	for run := 1; run <= 3; run++ {
 		s.must(r.Run(s.Context()))
@@ -93,7 +93,7 @@ func (s suite) recordings() {
 }
 
 func (s suite) code() {
-	kernels, err := s.device.Load([]*ir.Kernel{s.affine(1).kernel})
+	kernels, err := s.device.Load([]*ir.Kernel{s.affine(1, true).kernel})
 	s.must(err)
 	k := kernels[0]
 	before, during := k.Code(), make(chan string)
@@ -105,26 +105,26 @@ func (s suite) code() {
 }
 
 func (s suite) concurrency() {
-	const items, runs = 700, 5
+	const items, runs, half = 700, 5, 4096
 	start, empty := pattern(4*items), s.allocate(0, backend.OnDevice)
-	shared := s.load(s.affine(items))
+	shared := s.load(s.affine(items, true))
 	var group errgroup.Group
 	for range 6 {
 		group.Go(func() error {
-			own, err := s.device.Load([]*ir.Kernel{s.affine(items).kernel})
+			own, err := s.device.Load([]*ir.Kernel{s.affine(items, true).kernel})
 			if err != nil {
 				return err
 			}
 			defer own[0].Release()
-			m, err := s.device.Allocate(len(start), backend.OnDevice)
+			m, err := s.device.Allocate(2*half, backend.OnDevice)
 			if err != nil {
 				return err
 			}
 			defer m.Release()
-			span, first, got := backend.Whole(m), shared, make([]byte, len(start))
-			first.Buffers = []backend.Span{span, span, empty}
-			second := first
-			second.Kernel = own[0]
+			span, other := backend.Whole(m).Slice(0, len(start)), backend.Whole(m).Slice(half, len(start))
+			first, second, got := shared, shared, make([]byte, len(start))
+			first.Buffers = []backend.Span{span, other, empty}
+			second.Kernel, second.Buffers = own[0], []backend.Span{other, span, empty}
 			r, err := s.device.Record([]backend.Command{first, second})
 			if err != nil {
 				return err
@@ -154,5 +154,5 @@ func (s suite) cancellation() {
 	if err := s.record(s.load(endless, span)).Run(ctx); !errors.Is(err, context.DeadlineExceeded) {
 		s.Errorf("an endless loop ended with %v, want the context's error", err)
 	}
-	s.must(checkAffine(s.execute(s.affine(4), pattern(16), pattern(16), nil)[1], pattern(16), 1))
+	s.must(checkAffine(s.execute(s.affine(4, true), pattern(16), pattern(16), nil)[1], pattern(16), 1))
 }
