@@ -112,6 +112,16 @@ func links[T integer](signed, unsigned tensor.DType) []link[T] {
 		{"count", func(b *ir.Builder, x, y *ir.Value) *ir.Value {
 			return b.Sub(b.Convert(b.Op(ir.Lt, y, x), signed), b.Convert(b.Op(ir.Lt, x, y), signed))
 		}, compare},
+		{"weigh", func(b *ir.Builder, x, y *ir.Value) *ir.Value {
+			return b.Convert(b.Sub(b.Convert(b.Op(ir.Lt, y, x), tensor.Float32), b.Convert(b.Op(ir.Lt, x, y), tensor.Float32)), signed)
+		}, compare},
+		{"direct", func(b *ir.Builder, x, y *ir.Value) *ir.Value {
+			return b.Select(b.Op(ir.Lt, x, y), b.Int(x.Type, -1), b.Convert(b.Op(ir.Ne, x, y), signed))
+		}, compare},
+		{"below", func(b *ir.Builder, x, y *ir.Value) *ir.Value { return b.Convert(b.Op(ir.Lt, x, y), signed) }, func(x, y T) T { return max(compare(y, x), 0) }},
+		{"truth", func(b *ir.Builder, x, _ *ir.Value) *ir.Value {
+			return b.Convert(b.Convert(x, tensor.Bool), signed)
+		}, func(x, _ T) T { return compare(x, 0) & 1 }},
 	}
 }
 
@@ -128,6 +138,7 @@ var knownChains = []string{
 	"rem:x3 and:1 mul:-4", "mul:x2 and:1 div:x3 rem:x1", "compare:x2 flip:0 float:0 wide:x2 into:y", "abs:0 compare:y flip:0 wide:x3",
 	"abs:0 lesser:0", "abs:0 min:0", "neg:0 abs:0 neg:0 max:-1", "flip:0 abs:0 neg:0 lesser:-1 neg:0",
 	"single:y compare:y flip:0", "mul:x1 single:x0 compare:x0 flip:0", "xor:-1 sign:0 single:y div:x1", "and:0 compare:x2 flip:0 single:y",
+	"ones:-1 single:x2 shl:-3 count:-4", "double:0 shl:-8 count:-6 double:x1 lesser:x0 sign:1",
 	"floored:y word:0 sign:0 ones:0",
 }
 

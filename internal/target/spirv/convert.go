@@ -18,7 +18,7 @@ func (e *emitter) convert(from, to tensor.DType, x id) id {
 	case from == tensor.Bool && to.IsFloat():
 		return e.choose(to, x, e.float(to, 1), e.float(to, 0))
 	case from == tensor.Bool:
-		return e.choose(to, x, e.constant(to, 1), e.constant(to, 0))
+		return e.chooseOperand(to, x, operand{e.constant(to, 1), 1, true}, operand{e.constant(to, 0), 0, true})
 	case from.IsFloat() && to.IsFloat():
 		if from == single {
 			x = e.bitcast(word, single, e.hide(e.bitcast(single, word, x)))

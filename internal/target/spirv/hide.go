@@ -76,7 +76,8 @@ func (e *emitter) comparands(op ir.Op, t tensor.DType, x, y operand) (a, b id) {
 }
 
 // chooseOperand hides a choice between two integer constants. NVIDIA's driver 580
-// goes wrong once it knows a value for -1, 0 or 1 and then takes its magnitude.
+// goes wrong once it knows a value for -1, 0 or 1 and then takes its magnitude. It also builds
+// three-way comparisons from such choices, where it sees through comparands, as for two even numbers.
 func (e *emitter) chooseOperand(t tensor.DType, cond id, x, y operand) id {
 	chosen := e.choose(t, cond, x.id, y.id)
 	if t.IsInteger() && x.known && y.known {
