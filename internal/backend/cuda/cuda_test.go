@@ -60,6 +60,10 @@ func TestConformance(t *testing.T) {
 	}
 }
 
+func TestChainsOfIntegerArithmetic(t *testing.T) {
+	backendtest.Chains(t, openOrSkip(t, Driver{}, backend.Options{}))
+}
+
 // stepper records a kernel that steps a generator so many times and stores its state at an index.
 func stepper(t testing.TB, d backend.Device, turns, index int64, repeats int) (backend.Recording, backend.Span) {
 	b := ir.NewBuilder("stepper", ir.Threads, d.Adapter().Caps)

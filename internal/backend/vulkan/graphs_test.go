@@ -2,6 +2,7 @@ package vulkan_test
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft"
@@ -11,7 +12,7 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// NVIDIA's driver 580 failed to compile a sign of 64 bits, and took one 64-bit quotient for another.
+// NVIDIA's driver 580 failed to compile a sign of 64 bits, took one 64-bit quotient for another, and lost a negation.
 
 // digits returns the numbers from -8 to 7 that digit place, in base 16, of each position stands for.
 func digits(count, place int) []int64 {
@@ -63,6 +64,26 @@ func TestFlooredRemainderOfAnAbs(t *testing.T) {
 				dividend := max(least, -least) + numbers[3][i]
 				if want := (dividend%divisor + divisor) % divisor; got != float64(want) {
 					t.Fatalf("|%d| + %d modulo %d is %v, want %d", least, numbers[3][i], divisor, got, want)
+				}
+			}
+		}
+	})
+}
+
+func TestExtremesOfNegatedIntegers(t *testing.T) {
+	const count = 1 << 12
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		a, b, c := digits(count, 0), digits(count, 1), digits(count, 2)
+		for name, greatest := range map[string]func(x graph.Expr) graph.Expr{
+			"Max":       func(x graph.Expr) graph.Expr { return x.Narrow(0, 0, 1).Max(x.Narrow(0, 1, 1)).Max(x.Narrow(0, 2, 1)) },
+			"ReduceMax": func(x graph.Expr) graph.Expr { return x.Reduce(op.ReduceMax, 0) },
+		} {
+			g := graph.New(d)
+			y := greatest(g.Input("x", tensor.Describe(tensor.Int64, 3, count)).Cast(tensor.Int32).Neg())
+			for i, got := range results(t, g, y, wefttest.Must(tensor.FromSlice(slices.Concat(a, b, c), 3, count))) {
+				if want := max(-a[i], -b[i], -c[i]); got != float64(want) {
+					t.Errorf("%s of %d, %d and %d is %v", name, -a[i], -b[i], -c[i], got)
+					break
 				}
 			}
 		}

@@ -29,9 +29,17 @@ func (w *writer) laneWise(in *ir.Instr) {
 		default:
 			lanes[i] = w.arithmetic(in.Op, t, x[:len(in.Args)]...)
 		}
+		if w.arch >= Hopper && in.FeedsFaultyExtreme() {
+			lanes[i] = w.hide(lanes[i])
+		}
 		done[x] = lanes[i]
 	}
 	w.values[result.ID] = lanes
+}
+
+// hide returns a word that ptxas cannot trace: it does not know that a count of groups is below 2³¹.
+func (w *writer) hide(x string) string {
+	return w.compute(bits32, "xor.b32", x, w.compute(bits32, "shr.u32", w.compute(bits32, "mov.u32", "%nctaid.x"), "31"))
 }
 
 // The instructions that need only a type. A stated rounding keeps ptxas from contracting.

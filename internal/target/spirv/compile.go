@@ -322,7 +322,11 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	case ir.Bitcast:
 		return e.bitcast(from, t, args[0].id)
 	}
-	return e.arithmetic(in.Op, from, args...)
+	result := e.arithmetic(in.Op, from, args...)
+	if in.FeedsFaultyExtreme() {
+		return e.hide(result)
+	}
+	return result
 }
 
 func (e *emitter) variable(storageClass uint32, typ id) id {
