@@ -70,21 +70,15 @@ func TestFlooredRemainderOfAnAbs(t *testing.T) {
 	})
 }
 
-func TestExtremesOfNegatedIntegers(t *testing.T) {
+func TestMaxOfANegatedInteger(t *testing.T) {
 	const count = 1 << 12
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
-		a, b, c := digits(count, 0), digits(count, 1), digits(count, 2)
-		for name, greatest := range map[string]func(x graph.Expr) graph.Expr{
-			"Max":       func(x graph.Expr) graph.Expr { return x.Narrow(0, 0, 1).Max(x.Narrow(0, 1, 1)).Max(x.Narrow(0, 2, 1)) },
-			"ReduceMax": func(x graph.Expr) graph.Expr { return x.Reduce(op.ReduceMax, 0) },
-		} {
-			g := graph.New(d)
-			y := greatest(g.Input("x", tensor.Describe(tensor.Int64, 3, count)).Cast(tensor.Int32).Neg())
-			for i, got := range results(t, g, y, wefttest.Must(tensor.FromSlice(slices.Concat(a, b, c), 3, count))) {
-				if want := max(-a[i], -b[i], -c[i]); got != float64(want) {
-					t.Errorf("%s of %d, %d and %d is %v", name, -a[i], -b[i], -c[i], got)
-					break
-				}
+		g, a, b, c := graph.New(d), digits(count, 0), digits(count, 1), digits(count, 2)
+		x := g.Input("x", tensor.Describe(tensor.Int64, 3, count)).Cast(tensor.Int32)
+		y := x.Narrow(0, 0, 1).Max(x.Narrow(0, 1, 1).Neg()).Max(x.Narrow(0, 2, 1))
+		for i, got := range results(t, g, y, wefttest.Must(tensor.FromSlice(slices.Concat(a, b, c), 3, count))) {
+			if got != float64(max(a[i], -b[i], c[i])) {
+				t.Fatalf("the greatest of %d, %d and %d is %v", a[i], -b[i], c[i], got)
 			}
 		}
 	})

@@ -103,7 +103,7 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	}
 	e := &emitter{
 		target: target, kernel: k, values: make([][]id, k.NumValues),
-		origins: map[id]origin{}, compared: map[[2]id]relation{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
+		origins: map[id]origin{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
 	}
 	if target.CutsLoops {
 		e.addCutFlag()
@@ -149,8 +149,7 @@ type emitter struct {
 
 	values   [][]id // by Value.ID, then by lane
 	origins  map[id]origin
-	compared map[[2]id]relation // what was first asked of a pair of integers
-	label    id                 // of the block being written
+	label    id // of the block being written
 	types    [tensor.Bool + 1]id
 	builtIns map[uint32]id
 	globals  []id // the entry point's interface

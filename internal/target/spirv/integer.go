@@ -49,7 +49,7 @@ func bySign[T any](t tensor.DType, signed, unsigned T) T {
 func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 	a, b := x.id, y.id
 	if op.IsComparison() {
-		a, b = e.comparands(op, t, x, y)
+		a, b = e.hideLong(t, a, x.known), e.hideLong(t, b, y.known)
 	}
 	switch op {
 	case ir.Add:
