@@ -37,6 +37,7 @@ var knownChains = []string{
 	"single:y compare:y flip:0", "mul:x1 single:x0 compare:x0 flip:0", "xor:-1 sign:0 single:y div:x1", "and:0 compare:x2 flip:0 single:y",
 	"ones:-1 single:x2 shl:-3 count:-4", "double:0 shl:-8 count:-6 double:x1 lesser:x0 sign:1",
 	"single:x2 shl:2 below:-4", "shl:1 below:-4 single:x1", "shl:1 count:0 single:x1", "abs:-1 and:1 mul:y rest:x3 single:x2",
+	"single:x1 and:1 mul:-4", "mul:x2 rest:2 mul:y into:x2 single:x2", "mul:x2 shl:-1 shr:-1 mul:x1 div:x3 single:x2",
 	"max:x1 neg:0 lesser:x2 lesser:x0 below:0 double:x1 single:x1",
 	"neg:0 max:-x1 max:x2", "mul:-1 min:-x1 lesser:x2", "from:0 greater:-x1 greater:x2", "max:-x0 max:x1", "add:x1 from:x1 max:-x2 max:x3",
 	"floored:y word:0 sign:0 ones:0",

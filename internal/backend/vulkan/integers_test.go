@@ -15,11 +15,17 @@ import (
 
 func TestChainsOfIntegerArithmetic(t *testing.T) { backendtest.Chains(t, open(t, "")) }
 
+func TestNVIDIAsFormOfChainsOnAnyDriver(t *testing.T) {
+	d := open(t, "")
+	d.target.MiscompilesLongs = true
+	backendtest.Chains(t, d)
+}
+
 // NVIDIA's form of division also runs on a software driver here.
 func TestLongDivisionWithoutTheDrivers(t *testing.T) {
 	const count = 1 << 14
 	d, random := open(t, ""), rand.New(rand.NewPCG(1, 1))
-	d.target.MisdividesLongs = true
+	d.target.MiscompilesLongs = true
 	number := func() uint64 { // of any length, and often at or beside a power of two
 		return []uint64{random.Uint64(), random.Uint64(), 1<<63 + random.Uint64N(3) - 1, math.MaxUint64}[random.IntN(4)] >> max(random.IntN(80)-16, 0)
 	}

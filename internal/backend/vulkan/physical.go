@@ -190,8 +190,8 @@ func (p *physical) describe() {
 		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
 		Controls:     p.floatControls(),
 		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software, EmulatesRounding: software,
-		MisdividesLongs: p.limits12.DriverID == vk.DriverIDNvidiaProprietary, // seen in 580
-		SubgroupSize:    p.subgroupSize(), ExactSubgroups: p.canFixSubgroups(),
+		MiscompilesLongs: p.limits12.DriverID == vk.DriverIDNvidiaProprietary, // seen in 580
+		SubgroupSize:     p.subgroupSize(), ExactSubgroups: p.canFixSubgroups(),
 		PushConstantMax: int(p.limits.MaxPushConstantsSize),
 	}
 	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {

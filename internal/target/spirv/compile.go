@@ -46,8 +46,9 @@ type Target struct {
 	// Lockstep says that a subgroup's threads never part, and that the driver would
 	// count a barrier of one subgroup among those of the group.
 	Lockstep bool
-	// MisdividesLongs says that a kernel with a 64-bit division may get one value in place of another that looks alike.
-	MisdividesLongs bool
+	// MiscompilesLongs says that the driver may get a 64-bit division wrong, and also arithmetic
+	// whose constants leave few bits of a 64-bit value in play, such as (x & 1) * y.
+	MiscompilesLongs bool
 	// CutsLoops says that the driver may end all of a thread's loops early, once they have turned too often.
 	CutsLoops bool
 
@@ -267,7 +268,7 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	case ir.Const:
 		if in.Imm == 0 && t.IsFloat() && e.target.FoldsZeros {
 			return e.convert(tensor.Int32, t, e.hiddenZero())
-		} else if t.IsInteger() && e.target.CannotJoinWords {
+		} else if e.hidesConstants(t) {
 			return e.hideLong(t, e.constant(t, in.Imm), true)
 		}
 		return e.constant(t, in.Imm)

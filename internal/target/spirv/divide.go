@@ -23,7 +23,7 @@ func (e *emitter) divideIntegers(op ir.Op, t tensor.DType, a id, divisor operand
 		b = e.choose(t, special, e.constant(t, 1), b)
 	}
 	var quotient id
-	if t.Bits() == 64 && e.target.MisdividesLongs {
+	if t.Bits() == 64 && e.target.MiscompilesLongs {
 		quotient = e.divideLongs(t, a, operand{b, divisor.bits, safe})
 	} else {
 		quotient = e.op(bySign(t, spv.OpSDiv, spv.OpUDiv), t, a, b)

@@ -27,6 +27,11 @@ func (e *emitter) hideLong(t tensor.DType, x id, constant bool) id {
 	return e.op(spv.OpIAdd, t, x, e.convert(word, t, e.hiddenZero()))
 }
 
+// hidesConstants reports whether the driver is to see no constant of a type, nor any count that it is shifted by.
+func (e *emitter) hidesConstants(t tensor.DType) bool {
+	return t.IsInteger() && t.Bits() == 64 && (e.target.CannotJoinWords || e.target.MiscompilesLongs)
+}
+
 // absolute does without SAbs, for whose result NVIDIA's driver 580 assumes wrong bounds.
 func (e *emitter) absolute(t tensor.DType, x id) id {
 	if !t.IsSigned() {

@@ -95,7 +95,7 @@ func (e *emitter) integer(op ir.Op, t tensor.DType, x, y operand) id {
 }
 
 func (e *emitter) shiftCount(t tensor.DType, count operand) id {
-	if count.known && !e.target.CannotJoinWords {
+	if count.known && !e.hidesConstants(t) {
 		return e.number(int(count.bits % uint64(t.Bits())))
 	}
 	return e.opNumber(spv.OpBitwiseAnd, e.convert(t, word, count.id), t.Bits()-1)

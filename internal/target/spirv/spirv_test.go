@@ -48,7 +48,7 @@ func TestModulesAreValid(t *testing.T) {
 	targets := []Target{
 		{SubgroupSize: 4, Float64: true},
 		{
-			SubgroupSize: 64, Addresses: true, Int64: true, Int64Atomics: true, Float64: true, Float16: true, Narrow: true, SharedViews: true, MisdividesLongs: true,
+			SubgroupSize: 64, Addresses: true, Int64: true, Int64Atomics: true, Float64: true, Float16: true, Narrow: true, SharedViews: true, MiscompilesLongs: true,
 			Controls: []FloatControl{{spv.ExecutionModeRoundingModeRTE, 16}, {spv.ExecutionModeDenormPreserve, 32}},
 		},
 	}
