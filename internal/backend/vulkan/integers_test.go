@@ -15,7 +15,7 @@ import (
 
 func TestChainsOfIntegerArithmetic(t *testing.T) { backendtest.Chains(t, open(t, "")) }
 
-func TestNVIDIAsFormOfChainsOnAnyDriver(t *testing.T) {
+func TestNVIDIAsFormOfIntegersOnAnyDriver(t *testing.T) {
 	d := open(t, "")
 	d.target.MiscompilesLongs = true
 	backendtest.Chains(t, d)
