@@ -50,10 +50,13 @@ func (v *Variants) Release() {
 
 // NeedsAliased reports whether bound, which has a span for each binding, calls for the Aliased variant.
 func (l *Loaded) NeedsAliased(bound []backend.Span) bool {
+	if l.IsNative() {
+		return false
+	}
 	readOnly := func(b Binding) bool { return l.IR.Buffers[b.Slot].ReadOnly }
 	for i, read := range l.Bindings {
 		for j, written := range l.Bindings {
-			if !l.IsNative() && readOnly(read) && !readOnly(written) && bound[i].Overlaps(bound[j]) {
+			if readOnly(read) && !readOnly(written) && bound[i].Overlaps(bound[j]) {
 				return true
 			}
 		}
