@@ -7,7 +7,7 @@ import (
 )
 
 // FeedsFaultyExtreme reports whether a target must keep NVIDIA's compiler from tracing in's result.
-// For Hopper and later it joins two int32 minimums, or two maximums, into one instruction, and may lose
+// For sm_90 and sm_100 it joins two int32 minimums, or two maximums, into one instruction, and may lose
 // the sign of a negated operand: max(max(-a, -b), c) becomes max(max(-a, b), c). It finds both
 // negations and extremes in more forms than these, so each is hidden to cover for the other.
 func (in *Instr) FeedsFaultyExtreme() bool {
