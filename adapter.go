@@ -3,8 +3,8 @@ package weft
 import (
 	"fmt"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/tensor"
 )
 

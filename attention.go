@@ -3,7 +3,7 @@ package weft
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/op"
 )
 

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

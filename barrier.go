@@ -3,7 +3,7 @@ package weft
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/runtime/backend"
 )
 
 // unordered is bytes that a step touched, and that no barrier has ordered since.

@@ -1,8 +1,8 @@
 package weft
 
 import (
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/exec"
 )
 
 // The alignments that offsets must have, in bytes.

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 )
 
 // ListState is where a command list is in its life.
@@ -61,7 +61,7 @@ type step struct {
 	// uses are the ranges that the step touches or, for a barrier, those that it orders.
 	uses []use
 	// objects are in use, like the buffers of uses, while the list is Pending.
-	objects []*core.Object
+	objects []*lifetime.Object
 	calls   []operatorCall
 	// commands may be called again whenever the list is submitted. It is nil for a barrier.
 	commands func(*recorded) ([]backend.Command, error)

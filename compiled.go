@@ -3,9 +3,9 @@ package weft
 import (
 	"sync"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/exec"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
 )
 

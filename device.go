@@ -3,14 +3,14 @@ package weft
 import (
 	"cmp"
 
-	"github.com/weft/weft/internal/catalogue"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/drivers"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/runtime/drivers"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 )
 
 // Device is an opened adapter.
-type Device core.Device
+type Device lifetime.Device
 
 // Open opens the adapter that [WithAdapter] names, or else the one that the
 // environment variable WEFT_DEVICE names, or else the fastest real one. An
@@ -42,10 +42,10 @@ func Open(options ...Option) (*Device, error) {
 	if adapter.Adapter = opened.Adapter(); s.budget > 0 {
 		opened = drivers.WithBudget(opened, s.budget)
 	}
-	return (*Device)(core.NewDevice(adapter, exec.NewDevice(opened), catalogue.Level(s.maxLevel), s.log)), nil
+	return (*Device)(lifetime.NewDevice(adapter, exec.NewDevice(opened), directml.Level(s.maxLevel), s.log)), nil
 }
 
-func (d *Device) core() *core.Device { return (*core.Device)(d) }
+func (d *Device) core() *lifetime.Device { return (*lifetime.Device)(d) }
 
 // Close ends the use of d. Objects that it made keep working, and the last of
 // them to be closed frees the device.

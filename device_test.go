@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/drivers"
-	"github.com/weft/weft/internal/exec"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/drivers"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -123,7 +123,7 @@ func (d *losable) Close() error { d.closed = true; return d.Device.Close() }
 func TestLostDeviceGivesItsReasonAndStillCloses(t *testing.T) {
 	adapter := must(drivers.All().Choose("reference"))
 	hardware := &losable{Device: must(adapter.Open(backend.Options{}))}
-	r := rig{t, (*weft.Device)(core.NewDevice(adapter, exec.NewDevice(hardware), 0, nil))}
+	r := rig{t, (*weft.Device)(lifetime.NewDevice(adapter, exec.NewDevice(hardware), 0, nil))}
 	to, from := r.upload(1), r.upload(2)
 	list := r.copier(weft.Reusable, to, from)
 	hardware.reason = fmt.Errorf("%w: unplugged", weft.ErrDeviceLost)

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/exec"
 )
 
 // Dispatch records the operator or initialiser that table serves, with the

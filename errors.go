@@ -3,15 +3,15 @@ package weft
 import (
 	"fmt"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/drivers"
+	"github.com/weft/weft/internal/runtime/lifetime"
 )
 
 // Errors of every package of weft wrap these, for errors.Is.
 var (
 	// ErrInvalid is a descriptor, an operator, a binding or a call that breaks a rule.
-	ErrInvalid = core.ErrInvalid
+	ErrInvalid = lifetime.ErrInvalid
 	// ErrUnsupported is something valid that the device, or its feature level, lacks.
 	ErrUnsupported = backend.ErrUnsupported
 	// ErrNoAdapter is an adapter that was named and is missing.
@@ -21,12 +21,12 @@ var (
 	// ErrDeviceLost is the reason for a device's removal; see [Device.RemovedReason].
 	ErrDeviceLost = backend.ErrDeviceLost
 	// ErrClosed is a use of a closed object, or a second Close.
-	ErrClosed = core.ErrClosed
+	ErrClosed = lifetime.ErrClosed
 	// ErrBusy is a Close, Reset or Evict of something that unfinished work uses.
-	ErrBusy = core.ErrBusy
+	ErrBusy = lifetime.ErrBusy
 )
 
-func invalid(format string, args ...any) error { return core.Invalidf(format, args...) }
+func invalid(format string, args ...any) error { return lifetime.Invalidf(format, args...) }
 
 // about prefixes an error, if there is one, with what it concerns.
 func about(subject any, err error) error {

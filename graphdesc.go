@@ -1,6 +1,6 @@
 package weft
 
-import "github.com/weft/weft/internal/node"
+import "github.com/weft/weft/internal/compiler/node"
 
 // GraphDesc describes a graph by its nodes and edges. Package graph is the easier way to make one.
 //

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"maps"
 
-	"github.com/weft/weft/internal/backend/reference"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
-	"github.com/weft/weft/internal/kernel"
-	"github.com/weft/weft/internal/target/spirv/reader"
+	"github.com/weft/weft/internal/runtime/backend/reference"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/userkernel"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
 
 // ErrOutOfRange is how the reference device reports the first access that a
@@ -22,15 +22,15 @@ type BindingKind uint8
 
 // The kinds of resource.
 const (
-	ConstantBuffer = BindingKind(reader.ConstantBuffer) // cbuffer, or a uniform block
-	ReadOnlyBuffer = BindingKind(reader.Buffer)         // structured, byte-address or typed
-	WritableBuffer = BindingKind(reader.RWBuffer)       // the same, or an append or consume buffer
-	CounterBuffer  = BindingKind(reader.Counter)        // the uint32 count of the append or consume buffer x, named "x.counter"
-	PushConstants  = BindingKind(reader.PushConstants)  // also has the key "push"
+	ConstantBuffer = BindingKind(spirvreader.ConstantBuffer) // cbuffer, or a uniform block
+	ReadOnlyBuffer = BindingKind(spirvreader.Buffer)         // structured, byte-address or typed
+	WritableBuffer = BindingKind(spirvreader.RWBuffer)       // the same, or an append or consume buffer
+	CounterBuffer  = BindingKind(spirvreader.Counter)        // the uint32 count of the append or consume buffer x, named "x.counter"
+	PushConstants  = BindingKind(spirvreader.PushConstants)  // also has the key "push"
 )
 
 // String returns the kind in words.
-func (k BindingKind) String() string { return reader.Kind(k).String() }
+func (k BindingKind) String() string { return spirvreader.Kind(k).String() }
 
 // Binding is a resource of a kernel. Its keys are its Name, its Register, and
 // its Number in decimal, which outside set 0 is written "SET.NUMBER".
@@ -78,7 +78,7 @@ func (info KernelInfo) Groups(threads ...int) [3]int {
 
 // Find returns the binding that a key names.
 func (info KernelInfo) Find(key string) (Binding, error) {
-	found, err := kernel.Find(innerBindings(info.Bindings), key)
+	found, err := userkernel.Find(innerBindings(info.Bindings), key)
 	if err != nil {
 		return Binding{}, invalid("%v", err)
 	}
@@ -91,21 +91,21 @@ func (info KernelInfo) Find(key string) (Binding, error) {
 	return b, nil
 }
 
-func innerBindings(bindings []Binding) (inner []kernel.Binding) {
+func innerBindings(bindings []Binding) (inner []userkernel.Binding) {
 	for _, b := range bindings {
-		resource := reader.Resource{Name: b.Name, Kind: reader.Kind(b.Kind), Set: b.Set, Binding: b.Number}
-		inner = append(inner, kernel.Binding{Resource: resource, Register: b.Register})
+		resource := spirvreader.Resource{Name: b.Name, Kind: spirvreader.Kind(b.Kind), Set: b.Set, Binding: b.Number}
+		inner = append(inner, userkernel.Binding{Resource: resource, Register: b.Register})
 	}
 	return inner
 }
 
-func (o KernelOptions) source(code []byte) kernel.Source {
-	return kernel.Source{
+func (o KernelOptions) source(code []byte) userkernel.Source {
+	return userkernel.Source{
 		Code: bytes.Clone(code), Entry: o.Entry, Constants: maps.Clone(o.Constants), Formats: maps.Clone(o.Formats), Layout: innerBindings(o.Layout),
 	}
 }
 
-func describeKernel(c *kernel.Compiled) KernelInfo {
+func describeKernel(c *userkernel.Compiled) KernelInfo {
 	info := KernelInfo{GroupSize: c.GroupSize}
 	for _, b := range c.Bindings {
 		info.Bindings = append(info.Bindings, Binding{b.Name, BindingKind(b.Kind), b.Set, b.Binding, b.Register, b.Used(), b.Written})
@@ -119,7 +119,7 @@ func classify(err error) error {
 	case err == nil, errors.Is(err, ErrOutOfMemory), errors.Is(err, ErrDeviceLost):
 		return err
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, ErrUnsupported):
-		return core.Errorf(ErrUnsupported, "%v", err)
+		return lifetime.Errorf(ErrUnsupported, "%v", err)
 	}
 	return invalid("%v", err)
 }
@@ -144,10 +144,10 @@ type Kernel struct {
 	WaveSize int
 
 	direct
-	variants *kernel.Variants
+	variants *userkernel.Variants
 }
 
-type direct = kernel.Handle
+type direct = userkernel.Handle
 
 // NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go.
 // A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as textures, [ErrUnsupported].
@@ -155,14 +155,14 @@ func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) 
 	k, source := &Kernel{}, options.source(code)
 	life, err := d.core().NewObject("kernel", func(device *exec.Device) (free func() error, err error) {
 		variants := source.On(device.Device, options.Native)
-		first, err := variants.Get(kernel.Variant{})
-		k.direct, k.variants = kernel.NewHandle(first), variants
+		first, err := variants.Get(userkernel.Variant{})
+		k.direct, k.variants = userkernel.NewHandle(first), variants
 		return func() error { variants.Release(); return nil }, classify(err)
 	})
 	if err != nil {
 		return nil, err
 	}
-	loaded := kernel.Of(k)
+	loaded := userkernel.Of(k)
 	k.life, k.KernelInfo, k.WaveSize = life, describeKernel(loaded.Compiled), loaded.WaveSize
 	k.SetName(loaded.IR.Name)
 	return k, nil
@@ -170,6 +170,6 @@ func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) 
 
 // Code returns what the device made of the kernel, as text for people.
 func (k *Kernel) Code() (code string, err error) {
-	err = k.life.Do(func() error { code = kernel.Of(k).Kernel.Code(); return nil })
+	err = k.life.Do(func() error { code = userkernel.Of(k).Kernel.Code(); return nil })
 	return code, err
 }

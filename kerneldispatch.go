@@ -7,9 +7,9 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/kernel"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/userkernel"
 )
 
 // Args binds a kernel's resources, each by one of its keys; see [Binding]. A value is one of:
@@ -67,18 +67,18 @@ func (k *Kernel) step(d *Device, groups [3]int, counts *Range, args Args) (s ste
 }
 
 func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err error) {
-	s, loaded := step{name: k.String(), objects: []*core.Object{k.life}}, kernel.Of(k)
+	s, loaded := step{name: k.String(), objects: []*lifetime.Object{k.life}}, userkernel.Of(k)
 	var countsSpan backend.Span
 	if counts != nil {
 		if err := counts.check(k.Device(), 12, 4); err != nil {
 			return s, about("the counts of groups", err)
-		} else if loaded, err = k.variants.Get(kernel.Variant{Indirect: true}); err != nil {
+		} else if loaded, err = k.variants.Get(userkernel.Variant{Indirect: true}); err != nil {
 			return s, classify(err)
 		}
 		counts.Size = 12
 		s.uses, countsSpan = append(s.uses, use{"the counts of groups", *counts, false}), counts.span()
 	}
-	keys, err := kernel.Match(loaded.Bindings, args)
+	keys, err := userkernel.Match(loaded.Bindings, args)
 	if err != nil {
 		return s, classify(err)
 	}
@@ -95,7 +95,7 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 		sizes[i], ranges[i] = arguments[i].bytes(), arguments[i].span()
 	}
 	if loaded.NeedsAliased(ranges) {
-		if loaded, err = k.variants.Get(kernel.Variant{Indirect: counts != nil, Aliased: true}); err != nil {
+		if loaded, err = k.variants.Get(userkernel.Variant{Indirect: counts != nil, Aliased: true}); err != nil {
 			return s, classify(err)
 		}
 	}
@@ -118,11 +118,11 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 	return s, nil
 }
 
-func (k *Kernel) argument(b kernel.Binding, value any) (argument, error) {
+func (k *Kernel) argument(b userkernel.Binding, value any) (argument, error) {
 	if r, ok := asRange(value); ok {
 		return argument{Range: r}, r.check(k.Device(), 0, TensorAlignment)
 	}
-	data, _, err := kernel.HostBytes(value)
+	data, _, err := userkernel.HostBytes(value)
 	if err == nil && b.Written {
 		err = errors.New("the kernel writes it, so in a command list it needs a buffer")
 	}
@@ -175,7 +175,7 @@ func (k *Kernel) Run(ctx context.Context, groups [3]int, args Args) (err error) 
 		if _, onDevice := asRange(value); err != nil || onDevice || !b.Written {
 			continue // DispatchKernel says what is wrong with it.
 		}
-		data, shared, err := kernel.HostBytes(value)
+		data, shared, err := userkernel.HostBytes(value)
 		if err == nil && !shared {
 			err = errors.New("the kernel writes it, so it needs a slice, a pointer, a tensor or a buffer")
 		}

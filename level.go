@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft/weft/internal/catalogue"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/tensor"
 )
 
@@ -31,7 +31,7 @@ const (
 	Level6_3 FeatureLevel = 0x6300
 	Level6_4 FeatureLevel = 0x6400
 
-	latestLevel = FeatureLevel(catalogue.Newest)
+	latestLevel = FeatureLevel(directml.Newest)
 )
 
 // String returns the level as DirectML spells it, such as "6_4".
@@ -39,11 +39,11 @@ func (l FeatureLevel) String() string {
 	if !l.exists() {
 		return fmt.Sprintf("FeatureLevel(%#x)", uint16(l))
 	}
-	return catalogue.Level(l).String()
+	return directml.Level(l).String()
 }
 
 func (l FeatureLevel) exists() bool {
-	return slices.Contains(catalogue.Levels(), catalogue.Level(l))
+	return slices.Contains(directml.Levels(), directml.Level(l))
 }
 
 // FeatureLevel returns the device's level: the adapter's, or the one that it is capped at.
@@ -64,7 +64,7 @@ func (d *Device) HighestLevel(candidates ...FeatureLevel) FeatureLevel {
 
 // Supports reports whether the device, at its feature level, has elements of type t.
 func (d *Device) Supports(t tensor.DType) bool {
-	return slices.Contains(d.Adapter().Types, t) && d.core().MaxLevel().Reaches(catalogue.TypeLevel(t))
+	return slices.Contains(d.Adapter().Types, t) && d.core().MaxLevel().Reaches(directml.TypeLevel(t))
 }
 
 func (d *Device) needLevel(what string, level FeatureLevel) error {

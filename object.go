@@ -1,9 +1,9 @@
 package weft
 
-import "github.com/weft/weft/internal/core"
+import "github.com/weft/weft/internal/runtime/lifetime"
 
 // object gives everything that holds a device's resources the same methods.
-type object struct{ life *core.Object }
+type object struct{ life *lifetime.Object }
 
 // Device returns the device that made the object.
 func (o object) Device() *Device { return (*Device)(o.life.Device()) }

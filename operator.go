@@ -7,10 +7,10 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/weft/weft/internal/catalogue"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -35,7 +35,7 @@ func (s slot) absent() bool { return s.Type == 0 }
 func newSlots(role string, descs []tensor.Desc, names []string) ([]slot, error) {
 	slots := make([]slot, len(descs))
 	for i, desc := range descs {
-		slots[i] = slot{core.CloneDesc(desc), fmt.Sprintf("%s %d", role, i)}
+		slots[i] = slot{lifetime.CloneDesc(desc), fmt.Sprintf("%s %d", role, i)}
 		if i < len(names) {
 			slots[i].label += " (" + names[i] + ")"
 		}
@@ -54,7 +54,7 @@ func newSlots(role string, descs []tensor.Desc, names []string) ([]slot, error) 
 func descsOf(slots []slot) []tensor.Desc {
 	descs := make([]tensor.Desc, len(slots))
 	for i, s := range slots {
-		descs[i] = core.CloneDesc(s.Desc)
+		descs[i] = lifetime.CloneDesc(s.Desc)
 	}
 	return descs
 }
@@ -72,11 +72,11 @@ func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Ope
 	if kind := reflect.ValueOf(o).Kind(); kind != reflect.Struct {
 		return nil, invalid("the operator is %T; it must be a struct of package op, not a pointer to one", o)
 	}
-	operator := &Operator{device: d, op: core.CloneOperator(o)}
-	_, built := o.(core.Built)
+	operator := &Operator{device: d, op: lifetime.CloneOperator(o)}
+	_, built := o.(lifetime.Built)
 	var inputNames, outputNames []string
 	if !built {
-		inputNames, outputNames = catalogue.SlotNames(o, len(inputs), len(outputs))
+		inputNames, outputNames = directml.SlotNames(o, len(inputs), len(outputs))
 	}
 	var inputErr, outputErr error
 	operator.inputs, inputErr = newSlots("input", inputs, inputNames)
@@ -84,7 +84,7 @@ func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Ope
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return nil, about(operator, err)
 	}
-	err := core.Guard(func() (err error) {
+	err := lifetime.Guard(func() (err error) {
 		if !built {
 			return d.core().CheckOperator(o, inputs, outputs)
 		}
@@ -119,10 +119,10 @@ func (o *Operator) Inputs() []tensor.Desc { return descsOf(o.inputs) }
 func (o *Operator) Outputs() []tensor.Desc { return descsOf(o.outputs) }
 
 // String returns the operator's type and name.
-func (o *Operator) String() string { return core.Label(o.kind(), o.Name()) }
+func (o *Operator) String() string { return lifetime.Label(o.kind(), o.Name()) }
 
 func (o *Operator) kind() string {
-	if _, built := o.op.(core.Built); built {
+	if _, built := o.op.(lifetime.Built); built {
 		return "graph"
 	}
 	return lower.OperatorName(o.op)
@@ -130,10 +130,10 @@ func (o *Operator) kind() string {
 
 // add appends the operator to g, and returns a value for each output that is not absent.
 func (o *Operator) add(g *node.Graph, name string, inputs []*node.Value) ([]*node.Value, error) {
-	if built, ok := o.op.(core.Built); ok {
+	if built, ok := o.op.(lifetime.Built); ok {
 		return built.Add(g, inputs)
 	}
-	return lower.Add(g, catalogue.Node(o.op, name, inputs, o.Outputs()))
+	return lower.Add(g, directml.Node(o.op, name, inputs, o.Outputs()))
 }
 
 // graph returns the graph of the operator alone, with an input or output for each slot that is not absent.
@@ -152,8 +152,8 @@ func addInputs(g *node.Graph, slots []slot) []*node.Value {
 	values := make([]*node.Value, len(slots))
 	for i, s := range slots {
 		if !s.absent() {
-			input := g.AddInput(s.label, core.TypeOf(s.Desc))
-			input.Strides, input.Fixed = core.StridesOf(s.Desc), s.Owned
+			input := g.AddInput(s.label, lifetime.TypeOf(s.Desc))
+			input.Strides, input.Fixed = lifetime.StridesOf(s.Desc), s.Owned
 			values[i] = input.Value
 		}
 	}
@@ -166,11 +166,11 @@ func addOutputs(g *node.Graph, slots []slot, values []*node.Value, caches map[in
 			continue
 		}
 		if s.Strides != nil { // Those of a built graph have not been through the catalogue.
-			if err := catalogue.CheckDesc(s.Desc, true); err != nil {
+			if err := directml.CheckDesc(s.Desc, true); err != nil {
 				return invalid("%s: %v", s.label, err)
 			}
 		}
-		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: core.StridesOf(s.Desc), Replaces: caches[i]})
+		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: lifetime.StridesOf(s.Desc), Replaces: caches[i]})
 	}
 	return nil
 }
@@ -186,6 +186,6 @@ func (o *Operator) Compile(flags ExecutionFlags) (*CompiledOperator, error) {
 		return nil, about(o, err)
 	}
 	compiled.SetName(o.Name())
-	compiled.inPlace = catalogue.InPlace(o.op)
+	compiled.inPlace = directml.InPlace(o.op)
 	return compiled, nil
 }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/runtime/backend"
 )
 
 // Option is a choice that [Open] takes.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/runtime/backend"
 )
 
 // Range is a part of a buffer. The zero Range is no binding.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/core"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/lifetime"
 )
 
 // Submit queues an Executable list and returns the fence that its end signals.
@@ -37,7 +37,7 @@ func (l *CommandList) Run(ctx context.Context) error {
 type submission struct {
 	list    *CommandList
 	after   []*Fence
-	objects []*core.Object // in use until the work ends
+	objects []*lifetime.Object // in use until the work ends
 	calls   []operatorCall
 	ready   <-chan struct{}
 	done    chan<- struct{}
@@ -70,7 +70,7 @@ func (l *CommandList) enqueue(after []*Fence) (*submission, error) {
 // prepare takes all that the list refers to into use, and brings its recording up to date.
 func (s *submission) prepare() error {
 	l := s.list
-	needed := []*core.Object{l.life}
+	needed := []*lifetime.Object{l.life}
 	for i := range l.steps {
 		step := &l.steps[i]
 		if changed, err := step.refresh(); err != nil {
@@ -140,7 +140,7 @@ func (s *submission) releaseObjects() {
 func (s *submission) run(ctx context.Context) (err error) {
 	select {
 	case <-s.ready:
-		err = core.Guard(func() error { return s.execute(ctx) })
+		err = lifetime.Guard(func() error { return s.execute(ctx) })
 		defer close(s.done)
 	case <-ctx.Done():
 		err = ctx.Err()

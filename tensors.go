@@ -3,7 +3,7 @@ package weft
 import (
 	"time"
 
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
 )
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -33,7 +33,7 @@ type wiring struct {
 }
 
 func (w *wiring) label(n int) string {
-	label := core.Label(fmt.Sprint("node ", n), w.Nodes[n].Name)
+	label := lifetime.Label(fmt.Sprint("node ", n), w.Nodes[n].Name)
 	if operator := w.Nodes[n].Operator; operator != nil {
 		return fmt.Sprintf("%s (%v)", label, operator)
 	}
@@ -105,7 +105,7 @@ func sameBytes(edge string, a, b slot) error {
 func (w *wiring) connectInputs() error {
 	w.inputs = make([]slot, w.InputCount)
 	for i, e := range w.InputEdges {
-		edge := core.Label(fmt.Sprint("input edge ", i), e.Name)
+		edge := lifetime.Label(fmt.Sprint("input edge ", i), e.Name)
 		if e.GraphInput < 0 || e.GraphInput >= w.InputCount {
 			return invalid("%s: GraphInput is %d; InputCount is %d", edge, e.GraphInput, w.InputCount)
 		}
@@ -121,9 +121,9 @@ func (w *wiring) connectInputs() error {
 		} else if input.Owned != to.Owned {
 			return invalid("%s: Owned is %t for %s and %t for %s; they must agree", edge, input.Owned, input.label, to.Owned, to.label)
 		}
-		if !core.SameLayout(input.Desc, to.Desc) { // One user may read what are gaps to another.
+		if !lifetime.SameLayout(input.Desc, to.Desc) { // One user may read what are gaps to another.
 			narrower := slices.MinFunc([]tensor.DType{input.Type, to.Type}, func(a, b tensor.DType) int { return a.Bits() - b.Bits() })
-			input.Desc = core.Flat(input.Desc, narrower)
+			input.Desc = lifetime.Flat(input.Desc, narrower)
 		}
 		input.Alignment = max(input.Alignment, to.Alignment)
 	}
@@ -135,7 +135,7 @@ func (w *wiring) connectInputs() error {
 
 func (w *wiring) connectNodes() error {
 	for i, e := range w.IntermediateEdges {
-		edge := core.Label(fmt.Sprint("intermediate edge ", i), e.Name)
+		edge := lifetime.Label(fmt.Sprint("intermediate edge ", i), e.Name)
 		from, fromErr := w.end(edge, "From", port{e.FromNode, e.FromOutput})
 		to, toErr := w.connect(edge, port{e.ToNode, e.ToInput}, feed{e.FromNode, e.FromOutput})
 		if err := cmp.Or(fromErr, toErr, sameBytes(edge, from, to)); err != nil {
@@ -150,7 +150,7 @@ func (w *wiring) connectNodes() error {
 func (w *wiring) connectOutputs() error {
 	w.outputs, w.results = make([]slot, w.OutputCount), make([]port, w.OutputCount)
 	for i, e := range w.OutputEdges {
-		edge := core.Label(fmt.Sprint("output edge ", i), e.Name)
+		edge := lifetime.Label(fmt.Sprint("output edge ", i), e.Name)
 		from, err := w.end(edge, "From", port{e.FromNode, e.FromOutput})
 		if err != nil {
 			return err
@@ -193,18 +193,18 @@ func (w *wiring) build() error {
 	var add func(n int) error
 	read := func(from feed, as tensor.Desc) (*node.Value, error) {
 		if from.node == graphInput {
-			return core.View(w.graph, inputs[from.slot], w.inputs[from.slot].Desc, as)
+			return lifetime.View(w.graph, inputs[from.slot], w.inputs[from.slot].Desc, as)
 		}
 		source := w.Nodes[from.node]
 		if source.Operator == nil {
-			flat := core.Flat(as, as.Type)
+			flat := lifetime.Flat(as, as.Type)
 			data := make([]byte, flat.Type.Bytes(flat.Sizes[0]))
 			copy(data, source.Constant)
-			return core.View(w.graph, w.graph.AddConstant(source.Name, flat.Type, flat.Sizes, data), flat, as)
+			return lifetime.View(w.graph, w.graph.AddConstant(source.Name, flat.Type, flat.Sizes, data), flat, as)
 		} else if err := add(from.node); err != nil {
 			return nil, err
 		}
-		return core.View(w.graph, values[from.node][from.slot], source.Operator.outputs[from.slot].Desc, as)
+		return lifetime.View(w.graph, values[from.node][from.slot], source.Operator.outputs[from.slot].Desc, as)
 	}
 	add = func(n int) (err error) {
 		if values[n] != nil || w.Nodes[n].Operator == nil {

@@ -3,7 +3,7 @@ package graph
 import (
 	"math"
 
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

@@ -3,8 +3,8 @@ package graph
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
 )
 
 // Grad returns, for each of xs, the gradient of the sum of y's elements. It works

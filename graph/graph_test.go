@@ -11,7 +11,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/kernel"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/userkernel"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -23,12 +23,12 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 	for key := range args {
 		results[key] = Expr{graph: g} // so that an error is passed on
 	}
-	if k == nil || k.Device() != g.device || kernel.Of(k).IsNative() {
+	if k == nil || k.Device() != g.device || userkernel.Of(k).IsNative() {
 		g.failf("Dispatch: the kernel must come from the graph's device, and not be Native")
 		return results
 	}
-	compiled := kernel.Of(k).Compiled
-	keys, err := kernel.Match(compiled.Bindings, args)
+	compiled := userkernel.Of(k).Compiled
+	keys, err := userkernel.Match(compiled.Bindings, args)
 	if err != nil {
 		g.failf("%v: %v", k, err)
 		return results
@@ -51,12 +51,12 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 	operator := lower.Dispatch{Kernel: compiled.IR}
 	operator.Groups, operator.ItemCost = compiled.Launch(groups)
 	var written []string
-	for slot, key := range kernel.Buffers(compiled, "", "", keys) {
+	for slot, key := range userkernel.Buffers(compiled, "", "", keys) {
 		if !compiled.IR.Buffers[slot].ReadOnly {
 			written = append(written, key)
 		}
 	}
-	outputs := g.add(make([]node.Type, len(written)), operator, kernel.Buffers(compiled, g.Constant(tensor.Vector(parameters...)), Expr{}, operands)...)
+	outputs := g.add(make([]node.Type, len(written)), operator, userkernel.Buffers(compiled, g.Constant(tensor.Vector(parameters...)), Expr{}, operands)...)
 	if g.err == nil {
 		clear(results)
 	}
@@ -66,7 +66,7 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 	return results
 }
 
-func (g *Graph) resource(b kernel.Binding, value any) Expr {
+func (g *Graph) resource(b userkernel.Binding, value any) Expr {
 	switch value := value.(type) {
 	case Expr:
 		if value.graph == nil || !value.Desc().IsFixed() {
@@ -78,7 +78,7 @@ func (g *Graph) resource(b kernel.Binding, value any) Expr {
 	case *tensor.Tensor:
 		return g.Constant(value)
 	}
-	data, _, err := kernel.HostBytes(value)
+	data, _, err := userkernel.HostBytes(value)
 	if err != nil {
 		return g.failf("%v: %v", b, err)
 	}

@@ -3,8 +3,8 @@ package graph
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

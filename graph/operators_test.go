@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/catalogue"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -73,7 +73,7 @@ type builderCase struct {
 }
 
 // builderCases check that each method hands its operands to the right slots. The
-// operators themselves are checked against outside values in internal/casefile.
+// operators themselves are checked against outside values in internal/verify/operatorcase.
 func builderCases() map[string]builderCase {
 	type values = []float64
 	pair, same := op.MaxPooling{WindowSize: []int{2}}, []op.Activation{op.Identity{}, op.Identity{}, op.Identity{}}
@@ -248,7 +248,7 @@ func TestEveryOperatorHasAMethod(t *testing.T) {
 			built[reflect.TypeOf(n.Op).String()] = true
 		}
 	}
-	for _, listed := range catalogue.Types() {
+	for _, listed := range directml.Types() {
 		if !built[listed.Go] {
 			t.Errorf("no method builds %s, which is %s", listed.Go, listed.Name)
 		}

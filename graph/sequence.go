@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/op"
 )
 

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -169,7 +169,7 @@ func (x Expr) Reinterpret(desc tensor.Desc) Expr {
 		return Expr{graph: g}
 	}
 	base := cmp.Or(x.viewOf, &x)
-	from, to := base.Desc(), core.CloneDesc(desc)
+	from, to := base.Desc(), lifetime.CloneDesc(desc)
 	to.Type, to.TotalBytes, to.Alignment, to.Owned = cmp.Or(to.Type, x.value.Elem), 0, 0, false
 	switch err := to.Validate(); {
 	case err != nil:
@@ -180,7 +180,7 @@ func (x Expr) Reinterpret(desc tensor.Desc) Expr {
 		return g.failf("Reinterpret of %v as %v: that takes %d bytes; it must keep the total of %d", x, to, cmp.Or(desc.TotalBytes, to.Bytes()), from.Bytes())
 	}
 	to.TotalBytes = from.Bytes()
-	y := base.apply(core.Reinterpret(from, to))
+	y := base.apply(lifetime.Reinterpret(from, to))
 	y.layout, y.viewOf = &to, base
 	return y
 }

@@ -18,8 +18,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/kernel"
+	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/userkernel"
 )
 
 // Graph is jobs and their buffers. It keeps its first error, which Compile returns.
@@ -40,7 +40,7 @@ func New(device *weft.Device) *Graph {
 }
 
 func (g *Graph) fail(format string, args ...any) {
-	g.err = cmp.Or(g.err, core.Invalidf(format, args...))
+	g.err = cmp.Or(g.err, lifetime.Invalidf(format, args...))
 }
 
 // Buffer is bytes that jobs pass to each other.
@@ -172,7 +172,7 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 			places[key], uses = len(uses), append(uses, value)
 			g.checkUse(name, k, key, value)
 		default:
-			if data, _, err := kernel.HostBytes(value); err == nil { // Compile reports what cannot be bound.
+			if data, _, err := userkernel.HostBytes(value); err == nil { // Compile reports what cannot be bound.
 				args[key] = bytes.Clone(data)
 			}
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/job"
 	"github.com/weft/weft/tensor"
 )

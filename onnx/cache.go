@@ -9,10 +9,10 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -20,7 +20,7 @@ import (
 // device, where they grow in place. It holds one batch of sequences; a model may have many.
 type Cache struct {
 	model    *Model
-	object   *core.Object
+	object   *lifetime.Object
 	links    map[string]string
 	ports    []format.Port // the cached inputs
 	capacity int
@@ -46,7 +46,7 @@ func (m *Model) NewCache(links map[string]string, capacity int) (*Cache, error) 
 
 func (c *Cache) findPorts() error {
 	if len(c.links) == 0 || c.capacity <= 0 {
-		return core.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
+		return lifetime.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
 	}
 	inputs, outputs := c.model.programs.file.Graph.Ports()
 	taken := map[string]bool{}
@@ -54,13 +54,13 @@ func (c *Cache) findPorts() error {
 		at, output := slices.IndexFunc(inputs, func(p format.Port) bool { return p.Name == input }), c.links[input]
 		switch {
 		case at < 0:
-			return core.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
+			return lifetime.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
 		case !slices.ContainsFunc(outputs, func(p format.Port) bool { return p.Name == output }):
-			return core.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
+			return lifetime.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
 		case importer.GrowingAxis(inputs[at]) < 0:
-			return core.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
+			return lifetime.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
 		case taken[output]:
-			return core.Invalidf("output %q is linked to two inputs", output)
+			return lifetime.Invalidf("output %q is linked to two inputs", output)
 		}
 		c.ports, taken[output] = append(c.ports, inputs[at]), true
 	}

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/onnx/cases"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/verify/onnxcase"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
 )
@@ -29,7 +29,7 @@ func TestCacheMatchesFeedingBack(t *testing.T) {
 					ids := filled(int64(step+batch), batch, length)
 					want = wefttest.Must(model.Run(t.Context(), named{"ids": ids, "past_k": want["k"], "past_v": want["v"]}))
 					got := wefttest.Must(cache.Run(t.Context(), named{"ids": ids}))
-					if err := (cases.Tolerance{Absolute: 1e-5}).Compare(got["y"], want["y"]); err != nil || len(got) != 1 || cache.Len() != want["k"].Shape()[2] {
+					if err := (onnxcase.Tolerance{Absolute: 1e-5}).Compare(got["y"], want["y"]); err != nil || len(got) != 1 || cache.Len() != want["k"].Shape()[2] {
 						t.Fatalf("%s, step %d: %d outputs, length %d: %v", name, step, len(got), cache.Len(), err)
 					}
 				}
@@ -57,7 +57,7 @@ func TestCacheMisuse(t *testing.T) {
 	next := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
 	cache.Truncate(3)
 	again := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
-	wefttest.Check(t, cases.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
+	wefttest.Check(t, onnxcase.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
 	_, err := cache.Run(t.Context(), named{"ids": filled(2, 1, 1)})
 	wefttest.Refused(t, err, weft.ErrClosed)
 }

@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -29,7 +29,7 @@ var (
 
 // Model is a loaded ONNX model. It is safe for concurrent use.
 type Model struct {
-	object   *core.Object
+	object   *lifetime.Object
 	programs *programs
 	inputs   []Port
 	outputs  []Port
@@ -78,7 +78,7 @@ func load(dev *weft.Device, name string, open func(string) (*format.Model, error
 	}
 	m := &Model{}
 	var err error
-	m.object, err = (*core.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
+	m.object, err = (*lifetime.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
 		file, err := open(name)
 		if err != nil {
 			return nil, err
@@ -123,7 +123,7 @@ func (m *Model) Outputs() []Port { return clonePorts(m.outputs) }
 func clonePorts(ports []Port) []Port {
 	ports = slices.Clone(ports)
 	for i := range ports {
-		ports[i].Desc = core.CloneDesc(ports[i].Desc)
+		ports[i].Desc = lifetime.CloneDesc(ports[i].Desc)
 	}
 	return ports
 }

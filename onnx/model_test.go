@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/onnx/cases"
 	"github.com/weft/weft/internal/onnx/format"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/verify/onnxcase"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
 )
@@ -51,7 +51,7 @@ func TestCases(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		for _, model := range folders {
 			folder := filepath.Dir(model)
-			t.Run(filepath.Base(folder), func(t *testing.T) { wefttest.Check(t, cases.Run(t.Context(), dev, folder)) })
+			t.Run(filepath.Base(folder), func(t *testing.T) { wefttest.Check(t, onnxcase.Run(t.Context(), dev, folder)) })
 		}
 	})
 }
@@ -185,7 +185,7 @@ func TestOutputsOutliveTheFile(t *testing.T) {
 	wefttest.Check(t, model.Close())
 	for i, y := range outputs { // One of them is a constant of the file, which is now unmapped.
 		want := wefttest.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/output_%d.pb", folder, i)))
-		wefttest.Check(t, cases.Tolerance{Absolute: 1e-5}.Compare(y, want))
+		wefttest.Check(t, onnxcase.Tolerance{Absolute: 1e-5}.Compare(y, want))
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -106,8 +106,8 @@ func (v *variant) release() {
 	}
 }
 
-func (v *variant) run(ctx context.Context, owner *core.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions, stepsAhead int) ([]*tensor.Tensor, error) {
-	run := exec.RunOptions{Into: options.Into, OnDevice: options.OnDevice, Profile: core.Profile(options.Profile), StepsAhead: stepsAhead}
+func (v *variant) run(ctx context.Context, owner *lifetime.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions, stepsAhead int) ([]*tensor.Tensor, error) {
+	run := exec.RunOptions{Into: options.Into, OnDevice: options.OnDevice, Profile: lifetime.Profile(options.Profile), StepsAhead: stepsAhead}
 	return owner.Run(v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
 		return v.program.Run(ctx, inputs, o)
 	})

@@ -6,7 +6,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
-[ $# -gt 0 ] || set -- "$root/internal/casefile/testdata/cases.json"
+[ $# -gt 0 ] || set -- "$root/internal/verify/operatorcase/testdata/cases.json"
 if [ -z "${WEFT:-}" ]; then
   WEFT="$scratch/weft"
   CGO_ENABLED=0 go build -C "$root" -o "$WEFT" ./cmd/weft

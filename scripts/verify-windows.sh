@@ -5,7 +5,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
-[ $# -gt 0 ] || set -- "$root/internal/casefile/testdata/cases.json"
+[ $# -gt 0 ] || set -- "$root/internal/verify/operatorcase/testdata/cases.json"
 CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -C "$root" -o "$scratch/weft.exe" ./cmd/weft
 
 "$root/scripts/wine/run.sh" "$scratch/weft.exe" devices

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weft/weft/internal/kernel"
+	"github.com/weft/weft/internal/userkernel"
 )
 
 // compilation is one run of a compiler, in a folder of its own.
@@ -46,8 +46,8 @@ func (c compilation) common() (args []string) {
 // shifts returns the arguments that make DXC and Slang keep the classes of register apart.
 func shifts() []string {
 	return []string{
-		"-fvk-b-shift", "0", "all", "-fvk-t-shift", strconv.Itoa(kernel.TextureShift), "all",
-		"-fvk-u-shift", strconv.Itoa(kernel.UnorderedShift), "all", "-fvk-s-shift", strconv.Itoa(kernel.SamplerShift), "all",
+		"-fvk-b-shift", "0", "all", "-fvk-t-shift", strconv.Itoa(userkernel.TextureShift), "all",
+		"-fvk-u-shift", strconv.Itoa(userkernel.UnorderedShift), "all", "-fvk-s-shift", strconv.Itoa(userkernel.SamplerShift), "all",
 	}
 }
 
@@ -78,8 +78,8 @@ func slangArguments(c compilation) []string {
 func glslangArguments(c compilation) []string {
 	args := []string{"-V", "--target-env", "vulkan1.1", "-S", "comp", "-e", c.Entry, "--auto-map-bindings", "-o", c.output()}
 	if c.hlsl {
-		args = append(args, "-D", "--hlsl-iomap", "--hlsl-enable-16bit-types", "--shift-texture-binding", strconv.Itoa(kernel.TextureShift),
-			"--shift-UAV-binding", strconv.Itoa(kernel.UnorderedShift), "--shift-sampler-binding", strconv.Itoa(kernel.SamplerShift))
+		args = append(args, "-D", "--hlsl-iomap", "--hlsl-enable-16bit-types", "--shift-texture-binding", strconv.Itoa(userkernel.TextureShift),
+			"--shift-UAV-binding", strconv.Itoa(userkernel.UnorderedShift), "--shift-sampler-binding", strconv.Itoa(userkernel.SamplerShift))
 	}
 	if c.Optimization > 0 {
 		args = append(args, "-Os")

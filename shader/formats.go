@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/weft/weft/internal/target/spirv/reader"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
 
 // slangReflection is the part of Slang's report that says what typed buffers hold, which its modules leave out.
@@ -54,7 +54,7 @@ func (c compilation) result() ([]byte, error) {
 	}
 	for _, p := range report.Parameters {
 		if p.Type.BaseShape == "textureBuffer" && err == nil {
-			code, err = reader.NoteFormat(code, p.Name, p.Type.ResultType.format())
+			code, err = spirvreader.NoteFormat(code, p.Name, p.Type.ResultType.format())
 		}
 	}
 	return code, err

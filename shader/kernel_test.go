@@ -12,8 +12,8 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/internal/kernel/shadercase"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/verify/shadercase"
 	"github.com/weft/weft/shader"
 	"github.com/weft/weft/tensor"
 )

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/shader"
 )
 

@@ -10,5 +10,5 @@ awk -v scratch="$scratch" '
   END { print "}}" }
 ' docs/contributing.md >"$scratch/overlay.json"
 go build -overlay "$scratch/overlay.json" ./graph ./onnx
-WEFT_TEST_DEVICES=cpu,reference go test -overlay "$scratch/overlay.json" -vet=off -v -run TestManual ./internal/lower ./internal/casefile | tee "$scratch/log"
+WEFT_TEST_DEVICES=cpu,reference go test -overlay "$scratch/overlay.json" -vet=off -v -run TestManual ./internal/compiler/lower ./internal/verify/operatorcase | tee "$scratch/log"
 [ "$(grep -c '^--- PASS: TestManual' "$scratch/log")" = 2 ]

@@ -4,8 +4,8 @@
 folder="${WEFT_DIRECTML:-../shared/directml}"
 if [ -d "$folder" ]; then
   folder=$(realpath "$folder")
-  WEFT_DIRECTML="$folder" go test -tags directml -run TestTableMatchesSource ./internal/catalogue
-  WEFT_CASES="$folder/examples.json" WEFT_TEST_DEVICES=cpu,reference go test -run TestOperators ./internal/casefile
+  WEFT_DIRECTML="$folder" go test -tags directml -run TestTableMatchesSource ./internal/directml
+  WEFT_CASES="$folder/examples.json" WEFT_TEST_DEVICES=cpu,reference go test -run TestOperators ./internal/verify/operatorcase
 else
   echo "not run: there is no folder $folder"
 fi

@@ -2,5 +2,5 @@
 # The NEON target, under emulation: the IR's conformance suite, the operator suite, and the integer products.
 export GOARCH=arm64 WEFT_TEST_DEVICES=cpu
 emulate() { go test -tags nogpu -exec qemu-aarch64 "$@"; }
-emulate -skip TestConformance/interpreted ./internal/backend/cpu
-emulate -run 'TestOperators|TestLayersAgreeWithPyTorch|TestProducts/integers' ./internal/casefile ./internal/lower ./internal/compiler/schedule/cpu
+emulate -skip TestConformance/interpreted ./internal/runtime/backend/cpu
+emulate -run 'TestOperators|TestLayersAgreeWithPyTorch|TestProducts/integers' ./internal/verify/operatorcase ./internal/compiler/lower ./internal/compiler/schedule/cpu

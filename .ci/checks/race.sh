@@ -1,3 +1,3 @@
 # shellcheck shell=bash
 # The race detector needs cgo, so it has a run of its own.
-CGO_ENABLED=1 go test -race . ./internal/reliability ./internal/exec
+CGO_ENABLED=1 go test -race . ./internal/test/reliability ./internal/runtime/exec

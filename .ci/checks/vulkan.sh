@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # The tests ran on the system's lavapipe. The newer one has cooperative matrices, and runs under validation.
-go test -c -o "$WEFT_CI_TOOLS/vulkan.test" ./internal/backend/vulkan
+go test -c -o "$WEFT_CI_TOOLS/vulkan.test" ./internal/runtime/backend/vulkan
 go test -c -o "$WEFT_CI_TOOLS/gpu.test" ./internal/compiler/schedule/gpu
 VK_DRIVER_FILES="$WEFT_NEW_LAVAPIPE/share/vulkan/icd.d/lvp_icd.$(uname -m).json"
 export VK_DRIVER_FILES VK_LAYER_PATH="$WEFT_NEW_LAVAPIPE/share/vulkan/explicit_layer.d" LD_LIBRARY_PATH="$WEFT_NEW_LAVAPIPE/lib"

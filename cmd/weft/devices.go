@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/internal/runtime/drivers"
 )
 
 type deviceRow struct {

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/tensor"
 )
 

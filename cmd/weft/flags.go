@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/drivers"
+	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/shader"
 )

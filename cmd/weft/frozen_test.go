@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weft/weft/internal/catalogue"
-	"github.com/weft/weft/internal/frozen"
+	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/test/apirecord"
 )
 
 func jsonKeys(prefix string, t reflect.Type) (keys []string) {
@@ -38,8 +38,8 @@ func TestFrozenCommandLine(t *testing.T) {
 			}
 		})
 	}
-	for command, printed := range map[string]any{"devices": []deviceRow{}, "bench": benchReport{}, "ops": []catalogue.Type{}} {
+	for command, printed := range map[string]any{"devices": []deviceRow{}, "bench": benchReport{}, "ops": []directml.Type{}} {
 		features = append(features, jsonKeys("weft "+command+" prints the JSON key ", reflect.TypeOf(printed))...)
 	}
-	frozen.Check(t, "../../api/cli.txt", features)
+	apirecord.Check(t, "../../api/cli.txt", features)
 }

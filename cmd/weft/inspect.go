@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/exec"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
 
@@ -114,7 +114,7 @@ func printKernels(w io.Writer, model *format.Model, sizes map[string]int, flags 
 		return err
 	}
 	defer closeInto(&err, device)
-	program, err := (*core.Device)(device).Compile(imported.Graph, "", exec.Options{})
+	program, err := (*lifetime.Device)(device).Compile(imported.Graph, "", exec.Options{})
 	if err != nil {
 		return err
 	}

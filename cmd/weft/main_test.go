@@ -12,7 +12,7 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/tensor"
 )
 

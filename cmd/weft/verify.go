@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/casefile"
-	"github.com/weft/weft/internal/core"
-	"github.com/weft/weft/internal/kernel/shadercase"
-	"github.com/weft/weft/internal/onnx/cases"
+	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/verify/onnxcase"
+	"github.com/weft/weft/internal/verify/operatorcase"
+	"github.com/weft/weft/internal/verify/shadercase"
 	"github.com/weft/weft/shader"
 )
 
@@ -58,7 +58,7 @@ any of these. What is unsupported counts as failed.`,
 		defer closeInto(&err, device)
 		out, ctx, failed := command.OutOrStdout(), command.Context(), 0
 		for _, c := range all {
-			switch err := core.Guard(func() error { return c.run(ctx, device) }); {
+			switch err := lifetime.Guard(func() error { return c.run(ctx, device) }); {
 			case ctx.Err() != nil:
 				return ctx.Err()
 			case err != nil:
@@ -87,8 +87,8 @@ func findCases(path string, around []fs.FileInfo) ([]testCase, error) {
 		return operatorCases(path), nil
 	case !info.IsDir() || slices.ContainsFunc(around, func(outer fs.FileInfo) bool { return os.SameFile(outer, info) }):
 		return nil, nil
-	case cases.Is(path):
-		return folderCase(path, cases.Run), nil
+	case onnxcase.Is(path):
+		return folderCase(path, onnxcase.Run), nil
 	case shadercase.Is(path):
 		return folderCase(path, runShaderCase), nil
 	}
@@ -127,13 +127,13 @@ func runShaderCase(ctx context.Context, device *weft.Device, folder string) erro
 
 // operatorCases returns the cases of a file, or one that fails if the file cannot be read.
 func operatorCases(path string) (all []testCase) {
-	loaded, err := casefile.Load(path)
+	loaded, err := operatorcase.Load(path)
 	if err != nil {
 		return []testCase{{path, func(context.Context, *weft.Device) error { return err }}}
 	}
 	for _, c := range loaded {
 		all = append(all, testCase{path + ": " + c.Name, func(ctx context.Context, device *weft.Device) error {
-			return c.Run(ctx, (*core.Device)(device).Exec())
+			return c.Run(ctx, (*lifetime.Device)(device).Exec())
 		}})
 	}
 	return all

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 )
 
 func TestAStepBecomesALine(t *testing.T) {

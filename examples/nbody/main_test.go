@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 )
 
 func TestStepsAgreeWithFloat64(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // invert returns the point of axes at which index, into shape, equals target. It

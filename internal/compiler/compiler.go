@@ -7,11 +7,11 @@ package compiler
 import (
 	"fmt"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/schedule"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // Plan is a compiled graph.

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/schedule"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

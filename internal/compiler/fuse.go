@@ -3,8 +3,8 @@ package compiler
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/tensor"
 )
 

@@ -3,7 +3,7 @@ package compiler
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/compiler/loop"
 )
 
 // Alignment is that of every planned offset.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // buildSteps gives each stored value a layout and a buffer, and each kernel a nest.

@@ -3,9 +3,9 @@ package compiler
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/wefttest"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/shader"
 )
 

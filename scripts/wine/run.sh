@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a Windows program under Wine, with Vulkan passed through to this machine's driver:
-#   GOOS=windows go test -exec "$PWD/scripts/wine/run.sh" ./internal/backend/vulkan
+#   GOOS=windows go test -exec "$PWD/scripts/wine/run.sh" ./internal/runtime/backend/vulkan
 # Needs Debian's wine, wine64, xvfb, xauth and gcc-mingw-w64-x86-64-win32.
 set -euo pipefail
 

@@ -1,8 +1,8 @@
 package emit
 
 import (
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // Cost estimates the instructions that one point of n takes without vectors.

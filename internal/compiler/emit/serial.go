@@ -1,9 +1,9 @@
 package emit
 
 import (
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 )
 
 // unrollLimit is the most turns of a reduction that are written out: a 5x5 window.

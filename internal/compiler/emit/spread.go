@@ -1,9 +1,9 @@
 package emit
 
 import (
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 )
 
 // spread reads a vector whose lanes repeat a run of neighbours, as those of

@@ -4,9 +4,9 @@ package schedule
 
 import (
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 )
 
 // Scheduler makes kernels for one set of capabilities. It is safe for concurrent use.

@@ -3,8 +3,8 @@ package importer
 import (
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/onnx/format"
-	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/tensor"
 )
 

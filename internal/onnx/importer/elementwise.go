@@ -3,9 +3,9 @@ package importer
 import (
 	"math"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/ir/maths"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/lower"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

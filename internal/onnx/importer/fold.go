@@ -3,10 +3,10 @@ package importer
 import (
 	"maps"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/ir/maths"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/tensor"
 )
 

@@ -12,10 +12,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/node"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/onnx/format"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/tensor"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/tensor"
 )

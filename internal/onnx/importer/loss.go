@@ -1,8 +1,8 @@
 package importer
 
 import (
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 )
 

@@ -3,8 +3,8 @@ package importer
 import (
 	"cmp"
 
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 )
 

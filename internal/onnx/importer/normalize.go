@@ -3,8 +3,8 @@ package importer
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

@@ -4,9 +4,9 @@ import (
 	"hash/fnv"
 	"math"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir/maths"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

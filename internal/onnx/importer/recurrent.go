@@ -3,7 +3,7 @@ package importer
 import (
 	"strings"
 
-	"github.com/weft/weft/internal/lower"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/op"
 )
 

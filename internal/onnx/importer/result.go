@@ -3,9 +3,9 @@ package importer
 import (
 	"bytes"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/tensor"
 )
 

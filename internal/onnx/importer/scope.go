@@ -3,7 +3,7 @@ package importer
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/onnx/format"
 )
 

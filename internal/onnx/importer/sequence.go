@@ -3,8 +3,8 @@ package importer
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // Sequences and optionals exist only while importing: their lengths and positions must be known then.

@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/tensor"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/ptx"
-	"github.com/weft/weft/internal/target/ptx/ptxtest"
+	"github.com/weft/weft/internal/test/ptxtest"
 	"github.com/weft/weft/tensor"
 )
 

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/backend/backendtest"
-	"github.com/weft/weft/internal/backend/reference"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/test/backendtest"
 	"github.com/weft/weft/tensor"
 )
 

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weft/weft/internal/backend/cpu"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/runtime/backend/cpu"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/op"
 )
 

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weft/weft/internal/backend/cpu"
-	"github.com/weft/weft/internal/exec"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/runtime/backend/cpu"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

@@ -6,14 +6,14 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/backend/cpu"
-	"github.com/weft/weft/internal/backend/reference"
-	"github.com/weft/weft/internal/exec"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/lower"
-	"github.com/weft/weft/internal/node"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/cpu"
+	"github.com/weft/weft/internal/runtime/backend/reference"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
 )
 

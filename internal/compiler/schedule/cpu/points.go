@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // itemCycles is about how long a work item should take: enough to hide finding its indices.

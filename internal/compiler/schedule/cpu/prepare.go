@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/tensor"
 )
 

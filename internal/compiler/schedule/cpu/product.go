@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 )
 
 // lightEpilogue is the weight up to which the stores are written out for each of a tile's registers.

@@ -3,8 +3,8 @@ package cpu
 import (
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/sym"
 )
 
 // tile is the innermost part of every matrix product: rows of sums that stay in

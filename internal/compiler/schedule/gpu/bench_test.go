@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
 )
 

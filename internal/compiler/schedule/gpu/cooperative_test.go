@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/weft/weft/internal/backend"
-	"github.com/weft/weft/internal/backend/reference"
-	"github.com/weft/weft/internal/backend/vulkan"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/reference"
+	"github.com/weft/weft/internal/runtime/backend/vulkan"
 )
 
 // cooperating returns a reference device with the matrices of a Vulkan driver.

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // elementWise gives each thread a vector of points, or a few narrower ones.

@@ -7,10 +7,10 @@ import (
 	"math/bits"
 
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/schedule"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 )
 
 type scheduler struct{ caps ir.Capabilities }

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/backend"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
-	"github.com/weft/weft/internal/target/ptx/ptxtest"
+	"github.com/weft/weft/internal/test/ptxtest"
 	"github.com/weft/weft/tensor"
 )
 

@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/ir/maths"
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
 	"github.com/weft/weft/tensor"
 )
 

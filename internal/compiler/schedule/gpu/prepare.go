@@ -3,8 +3,8 @@ package gpu
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/loop"
-	"github.com/weft/weft/internal/sym"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
 )
 
 // Prepare lays operands out for tensor cores. Constant weights run along the

@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/sym"
 )
 
 // attentionKernel is attention on warpgroups, being built. Q, K and V each have a ring.

@@ -2,8 +2,8 @@ package gpu
 
 import (
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/sym"
 )
 
 const (

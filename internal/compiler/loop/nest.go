@@ -1,0 +1,236 @@
+package loop
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// Buffer is the definition of the vectors that a Nest reads and writes. An
+// Element of one has a single index, its offset.
+type Buffer struct {
+	// Settled says that no kernel of a run writes the buffer: it holds weights.
+	Settled bool
+}
+
+// NewBuffer returns a vector in memory. 4-bit elements take a byte each there.
+func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
+	switch t {
+	case tensor.Int4:
+		t = tensor.Int8
+	case tensor.Uint4:
+		t = tensor.Uint8
+	}
+	buffer := New(t, []sym.Expr{length}, &Buffer{})
+	buffer.Name, buffer.Strides = name, sym.Consts(1)
+	return buffer
+}
+
+// Nest is the work of one kernel, after fusion and layout. It is one of:
+//
+//   - element-wise: Stores at each point of Axes;
+//   - rows: at each point of Axes, Reductions over Inner in order, then Stores,
+//     at each point of Inner if their offset depends on it;
+//   - serial: at each point of Axes, Stores at each point of Serial in order;
+//   - a Product, or an Attention, with Stores at each of its results. Axes is empty;
+//   - an External, which no schedule sees. Stores only names the buffers that it writes.
+//
+// All the values that are stored at one point are computed before any is stored.
+// No index has extent 1, but a symbolic extent may turn out to be 1, and that of
+// Inner, Serial, Depth or Key may be 0. The lists run from outermost to
+// innermost in memory, and neighbours that can be one index are merged.
+type Nest struct {
+	Name       string
+	Axes       []*sym.Var
+	Inner      []*sym.Var
+	Reductions []Reduction
+	Serial     []*sym.Var
+	Product    *Product
+	Attention  *Attention
+	External   *External
+	Stores     []Store
+	// Step is set inside a Recurrence. The kernel is told it, as it is told sizes.
+	Step *sym.Var
+}
+
+// Reduction combines Body over a nest's Inner indices. Result stands for it in
+// later reductions and in the stores.
+type Reduction struct {
+	Op           ir.Op
+	Body, Result *Expr
+}
+
+// Store writes Value to Buffer at Offset. When is nil except in serial nests and scatters.
+type Store struct {
+	Buffer *Tensor
+	Offset sym.Expr
+	Value  *Expr
+	When   *Expr
+}
+
+// Rewrite returns a copy of n with every expression rewritten. The lists of indices stay as they are.
+func (n *Nest) Rewrite(r *Rewriter) *Nest {
+	m := *n
+	m.Reductions, m.Stores = slices.Clone(n.Reductions), slices.Clone(n.Stores)
+	for i, x := range m.Reductions {
+		m.Reductions[i] = Reduction{x.Op, r.Expr(x.Body), r.Expr(x.Result)}
+	}
+	for i, s := range m.Stores {
+		m.Stores[i] = Store{s.Buffer, r.Index(s.Offset), r.Expr(s.Value), r.Expr(s.When)}
+	}
+	if n.Product != nil {
+		p := *n.Product
+		p.A, p.B, p.Result = r.Expr(p.A), r.Expr(p.B), r.Expr(p.Result)
+		m.Product = &p
+	}
+	if n.Attention != nil {
+		a := *n.Attention
+		a.Q, a.K, a.V, a.Keys = r.Expr(a.Q), r.Expr(a.K), r.Expr(a.V), r.Index(a.Keys)
+		a.Dot, a.Score, a.Result = r.Expr(a.Dot), r.Expr(a.Score), r.Expr(a.Result)
+		m.Attention = &a
+	}
+	return &m
+}
+
+// Walk calls visit for each distinct part of the nest's expressions.
+func (n *Nest) Walk(visit func(*Expr)) {
+	w := Walker{Visit: visit}
+	if p := n.Product; p != nil {
+		w.Expr(p.A)
+		w.Expr(p.B)
+	}
+	if a := n.Attention; a != nil {
+		for _, e := range []*Expr{a.Q, a.K, a.V, a.Score} {
+			w.Expr(e)
+		}
+		w.Index(a.Keys)
+	}
+	if n.External != nil {
+		for _, buffer := range n.External.Operands {
+			w.Expr(buffer.Touch())
+		}
+	}
+	for _, r := range n.Reductions {
+		w.Expr(r.Body)
+	}
+	for _, s := range n.Stores {
+		w.Expr(s.When)
+		w.Expr(s.Value)
+		w.Index(s.Offset)
+	}
+}
+
+// Contains reports whether some part of the nest's expressions is of the given kind.
+func (n *Nest) Contains(kind Kind) (found bool) {
+	n.Walk(func(e *Expr) { found = found || e.Kind == kind })
+	return found
+}
+
+// Reads returns each distinct element that the nest reads.
+func (n *Nest) Reads() []*Expr {
+	var reads []*Expr
+	n.Walk(func(e *Expr) {
+		if e.Kind == Element {
+			reads = append(reads, e)
+		}
+	})
+	return reads
+}
+
+// Buffers returns each buffer that the nest reads or writes, once.
+func (n *Nest) Buffers() []*Tensor {
+	var buffers []*Tensor
+	add := func(buffer *Tensor) {
+		if !slices.Contains(buffers, buffer) {
+			buffers = append(buffers, buffer)
+		}
+	}
+	for _, read := range n.Reads() {
+		add(read.Tensor)
+	}
+	for _, store := range n.Stores {
+		add(store.Buffer)
+	}
+	return buffers
+}
+
+// IndexExprs returns every offset, bound and condition that the nest computes from indices.
+func (n *Nest) IndexExprs() []sym.Expr {
+	var all []sym.Expr
+	n.Walk(func(e *Expr) { all = append(all, e.Index...) })
+	for _, s := range n.Stores {
+		all = append(all, s.Offset)
+	}
+	if n.Attention != nil {
+		all = append(all, n.Attention.Keys)
+	}
+	return all
+}
+
+// Points returns the indices of the nest's independent results.
+func (n *Nest) Points() []*sym.Var {
+	switch {
+	case n.Product != nil:
+		return slices.Concat(n.Product.Batch, n.Product.Rows, n.Product.Columns)
+	case n.Attention != nil:
+		return n.Attention.Axes()
+	}
+	return n.Axes
+}
+
+// StoresWith returns the element-wise nest that does n's stores at each point of axes, with value for the placeholder result.
+func (n *Nest) StoresWith(axes []*sym.Var, result, value *Expr) *Nest {
+	return (&Nest{Name: n.Name, Axes: axes, Stores: n.Stores, Step: n.Step}).Rewrite(Replacing(result, value))
+}
+
+// Epilogue returns a nest of n's stores alone, for asking what they read and compute.
+func (n *Nest) Epilogue() *Nest { return &Nest{Stores: n.Stores} }
+
+// WithoutProduct returns a product nest as an element-wise one that sums each result by itself.
+func (n *Nest) WithoutProduct() *Nest {
+	return n.StoresWith(n.Points(), n.Product.Result, n.Product.Sum())
+}
+
+// ProductAsRows returns a product nest as a reduction along its depth. axes are its points, in any order.
+func (n *Nest) ProductAsRows(axes []*sym.Var) *Nest {
+	p := n.Product
+	return &Nest{
+		Name: n.Name, Step: n.Step, Axes: axes, Inner: p.Depth, Stores: n.Stores,
+		Reductions: []Reduction{{Op: ir.Add, Body: p.A.Mul(p.B), Result: p.Result}},
+	}
+}
+
+// Fold returns the reduction as an expression over the given inner indices.
+func (r Reduction) Fold(inner []*sym.Var) *Expr { return fold(r.Op, inner, sym.Sizes(inner), r.Body) }
+
+func (n *Nest) String() string {
+	if n.External != nil {
+		return fmt.Sprintf("dispatch %q in %v groups\n", n.External.Kernel.Name, n.External.Groups)
+	}
+	var text strings.Builder
+	list := func(name string, vars []*sym.Var) {
+		for _, v := range vars {
+			fmt.Fprintf(&text, "%s %v < %v\n", name, v.Expr(), v.Size)
+		}
+	}
+	list("for", n.Points())
+	list("inner", n.Inner)
+	list("serial", n.Serial)
+	if n.Product != nil {
+		fmt.Fprintf(&text, "  _ = %v\n", n.Product.Sum())
+	}
+	if a := n.Attention; a != nil {
+		fmt.Fprintf(&text, "  _ = attention(%v, %v, %v, score %v)\n", a.Q, a.K, a.V, a.Score)
+	}
+	for _, r := range n.Reductions {
+		fmt.Fprintf(&text, "  _ = %s of %v\n", r.Op, r.Body)
+	}
+	for _, s := range n.Stores {
+		fmt.Fprintf(&text, "  %q[%v] = %v\n", s.Buffer.Name, s.Offset, s.Value)
+	}
+	return text.String()
+}

@@ -1,0 +1,58 @@
+package loop
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+)
+
+// A reduction with fewer results than fewResults, over more elements than
+// longReduction, is done in two steps so that every processor has work.
+const (
+	fewResults    = 256
+	longReduction = 1 << 15
+	partLength    = 1 << 12
+)
+
+// ReduceAxes combines body over the given axes of shape. The result has size 1
+// on those axes, and body's type. A tensor that reads it back through Broadcast
+// can share its kernel.
+func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Expr) *Expr) *Tensor {
+	axes = slices.Sorted(slices.Values(axes))
+	kept, counts := slices.Clone(shape), Pick(shape, axes)
+	for _, axis := range axes {
+		kept[axis] = sym.Const(1)
+	}
+	at := func(i, r []sym.Expr) *Expr {
+		i = slices.Clone(i)
+		for n, axis := range axes {
+			i[axis] = r[n]
+		}
+		return body(i)
+	}
+	results, fewKnown := sym.Product(kept).Int()
+	length, lengthKnown := sym.Product(counts).Int()
+	if !fewKnown || !lengthKnown || results >= fewResults || length <= longReduction {
+		return mapOwnType(kept, func(i []sym.Expr) *Expr {
+			return Reduce(op, counts, func(r []sym.Expr) *Expr { return at(i, r) })
+		})
+	}
+	parts := sym.Const(length).CeilDivInt(partLength)
+	partial := mapOwnType(append(slices.Clone(kept), parts), func(i []sym.Expr) *Expr {
+		return Reduce(op, sym.Consts(partLength), func(r []sym.Expr) *Expr {
+			flat := i[len(kept)].MulInt(partLength).Add(r[0])
+			value := at(i[:len(kept)], sym.Unflatten(flat, counts))
+			return If(Below(flat, sym.Const(length)), value, Identity(op, value.Type))
+		})
+	})
+	partial = Stored(partial, RowMajor(partial.Rank()))
+	whole := ReduceAxes(op, partial.Shape, []int{len(kept)}, func(i []sym.Expr) *Expr { return partial.At(i...) })
+	return Stored(Reshape(whole, kept), RowMajor(len(kept)))
+}
+
+func mapOwnType(shape []sym.Expr, body func(index []sym.Expr) *Expr) *Tensor {
+	axes := sym.NewIndices("i", shape)
+	e := body(sym.Exprs(axes))
+	return New(e.Type, shape, &Mapping{Axes: axes, Body: e, inline: isView(e, e.Type)})
+}

@@ -1,0 +1,62 @@
+package lower
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	defineOne(gemm)
+}
+
+func gemm(c *Context, o op.Gemm) *loop.Tensor {
+	a := c.numberInput(0, "A")
+	b, bias := c.checkLike("B", c.Input(1, "B"), a), c.checkLike("C", c.Optional(2), a)
+	if o.TransA {
+		a = transposeMatrices(a)
+	}
+	if o.TransB {
+		b = transposeMatrices(b)
+	}
+	sums := c.matmul(a.Type, a, b)
+	c.checkStretches("C", bias, sums.Shape)
+	alpha, beta := valueOr(o.Alpha, 1), valueOr(o.Beta, 1)
+	scaled := sums.Type
+	if !a.Type.IsFloat() && (!isWhole(alpha) || !isWhole(beta) || min(alpha, beta) < 0 && a.Type.IsUnsigned()) {
+		scaled = tensor.Float64
+	}
+	return c.activate(o.FusedActivation, loop.Map(a.Type, sums.Shape, func(i []sym.Expr) *loop.Expr {
+		value := sums.At(i...).Convert(scaled).Times(alpha)
+		if bias != nil && beta != 0 {
+			value = value.Add(bias.Broadcast(i).Convert(scaled).Times(beta))
+		}
+		return value.Convert(a.Type)
+	}))
+}
+
+// transposeMatrices exchanges the last two axes of x, if it has two.
+func transposeMatrices(x *loop.Tensor) *loop.Tensor {
+	order := loop.RowMajor(x.Rank())
+	slices.Reverse(order[max(x.Rank()-2, 0):])
+	return loop.Transpose(x, order)
+}
+
+// matmul is numpy's, in the widened form of operand, which holds the values of a and b.
+func (c *Context) matmul(operand tensor.DType, a, b *loop.Tensor) *loop.Tensor {
+	c.Check(a.Rank() > 0 && b.Rank() > 0, "A and B have ranks %d and %d; neither may be a scalar", a.Rank(), b.Rank())
+	aBatch, bBatch := max(a.Rank()-2, 0), max(b.Rank()-2, 0)
+	rows, columns := a.Shape[aBatch:a.Rank()-1], b.Shape[bBatch+1:] // A vector has none.
+	width, height := a.Shape[a.Rank()-1], b.Shape[bBatch]
+	depth := c.Equal(width, height, "A has %v columns and B has %v rows; they must be equal", width, height)
+	batch := c.BroadcastShape(a.Shape[:aBatch], b.Shape[:bBatch])
+	a, b = loop.Strided(a), loop.Strided(b)
+	return loop.Contract(operand, slices.Concat(batch, rows, columns), []sym.Expr{depth}, func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
+		column := len(batch) + len(rows)
+		return a.Broadcast(slices.Concat(i[:column], k)).Convert(operand),
+			b.Broadcast(slices.Concat(i[:len(batch)], k, i[column:])).Convert(operand)
+	})
+}

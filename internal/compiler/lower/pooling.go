@@ -1,0 +1,208 @@
+package lower
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+func init() {
+	defineOne(averagePooling)
+	defineOne(averagePoolingGrad)
+	defineOne(lpPooling)
+	define(maxPooling)
+	defineOne(maxPoolingGrad)
+	defineOne(func(c *Context, _ op.MaxUnpooling) *loop.Tensor { return indexing{}.unpool(c, false) })
+	defineOneGradient(func(c *Context, o op.AveragePooling, _, g *loop.Tensor) *loop.Tensor {
+		return c.applyAdjoint(op.AveragePoolingGrad(o), g)
+	})
+	defineOneGradient(func(c *Context, o op.MaxPooling, y, g *loop.Tensor) *loop.Tensor {
+		x := c.Inputs[0]
+		return c.pool(o, x.Shape, y.Shape).toMaxima(x, y, g)
+	})
+}
+
+// pool places a pooling operator's windows on an image. pooled is the output's
+// shape if that is given; it may have one window more on each axis.
+func (c *Context) pool(o op.MaxPooling, image, pooled []sym.Expr) *sliding {
+	c.Check(len(image) >= 3, "the image has sizes %v; they must be [batch, channels, spatial...]", image)
+	taps := spatial(image)
+	if len(o.WindowSize) > 0 {
+		taps = sym.Consts(c.spatialField("WindowSize", o.WindowSize, len(taps), 1)...)
+	}
+	s := c.slideOver(spatial(image), taps, windowFields{o.Strides, o.Dilations, o.StartPadding, o.EndPadding})
+	if len(pooled) == len(image) {
+		for axis, count := range spatial(pooled) {
+			const rule = "the pooled sizes are %v; along spatial axis %d there must be %v windows, or one more"
+			c.AtMost(s.windows[axis], count, rule, pooled, axis, s.windows[axis])
+			c.AtMost(count, s.windows[axis].AddInt(1), rule, pooled, axis, s.windows[axis])
+			s.windows[axis] = count
+		}
+	}
+	return s
+}
+
+func averageWindow(o op.AveragePooling) op.MaxPooling {
+	return op.MaxPooling{WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding}
+}
+
+func lpWindow(o op.LpPooling) op.MaxPooling {
+	return op.MaxPooling{WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding}
+}
+
+// isGlobal reports whether there is one window, which is the whole image.
+func (s *sliding) isGlobal() bool {
+	return sym.Product(s.windows).Is(1) && sym.EqualAll(s.taps, s.image) && slices.Max(s.dilations) == 1 &&
+		sym.EqualAll(s.start, make([]sym.Expr, len(s.start)))
+}
+
+// stored returns x as pooling reads it. For one pass over it, a second copy would not pay.
+func (s *sliding) stored(x *loop.Tensor) *loop.Tensor {
+	if s.isGlobal() && x.Strides != nil {
+		return x
+	}
+	return channelsLast(x)
+}
+
+// reduce combines term of the elements of each window of x, where padding reads
+// as outside, and finishes each result to type t.
+func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue) *loop.Tensor {
+	x = s.stored(x)
+	shape := withSpatial(x.Shape, s.windows)
+	if !s.isGlobal() {
+		return mapChannelsLast(t, shape, func(i []sym.Expr) *loop.Expr {
+			return finish(loop.Reduce(combine, s.taps, func(tap []sym.Expr) *loop.Expr { return term(s.read(x, outside, i, tap)) }), i)
+		})
+	}
+	totals := loop.ReduceAxes(combine, x.Shape, loop.RowMajor(x.Rank())[2:], func(i []sym.Expr) *loop.Expr { return term(x.At(i...)) })
+	return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(totals.At(i...), i) })
+}
+
+// share divides a value among the cells of the window at index.
+func (s *sliding) share(value *loop.Expr, index []sym.Expr, includePadding bool) *loop.Expr {
+	return value.Div(loop.Number(value.Type, sym.Max(s.cells(spatial(index), includePadding), sym.Const(1))))
+}
+
+func averagePooling(c *Context, o op.AveragePooling) *loop.Tensor {
+	x := c.checkFloat("Input", c.imageInput(0, "Input"))
+	s := c.pool(averageWindow(o), x.Shape, c.Declared(0).Shape)
+	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), asItIs, x.Type, func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
+		return s.share(sum, i, o.IncludePadding)
+	})
+}
+
+func averagePoolingGrad(c *Context, o op.AveragePoolingGrad) *loop.Tensor {
+	g, image := c.checkFloat("InputGradient", c.imageInput(0, "InputGradient")), c.OutputShape(0, nil)
+	s := c.pool(averageWindow(op.AveragePooling(o)), image, g.Shape)
+	c.SameShape("InputGradient", g.Shape, withSpatial(image, s.windows))
+	g = channelsLast(g)
+	return s.unpool(g.Type, image, func(window, _ []sym.Expr) *loop.Expr { return s.share(g.At(window...), window, o.IncludePadding) })
+}
+
+// unpool returns the image whose elements are the sums of term over the taps
+// that read them. window has the batch item and the channel too.
+func (s *sliding) unpool(t tensor.DType, image []sym.Expr, term func(window, tap []sym.Expr) *loop.Expr) *loop.Tensor {
+	return mapChannelsLast(t, image, func(i []sym.Expr) *loop.Expr {
+		if s.isGlobal() {
+			return term(withSpatial(i, make([]sym.Expr, len(s.taps))), spatial(i))
+		}
+		return s.sumCovering(spatial(i), func(window, tap []sym.Expr) *loop.Expr { return term(withSpatial(i, window), tap) })
+	})
+}
+
+func lpPooling(c *Context, o op.LpPooling) *loop.Tensor {
+	x := c.checkFloat("Input", c.imageInput(0, "Input"))
+	c.Check(o.P >= 0, "P is %d; it must not be negative", o.P)
+	s, p := c.pool(lpWindow(o), x.Shape, c.Declared(0).Shape), float64(cmp.Or(o.P, 2))
+	term := func(v *loop.Expr) *loop.Expr { return raiseTo(v.Abs(), p) }
+	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), term, x.Type, func(sum *loop.Expr, _ []sym.Expr) *loop.Expr { return raiseTo(sum, 1/p) })
+}
+
+func (s *sliding) maxima(x *loop.Tensor) *loop.Tensor {
+	return s.reduce(ir.Max, x, loop.Lowest(x.Type), asItIs, x.Type, keepSum)
+}
+
+// winners returns the row-major number of the first tap of each window that
+// finds its maximum. That is negative for a window of padding alone.
+func (s *sliding) winners(x, maxima *loop.Tensor) *loop.Tensor {
+	x = s.stored(x)
+	none := loop.Highest(tensor.Int32)
+	return mapChannelsLast(tensor.Int32, maxima.Shape, func(i []sym.Expr) *loop.Expr {
+		first := loop.Reduce(ir.Min, s.taps, func(tap []sym.Expr) *loop.Expr {
+			at := s.position(spatial(i), tap)
+			v := x.At(withSpatial(i, at)...)
+			number := loop.Select(v.Eq(maxima.At(i...).Cast(x.Type)).Or(v.Ne(v)), loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)
+			return loop.If(loop.Inside(at, s.image), number, none)
+		})
+		return loop.Select(first.Eq(none), first.Like(-1), first)
+	})
+}
+
+// toMaxima adds each element of g where its window's first maximum lies.
+func (s *sliding) toMaxima(x, maxima, g *loop.Tensor) *loop.Tensor {
+	g = channelsLast(g)
+	winners := channelsLast(s.winners(x, maxima))
+	return s.unpool(x.Type, x.Shape, func(window, tap []sym.Expr) *loop.Expr {
+		wins := winners.At(window...).Eq(loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)))
+		return loop.Select(wins, g.At(window...), loop.Int(x.Type, 0))
+	})
+}
+
+func maxPooling(c *Context, o op.MaxPooling) []*loop.Tensor {
+	x := c.numberInput(0, "Input")
+	s := c.pool(o, x.Shape, c.Declared(0).Shape)
+	values := s.maxima(x)
+	winners := s.winners(x, values)
+	t := c.indexType(1)
+	c.Check(t.Bits() >= 32, "OutputIndices has type %v; it must be an integer type of 32 or 64 bits", t)
+	order := loop.RowMajor(x.Rank())
+	if c.windowFit().ColumnMajor {
+		slices.Reverse(order[2:])
+	}
+	indices := loop.Map(t, values.Shape, func(i []sym.Expr) *loop.Expr {
+		winner := winners.At(i...)
+		tap := sym.Unflatten(loop.ClampedIndex(winner, sym.Product(s.taps)), s.taps)
+		offset := sym.Dot(withSpatial(i, s.position(spatial(i), tap)), loop.OrderedStrides(x.Shape, order))
+		return loop.Select(winner.Lt(winner.Like(0)), loop.Int(t, 0), loop.Number(t, offset))
+	})
+	return []*loop.Tensor{values, indices}
+}
+
+func maxPoolingGrad(c *Context, o op.MaxPoolingGrad) *loop.Tensor {
+	x := c.checkFloat("Input", c.imageInput(0, "Input"))
+	g := c.checkLike("InputGradient", c.Input(1, "InputGradient"), x)
+	s := c.pool(op.MaxPooling(o), x.Shape, g.Shape)
+	c.SameShape("InputGradient", g.Shape, withSpatial(x.Shape, s.windows))
+	return s.toMaxima(x, s.maxima(x), g)
+}
+
+// CheckedUnpooling is op.MaxUnpooling that fails the run on a position out of range. Where windows
+// overlap, a channel of any size repeats positions, so its elements are stored in order.
+func CheckedUnpooling(windowsOverlap bool) Formula {
+	return Formula{Name: "MaxUnpooling", Rule: func(c *Context) []*loop.Tensor {
+		return []*loop.Tensor{indexing{checked: true}.unpool(c, windowsOverlap)}
+	}}
+}
+
+func (how indexing) unpool(c *Context, channelsInOrder bool) *loop.Tensor {
+	x, indices := c.Input(0, "Input"), c.integerInput(1, "Indices")
+	c.SameShape("Indices", indices.Shape, x.Shape)
+	shape := c.OutputShape(0, nil)
+	y := zeros(x.Type, shape)
+	var serial []int // As in a scatter, short runs keep their order.
+	if fewEnough := sym.Const(orderedWrites); sym.AtMost(x.Count(), fewEnough) {
+		serial = loop.RowMajor(x.Rank())
+	} else if x.Rank() > 2 && (channelsInOrder || sym.AtMost(sym.Product(spatial(x.Shape)), fewEnough)) {
+		serial = loop.RowMajor(x.Rank())[2:]
+	}
+	return loop.Reshape(inOrder(flattened(y), x.Shape, serial, func(_ *loop.Tensor, i []sym.Expr) loop.Write {
+		at := indices.At(i...)
+		inside := at.Ge(at.Like(0)).And(at.Le(loop.Number(at.Type, y.Count().AddInt(-1))))
+		return loop.Write{Index: []sym.Expr{loop.ClampedIndex(at, y.Count())}, Value: x.At(i...), When: how.require(c, y, inside, inside)}
+	}), shape)
+}

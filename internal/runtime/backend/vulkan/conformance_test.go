@@ -1,0 +1,51 @@
+package vulkan
+
+import (
+	"errors"
+	"flag"
+	"testing"
+
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/test/backendtest"
+)
+
+var thorough = flag.Bool("thorough", false, "test vectors too, and the emulation of every optional feature")
+
+// bare is what the least capable driver lacks, float64 aside.
+const bare = "addresses,int64,float16,narrow,shared-views,matrices,mapping"
+
+// open returns a device in the debug mode, if the layers are installed.
+func open(t *testing.T, disable string) *device {
+	t.Helper()
+	if _, err := (Driver{}).Adapters(); err != nil {
+		t.Skip("needs a Vulkan driver:", err)
+	}
+	driver := Driver{Disable: disable}
+	d, err := driver.Open(0, backend.Options{Debug: true})
+	if errors.Is(err, ErrNoValidation) {
+		t.Log(err)
+		d, err = driver.Open(0, backend.Options{})
+	}
+	must(t, err)
+	t.Cleanup(func() { must(t, d.Close()) })
+	return d.(*device)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	options := backendtest.Options{Lanes: []int{1}, FlushesSubnormals: true}
+	if *thorough {
+		options.Lanes = nil
+	}
+	t.Run("full", func(t *testing.T) { options.Run(t, open(t, "")) })
+	if *thorough {
+		options.NoLongAtomics = true
+		t.Run("bare", func(t *testing.T) { options.Run(t, open(t, bare)) })
+	}
+}

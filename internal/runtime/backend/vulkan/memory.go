@@ -1,0 +1,271 @@
+package vulkan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unsafe"
+
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+)
+
+// Drivers allow as few as 4096 allocations, so small memories share blocks.
+const (
+	blockBytes = 32 << 20
+	granule    = 256
+)
+
+type allocator struct {
+	mutex  sync.Mutex
+	blocks []*block
+}
+
+// block is one allocation of the driver, with one buffer over all of it.
+type block struct {
+	place      backend.Place
+	memoryType int
+	size       int
+	allocation vk.DeviceMemory
+	buffer     vk.Buffer
+	address    uint64
+	mapping    []byte
+	free       freeList
+}
+
+// extent is the bytes from start up to end.
+type extent struct{ start, end int }
+
+// freeList holds extents in order, none touching the next.
+type freeList []extent
+
+// take cuts size bytes from the smallest extent that has them.
+func (f *freeList) take(size int) (start int, ok bool) {
+	best := -1
+	for i, e := range *f {
+		if n := e.end - e.start; n >= size && (best < 0 || n < (*f)[best].end-(*f)[best].start) {
+			best = i
+		}
+	}
+	if best < 0 {
+		return 0, false
+	}
+	e := &(*f)[best]
+	start, e.start = e.start, e.start+size
+	if e.start == e.end {
+		*f = slices.Delete(*f, best, best+1)
+	}
+	return start, true
+}
+
+func (f *freeList) give(e extent) {
+	from, _ := slices.BinarySearchFunc(*f, e.start, func(x extent, start int) int { return cmp.Compare(x.start, start) })
+	to := from
+	if from > 0 && (*f)[from-1].end == e.start {
+		from--
+		e.start = (*f)[from].start
+	}
+	if to < len(*f) && (*f)[to].start == e.end {
+		e.end = (*f)[to].end
+		to++
+	}
+	*f = slices.Replace(*f, from, to, e)
+}
+
+func (b *block) isUnused() bool { return len(b.free) == 1 && b.free[0] == extent{0, b.size} }
+
+// usage returns the bytes of the chosen blocks, and how many of them are free.
+func (a *allocator) usage(chosen func(*block) bool) (reserved, spare int64) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for _, b := range a.blocks {
+		if chosen(b) {
+			reserved += int64(b.size)
+			for _, e := range b.free {
+				spare += int64(e.end - e.start)
+			}
+		}
+	}
+	return reserved, spare
+}
+
+type memory struct {
+	device      *device
+	block       *block
+	start, size int
+}
+
+func (m *memory) Size() int { return m.size }
+
+func (m *memory) Bytes() []byte {
+	if m.block.mapping == nil {
+		return nil
+	}
+	return m.block.mapping[m.start : m.start+m.size : m.start+m.size]
+}
+
+// reserved is never 0, so that even an empty memory has an address.
+func reserved(size int) int { return (max(size, 1) + granule - 1) &^ (granule - 1) }
+
+// Release keeps one unused block of each place, so that a short-lived memory costs no allocation.
+func (m *memory) Release() {
+	m.device.release(func() {
+		a, b := &m.device.allocator, m.block
+		a.mutex.Lock()
+		defer a.mutex.Unlock()
+		b.free.give(extent{m.start, m.start + reserved(m.size)})
+		isSpare := func(other *block) bool { return other != b && other.place == b.place && other.isUnused() }
+		if b.isUnused() && (b.size != blockBytes || slices.ContainsFunc(a.blocks, isSpare)) {
+			a.blocks = slices.DeleteFunc(a.blocks, func(other *block) bool { return other == b })
+			m.device.destroyBlock(b)
+		}
+	})
+}
+
+func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error) {
+	if err := d.Lost(); err != nil {
+		return nil, err
+	}
+	var heapBytes uint64
+	for _, heap := range d.memory.MemoryHeaps {
+		heapBytes = max(heapBytes, heap.Size)
+	}
+	if limit := min(d.limits11.MaxMemoryAllocationSize, cmp.Or(d.bufferLimits.MaxBufferSize, heapBytes), heapBytes) &^ (granule - 1); uint64(bytes) > limit {
+		return nil, fmt.Errorf("%w: %d bytes are wanted in one piece, and the Vulkan driver allows %d", backend.ErrOutOfMemory, bytes, limit)
+	}
+	d.collect() // Cancelled runs may have ended, and left memory to free.
+	a, size := &d.allocator, reserved(bytes)
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	for _, b := range a.blocks {
+		if b.place == place {
+			if start, ok := b.free.take(size); ok {
+				return &memory{d, b, start, bytes}, nil
+			}
+		}
+	}
+	if most := d.limits.MaxMemoryAllocationCount; len(a.blocks) >= int(most) {
+		return nil, fmt.Errorf("%w: %d bytes are wanted, and the Vulkan driver allows only %d allocations", backend.ErrOutOfMemory, bytes, most)
+	}
+	var b *block
+	err := backend.ErrOutOfMemory
+	if size <= blockBytes/2 {
+		b, err = d.newBlock(blockBytes, place)
+	}
+	if errors.Is(err, backend.ErrOutOfMemory) {
+		b, err = d.newBlock(size, place)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.blocks = append(a.blocks, b)
+	start, _ := b.free.take(size)
+	return &memory{d, b, start, bytes}, nil
+}
+
+const (
+	local    = vk.MemoryPropertyDeviceLocalBit
+	mappable = vk.MemoryPropertyHostVisibleBit | vk.MemoryPropertyHostCoherentBit
+	cached   = vk.MemoryPropertyHostCachedBit
+)
+
+// memoryTypes returns those of the allowed types that can serve a place, best first.
+// Of the types that have some properties, a driver lists the plainest and fastest first.
+// All that the host maps are coherent, so nothing needs flushing.
+func (p *physical) memoryTypes(place backend.Place, allowed uint32) (types []int) {
+	choices := []uint32{mappable | cached, mappable}
+	switch {
+	case place == backend.OnBoth:
+		choices = []uint32{mappable | local, mappable}
+	case place == backend.OnDevice && p.adapter.Kind == backend.Discrete:
+		choices = []uint32{local}
+	case place == backend.OnDevice: // All its memory is the host's, though the driver may call only a little of it local.
+		choices = []uint32{local | mappable | cached, local, 0}
+	}
+	for _, needed := range choices {
+		for i, t := range p.memory.MemoryTypes[:p.memory.MemoryTypeCount] {
+			ordinary := t.PropertyFlags&^(local|mappable|cached) == 0
+			if allowed>>i&1 != 0 && ordinary && t.PropertyFlags&needed == needed && !slices.Contains(types, i) {
+				types = append(types, i)
+			}
+		}
+	}
+	return types
+}
+
+func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
+	b := &block{place: place, size: size, free: freeList{{0, size}}}
+	defer func() {
+		if err != nil {
+			d.destroyBlock(b)
+		}
+	}()
+	doing := fmt.Sprintf("allocating %d bytes", size)
+	info := vk.New(vk.BufferCreateInfo{Size: uint64(size), Usage: vk.BufferUsageStorageBufferBit | vk.BufferUsageUniformBufferBit |
+		vk.BufferUsageTransferSrcBit | vk.BufferUsageTransferDstBit})
+	request := vk.New(vk.MemoryAllocateInfo{})
+	if d.target.Addresses {
+		info.Usage |= vk.BufferUsageShaderDeviceAddressBit
+		vk.Extend(request, vk.MemoryAllocateFlagsInfo{Flags: vk.MemoryAllocateDeviceAddressBit})
+	}
+	if err := d.check(d.api.CreateBuffer(d.handle, info, &b.buffer), doing); err != nil {
+		return nil, err
+	}
+	var needs vk.MemoryRequirements
+	d.api.GetBufferMemoryRequirements(d.handle, b.buffer, &needs)
+	result := vk.Result(vk.ErrorOutOfDeviceMemory)
+	for _, b.memoryType = range d.memoryTypes(place, needs.MemoryTypeBits) {
+		if needs.Size > d.memory.MemoryHeaps[d.memory.MemoryTypes[b.memoryType].HeapIndex].Size {
+			continue
+		}
+		request.AllocationSize, request.MemoryTypeIndex = needs.Size, uint32(b.memoryType)
+		if result = d.api.AllocateMemory(d.handle, request, &b.allocation); result >= 0 {
+			result = d.api.BindBufferMemory(d.handle, b.buffer, b.allocation, 0)
+		}
+		if b.allocation != 0 || result == vk.ErrorDeviceLost {
+			break
+		}
+	}
+	if result >= 0 && (place != backend.OnDevice || d.hasProperties(b, mappable|cached) && !d.noMapping) {
+		var start unsafe.Pointer
+		if result = d.api.MapMemory(d.handle, b.allocation, 0, vk.WholeSize, 0, &start); result >= 0 {
+			b.mapping = unsafe.Slice((*byte)(start), size)
+		}
+	}
+	if result >= 0 && d.target.Addresses {
+		b.address = d.api.GetBufferDeviceAddress(d.handle, vk.New(vk.BufferDeviceAddressInfo{Buffer: b.buffer}))
+	}
+	return b, d.check(result, doing)
+}
+
+func (d *device) hasProperties(b *block, flags uint32) bool {
+	return d.memory.MemoryTypes[b.memoryType].PropertyFlags&flags == flags
+}
+
+func (d *device) destroyBlock(b *block) {
+	d.api.DestroyBuffer(d.handle, b.buffer)
+	d.api.FreeMemory(d.handle, b.allocation)
+}
+
+// window is a span, as a part of its block.
+type window struct {
+	*block
+	extent
+}
+
+// checkSpan reports a span that is not this device's, or has no room for so many bytes.
+func (d *device) checkSpan(s backend.Span, bytes int) error {
+	m, err := backend.MemoryOf[*memory](s, bytes)
+	if err == nil && m.device != d {
+		return errors.New("the memory is of another Vulkan device")
+	}
+	return err
+}
+
+// windowOf takes a span that was checked.
+func windowOf(s backend.Span) window {
+	m := s.Memory.(*memory)
+	return window{m.block, extent{m.start + s.Offset, m.start + s.Offset + s.Size}}
+}

@@ -1,0 +1,99 @@
+package vulkan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+// ModuleLoader is a device that can hand a SPIR-V module to its driver.
+type ModuleLoader interface {
+	// LoadModule compiles a module. A dispatch of it gives a buffer for each
+	// of its bindings, at the driver's alignment. Only the driver's limits
+	// are checked, and neither the code nor its accesses, so it must be trusted.
+	LoadModule(Module) (backend.Kernel, error)
+}
+
+// Module is a compute shader that has no push constants.
+type Module struct {
+	Words       []uint32
+	Entry       string
+	GroupSize   [3]int
+	SharedBytes int
+	Bindings    []ModuleBinding
+}
+
+// ModuleBinding is where a module expects a buffer.
+type ModuleBinding struct {
+	Set, Binding int
+	Uniform      bool // a uniform buffer, not a storage buffer
+}
+
+// SamePlace reports whether two bindings have one set and number.
+func (b ModuleBinding) SamePlace(other ModuleBinding) bool {
+	return b.Set == other.Set && b.Binding == other.Binding
+}
+
+func (b ModuleBinding) descriptorType() uint32 {
+	if b.Uniform {
+		return vk.DescriptorTypeUniformBuffer
+	}
+	return vk.DescriptorTypeStorageBuffer
+}
+
+func (d *device) checkModule(m Module) error {
+	if _, err := spv.Split(m.Words); err != nil {
+		return err
+	}
+	newest := uint32(5)
+	if d.properties.ApiVersion >= version13 {
+		newest = 6
+	}
+	if version := m.Words[1] >> 8; version > 1<<8|newest {
+		return fmt.Errorf("SPIR-V %d.%d is %w: %s takes up to 1.%d", version>>8, version&0xff, backend.ErrUnsupported, d.adapter.Name, newest)
+	} else if most := d.adapter.Caps.MaxSharedBytes; m.SharedBytes > most {
+		return fmt.Errorf("%d bytes of shared memory are %w: %s allows %d", m.SharedBytes, backend.ErrUnsupported, d.adapter.Name, most)
+	}
+	return d.checkGroupSize(m.GroupSize)
+}
+
+func (d *device) LoadModule(m Module) (backend.Kernel, error) {
+	if err := cmp.Or(d.Lost(), d.checkModule(m)); err != nil {
+		return nil, err
+	}
+	k := &kernel{device: d, name: m.Entry, words: slices.Clone(m.Words), foreign: true, descriptors: slices.Clone(m.Bindings)}
+	for _, b := range m.Bindings {
+		k.writes = append(k.writes, !b.Uniform)
+	}
+	return k.checked(k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), 0))
+}
+
+// dispatchModule binds buffers exactly as they are, for a module cannot be told of an offset.
+func (r *recording) dispatchModule(k *kernel, c backend.Dispatch) error {
+	limits := r.device.limits
+	var windows []window
+	for i, span := range c.Buffers {
+		w, alignment, most := windowOf(span), limits.MinStorageBufferOffsetAlignment, limits.MaxStorageBufferRange
+		if k.descriptors[i].Uniform {
+			alignment, most = limits.MinUniformBufferOffsetAlignment, limits.MaxUniformBufferRange
+		}
+		if w.start%int(alignment) != 0 || span.Size == 0 || span.Size > int(most) {
+			return fmt.Errorf("buffer %d is %w: the driver binds 1 to %d bytes from a multiple of %d", i, backend.ErrUnsupported, most, alignment)
+		}
+		windows = append(windows, w)
+	}
+	for axis, most := range limits.MaxComputeWorkGroupCount {
+		if c.Groups[axis] > int(most) {
+			return fmt.Errorf("%v groups are %w: the driver allows %v", c.Groups, backend.ErrUnsupported, limits.MaxComputeWorkGroupCount)
+		}
+	}
+	if err := r.bind(k, windows); err != nil {
+		return err
+	}
+	r.api.CmdDispatch(r.handle, uint32(c.Groups[0]), uint32(c.Groups[1]), uint32(c.Groups[2]))
+	return nil
+}

@@ -1,0 +1,133 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/tensor"
+)
+
+// misuse is an error of the caller's. It matches lower.ErrInvalid, whose own text it leaves out.
+type misuse struct{ text string }
+
+func (e misuse) Error() string { return e.text }
+func (misuse) Unwrap() error   { return lower.ErrInvalid }
+
+func misusef(format string, args ...any) error { return misuse{fmt.Sprintf(format, args...)} }
+
+// SizeError says that a run's sizes break a rule that was left to be checked then.
+type SizeError struct{ misuse }
+
+// newSizeError adds to message the values of the sizes that exprs speak of.
+func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeError {
+	var named []*sym.Var
+	var facts []string
+	for _, expr := range exprs {
+		for a := range expr.Atoms() {
+			if a.Var != nil && !slices.Contains(named, a.Var) {
+				named, facts = append(named, a.Var), append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
+			}
+		}
+	}
+	if facts != nil {
+		message += " (" + strings.Join(facts, ", ") + ")"
+	}
+	return &SizeError{misuse{message}}
+}
+
+func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {
+	for _, r := range requirements {
+		if sizes.Of(r.Low) > sizes.Of(r.High) {
+			return newSizeError(r.Message, sizes, r.Low, r.High)
+		}
+	}
+	return nil
+}
+
+// accept takes the tensors of values, and from them the sizes that are still unknown.
+func (r *run) accept(role string, values []*node.Value, tensors []*tensor.Tensor) error {
+	for i, v := range values {
+		x := tensors[i]
+		if x == nil {
+			return misusef("%s %q is missing; it must be %v", role, v.Name, v.Type)
+		}
+		for axis, size := range v.Shape[:min(len(v.Shape), len(x.Shape()))] {
+			if _, known := r.sizes[size.Var()]; !known && size.Var() != nil {
+				if err := r.setSize(size.Var(), x.Shape()[axis]); err != nil {
+					return fmt.Errorf("%s %q has sizes %v: %w", role, v.Name, x.Shape(), err)
+				}
+			}
+		}
+	}
+	for i, v := range values {
+		if err := r.check(role, v, tensors[i]); err != nil {
+			return err
+		}
+		r.tensors[v] = tensors[i]
+	}
+	return nil
+}
+
+func (r *run) setSize(v *sym.Var, n int) error {
+	r.sizes[v] = n
+	if lo, hi := v.Expr().Range(); n < lo || n > hi {
+		return newSizeError(fmt.Sprintf("%s must lie in [%d, %d]", v.Name, lo, hi), r.sizes, v.Expr())
+	}
+	return nil
+}
+
+func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
+	if x.Storage() != nil {
+		if s, ok := x.Storage().(*storage); !ok || s.device != r.device {
+			return misusef("%s %q lies on another device", role, v.Name)
+		} else if s.memory == nil {
+			return fmt.Errorf("%s %q: %w", role, v.Name, errClosedTensor)
+		}
+	}
+	mismatch := func() string {
+		return fmt.Sprintf("%s %q is %v%v; it must be %v", role, v.Name, x.DType(), x.Shape(), v.Type)
+	}
+	if x.DType() != v.Elem || len(x.Shape()) != len(v.Shape) {
+		return newSizeError(mismatch(), r.sizes)
+	}
+	for axis, size := range v.Shape {
+		if r.sizes.Of(size) != x.Shape()[axis] {
+			return newSizeError(mismatch(), r.sizes, size)
+		}
+	}
+	return nil
+}
+
+// checkReplaced refuses a tensor that the run overwrites as one input and reads as another.
+func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
+	for _, out := range g.Outputs {
+		if out.Replaces == nil {
+			continue
+		}
+		replaced := inputs[slices.Index(g.Inputs, out.Replaces)]
+		for i, x := range inputs {
+			if shareMemory(x, replaced) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
+				return misusef("input %q shares its memory with %q, which the run overwrites; it needs its own", g.Inputs[i].Name, out.Replaces.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func sharesAny(x *tensor.Tensor, others []*tensor.Tensor) bool {
+	return slices.ContainsFunc(others, func(other *tensor.Tensor) bool { return other != nil && shareMemory(x, other) })
+}
+
+func shareMemory(x, y *tensor.Tensor) bool {
+	if x.Storage() != nil || y.Storage() != nil {
+		return x.Storage() == y.Storage()
+	}
+	start := func(data []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) }
+	a, b := x.Bytes(), y.Bytes()
+	return x == y || start(a) < start(b)+len(b) && start(b) < start(a)+len(a)
+}

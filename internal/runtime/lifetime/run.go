@@ -1,0 +1,126 @@
+package lifetime
+
+import (
+	"fmt"
+
+	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/tensor"
+)
+
+// storage gives the executor's device memory a life cycle. Users hold only these.
+type storage struct {
+	object *Object
+	inner  tensor.Storage
+}
+
+func (s *storage) Read(to []byte) error { return s.object.Do(func() error { return s.inner.Read(to) }) }
+func (s *storage) Close() error         { return s.object.Close() }
+
+// NewTensor returns the device tensor that create makes, as a child of the device.
+func (d *Device) NewTensor(create func(*exec.Device) (*tensor.Tensor, error)) (*tensor.Tensor, error) {
+	var inner *tensor.Tensor
+	object, err := d.NewObject("tensor", func(device *exec.Device) (free func() error, err error) {
+		inner, err = create(device)
+		return inner.Close, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return wrap(object, inner), nil
+}
+
+func wrap(object *Object, inner *tensor.Tensor) *tensor.Tensor {
+	object.life.kind += " " + inner.Desc().String()
+	return tensor.FromStorage(inner.DType(), inner.Shape(), &storage{object, inner.Storage()})
+}
+
+// adopt is NewTensor for a run's result. The device may be closed, as the running object keeps it alive.
+func (d *Device) adopt(inner *tensor.Tensor) *tensor.Tensor {
+	parent := d.object.life
+	parent.mu.Lock()
+	parent.references++
+	parent.mu.Unlock()
+	return wrap(newObject(d, parent, "tensor", inner.Close), inner)
+}
+
+// Holds reports whether x lies on d.
+func (d *Device) Holds(x *tensor.Tensor) bool {
+	s, ok := x.Storage().(*storage)
+	return ok && s.object.device == d
+}
+
+// Profile returns a user's function of weft.KernelRun, which may be nil, as the executor takes it.
+func Profile[K ~exec.KernelRun](report func(K)) func(exec.KernelRun) {
+	if report == nil {
+		return nil
+	}
+	return func(k exec.KernelRun) { report(K(k)) }
+}
+
+// Runner is a run of the executor. Its tensors are the executor's own, and nil ones stay nil.
+type Runner func(inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Tensor, error)
+
+// Run calls run while o and every device tensor are in use, and translates
+// between users' device tensors and the executor's.
+func (o *Object) Run(inputs []*tensor.Tensor, options exec.RunOptions, run Runner) (outputs []*tensor.Tensor, err error) {
+	err = o.Do(func() error {
+		loan := loan{device: o.device}
+		defer loan.end()
+		inputs, err := loan.borrow("input", inputs)
+		if err != nil {
+			return err
+		}
+		if options.Into, err = loan.borrow("output", options.Into); err != nil {
+			return err
+		}
+		outputs, err = run(inputs, options)
+		for i, x := range outputs {
+			outputs[i] = loan.restore(x)
+		}
+		return err
+	})
+	return outputs, err
+}
+
+// loan is the device tensors that a run has borrowed from its caller.
+type loan struct {
+	device   *Device
+	storages []*storage
+}
+
+func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	var inner []*tensor.Tensor
+	for i, x := range tensors {
+		if x != nil && x.Storage() != nil {
+			if !l.device.Holds(x) {
+				return nil, Invalidf("%s %d, %v, lies on another device than %v", role, i, x.Desc(), l.device.object)
+			}
+			s := x.Storage().(*storage)
+			if err := s.object.Use(); err != nil {
+				return nil, fmt.Errorf("%s %d: %w", role, i, err)
+			}
+			l.storages = append(l.storages, s)
+			x = tensor.FromStorage(x.DType(), x.Shape(), s.inner)
+		}
+		inner = append(inner, x)
+	}
+	return inner, nil
+}
+
+func (l *loan) restore(x *tensor.Tensor) *tensor.Tensor {
+	if x == nil || x.Storage() == nil {
+		return x
+	}
+	for _, s := range l.storages {
+		if s.inner == x.Storage() {
+			return tensor.FromStorage(x.DType(), x.Shape(), s)
+		}
+	}
+	return l.device.adopt(x)
+}
+
+func (l *loan) end() {
+	for _, s := range l.storages {
+		s.object.Done()
+	}
+}

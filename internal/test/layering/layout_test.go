@@ -1,0 +1,97 @@
+// Package layering_test holds the source tree to the layers of docs/architecture.md.
+package layering_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/weft/weft"
+
+// layers lists folders from the top. A package belongs to the longest entry
+// that contains it, and may import its own layer and those below.
+var layers = []string{
+	"cmd capi examples bench internal/verify/onnxcase internal/test/apirecord",
+	"onnx hub internal/onnx",
+	"job graph internal/gen internal/verify/shadercase internal/test/wefttest",
+	"shader",
+	".",
+	"internal/runtime/lifetime internal/verify/operatorcase internal/test/devicetest",
+	"internal/runtime/exec internal/directml internal/runtime/drivers internal/userkernel",
+	"internal/compiler",
+	"internal/compiler/lower",
+	"internal/compiler/node op",
+	"internal/compiler/loop",
+	"internal/runtime/backend",
+	"internal/target",
+	"internal/ir internal/compiler/sym",
+	"tensor internal/atomicfile",
+}
+
+func layerOf(t *testing.T, folder string) int {
+	for at := folder; at != "." || folder == "."; at = path.Dir(at) {
+		if i := slices.IndexFunc(layers, func(layer string) bool { return slices.Contains(strings.Fields(layer), at) }); i >= 0 {
+			return i
+		}
+	}
+	t.Fatalf("package %s has no layer", folder)
+	return 0
+}
+
+// eachSource visits the Go files that are not tests.
+func eachSource(t *testing.T, visit func(name string, text []byte)) {
+	root := os.DirFS("../../..")
+	err := fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name()[0] == '.') {
+			return fs.SkipDir
+		}
+		if err != nil || path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") {
+			return err
+		}
+		text, err := fs.ReadFile(root, name)
+		visit(name, text)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestImportsPointDown(t *testing.T) {
+	eachSource(t, func(name string, text []byte) {
+		file, err := parser.ParseFile(token.NewFileSet(), name, text, parser.ImportsOnly)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, spec := range file.Imports {
+			imported, _ := strconv.Unquote(spec.Path.Value)
+			rest, ours := strings.CutPrefix(imported, module)
+			folder := path.Join(".", rest)
+			if ours && layerOf(t, folder) < layerOf(t, path.Dir(name)) {
+				t.Errorf("%s imports %s, which is above it", name, imported)
+			}
+			if ours && strings.HasPrefix(name, "examples/") && strings.HasPrefix(folder, "internal/") {
+				t.Errorf("%s imports %s; examples use only public packages", name, imported)
+			}
+		}
+	})
+}
+
+func TestBackEndsNameNoOperator(t *testing.T) {
+	operator := regexp.MustCompile(`(?i)DML_OPERATOR|convolution|softmax|gemm|matmul|relu\b|gelu|pooling|attention|layernorm`)
+	eachSource(t, func(name string, text []byte) {
+		if strings.HasPrefix(name, "internal/runtime/backend/") || strings.HasPrefix(name, "internal/target/") {
+			if found := operator.Find(text); found != nil {
+				t.Errorf("%s names %s", name, found)
+			}
+		}
+	})
+}

@@ -1,0 +1,76 @@
+package userkernel
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/vulkan"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
+)
+
+func (s Source) loadNative(device backend.Device) (*Loaded, error) {
+	loader, ok := backend.Unwrap(device).(vulkan.ModuleLoader)
+	if !ok {
+		return nil, fmt.Errorf("a Native kernel is %w except on vulkan", backend.ErrUnsupported)
+	} else if len(s.Constants) > 0 {
+		return nil, fmt.Errorf("setting the constants of a Native kernel is %w", backend.ErrUnsupported)
+	}
+	c, shader, err := s.read(Target{})
+	if err != nil {
+		return nil, err
+	}
+	c.IR, c.WaveSize = shader.Kernel, 0
+	module := vulkan.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
+	if module.Words, err = spirvreader.Words(s.Code); err != nil {
+		return nil, err
+	}
+	for _, m := range c.IR.Locals {
+		if m.Space == ir.Shared {
+			module.SharedBytes += m.Bytes
+		}
+	}
+	l := &Loaded{Compiled: c, native: []int{}}
+	for i, b := range c.Bindings {
+		switch binding := moduleBinding(b.Resource); {
+		case !b.Used() || slices.Contains(module.Bindings, binding):
+		case !isPlainBuffer(b.Resource):
+			return nil, fmt.Errorf("%v is %w in a Native kernel, which takes only plain buffers", b, backend.ErrUnsupported)
+		default:
+			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, i)
+		}
+	}
+	// Vulkan wants a buffer for every resource that the code names, even in a branch that is never taken.
+	for _, r := range shader.Resources {
+		if binding := moduleBinding(r); isPlainBuffer(r) && !slices.ContainsFunc(module.Bindings, binding.SamePlace) {
+			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, unused)
+		}
+	}
+	if l.Kernel, err = loader.LoadModule(module); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// unused stands, in Loaded.native, for a resource that the kernel never touches.
+const unused = -1
+
+// nativeBuffers returns the buffers for the module's bindings. Any will do for those that are unused.
+func (l *Loaded) nativeBuffers(bound []backend.Span, spare backend.Span) []backend.Span {
+	buffers := slices.Repeat([]backend.Span{spare}, len(l.native))
+	for slot, i := range l.native {
+		if i != unused {
+			buffers[slot] = bound[i]
+		}
+	}
+	return buffers
+}
+
+func isPlainBuffer(r spirvreader.Resource) bool {
+	return r.Kind != spirvreader.PushConstants && !r.Typed
+}
+
+func moduleBinding(r spirvreader.Resource) vulkan.ModuleBinding {
+	return vulkan.ModuleBinding{Set: r.Set, Binding: r.Binding, Uniform: r.Kind == spirvreader.ConstantBuffer}
+}

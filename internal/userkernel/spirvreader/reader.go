@@ -1,0 +1,233 @@
+// Package spirvreader translates a SPIR-V compute shader into kernel IR.
+//
+// Functions are inlined, composites become scalars and variables become values.
+// Every access carries its own bounds check, so a read outside a resource gives
+// zero and a write there is dropped, whatever the module holds.
+package spirvreader
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+// Options say which kernel to make of a module.
+type Options struct {
+	Entry string // may be empty if there is one entry point
+	// Constants sets specialisation constants, by name or by ID in decimal, to Go numbers or bools.
+	Constants map[string]any
+	// Formats names the format of each typed buffer, with "" for the module's.
+	Formats func([]Resource) ([]string, error)
+
+	Caps     ir.Capabilities
+	WaveSize int // a power of two up to 32
+	// Indirect makes the kernel take its counts of groups from the buffer at
+	// CountsSlot. The groups that are launched, along x, share those out.
+	Indirect bool
+	Remarks  bool // adds the instructions that the reference device reports from
+}
+
+// The kernel's first buffer holds uint32 parameters: three counts of groups,
+// then the size in bytes of each of the kernel's buffers.
+const (
+	ParameterSlot = 0
+	CountsSlot    = 1 // only if Indirect
+	FirstSizeWord = 3
+)
+
+// MaxBufferBytes is the largest resource: indices are signed 32-bit numbers.
+const MaxBufferBytes = 1<<31 - 1
+
+// Shader is a translated module. Its kernel is unoptimised, and may hold ir.Members.
+type Shader struct {
+	Kernel    *ir.Kernel
+	Resources []Resource
+	UsesWaves bool
+}
+
+// ErrMalformed is wrapped by the error for a module that breaks SPIR-V's rules.
+// The error for a valid one that cannot run wraps errors.ErrUnsupported.
+var ErrMalformed = errors.New("malformed SPIR-V")
+
+// Limits that keep a small module from taking endless time or memory.
+const (
+	maxSteps      = 1 << 20
+	maxNesting    = 2000
+	maxValueParts = 1 << 16
+	maxTypeBytes  = 1 << 30
+	maxLocalBytes = 1 << 17 // for a thread, and for a group
+	maxThreads    = 1024
+)
+
+type (
+	id     = spv.ID
+	scalar = *ir.Value
+)
+
+type reader struct {
+	*ir.Builder
+	Options
+	*module
+	shader Shader
+
+	types        map[id]*typ
+	globals      map[id]value
+	constants    []specConstant
+	givenFormats []string        // by resource, from Options.Formats
+	localUse     [3]int          // bytes, by address space
+	exact        map[scalar]bool // products that must be rounded by themselves
+
+	frame  *frame
+	state  state
+	group  [3]scalar // the group's position
+	groups [3]scalar // the counts of groups
+
+	current        spv.Instruction // for messages
+	steps, nesting int
+}
+
+// refusal is the panic that carries an error out of the reader.
+type refusal struct{ err error }
+
+func fail(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
+
+func unsupported(format string, args ...any) {
+	fail("%w in a kernel: %s", errors.ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
+func (r *reader) malformed(format string, args ...any) {
+	in := r.current
+	in.Operands = in.Operands[:min(len(in.Operands), 12)]
+	fail("%w: %v: %s", ErrMalformed, in, fmt.Sprintf(format, args...))
+}
+
+func (r *reader) spend(steps int) {
+	if r.steps += steps; r.steps+r.Kernel.NumValues > maxSteps {
+		unsupported("more than %d instructions once its functions are inlined, or a cycle that is no structured loop", maxSteps)
+	}
+}
+
+// Read translates a module.
+func Read(code []byte, options Options) (shader *Shader, err error) {
+	words, err := Words(code)
+	if err != nil {
+		return nil, err
+	}
+	instructions, err := spv.Split(words)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	r := &reader{
+		Builder: ir.NewBuilder("", ir.Threads, options.Caps), Options: options,
+		types: map[id]*typ{}, globals: map[id]value{}, exact: map[scalar]bool{},
+	}
+	r.OnlyOutOfLoops = true
+	defer func() {
+		// Operands are taken without counting them or checking their shapes
+		// first, so any other panic means that the instruction's are wrong.
+		switch p := recover().(type) {
+		case nil:
+		case refusal:
+			shader, err = nil, p.err
+		default:
+			shader, err = nil, fmt.Errorf("%w: %v has operands of the wrong number or type", ErrMalformed, r.current.Op)
+		}
+	}()
+	r.parse(instructions)
+	r.translate()
+	if err := ir.Verify(r.Kernel, ir.Capabilities{Estimates: true}); err != nil {
+		return nil, fmt.Errorf("%w: its types do not agree: %w", ErrMalformed, err)
+	}
+	r.shader.Kernel = r.Finish()
+	return &r.shader, nil
+}
+
+// Words returns the words of a module in either byte order, and names other kinds of bytecode.
+func Words(code []byte) ([]uint32, error) {
+	if bytes.HasPrefix(code, []byte("DXBC")) || bytes.HasPrefix(code, []byte("DXIL")) {
+		kind := "DXBC"
+		if bytes.Contains(code, []byte("DXIL")) {
+			kind = "DXIL"
+		}
+		return nil, fmt.Errorf("%w: this is %s bytecode for Direct3D; compile the source to SPIR-V, as with `dxc -spirv -T cs_6_0` or `slangc -target spirv`",
+			errors.ErrUnsupported, kind)
+	}
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(code) < 4 || order.Uint32(code) != spv.Magic {
+			continue
+		}
+		if len(code)%4 != 0 || len(code) < 4*spv.HeaderWords {
+			return nil, fmt.Errorf("%w: it is cut short, at %d bytes", ErrMalformed, len(code))
+		}
+		words := make([]uint32, len(code)/4)
+		_, err := binary.Decode(code, order, words)
+		return words, err
+	}
+	return nil, fmt.Errorf("%w: it does not start with the magic number %#08x", ErrMalformed, spv.Magic)
+}
+
+func (r *reader) translate() {
+	entry := r.chooseEntry()
+	r.Kernel.Name = entry.name
+	r.Buffer(true).Name = "parameters"
+	if r.Indirect {
+		r.Buffer(true).Name = "group counts"
+	}
+	for _, in := range r.declarations {
+		r.current = in
+		r.spend(1)
+		r.declare(in)
+	}
+	r.checkConstants()
+	var err error
+	if r.givenFormats, err = r.Formats(r.shader.Resources); err != nil {
+		fail("%w", err)
+	}
+	r.setGroupSize(entry)
+	run := func() {
+		r.initialiseGlobals()
+		r.call(entry.function, nil)
+	}
+	if r.Indirect {
+		r.forEachGroup(run)
+	} else {
+		for axis := range 3 {
+			r.group[axis], r.groups[axis] = r.position(ir.GroupID, axis), r.position(ir.GroupCount, axis)
+		}
+		run()
+	}
+	r.markAliases()
+}
+
+// maxIndirectGroups is Direct3D's limit along each axis. A larger count runs nothing.
+const maxIndirectGroups = 65535
+
+// forEachGroup runs the shader for every group that the counts in a buffer ask for.
+func (r *reader) forEachGroup(run func()) {
+	valid := r.truth(true)
+	for axis := range r.groups {
+		r.groups[axis] = r.Load(ir.Access{Memory: r.Kernel.Buffers[CountsSlot], Elem: ir.U32.Elem}, 1, r.Int(ir.I32, int64(axis)), nil)
+		valid = r.and(valid, r.OpInt(ir.Lt, r.OpInt(ir.Sub, r.groups[axis], 1), maxIndirectGroups))
+	}
+	plane, stride := r.Mul(r.groups[0], r.groups[1]), r.position(ir.GroupCount, 0)
+	// A place is a z and a position in that plane, as their product may not fit a word.
+	carry := func(z, inPlane scalar) (more scalar, place []scalar) {
+		z = r.Add(z, r.Op(ir.Div, inPlane, plane))
+		return r.Op(ir.Lt, z, r.groups[2]), []scalar{z, r.Op(ir.Rem, inPlane, plane)}
+	}
+	more, first := carry(r.word(0), r.position(ir.GroupID, 0))
+	r.If(r.and(valid, more), func() {
+		r.While(first, func(place []scalar) (scalar, []scalar) {
+			r.group = [3]scalar{r.Op(ir.Rem, place[1], r.groups[0]), r.Op(ir.Div, place[1], r.groups[0]), place[0]}
+			run()
+			if r.localUse[ir.Shared] > 0 {
+				r.Barrier()
+			}
+			return carry(place[0], r.Add(place[1], stride))
+		})
+	})
+}

@@ -1,0 +1,241 @@
+package spirvreader
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/spirv/spv"
+)
+
+// Kind is a class of resource.
+type Kind uint8
+
+// The kinds of resource. A Counter belongs to an append or consume buffer.
+const (
+	ConstantBuffer Kind = iota
+	Buffer
+	RWBuffer
+	Counter
+	PushConstants
+)
+
+func (k Kind) String() string {
+	if k > PushConstants {
+		return fmt.Sprintf("Kind(%d)", uint8(k))
+	}
+	return [...]string{"constant buffer", "read-only buffer", "writable buffer", "counter", "block of push constants"}[k]
+}
+
+// Resource is a buffer that a module declares.
+type Resource struct {
+	Name         string
+	Kind         Kind
+	Set, Binding int
+	Typed        bool // its elements have a format
+	// Slot is its place among the kernel's buffers, or 0 if the entry point never touches it.
+	Slot    int
+	Written bool // the entry point stores through it
+}
+
+// variable is the target of pointers.
+type variable struct {
+	name        id
+	class       uint32
+	layout      layout
+	typ         *typ
+	initialiser id
+	slot        int        // inValues
+	memory      *ir.Memory // natural and explicit, once it is used
+	resource    int        // in Shader.Resources, or -1
+	held        value      // the resource that a function's variable names
+}
+
+// maxPromotedParts is the size up to which a thread's variable is kept in values.
+// A computed index into one costs a Select for each element.
+const maxPromotedParts = 32
+
+func (r *reader) declareVariable(x []uint32) value {
+	t := r.typeOf(x[0])
+	if t.op != spv.OpTypePointer || (x[2] == spv.StorageClassFunction) != (r.frame != nil) {
+		r.malformed("it has the wrong type or storage class")
+	}
+	v := &variable{name: x[1], class: x[2], typ: t.elem, layout: natural, resource: -1}
+	if len(x) > 3 {
+		v.initialiser = x[3]
+	}
+	switch v.class {
+	case spv.StorageClassFunction, spv.StorageClassPrivate, spv.StorageClassInput:
+		if v.typ.scalars() <= maxPromotedParts {
+			v.layout, v.slot = inValues, r.state.allocate(v.typ.scalars(), v.class != spv.StorageClassInput)
+		}
+	case spv.StorageClassUniform, spv.StorageClassStorageBuffer, spv.StorageClassPushConstant, spv.StorageClassUniformConstant:
+		v.layout = explicit
+		r.declareResource(v)
+	}
+	return value{typ: t, parts: []scalar{r.truth(true)}, pointer: &pointer{variable: v, to: v.typ}}
+}
+
+func (r *reader) declareResource(v *variable) {
+	t, resource := v.typ, Resource{Name: cmp.Or(r.names[v.name], r.names[v.typ.name]), Kind: RWBuffer}
+	readOnly := r.has(v.name, whole, spv.DecorationNonWritable)
+	switch {
+	case t.op == spv.OpTypeSampledImage, t.op == spv.OpTypeImage:
+		image := cmp.Or(t.image(), t)
+		if image.op != spv.OpTypeImage || image.operands[0] != spv.DimBuffer {
+			return
+		}
+		resource.Typed, readOnly = true, readOnly || image.operands[4] == 1
+	case t.op != spv.OpTypeStruct:
+		return
+	case v.class == spv.StorageClassPushConstant:
+		resource.Kind = PushConstants
+	case v.class == spv.StorageClassUniform && !r.has(t.name, whole, spv.DecorationBufferBlock):
+		resource.Kind = ConstantBuffer
+	default:
+		writable := false
+		for i := range t.members {
+			writable = writable || !r.has(t.name, i, spv.DecorationNonWritable)
+		}
+		readOnly = readOnly || !writable
+	}
+	if readOnly && resource.Kind == RWBuffer {
+		resource.Kind = Buffer
+	}
+	resource.Set, _ = r.decoration(v.name, whole, spv.DecorationDescriptorSet)
+	resource.Binding, _ = r.decoration(v.name, whole, spv.DecorationBinding)
+	// Slang, DXC and glslang each name the two halves of an append buffer in their own way.
+	resource.Name = strings.TrimSuffix(resource.Name, ".elements")
+	if owner := strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(resource.Name, "counter.var."), ".counter"), "@count"); owner != resource.Name {
+		resource.Name, resource.Kind = owner+".counter", Counter
+	}
+	v.resource, r.shader.Resources = len(r.shader.Resources), append(r.shader.Resources, resource)
+}
+
+// image returns the image of a sampled image, and nil for any other type.
+func (t *typ) image() *typ {
+	if t.op == spv.OpTypeSampledImage {
+		return t.elem
+	}
+	return nil
+}
+
+func (r *reader) describe(v *variable) string {
+	if v.resource >= 0 && r.shader.Resources[v.resource].Name != "" {
+		return r.shader.Resources[v.resource].Name
+	}
+	if binding, ok := r.decoration(v.name, whole, spv.DecorationBinding); ok {
+		return cmp.Or(r.names[v.name], fmt.Sprint("binding ", binding))
+	}
+	return cmp.Or(r.names[v.name], fmt.Sprint("%", v.name))
+}
+
+// refuseUnknown names a variable that is neither data nor a buffer.
+func (r *reader) refuseUnknown(v *variable) {
+	switch name := r.describe(v); {
+	case v.layout != explicit || v.resource >= 0:
+	case v.typ.op == spv.OpTypeSampler:
+		unsupported("the sampler %q; only buffers can be bound", name)
+	case v.typ.op == spv.OpTypeImage, v.typ.op == spv.OpTypeSampledImage:
+		unsupported("the texture %q; only buffers can be bound", name)
+	default:
+		unsupported("the array of resources %q; declare each buffer by itself", name)
+	}
+}
+
+func (r *reader) memory(v *variable) *ir.Memory {
+	switch {
+	case v.memory != nil:
+		return v.memory
+	case v.layout == explicit:
+		v.memory = r.Buffer(false) // until markAliases knows better
+		r.shader.Resources[v.resource].Slot = v.memory.Index
+	case v.class == spv.StorageClassWorkgroup:
+		v.memory = r.local(ir.Shared, v)
+	case v.class == spv.StorageClassFunction, v.class == spv.StorageClassPrivate:
+		v.memory = r.local(ir.Private, v)
+	default:
+		unsupported("the variable %q in the storage class %s", r.describe(v), spv.StorageClassName(v.class))
+	}
+	v.memory.Name = r.describe(v)
+	return v.memory
+}
+
+func (r *reader) local(space ir.Space, v *variable) *ir.Memory {
+	if r.has(v.typ.name, whole, spv.DecorationBlock) && space == ir.Shared {
+		unsupported("shared memory with an explicit layout, %q", r.describe(v))
+	}
+	if r.localUse[space] += v.typ.size[natural]; r.localUse[space] > maxLocalBytes {
+		unsupported("more than %d bytes of %v memory", maxLocalBytes, space)
+	}
+	return r.Local(space, v.typ.size[natural])
+}
+
+// markAliases makes a buffer read-only if nothing is stored through it, or through another with its binding.
+func (r *reader) markAliases() {
+	written := map[*ir.Memory]bool{}
+	r.Kernel.Body.Walk(func(in *ir.Instr) {
+		written[in.Access.Memory] = written[in.Access.Memory] || in.Op == ir.Store || in.Op == ir.Atomic
+	})
+	for i, resource := range r.shader.Resources {
+		r.shader.Resources[i].Written = written[r.Kernel.Buffers[resource.Slot]]
+		r.Kernel.Buffers[resource.Slot].ReadOnly = resource.Slot == 0 || !slices.ContainsFunc(r.shader.Resources, func(other Resource) bool {
+			return other.Set == resource.Set && other.Binding == resource.Binding && written[r.Kernel.Buffers[other.Slot]] &&
+				(other.Slot == resource.Slot || resource.Kind == Buffer || resource.Kind == RWBuffer)
+		})
+	}
+}
+
+func (r *reader) initialiseGlobals() {
+	for _, name := range slices.Sorted(maps.Keys(r.globals)) {
+		if v := r.globals[name]; v.pointer != nil && v.pointer.class != spv.StorageClassInput {
+			r.initialise(v)
+		}
+	}
+}
+
+func (r *reader) initialise(p value) {
+	v := p.pointer.variable
+	if v.layout == inValues {
+		copy(r.state.slots[v.slot:], r.zeros(v.typ))
+	}
+	switch {
+	case v.initialiser != 0 && v.class != spv.StorageClassFunction && v.class != spv.StorageClassPrivate:
+		unsupported("an initialiser for %q, in the storage class %s", r.describe(v), spv.StorageClassName(v.class))
+	case v.initialiser != 0:
+		r.store(p, r.value(v.initialiser))
+	}
+}
+
+func (r *reader) builtIn(v *variable) []scalar {
+	which, ok := r.decoration(v.name, whole, spv.DecorationBuiltIn)
+	if !ok {
+		unsupported("the input %q, which is no built-in", r.describe(v))
+	}
+	size := r.Kernel.GroupSize
+	axes := func(f func(axis int) scalar) []scalar { return []scalar{f(0), f(1), f(2)} }
+	thread := func(axis int) scalar {
+		if size[axis] == 1 {
+			return r.word(0)
+		}
+		return r.position(ir.ThreadID, axis)
+	}
+	switch which {
+	case spv.BuiltInLocalInvocationId:
+		return axes(thread)
+	case spv.BuiltInGlobalInvocationId:
+		return axes(func(axis int) scalar { return r.Add(r.OpInt(ir.Mul, r.group[axis], size[axis]), thread(axis)) })
+	case spv.BuiltInWorkgroupSize:
+		return axes(func(axis int) scalar { return r.word(size[axis]) })
+	case spv.BuiltInWorkgroupId:
+		return r.group[:]
+	case spv.BuiltInNumWorkgroups:
+		return r.groups[:]
+	case spv.BuiltInLocalInvocationIndex:
+		return []scalar{r.ThreadIndex()}
+	}
+	return r.waveBuiltIn(uint32(which))
+}
