@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -33,7 +34,7 @@ func TestAttentionKeepsItsCache(t *testing.T) {
 		bound := make([]weft.Range, 12)
 		// A query of 0 weighs the keys that it sees equally.
 		bound[0], bound[1], bound[2], bound[11] = r.upload(0), r.upload(7), r.upload(50), r.upload(0)
-		wefttest.Check(r.T, bound[11].Buffer.Write(0, tensor.Vector[int32](1).Bytes()))
+		require.NoError(r.T, bound[11].Buffer.Write(0, tensor.Vector[int32](1).Bytes()))
 		for _, inGraph := range []bool{false, true} {
 			output, keys, values := r.upload(0), r.upload(1, 2, 3, 4), r.upload(10, 20, 30, 40)
 			var table *weft.BindingTable
@@ -42,7 +43,7 @@ func TestAttentionKeepsItsCache(t *testing.T) {
 			} else {
 				table = r.ready(wefttest.Closing(r.T, must(r.cachedAttention().Compile(0))), bound, output, keys, values)
 			}
-			wefttest.Check(r.T, r.list(table).Run(r.Context()))
+			require.NoError(r.T, r.list(table).Run(r.Context()))
 			r.expect(output, 30)
 			r.expect(keys, 1, 7, 3, 4)
 			r.expect(values, 10, 50, 30, 40)

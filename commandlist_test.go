@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -21,7 +22,7 @@ func (r rig) expectState(list *weft.CommandList, want weft.ListState) {
 
 func (r rig) copier(usage weft.ListUsage, to, from weft.Range) *weft.CommandList {
 	list := r.recording(usage)
-	wefttest.Check(r.T, list.Copy(to, from), list.End())
+	require.NoError(r.T, list.Copy(to, from), list.End())
 	return list
 }
 
@@ -31,9 +32,9 @@ func TestListStates(t *testing.T) {
 		list := wefttest.Closing(r.T, must(r.dev.NewCommandList(weft.Reusable)))
 		r.expectState(list, weft.Initial)
 		wefttest.Refused(r.T, list.Copy(to, from), weft.ErrInvalid, "Initial", "Recording")
-		wefttest.Check(r.T, list.Begin(), list.Copy(to, from))
+		require.NoError(r.T, list.Begin(), list.Copy(to, from))
 		wefttest.Refused(r.T, list.Run(r.Context()), weft.ErrInvalid, "Recording", "Executable")
-		wefttest.Check(r.T, list.End())
+		require.NoError(r.T, list.End())
 
 		var gate weft.Fence
 		fence := must(list.Submit(r.Context(), &gate))
@@ -46,16 +47,16 @@ func TestListStates(t *testing.T) {
 		defer cancel()
 		wefttest.Refused(r.T, fence.Wait(brief), context.DeadlineExceeded)
 		gate.Signal()
-		wefttest.Check(r.T, fence.Wait(r.Context()), fence.Wait(brief))
+		require.NoError(r.T, fence.Wait(r.Context()), fence.Wait(brief))
 		r.expectState(list, weft.Executable)
 		r.expect(to, 7)
 
 		once := r.copier(weft.OneTime, from, to)
-		wefttest.Check(r.T, once.Run(r.Context()), from.Buffer.Close())
+		require.NoError(r.T, once.Run(r.Context()), from.Buffer.Close())
 		r.expectState(once, weft.Invalid)
 		wefttest.Refused(r.T, list.Run(r.Context()), weft.ErrClosed, "buffer")
 		r.expectState(list, weft.Invalid)
-		wefttest.Check(r.T, list.Reset(), list.Begin(), list.End(), list.Run(r.Context()))
+		require.NoError(r.T, list.Reset(), list.Begin(), list.End(), list.Run(r.Context()))
 	})
 }
 
@@ -84,7 +85,7 @@ func TestSubmissionsKeepTheirOrderPastACancelledOne(t *testing.T) {
 	wefttest.Refused(t, second.Wait(t.Context()), context.Canceled)
 	r.expectState(cancelled, weft.Invalid)
 	gate.Signal()
-	wefttest.Check(t, third.Wait(t.Context()))
+	require.NoError(t, third.Wait(t.Context()))
 	r.expect(c, 1)
 }
 
@@ -96,16 +97,16 @@ func TestMappedMemoryAndTimestamps(t *testing.T) {
 			wefttest.Refused(r.T, errorOf(memory.NewBuffer(16, 8)), weft.ErrInvalid, "multiple of 256")
 			wefttest.Refused(r.T, errorOf(memory.NewBuffer(256, 257)), weft.ErrInvalid, "outside")
 			wefttest.Refused(r.T, errorOf(onDevice.Map()), weft.ErrInvalid, "DeviceMemory")
-			wefttest.Check(r.T, memory.Close())
+			require.NoError(r.T, memory.Close())
 			copy(must(staging.Map()), tensor.Vector[float32](-1, 2).Bytes())
 			abs := r.ready(r.compile(op.Abs{}, descs(f32(2)), f32(2), 0), []weft.Range{onDevice.All()}, result.All())
 
 			list := r.recording(weft.OneTime)
 			wefttest.Refused(r.T, list.Copy(onDevice.Slice(2, 4), onDevice.Slice(0, 4)), weft.ErrInvalid, "overlap")
 			wefttest.Refused(r.T, list.Copy(onDevice.Slice(4, 4), staging.All()), weft.ErrInvalid, "destination", "at least 8")
-			wefttest.Check(r.T, list.Timestamp(), list.Copy(onDevice.All(), staging.All()), list.Barrier(), list.Dispatch(abs), list.Timestamp(), list.End())
+			require.NoError(r.T, list.Timestamp(), list.Copy(onDevice.All(), staging.All()), list.Barrier(), list.Dispatch(abs), list.Timestamp(), list.End())
 			wefttest.Refused(r.T, errorOf(list.Timestamps()), weft.ErrInvalid, "no submission")
-			wefttest.Check(r.T, list.Run(r.Context()))
+			require.NoError(r.T, list.Run(r.Context()))
 			wefttest.Holds(r.T, must(tensor.FromBytes(tensor.Float32, []int{2}, must(result.Map()))), []float64{1, 2}, 2)
 			if times := must(list.Timestamps()); len(times) != 2 || times[0] != 0 || times[1] < 0 {
 				r.Errorf("got the timestamps %v", times)
@@ -130,12 +131,12 @@ func TestDebugModeFindsMissingBarriers(t *testing.T) {
 		{nil, c.All(), a.All(), ""},
 	} {
 		list := r.recording(weft.OneTime)
-		wefttest.Check(t, list.Copy(b.All(), a.All()))
+		require.NoError(t, list.Copy(b.All(), a.All()))
 		for _, ordered := range test.barriers {
-			wefttest.Check(t, list.Barrier(ordered))
+			require.NoError(t, list.Barrier(ordered))
 		}
-		if wefttest.Check(t, list.Copy(test.to, test.from)); test.want == "" {
-			wefttest.Check(t, list.End(), list.Run(t.Context()))
+		if require.NoError(t, list.Copy(test.to, test.from)); test.want == "" {
+			require.NoError(t, list.End(), list.Run(t.Context()))
 		} else {
 			wefttest.Refused(t, list.End(), weft.ErrInvalid, test.want, "Barrier")
 		}
@@ -145,6 +146,6 @@ func TestDebugModeFindsMissingBarriers(t *testing.T) {
 func TestAnEmptySliceCopiesNothing(t *testing.T) {
 	r := cpuRig(t)
 	from, to, list := r.upload(1, 2), r.upload(3, 4), r.recording(weft.OneTime)
-	wefttest.Check(t, list.Copy(to.Buffer.Slice(0, 0), from.Buffer.Slice(0, 0)), list.End(), list.Run(t.Context()))
+	require.NoError(t, list.Copy(to.Buffer.Slice(0, 0), from.Buffer.Slice(0, 0)), list.End(), list.Run(t.Context()))
 	r.expect(to, 3, 4)
 }

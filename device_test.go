@@ -16,6 +16,7 @@ import (
 	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -63,7 +64,7 @@ func TestFeatureLevels(t *testing.T) {
 		"4_1": {op.Identity{}, tensor.Describe(tensor.Int64, 1, 1, 2, 2)},
 	} {
 		wefttest.Refused(t, errorOf(capped.NewOperator(c.op, descs(c.desc), descs(c.desc))), weft.ErrUnsupported, "capped at level 2_1", "needs level "+needed)
-		wefttest.Check(t, errorOf(full.NewOperator(c.op, descs(c.desc), descs(c.desc))))
+		require.NoError(t, errorOf(full.NewOperator(c.op, descs(c.desc), descs(c.desc))))
 	}
 }
 
@@ -72,12 +73,12 @@ func TestChildrenOutliveTheirDevice(t *testing.T) {
 		x, uploaded := r.upload(-4), must(r.dev.Upload(tensor.Vector[int8](5)))
 		list := r.list(r.ready(r.compile(op.Abs{}, descs(f32(1)), f32(1), 0), []weft.Range{x}, x))
 		r.dev.SetName("main")
-		wefttest.Check(r.T, r.dev.RemovedReason(), r.dev.Close(), list.Run(r.Context()))
+		require.NoError(r.T, r.dev.RemovedReason(), r.dev.Close(), list.Run(r.Context()))
 		r.expect(x, 4)
 		wefttest.Holds(r.T, uploaded, []float64{5}, 1)
 		wefttest.Refused(r.T, r.dev.Close(), weft.ErrClosed, `"main"`)
 		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(4, weft.DeviceMemory)), weft.ErrClosed)
-		wefttest.Check(r.T, uploaded.Close())
+		require.NoError(r.T, uploaded.Close())
 		wefttest.Refused(r.T, errors.Join(uploaded.Close(), errorOf(uploaded.Host())), weft.ErrClosed, "tensor int8[1]")
 		if list.Device() != r.dev {
 			r.Error("the list has another device")
@@ -100,12 +101,12 @@ func TestMemoryBudget(t *testing.T) {
 		large := r.buffer(budget - 100)
 		wefttest.Refused(r.T, errorOf(r.dev.NewBuffer(200, weft.HostMemory)), weft.ErrOutOfMemory, "200 bytes", "100 of the budget")
 		wefttest.Refused(r.T, errorOf(r.dev.NewTensor(tensor.Float32, 1000)), weft.ErrOutOfMemory)
-		wefttest.Check(r.T, large.Close())
+		require.NoError(r.T, large.Close())
 		if free := must(r.dev.FreeBytes()); free != budget {
 			r.Errorf("%d bytes are free after the failures, want all %d", free, budget)
 		}
 		copied := r.buffer(8).All()
-		wefttest.Check(r.T, r.copier(weft.OneTime, copied, r.upload(1, 2)).Run(r.Context()))
+		require.NoError(r.T, r.copier(weft.OneTime, copied, r.upload(1, 2)).Run(r.Context()))
 		r.expect(r.once(wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(10, 20), 0))), weft.Range{}, copied), -11, -22)
 	}, weft.WithMemoryBudget(budget))
 }
@@ -130,9 +131,9 @@ func TestLostDeviceGivesItsReasonAndStillCloses(t *testing.T) {
 	for _, err := range []error{r.dev.RemovedReason(), list.Run(t.Context()), to.Buffer.Read(0, nil), errorOf(r.dev.NewInitializer())} {
 		wefttest.Refused(t, err, weft.ErrDeviceLost, "unplugged")
 	}
-	wefttest.Check(t, r.dev.Close(), to.Buffer.Close(), from.Buffer.Close())
+	require.NoError(t, r.dev.Close(), to.Buffer.Close(), from.Buffer.Close())
 	early := hardware.closed
-	if wefttest.Check(t, list.Close()); early || !hardware.closed {
+	if require.NoError(t, list.Close()); early || !hardware.closed {
 		t.Errorf("the back end's device was closed before its last child: %t, and after it: %t", early, hardware.closed)
 	}
 }
@@ -159,7 +160,7 @@ func (w lineWriter) Write(line []byte) (int, error) { w <- string(line); return 
 func TestDebugModeReportsAForgottenClose(t *testing.T) {
 	lines := make(lineWriter, 10)
 	dev := wefttest.Open(t, "cpu", weft.WithDebug(slog.New(slog.NewTextHandler(lines, nil))))
-	wefttest.Check(t, must(dev.NewBuffer(4, weft.DeviceMemory)).Close())
+	require.NoError(t, must(dev.NewBuffer(4, weft.DeviceMemory)).Close())
 	must(dev.NewBuffer(4, weft.DeviceMemory)).SetName("forgotten")
 	runtime.GC()
 	select {
@@ -176,11 +177,11 @@ func TestManyGoroutinesShareAnOperator(t *testing.T) {
 	eachRig(t, func(r rig) {
 		compiled := wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(10, 20), 0)))
 		setup, table := r.tables(compiled)
-		wefttest.Check(r.T, r.list(setup).Run(r.Context()))
+		require.NoError(r.T, r.list(setup).Run(r.Context()))
 		var group sync.WaitGroup
 		for i := range 16 {
 			output := r.buffer(8).All()
-			wefttest.Check(r.T, table.BindInputs(weft.Range{}, r.upload(float32(i), 0)), table.BindOutputs(output))
+			require.NoError(r.T, table.BindInputs(weft.Range{}, r.upload(float32(i), 0)), table.BindOutputs(output))
 			list := r.list(table)
 			group.Go(func() {
 				for done := 0; done < 4; runtime.Gosched() {

@@ -3,6 +3,7 @@ package weft
 import (
 	"fmt"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/internal/runtime/lifetime"
@@ -11,7 +12,7 @@ import (
 // Errors of every package of weft wrap these, for errors.Is.
 var (
 	// ErrInvalid is a descriptor, an operator, a binding or a call that breaks a rule.
-	ErrInvalid = lifetime.ErrInvalid
+	ErrInvalid = fault.ErrInvalid
 	// ErrUnsupported is something valid that the device, or its feature level, lacks.
 	ErrUnsupported = backend.ErrUnsupported
 	// ErrNoAdapter is an adapter that was named and is missing.
@@ -26,7 +27,7 @@ var (
 	ErrBusy = lifetime.ErrBusy
 )
 
-func invalid(format string, args ...any) error { return lifetime.Invalidf(format, args...) }
+func invalid(format string, args ...any) error { return fault.Invalidf(format, args...) }
 
 // about prefixes an error, if there is one, with what it concerns.
 func about(subject any, err error) error {

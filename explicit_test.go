@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -39,7 +40,7 @@ func (r rig) buffer(size int) *weft.Buffer {
 
 func (r rig) upload(values ...float32) weft.Range {
 	buffer := r.buffer(4 * len(values))
-	wefttest.Check(r.T, buffer.Write(0, tensor.Vector(values...).Bytes()))
+	require.NoError(r.T, buffer.Write(0, tensor.Vector(values...).Bytes()))
 	return buffer.All()
 }
 
@@ -57,7 +58,7 @@ func (r rig) compile(o op.Operator, inputs []tensor.Desc, output tensor.Desc, fl
 
 func (r rig) recording(usage weft.ListUsage) *weft.CommandList {
 	list := wefttest.Closing(r.T, must(r.dev.NewCommandList(usage)))
-	wefttest.Check(r.T, list.Begin())
+	require.NoError(r.T, list.Begin())
 	return list
 }
 
@@ -66,9 +67,9 @@ func (r rig) list(tables ...*weft.BindingTable) *weft.CommandList {
 	r.Helper()
 	list := r.recording(weft.Reusable)
 	for _, table := range tables {
-		wefttest.Check(r.T, list.Dispatch(table), list.Barrier())
+		require.NoError(r.T, list.Dispatch(table), list.Barrier())
 	}
-	wefttest.Check(r.T, list.End())
+	require.NoError(r.T, list.End())
 	return list
 }
 
@@ -79,7 +80,7 @@ func (r rig) tables(c *weft.CompiledOperator, ownedInputs ...weft.Range) (setup,
 	persistent := r.buffer(c.BindingProperties().PersistentBytes).All()
 	temporary := r.buffer(max(c.BindingProperties().TemporaryBytes, initializer.BindingProperties().TemporaryBytes)).All()
 	setup, run = must(r.dev.NewBindingTable(initializer)), must(r.dev.NewBindingTable(c))
-	wefttest.Check(r.T, setup.BindOwnedInputs(0, ownedInputs...), setup.BindOutputs(persistent), setup.BindTemporary(temporary),
+	require.NoError(r.T, setup.BindOwnedInputs(0, ownedInputs...), setup.BindOutputs(persistent), setup.BindTemporary(temporary),
 		run.BindPersistent(persistent), run.BindTemporary(temporary))
 	return setup, run
 }
@@ -88,7 +89,7 @@ func (r rig) tables(c *weft.CompiledOperator, ownedInputs ...weft.Range) (setup,
 func (r rig) ready(c *weft.CompiledOperator, inputs []weft.Range, outputs ...weft.Range) *weft.BindingTable {
 	r.Helper()
 	setup, run := r.tables(c)
-	wefttest.Check(r.T, r.list(setup).Run(r.Context()), run.BindInputs(inputs...), run.BindOutputs(outputs...))
+	require.NoError(r.T, r.list(setup).Run(r.Context()), run.BindInputs(inputs...), run.BindOutputs(outputs...))
 	return run
 }
 
@@ -96,7 +97,7 @@ func (r rig) ready(c *weft.CompiledOperator, inputs []weft.Range, outputs ...wef
 func (r rig) once(c *weft.CompiledOperator, inputs ...weft.Range) weft.Range {
 	r.Helper()
 	output := r.buffer(c.Outputs()[0].Bytes()).All()
-	wefttest.Check(r.T, r.list(r.ready(c, inputs, output)).Run(r.Context()))
+	require.NoError(r.T, r.list(r.ready(c, inputs, output)).Run(r.Context()))
 	return output
 }
 
@@ -108,7 +109,7 @@ func TestStridesOffsetsAndFlags(t *testing.T) {
 			add := r.compile(op.Add{FusedActivation: op.Relu{}}, descs(f32(2, 3), row), transposed, flags)
 			both := r.upload(10, 20, -30, 0, 1, 2, 3, 4, 5, 6).Buffer
 			output := r.upload(-1, -1, -1, -1, 0, 0, 0, 0, 0, 0, -1).Buffer
-			wefttest.Check(r.T, r.list(r.ready(add, []weft.Range{both.Slice(16, 24), both.Slice(0, 12)}, output.Slice(16, 24))).Run(r.Context()))
+			require.NoError(r.T, r.list(r.ready(add, []weft.Range{both.Slice(16, 24), both.Slice(0, 12)}, output.Slice(16, 24))).Run(r.Context()))
 			r.expect(output.All(), -1, -1, -1, -1, 11, 14, 22, 25, 0, 0, -1)
 		}
 	})
@@ -120,14 +121,14 @@ func TestOwnedInputsAreCopiedAtInitialisation(t *testing.T) {
 		weights, output := r.upload(1, 2, 3, 4, 5, 6), r.buffer(24).All()
 		setup, run := r.tables(gemm, weft.Range{}, weights, weft.Range{})
 		wefttest.Refused(r.T, run.BindInputs(weights, weights, weft.Range{}), weft.ErrInvalid, "Gemm", "input 1 (B)", "only to the initializer")
-		wefttest.Check(r.T, r.list(setup).Run(r.Context()), weights.Buffer.Write(0, make([]byte, 24)), weights.Buffer.Close())
+		require.NoError(r.T, r.list(setup).Run(r.Context()), weights.Buffer.Write(0, make([]byte, 24)), weights.Buffer.Close())
 
-		wefttest.Check(r.T, run.BindInputs(r.upload(1, 0, 1, 1), weft.Range{}, weft.Range{}), run.BindOutputs(output))
+		require.NoError(r.T, run.BindInputs(r.upload(1, 0, 1, 1), weft.Range{}, weft.Range{}), run.BindOutputs(output))
 		list := r.list(run)
-		wefttest.Check(r.T, list.Run(r.Context()), gemm.Evict(), gemm.MakeResident(), output.Buffer.Write(0, make([]byte, 24)), list.Run(r.Context()))
+		require.NoError(r.T, list.Run(r.Context()), gemm.Evict(), gemm.MakeResident(), output.Buffer.Write(0, make([]byte, 24)), list.Run(r.Context()))
 		r.expect(output, 1, 2, 3, 5, 7, 9)
 
-		wefttest.Check(r.T, run.BindPersistent(r.buffer(gemm.BindingProperties().PersistentBytes).All()))
+		require.NoError(r.T, run.BindPersistent(r.buffer(gemm.BindingProperties().PersistentBytes).All()))
 		wefttest.Refused(r.T, r.list(run).Run(r.Context()), weft.ErrInvalid, "must not be moved")
 	})
 }
@@ -136,11 +137,11 @@ func TestOneInitializerServesSeveralOperators(t *testing.T) {
 	eachRig(t, func(r rig) {
 		add, mul := r.compile(op.Add{}, descs(f32(2), owned(f32(2))), f32(2), 0), r.compile(op.Multiply{}, descs(owned(f32(2)), f32(2)), f32(2), 0)
 		initializer := must(r.dev.NewInitializer())
-		wefttest.Check(r.T, r.list(must(r.dev.NewBindingTable(initializer))).Run(r.Context()), initializer.Reset(add, mul))
+		require.NoError(r.T, r.list(must(r.dev.NewBindingTable(initializer))).Run(r.Context()), initializer.Reset(add, mul))
 		persistent, x := r.buffer(4096), r.upload(1, 2)
 		setup, table := must(r.dev.NewBindingTable(initializer)), must(r.dev.NewBindingTable(nil))
 		list := r.recording(weft.OneTime)
-		wefttest.Check(r.T, setup.BindOwnedInputs(0, weft.Range{}, r.upload(10, 20)), setup.BindOwnedInputs(1, r.upload(2, 3), weft.Range{}),
+		require.NoError(r.T, setup.BindOwnedInputs(0, weft.Range{}, r.upload(10, 20)), setup.BindOwnedInputs(1, r.upload(2, 3), weft.Range{}),
 			setup.BindOutputs(persistent.Slice(0, 2048), persistent.Slice(2048, 2048)), setup.BindTemporary(r.buffer(4096).All()),
 			list.Dispatch(setup), list.Barrier(persistent.All()),
 			table.Reset(add), table.BindInputs(x, weft.Range{}), table.BindOutputs(x), table.BindPersistent(persistent.All()),
@@ -156,7 +157,7 @@ func TestInPlace(t *testing.T) {
 		x := r.upload(1, 2, 3, 4, 5, 6)
 		transpose := r.compile(op.Identity{}, descs(tensor.Desc{Type: tensor.Float32, Sizes: []int{3, 2}, Strides: []int{1, 3}}), f32(3, 2), 0)
 		sum := r.compile(op.CumulativeSummation{Axis: 0}, descs(f32(6)), f32(6), 0)
-		wefttest.Check(r.T, r.list(r.ready(transpose, []weft.Range{x}, x), r.ready(sum, []weft.Range{x}, x)).Run(r.Context()))
+		require.NoError(r.T, r.list(r.ready(transpose, []weft.Range{x}, x), r.ready(sum, []weft.Range{x}, x)).Run(r.Context()))
 		r.expect(x, 1, 5, 7, 12, 15, 21)
 	})
 }
@@ -167,10 +168,10 @@ func TestInitialisedExactlyOnce(t *testing.T) {
 	abs.SetName("magnitude")
 	setup, run := r.tables(abs)
 	x := r.upload(-3)
-	wefttest.Check(t, run.BindInputs(x), run.BindOutputs(x))
+	require.NoError(t, run.BindInputs(x), run.BindOutputs(x))
 	recordedOnly := r.list(setup)
 	wefttest.Refused(t, r.list(run).Run(t.Context()), weft.ErrInvalid, `compiled Abs "magnitude" is not initialised`)
-	wefttest.Check(t, r.list(setup, run).Run(t.Context()))
+	require.NoError(t, r.list(setup, run).Run(t.Context()))
 	wefttest.Refused(t, recordedOnly.Run(t.Context()), weft.ErrInvalid, "exactly once")
 	wefttest.Refused(t, errorOf(r.dev.NewInitializer(abs, abs)), weft.ErrInvalid, "exactly once")
 	r.expect(x, 3)
@@ -182,11 +183,11 @@ func TestVolatileBindingsAreReadAtSubmit(t *testing.T) {
 			output := r.buffer(4).All()
 			table := r.ready(r.compile(op.Abs{}, descs(f32(1)), f32(1), flags), []weft.Range{r.upload(-1)}, output)
 			list := r.list(table)
-			wefttest.Check(r.T, list.Run(r.Context()), table.BindInputs())
+			require.NoError(r.T, list.Run(r.Context()), table.BindInputs())
 			if flags != 0 {
 				wefttest.Refused(r.T, list.Run(r.Context()), weft.ErrInvalid, "input 0", "nothing is bound")
 			}
-			wefttest.Check(r.T, table.BindInputs(r.upload(-2)), list.Run(r.Context()))
+			require.NoError(r.T, table.BindInputs(r.upload(-2)), list.Run(r.Context()))
 			r.expect(output, want)
 		}
 	})
@@ -225,7 +226,7 @@ func TestInvalidBindings(t *testing.T) {
 	memory := wefttest.Closing(t, must(r.dev.NewMemory(1024, weft.DeviceMemory)))
 	b, alias, closed := wefttest.Closing(t, must(memory.NewBuffer(0, 1024))), wefttest.Closing(t, must(memory.NewBuffer(256, 256))), r.buffer(64)
 	b.SetName("arena")
-	wefttest.Check(t, closed.Close())
+	require.NoError(t, closed.Close())
 	at := func(offsets ...int) (ranges []weft.Range) {
 		for _, offset := range offsets {
 			ranges = append(ranges, weft.Range{Buffer: b, Offset: offset})
@@ -261,7 +262,7 @@ func TestInvalidBindings(t *testing.T) {
 
 	weighted := r.compile(op.Add{}, descs(f32(8), owned(f32(8))), f32(8), 0)
 	setup, run := r.tables(weighted, weft.Range{}, b.All())
-	wefttest.Check(t, setup.BindOutputs(at(512)...), run.BindInputs(b.All(), weft.Range{}), run.BindOutputs(alias.All()), run.BindPersistent(alias.All()))
+	require.NoError(t, setup.BindOutputs(at(512)...), run.BindInputs(b.All(), weft.Range{}), run.BindOutputs(alias.All()), run.BindPersistent(alias.All()))
 	wefttest.Refused(t, r.recording(weft.OneTime).Dispatch(setup), weft.ErrInvalid, "different buffers")
 	wefttest.Refused(t, r.recording(weft.OneTime).Dispatch(run), weft.ErrInvalid, "persistent", "must not overlap")
 	r.expect(r.once(add, r.upload(1, 2, 3, 4, 5, 6, 7, 8), r.upload(1, 1, 1, 1, 1, 1, 1, 1)), 2, 3, 4, 5, 6, 7, 8, 9)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -87,9 +88,9 @@ func TestEvictedOperatorsComeBack(t *testing.T) {
 		compiled := wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(10, 20), 0)))
 		output := r.buffer(8).All()
 		list := r.list(r.ready(compiled, []weft.Range{{}, r.upload(1, 2)}, output))
-		wefttest.Check(r.T, list.Run(r.Context()), compiled.Evict(), compiled.Evict(), output.Buffer.Write(0, make([]byte, 8)))
+		require.NoError(r.T, list.Run(r.Context()), compiled.Evict(), compiled.Evict(), output.Buffer.Write(0, make([]byte, 8)))
 		wefttest.Refused(r.T, list.Run(r.Context()), weft.ErrInvalid, "is evicted")
-		wefttest.Check(r.T, compiled.MakeResident(), list.Run(r.Context()))
+		require.NoError(r.T, compiled.MakeResident(), list.Run(r.Context()))
 		r.expect(output, -11, -22)
 	})
 }
@@ -104,14 +105,14 @@ func TestEvictFreesDeviceMemory(t *testing.T) {
 		compiled := wefttest.Closing(r.T, must(r.dev.CompileGraph(r.negatedSum(constant...), 0)))
 		output := r.buffer(size)
 		list := r.list(r.ready(compiled, []weft.Range{{}, r.upload(constant...)}, output.All()))
-		wefttest.Check(r.T, list.Run(r.Context()), output.Write(size-16, make([]byte, 16)))
+		require.NoError(r.T, list.Run(r.Context()), output.Write(size-16, make([]byte, 16)))
 		freed, took := int64(0), int64(0)
 		// Other processes move the card's free memory too, such as the tests of other packages.
 		for try := 0; try < 20 && min(freed, took) < size; try++ {
 			before := must(r.dev.FreeBytes())
-			wefttest.Check(r.T, compiled.Evict())
+			require.NoError(r.T, compiled.Evict())
 			evicted := must(r.dev.FreeBytes())
-			wefttest.Check(r.T, compiled.MakeResident(), list.Run(r.Context()))
+			require.NoError(r.T, compiled.MakeResident(), list.Run(r.Context()))
 			freed, took = int64(evicted-before), int64(evicted-must(r.dev.FreeBytes()))
 		}
 		if r.Logf("Evict freed %d bytes, and MakeResident took %d", freed, took); min(freed, took) < size {

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/exec"
-	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/internal/userkernel"
 	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
@@ -119,7 +119,7 @@ func classify(err error) error {
 	case err == nil, errors.Is(err, ErrOutOfMemory), errors.Is(err, ErrDeviceLost):
 		return err
 	case errors.Is(err, errors.ErrUnsupported), errors.Is(err, ErrUnsupported):
-		return lifetime.Errorf(ErrUnsupported, "%v", err)
+		return fault.Errorf(ErrUnsupported, "%v", err)
 	}
 	return invalid("%v", err)
 }

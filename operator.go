@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -35,7 +36,7 @@ func (s slot) absent() bool { return s.Type == 0 }
 func newSlots(role string, descs []tensor.Desc, names []string) ([]slot, error) {
 	slots := make([]slot, len(descs))
 	for i, desc := range descs {
-		slots[i] = slot{lifetime.CloneDesc(desc), fmt.Sprintf("%s %d", role, i)}
+		slots[i] = slot{directml.CloneDesc(desc), fmt.Sprintf("%s %d", role, i)}
 		if i < len(names) {
 			slots[i].label += " (" + names[i] + ")"
 		}
@@ -54,7 +55,7 @@ func newSlots(role string, descs []tensor.Desc, names []string) ([]slot, error) 
 func descsOf(slots []slot) []tensor.Desc {
 	descs := make([]tensor.Desc, len(slots))
 	for i, s := range slots {
-		descs[i] = lifetime.CloneDesc(s.Desc)
+		descs[i] = directml.CloneDesc(s.Desc)
 	}
 	return descs
 }
@@ -72,8 +73,8 @@ func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Ope
 	if kind := reflect.ValueOf(o).Kind(); kind != reflect.Struct {
 		return nil, invalid("the operator is %T; it must be a struct of package op, not a pointer to one", o)
 	}
-	operator := &Operator{device: d, op: lifetime.CloneOperator(o)}
-	_, built := o.(lifetime.Built)
+	operator := &Operator{device: d, op: directml.CloneOperator(o)}
+	_, built := o.(directml.Built)
 	var inputNames, outputNames []string
 	if !built {
 		inputNames, outputNames = directml.SlotNames(o, len(inputs), len(outputs))
@@ -84,9 +85,9 @@ func (d *Device) NewOperator(o op.Operator, inputs, outputs []tensor.Desc) (*Ope
 	if err := errors.Join(inputErr, outputErr); err != nil {
 		return nil, about(operator, err)
 	}
-	err := lifetime.Guard(func() (err error) {
+	err := fault.Guard(func() (err error) {
 		if !built {
-			return d.core().CheckOperator(o, inputs, outputs)
+			return d.core().MaxLevel().CheckOperator(o, inputs, outputs)
 		}
 		_, err = operator.graph()
 		return err
@@ -122,7 +123,7 @@ func (o *Operator) Outputs() []tensor.Desc { return descsOf(o.outputs) }
 func (o *Operator) String() string { return lifetime.Label(o.kind(), o.Name()) }
 
 func (o *Operator) kind() string {
-	if _, built := o.op.(lifetime.Built); built {
+	if _, built := o.op.(directml.Built); built {
 		return "graph"
 	}
 	return lower.OperatorName(o.op)
@@ -130,7 +131,7 @@ func (o *Operator) kind() string {
 
 // add appends the operator to g, and returns a value for each output that is not absent.
 func (o *Operator) add(g *node.Graph, name string, inputs []*node.Value) ([]*node.Value, error) {
-	if built, ok := o.op.(lifetime.Built); ok {
+	if built, ok := o.op.(directml.Built); ok {
 		return built.Add(g, inputs)
 	}
 	return lower.Add(g, directml.Node(o.op, name, inputs, o.Outputs()))
@@ -152,8 +153,8 @@ func addInputs(g *node.Graph, slots []slot) []*node.Value {
 	values := make([]*node.Value, len(slots))
 	for i, s := range slots {
 		if !s.absent() {
-			input := g.AddInput(s.label, lifetime.TypeOf(s.Desc))
-			input.Strides, input.Fixed = lifetime.StridesOf(s.Desc), s.Owned
+			input := g.AddInput(s.label, directml.TypeOf(s.Desc))
+			input.Strides, input.Fixed = directml.StridesOf(s.Desc), s.Owned
 			values[i] = input.Value
 		}
 	}
@@ -170,7 +171,7 @@ func addOutputs(g *node.Graph, slots []slot, values []*node.Value, caches map[in
 				return invalid("%s: %v", s.label, err)
 			}
 		}
-		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: lifetime.StridesOf(s.Desc), Replaces: caches[i]})
+		g.Outputs = append(g.Outputs, node.Output{Value: values[i], Strides: directml.StridesOf(s.Desc), Replaces: caches[i]})
 	}
 	return nil
 }

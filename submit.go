@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/lifetime"
 )
@@ -140,7 +141,7 @@ func (s *submission) releaseObjects() {
 func (s *submission) run(ctx context.Context) (err error) {
 	select {
 	case <-s.ready:
-		err = lifetime.Guard(func() error { return s.execute(ctx) })
+		err = fault.Guard(func() error { return s.execute(ctx) })
 		defer close(s.done)
 	case <-ctx.Done():
 		err = ctx.Err()

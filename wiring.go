@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
@@ -121,9 +122,9 @@ func (w *wiring) connectInputs() error {
 		} else if input.Owned != to.Owned {
 			return invalid("%s: Owned is %t for %s and %t for %s; they must agree", edge, input.Owned, input.label, to.Owned, to.label)
 		}
-		if !lifetime.SameLayout(input.Desc, to.Desc) { // One user may read what are gaps to another.
+		if !directml.SameLayout(input.Desc, to.Desc) { // One user may read what are gaps to another.
 			narrower := slices.MinFunc([]tensor.DType{input.Type, to.Type}, func(a, b tensor.DType) int { return a.Bits() - b.Bits() })
-			input.Desc = lifetime.Flat(input.Desc, narrower)
+			input.Desc = directml.Flat(input.Desc, narrower)
 		}
 		input.Alignment = max(input.Alignment, to.Alignment)
 	}
@@ -193,18 +194,18 @@ func (w *wiring) build() error {
 	var add func(n int) error
 	read := func(from feed, as tensor.Desc) (*node.Value, error) {
 		if from.node == graphInput {
-			return lifetime.View(w.graph, inputs[from.slot], w.inputs[from.slot].Desc, as)
+			return directml.View(w.graph, inputs[from.slot], w.inputs[from.slot].Desc, as)
 		}
 		source := w.Nodes[from.node]
 		if source.Operator == nil {
-			flat := lifetime.Flat(as, as.Type)
+			flat := directml.Flat(as, as.Type)
 			data := make([]byte, flat.Type.Bytes(flat.Sizes[0]))
 			copy(data, source.Constant)
-			return lifetime.View(w.graph, w.graph.AddConstant(source.Name, flat.Type, flat.Sizes, data), flat, as)
+			return directml.View(w.graph, w.graph.AddConstant(source.Name, flat.Type, flat.Sizes, data), flat, as)
 		} else if err := add(from.node); err != nil {
 			return nil, err
 		}
-		return lifetime.View(w.graph, values[from.node][from.slot], source.Operator.outputs[from.slot].Desc, as)
+		return directml.View(w.graph, values[from.node][from.slot], source.Operator.outputs[from.slot].Desc, as)
 	}
 	add = func(n int) (err error) {
 		if values[n] != nil || w.Nodes[n].Operator == nil {

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 )
 
 // handles holds every open object. Unlike a cgo.Handle, a stale number is an error and no panic.
@@ -25,7 +25,7 @@ type entry struct {
 }
 
 func staleHandle(what string, handle C.weft_handle) error {
-	return lifetime.Errorf(weft.ErrClosed, "handle %d is no open %s", handle, what)
+	return fault.Errorf(weft.ErrClosed, "handle %d is no open %s", handle, what)
 }
 
 // create stores in *handle a new number for the object that open gives.
@@ -92,7 +92,7 @@ func weft_close(handle C.weft_handle) C.weft_status {
 		case e == nil:
 			return staleHandle("object", handle)
 		case !e.TryLock():
-			return lifetime.Errorf(weft.ErrBusy, "handle %d is in use on another thread", handle)
+			return fault.Errorf(weft.ErrBusy, "handle %d is in use on another thread", handle)
 		}
 		defer e.Unlock()
 		if e.object == nil {

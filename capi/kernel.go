@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/shader"
 )
 
@@ -84,14 +84,14 @@ func bind(k *weft.Kernel, b C.weft_binding, args weft.Args) error {
 	case err != nil:
 		return err
 	case args[key] != nil:
-		return lifetime.Invalidf("%q is bound twice", key)
+		return fault.Invalidf("%q is bound twice", key)
 	case b.buffer != 0:
 		return with("buffer", b.buffer, func(buffer *weft.Buffer) error {
 			args[key] = buffer
 			return nil
 		})
 	case resource.Written && b.writable == 0:
-		return lifetime.Invalidf("the kernel writes %q, so it needs a buffer or writable memory", key)
+		return fault.Invalidf("the kernel writes %q, so it needs a buffer or writable memory", key)
 	}
 	args[key], err = array("the data of "+key, (*byte)(b.data), b.bytes)
 	return err

@@ -17,7 +17,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/shader"
 )
@@ -80,14 +80,14 @@ func setText(space []C.char, text string) {
 	}
 }
 
-func isNull(name string) error { return lifetime.Invalidf("%s is NULL", name) }
+func isNull(name string) error { return fault.Invalidf("%s is NULL", name) }
 
 // array returns the caller's array, which may be NULL only if it is empty.
 func array[T any](name string, first *T, count C.size_t) ([]T, error) {
 	if first == nil && count > 0 {
 		return nil, isNull(name)
 	} else if count > math.MaxInt>>16 {
-		return nil, lifetime.Invalidf("%s has the length %d, which no memory holds", name, count)
+		return nil, fault.Invalidf("%s has the length %d, which no memory holds", name, count)
 	}
 	return unsafe.Slice(first, count), nil
 }

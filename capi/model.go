@@ -12,7 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
 )
@@ -132,9 +132,9 @@ func weft_model_run(handle C.weft_model, inputs *C.const_tensor, count C.size_t,
 		for _, x := range given {
 			name := C.GoString(x.name)
 			if byName[name] != nil {
-				return nil, lifetime.Invalidf("input %q is given twice", name)
+				return nil, fault.Invalidf("input %q is given twice", name)
 			} else if byName[name], err = borrow(x); err != nil {
-				return nil, lifetime.Invalidf("input %q: %v", name, err)
+				return nil, fault.Invalidf("input %q: %v", name, err)
 			}
 		}
 		outputs, err := m.RunWith(context.Background(), byName, weft.RunOptions{})

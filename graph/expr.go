@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -31,9 +31,9 @@ func (x Expr) Desc() tensor.Desc {
 	if x.value == nil {
 		return tensor.Desc{}
 	} else if x.layout != nil {
-		return lifetime.CloneDesc(*x.layout)
+		return directml.CloneDesc(*x.layout)
 	}
-	return lifetime.DescOf(x.value.Type)
+	return directml.DescOf(x.value.Type)
 }
 
 // String returns x's descriptor as text.
@@ -55,13 +55,13 @@ func (x Expr) WithPolicy(policy tensor.Policy) Expr {
 }
 
 func (x Expr) withLayout(layout tensor.Desc) Expr {
-	packed := lifetime.DescOf(x.value.Type)
+	packed := directml.DescOf(x.value.Type)
 	if err := layout.Validate(); err != nil {
 		return x.graph.failf("the layout of %v: %v", packed, err)
 	} else if layout.Type != packed.Type || !slices.Equal(layout.Sizes, packed.Sizes) {
 		return x.graph.failf("the layout of %v is that of %v; a policy must keep Type and Sizes", packed, layout)
 	}
-	x.layout = new(lifetime.CloneDesc(layout))
+	x.layout = new(directml.CloneDesc(layout))
 	return x
 }
 
@@ -117,7 +117,7 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 		return results
 	}
 	if public, ok := operator.(op.Operator); ok {
-		operator = lifetime.CloneOperator(public)
+		operator = directml.CloneOperator(public)
 	}
 	n := &node.Node{Op: operator, Name: g.name(), Declared: declared}
 	for _, x := range operands {
@@ -125,7 +125,7 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 	}
 	values, err := lower.Add(&g.nodes, n)
 	if err == nil {
-		err = g.core().CheckLevel(n)
+		err = g.core().MaxLevel().CheckNode(n)
 	}
 	if err != nil {
 		g.fail(err)
@@ -171,7 +171,7 @@ func (g *Graph) ApplyAll(operator op.Operator, outputs []tensor.Desc, inputs ...
 	results := g.add(declared, operator, inputs...)
 	for i, desc := range outputs {
 		if x := results[i]; x.value != nil && (desc.Strides != nil || desc.TotalBytes != 0 || desc.Alignment != 0) {
-			packed := lifetime.DescOf(x.value.Type)
+			packed := directml.DescOf(x.value.Type)
 			desc.Type, desc.Sizes = packed.Type, packed.Sizes
 			results[i] = x.withLayout(desc)
 		}

@@ -22,6 +22,8 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
@@ -68,7 +70,7 @@ func (g *Graph) fail(err error) Expr {
 }
 
 func (g *Graph) failf(format string, args ...any) Expr {
-	return g.fail(lifetime.Invalidf(format, args...))
+	return g.fail(fault.Invalidf(format, args...))
 }
 
 // caller returns the file and line of the outermost call into this package.
@@ -110,7 +112,7 @@ func (g *Graph) Input(name string, desc tensor.Desc) Expr {
 			shape[axis] = g.symbols[symbol].Expr()
 		}
 	}
-	x := g.addSource(name, node.Type{Elem: desc.Type, Shape: shape}, lifetime.CloneDesc(desc), nil)
+	x := g.addSource(name, node.Type{Elem: desc.Type, Shape: shape}, directml.CloneDesc(desc), nil)
 	g.inputs = append(g.inputs, g.sources[x.value])
 	return x
 }
@@ -133,7 +135,7 @@ func (g *Graph) Parameter(name string, x *tensor.Tensor) Expr {
 			return g.failf("parameters %q and %q are one tensor; each needs its own, or else use the first expression again", value.Name, name)
 		}
 	}
-	return g.addSource(name, lifetime.TypeOf(x.Desc()), x.Desc(), x)
+	return g.addSource(name, directml.TypeOf(x.Desc()), x.Desc(), x)
 }
 
 // Constant adds a copy of a tensor. Whatever depends only on constants is computed once.

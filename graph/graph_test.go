@@ -11,6 +11,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -33,7 +34,7 @@ func failure[T any](_ T, err error) error { return err }
 func compiled(t *testing.T, outputs ...graph.Expr) *graph.Program {
 	t.Helper()
 	program, err := outputs[0].Graph().Compile(outputs...)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, program)
 }
 
@@ -121,7 +122,7 @@ func TestAssignmentsReadTheOldContents(t *testing.T) {
 		wefttest.Holds(t, first, []float64{30, 30, 30, 30}, 2, 2)
 		wefttest.Holds(t, second, []float64{20, 22, 21, 23}, 2, 2)
 		wefttest.Refused(t, failure(g.Compile(a.Assign(b), a.Assign(a))), weft.ErrInvalid, `"a" again`)
-		wefttest.Check(t, second.Close())
+		require.NoError(t, second.Close())
 		wefttest.Refused(t, failure(step.Run(t.Context())), weft.ErrClosed)
 	})
 }
@@ -135,7 +136,7 @@ func TestTensorsOnTheDevice(t *testing.T) {
 		program := compiled(t, g.Input("x", floats(tensor.Dynamic)).Scale(2))
 		end()
 		into, names := wefttest.Closing(t, must(dev.NewTensor(tensor.Float32, 3))), ""
-		wefttest.Check(t, dev.Close())
+		require.NoError(t, dev.Close())
 		twice := wefttest.Closing(t, must(program.RunWith(t.Context(), weft.RunOptions{OnDevice: true}, counting(3)))[0])
 		must(program.RunWith(t.Context(), weft.RunOptions{Into: []*tensor.Tensor{into}, Profile: func(k weft.KernelRun) {
 			names += k.Name
@@ -176,7 +177,7 @@ func TestWrongRuns(t *testing.T) {
 	} {
 		wefttest.Refused(t, failure(program.Run(t.Context(), inputs...)), weft.ErrInvalid, want)
 	}
-	wefttest.Check(t, program.Close())
+	require.NoError(t, program.Close())
 	wefttest.Refused(t, failure(program.Run(t.Context(), x, x)), weft.ErrClosed, `"sum"`)
 }
 
@@ -234,7 +235,7 @@ func TestCappedDeviceNamesTheLevel(t *testing.T) {
 		g.Apply(operator, inputs...)
 		return g.Err()
 	}
-	wefttest.Check(t, build(op.LogicalLessThan{}, floats(tensor.Dynamic, 3), floats()))
+	require.NoError(t, build(op.LogicalLessThan{}, floats(tensor.Dynamic, 3), floats()))
 	wefttest.Refused(t, build(op.Gelu{}, floats(2)), weft.ErrUnsupported, "Gelu", "needs level 5_1")
 	wefttest.Refused(t, build(op.Add{}, tensor.Describe(tensor.Int8, 2, 3), tensor.Describe(tensor.Int8, 3)), weft.ErrUnsupported, "Add", "needs level")
 }
@@ -249,14 +250,14 @@ func TestThroughTheExplicitLayer(t *testing.T) {
 
 		buffer := func(data []byte) weft.Range {
 			b := wefttest.Closing(t, must(dev.NewBuffer(len(data), weft.DeviceMemory)))
-			wefttest.Check(t, b.Write(0, data))
+			require.NoError(t, b.Write(0, data))
 			return b.All()
 		}
 		results := counting(8)
 		output, persistent := buffer(results.Bytes()).Buffer, buffer(make([]byte, built.BindingProperties().PersistentBytes))
 		setup, table := must(dev.NewBindingTable(must(dev.NewInitializer(built)))), must(dev.NewBindingTable(built))
 		list := wefttest.Closing(t, must(dev.NewCommandList(weft.OneTime)))
-		wefttest.Check(t, setup.BindOwnedInputs(0, weft.Range{}, buffer(tensor.Vector[float32](10, 20).Bytes())), setup.BindOutputs(persistent),
+		require.NoError(t, setup.BindOwnedInputs(0, weft.Range{}, buffer(tensor.Vector[float32](10, 20).Bytes())), setup.BindOutputs(persistent),
 			table.BindInputs(buffer(counting(6).Bytes()), weft.Range{}), table.BindOutputs(output.Slice(0, 16), output.Slice(16, 16)), table.BindPersistent(persistent),
 			list.Begin(), list.Dispatch(setup), list.Barrier(), list.Dispatch(table), list.End(), list.Run(t.Context()), output.Read(0, results.Bytes()))
 		wefttest.Holds(t, results, slices.Concat([]float64{10, 14, 21, 25}, []float64{0, -1, -2, -3}), 8)

@@ -8,7 +8,8 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/tensor"
 )
 
@@ -34,11 +35,11 @@ func (g *Graph) Operator(outputs ...Expr) (*weft.Operator, error) {
 	}
 	for _, v := range read {
 		if s := g.sources[v]; s != nil && s.tensor != nil {
-			return nil, lifetime.Invalidf("%q is a Parameter; in an operator it must be an Input", v.Name)
+			return nil, fault.Invalidf("%q is a Parameter; in an operator it must be an Input", v.Name)
 		}
 	}
 	if i := slices.IndexFunc(outputs, func(x Expr) bool { return x.assigns != nil }); i >= 0 {
-		return nil, lifetime.Invalidf("output %d is an Assign; only a program can have one", i)
+		return nil, fault.Invalidf("output %d is an Assign; only a program can have one", i)
 	}
 	// A Reinterpret may read an input's gaps, so such an input is taken as all its memory.
 	inputDescs, memories := make([]tensor.Desc, len(sources)), map[*node.Value]*node.Value{}
@@ -46,10 +47,10 @@ func (g *Graph) Operator(outputs ...Expr) (*weft.Operator, error) {
 		inputDescs[i] = s.desc
 		for n, user := range nodes {
 			view, ok := user.Op.(lower.Reinterpret)
-			if !ok || user.Inputs[0] != s.value || !sym.EqualAll(view.From, lifetime.StridesOf(s.desc)) {
+			if !ok || user.Inputs[0] != s.value || !sym.EqualAll(view.From, directml.StridesOf(s.desc)) {
 				continue
 			}
-			if inputDescs[i] = lifetime.Flat(s.desc, s.desc.Type); memories[s.value] == nil {
+			if inputDescs[i] = directml.Flat(s.desc, s.desc.Type); memories[s.value] == nil {
 				memories[s.value] = &node.Value{}
 			}
 			view.From = nil
@@ -60,11 +61,11 @@ func (g *Graph) Operator(outputs ...Expr) (*weft.Operator, error) {
 		outside := map[*node.Value]*node.Value{}
 		for i, s := range sources {
 			outside[memories[s.value]] = inputs[i]
-			if outside[s.value], err = lifetime.View(into, inputs[i], inputDescs[i], s.desc); err != nil {
+			if outside[s.value], err = directml.View(into, inputs[i], inputDescs[i], s.desc); err != nil {
 				return nil, err
 			}
 		}
 		return copyNodes(into, nodes, values, func(v *node.Value) *node.Value { return outside[v] }), nil
 	}
-	return g.device.NewOperator(lifetime.Built{Add: add}, inputDescs, outputDescs)
+	return g.device.NewOperator(directml.Built{Add: add}, inputDescs, outputDescs)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
@@ -66,7 +67,7 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 		if x.assigns == nil {
 			continue
 		} else if slices.Contains(p.assigned, x.assigns.tensor) {
-			return nil, lifetime.Invalidf("output %d assigns to %q again; a program may do that once", i, x.assigns.value.Name)
+			return nil, fault.Invalidf("output %d assigns to %q again; a program may do that once", i, x.assigns.value.Name)
 		}
 		compiled.Outputs[i].Replaces, p.assigned[i], p.updates = input(x.assigns.value), x.assigns.tensor, &sync.Mutex{}
 	}
@@ -80,14 +81,14 @@ func (g *Graph) valuesOf(outputs []Expr) ([]*node.Value, error) {
 	if g.err != nil {
 		return nil, g.err
 	} else if len(outputs) == 0 {
-		return nil, lifetime.Invalidf("there are no outputs; there must be at least one")
+		return nil, fault.Invalidf("there are no outputs; there must be at least one")
 	}
 	values := make([]*node.Value, len(outputs))
 	for i, x := range outputs {
 		if x.graph != nil && x.graph.err != nil {
 			return nil, x.graph.err
 		} else if x.graph != g {
-			return nil, lifetime.Invalidf("output %d is the zero Expr or another graph's; it must come from this one", i)
+			return nil, fault.Invalidf("output %d is the zero Expr or another graph's; it must come from this one", i)
 		}
 		values[i] = x.value
 	}
@@ -149,19 +150,19 @@ func (p *Program) Run(ctx context.Context, inputs ...*tensor.Tensor) ([]*tensor.
 // RunWith is Run with options, such as results that stay on the device.
 func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs ...*tensor.Tensor) ([]*tensor.Tensor, error) {
 	if len(inputs) > len(p.inputs) {
-		return nil, lifetime.Invalidf("%v was given %d inputs; it takes %d", p.program, len(inputs), len(p.inputs))
+		return nil, fault.Invalidf("%v was given %d inputs; it takes %d", p.program, len(inputs), len(p.inputs))
 	} else if len(options.Into) > len(p.assigned) {
-		return nil, lifetime.Invalidf("%v was given %d tensors to write into; it has %d outputs", p.program, len(options.Into), len(p.assigned))
+		return nil, fault.Invalidf("%v was given %d tensors to write into; it has %d outputs", p.program, len(options.Into), len(p.assigned))
 	}
 	for i, s := range p.inputs {
 		if i >= len(inputs) || inputs[i] == nil {
-			return nil, lifetime.Invalidf("%v: input %d, %q, is missing; it must be %v", p.program, i, s.value.Name, s.desc)
+			return nil, fault.Invalidf("%v: input %d, %q, is missing; it must be %v", p.program, i, s.value.Name, s.desc)
 		}
 	}
 	into := slices.Clone(p.assigned)
 	for i, x := range options.Into {
 		if x != nil && into[i] != nil {
-			return nil, lifetime.Invalidf("%v: output %d is an Assign; its entry of Into must be nil", p.program, i)
+			return nil, fault.Invalidf("%v: output %d is an Assign; its entry of Into must be nil", p.program, i)
 		} else if x != nil {
 			into[i] = x
 		}

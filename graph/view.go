@@ -7,7 +7,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/tensor"
 )
 
@@ -169,7 +169,7 @@ func (x Expr) Reinterpret(desc tensor.Desc) Expr {
 		return Expr{graph: g}
 	}
 	base := cmp.Or(x.viewOf, &x)
-	from, to := base.Desc(), lifetime.CloneDesc(desc)
+	from, to := base.Desc(), directml.CloneDesc(desc)
 	to.Type, to.TotalBytes, to.Alignment, to.Owned = cmp.Or(to.Type, x.value.Elem), 0, 0, false
 	switch err := to.Validate(); {
 	case err != nil:
@@ -180,7 +180,7 @@ func (x Expr) Reinterpret(desc tensor.Desc) Expr {
 		return g.failf("Reinterpret of %v as %v: that takes %d bytes; it must keep the total of %d", x, to, cmp.Or(desc.TotalBytes, to.Bytes()), from.Bytes())
 	}
 	to.TotalBytes = from.Bytes()
-	y := base.apply(lifetime.Reinterpret(from, to))
+	y := base.apply(directml.Reinterpret(from, to))
 	y.layout, y.viewOf = &to, base
 	return y
 }

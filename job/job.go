@@ -18,7 +18,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/userkernel"
 )
 
@@ -40,7 +40,7 @@ func New(device *weft.Device) *Graph {
 }
 
 func (g *Graph) fail(format string, args ...any) {
-	g.err = cmp.Or(g.err, lifetime.Invalidf(format, args...))
+	g.err = cmp.Or(g.err, fault.Invalidf(format, args...))
 }
 
 // Buffer is bytes that jobs pass to each other.

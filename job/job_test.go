@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/job"
 	"github.com/weft/weft/tensor"
@@ -34,12 +35,12 @@ func keep(values []uint32) func(context.Context, [][]byte) error {
 
 // affine returns the kernel to = 3*from + add.
 func affine(t *testing.T, d *weft.Device) *weft.Kernel {
-	return wefttest.Closing(t, wefttest.Must(d.NewKernel(wefttest.Must(os.ReadFile("../shader/testdata/features/affine.glslang.spv")), weft.KernelOptions{})))
+	return wefttest.Closing(t, require.Must(d.NewKernel(require.Must(os.ReadFile("../shader/testdata/features/affine.glslang.spv")), weft.KernelOptions{})))
 }
 
 func compile(t *testing.T, g *job.Graph) *job.Plan {
 	plan, err := g.Compile(t.Context())
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, plan)
 }
 
@@ -66,7 +67,7 @@ func TestAChainReusesItsBuffers(t *testing.T) {
 		plan := compile(t, g)
 		for range 2 {
 			clear(got)
-			if wefttest.Check(t, plan.Run(t.Context())); !slices.Equal(got, want) {
+			if require.NoError(t, plan.Run(t.Context())); !slices.Equal(got, want) {
 				t.Errorf("the chain gives %v, want %v", got, want)
 			}
 		}
@@ -80,9 +81,9 @@ func TestEveryKindOfJobInAnyOrder(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		expression := graph.New(d)
 		words := tensor.Describe(tensor.Uint32, 8)
-		sum := wefttest.Must(expression.Operator(expression.Input("x", words).Add(expression.Input("y", words))))
-		kept := wefttest.Closing(t, wefttest.Must(d.NewBuffer(32, weft.DeviceMemory)))
-		wefttest.Check(t, kept.Write(0, make([]byte, 32)))
+		sum := require.Must(expression.Operator(expression.Input("x", words).Add(expression.Input("y", words))))
+		kept := wefttest.Closing(t, require.Must(d.NewBuffer(32, weft.DeviceMemory)))
+		require.NoError(t, kept.Write(0, make([]byte, 32)))
 
 		g, got, fail := job.New(d), make([]uint32, 8), error(nil)
 		total, counts, x, y := g.Import("total", kept), g.Transient("counts", 12), g.Transient("x", 32), g.Transient("y", 32)
@@ -99,11 +100,11 @@ func TestEveryKindOfJobInAnyOrder(t *testing.T) {
 		fail = errors.New("the disk is full")
 		wefttest.Refused(t, plan.Run(t.Context()), fail, `"keep"`)
 		fail = nil
-		wefttest.Check(t, plan.Run(t.Context()))
+		require.NoError(t, plan.Run(t.Context()))
 		if want := []uint32{6, 12, 18, 24, 10, 12, 14, 16}; !slices.Equal(got, want) {
 			t.Errorf("two runs add up to %v, want %v", got, want)
 		}
-		wefttest.Check(t, plan.Close())
+		require.NoError(t, plan.Close())
 		wefttest.Refused(t, plan.Run(t.Context()), weft.ErrClosed)
 	}, weft.WithDebug(nil))
 }
@@ -137,7 +138,7 @@ func TestMistakesNameTheirJobs(t *testing.T) {
 		`job "x": it says that it creates an input`: func(g *job.Graph, a, b *job.Buffer) {
 			expression := graph.New(d)
 			x := expression.Input("x", tensor.Describe(tensor.Float32, 1))
-			g.Program("x", wefttest.Must(expression.Operator(x.Add(x))), a.Create(), b.Create())
+			g.Program("x", require.Must(expression.Operator(x.Add(x))), a.Create(), b.Create())
 		},
 		`"c" has the size -1`: func(g *job.Graph, _, _ *job.Buffer) { g.Transient("c", -1) },
 		`"c" has the size 9`:  func(g *job.Graph, _, _ *job.Buffer) { g.Transient("c", math.MaxInt) },
@@ -160,7 +161,7 @@ func TestHostDataIsCopiedWhenAJobIsAdded(t *testing.T) {
 	g.Kernel("triple", affine(t, d), [3]int{1, 1, 1}, weft.Args{"from": from, "to": to.Create(), "push": uint32(0)})
 	g.Host("keep", keep(got), to.Read())
 	clear(from)
-	if wefttest.Check(t, compile(t, g).Run(t.Context())); !slices.Equal(got, []uint32{3, 6, 9, 12}) {
+	if require.NoError(t, compile(t, g).Run(t.Context())); !slices.Equal(got, []uint32{3, 6, 9, 12}) {
 		t.Errorf("got %v, want the triples of what was given", got)
 	}
 }

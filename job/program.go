@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 )
 
 // program compiles and initialises a job's operator, and returns a job that records it.
@@ -18,10 +18,10 @@ func (p *Plan) program(ctx context.Context, j *Job) (*Job, error) {
 	}
 	inputs := len(compiled.Inputs())
 	if len(j.uses) != inputs+len(compiled.Outputs()) || slices.ContainsFunc(j.uses[inputs:], func(u Use) bool { return u.mode == reads }) {
-		return nil, lifetime.Invalidf("it needs a use for each of %d inputs, and then a Create or Write for each of %d outputs", inputs, len(compiled.Outputs()))
+		return nil, fault.Invalidf("it needs a use for each of %d inputs, and then a Create or Write for each of %d outputs", inputs, len(compiled.Outputs()))
 	}
 	if slices.ContainsFunc(j.uses[:inputs], func(u Use) bool { return u.mode == creates }) {
-		return nil, lifetime.Invalidf("it says that it creates an input")
+		return nil, fault.Invalidf("it says that it creates an input")
 	}
 	needs := compiled.BindingProperties()
 	persistent, err := own(p, func() (*weft.Buffer, error) { return p.device.NewBuffer(needs.PersistentBytes, weft.DeviceMemory) })

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/weft/weft"
-	"github.com/weft/weft/internal/runtime/lifetime"
+	"github.com/weft/weft/internal/fault"
 )
 
 // dependencies returns the jobs that each must wait for.
@@ -22,20 +22,20 @@ func dependencies(jobs []*Job) (map[*Job][]*Job, error) {
 			if buffers[u.buffer] = h; u.mode != creates {
 				continue
 			} else if h.creator != nil {
-				return nil, lifetime.Invalidf("the buffer %q is created by job %v and again by job %v", u.buffer.name, h.creator, j)
+				return nil, fault.Invalidf("the buffer %q is created by job %v and again by job %v", u.buffer.name, h.creator, j)
 			}
 			h.creator, h.writer = j, j
 		}
 	}
 	for _, j := range jobs {
 		if slices.ContainsFunc(j.after, func(other *Job) bool { return !slices.Contains(jobs, other) }) {
-			return nil, lifetime.Invalidf("job %v waits for a job that is not in its graph", j)
+			return nil, fault.Invalidf("job %v waits for a job that is not in its graph", j)
 		}
 		needs[j] = slices.Clone(j.after)
 		for _, u := range j.uses {
 			h := buffers[u.buffer]
 			if h.creator == nil && u.buffer.imported == nil {
-				return nil, lifetime.Invalidf("job %v uses the buffer %q, which no job creates", j, u.buffer.name)
+				return nil, fault.Invalidf("job %v uses the buffer %q, which no job creates", j, u.buffer.name)
 			} else if u.mode == creates {
 				continue
 			}
@@ -64,7 +64,7 @@ func order(jobs []*Job) (ordered []*Job, err error) {
 			for _, waiting := range append(path[start:], j) {
 				names = append(names, waiting.String())
 			}
-			err = lifetime.Invalidf("the jobs form a cycle: %s", strings.Join(names, " waits for "))
+			err = fault.Invalidf("the jobs form a cycle: %s", strings.Join(names, " waits for "))
 		}
 		if err != nil || done[j] {
 			return

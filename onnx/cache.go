@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -46,7 +47,7 @@ func (m *Model) NewCache(links map[string]string, capacity int) (*Cache, error) 
 
 func (c *Cache) findPorts() error {
 	if len(c.links) == 0 || c.capacity <= 0 {
-		return lifetime.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
+		return fault.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
 	}
 	inputs, outputs := c.model.programs.file.Graph.Ports()
 	taken := map[string]bool{}
@@ -54,13 +55,13 @@ func (c *Cache) findPorts() error {
 		at, output := slices.IndexFunc(inputs, func(p format.Port) bool { return p.Name == input }), c.links[input]
 		switch {
 		case at < 0:
-			return lifetime.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
+			return fault.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
 		case !slices.ContainsFunc(outputs, func(p format.Port) bool { return p.Name == output }):
-			return lifetime.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
+			return fault.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
 		case importer.GrowingAxis(inputs[at]) < 0:
-			return lifetime.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
+			return fault.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
 		case taken[output]:
-			return lifetime.Invalidf("output %q is linked to two inputs", output)
+			return fault.Invalidf("output %q is linked to two inputs", output)
 		}
 		c.ports, taken[output] = append(c.ports, inputs[at]), true
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/onnxcase"
 	"github.com/weft/weft/onnx"
@@ -20,15 +21,15 @@ func TestCacheMatchesFeedingBack(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		for _, name := range []string{"decoder", "decoder_group_query"} {
 			model := load(t, dev, name)
-			cache := wefttest.Closing(t, wefttest.Must(model.NewCache(links, 8)))
+			cache := wefttest.Closing(t, require.Must(model.NewCache(links, 8)))
 			for _, batch := range []int{2, 1} {
 				cache.Truncate(0)
-				empty := wefttest.Must(tensor.Zeros(tensor.Float32, batch, 2, 0, 16))
+				empty := require.Must(tensor.Zeros(tensor.Float32, batch, 2, 0, 16))
 				want := named{"k": empty, "v": empty}
 				for step, length := range []int{2, 1, 1, 1, 2, 1} {
 					ids := filled(int64(step+batch), batch, length)
-					want = wefttest.Must(model.Run(t.Context(), named{"ids": ids, "past_k": want["k"], "past_v": want["v"]}))
-					got := wefttest.Must(cache.Run(t.Context(), named{"ids": ids}))
+					want = require.Must(model.Run(t.Context(), named{"ids": ids, "past_k": want["k"], "past_v": want["v"]}))
+					got := require.Must(cache.Run(t.Context(), named{"ids": ids}))
 					if err := (onnxcase.Tolerance{Absolute: 1e-5}).Compare(got["y"], want["y"]); err != nil || len(got) != 1 || cache.Len() != want["k"].Shape()[2] {
 						t.Fatalf("%s, step %d: %d outputs, length %d: %v", name, step, len(got), cache.Len(), err)
 					}
@@ -44,8 +45,8 @@ func TestCacheMisuse(t *testing.T) {
 		_, err := model.NewCache(wrong, 4)
 		wefttest.Refused(t, err, weft.ErrInvalid, word)
 	}
-	cache := wefttest.Must(model.NewCache(links, 4))
-	first := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(1, 1, 3)}))
+	cache := require.Must(model.NewCache(links, 4))
+	first := require.Must(cache.Run(t.Context(), named{"ids": filled(1, 1, 3)}))
 	for word, inputs := range map[string]named{
 		"needs 5 positions": {"ids": filled(1, 1, 2)},
 		"batch size":        {"ids": filled(1, 2, 1)},
@@ -54,10 +55,10 @@ func TestCacheMisuse(t *testing.T) {
 		_, err := cache.Run(t.Context(), inputs)
 		wefttest.Refused(t, err, onnx.ErrInput, word)
 	}
-	next := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
+	next := require.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
 	cache.Truncate(3)
-	again := wefttest.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
-	wefttest.Check(t, onnxcase.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
+	again := require.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
+	require.NoError(t, onnxcase.Tolerance{}.Compare(again["y"], next["y"]), cache.Close())
 	_, err := cache.Run(t.Context(), named{"ids": filled(2, 1, 1)})
 	wefttest.Refused(t, err, weft.ErrClosed)
 }

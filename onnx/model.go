@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -123,7 +124,7 @@ func (m *Model) Outputs() []Port { return clonePorts(m.outputs) }
 func clonePorts(ports []Port) []Port {
 	ports = slices.Clone(ports)
 	for i := range ports {
-		ports[i].Desc = lifetime.CloneDesc(ports[i].Desc)
+		ports[i].Desc = directml.CloneDesc(ports[i].Desc)
 	}
 	return ports
 }

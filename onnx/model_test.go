@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/onnxcase"
 	"github.com/weft/weft/onnx"
@@ -44,30 +45,30 @@ func Example() {
 }
 
 func TestCases(t *testing.T) {
-	folders := wefttest.Must(filepath.Glob("testdata/*/*/model.onnx"))
+	folders := require.Must(filepath.Glob("testdata/*/*/model.onnx"))
 	if len(folders) < 50 {
 		t.Fatalf("found only %d cases", len(folders))
 	}
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		for _, model := range folders {
 			folder := filepath.Dir(model)
-			t.Run(filepath.Base(folder), func(t *testing.T) { wefttest.Check(t, onnxcase.Run(t.Context(), dev, folder)) })
+			t.Run(filepath.Base(folder), func(t *testing.T) { require.NoError(t, onnxcase.Run(t.Context(), dev, folder)) })
 		}
 	})
 }
 
 func load(t *testing.T, dev *weft.Device, name string, options ...onnx.Option) *onnx.Model {
 	model, err := onnx.Load(dev, filepath.Join("testdata/models", name, "model.onnx"), options...)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, model)
 }
 
 func openCPU(t *testing.T) *weft.Device {
-	return wefttest.Closing(t, wefttest.Must(weft.Open(weft.WithAdapter("cpu"))))
+	return wefttest.Closing(t, require.Must(weft.Open(weft.WithAdapter("cpu"))))
 }
 
 func filled(n int64, shape ...int) *tensor.Tensor {
-	return wefttest.Must(tensor.FromSlice(slices.Repeat([]int64{n}, shape[0]*shape[1]), shape...))
+	return require.Must(tensor.FromSlice(slices.Repeat([]int64{n}, shape[0]*shape[1]), shape...))
 }
 
 func sentences(id int64, shape ...int) named {
@@ -105,14 +106,14 @@ func TestRefusedInputs(t *testing.T) {
 		{named{"ids": ids, "mask": nil}, onnx.ErrInput, []string{`"mask" is missing`}},
 		{named{"ids": ids, "mask": ids, "types": ids}, onnx.ErrInput, []string{`"types"`, `"ids", "mask"`}},
 		{named{"ids": ids, "mask": tensor.Vector[int64](1)}, onnx.ErrInput, []string{`"mask" is int64[1]`, "int64[batch length]"}},
-		{named{"ids": wefttest.Must(ids.Convert(tensor.Int32)), "mask": ids}, onnx.ErrInput, []string{"int32[2 3]", "int64"}},
+		{named{"ids": require.Must(ids.Convert(tensor.Int32)), "mask": ids}, onnx.ErrInput, []string{"int32[2 3]", "int64"}},
 		{sentences(1, 5, 3), onnx.ErrInput, []string{"batch at most 4"}},
 		{sentences(1, 1, 13), nil, []string{`"ids" int64[1 13]`, "12"}},
 	} {
 		_, err := model.Run(t.Context(), c.inputs)
 		wefttest.Refused(t, err, c.kind, c.words...)
 	}
-	wefttest.Check(t, model.Close())
+	require.NoError(t, model.Close())
 	_, err := model.Run(t.Context(), sentences(1, 1, 1))
 	wefttest.Refused(t, err, weft.ErrClosed)
 }
@@ -122,7 +123,7 @@ func TestFixedSize(t *testing.T) {
 	if desc := model.Inputs()[0].Desc; !slices.Equal(desc.Sizes, []int{tensor.Dynamic, 4}) || desc.Symbol(0) != "batch" {
 		t.Errorf("the input is %v", desc)
 	}
-	wefttest.Must(model.Run(t.Context(), sentences(1, 3, 4)))
+	require.Must(model.Run(t.Context(), sentences(1, 3, 4)))
 	_, err := model.Run(t.Context(), sentences(1, 3, 5))
 	wefttest.Refused(t, err, onnx.ErrInput, "length fixed at 4")
 }
@@ -132,20 +133,20 @@ func TestTokenPastTheVocabulary(t *testing.T) {
 		model := load(t, dev, "bert_torchscript")
 		_, err := model.Run(t.Context(), sentences(20, 1, 3))
 		wefttest.Refused(t, err, nil, "word_embeddings/Gather", "out of range")
-		wefttest.Must(model.Run(t.Context(), sentences(19, 1, 3)))
+		require.Must(model.Run(t.Context(), sentences(19, 1, 3)))
 	})
 }
 
 func TestDeviceTensors(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		model := load(t, dev, "sizes_of_one_name_differ")
-		a := wefttest.Closing(t, wefttest.Must(dev.Upload(tensor.Vector[float32](1, 2))))
-		y := wefttest.Must(model.RunWith(t.Context(), named{"a": a, "b": tensor.Vector[float32](3)}, weft.RunOptions{OnDevice: true}))[0]
+		a := wefttest.Closing(t, require.Must(dev.Upload(tensor.Vector[float32](1, 2))))
+		y := require.Must(model.RunWith(t.Context(), named{"a": a, "b": tensor.Vector[float32](3)}, weft.RunOptions{OnDevice: true}))[0]
 		if wefttest.Closing(t, y).Storage() == nil {
 			t.Error("the output left the device")
 		}
-		into := wefttest.Must(tensor.Zeros(tensor.Float32, 5))
-		wefttest.Must(model.RunWith(t.Context(), named{"a": y, "b": a}, weft.RunOptions{Into: []*tensor.Tensor{into}}))
+		into := require.Must(tensor.Zeros(tensor.Float32, 5))
+		require.Must(model.RunWith(t.Context(), named{"a": y, "b": a}, weft.RunOptions{Into: []*tensor.Tensor{into}}))
 		wefttest.Holds(t, into, []float64{1, 2, 3, 1, 2}, 5)
 	})
 }
@@ -158,7 +159,7 @@ func TestConcurrentVariants(t *testing.T) {
 		for i := range values {
 			values[i] = float32(i * 7 % n)
 		}
-		return wefttest.Must(model.Run(t.Context(), named{"x": tensor.Vector(values...)}))["y"].Bytes()
+		return require.Must(model.Run(t.Context(), named{"x": tensor.Vector(values...)}))["y"].Bytes()
 	}
 	serial := map[int][]byte{}
 	for n := 2; n < 14; n++ {
@@ -177,15 +178,15 @@ func TestConcurrentVariants(t *testing.T) {
 
 func TestOutputsOutliveTheFile(t *testing.T) {
 	const folder = "testdata/regressions/outputs_aliased/"
-	model, inputs := wefttest.Must(onnx.Load(openCPU(t), folder+"model.onnx")), named{}
+	model, inputs := require.Must(onnx.Load(openCPU(t), folder+"model.onnx")), named{}
 	for i, port := range model.Inputs() {
-		inputs[port.Name] = wefttest.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/input_%d.pb", folder, i)))
+		inputs[port.Name] = require.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/input_%d.pb", folder, i)))
 	}
-	outputs := wefttest.Must(model.RunWith(t.Context(), inputs, weft.RunOptions{}))
-	wefttest.Check(t, model.Close())
+	outputs := require.Must(model.RunWith(t.Context(), inputs, weft.RunOptions{}))
+	require.NoError(t, model.Close())
 	for i, y := range outputs { // One of them is a constant of the file, which is now unmapped.
-		want := wefttest.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/output_%d.pb", folder, i)))
-		wefttest.Check(t, onnxcase.Tolerance{Absolute: 1e-5}.Compare(y, want))
+		want := require.Must(format.ReadTensorFile(fmt.Sprintf("%stest_data_set_0/output_%d.pb", folder, i)))
+		require.NoError(t, onnxcase.Tolerance{Absolute: 1e-5}.Compare(y, want))
 	}
 }
 
@@ -195,7 +196,7 @@ func TestNoDevice(t *testing.T) {
 }
 
 func TestLoadBytesRefusesWhatIsNoWholeModel(t *testing.T) {
-	dev, split := openCPU(t), wefttest.Must(os.ReadFile("testdata/regressions/external_data/model.onnx"))
+	dev, split := openCPU(t), require.Must(os.ReadFile("testdata/regressions/external_data/model.onnx"))
 	for word, data := range map[string][]byte{"external": split, "truncated": split[:len(split)/2], "empty": nil} {
 		_, err := onnx.LoadBytes(dev, data)
 		wefttest.Refused(t, err, nil, word)

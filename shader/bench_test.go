@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // BenchmarkShaders runs the same modules on each device, and on the Vulkan driver
@@ -29,7 +30,7 @@ func BenchmarkShaders(b *testing.B) {
 				if err != nil {
 					b.Skip(err)
 				}
-				b.Cleanup(func() { must(b, d.Close()) })
+				b.Cleanup(func() { require.NoError(b, d.Close()) })
 				k := newKernel(b, d, module(b, "testdata/bench/"+w.name+".hlsl", "slang"), weft.KernelOptions{Native: side == "native"})
 				groups, floats := k.Groups(size), 4*size
 				if w.square {
@@ -55,7 +56,7 @@ func timeKernel(b *testing.B, k *weft.Kernel, groups [3]int, size, floats int) [
 	random := rand.New(rand.NewPCG(1, 1))
 	values := table(floats, func(int) float32 { return random.Float32() })
 	data, err := binary.Append(nil, binary.LittleEndian, values)
-	must(b, err)
+	require.NoError(b, err)
 	args := weft.Args{}
 	for _, binding := range k.Bindings {
 		if args[binding.Name] = [4]uint32{uint32(size), 256}; binding.Kind != weft.ConstantBuffer {
@@ -63,28 +64,28 @@ func timeKernel(b *testing.B, k *weft.Kernel, groups [3]int, size, floats int) [
 		}
 	}
 	list := newList(b, k.Device())
-	must(b, errors.Join(list.DispatchKernel(k, groups, args), list.End(), list.Run(b.Context())))
+	require.NoError(b, errors.Join(list.DispatchKernel(k, groups, args), list.End(), list.Run(b.Context())))
 	for b.Loop() {
-		must(b, list.Run(b.Context()))
+		require.NoError(b, list.Run(b.Context()))
 	}
-	must(b, args["result"].(*weft.Buffer).Read(0, data))
+	require.NoError(b, args["result"].(*weft.Buffer).Read(0, data))
 	_, err = binary.Decode(data, binary.LittleEndian, values)
-	must(b, err)
+	require.NoError(b, err)
 	return values
 }
 
 func newBuffer(t testing.TB, d *weft.Device, data []byte) *weft.Buffer {
 	buffer, err := d.NewBuffer(len(data), weft.DeviceMemory)
-	must(t, err)
-	t.Cleanup(func() { must(t, buffer.Close()) })
-	must(t, buffer.Write(0, data))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, buffer.Close()) })
+	require.NoError(t, buffer.Write(0, data))
 	return buffer
 }
 
 func newList(t testing.TB, d *weft.Device) *weft.CommandList {
 	list, err := d.NewCommandList(weft.Reusable)
-	must(t, err)
-	t.Cleanup(func() { must(t, list.Close()) })
-	must(t, list.Begin())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, list.Close()) })
+	require.NoError(t, list.Begin())
 	return list
 }

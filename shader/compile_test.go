@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/shader"
 )
@@ -30,7 +31,7 @@ func eachCompiler(t *testing.T, test func(t *testing.T, dir string, options shad
 				t.Skipf("needs %s", compiler)
 			}
 			dir := filepath.Join(t.TempDir(), "-my shaders")
-			must(t, os.Mkdir(dir, 0o755))
+			require.NoError(t, os.Mkdir(dir, 0o755))
 			test(t, dir, shader.Options{Compiler: compiler, Warn: func(string) {}})
 		})
 	}
@@ -39,18 +40,18 @@ func eachCompiler(t *testing.T, test func(t *testing.T, dir string, options shad
 func TestSourceAsWindowsSavesIt(t *testing.T) {
 	eachCompiler(t, func(t *testing.T, dir string, options shader.Options) {
 		other, path, warnings := t.TempDir(), filepath.Join(dir, "Scale.HLSL"), ""
-		source := wefttest.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(registers)))
-		must(t, errors.Join(os.WriteFile(path, source, 0o644), os.WriteFile(filepath.Join(dir, "beside.h"), []byte("#define BESIDE 100\n"), 0o644),
+		source := require.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes([]byte(registers)))
+		require.NoError(t, errors.Join(os.WriteFile(path, source, 0o644), os.WriteFile(filepath.Join(dir, "beside.h"), []byte("#define BESIDE 100\n"), 0o644),
 			os.WriteFile(filepath.Join(other, "elsewhere.h"), []byte("#define ELSEWHERE 1000\n"), 0o644)))
 		options.Entry, options.Includes, options.Defines = "scale", []string{other}, map[string]string{"GIVEN": "(2 * 5000)", "FLAG": ""}
 		options.Warn = func(message string) { warnings += message }
 		code, err := shader.Load(t.Context(), path, options)
-		must(t, err)
+		require.NoError(t, err)
 		if strings.Contains(warnings, "deprecated") != (options.Compiler == "glslangValidator") {
 			t.Errorf("the warnings are %q; only glslang deserves one", warnings)
 		}
 		k, got := newKernel(t, wefttest.Open(t, "cpu"), code, weft.KernelOptions{Entry: "scale"}), []float32{0}
-		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"b0": float32(10), "t0": []float32{1, 2, 3, 4}, "u0": got}))
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"b0": float32(10), "t0": []float32{1, 2, 3, 4}, "u0": got}))
 		equal(t, "u", got, []float32{11141})
 		if b := k.Bindings; b[0].Number == b[1].Number || b[1].Number == b[2].Number || b[0].Number == b[2].Number {
 			t.Errorf("the registers collide: %v", b)

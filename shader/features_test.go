@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/shadercase"
 	"github.com/weft/weft/shader"
@@ -27,13 +28,6 @@ var compilers = map[string]shader.Options{
 	"optimised": {Compiler: "glslangValidator", Optimization: 1},
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func isReference(d *weft.Device) bool { return d.Adapter().Backend == "reference" }
 
 func compile(t testing.TB, path string, options shader.Options) []byte {
@@ -42,36 +36,36 @@ func compile(t testing.TB, path string, options shader.Options) []byte {
 	}
 	options.Warn = func(string) {}
 	code, err := shader.Load(t.Context(), path, options)
-	must(t, err)
+	require.NoError(t, err)
 	return code
 }
 
 func newKernel(t testing.TB, d *weft.Device, code []byte, options weft.KernelOptions) *weft.Kernel {
 	t.Helper()
 	k, err := d.NewKernel(code, options)
-	must(t, err)
-	t.Cleanup(func() { must(t, k.Close()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, k.Close()) })
 	return k
 }
 
 func runCase(t *testing.T, d *weft.Device, dir string, code []byte) {
 	c, err := shadercase.Load(dir)
-	must(t, err)
+	require.NoError(t, err)
 	if code == nil {
 		code, err = os.ReadFile(c.Shader)
-		must(t, err)
+		require.NoError(t, err)
 	}
 	args := weft.Args{}
 	for key, x := range c.Bind {
 		args[key] = x
 	}
-	must(t, newKernel(t, d, code, weft.KernelOptions{}).Run(t.Context(), [3]int(c.Groups), args))
-	must(t, c.Check())
+	require.NoError(t, newKernel(t, d, code, weft.KernelOptions{}).Run(t.Context(), [3]int(c.Groups), args))
+	require.NoError(t, c.Check())
 }
 
 func caseFolders(t testing.TB) []string {
 	dirs, err := filepath.Glob("testdata/cases/*_*")
-	must(t, err)
+	require.NoError(t, err)
 	if len(dirs) != 10 {
 		t.Fatalf("there are %d cases, want 10", len(dirs))
 	}
@@ -93,10 +87,10 @@ func TestCases(t *testing.T) {
 func module(t testing.TB, source, compiler string) []byte {
 	path := strings.TrimSuffix(source, filepath.Ext(source)) + "." + compiler + ".spv"
 	if *update {
-		must(t, os.WriteFile(path, compile(t, source, compilers[compiler]), 0o644))
+		require.NoError(t, os.WriteFile(path, compile(t, source, compilers[compiler]), 0o644))
 	}
 	code, err := os.ReadFile(path)
-	must(t, err)
+	require.NoError(t, err)
 	return code
 }
 
@@ -171,7 +165,7 @@ func TestControlFlow(t *testing.T) {
 	})
 	feature(t, "flow.comp", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		got := make([]uint32, len(want))
-		must(t, k.Run(t.Context(), k.Groups(len(got)), weft.Args{"0": got}))
+		require.NoError(t, k.Run(t.Context(), k.Groups(len(got)), weft.Args{"0": got}))
 		equal(t, "results", got, want)
 	})
 }
@@ -197,7 +191,7 @@ func TestViewsAndConstants(t *testing.T) {
 	feature(t, "views.hlsl", options, func(t *testing.T, k *weft.Kernel) {
 		pairs, bins, packed := make([]float32, 8), make([]uint32, 2), make([]uint8, 12)
 		odd, appended, left := make([]int32, 3), uint32(1), uint32(4)
-		must(t, k.Run(t.Context(), [3]int{2, 1, 1}, weft.Args{
+		require.NoError(t, k.Run(t.Context(), [3]int{2, 1, 1}, weft.Args{
 			"push": float32(10), "b0": uint32(3), "t0": table(12, func(i int) float32 { return float32(i) / 16 }),
 			"u0": pairs, "u1,space1": bins, "u1": packed,
 			"odd": odd, "odd.counter": &appended, "u8": []int32{1, 3, 4, 7}, "stock.counter": &left,
@@ -227,7 +221,7 @@ func TestNarrowAndWideTypes(t *testing.T) {
 	})
 	feature(t, "widths.comp", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		got := slices.Clone(start)
-		must(t, k.Run(t.Context(), k.Groups(len(got)), weft.Args{"0": got}))
+		require.NoError(t, k.Run(t.Context(), k.Groups(len(got)), weft.Args{"0": got}))
 		equal(t, "items", got, want)
 	})
 }
@@ -249,7 +243,7 @@ func TestLibraryAndMatrices(t *testing.T) {
 	}
 	feature(t, "library.comp", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		got, words := make([]float32, len(want)), make([]uint32, 5)
-		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": given, "1": got, "2": words}))
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": given, "1": got, "2": words}))
 		for i := range want {
 			if !(math.Abs(float64(got[i])-want[i]) <= 2e-6*max(1, math.Abs(want[i]))) {
 				t.Errorf("result %d is %v, want %v", i, got[i], want[i])
@@ -263,7 +257,7 @@ func TestWaves(t *testing.T) {
 	v := func(t int) int32 { return int32(t*t%23 - 9) }
 	feature(t, "waves.comp", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		got, size := make([]int32, 64*8), k.WaveSize
-		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
 		equal(t, "results", got, slices.Concat(table(64, func(t int) []int32 {
 			first := t / size * size
 			r := []int32{v(t^3) + 100*v(first+2), int32(size + 100*(t/size) + 10000*(t-first)), 0, math.MinInt32, 0, 99, 0, 2}
@@ -313,7 +307,7 @@ func TestBarriers(t *testing.T) {
 		}
 		for _, limit := range limits {
 			got := make([]uint32, 90)
-			must(t, k.Run(t.Context(), [3]int{3, 1, 1}, weft.Args{"b0": int32(limit), "results": got}))
+			require.NoError(t, k.Run(t.Context(), [3]int{3, 1, 1}, weft.Args{"b0": int32(limit), "results": got}))
 			equal(t, "results", got, want(limit))
 		}
 	})
@@ -331,7 +325,7 @@ func TestAtomics(t *testing.T) {
 	}
 	feature(t, "atomics.comp", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		got := []cells{{zeros: math.MaxUint32, product: 1, swapped: 7}}
-		must(t, k.Run(t.Context(), [3]int{3, 1, 1}, weft.Args{"0": got}))
+		require.NoError(t, k.Run(t.Context(), [3]int{3, 1, 1}, weft.Args{"0": got}))
 		equal(t, "cells", got, []cells{want})
 	})
 }
@@ -339,9 +333,9 @@ func TestAtomics(t *testing.T) {
 func TestOneBufferAsInputAndOutput(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		k := newKernel(t, d, module(t, "testdata/features/alias.comp", "glslang"), weft.KernelOptions{})
-		buffer, seen := wefttest.Closing(t, wefttest.Must(d.NewBuffer(16, weft.DeviceMemory))), make([]uint32, 4)
-		must(t, buffer.Write(0, tensor.Vector[uint32](1, 2, 3, 4).Bytes()))
-		must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"from": buffer, "to": buffer, "seen": seen}))
+		buffer, seen := wefttest.Closing(t, require.Must(d.NewBuffer(16, weft.DeviceMemory))), make([]uint32, 4)
+		require.NoError(t, buffer.Write(0, tensor.Vector[uint32](1, 2, 3, 4).Bytes()))
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"from": buffer, "to": buffer, "seen": seen}))
 		equal(t, "seen", seen, []uint32{17, 27, 37, 47})
 	})
 }

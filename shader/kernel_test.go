@@ -12,6 +12,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/shadercase"
 	"github.com/weft/weft/shader"
@@ -21,15 +22,15 @@ import (
 func fault(t *testing.T, entry string) []byte {
 	path := filepath.Join("testdata/faults", entry+".spv")
 	if *update {
-		must(t, os.WriteFile(path, compile(t, "testdata/faults/faults.hlsl", shader.Options{Compiler: "slangc", Entry: entry}), 0o644))
+		require.NoError(t, os.WriteFile(path, compile(t, "testdata/faults/faults.hlsl", shader.Options{Compiler: "slangc", Entry: entry}), 0o644))
 	}
-	return wefttest.Must(os.ReadFile(path))
+	return require.Must(os.ReadFile(path))
 }
 
 func affine(t *testing.T) []byte { return module(t, "testdata/features/affine.comp", "glslang") }
 
 func words(values ...uint32) []byte {
-	return wefttest.Must(binary.Append(nil, binary.LittleEndian, values))
+	return require.Must(binary.Append(nil, binary.LittleEndian, values))
 }
 
 func counting(n int) []uint32 { return table(n, func(i int) uint32 { return uint32(i) }) }
@@ -102,7 +103,7 @@ func TestLayoutNamesTheBindings(t *testing.T) {
 		{Name: "add", Kind: weft.PushConstants}, {Name: "spare", Kind: weft.ConstantBuffer, Number: 5},
 	}})
 	got := make([]uint32, 4)
-	must(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"x": counting(4), "y": got, "add": uint32(1), "spare": 0}))
+	require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"x": counting(4), "y": got, "add": uint32(1), "spare": 0}))
 	equal(t, "y", got, []uint32{1, 4, 7, 10})
 }
 
@@ -111,20 +112,20 @@ func TestIndirectDispatch(t *testing.T) {
 		const size = 4 * 7 * 50 * 3
 		counts, to := newBuffer(t, d, make([]byte, 16)), newBuffer(t, d, make([]byte, 4*size))
 		list := newList(t, d)
-		must(t, errors.Join(list.DispatchIndirect(newKernel(t, d, affine(t), weft.KernelOptions{}), counts.Slice(4, 12),
+		require.NoError(t, errors.Join(list.DispatchIndirect(newKernel(t, d, affine(t), weft.KernelOptions{}), counts.Slice(4, 12),
 			weft.Args{"from": counting(size), "to": to, "push": uint32(1)}), list.End()))
 		for _, c := range []struct{ x, y, z, threads uint32 }{{9, 0, 9, 0}, {1 << 16, 1, 1, 0}, {2, 1, 1, 8}, {7, 50, 3, size}} {
 			got := make([]byte, 4*size)
-			must(t, errors.Join(counts.Write(4, words(c.x, c.y, c.z)), list.Run(t.Context()), to.Read(0, got)))
+			require.NoError(t, errors.Join(counts.Write(4, words(c.x, c.y, c.z)), list.Run(t.Context()), to.Read(0, got)))
 			want := table(int(c.threads), func(i int) uint32 { return uint32(3*i + 1) })
 			equal(t, "to", got, words(append(want, make([]uint32, size-c.threads)...)...))
 		}
 
 		// A group that takes several shares must not let one's shared memory spoil the next's.
-		c := wefttest.Must(shadercase.Load("testdata/cases/matmul_tiled"))
+		c := require.Must(shadercase.Load("testdata/cases/matmul_tiled"))
 		product := newBuffer(t, d, c.Bind["3"].Bytes())
-		must(t, errors.Join(counts.Write(0, words(4, 3, 1)), list.Reset(), list.Begin(),
-			list.DispatchIndirect(newKernel(t, d, wefttest.Must(os.ReadFile(c.Shader)), weft.KernelOptions{}), counts.All(),
+		require.NoError(t, errors.Join(counts.Write(0, words(4, 3, 1)), list.Reset(), list.Begin(),
+			list.DispatchIndirect(newKernel(t, d, require.Must(os.ReadFile(c.Shader)), weft.KernelOptions{}), counts.All(),
 				weft.Args{"0": c.Bind["0"], "1": c.Bind["1"], "2": c.Bind["2"], "3": product}),
 			list.End(), list.Run(t.Context()), product.Read(0, c.Bind["3"].Bytes()), c.Check()))
 	})
@@ -138,9 +139,9 @@ func TestKernelAmongOperators(t *testing.T) {
 		fresh := g.Dispatch(k, [3]int{1, 1, 1}, weft.Args{"from": doubled, "to": doubled.Desc(), "push": uint32(1)})["to"]
 		changed := g.Dispatch(k, [3]int{1, 1, 1}, weft.Args{"from": fresh, "u1": x, "push": uint32(0)})["u1"]
 		program, err := g.Compile(fresh.Add(doubled), changed, x.Add(x))
-		must(t, err)
-		results, err := wefttest.Closing(t, program).Run(t.Context(), wefttest.Must(tensor.FromSlice(counting(6), 2, 3)))
-		must(t, err)
+		require.NoError(t, err)
+		results, err := wefttest.Closing(t, program).Run(t.Context(), require.Must(tensor.FromSlice(counting(6), 2, 3)))
+		require.NoError(t, err)
 		wefttest.Holds(t, results[0], []float64{1, 25, 9, 33, 4, 10}, 3, 2)
 		wefttest.Holds(t, results[1], []float64{3, 57, 21, 75, 4, 5}, 2, 3)
 		wefttest.Holds(t, results[2], []float64{0, 2, 4, 6, 8, 10}, 2, 3)
@@ -152,14 +153,14 @@ func TestKernelAmongOperators(t *testing.T) {
 
 func TestDriverTakesTheModuleItself(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
-		c := wefttest.Must(shadercase.Load("testdata/cases/cbuffer_packing"))
-		k, err := d.NewKernel(wefttest.Must(os.ReadFile(c.Shader)), weft.KernelOptions{Native: true})
+		c := require.Must(shadercase.Load("testdata/cases/cbuffer_packing"))
+		k, err := d.NewKernel(require.Must(os.ReadFile(c.Shader)), weft.KernelOptions{Native: true})
 		if d.Adapter().Backend != "vulkan" {
 			wefttest.Refused(t, err, weft.ErrUnsupported, "Native")
 			return
 		}
-		must(t, err)
-		must(t, errors.Join(k.Run(t.Context(), [3]int(c.Groups), weft.Args{"0": c.Bind["0"], "3": c.Bind["3"], "7": c.Bind["7"]}), c.Check(), k.Close()))
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(k.Run(t.Context(), [3]int(c.Groups), weft.Args{"0": c.Bind["0"], "3": c.Bind["3"], "7": c.Bind["7"]}), c.Check(), k.Close()))
 	}, weft.WithMemoryBudget(1<<30))
 }
 
@@ -170,11 +171,11 @@ layout(binding = 0) buffer Result { uint result; };
 layout(binding = 1) buffer Trace { uint trace; };
 void main() { if (tracing) trace = 1; result = 7; }`
 	path := filepath.Join(t.TempDir(), "trace.comp")
-	must(t, os.WriteFile(path, []byte(source), 0o644))
+	require.NoError(t, os.WriteFile(path, []byte(source), 0o644))
 	code := compile(t, path, compilers["glslang"])
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		got := []uint32{0}
-		must(t, newKernel(t, d, code, weft.KernelOptions{Native: d.Adapter().Backend == "vulkan"}).Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
+		require.NoError(t, newKernel(t, d, code, weft.KernelOptions{Native: d.Adapter().Backend == "vulkan"}).Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": got}))
 		equal(t, "result", got, []uint32{7})
 	}, weft.WithDebug(nil))
 }

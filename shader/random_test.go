@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/shader"
 )
@@ -179,7 +180,7 @@ func TestRandomShaders(t *testing.T) {
 		// On the CPU a barrier may stand anywhere, even where threads diverge.
 		for pause, devices := range map[string][]*weft.Device{";": {cpu, reference}, "barrier()": {cpu}} {
 			options := shader.Options{Defines: map[string]string{"PAUSE": pause}, Optimization: seed / 3 % 2}
-			code := wefttest.Must(shader.Compile(t.Context(), "random.comp", []byte(source), options))
+			code := require.Must(shader.Compile(t.Context(), "random.comp", []byte(source), options))
 			for _, d := range devices {
 				got := make([]uint32, len(want))
 				err := newKernel(t, d, code, weft.KernelOptions{}).Run(t.Context(), [3]int{2, 1, 1}, weft.Args{"0": input, "1": got})

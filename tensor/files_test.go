@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
@@ -35,9 +36,9 @@ func TestReadsWhatNumpyWrote(t *testing.T) {
 
 func TestWritesWhatNumpyWrote(t *testing.T) {
 	for _, name := range []string{"float16", "scalar", "empty", "bool"} {
-		want := must(os.ReadFile("testdata/" + name + ".npy"))
+		want := require.Must(os.ReadFile("testdata/" + name + ".npy"))
 		var got bytes.Buffer
-		if err := tensor.WriteNPY(&got, must(tensor.ReadNPY(bytes.NewReader(want)))); err != nil || !bytes.Equal(got.Bytes(), want) {
+		if err := tensor.WriteNPY(&got, require.Must(tensor.ReadNPY(bytes.NewReader(want)))); err != nil || !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("%s: got %q, %v\nwant %q", name, &got, err, want)
 		}
 	}
@@ -46,21 +47,21 @@ func TestWritesWhatNumpyWrote(t *testing.T) {
 func TestWidensTypesThatNumpyLacks(t *testing.T) {
 	for narrow, want := range map[tensor.DType]string{tensor.BFloat16: "float32[3]{-8 0 7}", tensor.Int4: "int8[3]{-8 0 7}"} {
 		path := filepath.Join(t.TempDir(), "x.npy")
-		if err := tensor.SaveNPY(path, must(tensor.Vector[int8](-8, 0, 7).Convert(narrow))); err != nil {
+		if err := tensor.SaveNPY(path, require.Must(tensor.Vector[int8](-8, 0, 7).Convert(narrow))); err != nil {
 			t.Fatal(err)
 		}
-		if got := must(tensor.LoadNPY(path)).String(); got != want {
+		if got := require.Must(tensor.LoadNPY(path)).String(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
 
 func TestNamesWhatIsWrongWithAFile(t *testing.T) {
-	good := must(os.ReadFile("testdata/float16.npy"))
+	good := require.Must(os.ReadFile("testdata/float16.npy"))
 	for want, file := range map[string][]byte{
-		`"<c8"`:                  must(os.ReadFile("testdata/complex.npy")),
-		"one plain element type": must(os.ReadFile("testdata/structured.npy")),
-		".npz":                   must(os.ReadFile("testdata/archive.npz")),
+		`"<c8"`:                  require.Must(os.ReadFile("testdata/complex.npy")),
+		"one plain element type": require.Must(os.ReadFile("testdata/structured.npy")),
+		".npz":                   require.Must(os.ReadFile("testdata/archive.npz")),
 		"takes 48 bytes, and 47": good[:len(good)-1],
 		"48 bytes, not 49":       append(slices.Clip(good), 0),
 		"header takes":           good[:40],
@@ -100,14 +101,14 @@ func TestFailedSaveKeepsTheOldFile(t *testing.T) {
 	unreadable := tensor.FromStorage(tensor.Float32, []int{1}, &fakeStorage{closed: true})
 	expectError(t, tensor.SaveNPY(path, unreadable), "closed")
 	expectError(t, tensor.SaveSafetensors(path, map[string]*tensor.Tensor{"w": unreadable}, nil), `"w"`)
-	if x, left := must(tensor.LoadNPY(path)), must(os.ReadDir(folder)); x.String() != "bool[]{true}" || len(left) != 1 {
+	if x, left := require.Must(tensor.LoadNPY(path)), require.Must(os.ReadDir(folder)); x.String() != "bool[]{true}" || len(left) != 1 {
 		t.Errorf("got %v and the files %v", x, left)
 	}
 }
 
 func TestDamagedFilesAreReadOrRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "damaged")
-	samples := [][]byte{must(os.ReadFile("testdata/big_endian_fortran.npy")), must(os.ReadFile("testdata/weights.safetensors"))}
+	samples := [][]byte{require.Must(os.ReadFile("testdata/big_endian_fortran.npy")), require.Must(os.ReadFile("testdata/weights.safetensors"))}
 	rapid.Check(t, func(t *rapid.T) {
 		file := slices.Clone(rapid.SampledFrom(samples).Draw(t, "file"))
 		file[rapid.IntRange(0, len(file)-1).Draw(t, "at")] = rapid.SampledFrom([]byte("\x00\xff-019,[]()\"")).Draw(t, "byte")

@@ -8,15 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func errorOf[T any](_ T, err error) error { return err }
 
@@ -40,9 +34,9 @@ func (s *fakeStorage) Read(to []byte) error {
 }
 
 func Example() {
-	x := must(tensor.FromSlice([]float32{1, 2, 3, 4, 5, 6}, 2, 3))
+	x := require.Must(tensor.FromSlice([]float32{1, 2, 3, 4, 5, 6}, 2, 3))
 	fmt.Println(x)
-	fmt.Println(must(tensor.Values[int64](must(x.Convert(tensor.Int64)))))
+	fmt.Println(require.Must(tensor.Values[int64](require.Must(x.Convert(tensor.Int64)))))
 	// Output:
 	// float32[2 3]{1 2 3 4 5 6}
 	// [1 2 3 4 5 6]
@@ -59,10 +53,10 @@ func ExampleDesc() {
 
 func TestValues(t *testing.T) {
 	values := []int32{1, 2}
-	must(tensor.Values[int32](tensor.Vector(values...)))[0] = 5
-	unaligned := must(tensor.FromBytes(tensor.Int32, nil, tensor.Vector[int32](3<<8, 0).Bytes()[1:5]))
+	require.Must(tensor.Values[int32](tensor.Vector(values...)))[0] = 5
+	unaligned := require.Must(tensor.FromBytes(tensor.Int32, nil, tensor.Vector[int32](3<<8, 0).Bytes()[1:5]))
 	onDevice := tensor.FromStorage(tensor.Int32, []int{2}, &fakeStorage{})
-	if got := slices.Concat(values, must(tensor.Values[int32](unaligned)), must(tensor.Values[int32](onDevice))); !slices.Equal(got, []int32{5, 2, 3, 7, 0}) {
+	if got := slices.Concat(values, require.Must(tensor.Values[int32](unaligned)), require.Must(tensor.Values[int32](onDevice))); !slices.Equal(got, []int32{5, 2, 3, 7, 0}) {
 		t.Errorf("got %v", got)
 	}
 	expectError(t, errors.Join(onDevice.Close(), errorOf(onDevice.Host())), "closed")

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/tensor"
 )
@@ -23,11 +24,11 @@ func TestDispatchWritesWritableBuffersAsTheyCame(t *testing.T) {
 	stdout, _ := call(t, 0, args...)
 	mentions(t, stdout, "u1", "int32")
 	check := func() {
-		wefttest.Holds(t, wefttest.Must(tensor.LoadNPY(filepath.Join(out, "u1.npy"))), []float64{13, 16, 19, 22, 25, 28}, 2, 3)
-		if files := wefttest.Must(os.ReadDir(out)); len(files) != 1 {
+		wefttest.Holds(t, require.Must(tensor.LoadNPY(filepath.Join(out, "u1.npy"))), []float64{13, 16, 19, 22, 25, 28}, 2, 3)
+		if files := require.Must(os.ReadDir(out)); len(files) != 1 {
 			t.Errorf("the folder holds %v, want only the writable buffer", files)
 		}
-		wefttest.Check(t, os.RemoveAll(out))
+		require.NoError(t, os.RemoveAll(out))
 	}
 	check()
 	_, stderr := call(t, 1, append(args, "--device", "reference")...)
@@ -59,8 +60,8 @@ func TestVerifyShaderCases(t *testing.T) {
 	mentions(t, stdout, "10 passed, 0 failed")
 
 	wrong := filepath.Join(t.TempDir(), "wrong")
-	wefttest.Check(t, os.CopyFS(wrong, os.DirFS(shaders+"cases/stack_machine")), os.Remove(filepath.Join(wrong, "out1.npy")))
-	wefttest.Check(t, os.WriteFile(filepath.Join(wrong, "out1.npy"), wefttest.Must(os.ReadFile(filepath.Join(wrong, "in1.npy"))), 0o644))
+	require.NoError(t, os.CopyFS(wrong, os.DirFS(shaders+"cases/stack_machine")), os.Remove(filepath.Join(wrong, "out1.npy")))
+	require.NoError(t, os.WriteFile(filepath.Join(wrong, "out1.npy"), require.Must(os.ReadFile(filepath.Join(wrong, "in1.npy"))), 0o644))
 	stdout, _ = call(t, 1, "verify", wrong)
 	mentions(t, stdout, "binding 1: element 0 is", "0 passed, 1 failed")
 }
@@ -68,12 +69,12 @@ func TestVerifyShaderCases(t *testing.T) {
 func TestGenWritesAModuleAndItsWrapper(t *testing.T) {
 	dir := t.TempDir()
 	for name, data := range map[string][]byte{
-		"go.mod": []byte("module demo\n"), "demo.go": []byte("package demo\n"), "3x_test.spv": wefttest.Must(os.ReadFile(affineShader)),
+		"go.mod": []byte("module demo\n"), "demo.go": []byte("package demo\n"), "3x_test.spv": require.Must(os.ReadFile(affineShader)),
 	} {
-		wefttest.Check(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), data, 0o644))
 	}
 	call(t, 0, "gen", filepath.Join(dir, "3x_test.spv"))
-	mentions(t, string(wefttest.Must(os.ReadFile(filepath.Join(dir, "the3xTest.shader.weft.go")))),
+	mentions(t, string(require.Must(os.ReadFile(filepath.Join(dir, "the3xTest.shader.weft.go")))),
 		"package demo", "//go:embed the3xTest.weft.spv", "func newThe3xTestKernel(")
 	_, stderr := call(t, 1, "gen", dir)
 	mentions(t, stderr, "no function marked //weft:kernel")

@@ -12,6 +12,7 @@ import (
 	"testing/fstest"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/tensor"
 )
@@ -45,18 +46,18 @@ func mentions(t *testing.T, text string, words ...string) {
 
 func decoded[T any](t *testing.T, text string) (value T) {
 	t.Helper()
-	wefttest.Check(t, json.Unmarshal([]byte(text), &value))
+	require.NoError(t, json.Unmarshal([]byte(text), &value))
 	return value
 }
 
 func saved[T tensor.Element](t *testing.T, values []T, shape ...int) string {
 	path := filepath.Join(t.TempDir(), "x=1, y.npy")
-	wefttest.Check(t, tensor.SaveNPY(path, wefttest.Must(tensor.FromSlice(values, shape...))))
+	require.NoError(t, tensor.SaveNPY(path, require.Must(tensor.FromSlice(values, shape...))))
 	return path
 }
 
 func firstOutput(folder string) *tensor.Tensor {
-	return wefttest.Must(tensor.LoadNPY(filepath.Join(folder, "output_0.npy")))
+	return require.Must(tensor.LoadNPY(filepath.Join(folder, "output_0.npy")))
 }
 
 func TestRunConvertsInputsWithANote(t *testing.T) {
@@ -69,8 +70,8 @@ func TestRunConvertsInputsWithANote(t *testing.T) {
 
 func TestRunDownloadsAModelWithItsExternalData(t *testing.T) {
 	server := httptest.NewServer(http.StripPrefix("/owner/repo/resolve/main/", http.FileServerFS(fstest.MapFS{
-		"affine/model.onnx": {Data: bytes.Replace(wefttest.Must(os.ReadFile(affine)), []byte("weights.bin"), []byte("./sub/w.bin"), 1)},
-		"affine/sub/w.bin":  {Data: wefttest.Must(os.ReadFile("testdata/affine/weights.bin"))},
+		"affine/model.onnx": {Data: bytes.Replace(require.Must(os.ReadFile(affine)), []byte("weights.bin"), []byte("./sub/w.bin"), 1)},
+		"affine/sub/w.bin":  {Data: require.Must(os.ReadFile("testdata/affine/weights.bin"))},
 	})))
 	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
 		t.Setenv(variable, t.TempDir())
@@ -86,7 +87,7 @@ func TestRunDownloadsAModelWithItsExternalData(t *testing.T) {
 
 func TestFailuresNameTheThingAndWhatWasExpected(t *testing.T) {
 	truncated := filepath.Join(t.TempDir(), "cut.onnx")
-	wefttest.Check(t, os.WriteFile(truncated, wefttest.Must(os.ReadFile(affine))[:100], 0o600))
+	require.NoError(t, os.WriteFile(truncated, require.Must(os.ReadFile(affine))[:100], 0o600))
 	type failure struct{ args, words []string }
 	failures := []failure{
 		{[]string{"run", "testdata/foreign.onnx"}, []string{"Frobnicate", "Twiddle", "not supported"}},
@@ -132,7 +133,7 @@ func TestBench(t *testing.T) {
 	stdout, _ := call(t, 0, "bench", affine, givenA, "--json", "--runs", "4", "--threads", "1", "--out", out, "--profile", "--trace", trace)
 	mentions(t, stdout, `"median_ms"`, `"first_result_ms"`, `"kernels": 1`, `"runs": 4`, `"gb_per_s"`)
 	wefttest.Holds(t, firstOutput(out), []float64{11, 22, 13, 24}, 2, 2)
-	events := decoded[struct{ TraceEvents []struct{ Ph string } }](t, string(wefttest.Must(os.ReadFile(trace)))).TraceEvents
+	events := decoded[struct{ TraceEvents []struct{ Ph string } }](t, string(require.Must(os.ReadFile(trace)))).TraceEvents
 	if decoded[benchReport](t, stdout).FirstResultMS <= 0 || len(events) != 2 || events[1].Ph != "X" {
 		t.Errorf("got %s and the events %v", stdout, events)
 	}
@@ -143,13 +144,13 @@ func TestBench(t *testing.T) {
 func TestVerify(t *testing.T) {
 	folder := t.TempDir()
 	for _, name := range []string{"good", "nested/wrong", "nested/unsupported"} {
-		wefttest.Check(t, os.CopyFS(filepath.Join(folder, name), os.DirFS("testdata/affine")))
+		require.NoError(t, os.CopyFS(filepath.Join(folder, name), os.DirFS("testdata/affine")))
 	}
 	stdout, _ := call(t, 0, "verify", folder)
 	mentions(t, stdout, "3 passed, 0 failed\n")
-	wefttest.Check(t,
+	require.NoError(t,
 		os.WriteFile(filepath.Join(folder, "nested/wrong/weights.bin"), make([]byte, 8), 0o600),
-		os.WriteFile(filepath.Join(folder, "nested/unsupported/model.onnx"), wefttest.Must(os.ReadFile("testdata/foreign.onnx")), 0o600),
+		os.WriteFile(filepath.Join(folder, "nested/unsupported/model.onnx"), require.Must(os.ReadFile("testdata/foreign.onnx")), 0o600),
 		os.WriteFile(filepath.Join(folder, "cut.json"), []byte(`[{"name":`), 0o600))
 	stdout, stderr := call(t, 1, "verify", folder)
 	if mentions(t, stdout, "wrong: ", "Frobnicate", "cut.json"); !strings.HasSuffix(stdout, "\n1 passed, 3 failed\n") || stderr != "" {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/internal/verify/onnxcase"
 	"github.com/weft/weft/internal/verify/operatorcase"
@@ -58,7 +59,7 @@ any of these. What is unsupported counts as failed.`,
 		defer closeInto(&err, device)
 		out, ctx, failed := command.OutOrStdout(), command.Context(), 0
 		for _, c := range all {
-			switch err := lifetime.Guard(func() error { return c.run(ctx, device) }); {
+			switch err := fault.Guard(func() error { return c.run(ctx, device) }); {
 			case ctx.Err() != nil:
 				return ctx.Err()
 			case err != nil:

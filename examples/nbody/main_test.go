@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 )
 
@@ -30,7 +31,7 @@ func TestStepsAgreeWithFloat64(t *testing.T) {
 	}
 	wefttest.Each(t, func(t *testing.T, device *weft.Device) {
 		bodies := cloud(count)
-		wefttest.Check(t, simulate(t.Context(), device, bodies, steps/2))
+		require.NoError(t, simulate(t.Context(), device, bodies, steps/2))
 		for i, b := range bodies {
 			if p := positions[i]; !(math.Abs(float64(b.X)-p[0])+math.Abs(float64(b.Y)-p[1])+math.Abs(float64(b.Z)-p[2]) < 2e-6) {
 				t.Fatalf("body %d is at %v, want %v", i, b, p)

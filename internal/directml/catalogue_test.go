@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -82,7 +82,7 @@ func TestNeededLevel(t *testing.T) {
 				err := Check(c.op, c.inputs, c.outputs, level)
 				capped, _ := errors.AsType[*LevelError](err)
 				if level.Reaches(c.want) != (err == nil) || err != nil &&
-					(capped == nil || capped.Needed != c.want || !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), c.want.String())) {
+					(capped == nil || capped.Needed != c.want || !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), c.want.String())) {
 					t.Errorf("at %v: %v", level, err)
 				}
 			}
@@ -122,7 +122,7 @@ func TestRefusals(t *testing.T) {
 		"FusedActivation is *op.Relu":                      {op.Add{FusedActivation: &op.Relu{}}, descs{x, x}, descs{x}},
 		"Indices has sizes [1 3]; but for Axis 1":          {op.GatherElements{Axis: 1}, descs{x, tensor.Describe(tensor.Int32, 1, 3)}, descs{f32(1, 3)}},
 	} {
-		if err := Check(c.op, c.inputs, c.outputs, Uncapped); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if err := Check(c.op, c.inputs, c.outputs, Uncapped); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -28,7 +29,7 @@ type placed struct {
 }
 
 // Check holds o and its tensors to DirectML's rules at a level; the zero Desc is an absent tensor.
-// Its errors wrap lower.ErrInvalid, and are a *LevelError if a higher level would do.
+// Its errors wrap fault.ErrInvalid, and are a *LevelError if a higher level would do.
 func Check(o op.Operator, inputs, outputs []tensor.Desc, level Level) error {
 	needed, err := neededLevel(o, inputs, outputs)
 	if err != nil || level.Reaches(needed) {
@@ -41,7 +42,7 @@ func Check(o op.Operator, inputs, outputs []tensor.Desc, level Level) error {
 func neededLevel(o op.Operator, inputs, outputs []tensor.Desc) (Level, error) {
 	u := use{o, inputs, outputs}
 	if len(Variants(o)) == 0 {
-		return 0, fmt.Errorf("%w: it is %T; it must be a struct of package op, and no pointer", lower.ErrInvalid, o)
+		return 0, fmt.Errorf("%w: it is %T; it must be a struct of package op, and no pointer", fault.ErrInvalid, o)
 	}
 	if err := u.checkAt(Uncapped); err != nil {
 		return 0, err
@@ -103,7 +104,7 @@ func strides(d tensor.Desc) []sym.Expr {
 }
 
 func refusal(o op.Operator, reason error) error {
-	return fmt.Errorf("%w: %s: %w", lower.ErrInvalid, lower.OperatorName(o), reason)
+	return fmt.Errorf("%w: %s: %w", fault.ErrInvalid, lower.OperatorName(o), reason)
 }
 
 // checkAt passes if any of the struct's types takes the use. Otherwise it gives the objection of the

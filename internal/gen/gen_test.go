@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/shader"
 )
@@ -21,7 +22,7 @@ func checkCurrent(t *testing.T, files []File, suffix string) {
 
 func TestGeneratedKernelsAreCurrent(t *testing.T) {
 	for _, dir := range []string{"samples", "../../examples/mandelbrot", "../../examples/filter"} {
-		checkCurrent(t, wefttest.Must(Package(t.Context(), dir)), "")
+		checkCurrent(t, require.Must(Package(t.Context(), dir)), "")
 	}
 }
 
@@ -30,7 +31,7 @@ func TestShaderWrapperIsCurrent(t *testing.T) {
 		t.Skip("needs slangc")
 	}
 	// The module depends on the compiler's version, and the wrapper does not.
-	checkCurrent(t, wefttest.Must(Shader(t.Context(), "../../examples/nbody/step.hlsl", shader.Options{Compiler: "slangc"})), ".go")
+	checkCurrent(t, require.Must(Shader(t.Context(), "../../examples/nbody/step.hlsl", shader.Options{Compiler: "slangc"})), ".go")
 }
 
 func TestEntryOfAModuleIsChecked(t *testing.T) {
@@ -38,7 +39,7 @@ func TestEntryOfAModuleIsChecked(t *testing.T) {
 	_, err := Shader(t.Context(), path, shader.Options{Entry: "other"})
 	wefttest.Refused(t, err, nil, `no entry point "other"`)
 
-	files := wefttest.Must(Shader(t.Context(), "samples/language.weft.spv", shader.Options{Entry: "language"}))
+	files := require.Must(Shader(t.Context(), "samples/language.weft.spv", shader.Options{Entry: "language"}))
 	if wrapper := files[len(files)-1].Data; !bytes.Contains(wrapper, []byte(`weft.KernelOptions{Entry: "language"}`)) {
 		t.Errorf("the wrapper does not choose the entry point:\n%s", wrapper)
 	}

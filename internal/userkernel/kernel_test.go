@@ -20,26 +20,20 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/ptxtest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/userkernel/spirvreader"
 	"github.com/weft/weft/internal/verify/shadercase"
 )
 
 const testdata = "../../shader/testdata/"
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // record prepares a dispatch on copies of data, which holds the bytes for each binding.
 func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data [][]byte) (backend.Recording, []backend.Span) {
 	upload := func(data []byte) backend.Span {
 		m, err := device.Allocate(len(data), backend.OnDevice)
-		must(t, err)
+		require.NoError(t, err)
 		t.Cleanup(m.Release)
-		must(t, device.Write(backend.Whole(m), data))
+		require.NoError(t, device.Write(backend.Whole(m), data))
 		return backend.Whole(m)
 	}
 	var spans []backend.Span
@@ -48,9 +42,9 @@ func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data 
 		spans, sizes = append(spans, upload(bytes)), append(sizes, len(bytes))
 	}
 	parameters, err := l.Parameters(groups, sizes)
-	must(t, err)
+	require.NoError(t, err)
 	r, err := device.Record([]backend.Command{l.Dispatch(groups, upload(parameters), backend.Span{}, spans)})
-	must(t, err)
+	require.NoError(t, err)
 	t.Cleanup(r.Release)
 	return r, spans
 }
@@ -58,31 +52,31 @@ func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data 
 // Package shader runs the cases on every device. Here the vectorised kernels run under the reference's checks, and without a JIT.
 func TestVectorisedCases(t *testing.T) {
 	interpreter, err := cpu.Driver{Interpret: true}.Open(0, backend.Options{})
-	must(t, err)
-	t.Cleanup(func() { must(t, interpreter.Close()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, interpreter.Close()) })
 	dirs, err := filepath.Glob(testdata + "cases/*_*")
-	must(t, err)
+	require.NoError(t, err)
 	for _, dir := range dirs {
 		for _, device := range []backend.Device{reference.New(reference.CPU()), interpreter} {
 			t.Run(filepath.Base(dir), func(t *testing.T) {
 				c, err := shadercase.Load(dir)
-				must(t, err)
+				require.NoError(t, err)
 				code, err := os.ReadFile(c.Shader)
-				must(t, err)
+				require.NoError(t, err)
 				l, err := Source{Code: code}.Load(device, Variant{}, false)
-				must(t, err)
+				require.NoError(t, err)
 				keys, err := Match(l.Bindings, c.Bind)
-				must(t, err)
+				require.NoError(t, err)
 				var data [][]byte
 				for _, key := range keys {
 					data = append(data, c.Bind[key].Bytes())
 				}
 				r, spans := record(t, device, l, [3]int(c.Groups), data)
-				must(t, r.Run(t.Context()))
+				require.NoError(t, r.Run(t.Context()))
 				for i, span := range spans {
-					must(t, device.Read(data[i], span))
+					require.NoError(t, device.Read(data[i], span))
 				}
-				must(t, c.Check())
+				require.NoError(t, c.Check())
 			})
 		}
 	}
@@ -91,10 +85,10 @@ func TestVectorisedCases(t *testing.T) {
 func modules(t testing.TB) (all [][]byte) {
 	for _, pattern := range []string{"cases/*/*.spv", "features/*.spv"} {
 		paths, err := filepath.Glob(testdata + pattern)
-		must(t, err)
+		require.NoError(t, err)
 		for _, path := range paths {
 			code, err := os.ReadFile(path)
-			must(t, err)
+			require.NoError(t, err)
 			all = append(all, code)
 		}
 	}
@@ -105,7 +99,7 @@ func TestEveryModuleAssemblesForCUDA(t *testing.T) {
 	var kernels []*ir.Kernel
 	for i, code := range modules(t) {
 		c, err := Source{Code: code}.Compile(Target{Caps: ptxtest.Capabilities(ptx.Ampere), Variant: Variant{Indirect: i%2 == 1}})
-		must(t, err)
+		require.NoError(t, err)
 		kernels = append(kernels, c.IR)
 	}
 	ptxtest.Assemble(t, ptx.Ampere, kernels...)
@@ -121,7 +115,7 @@ func refusedOrContained(t *testing.T, code []byte) (accepted bool) {
 		if errors.Is(err, backend.ErrUnsupported) && strings.Contains(err.Error(), "shared memory") {
 			continue
 		}
-		must(t, err)
+		require.NoError(t, err)
 		data := make([][]byte, len(l.Bindings))
 		for i := range data {
 			data[i] = slices.Repeat([]byte{3, 0, 0, 0, 200, 0, 0, 0, 1, 0, 0, 128}, 1+7*i)
@@ -152,14 +146,14 @@ func TestDamagedModules(t *testing.T) {
 	for seed := range *mutations {
 		random := rand.New(rand.NewPCG(1, uint64(seed)))
 		words, err := spirvreader.Words(all[seed%len(all)])
-		must(t, err)
+		require.NoError(t, err)
 		for range 1 + random.IntN(3) {
 			i := random.IntN(len(words))
 			near := words[(i+random.IntN(12))%len(words)]
 			words[i] = []uint32{words[i] + 1, words[i] - 1, near, near, uint32(random.IntN(9)), words[i] ^ 1<<random.IntN(32)}[random.IntN(6)]
 		}
 		code, err := binary.Append(nil, binary.LittleEndian, words)
-		must(t, err)
+		require.NoError(t, err)
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			if refusedOrContained(t, code) {
 				accepted++

@@ -5,7 +5,6 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
-	"github.com/weft/weft/internal/runtime/backend/reference"
 )
 
 // Loaded is a kernel on a device.
@@ -31,7 +30,7 @@ func (l *Loaded) IsNative() bool { return l.native != nil }
 
 func targetOf(device backend.Device, variant Variant) Target {
 	caps := device.Adapter().Caps
-	return Target{Caps: caps, Variant: variant, Remarks: reference.Is(device) && caps.Model == ir.Threads}
+	return Target{Caps: caps, Variant: variant, Remarks: backend.IsChecking(device) && caps.Model == ir.Threads}
 }
 
 // Load compiles the kernel for a device. If native, a Vulkan driver takes the module as it is.

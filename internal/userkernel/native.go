@@ -6,12 +6,11 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
-	"github.com/weft/weft/internal/runtime/backend/vulkan"
 	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
 
 func (s Source) loadNative(device backend.Device) (*Loaded, error) {
-	loader, ok := backend.Unwrap(device).(vulkan.ModuleLoader)
+	loader, ok := backend.Unwrap(device).(backend.ModuleLoader)
 	if !ok {
 		return nil, fmt.Errorf("a Native kernel is %w except on vulkan", backend.ErrUnsupported)
 	} else if len(s.Constants) > 0 {
@@ -22,7 +21,7 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 		return nil, err
 	}
 	c.IR, c.WaveSize = shader.Kernel, 0
-	module := vulkan.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
+	module := backend.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
 	if module.Words, err = spirvreader.Words(s.Code); err != nil {
 		return nil, err
 	}
@@ -71,6 +70,6 @@ func isPlainBuffer(r spirvreader.Resource) bool {
 	return r.Kind != spirvreader.PushConstants && !r.Typed
 }
 
-func moduleBinding(r spirvreader.Resource) vulkan.ModuleBinding {
-	return vulkan.ModuleBinding{Set: r.Set, Binding: r.Binding, Uniform: r.Kind == spirvreader.ConstantBuffer}
+func moduleBinding(r spirvreader.Resource) backend.ModuleBinding {
+	return backend.ModuleBinding{Set: r.Set, Binding: r.Binding, Uniform: r.Kind == spirvreader.ConstantBuffer}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -81,7 +82,7 @@ func (c *Context) describe() string {
 
 // Fail refuses the operator. The message names the field, its value and the rule that it breaks.
 func (c *Context) Fail(format string, args ...any) {
-	panic(refusal{fmt.Errorf("%w: %s: %s", ErrInvalid, c.describe(), fmt.Sprintf(format, args...))})
+	panic(refusal{fmt.Errorf("%w: %s: %s", fault.ErrInvalid, c.describe(), fmt.Sprintf(format, args...))})
 }
 
 // Check refuses the operator unless ok.

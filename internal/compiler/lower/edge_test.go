@@ -8,9 +8,11 @@ import (
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -23,7 +25,7 @@ var (
 
 func floats(values ...float64) *tensor.Tensor { return as(tensor.Float32, tensor.Vector(values...)) }
 
-func empty(shape ...int) *tensor.Tensor { return must(tensor.Zeros(tensor.Float32, shape...)) }
+func empty(shape ...int) *tensor.Tensor { return require.Must(tensor.Zeros(tensor.Float32, shape...)) }
 
 // TestEdges holds the choices made where DirectML makes none, and the forms that it lacks.
 // Each lists the numbers of all its results, one after another.
@@ -167,7 +169,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"InputState is float32[2 3]":                on(op.RandomGenerator{}, x).giving(tensor.Uint32, 4),
 		"Beta1 is 1 and Beta2 is 0; each must lie ": on(op.AdamOptimizer{Beta1: 1}, x, x, x, x, f32(1)),
 	} {
-		if _, _, err := r.build(); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, _, err := r.build(); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v\nwant %s", err, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/op"
 )
 
@@ -47,7 +48,7 @@ func init() {
 func Grad(g *node.Graph, y, seed *node.Value, xs []*node.Value) ([]*node.Value, error) {
 	for _, v := range append([]*node.Value{y}, xs...) {
 		if !v.Elem.IsFloat() {
-			return nil, fmt.Errorf("%w: Grad: %q is %v; it must have a floating-point type", ErrInvalid, v.Name, v.Type)
+			return nil, fmt.Errorf("%w: Grad: %q is %v; it must have a floating-point type", fault.ErrInvalid, v.Name, v.Type)
 		}
 	}
 	forward, varies := slices.Clone(g.Nodes), map[*node.Value]bool{}
@@ -126,7 +127,7 @@ func (t *tape) reverse(n *node.Node, varies map[*node.Value]bool) {
 		return
 	}
 	if len(n.Regions) > 0 && t.err == nil {
-		t.err = fmt.Errorf("%w: %s %q has no gradient", ErrInvalid, OperatorName(n.Op), n.Name)
+		t.err = fmt.Errorf("%w: %s %q has no gradient", fault.ErrInvalid, OperatorName(n.Op), n.Name)
 	}
 	backward := Formula{"gradient of " + OperatorName(n.Op), func(c *Context) []*loop.Tensor { return c.backward(n, wanted) }}
 	for i, gradient := range t.addAll(&node.Node{Op: backward, Name: n.Name, Inputs: slices.Concat(n.Inputs, results, arriving)}) {

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/verify/operatorcase"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -21,7 +22,7 @@ import (
 // TestGradientsOfCases compares the gradient of every operator case that has float inputs and
 // outputs with finite differences.
 func TestGradientsOfCases(t *testing.T) {
-	cases := must(operatorcase.Load("../../verify/operatorcase/testdata/cases.json"))
+	cases := require.Must(operatorcase.Load("../../verify/operatorcase/testdata/cases.json"))
 	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
 		for _, c := range cases {
 			isFloat := func(x operatorcase.Tensor) bool { return x.Type.IsFloat() }
@@ -114,17 +115,17 @@ func checkGradient(t *testing.T, d *exec.Device, r trial, twice bool) {
 	inputs := r.present()
 	for i, in := range g.Inputs {
 		if in.Elem.IsFloat() {
-			inputs[i] = shaped(must(inputs[i].Float64s()), inputs[i].Shape()...)
+			inputs[i] = shaped(require.Must(inputs[i].Float64s()), inputs[i].Shape()...)
 			xs, varied = append(xs, in.Value), append(varied, inputs[i])
 		}
 	}
 	if twice {
-		results = must(lower.Grad(g, results[0], results[0], xs))
+		results = require.Must(lower.Grad(g, results[0], results[0], xs))
 	}
 	forward := &node.Graph{Inputs: slices.Clone(g.Inputs), Nodes: slices.Clone(g.Nodes)}
 	forward.AddOutputs(results...)
 	program := compiled(t, d, forward)
-	evaluate := func() []*tensor.Tensor { return must(program.Run(t.Context(), inputs, exec.RunOptions{})) }
+	evaluate := func() []*tensor.Tensor { return require.Must(program.Run(t.Context(), inputs, exec.RunOptions{})) }
 
 	for i, y := range evaluate() {
 		weights = append(weights, noise(y.Shape()...))
@@ -134,11 +135,11 @@ func checkGradient(t *testing.T, d *exec.Device, r trial, twice bool) {
 		}
 		g.AddOutputs(gradients...)
 	}
-	gradients := must(compiled(t, d, g).Run(t.Context(), slices.Concat(inputs, weights), exec.RunOptions{}))
+	gradients := require.Must(compiled(t, d, g).Run(t.Context(), slices.Concat(inputs, weights), exec.RunOptions{}))
 
 	const step = 1e-6
 	for n, x := range varied {
-		values := must(tensor.Values[float64](x))
+		values := require.Must(tensor.Values[float64](x))
 		order := rand.New(rand.NewPCG(3, 4)).Perm(len(values))
 		for _, i := range order[:min(len(order), 16)] {
 			centre := values[i]
@@ -149,7 +150,7 @@ func checkGradient(t *testing.T, d *exec.Device, r trial, twice bool) {
 			values[i] = centre
 			var got, want float64
 			for k, weight := range weights {
-				got += must(tensor.Values[float64](gradients[k*len(xs)+n]))[i]
+				got += require.Must(tensor.Values[float64](gradients[k*len(xs)+n]))[i]
 				want += weightedChange(weight, above[k], below[k]) / (2 * step)
 			}
 			if !(math.Abs(got-want) <= 1e-5*(1+math.Abs(want))) && !math.IsNaN(want) {
@@ -160,8 +161,8 @@ func checkGradient(t *testing.T, d *exec.Device, r trial, twice bool) {
 }
 
 func weightedChange(weight, above, below *tensor.Tensor) (sum float64) {
-	a, b := must(above.Float64s()), must(below.Float64s())
-	for i, w := range must(weight.Float64s()) {
+	a, b := require.Must(above.Float64s()), require.Must(below.Float64s())
+	for i, w := range require.Must(weight.Float64s()) {
 		sum += w * (a[i] - b[i])
 	}
 	return sum

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
@@ -82,20 +83,13 @@ func compiled(t *testing.T, d *exec.Device, g *node.Graph) *exec.Program {
 	return p
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func shaped[T tensor.Element](values []T, shape ...int) *tensor.Tensor {
-	return must(tensor.FromSlice(values, shape...))
+	return require.Must(tensor.FromSlice(values, shape...))
 }
 
 // noise returns float64 elements that are the same on every run.
 func noise(shape ...int) *tensor.Tensor {
-	x := must(tensor.Zeros(tensor.Float64, shape...))
+	x := require.Must(tensor.Zeros(tensor.Float64, shape...))
 	values, random := make([]float64, x.Len()), rand.New(rand.NewPCG(uint64(x.Len()), uint64(len(shape))))
 	for i := range values {
 		values[i] = random.NormFloat64()
@@ -103,7 +97,7 @@ func noise(shape ...int) *tensor.Tensor {
 	return shaped(values, shape...)
 }
 
-func as(t tensor.DType, x *tensor.Tensor) *tensor.Tensor { return must(x.Convert(t)) }
+func as(t tensor.DType, x *tensor.Tensor) *tensor.Tensor { return require.Must(x.Convert(t)) }
 
 func sameNumbers(got, want []float64, tolerance float64) bool {
 	return slices.EqualFunc(got, want, func(a, b float64) bool {

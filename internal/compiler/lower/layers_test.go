@@ -10,10 +10,12 @@ import (
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/verify/operatorcase"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -37,7 +39,7 @@ func TestLayersAgreeWithPyTorch(t *testing.T) {
 
 func TestGradientsOfLayers(t *testing.T) {
 	d := openCPU(t)
-	for _, c := range must(operatorcase.Load("testdata/layers.json")) {
+	for _, c := range require.Must(operatorcase.Load("testdata/layers.json")) {
 		if c.Outputs[0].Type.IsFloat() && c.Inputs[0].Type.IsFloat() && !strings.Contains(c.Name, "_grad") && !strings.Contains(c.Name, "far_from") {
 			t.Run(c.Name, func(t *testing.T) { checkGradient(t, d, inFloat64(c), false) })
 		}
@@ -45,14 +47,14 @@ func TestGradientsOfLayers(t *testing.T) {
 }
 
 func openCPU(t *testing.T) *exec.Device {
-	d := exec.NewDevice(must(cpu.Driver{}.Open(0, backend.Options{})))
+	d := exec.NewDevice(require.Must(cpu.Driver{}.Open(0, backend.Options{})))
 	t.Cleanup(func() { _ = d.Close() })
 	return d
 }
 
 func numbersOf(results []*tensor.Tensor) (numbers []float64) {
 	for _, y := range results {
-		numbers = append(numbers, must(y.Float64s())...)
+		numbers = append(numbers, require.Must(y.Float64s())...)
 	}
 	return numbers
 }
@@ -60,13 +62,13 @@ func numbersOf(results []*tensor.Tensor) (numbers []float64) {
 // Every layer gives the same with every size unknown, unless it says that it needs one.
 func TestLayersWithUnknownSizes(t *testing.T) {
 	d, layer := openCPU(t), regexp.MustCompile(`CONVOL|GEMM|POOL|FOLD|SAMPLE|ROI_|NORMALIZ|QUANTIZ|MATRIX_MUL|RNN|GRU|LSTM|ATTENTION`)
-	for _, c := range slices.Concat(must(operatorcase.Load("../../verify/operatorcase/testdata/cases.json")), must(operatorcase.Load("testdata/layers.json"))) {
+	for _, c := range slices.Concat(require.Must(operatorcase.Load("../../verify/operatorcase/testdata/cases.json")), require.Must(operatorcase.Load("testdata/layers.json"))) {
 		if !layer.MatchString(c.Type.Name) {
 			continue
 		}
 		t.Run(c.Name, func(t *testing.T) {
 			r := inFloat64(c)
-			want := numbersOf(must(r.run(t, d)))
+			want := numbersOf(require.Must(r.run(t, d)))
 			got, err := r.withUnknown(0, 1, 2, 3, 4).run(t, d)
 			if _, needsNumber := errors.AsType[*lower.SymbolicError](err); needsNumber && strings.Contains(err.Error(), "antialiased") {
 				return
@@ -110,7 +112,7 @@ func TestLayerEdges(t *testing.T) {
 		"unpooling a vector": {on(op.MaxUnpooling{}, f32(5, 6, 7), i32(1, 1, 1)).giving(tensor.Float32, 2), []float64{0, 7}},
 		"unpooling channels": {on(op.MaxUnpooling{}, shaped([]float32{5, 6}, 1, 2, 1), shaped([]int32{0, 0}, 1, 2, 1)).giving(tensor.Float32, 2), []float64{6, 0}},
 		"long overlaps": {
-			on(lower.CheckedUnpooling(true), line(append(slices.Repeat([]float32{1, 2}, 600), 3)...), must(tensor.Zeros(tensor.Int32, 1, 1, 1201))).giving(tensor.Float32, 2),
+			on(lower.CheckedUnpooling(true), line(append(slices.Repeat([]float32{1, 2}, 600), 3)...), require.Must(tensor.Zeros(tensor.Int32, 1, 1, 1201))).giving(tensor.Float32, 2),
 			[]float64{3, 0},
 		},
 		"norm of zeros":  {on(op.LpNormalization{}, f32(0, 0)), []float64{0, 0}},
@@ -164,7 +166,7 @@ func TestLayerRefusalsNameTheCause(t *testing.T) {
 		"input 7 is given":        on(op.RNN{}, sequence, sequence, empty(1, 2, 2), nil, nil, nil, nil, empty(1, 6)),
 		"0 inputs hold the Value": on(op.MultiheadAttention{}, sequence, sequence),
 	} {
-		if _, _, err := r.build(); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), want) {
+		if _, _, err := r.build(); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v; want one that says %q", err, want)
 		}
 	}

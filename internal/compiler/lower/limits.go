@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 )
 
 // Limits on every tensor of a graph, far above what real models reach.
@@ -21,7 +22,7 @@ func (c *Context) checkLimits(tensors []*loop.Tensor) {
 			continue
 		}
 		if x.Rank() > maxRank { // Fail would list every size.
-			panic(refusal{fmt.Errorf("%w: %s %q: a tensor has %d axes; it may have %d", ErrInvalid, OperatorName(c.operator), c.name, x.Rank(), maxRank)})
+			panic(refusal{fmt.Errorf("%w: %s %q: a tensor has %d axes; it may have %d", fault.ErrInvalid, OperatorName(c.operator), c.name, x.Rank(), maxRank)})
 		}
 		count := 1
 		for _, size := range x.Shape {

@@ -9,13 +9,14 @@ import (
 
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
 // smallNumbers returns whole numbers with many repeats.
 func smallNumbers(shape ...int) []float64 {
-	values := must(noise(shape...).Float64s())
+	values := require.Must(noise(shape...).Float64s())
 	for i, v := range values {
 		values[i] = math.Round(20 * v)
 	}
@@ -68,7 +69,7 @@ func expect(t *testing.T, d *exec.Device, r trial, want ...[]float64) {
 		t.Fatal(err)
 	}
 	for i, numbers := range want {
-		if !slices.Equal(must(results[i].Float64s()), numbers) {
+		if !slices.Equal(require.Must(results[i].Float64s()), numbers) {
 			t.Errorf("%T: result %d is %v, not %v", r.op, i, results[i], tensor.Vector(numbers...))
 		}
 	}

@@ -6,7 +6,6 @@
 package lower
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 
@@ -14,9 +13,6 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 )
-
-// ErrInvalid is wrapped by every refusal of an operator's inputs or fields.
-var ErrInvalid = errors.New("invalid operator")
 
 // rules is filled by the families' init functions, and only read afterwards.
 var rules = map[reflect.Type]func(c *Context, operator any) []*loop.Tensor{}

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/shadercase"
 	"github.com/weft/weft/shader"
@@ -23,12 +24,12 @@ func view[T any](c *shadercase.Case, key string) []T {
 }
 
 func load(t *testing.T, name string) *shadercase.Case {
-	return wefttest.Must(shadercase.Load(filepath.Join("../../../shader/testdata/cases", name)))
+	return require.Must(shadercase.Load(filepath.Join("../../../shader/testdata/cases", name)))
 }
 
 func open[K io.Closer](t *testing.T, d *weft.Device, create func(*weft.Device) (K, error)) K {
 	k, err := create(d)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, k)
 }
 
@@ -70,7 +71,7 @@ func TestPortedCases(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 				c := load(t, name)
-				wefttest.Check(t, run(t, d, c, [3]int(c.Groups)), c.Check())
+				require.NoError(t, run(t, d, c, [3]int(c.Groups)), c.Check())
 			})
 		})
 	}
@@ -86,7 +87,7 @@ func TestCasesAsOrdinaryGo(t *testing.T) {
 		data   = *shadercase.Case
 		thread = shader.Thread
 	)
-	wefttest.Check(t,
+	require.NoError(t,
 		each("thread_ids_3d", [3]int{5, 3, 2}, func(c data, t thread) { threadIDs(t, [3]uint32(words(c, "0")), words(c, "1")) }),
 		each("collatz_loops", [3]int{37, 1, 1}, func(c data, t thread) {
 			collatzLoops(t, words(c, "0")[0], words(c, "0")[1], words(c, "1"), view[[4]uint32](c, "2"))
@@ -117,10 +118,10 @@ func TestLanguageAgreesWithGo(t *testing.T) {
 		numbers[i/3] = int16(i * 1500)
 	}
 	want, groups := slices.Clone(start), [3]int{3, 1, 1}
-	wefttest.Check(t, shader.Each(groups, [3]int{8, 2, 1}, func(t shader.Thread) { language(t, want, numbers, -7, true, [2]uint8{200, 9}) }))
+	require.NoError(t, shader.Each(groups, [3]int{8, 2, 1}, func(t shader.Thread) { language(t, want, numbers, -7, true, [2]uint8{200, 9}) }))
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		got := slices.Clone(start)
-		wefttest.Check(t, open(t, d, newLanguageKernel).Run(t.Context(), groups, got, numbers, -7, true, [2]uint8{200, 9}))
+		require.NoError(t, open(t, d, newLanguageKernel).Run(t.Context(), groups, got, numbers, -7, true, [2]uint8{200, 9}))
 		for i := range got {
 			for k, x := range want[i].wide {
 				if math.Abs(got[i].wide[k]-x) <= 1e-13*max(1, math.Abs(x)) {
@@ -138,7 +139,7 @@ func TestHypotAtTheEdges(t *testing.T) {
 	sides := [][2]float64{{3e200, -4e200}, {3e-200, 4e-200}, {0, 0}, {math.NaN(), math.Inf(-1)}, {1, math.NaN()}, {0, -2}}
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		got := make([]float64, len(sides))
-		wefttest.Check(t, open(t, d, newHypotenusesKernel).Run(t.Context(), [3]int{len(sides), 1, 1}, partial{}, sides, got))
+		require.NoError(t, open(t, d, newHypotenusesKernel).Run(t.Context(), [3]int{len(sides), 1, 1}, partial{}, sides, got))
 		for i, pair := range sides {
 			if want := math.Hypot(pair[0], pair[1]); cmp.Compare(got[i], want) != 0 && !(math.Abs(got[i]/want-1) < 1e-15) {
 				t.Errorf("the hypotenuse of %v is %v, want %v", pair, got[i], want)

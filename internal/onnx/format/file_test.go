@@ -10,14 +10,9 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/encoding/protowire"
-)
 
-func must(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
-}
+	"github.com/weft/weft/internal/test/require"
+)
 
 func message(id protowire.Number, parts ...[]byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, id, protowire.BytesType), bytes.Join(parts, nil))
@@ -44,7 +39,7 @@ func withExternal(entries ...string) []byte {
 func refuses(t *testing.T, folder string, data []byte, words string) {
 	t.Helper()
 	path := filepath.Join(folder, "model.onnx")
-	must(t, os.WriteFile(path, data, 0o600))
+	require.NoError(t, os.WriteFile(path, data, 0o600))
 	if _, err := Open(path); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), path) {
 		t.Errorf("%q gave %v, want %q", data, err, words)
 	}
@@ -75,7 +70,7 @@ func TestFilesThatAreNoModel(t *testing.T) {
 func TestExternalDataStaysInside(t *testing.T) {
 	root := t.TempDir()
 	folder, outside := filepath.Join(root, "model"), filepath.Join(root, "other")
-	must(t, os.Mkdir(folder, 0o700), os.WriteFile(outside, []byte("abcd"), 0o600), os.WriteFile(filepath.Join(folder, "w"), []byte("abcde"), 0o600))
+	require.NoError(t, os.Mkdir(folder, 0o700), os.WriteFile(outside, []byte("abcd"), 0o600), os.WriteFile(filepath.Join(folder, "w"), []byte("abcde"), 0o600))
 	refuses(t, folder, withExternal("location", "../other"), "outside")
 	refuses(t, folder, withExternal("location", outside), "outside")
 	refuses(t, folder, withExternal("location", "missing.bin"), "missing.bin")
@@ -95,16 +90,16 @@ func link(t *testing.T, target, path string) {
 func TestHuggingFaceCache(t *testing.T) {
 	root := t.TempDir()
 	blobs, snapshot := filepath.Join(root, "blobs"), filepath.Join(root, "snapshots", "main", "onnx")
-	must(t, os.MkdirAll(blobs, 0o700), os.MkdirAll(snapshot, 0o700), os.WriteFile(filepath.Join(blobs, "2"), []byte("abcde"), 0o600),
+	require.NoError(t, os.MkdirAll(blobs, 0o700), os.MkdirAll(snapshot, 0o700), os.WriteFile(filepath.Join(blobs, "2"), []byte("abcde"), 0o600),
 		os.WriteFile(filepath.Join(blobs, "1"), withExternal("location", "model.onnx_data", "offset", "1"), 0o600))
 	link(t, "../../../blobs/1", filepath.Join(snapshot, "model.onnx"))
 	link(t, "../../../blobs/2", filepath.Join(snapshot, "model.onnx_data"))
 	m, err := Open(filepath.Join(snapshot, "model.onnx"))
-	must(t, err)
+	require.NoError(t, err)
 	if data := m.Graph.Initializers[0].Data; string(data) != "bcde" {
 		t.Errorf("the constant is %q", data)
 	}
-	must(t, m.Close())
+	require.NoError(t, m.Close())
 }
 
 func TestListedElements(t *testing.T) {
@@ -117,7 +112,7 @@ func TestListedElements(t *testing.T) {
 		"float32, in parts": {[][]byte{number(2, 1), message(4, []byte("abcd")), message(4, []byte("efgh"))}, "abcdefgh"},
 	} {
 		path := filepath.Join(t.TempDir(), "x.pb")
-		must(t, os.WriteFile(path, bytes.Join(append(c.fields, number(1, 2)), nil), 0o600))
+		require.NoError(t, os.WriteFile(path, bytes.Join(append(c.fields, number(1, 2)), nil), 0o600))
 		if x, err := ReadTensorFile(path); err != nil || string(x.Bytes()) != c.want {
 			t.Errorf("%s: got %v, %v", name, x, err)
 		}
@@ -126,24 +121,24 @@ func TestListedElements(t *testing.T) {
 
 func TestReleasedPagesStayReadable(t *testing.T) {
 	path, data := filepath.Join(t.TempDir(), "model.onnx"), bytes.Repeat([]byte("abcd"), 1<<16)
-	must(t, os.WriteFile(path, withConstant(number(1, 1<<16), message(9, data)), 0o600))
+	require.NoError(t, os.WriteFile(path, withConstant(number(1, 1<<16), message(9, data)), 0o600))
 	m, err := Open(path)
-	must(t, err)
+	require.NoError(t, err)
 	onHeap := bytes.Clone(data)
 	for _, released := range [][]byte{m.Graph.Initializers[0].Data, onHeap} {
 		if m.Release(released); !bytes.Equal(released, data) {
 			t.Error("released data changed")
 		}
 	}
-	must(t, m.Close())
+	require.NoError(t, m.Close())
 }
 
 func TestModelInMemory(t *testing.T) {
 	m, err := Parse("embedded", withConstant(message(9, []byte("abcd"))))
-	must(t, err)
+	require.NoError(t, err)
 	data := m.Graph.Initializers[0].Data
 	m.Release(data)
-	if must(t, m.Close()); string(data) != "abcd" {
+	if require.NoError(t, m.Close()); string(data) != "abcd" {
 		t.Errorf("the constant is %q", data)
 	}
 	if _, err := Parse("embedded", withExternal("location", "file.go")); !errors.Is(err, ErrInvalid) || !strings.Contains(err.Error(), "in memory") {
@@ -158,7 +153,7 @@ func TestExternalDataIsFetchedFirst(t *testing.T) {
 		return os.WriteFile(filepath.Join(folder, location), []byte("abcd"), 0o600)
 	}
 	path := filepath.Join(folder, "model.onnx")
-	must(t, os.WriteFile(path, slices.Concat(withExternal("location", "w"), withExternal("location", "w"), withExternal("location", "../x")), 0o600))
+	require.NoError(t, os.WriteFile(path, slices.Concat(withExternal("location", "w"), withExternal("location", "w"), withExternal("location", "../x")), 0o600))
 	if _, err := OpenFetching(path, fetch); err == nil || !strings.Contains(err.Error(), "outside") || !slices.Equal(fetched, []string{"w"}) {
 		t.Errorf("it fetched %q, and gave %v", fetched, err)
 	}

@@ -84,6 +84,18 @@ type HostDevice interface {
 	Wrap(data []byte) Memory
 }
 
+// Checking is a Device that acts on the remarks in a kernel (ir.Remark), and reports the faults that it finds.
+type Checking interface {
+	Device
+	Checks()
+}
+
+// IsChecking reports whether d, or the device that it wraps, is a Checking one.
+func IsChecking(d Device) bool {
+	_, ok := Unwrap(d).(Checking)
+	return ok
+}
+
 // Place says who reaches a memory quickly. Kernels can use all three.
 type Place uint8
 

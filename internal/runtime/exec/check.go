@@ -9,14 +9,15 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/tensor"
 )
 
-// misuse is an error of the caller's. It matches lower.ErrInvalid, whose own text it leaves out.
+// misuse is an error of the caller's. It matches fault.ErrInvalid, whose own text it leaves out.
 type misuse struct{ text string }
 
 func (e misuse) Error() string { return e.text }
-func (misuse) Unwrap() error   { return lower.ErrInvalid }
+func (misuse) Unwrap() error   { return fault.ErrInvalid }
 
 func misusef(format string, args ...any) error { return misuse{fmt.Sprintf(format, args...)} }
 

@@ -11,39 +11,34 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func apply(g *node.Graph, operator any, inputs ...*node.Value) *node.Value {
-	return must(lower.Add(g, &node.Node{Op: operator, Name: "step", Inputs: inputs}))[0]
+	return require.Must(lower.Add(g, &node.Node{Op: operator, Name: "step", Inputs: inputs}))[0]
 }
 
 func floats(shape ...sym.Expr) node.Type { return node.Type{Elem: tensor.Float32, Shape: shape} }
 
 func compile(t *testing.T, d *exec.Device, g *node.Graph) func(inputs ...*tensor.Tensor) []*tensor.Tensor {
-	p := must(exec.Compile(d, g, exec.Options{}))
+	p := require.Must(exec.Compile(d, g, exec.Options{}))
 	t.Cleanup(p.Close)
 	return func(inputs ...*tensor.Tensor) []*tensor.Tensor {
-		return must(p.Run(t.Context(), inputs, exec.RunOptions{}))
+		return require.Must(p.Run(t.Context(), inputs, exec.RunOptions{}))
 	}
 }
 
 func want(t *testing.T, x *tensor.Tensor, values ...float64) {
 	t.Helper()
-	if got := must(x.Float64s()); !slices.Equal(got, values) {
+	if got := require.Must(x.Float64s()); !slices.Equal(got, values) {
 		t.Errorf("got %v, want %v", got, values)
 	}
 }
@@ -55,7 +50,7 @@ func TestReplacedInputsAreReadBeforeTheyAreWritten(t *testing.T) {
 		reversed := apply(g, lower.Window{Starts: sym.Consts(2), Shape: sym.Consts(3), Steps: []int{-1}}, c.Value)
 		g.Outputs = []node.Output{{Value: apply(g, op.Add{}, a.Value, b.Value), Replaces: a}, {Value: a.Value, Replaces: b}, {Value: reversed, Replaces: c}}
 		run := compile(t, d, g)
-		x, y, z := must(d.Upload(tensor.Vector[float32](1, 2, 3))), tensor.Vector[float32](10, 20, 30), tensor.Vector[float32](7, 8, 9)
+		x, y, z := require.Must(d.Upload(tensor.Vector[float32](1, 2, 3))), tensor.Vector[float32](10, 20, 30), tensor.Vector[float32](7, 8, 9)
 		for range 3 {
 			run(x, y, z)
 		}
@@ -72,13 +67,13 @@ func TestCacheIsUpdatedWithoutACopy(t *testing.T) {
 		at, entry := g.AddInput("at", node.Type{Elem: tensor.Int64, Shape: sym.Consts(1)}), g.AddInput("entry", floats(sym.Const(1)))
 		updated := apply(g, op.ScatterElements{}, cache.Value, at.Value, entry.Value)
 		g.Outputs = []node.Output{{Value: apply(g, op.Reduce{Function: op.ReduceSum}, updated)}, {Value: updated, Replaces: cache}}
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
-		if kernels := must(p.Kernels(nil)); len(kernels) != 2 {
+		if kernels := require.Must(p.Kernels(nil)); len(kernels) != 2 {
 			t.Errorf("%d kernels, want the write and the sum: %v", len(kernels), kernels)
 		}
 		state := tensor.Vector[float32](1, 2, 3, 4)
-		outputs := must(p.Run(t.Context(), []*tensor.Tensor{state, tensor.Vector[int64](2), tensor.Vector[float32](30)}, exec.RunOptions{}))
+		outputs := require.Must(p.Run(t.Context(), []*tensor.Tensor{state, tensor.Vector[int64](2), tensor.Vector[float32](30)}, exec.RunOptions{}))
 		want(t, outputs[0], 37)
 		want(t, state, 1, 2, 30, 4)
 	})
@@ -120,13 +115,13 @@ func TestMeasuredSizeShapesLaterNodes(t *testing.T) {
 		negated := apply(g, op.Negate{}, x.Value)
 		g.Append(&node.Node{Op: node.Measure{Sizes: []*sym.Var{kept}}, Inputs: []*node.Value{apply(g, op.Abs{}, count.Value)}})
 		g.AddOutputs(apply(g, lower.Window{Starts: sym.Consts(0), Shape: []sym.Expr{kept.Expr()}, Steps: []int{1}}, negated))
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
 		run := func(n int32) ([]*tensor.Tensor, error) {
 			return p.Run(t.Context(), []*tensor.Tensor{tensor.Vector[float32](1, 2, 3), tensor.Scalar(n)}, exec.RunOptions{})
 		}
-		want(t, must(run(-2))[0], -1, -2)
-		want(t, must(run(0))[0])
+		want(t, require.Must(run(-2))[0], -1, -2)
+		want(t, require.Must(run(0))[0])
 		if _, err := run(4); !errors.As(err, new(*exec.SizeError)) || !strings.Contains(err.Error(), "kept is 4") {
 			t.Errorf("got %v, want a size error that gives the size", err)
 		}
@@ -138,7 +133,7 @@ func TestBadIndexIsAnErrorAndTheProgramStaysUsable(t *testing.T) {
 		g := &node.Graph{}
 		table, ids := g.AddInput("table", floats(sym.Const(3))), g.AddInput("ids", node.Type{Elem: tensor.Int64, Shape: sym.Consts(2)})
 		g.AddOutputs(apply(g, lower.Checked(op.Gather{}, ""), table.Value, ids.Value))
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
 		run := func(ids ...int64) ([]*tensor.Tensor, error) {
 			return p.Run(t.Context(), []*tensor.Tensor{tensor.Vector[float32](1, 2, 3), tensor.Vector(ids...)}, exec.RunOptions{})
@@ -146,7 +141,7 @@ func TestBadIndexIsAnErrorAndTheProgramStaysUsable(t *testing.T) {
 		if _, err := run(0, 1<<32); !errors.As(err, new(*exec.FaultError)) || !strings.Contains(err.Error(), `"step"`) {
 			t.Errorf("got %v, want a fault that names the node", err)
 		}
-		want(t, must(run(2, -3))[0], 3, 1)
+		want(t, require.Must(run(2, -3))[0], 3, 1)
 	})
 }
 
@@ -186,7 +181,7 @@ func (c *counting) Allocate(bytes int, place backend.Place) (backend.Memory, err
 }
 
 func TestLengthsShareKernelsAndMemory(t *testing.T) {
-	counts := &counting{Device: must(cpu.Driver{}.Open(0, backend.Options{}))}
+	counts := &counting{Device: require.Must(cpu.Driver{}.Open(0, backend.Options{}))}
 	d := exec.NewDevice(counts)
 	t.Cleanup(func() { _ = d.Close() })
 	g := &node.Graph{}
@@ -194,11 +189,11 @@ func TestLengthsShareKernelsAndMemory(t *testing.T) {
 	g.AddOutputs(apply(g, op.Softmax{}, apply(g, op.Gemm{TransB: true}, x.Value, x.Value)))
 	run := compile(t, d, g)
 	for _, n := range []int{128, 127} {
-		run(must(tensor.Zeros(tensor.Float32, n, 8)))
+		run(require.Must(tensor.Zeros(tensor.Float32, n, 8)))
 	}
 	before := *counts
 	for n := 65; n < 127; n++ {
-		run(must(tensor.Zeros(tensor.Float32, n, 8)))
+		run(require.Must(tensor.Zeros(tensor.Float32, n, 8)))
 	}
 	if counts.kernels > before.kernels+4 || counts.allocations > before.allocations {
 		t.Errorf("62 shorter lengths took %d more kernels and %d more allocations", counts.kernels-before.kernels, counts.allocations-before.allocations)
@@ -206,18 +201,18 @@ func TestLengthsShareKernelsAndMemory(t *testing.T) {
 }
 
 func TestForeseenStepsMakeNothing(t *testing.T) {
-	counts := &counting{Device: must(cpu.Driver{}.Open(0, backend.Options{}))} // To exec this is no host device, so it works ahead as on a GPU.
+	counts := &counting{Device: require.Must(cpu.Driver{}.Open(0, backend.Options{}))} // To exec this is no host device, so it works ahead as on a GPU.
 	d := exec.NewDevice(counts)
 	defer d.Close()
 	g := &node.Graph{}
 	x := g.AddInput("x", floats(sym.NewSize("n").Expr(), sym.Const(8)))
 	g.AddOutputs(apply(g, op.Reduce{Function: op.ReduceSum}, apply(g, op.Gemm{TransB: true}, x.Value, x.Value)))
-	p := must(exec.Compile(d, g, exec.Options{}))
+	p := require.Must(exec.Compile(d, g, exec.Options{}))
 	defer p.Close()
 	var early counting
 	for n := 9; n <= 200; n++ {
-		ones := must(tensor.FromSlice(slices.Repeat([]float32{1}, n*8), n, 8))
-		want(t, must(p.Run(t.Context(), []*tensor.Tensor{ones}, exec.RunOptions{StepsAhead: 200 - n}))[0], float64(8*n*n))
+		ones := require.Must(tensor.FromSlice(slices.Repeat([]float32{1}, n*8), n, 8))
+		want(t, require.Must(p.Run(t.Context(), []*tensor.Tensor{ones}, exec.RunOptions{StepsAhead: 200 - n}))[0], float64(8*n*n))
 		if n == 10 {
 			early = *counts
 		}
@@ -232,11 +227,11 @@ func TestOverwrittenTensorCannotBeAnotherInput(t *testing.T) {
 		g, three := &node.Graph{}, sym.Const(3)
 		state, x := g.AddInput("state", floats(three)), g.AddInput("x", floats(three))
 		g.Outputs = []node.Output{{Value: apply(g, lower.Window{Starts: sym.Consts(2), Shape: sym.Consts(3), Steps: []int{-1}}, x.Value), Replaces: state}}
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
-		both := must(d.Upload(tensor.Vector[float32](1, 2, 3)))
+		both := require.Must(d.Upload(tensor.Vector[float32](1, 2, 3)))
 		defer both.Close()
-		if _, err := p.Run(t.Context(), []*tensor.Tensor{both, both}, exec.RunOptions{}); !errors.Is(err, lower.ErrInvalid) || !strings.Contains(err.Error(), `"x" shares`) {
+		if _, err := p.Run(t.Context(), []*tensor.Tensor{both, both}, exec.RunOptions{}); !errors.Is(err, fault.ErrInvalid) || !strings.Contains(err.Error(), `"x" shares`) {
 			t.Errorf("got %v, want a refusal that names the input", err)
 		}
 		want(t, both, 1, 2, 3)
@@ -255,12 +250,12 @@ func TestUnreadNodesStillGiveAndCheckSizes(t *testing.T) {
 		}
 		g.Append(&node.Node{Op: node.If{}, Inputs: []*node.Value{cond.Value, x.Value}, Regions: []*node.Graph{branch(2), branch(1)}}, floats(chosen))
 		g.AddOutputs(apply(g, lower.Number{Type: tensor.Int64, Value: chosen}))
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		defer p.Close()
 		run := func(x ...float32) ([]*tensor.Tensor, error) {
 			return p.Run(t.Context(), []*tensor.Tensor{tensor.Scalar(true), tensor.Vector(x...), tensor.Vector[float32](1, 2, 3)}, exec.RunOptions{})
 		}
-		want(t, must(run(1, 2, 3))[0], 6)
+		want(t, require.Must(run(1, 2, 3))[0], 6)
 		if _, err := run(1, 2); !errors.As(err, new(*exec.SizeError)) {
 			t.Errorf("sizes 2 and 3 were added, with the error %v", err)
 		}
@@ -275,10 +270,10 @@ func TestFixedInputIsNotReadByRuns(t *testing.T) {
 		scale, b := g.AddInput("scale", floats(sym.Consts(1, 1)...)), g.AddInput("b", floats(sym.Consts(2, 3)...))
 		a.Fixed = true
 		g.AddOutputs(apply(g, op.Gemm{}, apply(g, op.Dequantize{}, a.Value, scale.Value), b.Value))
-		f := must(exec.CompileFixed(d, g, exec.Options{}))
+		f := require.Must(exec.CompileFixed(d, g, exec.Options{}))
 		defer f.Close()
 		inputs := [][]byte{{1, 2, 3, 4, 5, 6}, tensor.Vector[float32](10).Bytes(), tensor.Vector[float32](1, 0, 1, 0, 1, 1).Bytes()}
-		y := must(tensor.Zeros(tensor.Float32, 3, 3))
+		y := require.Must(tensor.Zeros(tensor.Float32, 3, 3))
 		if err := f.RunOnHost(t.Context(), inputs, [][]byte{y.Bytes()}); err != nil {
 			t.Fatal(err)
 		}
@@ -304,6 +299,6 @@ func TestRowSumWithWideIndices(t *testing.T) {
 				return loop.Sum(sym.Consts(outer, inner), func(r []sym.Expr) *loop.Expr { return c.Inputs[0].At(r[0], row, r[1]) })
 			})}
 		}}, g.AddInput("x", floats(sym.Const(outer), sym.NewSize("n").Expr(), sym.Const(inner))).Value))
-		want(t, compile(t, d, g)(must(tensor.FromSlice(x, outer, middle, inner)))[0], sums...)
+		want(t, compile(t, d, g)(require.Must(tensor.FromSlice(x, outer, middle, inner)))[0], sums...)
 	})
 }

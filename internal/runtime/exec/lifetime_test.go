@@ -16,6 +16,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -33,7 +34,7 @@ func (s stalling) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
 }
 
 func TestCancelledRunLeavesTheCompilationToLaterOnes(t *testing.T) {
-	slow := stalling{must(cpu.Driver{}.Open(0, backend.Options{})), make(chan struct{}), make(chan struct{})}
+	slow := stalling{require.Must(cpu.Driver{}.Open(0, backend.Options{})), make(chan struct{}), make(chan struct{})}
 	d := exec.NewDevice(slow)
 	defer d.Close()
 	g := &node.Graph{}
@@ -55,19 +56,19 @@ func TestCancelledRunLeavesTheCompilationToLaterOnes(t *testing.T) {
 		}
 		slow.proceed <- struct{}{}
 	}
-	want(t, must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], 9, 18) // A third load would stall for ever.
+	want(t, require.Must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], 9, 18) // A third load would stall for ever.
 }
 
 func TestEarlierRunsTensorsAreNotKeptAlive(t *testing.T) {
 	const count = 1 << 16 // enough to be used where it lies
-	d := exec.NewDevice(must(cpu.Driver{}.Open(0, backend.Options{})))
+	d := exec.NewDevice(require.Must(cpu.Driver{}.Open(0, backend.Options{})))
 	t.Cleanup(func() { _ = d.Close() })
 	g := &node.Graph{}
 	g.AddOutputs(apply(g, op.Negate{}, g.AddInput("x", floats(sym.Const(count))).Value))
 	run := compile(t, d, g)
 	var tensors []weak.Pointer[byte]
 	for range 4 {
-		x := must(tensor.Zeros(tensor.Float32, count))
+		x := require.Must(tensor.Zeros(tensor.Float32, count))
 		tensors = append(tensors, weak.Make(&x.Bytes()[0]), weak.Make(&run(x)[0].Bytes()[0]))
 	}
 	runtime.GC()
@@ -80,7 +81,7 @@ func TestEarlierRunsTensorsAreNotKeptAlive(t *testing.T) {
 
 func TestHostResultsAreHeldToTheBudget(t *testing.T) {
 	const budget = 1 << 20
-	d := exec.NewDevice(drivers.WithBudget(must(cpu.Driver{}.Open(0, backend.Options{})), budget))
+	d := exec.NewDevice(drivers.WithBudget(require.Must(cpu.Driver{}.Open(0, backend.Options{})), budget))
 	defer d.Close()
 	integer, truth := node.Type{Elem: tensor.Int64}, node.Type{Elem: tensor.Bool}
 	filled := func(g *node.Graph, count sym.Expr) *node.Value {
@@ -99,7 +100,7 @@ func TestHostResultsAreHeldToTheBudget(t *testing.T) {
 	stacked.AddOutputs(apply(stacked, op.Reduce{Function: op.ReduceMax}, stack))
 
 	for name, g := range map[string]*node.Graph{"outputs": halves, "a loop's stack": stacked} {
-		p := must(exec.Compile(d, g, exec.Options{}))
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
 		for _, n := range []int64{500, 513, 1 << 23, 500} {
 			_, err := p.Run(t.Context(), []*tensor.Tensor{tensor.Scalar(n)}, exec.RunOptions{})
 			if fits := n*(2<<10) <= budget; fits && err != nil || !fits && !errors.Is(err, backend.ErrOutOfMemory) {
@@ -124,7 +125,7 @@ func (p *panicking) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
 }
 
 func TestPanicWhileCompilingIsAnError(t *testing.T) {
-	d := exec.NewDevice(&panicking{must(cpu.Driver{}.Open(0, backend.Options{})), 1})
+	d := exec.NewDevice(&panicking{require.Must(cpu.Driver{}.Open(0, backend.Options{})), 1})
 	defer d.Close()
 	g := &node.Graph{}
 	g.AddOutputs(apply(g, op.Negate{}, g.AddInput("x", floats(sym.Const(2))).Value))
@@ -134,5 +135,5 @@ func TestPanicWhileCompilingIsAnError(t *testing.T) {
 	if _, err := p.Run(t.Context(), inputs, exec.RunOptions{}); err == nil || !strings.Contains(err.Error(), "a fault of the target") {
 		t.Errorf("got %v, want the panic's text", err)
 	}
-	want(t, must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], -1, -2)
+	want(t, require.Must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], -1, -2)
 }

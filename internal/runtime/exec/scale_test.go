@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -18,7 +19,7 @@ func BenchmarkFirstResult(b *testing.B) {
 	for _, nodes := range []int{5000, 50000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			b.ReportAllocs()
-			d := exec.NewDevice(must(cpu.Driver{}.Open(0, backend.Options{})))
+			d := exec.NewDevice(require.Must(cpu.Driver{}.Open(0, backend.Options{})))
 			defer d.Close()
 			for b.Loop() {
 				g := &node.Graph{}
@@ -29,8 +30,8 @@ func BenchmarkFirstResult(b *testing.B) {
 					x = apply(g, op.Softmax{}, apply(g, op.Add{}, apply(g, op.Relu{}, apply(g, op.Gemm{}, x, weights)), skip))
 				}
 				g.AddOutputs(x)
-				p := must(exec.Compile(d, g, exec.Options{}))
-				must(p.Run(b.Context(), []*tensor.Tensor{must(tensor.Zeros(tensor.Float32, 4, 16))}, exec.RunOptions{}))
+				p := require.Must(exec.Compile(d, g, exec.Options{}))
+				require.Must(p.Run(b.Context(), []*tensor.Tensor{require.Must(tensor.Zeros(tensor.Float32, 4, 16))}, exec.RunOptions{}))
 				p.Close()
 			}
 		})

@@ -8,6 +8,14 @@ import (
 	"log/slog"
 	"runtime"
 	"sync"
+
+	"github.com/weft/weft/internal/fault"
+)
+
+// Errors that callers tell apart.
+var (
+	ErrClosed = errors.New("already closed")
+	ErrBusy   = errors.New("in use by work that has not finished")
 )
 
 // Object is the life cycle of something that holds a device's resources. They
@@ -45,7 +53,7 @@ func (o *Object) NewChild(kind string, create func() (free func() error, err err
 		return nil, err
 	}
 	var free func() error
-	err := Guard(func() (err error) {
+	err := fault.Guard(func() (err error) {
 		free, err = create()
 		return err
 	})
@@ -58,7 +66,7 @@ func (o *Object) NewChild(kind string, create func() (free func() error, err err
 func (o *Object) retain(users int) error {
 	defer runtime.KeepAlive(o)
 	if o == nil {
-		return Invalidf("the device or object is nil or a zero value; it must come from weft.Open or from a device")
+		return fault.Invalidf("the device or object is nil or a zero value; it must come from weft.Open or from a device")
 	}
 	l := o.life
 	l.mu.Lock()
@@ -86,7 +94,7 @@ func (l *life) release() error {
 	if !last {
 		return nil
 	}
-	err := Guard(l.free)
+	err := fault.Guard(l.free)
 	if l.parent != nil {
 		err = errors.Join(err, l.parent.release())
 	}
@@ -149,7 +157,7 @@ func (o *Object) Do(f func() error) error {
 		return err
 	}
 	defer o.Done()
-	return Guard(f)
+	return fault.Guard(f)
 }
 
 // Alone calls f while no work uses o, or returns ErrBusy. f must not call o's methods.
@@ -164,7 +172,7 @@ func (o *Object) Alone(f func() error) error {
 	if l.users > 0 {
 		return fmt.Errorf("%s: %w", l.describe(), ErrBusy)
 	}
-	return Guard(f)
+	return fault.Guard(f)
 }
 
 // Close ends o's life. It fails, and changes nothing, if o is closed or in use.

@@ -3,6 +3,7 @@ package lifetime
 import (
 	"fmt"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
 )
@@ -93,7 +94,7 @@ func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, 
 	for i, x := range tensors {
 		if x != nil && x.Storage() != nil {
 			if !l.device.Holds(x) {
-				return nil, Invalidf("%s %d, %v, lies on another device than %v", role, i, x.Desc(), l.device.object)
+				return nil, fault.Invalidf("%s %d, %v, lies on another device than %v", role, i, x.Desc(), l.device.object)
 			}
 			s := x.Storage().(*storage)
 			if err := s.object.Use(); err != nil {

@@ -22,6 +22,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/operatorcase"
 	"github.com/weft/weft/onnx"
@@ -53,7 +54,7 @@ func (g target) attempt(t *testing.T, path string, file []byte, number uint64) {
 	for n := random.IntN(3); number != 0 && n >= 0; n-- {
 		file = g.damage(random, file)
 	}
-	wefttest.Check(t, os.WriteFile(path, file, 0o600))
+	require.NoError(t, os.WriteFile(path, file, 0o600))
 	defer time.AfterFunc(*patience, func() { panic(t.Name() + " hangs on " + path) }).Stop()
 	g.try(t, random, path)
 }
@@ -78,9 +79,9 @@ func (g target) fuzz(f *testing.F) {
 // smallFiles returns the files of a few kilobytes that match some patterns.
 func smallFiles(t testing.TB, patterns ...string) (files [][]byte) {
 	for _, pattern := range patterns {
-		for _, path := range wefttest.Must(filepath.Glob(pattern)) {
-			if wefttest.Must(os.Stat(path)).Size() < 8<<10 {
-				files = append(files, wefttest.Must(os.ReadFile(path)))
+		for _, path := range require.Must(filepath.Glob(pattern)) {
+			if require.Must(os.Stat(path)).Size() < 8<<10 {
+				files = append(files, require.Must(os.ReadFile(path)))
 			}
 		}
 	}
@@ -190,7 +191,7 @@ func checkWhole(t *testing.T, x *tensor.Tensor) {
 	} else if refusedCleanly(t, tensor.WriteNPY(&file, x)) {
 		return
 	}
-	again := wefttest.Must(tensor.ReadNPY(&file))
+	again := require.Must(tensor.ReadNPY(&file))
 	if again.DType() == x.DType() && fmt.Sprint(again) != fmt.Sprint(x) {
 		t.Errorf("%v was read back as %v", x, again)
 	}
@@ -198,13 +199,13 @@ func checkWhole(t *testing.T, x *tensor.Tensor) {
 
 func cases(t testing.TB) target {
 	var listed []json.RawMessage
-	if err := json.Unmarshal(wefttest.Must(os.ReadFile("../../verify/operatorcase/testdata/cases.json")), &listed); err != nil {
+	if err := json.Unmarshal(require.Must(os.ReadFile("../../verify/operatorcase/testdata/cases.json")), &listed); err != nil {
 		t.Fatal(err)
 	}
 	g := target{damage: damageText, try: func(t *testing.T, _ *rand.Rand, path string) {
 		loaded, err := operatorcase.Load(path)
 		refusedCleanly(t, err)
-		device := wefttest.Closing(t, exec.NewDevice(drivers.WithBudget(wefttest.Must(reference.Driver{}.Open(0, backend.Options{})), budget)))
+		device := wefttest.Closing(t, exec.NewDevice(drivers.WithBudget(require.Must(reference.Driver{}.Open(0, backend.Options{})), budget)))
 		ctx, cancel := context.WithTimeout(t.Context(), runTime)
 		defer cancel()
 		for _, c := range loaded {

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
@@ -46,7 +47,7 @@ func graphNode(operator, ports string, attributes ...string) string {
 func intAttribute(name string, n int) string { return part(5, part(1, name), number(3, n)) }
 
 func integers(name string, values ...int64) string {
-	return part(5, number(1, len(values)), number(2, 7), part(8, name), part(9, string(wefttest.Must(binary.Append(nil, binary.LittleEndian, values)))))
+	return part(5, number(1, len(values)), number(2, 7), part(8, name), part(9, string(require.Must(binary.Append(nil, binary.LittleEndian, values)))))
 }
 
 // floatInput declares the input x. A negative size is symbolic.
@@ -164,7 +165,7 @@ func TestOutsizeModels(t *testing.T) {
 	for name, c := range outsizeModels() {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), "model.onnx")
-			wefttest.Check(t, os.WriteFile(path, []byte(c.file()), 0o600))
+			require.NoError(t, os.WriteFile(path, []byte(c.file()), 0o600))
 			defer time.AfterFunc(*patience, func() { panic(t.Name() + " hangs") }).Stop()
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
@@ -192,7 +193,7 @@ func loadAndRun(t *testing.T, dev *weft.Device, path string) error {
 		for axis, size := range sizes {
 			sizes[axis] = max(size, 1)
 		}
-		inputs[port.Name] = wefttest.Must(tensor.Zeros(port.Desc.Type, sizes...))
+		inputs[port.Name] = require.Must(tensor.Zeros(port.Desc.Type, sizes...))
 	}
 	_, err = m.Run(t.Context(), inputs)
 	return err

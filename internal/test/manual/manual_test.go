@@ -11,15 +11,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/test/require"
 )
 
 var root = os.DirFS("../../..")
 
-func pages() []string { return append(wefttest.Must(fs.Glob(root, "docs/*.md")), "README.md") }
+func pages() []string { return append(require.Must(fs.Glob(root, "docs/*.md")), "README.md") }
 
 func read(name string) string {
-	return strings.ReplaceAll(string(wefttest.Must(fs.ReadFile(root, name))), "\r\n", "\n")
+	return strings.ReplaceAll(string(require.Must(fs.ReadFile(root, name))), "\r\n", "\n")
 }
 
 func snippets(page, language string) (found []string) {
@@ -30,7 +30,7 @@ func snippets(page, language string) (found []string) {
 }
 
 func goSources(t *testing.T) (sources []string) {
-	wefttest.Check(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(root, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && name != "." && entry.Name()[0] == '.' {
 			return fs.SkipDir
 		} else if path.Ext(name) == ".go" {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/op"
@@ -19,7 +20,7 @@ import (
 
 // run gives a snippet, which returns its errors, a device and a context.
 func run(t *testing.T, snippet func(ctx context.Context, dev *weft.Device) error) {
-	wefttest.Check(t, snippet(t.Context(), wefttest.Open(t, "cpu")))
+	require.NoError(t, snippet(t.Context(), wefttest.Open(t, "cpu")))
 }
 
 func filled[T tensor.Element](value T, shape ...int) *tensor.Tensor {
@@ -27,7 +28,7 @@ func filled[T tensor.Element](value T, shape ...int) *tensor.Tensor {
 	for _, size := range shape {
 		count *= size
 	}
-	return wefttest.Must(tensor.FromSlice(slices.Repeat([]T{value}, count), shape...))
+	return require.Must(tensor.FromSlice(slices.Repeat([]T{value}, count), shape...))
 }
 
 func TestGraphs(t *testing.T) {
@@ -46,14 +47,14 @@ func TestGraphs(t *testing.T) {
 		}
 		defer program.Close()
 		results, err := program.Run(ctx, batch)
-		wefttest.Check(t, err)
+		require.NoError(t, err)
 		wefttest.Holds(t, results[0], []float64{0.5, 0.5}, 1, 2)
 		return nil
 	})
 }
 
 func TestQuantisedTensors(t *testing.T) {
-	int4s, scales := wefttest.Must(filled[int8](3, 4, 1).Convert(tensor.Int4)), filled[float32](0.5, 2, 1)
+	int4s, scales := require.Must(filled[int8](3, 4, 1).Convert(tensor.Int4)), filled[float32](0.5, 2, 1)
 	int8s, scale := filled[int8](-4, 4, 1), tensor.Scalar[float32](0.25)
 	g := graph.New(wefttest.Open(t, "cpu"))
 	x := g.Constant(filled[float32](255, 1, 4))
@@ -62,7 +63,7 @@ func TestQuantisedTensors(t *testing.T) {
 
 	q := x.QuantizeDynamically(tensor.Uint8)
 	z := q.MatMulFloat(graph.Quantized{Values: g.Constant(int8s), Scale: g.Constant(scale)}, graph.None())
-	results := wefttest.Must(wefttest.Closing(t, wefttest.Must(g.Compile(y, z))).Run(t.Context()))
+	results := require.Must(wefttest.Closing(t, require.Must(g.Compile(y, z))).Run(t.Context()))
 	wefttest.Holds(t, results[0], []float64{4 * 255 * 1.5}, 1, 1)
 	wefttest.Holds(t, results[1], []float64{4 * -255}, 1, 1)
 }
@@ -82,8 +83,8 @@ func TestTraining(t *testing.T) {
 		loss := x.MatMul(w).DifferenceSquare(target).Mean()
 		gradient := graph.Grad(loss, w)[0]
 		step, err := g.Compile(loss, w.Assign(w.Sub(gradient.Scale(0.1))))
-		wefttest.Check(t, err)
-		losses := wefttest.Must(wefttest.Closing(t, step).Run(ctx, filled[float32](1, 1, 1), filled[float32](5, 1, 1)))
+		require.NoError(t, err)
+		losses := require.Must(wefttest.Closing(t, step).Run(ctx, filled[float32](1, 1, 1), filled[float32](5, 1, 1)))
 		wefttest.Holds(t, losses[0], []float64{25}, 1, 1)
 		wefttest.Holds(t, weights, []float64{1}, 1, 1)
 		return nil
@@ -92,7 +93,7 @@ func TestTraining(t *testing.T) {
 
 func TestModels(t *testing.T) {
 	folder := t.TempDir()
-	wefttest.Check(t, os.WriteFile(filepath.Join(folder, "model.onnx"), wefttest.Must(os.ReadFile("../reliability/testdata/encoder.onnx")), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "model.onnx"), require.Must(os.ReadFile("../reliability/testdata/encoder.onnx")), 0o600))
 	t.Chdir(folder)
 	ids := filled[int64](1, 2, 3)
 	run(t, func(ctx context.Context, dev *weft.Device) error {
@@ -112,7 +113,7 @@ func TestModels(t *testing.T) {
 func TestDecoding(t *testing.T) {
 	prompt, nextToken := filled[int64](1, 1, 3), filled[int64](2, 1, 1)
 	run(t, func(ctx context.Context, dev *weft.Device) error {
-		model := wefttest.Closing(t, wefttest.Must(onnx.Load(dev, "../../../onnx/testdata/models/decoder/model.onnx")))
+		model := wefttest.Closing(t, require.Must(onnx.Load(dev, "../../../onnx/testdata/models/decoder/model.onnx")))
 		var outputs map[string]*tensor.Tensor
 		cache, err := model.NewCache(map[string]string{"past_k": "k", "past_v": "v"}, 512) // input: output, and a capacity
 		if err != nil {
@@ -134,7 +135,7 @@ func TestDecoding(t *testing.T) {
 func TestAFirstKernel(t *testing.T) {
 	source := snippets("docs/kernels.md", "hlsl")[0]
 	t.Chdir(t.TempDir())
-	wefttest.Check(t, os.WriteFile("double.hlsl", []byte(source), 0o600))
+	require.NoError(t, os.WriteFile("double.hlsl", []byte(source), 0o600))
 	if _, err := shader.Load(t.Context(), "double.hlsl", shader.Options{}); errors.Is(err, shader.ErrNoCompiler) {
 		t.Skip(err)
 	}

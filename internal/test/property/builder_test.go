@@ -16,6 +16,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -204,7 +205,7 @@ func (b *builder) add(bound float64, operator any, declared node.Type, inputs ..
 	}
 	results, err := lower.Add(&b.graph, n)
 	_, symbolic := errors.AsType[*lower.SymbolicError](err)
-	need(!symbolic && !errors.Is(err, lower.ErrInvalid))
+	need(!symbolic && !errors.Is(err, fault.ErrInvalid))
 	b.check(err)
 	y := value{results[0], bound, !results[0].Elem.IsFloat()}
 	need(b.largest(sym.Product(y.Shape)) <= 2**mostElements)

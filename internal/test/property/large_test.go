@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -28,9 +29,9 @@ func ramp(g *graph.Graph, step int64, sizes ...int) graph.Expr {
 // onDevice runs a graph of one output, and leaves that on the device.
 func onDevice(t *testing.T, y graph.Expr, inputs ...*tensor.Tensor) *tensor.Tensor {
 	program, err := y.Graph().Compile(y)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	results, err := wefttest.Closing(t, program).RunWith(t.Context(), weft.RunOptions{OnDevice: true}, inputs...)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, results[0])
 }
 
@@ -80,7 +81,7 @@ func TestPast31Bits(t *testing.T) {
 			for _, height := range []int{rows, tensor.Dynamic} {
 				t.Run(fmt.Sprint(name, " of ", height), func(t *testing.T) {
 					y := onDevice(t, c.build(graph.New(dev).Input("x", tensor.Describe(tensor.Uint8, height, columns))), matrix)
-					checkSamples(t, wefttest.Must(y.Host()), c.want)
+					checkSamples(t, require.Must(y.Host()), c.want)
 				})
 			}
 		}
@@ -91,7 +92,7 @@ func TestPast31Bits(t *testing.T) {
 func checkSamples(t *testing.T, y *tensor.Tensor, want func(position int) int) {
 	size := y.DType().Bytes(1)
 	for n := y.Len() - 1; n >= 0; n -= 1 + y.Len()/100_003 {
-		got := wefttest.Must(wefttest.Must(tensor.FromBytes(y.DType(), nil, y.Bytes()[n*size:][:size])).Float64s())[0]
+		got := require.Must(require.Must(tensor.FromBytes(y.DType(), nil, y.Bytes()[n*size:][:size])).Float64s())[0]
 		if got != float64(want(n)) {
 			t.Fatalf("element %d is %v; want %d", n, got, want(n))
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
@@ -18,7 +19,7 @@ import (
 func load(t *testing.T, dev *weft.Device, path string) *onnx.Model {
 	t.Helper()
 	model, err := onnx.Load(dev, path)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	return wefttest.Closing(t, model)
 }
 
@@ -34,7 +35,7 @@ func TestConcurrentRunsEqualSerialOnes(t *testing.T) {
 		serial, shared := load(t, dev, encoder), load(t, dev, encoder)
 		var want [][]byte
 		for _, in := range shapes {
-			want = append(want, wefttest.Must(serial.Run(t.Context(), in))["y"].Bytes())
+			want = append(want, require.Must(serial.Run(t.Context(), in))["y"].Bytes())
 		}
 		var group sync.WaitGroup
 		for worker := range 64 {
@@ -66,12 +67,12 @@ func TestConcurrentRunsEqualSerialOnes(t *testing.T) {
 func TestMisuseOfAModel(t *testing.T) {
 	dev, other := wefttest.Open(t, "cpu"), wefttest.Open(t, "cpu")
 	model := load(t, dev, encoder)
-	wefttest.Must(model.RunWith(t.Context(), tokens(1, 2), weft.RunOptions{Profile: func(weft.KernelRun) {
+	require.Must(model.RunWith(t.Context(), tokens(1, 2), weft.RunOptions{Profile: func(weft.KernelRun) {
 		wefttest.Refused(t, model.Close(), weft.ErrBusy, "encoder.onnx")
 	}}))
-	foreign := wefttest.Closing(t, wefttest.Must(other.Upload(tokens(1, 2)["ids"])))
+	foreign := wefttest.Closing(t, require.Must(other.Upload(tokens(1, 2)["ids"])))
 	wefttest.Refused(t, errorOf(model.Run(t.Context(), inputs{"ids": foreign})), nil, "another device")
-	wefttest.Check(t, errorOf(model.Run(t.Context(), tokens(1, 2))), model.Close())
+	require.NoError(t, errorOf(model.Run(t.Context(), tokens(1, 2))), model.Close())
 	wefttest.Refused(t, model.Close(), weft.ErrClosed)
 	wefttest.Refused(t, errorOf(model.Run(t.Context(), tokens(1, 2))), weft.ErrClosed)
 }
@@ -79,21 +80,21 @@ func TestMisuseOfAModel(t *testing.T) {
 func TestCancellingEndsAnEndlessLoop(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		model := load(t, dev, counter)
-		wefttest.Must(model.Run(t.Context(), turns(1)))
+		require.Must(model.Run(t.Context(), turns(1)))
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		defer cancel()
 		wefttest.Refused(t, errorOf(model.Run(ctx, turns(math.MaxInt64))), context.DeadlineExceeded)
 		deadline, _ := ctx.Deadline()
 		t.Log("returned", time.Since(deadline), "after the deadline")
-		wefttest.Holds(t, wefttest.Must(model.Run(t.Context(), turns(5)))["y"], []float64{10})
+		wefttest.Holds(t, require.Must(model.Run(t.Context(), turns(5)))["y"], []float64{10})
 	})
 }
 
 // Only the processor can leave a kernel; a GPU would stay in it.
 func TestCancellingEndsAnEndlessShader(t *testing.T) {
 	for _, name := range []string{"cpu", "reference"} {
-		code := wefttest.Must(os.ReadFile("testdata/endless.spv"))
-		kernel := wefttest.Closing(t, wefttest.Must(wefttest.Open(t, name).NewKernel(code, weft.KernelOptions{})))
+		code := require.Must(os.ReadFile("testdata/endless.spv"))
+		kernel := wefttest.Closing(t, require.Must(wefttest.Open(t, name).NewKernel(code, weft.KernelOptions{})))
 		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 		state := tensor.Vector[uint32](0, 0)
 		wefttest.Refused(t, kernel.Run(ctx, [3]int{1, 1, 1}, weft.Args{"0": state}), context.DeadlineExceeded)
@@ -101,7 +102,7 @@ func TestCancellingEndsAnEndlessShader(t *testing.T) {
 		t.Log(name, "returned", time.Since(deadline), "after the deadline")
 		cancel()
 		state = tensor.Vector[uint32](7, 0)
-		wefttest.Check(t, kernel.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": state}))
+		require.NoError(t, kernel.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"0": state}))
 		wefttest.Holds(t, state, []float64{7, 105}, 2)
 	}
 }
@@ -114,10 +115,10 @@ func TestCancelledRunsDoNotDisturbLaterOnes(t *testing.T) {
 			in, rounds = tokens(16, 1024), 40
 		}
 		model := load(t, dev, encoder)
-		wefttest.Must(model.Run(t.Context(), in))
+		require.Must(model.Run(t.Context(), in))
 		start := time.Now()
-		want := wefttest.Must(model.Run(t.Context(), in))["y"]
-		whole, marker := time.Since(start), wefttest.Must(tensor.Zeros(want.DType(), want.Shape()...))
+		want := require.Must(model.Run(t.Context(), in))["y"]
+		whole, marker := time.Since(start), require.Must(tensor.Zeros(want.DType(), want.Shape()...))
 		for round := range rounds {
 			ctx, cancel := context.WithTimeout(t.Context(), whole*time.Duration(round)/time.Duration(rounds))
 			cut := &task{}
@@ -126,12 +127,12 @@ func TestCancelledRunsDoNotDisturbLaterOnes(t *testing.T) {
 				wefttest.Refused(t, err, context.DeadlineExceeded)
 			}
 			cancel()
-			reused := wefttest.Must(dev.Upload(marker))
-			got := wefttest.Must(model.Run(t.Context(), in))["y"]
-			if !bytes.Equal(got.Bytes(), want.Bytes()) || !bytes.Equal(wefttest.Must(reused.Host()).Bytes(), marker.Bytes()) {
+			reused := require.Must(dev.Upload(marker))
+			got := require.Must(model.Run(t.Context(), in))["y"]
+			if !bytes.Equal(got.Bytes(), want.Bytes()) || !bytes.Equal(require.Must(reused.Host()).Bytes(), marker.Bytes()) {
 				t.Errorf("round %d: a result or a later tensor changed", round)
 			}
-			wefttest.Check(t, reused.Close())
+			require.NoError(t, reused.Close())
 		}
 	})
 }

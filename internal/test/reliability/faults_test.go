@@ -17,6 +17,7 @@ import (
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 )
 
@@ -40,7 +41,7 @@ func newLedger(t *testing.T, shared *exec.Device) (*weft.Device, *ledger) {
 	if host, ok := shared.Device.(backend.HostDevice); ok {
 		device = hostLedger{l, host}
 	}
-	adapter := wefttest.Must(drivers.All().Choose(path.Base(t.Name())))
+	adapter := require.Must(drivers.All().Choose(path.Base(t.Name())))
 	return (*weft.Device)(lifetime.NewDevice(adapter, exec.NewDevice(device), 0, nil)), l
 }
 
@@ -57,7 +58,7 @@ type hostLedger struct {
 
 func (l hostLedger) Wrap(data []byte) backend.Memory { return l.host.Wrap(data) }
 
-func (l *ledger) bytes() int64 { return ledgerBytes - wefttest.Must(l.FreeBytes()) }
+func (l *ledger) bytes() int64 { return ledgerBytes - require.Must(l.FreeBytes()) }
 
 func call[T any](l *ledger, real func() (T, error)) (none T, err error) {
 	if l.calls.Add(1) == l.failAt.Load() {
@@ -157,11 +158,11 @@ func TestEveryFailedCallIsAnErrorAndLeaksNothing(t *testing.T) {
 					reached := l.calls.Load() >= n
 					if !reached || err == nil && l.allocationFailed.Load() {
 						// A failed allocation is tried again once spare memory is freed, so the work may succeed.
-						wefttest.Check(t, err)
+						require.NoError(t, err)
 					} else {
 						wefttest.Refused(t, err, errInjected)
 					}
-					if wefttest.Check(t, dev.Close()); l.bytes() != 0 || l.held.Load() != 0 {
+					if require.NoError(t, dev.Close()); l.bytes() != 0 || l.held.Load() != 0 {
 						t.Errorf("after call %d failed with %v, %d bytes and %d kernels or recordings are left", n, err, l.bytes(), l.held.Load())
 					}
 					if !reached {
@@ -178,7 +179,7 @@ func TestAModelOutlivesAFailedRun(t *testing.T) {
 	devicetest.Each(t, func(t *testing.T, shared *exec.Device) {
 		dev, l := newLedger(t, shared)
 		model, in := load(t, wefttest.Closing(t, dev), encoder), tokens(1, 3)
-		want := wefttest.Must(wefttest.Must(load(t, dev, encoder).Run(t.Context(), in))["y"].Float64s())
+		want := require.Must(require.Must(load(t, dev, encoder).Run(t.Context(), in))["y"].Float64s())
 		// Each attempt gets one call further than the last, from the first compilation on.
 		for n := int64(1); ; n++ {
 			l.failAt.Store(l.calls.Load() + n)

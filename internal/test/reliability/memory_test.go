@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/onnx"
 )
@@ -79,7 +80,7 @@ func TestChangingShapesLeaveMemoryFlat(t *testing.T) {
 		run := func(in inputs) {
 			task := &task{}
 			runOnDevice(t.Context(), task, model, in)
-			wefttest.Check(t, task.end())
+			require.NoError(t, task.end())
 		}
 		batches, lengths := 1, 4
 		if *long && shared.Adapter().Kind != backend.Software {
@@ -99,8 +100,8 @@ func TestLoadingAndClosingLeavesMemoryFlat(t *testing.T) {
 		dev, l := newLedger(t, shared)
 		wefttest.Closing(t, dev)
 		expectFlat(t, l, length(shared, 25, 1000), func() {
-			model := wefttest.Must(onnx.Load(dev, encoder))
-			wefttest.Check(t, errorOf(model.Run(t.Context(), tokens(1, 3))), model.Close())
+			model := require.Must(onnx.Load(dev, encoder))
+			require.NoError(t, errorOf(model.Run(t.Context(), tokens(1, 3))), model.Close())
 		})
 	})
 }
@@ -108,7 +109,7 @@ func TestLoadingAndClosingLeavesMemoryFlat(t *testing.T) {
 func TestAForgottenModelIsFreed(t *testing.T) {
 	devicetest.Each(t, func(t *testing.T, shared *exec.Device) {
 		dev, l := newLedger(t, shared)
-		runOnDevice(t.Context(), &task{}, wefttest.Must(onnx.Load(dev, counter)), turns(2))
+		runOnDevice(t.Context(), &task{}, require.Must(onnx.Load(dev, counter)), turns(2))
 		if l.bytes() == 0 {
 			t.Fatal("the model held nothing")
 		}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -28,7 +28,7 @@ func tokens(batch, length int) inputs {
 	for i := range ids {
 		ids[i] = int64(i * 7 % 16)
 	}
-	return inputs{"ids": wefttest.Must(tensor.FromSlice(ids, batch, length))}
+	return inputs{"ids": require.Must(tensor.FromSlice(ids, batch, length))}
 }
 
 func turns(n int64) inputs { return inputs{"turns": tensor.Scalar(n)} }
@@ -107,7 +107,7 @@ func useLoop(ctx context.Context, dev *weft.Device) error {
 // useKernel runs a shader on data from the host.
 func useKernel(ctx context.Context, dev *weft.Device) error {
 	t, to := &task{}, tensor.Vector[uint32](0, 0)
-	code := wefttest.Must(os.ReadFile("../../../shader/testdata/features/affine.glslang.spv"))
+	code := require.Must(os.ReadFile("../../../shader/testdata/features/affine.glslang.spv"))
 	kernel := get(t, func() (*weft.Kernel, error) { return dev.NewKernel(code, weft.KernelOptions{}) })
 	args := weft.Args{"from": []uint32{1, 2}, "to": to, "push": uint32(100)}
 	t.do(func() error { return kernel.Run(ctx, kernel.Groups(2), args) })
@@ -127,7 +127,7 @@ func useOperator(ctx context.Context, dev *weft.Device) error {
 	again := get(t, func() (*weft.CommandList, error) { return dev.NewCommandList(weft.Reusable) })
 	values := tensor.Vector[float32](1, 2)
 	t.do(func() error {
-		setup, table := wefttest.Must(dev.NewBindingTable(wefttest.Must(dev.NewInitializer(compiled)))), wefttest.Must(dev.NewBindingTable(compiled))
+		setup, table := require.Must(dev.NewBindingTable(require.Must(dev.NewInitializer(compiled)))), require.Must(dev.NewBindingTable(compiled))
 		persistent, temporary := buffer.Slice(4096, 4096), buffer.Slice(8192, 8192)
 		t.do(func() error {
 			return errors.Join(setup.BindOutputs(persistent), setup.BindTemporary(temporary), table.BindPersistent(persistent), table.BindTemporary(temporary),

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/vulkan"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
@@ -30,7 +31,7 @@ func Open(t *testing.T, adapter string, options ...weft.Option) *weft.Device {
 	if errors.Is(err, vulkan.ErrNoValidation) {
 		t.Skip(err)
 	}
-	Check(t, err)
+	require.NoError(t, err)
 	return Closing(t, dev)
 }
 
@@ -42,22 +43,6 @@ func Closing[C io.Closer](t *testing.T, c C) C {
 		}
 	})
 	return c
-}
-
-// Must returns value, and panics if err is not nil.
-func Must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-// Check ends the test if any of errs is not nil.
-func Check(t *testing.T, errs ...error) {
-	t.Helper()
-	if err := errors.Join(errs...); err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Refused fails the test unless err is of a kind, which may be nil for any, and mentions each of words.

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
 	"github.com/weft/weft/op"
@@ -31,7 +32,7 @@ func TestSymbolicSizesAreRefusedOrRight(t *testing.T) {
 					}
 					results, err := c.computeWithSymbols(t, d, slot)
 					_, needsNumber := errors.AsType[*lower.SymbolicError](err)
-					if needsNumber || errors.Is(err, lower.ErrInvalid) {
+					if needsNumber || errors.Is(err, fault.ErrInvalid) {
 						continue
 					} else if taken++; err == nil {
 						err = c.compare(results)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/op"
@@ -24,7 +24,7 @@ func TestOddDescriptionsAreRefusedOrSafe(t *testing.T) {
 			err := spoiled.check()
 			if err == nil {
 				_, err = spoiled.compute(t.Context(), d, exec.Options{})
-			} else if errors.Is(err, lower.ErrInvalid) {
+			} else if errors.Is(err, fault.ErrInvalid) {
 				continue
 			}
 			if err != nil {

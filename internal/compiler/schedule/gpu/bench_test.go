@@ -11,18 +11,19 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // microseconds returns the least time that commands take, when they run several times in a row.
 func (r *trial) microseconds(commands []backend.Command) float64 {
 	const repeats = 8
 	stamp := []backend.Command{backend.Timestamp{}}
-	recording := must(r.device.Record(slices.Concat(commands, stamp, slices.Repeat(commands, repeats), stamp)))
+	recording := require.Must(r.device.Record(slices.Concat(commands, stamp, slices.Repeat(commands, repeats), stamp)))
 	defer recording.Release()
 	least := math.Inf(1)
 	for range 3 {
-		must(0, recording.Run(r.Context()))
-		least = min(least, must(recording.Timestamps())[1].Seconds()*1e6/repeats)
+		require.Must(0, recording.Run(r.Context()))
+		least = min(least, require.Must(recording.Timestamps())[1].Seconds()*1e6/repeats)
 	}
 	return least
 }
@@ -118,7 +119,7 @@ func BenchmarkLoad(b *testing.B) {
 		kernels = append(kernels, New(d.Adapter().Caps).Schedule(n, sym.NewGuards(nil))[0].Kernel)
 	}
 	for b.Loop() {
-		for _, k := range must(d.Load(kernels)) {
+		for _, k := range require.Must(d.Load(kernels)) {
 			k.Release()
 		}
 	}

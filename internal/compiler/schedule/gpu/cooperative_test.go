@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/backend/vulkan"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // cooperating returns a reference device with the matrices of a Vulkan driver.
@@ -26,7 +27,7 @@ func vulkanDevice(t testing.TB) backend.Device {
 	if err != nil {
 		t.Skipf("needs a GPU, or a Vulkan driver: %v", err)
 	}
-	t.Cleanup(func() { must(0, d.Close()) })
+	t.Cleanup(func() { require.Must(0, d.Close()) })
 	if len(d.Adapter().Caps.CooperativeMatrix) == 0 {
 		t.Skip("needs a GPU with cooperative matrices, or lavapipe 26")
 	}

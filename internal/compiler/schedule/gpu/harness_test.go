@@ -17,15 +17,9 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/ptxtest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 // simulated returns a reference device with so few multiprocessors that small nests crowd it.
 func simulated(arch ptx.Arch) backend.Device {
@@ -47,7 +41,7 @@ func card(t testing.TB, arch ptx.Arch) backend.Device {
 	if err != nil {
 		t.Skipf("needs a GPU: %v", err)
 	}
-	t.Cleanup(func() { must(0, d.Close()) })
+	t.Cleanup(func() { require.Must(0, d.Close()) })
 	return d
 }
 
@@ -71,7 +65,7 @@ func newTrial(t testing.TB, d backend.Device, n *loop.Nest, sizes sym.Values) *t
 	for _, read := range n.Reads() {
 		if _, made := r.spans[read.Tensor]; !made {
 			span := r.span(read.Tensor)
-			must(0, d.Write(span, noise(random, read.Tensor.Type, span.Size)))
+			require.Must(0, d.Write(span, noise(random, read.Tensor.Type, span.Size)))
 		}
 	}
 	return r
@@ -94,7 +88,7 @@ func noise(random *rand.Rand, t tensor.DType, bytes int) []byte {
 }
 
 func (r *trial) allocate(bytes int) backend.Span {
-	m := must(r.device.Allocate(bytes, backend.OnDevice))
+	m := require.Must(r.device.Allocate(bytes, backend.OnDevice))
 	r.Cleanup(m.Release)
 	return backend.Whole(m)
 }
@@ -111,7 +105,7 @@ func (r *trial) commands(launches []*emit.Launch) (commands []backend.Command) {
 		if err := ir.Verify(l.Kernel, r.caps); err != nil {
 			r.Fatal(err)
 		}
-		d := backend.Dispatch{Kernel: must(r.device.Load([]*ir.Kernel{l.Kernel}))[0], Groups: [3]int(r.sizes.OfAll(l.Groups[:]))}
+		d := backend.Dispatch{Kernel: require.Must(r.device.Load([]*ir.Kernel{l.Kernel}))[0], Groups: [3]int(r.sizes.OfAll(l.Groups[:]))}
 		r.Cleanup(d.Kernel.Release)
 		for i, buffer := range l.Buffers {
 			if i != l.ParamsAt {
@@ -123,7 +117,7 @@ func (r *trial) commands(launches []*emit.Launch) (commands []backend.Command) {
 				params = binary.LittleEndian.AppendUint64(params, uint64(value))
 			}
 			d.Buffers = append(d.Buffers, r.allocate(len(params)))
-			must(0, r.device.Write(d.Buffers[i], params))
+			require.Must(0, r.device.Write(d.Buffers[i], params))
 		}
 		commands = append(commands, d)
 	}
@@ -134,15 +128,15 @@ func (r *trial) commands(launches []*emit.Launch) (commands []backend.Command) {
 func (r *trial) outputs(commands []backend.Command) (outputs [][]byte) {
 	for _, store := range r.nest.Stores {
 		outputs = append(outputs, slices.Repeat([]byte{0x77}, r.span(store.Buffer).Size))
-		must(0, r.device.Write(r.span(store.Buffer), last(outputs)))
+		require.Must(0, r.device.Write(r.span(store.Buffer), last(outputs)))
 	}
-	recording := must(r.device.Record(commands))
+	recording := require.Must(r.device.Record(commands))
 	defer recording.Release()
 	if err := recording.Run(r.Context()); err != nil {
 		r.Fatal(err)
 	}
 	for i, store := range r.nest.Stores {
-		must(0, r.device.Read(outputs[i], r.span(store.Buffer)))
+		require.Must(0, r.device.Read(outputs[i], r.span(store.Buffer)))
 	}
 	return outputs
 }

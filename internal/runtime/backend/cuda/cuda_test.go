@@ -23,20 +23,14 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/backendtest"
+	"github.com/weft/weft/internal/test/require"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func openOrSkip(t testing.TB, driver Driver, options backend.Options) backend.Device {
 	if _, err := driver.Adapters(); err != nil {
 		t.Skipf("needs a GPU: %v", err)
 	}
-	d := must(driver.Open(0, options))
+	d := require.Must(driver.Open(0, options))
 	t.Cleanup(func() {
 		if err := d.Close(); err != nil {
 			t.Error(err)
@@ -71,12 +65,12 @@ func stepper(t testing.TB, d backend.Device, turns, index int64, repeats int) (b
 		return []*ir.Value{b.OpInt(ir.Add, b.Mul(x[0], x[0]), 1)}
 	})
 	b.Store(ir.Access{Memory: b.Buffer(false), Elem: ir.U32.Elem}, b.Int(ir.I64, index), state[0], nil)
-	k, m := must(d.Load([]*ir.Kernel{b.Finish()}))[0], must(d.Allocate(4, backend.OnDevice))
+	k, m := require.Must(d.Load([]*ir.Kernel{b.Finish()}))[0], require.Must(d.Allocate(4, backend.OnDevice))
 	var commands []backend.Command
 	for range repeats {
 		commands = append(commands, backend.Dispatch{Kernel: k, Buffers: []backend.Span{backend.Whole(m)}, Groups: [3]int{1, 1, 1}})
 	}
-	r := must(d.Record(commands))
+	r := require.Must(d.Record(commands))
 	t.Cleanup(func() { r.Release(); k.Release(); m.Release() })
 	return r, backend.Whole(m)
 }
@@ -84,7 +78,7 @@ func stepper(t testing.TB, d backend.Device, turns, index int64, repeats int) (b
 func TestCancelledRunReturnsAndLaterWorkFollowsIt(t *testing.T) {
 	d := openOrSkip(t, Driver{}, backend.Options{})
 	r, state := stepper(t, d, 1<<26, 0, 1)
-	spare, got := must(d.Allocate(16, backend.OnDevice)), make([]byte, 4)
+	spare, got := require.Must(d.Allocate(16, backend.OnDevice)), make([]byte, 4)
 	if err := d.Write(state, got); err != nil {
 		t.Fatal(err)
 	}
@@ -105,8 +99,8 @@ func TestCancelledRunReturnsAndLaterWorkFollowsIt(t *testing.T) {
 func TestLargeTransfersAreStaged(t *testing.T) {
 	d := openOrSkip(t, Driver{}, backend.Options{})
 	sent := make([]byte, 3*pieceBytes+12345)
-	must(rand.NewChaCha8([32]byte{}).Read(sent))
-	m, got := must(d.Allocate(len(sent)+3, backend.OnDevice)), make([]byte, len(sent))
+	require.Must(rand.NewChaCha8([32]byte{}).Read(sent))
+	m, got := require.Must(d.Allocate(len(sent)+3, backend.OnDevice)), make([]byte, len(sent))
 	defer m.Release()
 	span := backend.Whole(m).Slice(3, len(sent))
 	if err := errors.Join(d.Write(span, sent), d.Read(got, span)); err != nil || !bytes.Equal(got, sent) {
@@ -119,7 +113,7 @@ func TestLargeTransfersAreStaged(t *testing.T) {
 
 func TestNativeContextIsSharedAndLeftOpen(t *testing.T) {
 	owner := openOrSkip(t, Driver{}, backend.Options{})
-	guest := must(Driver{}.Open(0, backend.Options{Native: owner.Native()}))
+	guest := require.Must(Driver{}.Open(0, backend.Options{Native: owner.Native()}))
 	if guest.Native() != owner.Native() {
 		t.Error("the device has a context of its own")
 	}
@@ -135,7 +129,7 @@ func TestAnotherLibrarysCaptureIsNotDisturbed(t *testing.T) {
 	const captureGlobal = 0
 	var graph uintptr
 	err := d.withStream(func(s *stream) error {
-		must(0, d.call(cuStreamBeginCapture, s.handle, captureGlobal))
+		require.Must(0, d.call(cuStreamBeginCapture, s.handle, captureGlobal))
 		var other errgroup.Group // This goroutine holds its thread, so that one gets another.
 		other.Go(func() error {
 			m, err := d.Allocate(4, backend.OnDevice)
@@ -179,7 +173,7 @@ func TestDriverCacheMayBeSharedDamagedOrUnwritable(t *testing.T) {
 		writers.Go(func() { runAgain(t, "CUDA_CACHE_PATH="+cache) })
 	}
 	writers.Wait()
-	entries := must(filepath.Glob(filepath.Join(cache, "*", "*", "*")))
+	entries := require.Must(filepath.Glob(filepath.Join(cache, "*", "*", "*")))
 	if len(entries) == 0 {
 		t.Fatal("the driver kept nothing")
 	}
@@ -189,7 +183,7 @@ func TestDriverCacheMayBeSharedDamagedOrUnwritable(t *testing.T) {
 		func(data []byte) []byte { clear(data[len(data)/2:]); return data },
 	} {
 		for _, entry := range append(entries, filepath.Join(cache, "index")) {
-			must(0, os.WriteFile(entry, damage(must(os.ReadFile(entry))), 0o600))
+			require.Must(0, os.WriteFile(entry, damage(require.Must(os.ReadFile(entry))), 0o600))
 		}
 		runAgain(t, "CUDA_CACHE_PATH="+cache)
 	}
@@ -213,7 +207,7 @@ func TestRevisedRecordingRunsTheNewCommands(t *testing.T) {
 	d := openOrSkip(t, Driver{}, backend.Options{})
 	b := ir.NewBuilder("count", ir.Threads, d.Adapter().Caps)
 	b.Atomic(ir.Add, ir.Access{Memory: b.Buffer(false), Elem: ir.I32.Elem}, b.Int(ir.I32, 0), b.Int(ir.I32, 1))
-	k, m := must(d.Load([]*ir.Kernel{b.Finish()}))[0], must(d.Allocate(64, backend.OnHost))
+	k, m := require.Must(d.Load([]*ir.Kernel{b.Finish()}))[0], require.Must(d.Allocate(64, backend.OnHost))
 	defer k.Release()
 	defer m.Release()
 	counter := func(i int) backend.Span { return backend.Whole(m).Slice(16*i, 4) }
@@ -224,7 +218,7 @@ func TestRevisedRecordingRunsTheNewCommands(t *testing.T) {
 			backend.Copy{To: counter(3), From: counter(copied)},
 		}
 	}
-	r := must(d.Record(commands(0, 2, 2))).(backend.Revisable)
+	r := require.Must(d.Record(commands(0, 2, 2))).(backend.Revisable)
 	defer r.Release()
 	for _, c := range [][3]int{{0, 2, 2}, {1, 5, 2}, {0, 0, 2}, {1, 7, 0}, {0, 3, 0}} {
 		var want [4]byte
@@ -265,7 +259,7 @@ func BenchmarkRun(b *testing.B) {
 func BenchmarkTransfer(b *testing.B) {
 	d := openOrSkip(b, Driver{}, backend.Options{})
 	for _, size := range []int{stagedBytes - 1, stagedBytes, 256 << 20} {
-		m, host := must(d.Allocate(size, backend.OnDevice)), make([]byte, size)
+		m, host := require.Must(d.Allocate(size, backend.OnDevice)), make([]byte, size)
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			b.SetBytes(int64(2 * size))
 			for b.Loop() {

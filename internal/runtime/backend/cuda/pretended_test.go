@@ -13,24 +13,25 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/test/require"
 )
 
 func openPretended(enter func(function, []uintptr) status) backend.Device {
-	lib := must(initialise(enter))
-	return must(open(lib, must(Driver{}.cards(lib))[0], 0))
+	lib := require.Must(initialise(enter))
+	return require.Must(open(lib, require.Must(Driver{}.cards(lib))[0], 0))
 }
 
 func TestMemoryOfACancelledRunIsThereToAllocateOnceItEnds(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := &saboteur{driver: pretendDriver(9), cancel: cancel, live: map[function]int{}}
 	d := openPretended(s.enter)
-	r, m := must(d.Record([]backend.Command{backend.Timestamp{}})), must(d.Allocate(1, backend.OnDevice))
+	r, m := require.Must(d.Record([]backend.Command{backend.Timestamp{}})), require.Must(d.Allocate(1, backend.OnDevice))
 	if err := r.Run(ctx); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 	m.Release()
 	s.running = false
-	if must(d.Allocate(1, backend.OnDevice)); s.live[cuMemFree] != 1 || s.tooSoon != "" {
+	if require.Must(d.Allocate(1, backend.OnDevice)); s.live[cuMemFree] != 1 || s.tooSoon != "" {
 		t.Errorf("%d memories are held, want only the new one", s.live[cuMemFree])
 	}
 }
@@ -38,15 +39,15 @@ func TestMemoryOfACancelledRunIsThereToAllocateOnceItEnds(t *testing.T) {
 func TestCloseLeavesNothingToDoInTheCallersContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	s := &saboteur{driver: pretendDriver(9), cancel: cancel, live: map[function]int{}}
-	lib := must(initialise(s.enter))
-	d := must(open(lib, must(Driver{}.cards(lib))[0], 1))
-	r := must(d.Record([]backend.Command{backend.Timestamp{}}))
+	lib := require.Must(initialise(s.enter))
+	d := require.Must(open(lib, require.Must(Driver{}.cards(lib))[0], 1))
+	r := require.Must(d.Record([]backend.Command{backend.Timestamp{}}))
 	if err := r.Run(ctx); !errors.Is(err, context.Canceled) {
 		t.Fatal(err)
 	}
 	r.Release()
 	time.AfterFunc(20*time.Millisecond, func() { s.enter(cuStreamSynchronize, nil) })
-	must(0, d.Close())
+	require.Must(0, d.Close())
 	if name := s.leak(); name != "" {
 		t.Errorf("a %s is still to come", name)
 	}
@@ -63,16 +64,16 @@ func TestWrittenBytesLiveUntilTheCopyHasEnded(t *testing.T) {
 		}
 		return driver(f, args)
 	})
-	to, from := backend.Whole(must(d.Allocate(4096, backend.OnDevice))), make([]byte, 4096)
+	to, from := backend.Whole(require.Must(d.Allocate(4096, backend.OnDevice))), make([]byte, 4096)
 	bytes = weak.Make(&from[0])
-	must(0, d.Write(to, from))
+	require.Must(0, d.Write(to, from))
 }
 
 func TestMisalignedBufferIsRefused(t *testing.T) {
 	d := openPretended(pretendDriver(9))
 	b := ir.NewBuilder("idle", ir.Threads, d.Adapter().Caps)
 	b.Buffer(false)
-	k, span := must(d.Load([]*ir.Kernel{b.Finish()}))[0], backend.Whole(must(d.Allocate(32, backend.OnDevice))).Slice(4, 16)
+	k, span := require.Must(d.Load([]*ir.Kernel{b.Finish()}))[0], backend.Whole(require.Must(d.Allocate(32, backend.OnDevice))).Slice(4, 16)
 	_, err := d.Record([]backend.Command{backend.Dispatch{Kernel: k, Buffers: []backend.Span{span}, Groups: [3]int{1, 1, 1}}})
 	if err == nil || !strings.Contains(err.Error(), "buffer 0 starts at byte 4") {
 		t.Errorf("got %v", err)

@@ -61,13 +61,10 @@ func (d Driver) open() backend.Device {
 // New opens a device that runs the kernels of either model that caps allow.
 func New(caps ir.Capabilities) backend.Device { return &device{caps} }
 
-// Is reports whether d is a reference device.
-func Is(d backend.Device) bool {
-	_, ok := backend.Unwrap(d).(*device)
-	return ok
-}
-
 type device struct{ caps ir.Capabilities }
+
+// Checks marks the device as backend.Checking.
+func (*device) Checks() {}
 
 func (d *device) Adapter() backend.Adapter {
 	return backend.Adapter{Name: "Checking interpreter", Kind: backend.Software, Caps: d.caps}

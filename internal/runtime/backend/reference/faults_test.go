@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/interp"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // planted is a kernel under construction, with two groups of 64 threads.
@@ -31,17 +32,12 @@ func runPlanted(t *testing.T, model ir.Model, build func(planted)) error {
 		p.thread = b.Position(ir.ThreadID, 0)
 	}
 	build(p)
-	must := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	device := New(GPU())
 	m, err := device.Allocate(512, backend.OnDevice)
-	must(err)
-	must(device.Write(backend.Whole(m), make([]byte, 508)))
+	require.NoError(t, err)
+	require.NoError(t, device.Write(backend.Whole(m), make([]byte, 508)))
 	kernels, err := device.Load([]*ir.Kernel{b.Finish()})
-	must(err)
+	require.NoError(t, err)
 	r, err := device.Record([]backend.Command{backend.Dispatch{
 		Kernel: kernels[0], Buffers: []backend.Span{backend.Whole(m), backend.Whole(m)}, Groups: [3]int{2, 1, 1},
 	}})

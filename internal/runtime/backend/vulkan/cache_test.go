@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+	"github.com/weft/weft/internal/test/require"
 )
 
 func TestBadCacheDoesNoHarm(t *testing.T) {
@@ -19,7 +20,7 @@ func TestBadCacheDoesNoHarm(t *testing.T) {
 	use := func(name string) {
 		t.Run(name, func(t *testing.T) {
 			d := open(t, "")
-			must(t, exercise(t, d))
+			require.NoError(t, exercise(t, d))
 			path, d.cache.size = d.cache.path, 0 // lavapipe's cache never grows, and would not be saved
 		})
 	}
@@ -31,13 +32,13 @@ func TestBadCacheDoesNoHarm(t *testing.T) {
 		t.Fatal("no cache was saved")
 	}
 	use("warm")
-	must(t, os.Truncate(path, int64(len(saved))))
+	require.NoError(t, os.Truncate(path, int64(len(saved))))
 	if readSealed(path) != nil {
 		t.Error("a file that was cut short is taken")
 	}
 	use("cut short")
-	must(t, os.RemoveAll(filepath.Dir(path)))
-	must(t, os.WriteFile(filepath.Dir(path), nil, 0o400))
+	require.NoError(t, os.RemoveAll(filepath.Dir(path)))
+	require.NoError(t, os.WriteFile(filepath.Dir(path), nil, 0o400))
 	use("unwritable")
 }
 
@@ -66,5 +67,5 @@ func TestFullCacheTakesNoMore(t *testing.T) {
 			t.Fatal("the cache grows without end")
 		}
 	}
-	must(t, exercise(t, d))
+	require.NoError(t, exercise(t, d))
 }

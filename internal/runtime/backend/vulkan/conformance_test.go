@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/test/backendtest"
+	"github.com/weft/weft/internal/test/require"
 )
 
 var thorough = flag.Bool("thorough", false, "test vectors too, and the emulation of every optional feature")
@@ -26,16 +27,9 @@ func open(t *testing.T, disable string) *device {
 		t.Log(err)
 		d, err = driver.Open(0, backend.Options{})
 	}
-	must(t, err)
-	t.Cleanup(func() { must(t, d.Close()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, d.Close()) })
 	return d.(*device)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestConformance(t *testing.T) {

@@ -14,30 +14,31 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
 func allocate(t *testing.T, d *device, bytes int, words ...uint32) backend.Span {
 	t.Helper()
 	m, err := d.Allocate(bytes, backend.OnDevice)
-	must(t, err)
+	require.NoError(t, err)
 	t.Cleanup(m.Release)
 	data, _ := binary.Append(nil, binary.LittleEndian, words)
-	must(t, d.Write(backend.Whole(m).Slice(0, len(data)), data))
+	require.NoError(t, d.Write(backend.Whole(m).Slice(0, len(data)), data))
 	return backend.Whole(m)
 }
 
 func readWords(t *testing.T, d *device, span backend.Span) []uint32 {
 	t.Helper()
 	data, words := make([]byte, span.Size), make([]uint32, span.Size/4)
-	must(t, d.Read(data, span))
+	require.NoError(t, d.Read(data, span))
 	_, _ = binary.Decode(data, binary.LittleEndian, words)
 	return words
 }
 
 func record(t *testing.T, d *device, b *ir.Builder, groups [3]int, buffers ...backend.Span) (backend.Recording, error) {
 	t.Helper()
-	must(t, ir.Verify(b.Finish(), b.Caps))
+	require.NoError(t, ir.Verify(b.Finish(), b.Caps))
 	kernels, err := d.Load([]*ir.Kernel{b.Kernel})
 	if err != nil {
 		return nil, err
@@ -86,7 +87,7 @@ func TestBufferPastTheDescriptorRange(t *testing.T) {
 				wantRefusal(t, err, "bufferDeviceAddress")
 				return
 			}
-			must(t, err)
+			require.NoError(t, err)
 			if got := readWords(t, d, span.Slice(span.Size-4, 4)); got[0] != 42 {
 				t.Errorf("the last word is %d, want 42", got[0])
 			}
@@ -105,7 +106,7 @@ func TestMoreBuffersThanPushConstantsHold(t *testing.T) {
 			sum = b.Add(sum, b.OpInt(ir.Mul, b.Load(wordsOf(b.Buffer(true)), 1, zero, nil), int(i)))
 		}
 		b.Store(wordsOf(out), zero, sum, nil)
-		must(t, run(t, d, b, once, spans...))
+		require.NoError(t, run(t, d, b, once, spans...))
 		if got := readWords(t, d, spans[0]); got[0] != 39*40*79/6 {
 			t.Errorf("without %q the sum of squares is %d", disable, got[0])
 		}
@@ -122,7 +123,7 @@ func TestGridLargerThanOneDispatch(t *testing.T) {
 	}
 	b.Atomic(ir.Add, wordsOf(b.Buffer(false)), flat, b.Int(ir.U32, 1))
 	span := allocate(t, d, 4*180, make([]uint32, 180)...)
-	must(t, run(t, d, b, groups, span))
+	require.NoError(t, run(t, d, b, groups, span))
 	if got := readWords(t, d, span); slices.Min(got) != 1 || slices.Max(got) != 1 {
 		t.Errorf("the groups ran %v times, want once each", got)
 	}
@@ -139,7 +140,7 @@ func TestAllOfSharedMemoryCanBeUsed(t *testing.T) {
 			b.Barrier()
 			b.Store(result, b.Int(ir.I32, int64(i)), b.Load(at, 1, last, nil), nil)
 		}
-		must(t, run(t, d, b, once, out))
+		require.NoError(t, run(t, d, b, once, out))
 		if got := readWords(t, d, out); !slices.Equal(got, []uint32{5, 6}) {
 			t.Errorf("without %q got %v, want [5 6]", disable, got)
 		}
@@ -187,10 +188,10 @@ func gate(t *testing.T, d *device) (open func()) {
 	var semaphore vk.Semaphore
 	info := vk.New(vk.SemaphoreCreateInfo{})
 	vk.Extend(info, vk.SemaphoreTypeCreateInfo{SemaphoreType: vk.SemaphoreTypeTimeline})
-	must(t, failure(d.api.CreateSemaphore(d.handle, info, &semaphore), "gating"))
+	require.NoError(t, failure(d.api.CreateSemaphore(d.handle, info, &semaphore), "gating"))
 	submit := vk.New(vk.SubmitInfo{WaitSemaphoreCount: 1, PWaitSemaphores: &semaphore, PWaitDstStageMask: new(uint32(workStages))})
 	vk.Extend(submit, vk.TimelineSemaphoreSubmitInfo{WaitSemaphoreValueCount: 1, PWaitSemaphoreValues: new(uint64(1))})
-	must(t, failure(d.api.QueueSubmit(d.queue, 1, submit, 0), "gating"))
+	require.NoError(t, failure(d.api.QueueSubmit(d.queue, 1, submit, 0), "gating"))
 	t.Cleanup(func() { d.api.DeviceWaitIdle(d.handle); d.api.DestroySemaphore(d.handle, semaphore) })
 	return func() {
 		d.api.SignalSemaphore(d.handle, vk.New(vk.SemaphoreSignalInfo{Semaphore: semaphore, Value: 1}))
@@ -201,9 +202,9 @@ func TestCancelledRunKeepsItsMemory(t *testing.T) {
 	d := open(t, "")
 	span := allocate(t, d, 8, 1, 2)
 	spare, err := d.Allocate(2*blockBytes, backend.OnDevice)
-	must(t, err)
+	require.NoError(t, err)
 	r, err := record(t, d, scramble(d), once, span)
-	must(t, err)
+	require.NoError(t, err)
 	resume, blocks := gate(t, d), len(d.allocator.blocks)
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Millisecond)
 	defer cancel()
@@ -216,12 +217,12 @@ func TestCancelledRunKeepsItsMemory(t *testing.T) {
 	resume()
 	d.api.DeviceWaitIdle(d.handle)
 	small, err := d.Allocate(1, backend.OnDevice)
-	must(t, err)
+	require.NoError(t, err)
 	defer small.Release()
 	if len(d.allocator.blocks) != blocks-1 {
 		t.Error("memory that the ended work held is not there to allocate")
 	}
-	must(t, r.Run(t.Context()))
+	require.NoError(t, r.Run(t.Context()))
 	if got := readWords(t, d, span)[1]; got != 11*11+7 || len(d.garbage) != 0 {
 		t.Errorf("two runs gave %d and left %d things to free, want 128 and none", got, len(d.garbage))
 	}
@@ -256,7 +257,7 @@ func TestDivisionAndRootRoundCorrectly(t *testing.T) {
 	pair := b.Load(at, 2, index, nil)
 	b.Store(at, index, b.Pack(b.Op(ir.Div, b.Extract(pair, 0), b.Extract(pair, 1)), b.Op(ir.Sqrt, b.Extract(pair, 0))), nil)
 	span := allocate(t, d, 4*len(words), words...)
-	must(t, run(t, d, b, [3]int{count, 1, 1}, span))
+	require.NoError(t, run(t, d, b, [3]int{count, 1, 1}, span))
 	for i, bits := range readWords(t, d, span) {
 		x, y, got := math.Float32frombits(words[i&^1]), math.Float32frombits(words[i|1]), math.Float32frombits(bits)
 		want := [2]float32{x / y, float32(math.Sqrt(float64(x)))}[i%2]
@@ -289,7 +290,7 @@ func TestWidenedIntegerAgainstConstant(t *testing.T) {
 	}
 	b.Store(at, item, bits, nil)
 	span := allocate(t, d, 4*len(words), words...)
-	must(t, run(t, d, b, [3]int{len(words), 1, 1}, span))
+	require.NoError(t, run(t, d, b, [3]int{len(words), 1, 1}, span))
 	if got := readWords(t, d, span); !slices.Equal(got, want) {
 		t.Errorf("the comparisons gave %x, want %x", got, want)
 	}
@@ -307,7 +308,7 @@ func TestSubgroupsSpanTheRowsOfAGroup(t *testing.T) {
 	next := b.Shuffle(b.Bitcast(place, tensor.Uint32), b.OpInt(ir.Add, index, 1), b.Int(ir.U32, 1<<wave-1))
 	b.Store(wordsOf(b.Buffer(false)), b.Bitcast(index, tensor.Int32), next, nil)
 	span := allocate(t, d, 4*96)
-	must(t, run(t, d, b, once, span))
+	require.NoError(t, run(t, d, b, once, span))
 	for i, got := range readWords(t, d, span) {
 		if n := i/wave*wave + (i+1)%wave; int(got) != n%3*100+n/3%8*10+n/24 {
 			t.Fatalf("thread %d read from the thread at %03d, want thread %d", i, got, n)

@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // argument returns the pointer among an intercepted call's arguments.
@@ -132,7 +133,7 @@ func session(t *testing.T, loader *vk.Commands, disable string, debug bool) erro
 	} else if !debug {
 		defer in.api.DestroyInstance(in.handle)
 	}
-	defer func() { must(t, in.validation.take()) }()
+	defer func() { require.NoError(t, in.validation.take()) }()
 	d, err := Driver{Disable: disable}.openIn(in, 0)
 	if err != nil {
 		return err
@@ -143,7 +144,7 @@ func session(t *testing.T, loader *vk.Commands, disable string, debug bool) erro
 			t.Errorf("after %v, the next use gives %v", err, again)
 		}
 	}
-	must(t, d.Close())
+	require.NoError(t, d.Close())
 	return err
 }
 
@@ -190,7 +191,7 @@ func TestLostDeviceStaysLost(t *testing.T) {
 	d := open(t, "")
 	span := allocate(t, d, 8, 1, 2)
 	r, err := record(t, d, scramble(d), once, span)
-	must(t, err)
+	require.NoError(t, err)
 	d.api = d.api.Through(newSaboteur(1, vk.ErrorDeviceLost).intercept)
 	run := r.Run(t.Context())
 	_, allocation := d.Allocate(1, backend.OnDevice)
@@ -210,7 +211,7 @@ func TestResetUnderARunIsALoss(t *testing.T) {
 	d := open(t, "")
 	d.adapter.Kind = backend.Software // It sleeps at once, as a GPU's long wait does.
 	r, err := record(t, d, scramble(d), once, allocate(t, d, 8, 1, 2))
-	must(t, err)
+	require.NoError(t, err)
 	d.api = d.api.Through(after("GetSemaphoreCounterValue", func(args []uintptr) { *argument[uint64](args, 2) = math.MaxUint64 }))
 	if err := r.Run(t.Context()); !errors.Is(err, backend.ErrDeviceLost) || d.Lost() == nil {
 		t.Errorf("the run gave %v", err)

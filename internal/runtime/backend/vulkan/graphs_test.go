@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -25,10 +26,10 @@ func digits(count, place int) []int64 {
 
 func results(t *testing.T, g *graph.Graph, y graph.Expr, inputs ...*tensor.Tensor) []float64 {
 	program, err := g.Compile(y)
-	wefttest.Check(t, err)
+	require.NoError(t, err)
 	outputs, err := wefttest.Closing(t, program).Run(t.Context(), inputs...)
-	wefttest.Check(t, err)
-	return wefttest.Must(outputs[0].Float64s())
+	require.NoError(t, err)
+	return require.Must(outputs[0].Float64s())
 }
 
 func TestAbsOfASignCompiles(t *testing.T) {
@@ -36,7 +37,7 @@ func TestAbsOfASignCompiles(t *testing.T) {
 		g, numbers := graph.New(d), digits(15*65, 0)
 		x := g.Input("x", tensor.Describe(tensor.Int64, 1, 15, 65))
 		y := x.Abs().Sign().Abs().Reduce(op.ReduceMax, 0).Abs().Abs().Clip(-4, 4).Cast(tensor.Float32).Tanh()
-		for i, got := range results(t, g, y, wefttest.Must(tensor.FromSlice(numbers, 1, 15, 65))) {
+		for i, got := range results(t, g, y, require.Must(tensor.FromSlice(numbers, 1, 15, 65))) {
 			if want := math.Tanh(min(math.Abs(float64(numbers[i])), 1)); !(math.Abs(got-want) < 1e-6) {
 				t.Fatalf("%d gives %v, want %v", numbers[i], got, want)
 			}
@@ -55,7 +56,7 @@ func TestFlooredRemainderOfAnAbs(t *testing.T) {
 			for place, name := range []string{"a", "b", "c", "d"} {
 				x = append(x, g.Input(name, tensor.Describe(tensor.Int64, tensor.Dynamic, 2, 1).WithSymbol(0, "n")))
 				numbers = append(numbers, digits(count, place))
-				inputs = append(inputs, wefttest.Must(tensor.FromSlice(numbers[place], count/2, 2, 1)))
+				inputs = append(inputs, require.Must(tensor.FromSlice(numbers[place], count/2, 2, 1)))
 			}
 			sum := x[0].Add(x[1])
 			y := sum.Less(x[2]).Where(sum, x[2]).Abs().Add(x[3]).ModFloor(g.Constant(tensor.Vector(divisor)))
@@ -76,7 +77,7 @@ func TestMaxOfANegatedInteger(t *testing.T) {
 		g, a, b, c := graph.New(d), digits(count, 0), digits(count, 1), digits(count, 2)
 		x := g.Input("x", tensor.Describe(tensor.Int64, 3, count)).Cast(tensor.Int32)
 		y := x.Narrow(0, 0, 1).Max(x.Narrow(0, 1, 1).Neg()).Max(x.Narrow(0, 2, 1))
-		for i, got := range results(t, g, y, wefttest.Must(tensor.FromSlice(slices.Concat(a, b, c), 3, count))) {
+		for i, got := range results(t, g, y, require.Must(tensor.FromSlice(slices.Concat(a, b, c), 3, count))) {
 			if got != float64(max(a[i], -b[i], c[i])) {
 				t.Fatalf("the greatest of %d, %d and %d is %v", a[i], -b[i], c[i], got)
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/test/backendtest"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
@@ -47,7 +48,7 @@ func TestLongDivisionWithoutTheDrivers(t *testing.T) {
 		b.Store(at, b.OpInt(ir.Add, first, 2*i), b.Pack(b.Op(ir.Div, x, y), b.Bitcast(signed, tensor.Uint64)), nil)
 	}
 	span, got := upload(t, d, rows), make([]uint64, len(rows))
-	must(t, run(t, d, b, [3]int{count, 1, 1}, span))
+	require.NoError(t, run(t, d, b, [3]int{count, 1, 1}, span))
 	download(t, d, got, span)
 	for start := 0; start < len(rows); start += width {
 		for i, y := range append([]uint64{rows[start+1]}, constants...) {
@@ -65,13 +66,13 @@ func TestLongDivisionWithoutTheDrivers(t *testing.T) {
 func upload[T any](t *testing.T, d *device, numbers []T) backend.Span {
 	data, _ := binary.Append(nil, binary.LittleEndian, numbers)
 	span := allocate(t, d, len(data))
-	must(t, d.Write(span, data))
+	require.NoError(t, d.Write(span, data))
 	return span
 }
 
 func download[T any](t *testing.T, d *device, numbers []T, span backend.Span) {
 	data := make([]byte, span.Size)
-	must(t, d.Read(data, span))
+	require.NoError(t, d.Read(data, span))
 	_, _ = binary.Decode(data, binary.LittleEndian, numbers)
 }
 
@@ -91,7 +92,7 @@ func TestThreadIDDividedByConstants(t *testing.T) {
 				b.Store(ir.Access{Memory: out, Elem: wide.Elem, Offset: k * threads}, thread, both, nil)
 			}
 			span := allocate(t, d, wide.Elem.Bytes(len(offsets)*threads))
-			must(t, run(t, d, b, once, span))
+			require.NoError(t, run(t, d, b, once, span))
 			size := wide.Elem.Bits() / 32
 			for i, got := range readWords(t, d, span) {
 				x := i/size%threads + offsets[i/size/threads]

@@ -19,10 +19,10 @@ type kernel struct {
 	name        string
 	words       []uint32
 	binding     spirv.Binding
-	writes      []bool          // for each buffer
-	descriptors []ModuleBinding // for each buffer, unless they go by address
-	foreign     bool            // from LoadModule
-	reportsCut  bool            // as spirv.Module has it
+	writes      []bool                  // for each buffer
+	descriptors []backend.ModuleBinding // for each buffer, unless they go by address
+	foreign     bool                    // from LoadModule
+	reportsCut  bool                    // as spirv.Module has it
 
 	sets     []vk.DescriptorSetLayout
 	layout   vk.PipelineLayout
@@ -76,7 +76,7 @@ func (k *kernel) compile(source *ir.Kernel) error {
 	for i, m := range module.Buffers {
 		k.writes = append(k.writes, !m.ReadOnly)
 		if module.Binding == spirv.ByDescriptor {
-			k.descriptors = append(k.descriptors, ModuleBinding{Binding: i})
+			k.descriptors = append(k.descriptors, backend.ModuleBinding{Binding: i})
 		}
 	}
 	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
@@ -120,7 +120,7 @@ func (k *kernel) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) e
 }
 
 // checkLayout stops what a driver may crash on, for none has to check its own limits.
-func (d *device) checkLayout(bindings []ModuleBinding, pushBytes int) error {
+func (d *device) checkLayout(bindings []backend.ModuleBinding, pushBytes int) error {
 	uniform := 0
 	for i, b := range bindings {
 		if b.Set < 0 || b.Binding < 0 || b.Set >= int(d.limits.MaxBoundDescriptorSets) {
@@ -157,7 +157,7 @@ func (k *kernel) buildLayout(pushBytes int) error {
 			sets = append(sets, nil)
 		}
 		sets[slot.Set] = append(sets[slot.Set], vk.DescriptorSetLayoutBinding{
-			Binding: uint32(slot.Binding), DescriptorType: slot.descriptorType(), DescriptorCount: 1, StageFlags: vk.ShaderStageComputeBit,
+			Binding: uint32(slot.Binding), DescriptorType: descriptorType(slot), DescriptorCount: 1, StageFlags: vk.ShaderStageComputeBit,
 		})
 	}
 	k.sets = make([]vk.DescriptorSetLayout, len(sets))

@@ -10,42 +10,14 @@ import (
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
-// ModuleLoader is a device that can hand a SPIR-V module to its driver.
-type ModuleLoader interface {
-	// LoadModule compiles a module. A dispatch of it gives a buffer for each
-	// of its bindings, at the driver's alignment. Only the driver's limits
-	// are checked, and neither the code nor its accesses, so it must be trusted.
-	LoadModule(Module) (backend.Kernel, error)
-}
-
-// Module is a compute shader that has no push constants.
-type Module struct {
-	Words       []uint32
-	Entry       string
-	GroupSize   [3]int
-	SharedBytes int
-	Bindings    []ModuleBinding
-}
-
-// ModuleBinding is where a module expects a buffer.
-type ModuleBinding struct {
-	Set, Binding int
-	Uniform      bool // a uniform buffer, not a storage buffer
-}
-
-// SamePlace reports whether two bindings have one set and number.
-func (b ModuleBinding) SamePlace(other ModuleBinding) bool {
-	return b.Set == other.Set && b.Binding == other.Binding
-}
-
-func (b ModuleBinding) descriptorType() uint32 {
+func descriptorType(b backend.ModuleBinding) uint32 {
 	if b.Uniform {
 		return vk.DescriptorTypeUniformBuffer
 	}
 	return vk.DescriptorTypeStorageBuffer
 }
 
-func (d *device) checkModule(m Module) error {
+func (d *device) checkModule(m backend.Module) error {
 	if _, err := spv.Split(m.Words); err != nil {
 		return err
 	}
@@ -61,7 +33,7 @@ func (d *device) checkModule(m Module) error {
 	return d.checkGroupSize(m.GroupSize)
 }
 
-func (d *device) LoadModule(m Module) (backend.Kernel, error) {
+func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {
 	if err := cmp.Or(d.Lost(), d.checkModule(m)); err != nil {
 		return nil, err
 	}

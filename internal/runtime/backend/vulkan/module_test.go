@@ -5,10 +5,11 @@ import (
 
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // copyModule copies a word from a uniform buffer at set 0, binding 3 to a storage buffer at set 2, binding 1.
-func copyModule() Module {
+func copyModule() backend.Module {
 	var a spv.Assembler
 	word, void, main := a.Type(spv.OpTypeInt, 32, 0), a.Type(spv.OpTypeVoid), a.NewID()
 	a.Require(spv.CapabilityShader)
@@ -29,19 +30,19 @@ func copyModule() Module {
 	a.Code.Add(spv.OpStore, pointer(spv.StorageClassStorageBuffer, 2, 1), a.Emit(spv.OpLoad, word, pointer(spv.StorageClassUniform, 0, 3)))
 	a.Code.Add(spv.OpReturn)
 	a.Code.Add(spv.OpFunctionEnd)
-	return Module{Words: a.Module(3), Entry: "copy", GroupSize: once, Bindings: []ModuleBinding{{Set: 2, Binding: 1}, {Binding: 3, Uniform: true}}}
+	return backend.Module{Words: a.Module(3), Entry: "copy", GroupSize: once, Bindings: []backend.ModuleBinding{{Set: 2, Binding: 1}, {Binding: 3, Uniform: true}}}
 }
 
 func TestForeignModule(t *testing.T) {
 	d := open(t, "")
-	k, err := ModuleLoader(d).LoadModule(copyModule())
-	must(t, err)
+	k, err := backend.ModuleLoader(d).LoadModule(copyModule())
+	require.NoError(t, err)
 	defer k.Release()
 	spans := []backend.Span{allocate(t, d, 4, 0), allocate(t, d, 16, 77)}
 	r, err := d.Record([]backend.Command{backend.Dispatch{Kernel: k, Buffers: spans, Groups: once}})
-	must(t, err)
+	require.NoError(t, err)
 	defer r.Release()
-	must(t, r.Run(t.Context()))
+	require.NoError(t, r.Run(t.Context()))
 	if got := readWords(t, d, spans[0])[0]; got != 77 {
 		t.Errorf("got %d, want 77", got)
 	}
@@ -50,15 +51,15 @@ func TestForeignModule(t *testing.T) {
 func TestModulePastTheDriversLimits(t *testing.T) {
 	d := open(t, "")
 	d.properties.ApiVersion = version12
-	for want, change := range map[string]func(*Module){
-		"SPIR-V 1.6":                 func(m *Module) { m.Words[1] = 0x10600 },
-		"groups of":                  func(m *Module) { m.GroupSize[2] = int(d.limits.MaxComputeWorkGroupSize[2]) + 1 },
-		"shared memory":              func(m *Module) { m.SharedBytes = d.adapter.Caps.MaxSharedBytes + 1 },
-		"of set":                     func(m *Module) { m.Bindings[0].Set = int(d.limits.MaxBoundDescriptorSets) },
-		"two resources at binding 3": func(m *Module) { m.Bindings[0] = ModuleBinding{Binding: 3} },
-		"1 uniform buffers":          func(*Module) { d.limits.MaxPerStageDescriptorUniformBuffers = 0 },
-		"1 storage buffers":          func(*Module) { d.limits.MaxDescriptorSetStorageBuffers = 0 },
-		"2 buffers":                  func(*Module) { d.limits.MaxPerStageResources = 1 },
+	for want, change := range map[string]func(*backend.Module){
+		"SPIR-V 1.6":                 func(m *backend.Module) { m.Words[1] = 0x10600 },
+		"groups of":                  func(m *backend.Module) { m.GroupSize[2] = int(d.limits.MaxComputeWorkGroupSize[2]) + 1 },
+		"shared memory":              func(m *backend.Module) { m.SharedBytes = d.adapter.Caps.MaxSharedBytes + 1 },
+		"of set":                     func(m *backend.Module) { m.Bindings[0].Set = int(d.limits.MaxBoundDescriptorSets) },
+		"two resources at binding 3": func(m *backend.Module) { m.Bindings[0] = backend.ModuleBinding{Binding: 3} },
+		"1 uniform buffers":          func(*backend.Module) { d.limits.MaxPerStageDescriptorUniformBuffers = 0 },
+		"1 storage buffers":          func(*backend.Module) { d.limits.MaxDescriptorSetStorageBuffers = 0 },
+		"2 buffers":                  func(*backend.Module) { d.limits.MaxPerStageResources = 1 },
 	} {
 		m, limits := copyModule(), *d.limits
 		change(&m)

@@ -219,7 +219,7 @@ func (r *recording) bind(k *kernel, windows []window) error {
 	for i, w := range windows {
 		slot := k.descriptors[i]
 		writes[i] = *vk.New(vk.WriteDescriptorSet{
-			DstSet: sets[slot.Set], DstBinding: uint32(slot.Binding), DescriptorCount: 1, DescriptorType: slot.descriptorType(),
+			DstSet: sets[slot.Set], DstBinding: uint32(slot.Binding), DescriptorCount: 1, DescriptorType: descriptorType(slot),
 			PBufferInfo: &vk.DescriptorBufferInfo{Buffer: w.buffer, Offset: uint64(w.start), Range: uint64(w.end - w.start)},
 		})
 	}

@@ -1,4 +1,4 @@
-package lifetime
+package directml
 
 import (
 	"errors"
@@ -7,44 +7,44 @@ import (
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
-	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
-// CheckOperator holds an operator to DirectML's rules at the device's level.
-func (d *Device) CheckOperator(o op.Operator, inputs, outputs []tensor.Desc) error {
-	err := directml.Check(o, inputs, outputs, d.maxLevel)
-	if _, capped := errors.AsType[*directml.LevelError](err); capped {
-		return Errorf(backend.ErrUnsupported, "%v", err)
+// CheckOperator holds an operator to DirectML's rules at a level.
+func (maxLevel Level) CheckOperator(o op.Operator, inputs, outputs []tensor.Desc) error {
+	err := Check(o, inputs, outputs, maxLevel)
+	if _, capped := errors.AsType[*LevelError](err); capped {
+		return fault.Errorf(backend.ErrUnsupported, "%v", err)
 	}
 	return err
 }
 
-// CheckLevel refuses a built node whose operator, types or ranks are newer than
-// the device's cap. It allows the builder's broadcasting, bools and Dynamic sizes.
-func (d *Device) CheckLevel(n *node.Node) error {
+// CheckNode refuses a built node whose operator, types or ranks are newer than
+// a device's cap. It allows the builder's broadcasting, bools and Dynamic sizes.
+func (maxLevel Level) CheckNode(n *node.Node) error {
 	o, public := n.Op.(op.Operator)
-	if !public || d.maxLevel == directml.Uncapped {
+	if !public || maxLevel == Uncapped {
 		return nil
 	}
 	inputs, outputs := directMLDescs(n.Inputs), directMLDescs(n.Outputs[:min(len(n.Declared), len(n.Outputs))])
-	if err := d.CheckOperator(o, inputs, outputs); err == nil || errors.Is(err, backend.ErrUnsupported) {
+	if err := maxLevel.CheckOperator(o, inputs, outputs); err == nil || errors.Is(err, backend.ErrUnsupported) {
 		return err
 	}
 	needed := "a device with no cap"
-	for _, level := range slices.Backward(directml.Levels()) {
-		if !slices.ContainsFunc(directml.Variants(o), func(t *directml.Type) bool {
+	for _, level := range slices.Backward(Levels()) {
+		if !slices.ContainsFunc(Variants(o), func(t *Type) bool {
 			return level.Reaches(t.Level) && fits(t, o, level, t.Inputs, inputs) && fits(t, o, level, t.Outputs, outputs)
 		}) {
 			continue
-		} else if d.maxLevel.Reaches(level) {
+		} else if maxLevel.Reaches(level) {
 			return nil
 		}
 		needed = fmt.Sprint("level ", level)
 	}
-	return Errorf(backend.ErrUnsupported, "%s of %v: the device is capped at level %v; this needs %s", lower.OperatorName(o), inputs, d.maxLevel, needed)
+	return fault.Errorf(backend.ErrUnsupported, "%s of %v: the device is capped at level %v; this needs %s", lower.OperatorName(o), inputs, maxLevel, needed)
 }
 
 // directMLDescs returns the nearest descriptors that DirectML could have.
@@ -64,9 +64,9 @@ func directMLDescs(values []*node.Value) []tensor.Desc {
 	return descs
 }
 
-func fits(t *directml.Type, o op.Operator, level directml.Level, slots []directml.Slot, descs []tensor.Desc) bool {
+func fits(t *Type, o op.Operator, level Level, slots []Slot, descs []tensor.Desc) bool {
 	for i, desc := range descs {
-		slot, exists := directml.SlotAt(slots, i)
+		slot, exists := SlotAt(slots, i)
 		allowed := t.Supported(o, slot.Name, level)
 		if desc.Type != 0 && (!exists || !slices.Contains(allowed.Types, desc.Type) || len(desc.Sizes) > allowed.Ranks[1]) {
 			return false

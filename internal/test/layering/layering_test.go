@@ -19,13 +19,13 @@ const module = "github.com/weft/weft"
 // layers lists folders from the top. A package belongs to the longest entry
 // that contains it, and may import its own layer and those below.
 var layers = []string{
-	"cmd capi examples bench internal/verify/onnxcase internal/test/apirecord",
+	"cmd capi examples bench internal/test internal/verify",
 	"onnx hub internal/onnx",
-	"job graph internal/gen internal/verify/shadercase internal/test/wefttest",
+	"job graph internal/gen",
 	"shader",
 	".",
-	"internal/runtime/lifetime internal/verify/operatorcase internal/test/devicetest",
-	"internal/runtime/exec internal/directml internal/runtime/drivers internal/userkernel",
+	"internal/runtime/lifetime",
+	"internal/runtime internal/directml internal/userkernel",
 	"internal/compiler",
 	"internal/compiler/lower",
 	"internal/compiler/node op",
@@ -33,7 +33,7 @@ var layers = []string{
 	"internal/runtime/backend",
 	"internal/target",
 	"internal/ir internal/compiler/sym",
-	"tensor internal/atomicfile",
+	"tensor internal/atomicfile internal/fault",
 }
 
 func layerOf(t *testing.T, folder string) int {

@@ -1,0 +1,29 @@
+package backend
+
+// ModuleLoader is a device that can hand a SPIR-V module to its driver.
+type ModuleLoader interface {
+	// LoadModule compiles a module. A dispatch of it gives a buffer for each
+	// of its bindings, at the driver's alignment. Only the driver's limits
+	// are checked, and neither the code nor its accesses, so it must be trusted.
+	LoadModule(Module) (Kernel, error)
+}
+
+// Module is a compute shader that has no push constants.
+type Module struct {
+	Words       []uint32
+	Entry       string
+	GroupSize   [3]int
+	SharedBytes int
+	Bindings    []ModuleBinding
+}
+
+// ModuleBinding is where a module expects a buffer.
+type ModuleBinding struct {
+	Set, Binding int
+	Uniform      bool // a uniform buffer, not a storage buffer
+}
+
+// SamePlace reports whether two bindings have one set and number.
+func (b ModuleBinding) SamePlace(other ModuleBinding) bool {
+	return b.Set == other.Set && b.Binding == other.Binding
+}
