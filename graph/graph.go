@@ -24,6 +24,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
@@ -131,7 +132,7 @@ func (g *Graph) Parameter(name string, x *tensor.Tensor) Expr {
 		return g.failf("parameter %q is not on the graph's device; Device.Upload puts it there", name)
 	}
 	for value, s := range g.sources {
-		if s.tensor != nil && s.tensor.Storage() == x.Storage() {
+		if s.tensor != nil && devicetensor.StorageOf(s.tensor) == devicetensor.StorageOf(x) {
 			return g.failf("parameters %q and %q are one tensor; each needs its own, or else use the first expression again", value.Name, name)
 		}
 	}

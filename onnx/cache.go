@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
@@ -123,7 +124,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 		if inputs[port.Name] != nil {
 			return nil, fmt.Errorf("%w: %q comes from the cache; leave it out", ErrInput, port.Name)
 		}
-		all[port.Name] = tensor.FromStorage(port.Elem, c.shapeOf(port, c.length, inputs), nil)
+		all[port.Name] = devicetensor.New(port.Elem, c.shapeOf(port, c.length, inputs), nil)
 	}
 	v, err := m.programs.acquire(all, c.links)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/internal/verify/onnxcase"
@@ -142,7 +143,7 @@ func TestDeviceTensors(t *testing.T) {
 		model := load(t, dev, "sizes_of_one_name_differ")
 		a := wefttest.Closing(t, require.Must(dev.Upload(tensor.Vector[float32](1, 2))))
 		y := require.Must(model.RunWith(t.Context(), named{"a": a, "b": tensor.Vector[float32](3)}, weft.RunOptions{OnDevice: true}))[0]
-		if wefttest.Closing(t, y).Storage() == nil {
+		if devicetensor.StorageOf(wefttest.Closing(t, y)) == nil {
 			t.Error("the output left the device")
 		}
 		into := require.Must(tensor.Zeros(tensor.Float32, 5))

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
@@ -98,7 +99,7 @@ func TestFailedSaveKeepsTheOldFile(t *testing.T) {
 	if err := tensor.SaveNPY(path, tensor.Scalar(true)); err != nil {
 		t.Fatal(err)
 	}
-	unreadable := tensor.FromStorage(tensor.Float32, []int{1}, &fakeStorage{closed: true})
+	unreadable := devicetensor.New(tensor.Float32, []int{1}, &fakeStorage{closed: true})
 	expectError(t, tensor.SaveNPY(path, unreadable), "closed")
 	expectError(t, tensor.SaveSafetensors(path, map[string]*tensor.Tensor{"w": unreadable}, nil), `"w"`)
 	if x, left := require.Must(tensor.LoadNPY(path)), require.Must(os.ReadDir(folder)); x.String() != "bool[]{true}" || len(left) != 1 {

@@ -12,6 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/edsrzf/mmap-go"
+
+	"github.com/weft/weft/internal/runtime/devicetensor/hook"
 )
 
 // Tensor is packed, row-major elements, on the host or on a device.
@@ -19,15 +21,14 @@ type Tensor struct {
 	dtype   DType
 	shape   []int
 	data    []byte
-	storage Storage
+	storage hook.Storage // nil on the host
 }
 
-// Storage is the device memory behind a tensor. Devices implement it.
-type Storage interface {
-	// Read copies the elements to the host.
-	Read(to []byte) error
-	// Close frees the memory.
-	Close() error
+func init() {
+	hook.New = func(dtype uint8, shape []int, storage hook.Storage) any {
+		return &Tensor{dtype: DType(dtype), shape: slices.Clone(shape), storage: storage}
+	}
+	hook.StorageOf = func(x any) hook.Storage { return x.(*Tensor).storage }
 }
 
 // Element is a Go type that a tensor's elements can have. The 16-bit floats and
@@ -123,11 +124,6 @@ func FromBytes(t DType, shape []int, data []byte) (*Tensor, error) {
 	return &Tensor{dtype: t, shape: slices.Clone(shape), data: data}, nil
 }
 
-// FromStorage returns a tensor whose elements lie on a device.
-func FromStorage(t DType, shape []int, storage Storage) *Tensor {
-	return &Tensor{dtype: t, shape: slices.Clone(shape), storage: storage}
-}
-
 // Values returns x's elements in row-major order. T must be x's element type.
 // The slice shares a host tensor's memory where that is aligned for T, and is a
 // copy otherwise.
@@ -168,9 +164,6 @@ func (x *Tensor) Len() int {
 
 // Bytes returns the memory of a host tensor, or nil for one on a device.
 func (x *Tensor) Bytes() []byte { return x.data }
-
-// Storage returns the memory of a tensor on a device, or nil for one on the host.
-func (x *Tensor) Storage() Storage { return x.storage }
 
 // Host returns x if it is on the host, and otherwise a copy that is.
 func (x *Tensor) Host() (*Tensor, error) {

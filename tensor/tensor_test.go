@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
@@ -55,7 +56,7 @@ func TestValues(t *testing.T) {
 	values := []int32{1, 2}
 	require.Must(tensor.Values[int32](tensor.Vector(values...)))[0] = 5
 	unaligned := require.Must(tensor.FromBytes(tensor.Int32, nil, tensor.Vector[int32](3<<8, 0).Bytes()[1:5]))
-	onDevice := tensor.FromStorage(tensor.Int32, []int{2}, &fakeStorage{})
+	onDevice := devicetensor.New(tensor.Int32, []int{2}, &fakeStorage{})
 	if got := slices.Concat(values, require.Must(tensor.Values[int32](unaligned)), require.Must(tensor.Values[int32](onDevice))); !slices.Equal(got, []int32{5, 2, 3, 7, 0}) {
 		t.Errorf("got %v", got)
 	}

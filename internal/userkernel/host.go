@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"unsafe"
 
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -16,7 +17,7 @@ func HostBytes(value any) (data []byte, shared bool, err error) {
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, false, errors.New("it is nil")
 	}
-	if x, ok := value.(*tensor.Tensor); ok && x.Storage() != nil {
+	if x, ok := value.(*tensor.Tensor); ok && devicetensor.StorageOf(x) != nil {
 		return nil, false, errors.New("a tensor on a device reaches a kernel through a graph; here it must be on the host, or a buffer")
 	} else if ok {
 		return x.Bytes(), true, nil

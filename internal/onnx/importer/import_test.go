@@ -8,6 +8,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -62,7 +63,7 @@ func TestOneGraphServesEverySize(t *testing.T) {
 	for _, name := range []string{"bert_torchscript", "bert_dynamo"} {
 		r := importNamed(t, name)
 		for _, shape := range [][]int{{1, 1}, {1, 12}, {5, 2}, {100, 7}, {1, 13}} {
-			x := tensor.FromStorage(tensor.Int64, shape, nil)
+			x := devicetensor.New(tensor.Int64, shape, nil)
 			if got, want := r.Serves(map[string]*tensor.Tensor{"ids": x, "mask": x}), shape[1] <= 12; got != want {
 				t.Errorf("%s serves %v: %v, want %v", name, shape, got, want)
 			}

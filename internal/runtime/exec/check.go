@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -83,8 +84,8 @@ func (r *run) setSize(v *sym.Var, n int) error {
 }
 
 func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
-	if x.Storage() != nil {
-		if s, ok := x.Storage().(*storage); !ok || s.device != r.device {
+	if devicetensor.StorageOf(x) != nil {
+		if s, ok := devicetensor.StorageOf(x).(*storage); !ok || s.device != r.device {
 			return misusef("%s %q lies on another device", role, v.Name)
 		} else if s.memory == nil {
 			return fmt.Errorf("%s %q: %w", role, v.Name, errClosedTensor)
@@ -125,8 +126,8 @@ func sharesAny(x *tensor.Tensor, others []*tensor.Tensor) bool {
 }
 
 func shareMemory(x, y *tensor.Tensor) bool {
-	if x.Storage() != nil || y.Storage() != nil {
-		return x.Storage() == y.Storage()
+	if devicetensor.StorageOf(x) != nil || devicetensor.StorageOf(y) != nil {
+		return devicetensor.StorageOf(x) == devicetensor.StorageOf(y)
 	}
 	start := func(data []byte) int { return int(uintptr(unsafe.Pointer(unsafe.SliceData(data)))) }
 	a, b := x.Bytes(), y.Bytes()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -131,7 +132,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 
 func (in *instance) bindPort(p *port, x *tensor.Tensor) (backend.Span, error) {
 	d := in.segment.device
-	s, onDevice := x.Storage().(*storage)
+	s, onDevice := devicetensor.StorageOf(x).(*storage)
 	var data []byte
 	if !onDevice {
 		data = x.Bytes()

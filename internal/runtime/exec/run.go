@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -83,8 +84,8 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 
 func closeAll(tensors []*tensor.Tensor) {
 	for _, x := range tensors {
-		if x != nil && x.Storage() != nil {
-			_ = x.Storage().Close() // Giving memory back to the pool cannot fail.
+		if x != nil && devicetensor.StorageOf(x) != nil {
+			_ = devicetensor.StorageOf(x).Close() // Giving memory back to the pool cannot fail.
 		}
 	}
 }

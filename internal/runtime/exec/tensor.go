@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
 
@@ -47,7 +48,7 @@ func (d *Device) NewTensor(t tensor.DType, shape []int) (*tensor.Tensor, error) 
 			return nil, err
 		}
 	}
-	return tensor.FromStorage(t, shape, &storage{d, memory}), nil
+	return devicetensor.New(t, shape, &storage{d, memory}), nil
 }
 
 // Upload returns a copy on the device of a host tensor.
@@ -56,7 +57,7 @@ func (d *Device) Upload(host *tensor.Tensor) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Write(backend.Span{Memory: x.Storage().(*storage).memory, Size: len(host.Bytes())}, host.Bytes()); err != nil {
+	if err := d.Write(backend.Span{Memory: devicetensor.StorageOf(x).(*storage).memory, Size: len(host.Bytes())}, host.Bytes()); err != nil {
 		return nil, errors.Join(err, x.Close())
 	}
 	return x, nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
 )
@@ -11,7 +12,7 @@ import (
 // storage gives the executor's device memory a life cycle. Users hold only these.
 type storage struct {
 	object *Object
-	inner  tensor.Storage
+	inner  devicetensor.Storage
 }
 
 func (s *storage) Read(to []byte) error { return s.object.Do(func() error { return s.inner.Read(to) }) }
@@ -32,7 +33,7 @@ func (d *Device) NewTensor(create func(*exec.Device) (*tensor.Tensor, error)) (*
 
 func wrap(object *Object, inner *tensor.Tensor) *tensor.Tensor {
 	object.life.kind += " " + inner.Desc().String()
-	return tensor.FromStorage(inner.DType(), inner.Shape(), &storage{object, inner.Storage()})
+	return devicetensor.New(inner.DType(), inner.Shape(), &storage{object, devicetensor.StorageOf(inner)})
 }
 
 // adopt is NewTensor for a run's result. The device may be closed, as the running object keeps it alive.
@@ -46,7 +47,7 @@ func (d *Device) adopt(inner *tensor.Tensor) *tensor.Tensor {
 
 // Holds reports whether x lies on d.
 func (d *Device) Holds(x *tensor.Tensor) bool {
-	s, ok := x.Storage().(*storage)
+	s, ok := devicetensor.StorageOf(x).(*storage)
 	return ok && s.object.device == d
 }
 
@@ -92,16 +93,16 @@ type loan struct {
 func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, error) {
 	var inner []*tensor.Tensor
 	for i, x := range tensors {
-		if x != nil && x.Storage() != nil {
+		if x != nil && devicetensor.StorageOf(x) != nil {
 			if !l.device.Holds(x) {
 				return nil, fault.Invalidf("%s %d, %v, lies on another device than %v", role, i, x.Desc(), l.device.object)
 			}
-			s := x.Storage().(*storage)
+			s := devicetensor.StorageOf(x).(*storage)
 			if err := s.object.Use(); err != nil {
 				return nil, fmt.Errorf("%s %d: %w", role, i, err)
 			}
 			l.storages = append(l.storages, s)
-			x = tensor.FromStorage(x.DType(), x.Shape(), s.inner)
+			x = devicetensor.New(x.DType(), x.Shape(), s.inner)
 		}
 		inner = append(inner, x)
 	}
@@ -109,12 +110,12 @@ func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, 
 }
 
 func (l *loan) restore(x *tensor.Tensor) *tensor.Tensor {
-	if x == nil || x.Storage() == nil {
+	if x == nil || devicetensor.StorageOf(x) == nil {
 		return x
 	}
 	for _, s := range l.storages {
-		if s.inner == x.Storage() {
-			return tensor.FromStorage(x.DType(), x.Shape(), s)
+		if s.inner == devicetensor.StorageOf(x) {
+			return devicetensor.New(x.DType(), x.Shape(), s)
 		}
 	}
 	return l.device.adopt(x)

@@ -33,7 +33,7 @@ var layers = []string{
 	"internal/runtime/backend",
 	"internal/target",
 	"internal/ir internal/compiler/sym",
-	"tensor internal/atomicfile internal/fault",
+	"tensor internal/runtime/devicetensor internal/atomicfile internal/fault",
 }
 
 func layerOf(t *testing.T, folder string) int {
