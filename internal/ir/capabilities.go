@@ -14,6 +14,13 @@ type Capabilities struct {
 	VectorLanes     int    // 32-bit lanes in a vector register
 	VectorRegisters int    // how many there are
 	CacheBytes      [3]int // data caches: levels 1 and 2 for each core, level 3 in all
+	// MaskRegisters says that a load or store under a vector mask costs no more than a plain one, for any element type.
+	MaskRegisters bool
+	// ByteDot is the dot product of bytes that takes one instruction: DotU8S8, DotS8S8, or "" for neither.
+	ByteDot Op
+	// TileProducts lists what TileMultiply can do, in TileRegisters tiles.
+	TileProducts  []TileProduct
+	TileRegisters int
 
 	// For Threads.
 	SubgroupSize    int

@@ -20,6 +20,8 @@ func Eval(op Op, from, to tensor.DType, a, b, c uint64) uint64 {
 			return b
 		}
 		return c
+	case DotS16, DotU8S8, DotS8S8, DotU7S8:
+		return evalDot(op, a, b, c)
 	case Bitcast:
 		return a
 	case Convert:

@@ -126,7 +126,7 @@ func (op Op) IsLaneWise() bool {
 	switch op {
 	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, Sqrt, Floor, Ceil, Trunc, RoundEven,
 		And, Or, Xor, Not, Shl, Shr, PopCount, LeadingZeros, Eq, Ne, Lt, Le, Select, Convert, Bitcast,
-		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
+		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return true
 	}
 	return false
@@ -138,7 +138,7 @@ func (op Op) IsComparison() bool { return op == Eq || op == Ne || op == Lt || op
 // Arity returns how many operands a lane-wise instruction takes.
 func (op Op) Arity() int {
 	switch op {
-	case FMA, Select:
+	case FMA, Select, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return 3
 	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le:
 		return 2
@@ -161,6 +161,8 @@ func (op Op) Takes(t tensor.DType) bool {
 		return t == tensor.Float32
 	case FromHalf:
 		return t == tensor.Uint32
+	case DotS16, DotU8S8, DotS8S8, DotU7S8:
+		return t == tensor.Int32
 	}
 	return t != tensor.Bool
 }

@@ -55,7 +55,7 @@ func (v *verifier) signature(in *Instr) error {
 
 func (v *verifier) availability(in *Instr) error {
 	switch in.Op {
-	case RangeBegin, RangeEnd:
+	case RangeBegin, RangeEnd, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		if v.kernel.Model != Range {
 			return errors.New("only a Range kernel has it")
 		}
@@ -152,7 +152,7 @@ func checkAccess(in *Instr) error {
 		return errors.New("it names no memory")
 	case at.Elem.Bits() < 8 || at.Align < 0:
 		return fmt.Errorf("it cannot reach %v elements aligned to %d", at.Elem, at.Align)
-	case at.Memory.ReadOnly && (in.Op == Store || in.Op == Atomic):
+	case at.Memory.ReadOnly && (in.Op == Store || in.Op == Atomic || in.Op == TileStore):
 		return fmt.Errorf("%v is read-only", at.Memory)
 	}
 	return nil

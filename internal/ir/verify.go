@@ -31,6 +31,7 @@ type verifier struct {
 	caps    Capabilities
 	visible []*Value
 	defined []bool
+	tiles   []Tile // those named so far
 }
 
 func (v *verifier) header() error {
@@ -144,6 +145,11 @@ func (v *verifier) instruction(in *Instr) error {
 	}
 	if err := v.define(in.Results, in); err != nil {
 		return err
+	}
+	if use, ok := in.Attr.(TileUse); ok {
+		if err := v.keepsShapes(use); err != nil {
+			return err
+		}
 	}
 	if gated, ok := in.Attr.(Gated); ok {
 		return gated.Verify(in, v.caps)

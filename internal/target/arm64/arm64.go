@@ -54,6 +54,9 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 
 // expand implements machine.Rules.Expand. The processor divides as the IR does, but has no remainder.
 func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
+	if op.IsDot() && op != ir.DotS16 {
+		return machine.DotByFields(b, op, args[0], args[1], args[2])
+	}
 	if op != ir.Rem {
 		return nil
 	}

@@ -2,7 +2,6 @@ package arm64
 
 import (
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/target/machine"
 	"github.com/weft/weft/tensor"
 )
 
@@ -14,9 +13,6 @@ var laneOps = map[ir.Op]opcode{
 }
 
 func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
-	if x, y, ok := machine.PairProducts(in); ok {
-		return s.vector(addpV, s.vector(smullH, s.Of(x), s.Of(y)), s.vector(smull2H, s.Of(x), s.Of(y)))
-	}
 	args, sign := s.All(in.Args), signOf(t)
 	eq, gt, ge := cmeqV, cmgtV|sign, cmgeV|sign
 	if t.Elem.IsFloat() {
@@ -45,6 +41,8 @@ func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
 			}
 		}
 		return s.updated(fmlaV, args[2], args[:2]...)
+	case ir.DotS16:
+		return s.vector(addV, args[2], s.vector(addpV, s.vector(smullH, args[:2]...), s.vector(smull2H, args[:2]...)))
 	case ir.Min:
 		return s.vector(sminV|sign, args...)
 	case ir.Max:

@@ -180,6 +180,8 @@ func (c *Compiler) instruction(in *ir.Instr) Step {
 		return c.access(in, in.Args[1], in.Args[2:]).store
 	case ir.Atomic:
 		return c.atomic(in)
+	case ir.TileZero, ir.TileLoad, ir.TileStore, ir.TileMultiply:
+		return c.tile(in)
 	case ir.Fence:
 		return fence
 	case ir.Prefetch:

@@ -254,6 +254,8 @@ func (l *legaliser) apply(op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value {
 		return b.Select(x, b.Int(t, 1), b.Bits(t, 0))
 	case op == ir.Convert && t.Elem == tensor.Bool:
 		return b.OpInt(ir.Ne, x, 0)
+	case op.IsDot() && t.Lanes == 1:
+		return DotByFields(b, op, x, args[1], args[2])
 	case op == ir.Neg && from.IsInteger():
 		return b.Sub(b.Bits(t, 0), x)
 	case op == ir.Abs && ClassOf(t) == General:

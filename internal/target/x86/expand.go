@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/target/machine"
 	"github.com/weft/weft/tensor"
 )
 
@@ -24,6 +25,8 @@ func primitive(b *ir.Builder, op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value 
 func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
 	x := args[0]
 	switch from := x.Type.Elem; {
+	case op.IsDot() && op != ir.DotS16:
+		return machine.DotByFields(b, op, x, args[1], args[2])
 	case op == ir.Convert:
 		return expandConvert(b, x, to)
 	case from.IsInteger() && (op == ir.Div || op == ir.Rem):

@@ -166,10 +166,9 @@ func (s *selector) integerVector(in *ir.Instr, t ir.Type) *value {
 	}
 	switch in.Op {
 	case ir.Add:
-		if x, y, ok := machine.PairProducts(in); ok {
-			return s.commutative(vpmaddwd|ymm, s.Of(x), s.Of(y))
-		}
 		return s.commutative(vpaddd|ymm, x, y)
+	case ir.DotS16:
+		return s.commutative(vpaddd|ymm, s.Of(in.Args[2]), s.commutative(vpmaddwd|ymm, x, y))
 	case ir.Sub:
 		return s.binary(vpsubd|ymm, x, y)
 	case ir.Mul:

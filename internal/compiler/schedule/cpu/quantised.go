@@ -169,11 +169,3 @@ func (p *product) pairOfA(at func(step int) *emit.Scope) *ir.Value {
 	}
 	return p.Op(ir.Or, p.OpInt(ir.And, at(0).Value(a), 0xffff), p.OpInt(ir.Shl, at(1).Value(a), 16))
 }
-
-// pairProducts returns the sum of the products of the low halves and of the high halves. Targets have an instruction for it.
-func (k *kernel) pairProducts(x, y *ir.Value) *ir.Value {
-	x = k.Splat(x, y.Type.Lanes)
-	high := func(v *ir.Value) *ir.Value { return k.OpInt(ir.Shr, v, 16) }
-	low := func(v *ir.Value) *ir.Value { return high(k.OpInt(ir.Shl, v, 16)) }
-	return k.Add(k.Mul(low(x), low(y)), k.Mul(high(x), high(y)))
-}

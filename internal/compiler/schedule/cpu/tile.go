@@ -81,7 +81,7 @@ func (k *kernel) step(t tile, depth []sym.Expr, sums []*ir.Value) []*ir.Value {
 		a := t.a(row, depth)
 		for v, sum := range sums[row*t.vectors:][:t.vectors] {
 			if t.pairs {
-				next = append(next, k.Add(sum, k.pairProducts(a, b[v])))
+				next = append(next, k.Op(ir.DotS16, a, b[v], sum))
 			} else {
 				next = append(next, k.MultiplyAdd(a, b[v], sum))
 			}
