@@ -20,8 +20,13 @@ func Cost(n *loop.Nest) sym.Expr {
 	return cost.Mul(sym.Count(n.Inner)).Mul(sym.Count(n.Serial))
 }
 
+// Rough counts of instructions. They only size the chunks of work that CPU threads take.
+const (
+	functionCost = 20 // range reduction and a polynomial
+	turnCost     = 4  // one turn of a reduction: a load, the operation, a count and a branch
+)
+
 func exprCost(e *loop.Expr) sym.Expr {
-	const functionCost = 20
 	costs := map[sym.Key]sym.Expr{}
 	var total sym.Expr
 	e.Walk(func(part *loop.Expr) {
@@ -30,7 +35,7 @@ func exprCost(e *loop.Expr) sym.Expr {
 		case loop.Function:
 			own = sym.Const(functionCost)
 		case loop.Fold:
-			body := sym.Const(4) // Only nested folds are weighed; the rest is counted once below.
+			body := sym.Const(turnCost) // Only nested folds are weighed; the rest is counted once below.
 			part.Args[0].Walk(func(inner *loop.Expr) { body = body.Add(costs[inner.Key()]) })
 			own = body.Mul(sym.Count(part.Vars))
 			costs[part.Key()] = own

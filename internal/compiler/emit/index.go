@@ -14,6 +14,9 @@ import (
 // maxDisplacement is the largest constant left in an access, where it costs no instruction.
 const maxDisplacement = 1 << 24
 
+// widestAccessBits is the most that a GPU thread loads or stores with one instruction.
+const widestAccessBits = 128
+
 // Index computes an expression of sizes, lanes and wrapped values.
 func (k *Kernel) Index(e sym.Expr) *ir.Value {
 	constant, terms := e.Terms()
@@ -58,7 +61,8 @@ func (k *Kernel) atom(a *sym.Atom) *ir.Value {
 	case sym.Unknown:
 		if a.Var == k.step {
 			return k.param(a.Expr())
-		} else if k.wrapped[a.Var] == nil {
+		}
+		if k.wrapped[a.Var] == nil {
 			panic(fmt.Sprintf("emit: index %v is not bound", a))
 		}
 		return k.wrapped[a.Var]
@@ -67,6 +71,11 @@ func (k *Kernel) atom(a *sym.Atom) *ir.Value {
 	case sym.Maximum:
 		return k.Op(ir.Max, k.Index(a.A), k.Index(a.B))
 	}
+	return k.floorDivision(a)
+}
+
+// floorDivision computes a Quotient or a Remainder, which round down where the IR's instructions truncate.
+func (k *Kernel) floorDivision(a *sym.Atom) *ir.Value {
 	x := k.Index(a.A)
 	if n, ok := a.B.Int(); ok && n&(n-1) == 0 {
 		if a.Kind == sym.Remainder {
@@ -117,15 +126,20 @@ func (k *Kernel) Consecutive(offset sym.Expr) (first sym.Expr, ok bool) {
 }
 
 // Address returns what a load or store of memory at offset takes, and the lanes that it moves.
-func (k *Kernel) Address(memory *ir.Memory, elem tensor.DType, offset sym.Expr) (at ir.Access, index *ir.Value, lanes int) {
-	at, lanes = ir.Access{Memory: memory, Elem: elem}, k.lanesOf(offset)
+func (k *Kernel) Address(
+	memory *ir.Memory, elem tensor.DType, offset sym.Expr,
+) (at ir.Access, index *ir.Value, lanes int) {
+	at = ir.Access{Memory: memory, Elem: elem}
+	lanes = k.lanesOf(offset)
 	if first, ok := k.Consecutive(offset); ok {
-		if offset = first; lanes > 1 && k.Caps.Model == ir.Threads {
-			at.Align = k.Guards.Alignment(first, min(lanes, 128/elem.Bits()))
+		offset = first
+		if lanes > 1 && k.Caps.Model == ir.Threads {
+			at.Align = k.Guards.Alignment(first, min(lanes, widestAccessBits/elem.Bits()))
 		}
 	}
 	if constant, _ := offset.Terms(); max(constant, -constant) <= maxDisplacement {
-		at.Offset, offset = constant, offset.AddInt(-constant)
+		at.Offset = constant
+		offset = offset.AddInt(-constant)
 	}
 	return at, k.Index(offset), lanes
 }
@@ -139,13 +153,15 @@ func (k *Kernel) NonNegative(e sym.Expr) *ir.Value {
 	}
 	if e.IsNonNegative() {
 		return k.Int(ir.Bool, 1)
-	} else if sym.AtMost(e, sym.Const(-1)) {
+	}
+	if sym.AtMost(e, sym.Const(-1)) {
 		return k.Int(ir.Bool, 0)
 	}
 	// Both ends of a range then compare one value, and tests that differ by a constant share it.
 	constant, terms := e.Terms()
-	if rest := e.AddInt(-constant); terms[len(terms)-1].Coefficient > 0 {
+	rest := e.AddInt(-constant)
+	if terms[len(terms)-1].Coefficient > 0 {
 		return k.Op(ir.Le, k.Int(k.IndexType, int64(-constant)), k.Index(rest))
 	}
-	return k.Op(ir.Le, k.Index(e.AddInt(-constant).MulInt(-1)), k.Int(k.IndexType, int64(constant)))
+	return k.Op(ir.Le, k.Index(rest.MulInt(-1)), k.Int(k.IndexType, int64(constant)))
 }

@@ -11,9 +11,9 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// narrowLimit is the largest index computed in 32 bits. It leaves room for a
+// maxIndex32 is the largest index computed in 32 bits. It leaves room for a
 // schedule to round up to whole tiles.
-const narrowLimit = 1<<31 - 1<<26
+const maxIndex32 = 1<<31 - 1<<26
 
 // Launch is a kernel and how to dispatch it.
 type Launch struct {
@@ -43,10 +43,10 @@ type Kernel struct {
 	launch   Launch
 	step     *sym.Var
 	written  []*loop.Tensor
-	wrapped  map[*sym.Var]*ir.Value
-	wrappers map[wrapping]*sym.Var
-	lanes    map[int]*sym.Var
-	stores   int // counts stores, which make remembered loads stale
+	wrapped  map[*sym.Var]*ir.Value // the value behind each index from Wrap or Lane
+	wrappers map[wrapping]*sym.Var  // the inverse, so that one value is one index
+	lanes    map[int]*sym.Var       // the index from Lane, by the vector's width
+	stores   int                    // counts stores, which make remembered loads stale
 }
 
 type wrapping struct {
@@ -57,20 +57,25 @@ type wrapping struct {
 // New starts a kernel for n, in the model of caps.
 func New(n *loop.Nest, caps ir.Capabilities, guards *sym.Guards) *Kernel {
 	k := &Kernel{
-		Builder: ir.NewBuilder(n.Name, caps.Model, caps), Guards: guards, IndexType: ir.I64,
-		launch: Launch{ParamsAt: -1, StatusAt: -1}, step: n.Step,
-		wrapped: map[*sym.Var]*ir.Value{}, wrappers: map[wrapping]*sym.Var{}, lanes: map[int]*sym.Var{},
+		Builder:   ir.NewBuilder(n.Name, caps.Model, caps),
+		Guards:    guards,
+		IndexType: ir.I64,
+		launch:    Launch{ParamsAt: -1, StatusAt: -1},
+		step:      n.Step,
+		wrapped:   map[*sym.Var]*ir.Value{},
+		wrappers:  map[wrapping]*sym.Var{},
+		lanes:     map[int]*sym.Var{},
 	}
 	for _, s := range n.Stores {
 		k.Writes(s.Buffer)
 	}
-	if isNarrow(n, guards) {
+	if indicesFit32Bits(n, guards) {
 		k.IndexType = ir.I32
 	}
 	return k
 }
 
-func isNarrow(n *loop.Nest, guards *sym.Guards) bool {
+func indicesFit32Bits(n *loop.Nest, guards *sym.Guards) bool {
 	bounds := []sym.Expr{sym.Count(n.Points()), sym.Count(n.Inner), sym.Count(n.Serial)}
 	if n.Product != nil {
 		bounds = append(bounds, sym.Count(n.Product.Depth))
@@ -83,7 +88,7 @@ func isNarrow(n *loop.Nest, guards *sym.Guards) bool {
 			}
 		}
 	}
-	return !slices.ContainsFunc(bounds, func(e sym.Expr) bool { return !guards.AtMost(e, narrowLimit) })
+	return !slices.ContainsFunc(bounds, func(e sym.Expr) bool { return !guards.AtMost(e, maxIndex32) })
 }
 
 // Writes says, before its first use, that the kernel stores to a buffer that the nest's stores do not name.
@@ -98,9 +103,11 @@ func (k *Kernel) Memory(buffer *loop.Tensor) *ir.Memory {
 	return k.Buffer(!slices.Contains(k.written, buffer))
 }
 
+// special returns the binding of the parameters or of the error word, which it adds at the first use.
 func (k *Kernel) special(at *int, readOnly bool) *ir.Memory {
 	if *at < 0 {
-		*at, k.launch.Buffers = len(k.launch.Buffers), append(k.launch.Buffers, nil)
+		*at = len(k.launch.Buffers)
+		k.launch.Buffers = append(k.launch.Buffers, nil)
 		k.Buffer(readOnly)
 	}
 	return k.Kernel.Buffers[*at]
@@ -110,10 +117,12 @@ func (k *Kernel) special(at *int, readOnly bool) *ir.Memory {
 func (k *Kernel) param(e sym.Expr) *ir.Value {
 	i := slices.IndexFunc(k.launch.Params, e.Equal)
 	if i < 0 {
-		i, k.launch.Params = len(k.launch.Params), append(k.launch.Params, e)
+		i = len(k.launch.Params)
+		k.launch.Params = append(k.launch.Params, e)
 	}
-	elem := k.IndexType.Elem
-	return k.LoadOnce(ir.Access{Memory: k.special(&k.launch.ParamsAt, true), Elem: elem, Offset: i * 64 / elem.Bits()})
+	params := k.special(&k.launch.ParamsAt, true)
+	elem := k.IndexType.Elem // A 32-bit index is the low half of its int64.
+	return k.LoadOnce(ir.Access{Memory: params, Elem: elem, Offset: i * tensor.Int64.Bits() / elem.Bits()})
 }
 
 // raise sets the error word where the scalar cond holds.
@@ -121,7 +130,8 @@ func (k *Kernel) raise(cond *ir.Value, fault *loop.Fault) {
 	k.If(cond, func() {
 		i := slices.Index(k.launch.Faults, fault)
 		if i < 0 {
-			i, k.launch.Faults = len(k.launch.Faults), append(k.launch.Faults, fault)
+			i = len(k.launch.Faults)
+			k.launch.Faults = append(k.launch.Faults, fault)
 		}
 		status := ir.Access{Memory: k.special(&k.launch.StatusAt, false), Elem: tensor.Uint32}
 		k.Atomic(ir.Max, status, k.Int(ir.I32, 0), k.Int(ir.U32, int64(i+1)))
@@ -139,7 +149,8 @@ func (k *Kernel) Wrap(v *ir.Value, size sym.Expr) sym.Expr {
 	key := wrapping{v, size.Key()}
 	if k.wrappers[key] == nil {
 		index := sym.NewIndex("v", size)
-		k.wrappers[key], k.wrapped[index] = index, v
+		k.wrappers[key] = index
+		k.wrapped[index] = v
 	}
 	return k.wrappers[key].Expr()
 }
@@ -154,20 +165,25 @@ func (k *Kernel) Lane(n int) sym.Expr {
 	return k.lanes[n].Expr()
 }
 
+// LoopBody is one turn of a loop. It takes the loop-carried values, and returns those of the next turn.
+type LoopBody func(i sym.Expr, carried []*ir.Value) []*ir.Value
+
 // Carry runs body for each index from first up to end, which is at most size, and carries values through.
-func (k *Kernel) Carry(first, end, size sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
-	return k.For(k.Index(first), k.Index(end), k.Index(sym.Const(1)), carried, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
-		return body(k.Wrap(i, size), carried)
-	})
+func (k *Kernel) Carry(first, end, size sym.Expr, carried []*ir.Value, body LoopBody) []*ir.Value {
+	turn := func(i *ir.Value, carried []*ir.Value) []*ir.Value { return body(k.Wrap(i, size), carried) }
+	return k.For(k.Index(first), k.Index(end), k.Index(sym.Const(1)), carried, turn)
 }
 
 // Between is Carry with nothing carried.
 func (k *Kernel) Between(first, end, size sym.Expr, body func(i sym.Expr)) {
-	k.Carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value { body(i); return nil })
+	k.Carry(first, end, size, nil, func(i sym.Expr, _ []*ir.Value) []*ir.Value {
+		body(i)
+		return nil
+	})
 }
 
 // Repeat is Carry for each index below count.
-func (k *Kernel) Repeat(count sym.Expr, carried []*ir.Value, body func(i sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
+func (k *Kernel) Repeat(count sym.Expr, carried []*ir.Value, body LoopBody) []*ir.Value {
 	return k.Carry(sym.Expr{}, count, count, carried, body)
 }
 
@@ -178,7 +194,13 @@ func (k *Kernel) Loop(count sym.Expr, body func(i sym.Expr)) {
 
 // Branch is IfElse for branches that give no values.
 func (k *Kernel) Branch(cond *ir.Value, then, otherwise func()) {
-	k.IfElse(cond, func() []*ir.Value { then(); return nil }, func() []*ir.Value { otherwise(); return nil })
+	withoutValues := func(side func()) func() []*ir.Value {
+		return func() []*ir.Value {
+			side()
+			return nil
+		}
+	}
+	k.IfElse(cond, withoutValues(then), withoutValues(otherwise))
 }
 
 // MultiplyAdd returns sum + x*y, which for floats is rounded once.

@@ -21,12 +21,15 @@ type Scope struct {
 	given  *loop.Expr // or given by it, as value
 	value  *ir.Value
 
-	all   *ir.Value // scalar mask; nil for none, like the next two
-	tail  *ir.Value // lanes, at least one of them on
-	lanes *ir.Value // lanes, perhaps none on
+	// Predication: a lane is active where all three masks hold. Nil is no mask.
+	all   *ir.Value // a scalar
+	tail  *ir.Value // a vector with at least one lane on
+	lanes *ir.Value // a vector, perhaps with no lane on
 
-	known map[sym.Key]remembered
+	known map[sym.Key]remembered // for common subexpression elimination
 }
+
+// remembered is a computed expression. It serves while its block is open and nothing has been stored since.
 
 type remembered struct {
 	value  *ir.Value
@@ -65,7 +68,8 @@ func (s *Scope) WithFlat(vars []*sym.Var, position sym.Expr) *Scope {
 // the schedule has computed already. It holds even where indices are bound anew.
 func (s *Scope) Given(e *loop.Expr, value *ir.Value) *Scope {
 	c := s.child()
-	c.given, c.value = e, value
+	c.given = e
+	c.value = value
 	return c
 }
 
@@ -154,7 +158,7 @@ func (s *Scope) compute(e *loop.Expr) *ir.Value {
 		return k.NonNegative(s.Resolve(e.Index[0]))
 	case loop.Element:
 		offset := s.Resolve(e.Index[0])
-		if repeated := s.spread(e.Tensor, offset); repeated != nil {
+		if repeated := s.loadAndShuffle(e.Tensor, offset); repeated != nil {
 			return repeated
 		}
 		at, index, lanes := k.Address(k.Memory(e.Tensor), e.Tensor.Type, offset)
@@ -170,7 +174,8 @@ func (s *Scope) compute(e *loop.Expr) *ir.Value {
 	case loop.Placeholder:
 		panic(fmt.Sprintf("emit: a %v placeholder was not given", e.Type))
 	}
-	args, lanes := make([]*ir.Value, len(e.Args)), 1
+	args := make([]*ir.Value, len(e.Args))
+	lanes := 1
 	for i, arg := range e.Args {
 		args[i] = s.Value(arg)
 		lanes = max(lanes, args[i].Type.Lanes)
@@ -189,20 +194,20 @@ func (s *Scope) compute(e *loop.Expr) *ir.Value {
 	return k.Op(e.Op, args...)
 }
 
+// branch computes a Branch, by if-conversion (both sides, under masks) unless a real jump pays.
 func (s *Scope) branch(e *loop.Expr) *ir.Value {
-	k, cond, then, otherwise := s.k, s.Value(e.Args[0]), e.Args[1], e.Args[2]
+	k := s.k
+	cond := s.Value(e.Args[0])
+	then, otherwise := e.Args[1], e.Args[2]
 	if bits, ok := cond.Constant(); ok {
-		return s.Value(e.Args[2-bits])
-	}
-	// What both sides need is computed first; in a chain of branches it would otherwise double at each link.
-	needed := map[sym.Key]bool{}
-	eachCertain(then, needed, func(*loop.Expr) {})
-	eachCertain(otherwise, map[sym.Key]bool{}, func(part *loop.Expr) {
-		if needed[part.Key()] && part.Kind != loop.Placeholder {
-			s.Value(part)
+		if bits == 1 {
+			return s.Value(then)
 		}
-	})
-	if cond.Type.Lanes == 1 && (e.Contains(loop.Fold) || k.Caps.Model == ir.Range && then.Kind != loop.Literal && otherwise.Kind != loop.Literal) {
+		return s.Value(otherwise)
+	}
+	s.hoistCommon(then, otherwise)
+	bothSidesWork := then.Kind != loop.Literal && otherwise.Kind != loop.Literal
+	if cond.Type.Lanes == 1 && (e.Contains(loop.Fold) || k.Caps.Model == ir.Range && bothSidesWork) {
 		lanes := s.Lanes(e)
 		side := func(e *loop.Expr) func() []*ir.Value {
 			return func() []*ir.Value { return []*ir.Value{k.Splat(s.Value(e), lanes)} }
@@ -215,8 +220,20 @@ func (s *Scope) branch(e *loop.Expr) *ir.Value {
 			return loaded // A masked load is zero already.
 		}
 	}
-	chosen := taken.Value(then)
-	return k.Select(cond, chosen, s.Masked(k.Op(ir.Not, cond)).Value(otherwise))
+	ifTrue := taken.Value(then)
+	ifFalse := s.Masked(k.Op(ir.Not, cond)).Value(otherwise)
+	return k.Select(cond, ifTrue, ifFalse)
+}
+
+// hoistCommon computes what both sides of a branch need. In a chain of branches it would otherwise double at each link.
+func (s *Scope) hoistCommon(then, otherwise *loop.Expr) {
+	needed := map[sym.Key]bool{}
+	eachCertain(then, needed, func(*loop.Expr) {})
+	eachCertain(otherwise, map[sym.Key]bool{}, func(part *loop.Expr) {
+		if needed[part.Key()] && part.Kind != loop.Placeholder {
+			s.Value(part)
+		}
+	})
 }
 
 // eachCertain visits the parts of e that are computed whenever e is, operands first.

@@ -17,12 +17,14 @@ func (s *Scope) Accumulate(op ir.Op, total *ir.Value, body *loop.Expr) *ir.Value
 	return s.k.Op(op, total, s.Value(body))
 }
 
+// fold computes a reduction serially, with its innermost loops unrolled as far as unrollLimit allows.
 func (s *Scope) fold(e *loop.Expr) *ir.Value {
 	unrolledFrom := len(e.Vars)
 	if !e.Args[0].Contains(loop.Fold) {
 		for turns := 1; unrolledFrom > 0; unrolledFrom-- {
 			n, ok := e.Index[unrolledFrom-1].Int()
-			if turns *= n; !ok || turns > unrollLimit {
+			turns *= n
+			if !ok || turns > unrollLimit {
 				break
 			}
 		}
@@ -36,7 +38,8 @@ func (s *Scope) foldFrom(e *loop.Expr, axis, unrolledFrom int, total *ir.Value) 
 		return s.Accumulate(e.Op, total, e.Args[0])
 	}
 	v := e.Vars[axis]
-	if n, _ := e.Index[axis].Int(); axis >= unrolledFrom {
+	if axis >= unrolledFrom {
+		n, _ := e.Index[axis].Int()
 		for i := range n {
 			total = s.With(v, sym.Const(i)).foldFrom(e, axis+1, unrolledFrom, total)
 		}
@@ -47,13 +50,15 @@ func (s *Scope) foldFrom(e *loop.Expr, axis, unrolledFrom int, total *ir.Value) 
 		count = k.Select(mask, count, k.Int(count.Type, 0)) // Where it is masked off, a computed count may be huge.
 	}
 	zero, one := k.Int(k.IndexType, 0), k.Int(k.IndexType, 1)
-	return k.For(zero, k.ReduceLanes(ir.Max, count), one, []*ir.Value{total}, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
+	longest := k.ReduceLanes(ir.Max, count)
+	return k.For(zero, longest, one, []*ir.Value{total}, func(i *ir.Value, carried []*ir.Value) []*ir.Value {
 		turn := s.With(v, k.Wrap(i, v.Size))
 		if count.Type.Lanes == 1 {
 			return []*ir.Value{turn.foldFrom(e, axis+1, unrolledFrom, carried[0])}
 		}
 		active := k.Op(ir.Lt, i, count)
-		return []*ir.Value{k.Select(active, turn.Masked(active).foldFrom(e, axis+1, unrolledFrom, carried[0]), carried[0])}
+		next := turn.Masked(active).foldFrom(e, axis+1, unrolledFrom, carried[0])
+		return []*ir.Value{k.Select(active, next, carried[0])}
 	})[0]
 }
 

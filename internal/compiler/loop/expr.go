@@ -22,7 +22,7 @@ const (
 	Arithmetic              // Op on Args
 	Function                // Func on Args
 	Branch                  // Args[1] if Args[0], else Args[2]; only the chosen one reads memory
-	Fold                    // Op over Args[0], with each of Vars counting up to its Index
+	Fold                    // a reduction: Op over Args[0], with each of Vars counting up to its Index
 	Assertion               // Args[1]; the run fails with Fault unless Args[0]
 	Placeholder             // a value that a schedule supplies
 )
@@ -41,8 +41,8 @@ type Expr struct {
 	Vars   []*sym.Var
 	Fault  *Fault
 
-	key  sym.Key
-	free []*sym.Var
+	key  sym.Key    // a hash of the structure, which stands for identity
+	free []*sym.Var // the indices that it depends on, less those that its own reductions bind
 }
 
 // Fault is an error that a kernel can raise.
@@ -52,13 +52,15 @@ type Fault struct{ Message string }
 // for the 16-bit floats, and a 32-bit integer for the narrower integers.
 func Widened(t tensor.DType) tensor.DType { return ir.Scalar(t).Elem }
 
+// build completes e with its structural hash and its free indices.
 func build(e Expr) *Expr {
 	e.key = e.key.With(uint64(e.Kind)).With(uint64(e.Type)).With(e.Bits).WithText(string(e.Op) + string(e.Func))
 	if e.Tensor != nil {
 		e.key = e.key.WithKey(e.Tensor.key)
 	}
 	for _, arg := range e.Args {
-		e.key, e.free = e.key.WithKey(arg.key), union(e.free, arg.free)
+		e.key = e.key.WithKey(arg.key)
+		e.free = union(e.free, arg.free)
 	}
 	if len(e.Vars) > 0 {
 		e.free = slices.DeleteFunc(slices.Clone(e.free), func(v *sym.Var) bool { return slices.Contains(e.Vars, v) })
@@ -67,7 +69,8 @@ func build(e Expr) *Expr {
 		}
 	}
 	for _, index := range e.Index {
-		e.key, e.free = e.key.WithKey(index.Key()), index.AppendIndices(e.free)
+		e.key = e.key.WithKey(index.Key())
+		e.free = index.AppendIndices(e.free)
 	}
 	return &e
 }
@@ -121,7 +124,8 @@ func Number(t tensor.DType, index sym.Expr) *Expr {
 func AtMost(a, b sym.Expr) *Expr {
 	if sym.AtMost(a, b) {
 		return Truth(true)
-	} else if sym.AtMost(b.AddInt(1), a) {
+	}
+	if sym.AtMost(b.AddInt(1), a) {
 		return Truth(false)
 	}
 	return build(Expr{Kind: NonNegative, Type: tensor.Bool, Index: []sym.Expr{b.Sub(a)}})
@@ -144,11 +148,11 @@ func Inside(index, shape []sym.Expr) *Expr {
 
 // Apply returns a lane-wise instruction of the kernel IR, other than a conversion, on args.
 func Apply(op ir.Op, args ...*Expr) *Expr {
-	last := args[len(args)-1]
-	t := last.Type
+	t := args[len(args)-1].Type
 	for i, arg := range args {
-		if want := t; arg.Type != want && (op != ir.Select || i != 0 || arg.Type != tensor.Bool) {
-			panic(fmt.Sprintf("loop: %s of %v and %v", op, arg.Type, want))
+		isCondition := op == ir.Select && i == 0 && arg.Type == tensor.Bool
+		if arg.Type != t && !isCondition {
+			panic(fmt.Sprintf("loop: %s of %v and %v", op, arg.Type, t))
 		}
 	}
 	switch {
@@ -162,6 +166,7 @@ func Apply(op ir.Op, args ...*Expr) *Expr {
 	return arithmetic(op, t, args...)
 }
 
+// arithmetic builds op on args, with constant folding and the identities x*1, x/1, x&&c and x||c.
 func arithmetic(op ir.Op, t tensor.DType, args ...*Expr) *Expr {
 	var bits [3]uint64
 	literals := 0
@@ -175,7 +180,7 @@ func arithmetic(op ir.Op, t tensor.DType, args ...*Expr) *Expr {
 	case literals == len(args):
 		return Bits(t, ir.Eval(op, args[len(args)-1].Type, t, bits[0], bits[1], bits[2]))
 	case op == ir.Select && args[0].Kind == Literal:
-		return args[2-bits[0]]
+		return chosen(args, bits[0])
 	case literals == 1 && len(args) == 2:
 		literal, other := args[1], args[0]
 		if other.Kind == Literal {
@@ -192,6 +197,14 @@ func arithmetic(op ir.Op, t tensor.DType, args ...*Expr) *Expr {
 		}
 	}
 	return build(Expr{Kind: Arithmetic, Type: t, Op: op, Args: args})
+}
+
+// chosen returns the operand of a Select or a Branch that a constant condition picks.
+func chosen(args []*Expr, condition uint64) *Expr {
+	if condition == 1 {
+		return args[1]
+	}
+	return args[2]
 }
 
 // Call returns a mathematical function of floats.
@@ -266,8 +279,10 @@ func fold(op ir.Op, vars []*sym.Var, counts []sym.Expr, body *Expr) *Expr {
 	for i, count := range counts {
 		if count.Is(0) {
 			return Identity(op, body.Type)
-		} else if !count.Is(1) || !vars[i].Size.Is(1) {
-			e.Vars, e.Index = append(e.Vars, vars[i]), append(e.Index, count)
+		}
+		if !count.Is(1) || !vars[i].Size.Is(1) {
+			e.Vars = append(e.Vars, vars[i])
+			e.Index = append(e.Index, count)
 		}
 	}
 	if len(e.Vars) == 0 {

@@ -90,7 +90,8 @@ func (f *fingerprint) index(e sym.Expr) {
 	for _, t := range terms {
 		f.add(t.Coefficient, len(t.Factors))
 		for _, a := range t.Factors {
-			switch f.add(int(a.Kind)); {
+			f.add(int(a.Kind))
+			switch {
 			case a.Kind != sym.Unknown:
 				f.index(a.A)
 				f.index(a.B)
@@ -111,7 +112,8 @@ func (f *fingerprint) exprs(es ...*Expr) {
 		if e == nil {
 			f.add(-1)
 			continue
-		} else if !f.isNew(e.key) {
+		}
+		if !f.isNew(e.key) {
 			continue
 		}
 		f.add(int(e.Kind), int(e.Type), int(e.Bits), len(e.Args), len(e.Index))

@@ -26,7 +26,8 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 		t = tensor.Uint8
 	}
 	buffer := New(t, []sym.Expr{length}, &Buffer{})
-	buffer.Name, buffer.Strides = name, sym.Consts(1)
+	buffer.Name = name
+	buffer.Strides = sym.Consts(1)
 	return buffer
 }
 
@@ -75,7 +76,8 @@ type Store struct {
 // Rewrite returns a copy of n with every expression rewritten. The lists of indices stay as they are.
 func (n *Nest) Rewrite(r *Rewriter) *Nest {
 	m := *n
-	m.Reductions, m.Stores = slices.Clone(n.Reductions), slices.Clone(n.Stores)
+	m.Reductions = slices.Clone(n.Reductions)
+	m.Stores = slices.Clone(n.Stores)
 	for i, x := range m.Reductions {
 		m.Reductions[i] = Reduction{x.Op, r.Expr(x.Body), r.Expr(x.Result)}
 	}
@@ -84,13 +86,17 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 	}
 	if n.Product != nil {
 		p := *n.Product
-		p.A, p.B, p.Result = r.Expr(p.A), r.Expr(p.B), r.Expr(p.Result)
+		p.A, p.B = r.Expr(p.A), r.Expr(p.B)
+		p.Result = r.Expr(p.Result)
 		m.Product = &p
 	}
 	if n.Attention != nil {
 		a := *n.Attention
-		a.Q, a.K, a.V, a.Keys = r.Expr(a.Q), r.Expr(a.K), r.Expr(a.V), r.Index(a.Keys)
-		a.Dot, a.Score, a.Result = r.Expr(a.Dot), r.Expr(a.Score), r.Expr(a.Result)
+		a.Q, a.K, a.V = r.Expr(a.Q), r.Expr(a.K), r.Expr(a.V)
+		a.Keys = r.Index(a.Keys)
+		a.Dot = r.Expr(a.Dot)
+		a.Score = r.Expr(a.Score)
+		a.Result = r.Expr(a.Result)
 		m.Attention = &a
 	}
 	return &m
@@ -182,9 +188,11 @@ func (n *Nest) Points() []*sym.Var {
 	return n.Axes
 }
 
-// StoresWith returns the element-wise nest that does n's stores at each point of axes, with value for the placeholder result.
+// StoresWith returns the element-wise nest that does n's stores at each point
+// of axes, with value for the placeholder result.
 func (n *Nest) StoresWith(axes []*sym.Var, result, value *Expr) *Nest {
-	return (&Nest{Name: n.Name, Axes: axes, Stores: n.Stores, Step: n.Step}).Rewrite(Replacing(result, value))
+	stores := &Nest{Name: n.Name, Axes: axes, Stores: n.Stores, Step: n.Step}
+	return stores.Rewrite(Replacing(result, value))
 }
 
 // Epilogue returns a nest of n's stores alone, for asking what they read and compute.

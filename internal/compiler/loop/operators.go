@@ -75,7 +75,8 @@ func (e *Expr) Not() *Expr { return Apply(ir.Not, e) }
 
 // Convert returns e's value in the widened form of t, as ir.Convert defines it.
 func (e *Expr) Convert(t tensor.DType) *Expr {
-	if t = Widened(t); t == e.Type {
+	t = Widened(t)
+	if t == e.Type {
 		return e
 	}
 	return arithmetic(ir.Convert, t, e)
@@ -106,15 +107,17 @@ func (e *Expr) Cast(t tensor.DType) *Expr {
 	return FromBits(t, e.Convert(tensor.Uint32))
 }
 
-// toSingle converts to float32 so that a second rounding, to 16 bits, gives the nearest value.
+// toSingle converts to float32 by rounding to odd, so that a second rounding, to 16 bits, gives the nearest value.
 func (e *Expr) toSingle() *Expr {
 	single := e.Convert(tensor.Float32)
 	if e.Type != tensor.Float64 {
 		return single
 	}
-	back, bits := single.Convert(tensor.Float64), single.Bitcast(tensor.Uint32)
-	truncated := bits.Sub(back.Abs().Gt(e.Abs()).Convert(tensor.Uint32))
-	return truncated.Or(back.Ne(e).Convert(tensor.Uint32)).Bitcast(tensor.Float32)
+	back := single.Convert(tensor.Float64)
+	roundedUp := back.Abs().Gt(e.Abs()).Convert(tensor.Uint32)
+	inexact := back.Ne(e).Convert(tensor.Uint32)
+	truncated := single.Bitcast(tensor.Uint32).Sub(roundedUp)
+	return truncated.Or(inexact).Bitcast(tensor.Float32)
 }
 
 // ToBits returns the bits that e is stored with as type t, as an unsigned integer.
@@ -125,16 +128,26 @@ func (e *Expr) ToBits(t tensor.DType) *Expr {
 	case t == tensor.Float16:
 		return Apply(ir.ToHalf, e)
 	case t == tensor.BFloat16:
-		bits := e.Bitcast(tensor.Uint32)
-		high := Apply(ir.Shr, bits, bits.Like(16))
-		rounded := Apply(ir.Shr, bits.Plus(0x7FFF).Add(high.And(bits.Like(1))), bits.Like(16))
-		return Select(e.Ne(e), high.Or(bits.Like(0x40)), rounded)
+		return e.toBFloat16()
 	case t.Bits() == 64:
 		return e.Bitcast(tensor.Uint64)
 	case t.Bits() == 32:
 		return e.Bitcast(tensor.Uint32)
 	}
 	return e.Bitcast(tensor.Uint32).And(Int(tensor.Uint32, 1<<t.Bits()-1))
+}
+
+// toBFloat16 rounds a float32 to its high 16 bits, to nearest even.
+func (e *Expr) toBFloat16() *Expr {
+	const (
+		belowHalf = 0x7FFF // of the last place that is kept
+		quietBit  = 0x40   // keeps a NaN from becoming infinity when its low bits go
+	)
+	bits := e.Bitcast(tensor.Uint32)
+	high := Apply(ir.Shr, bits, bits.Like(16))
+	odd := high.And(bits.Like(1))
+	rounded := Apply(ir.Shr, bits.Plus(belowHalf).Add(odd), bits.Like(16))
+	return Select(e.Ne(e), high.Or(bits.Like(quietBit)), rounded)
 }
 
 // FromBits returns the element of type t that the low bits of an unsigned integer hold.

@@ -9,9 +9,10 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// Product is a sum of products that a matrix template computes: for each point
-// of Batch, Rows and Columns, the sum over Depth of A*B. Indices of extent 1 are
-// left out, so any list may be empty.
+// Product is a tensor contraction, which a schedule computes as a batched GEMM: for
+// each point of Batch, Rows (M) and Columns (N), the sum over Depth (K) of A*B. A and
+// B are any expressions, so a convolution is an implicit GEMM. Indices of extent 1
+// are left out, so any list may be empty.
 type Product struct {
 	Axes                        []*sym.Var // the result's axes; unused in a Nest
 	Batch, Rows, Columns, Depth []*sym.Var // outermost first
@@ -38,7 +39,8 @@ func Contract(operand tensor.DType, shape, depth []sym.Expr, terms func(i, k []s
 		return New(p.A.Type, shape, &Mapping{Axes: axes, Body: fold(ir.Add, inner, depth, p.A.Mul(p.B))})
 	}
 	for _, v := range sym.Varying(axes) {
-		switch inA, inB := p.A.DependsOn(v), p.B.DependsOn(v); {
+		inA, inB := p.A.DependsOn(v), p.B.DependsOn(v)
+		switch {
 		case inA && inB:
 			p.Batch = append(p.Batch, v)
 		case inB:
@@ -86,15 +88,21 @@ func Attend(q, k, v *Tensor, scoring Scoring) *Tensor {
 	q, k, v = Strided(q), Strided(k), Strided(v)
 	n := q.Rank() - 2
 	a := &Attention{
-		Batch: sym.NewIndices("b", q.Shape[:n]), Query: sym.NewIndex("q", q.Shape[n]), Key: sym.NewIndex("k", k.Shape[n]),
-		Depth: sym.NewIndex("d", q.Shape[n+1]), Feature: sym.NewIndex("f", v.Shape[n+1]), Keys: k.Shape[n], Operand: q.Type,
+		Batch:   sym.NewIndices("b", q.Shape[:n]),
+		Query:   sym.NewIndex("q", q.Shape[n]),
+		Key:     sym.NewIndex("k", k.Shape[n]),
+		Depth:   sym.NewIndex("d", q.Shape[n+1]),
+		Feature: sym.NewIndex("f", v.Shape[n+1]),
+		Keys:    k.Shape[n],
+		Operand: q.Type,
 	}
 	batch := sym.Exprs(a.Batch)
 	a.Q = q.At(sym.Exprs(a.with(a.Query, a.Depth))...)
 	a.K = k.Broadcast(sym.Exprs(a.with(a.Key, a.Depth)))
 	a.V = v.Broadcast(sym.Exprs(a.with(a.Key, a.Feature)))
 	a.Dot = NewPlaceholder(a.Q.Type, a.with(a.Query, a.Key))
-	if a.Score = a.Dot; scoring.Score != nil {
+	a.Score = a.Dot
+	if scoring.Score != nil {
 		a.Score = scoring.Score(a.Dot, batch, a.Query.Expr(), a.Key.Expr())
 	}
 	if scoring.Keys != nil {
@@ -116,7 +124,8 @@ func (a *Attention) WhereSeen(e *Expr) *Expr {
 
 // Decompose returns the same result from two products and a softmax, for schedules without a template.
 func (a *Attention) Decompose() *Tensor {
-	grid, last := a.with(a.Query, a.Key), len(a.Batch)+1
+	grid := a.with(a.Query, a.Key)
+	last := len(grid) - 1
 	dots := Contract(a.Operand, sym.Sizes(grid), []sym.Expr{a.Depth.Size}, func(i, k []sym.Expr) (*Expr, *Expr) {
 		at := sym.Bind(a.with(a.Query, a.Key, a.Depth), slices.Concat(i, k))
 		return a.Q.Substitute(at), a.K.Substitute(at)
@@ -127,7 +136,9 @@ func (a *Attention) Decompose() *Tensor {
 		return Select(Below(i[last], r.Index(a.Keys)), r.Expr(a.Score), Lowest(dots.Type))
 	})
 	peak := ReduceAxes(ir.Max, scores.Shape, []int{last}, func(i []sym.Expr) *Expr { return scores.At(i...) })
-	raised := Map(dots.Type, dots.Shape, func(i []sym.Expr) *Expr { return Call(maths.Exp, scores.At(i...).Sub(peak.Broadcast(i))) })
+	raised := Map(dots.Type, dots.Shape, func(i []sym.Expr) *Expr {
+		return Call(maths.Exp, scores.At(i...).Sub(peak.Broadcast(i)))
+	})
 	total := ReduceAxes(ir.Add, scores.Shape, []int{last}, func(i []sym.Expr) *Expr { return raised.At(i...) })
 	weights := Map(a.Operand, dots.Shape, func(i []sym.Expr) *Expr {
 		return raised.At(i...).Mul(Float(dots.Type, 1).Div(total.Broadcast(i)))

@@ -8,7 +8,9 @@ import (
 )
 
 // A reduction with fewer results than fewResults, over more elements than
-// longReduction, is done in two steps so that every processor has work.
+// longReduction, is a split reduction: one kernel reduces parts of partLength
+// elements and a second combines them, so that every processor has work.
+// The numbers are orders of magnitude, and not tuned to any device.
 const (
 	fewResults    = 256
 	longReduction = 1 << 15
@@ -20,7 +22,8 @@ const (
 // can share its kernel.
 func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Expr) *Expr) *Tensor {
 	axes = slices.Sorted(slices.Values(axes))
-	kept, counts := slices.Clone(shape), Pick(shape, axes)
+	counts := Pick(shape, axes)
+	kept := slices.Clone(shape)
 	for _, axis := range axes {
 		kept[axis] = sym.Const(1)
 	}
@@ -31,9 +34,9 @@ func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Ex
 		}
 		return body(i)
 	}
-	results, fewKnown := sym.Product(kept).Int()
+	results, resultsKnown := sym.Product(kept).Int()
 	length, lengthKnown := sym.Product(counts).Int()
-	if !fewKnown || !lengthKnown || results >= fewResults || length <= longReduction {
+	if !resultsKnown || !lengthKnown || results >= fewResults || length <= longReduction {
 		return mapOwnType(kept, func(i []sym.Expr) *Expr {
 			return Reduce(op, counts, func(r []sym.Expr) *Expr { return at(i, r) })
 		})
@@ -51,6 +54,7 @@ func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Ex
 	return Stored(Reshape(whole, kept), RowMajor(len(kept)))
 }
 
+// mapOwnType is Map for a tensor of body's own type.
 func mapOwnType(shape []sym.Expr, body func(index []sym.Expr) *Expr) *Tensor {
 	axes := sym.NewIndices("i", shape)
 	e := body(sym.Exprs(axes))

@@ -69,14 +69,18 @@ func (r *Rewriter) Expr(e *Expr) *Expr {
 	return rewritten
 }
 
-func (r *Rewriter) binds(v *sym.Var) bool { _, ok := r.Bindings[v]; return ok }
+func (r *Rewriter) binds(v *sym.Var) bool {
+	_, ok := r.Bindings[v]
+	return ok
+}
 
 func (r *Rewriter) rebuild(e *Expr) *Expr {
-	index, args := r.Indices(e.Index), make([]*Expr, len(e.Args))
+	index := r.Indices(e.Index)
+	args := make([]*Expr, len(e.Args))
 	for i, arg := range e.Args {
 		args[i] = r.Expr(arg)
 		if i == 0 && e.Kind == Branch && args[0].Kind == Literal {
-			return r.Expr(e.Args[2-args[0].Bits])
+			return r.Expr(chosen(e.Args, args[0].Bits))
 		}
 	}
 	switch e.Kind {
@@ -189,8 +193,11 @@ func (e *Expr) Read() (element, when *Expr, ok bool) {
 	return e, when, e.Kind == Element
 }
 
+// printedDepth is how deep String goes: shared parts are printed at each use, which grows exponentially.
+const printedDepth = 8
+
 // String prints e as a formula, cut short where it nests deeply.
-func (e *Expr) String() string { return e.format(8) }
+func (e *Expr) String() string { return e.format(printedDepth) }
 
 func (e *Expr) format(depth int) string {
 	if depth == 0 {

@@ -110,18 +110,26 @@ func Map(t tensor.DType, shape []sym.Expr, body func(index []sym.Expr) *Expr) *T
 // reshapes and transposes that does not simplify would double it at each link.
 const MaxIndexAtoms = 128
 
-// isView reports whether e is cheaper to compute again than to store.
+// maxIndexOnlyParts is the largest expression of indices alone, such as a causal mask, that is never stored.
+const maxIndexOnlyParts = 16
+
+// isView reports whether e is cheaper to compute again than to store: it is one
+// plain read, or a little arithmetic on indices.
 func isView(e *Expr, t tensor.DType) bool {
-	parts, reads := 0, 0
+	parts := 0
+	costly, hugeIndex := false, false
 	e.Walk(func(part *Expr) {
-		if parts++; sym.Exceeds(MaxIndexAtoms, part.Index...) {
-			parts, reads = parts+1, reads+1
-		}
-		if part.Kind == Element || part.Kind == Fold || part.Kind == Function {
-			reads++
-		}
+		parts++
+		costly = costly || part.Kind == Element || part.Kind == Fold || part.Kind == Function
+		hugeIndex = hugeIndex || sym.Exceeds(MaxIndexAtoms, part.Index...)
 	})
-	return reads == 0 && parts <= 16 || e.Kind == Element && parts == 1 && e.Tensor.Type == t
+	switch {
+	case hugeIndex:
+		return false
+	case e.Kind == Element:
+		return parts == 1 && e.Tensor.Type == t
+	}
+	return !costly && parts <= maxIndexOnlyParts
 }
 
 // Inline is Map for a tensor that is never stored, not even as the operand of a

@@ -33,24 +33,31 @@ func Updated(start *Tensor, parallel, serial []sym.Expr, step func(self *Tensor,
 	return self
 }
 
-// scanBlock is how many elements one thread scans when a line is long.
-const scanBlock = 256
+// A line of more than longScan elements gets a blocked scan: each thread scans scanBlock
+// elements, the blocks' totals are scanned in turn, and a last step adds them in.
+const (
+	scanBlock = 256
+	longScan  = 4 * scanBlock
+)
 
 // Scan returns the running op of body along an axis of shape, each element included, in body's type.
 func Scan(op ir.Op, shape []sym.Expr, axis int, body func(index []sym.Expr) *Expr) *Tensor {
 	values := mapOwnType(shape, body)
-	if length, ok := shape[axis].Int(); ok && length > 4*scanBlock {
+	if length, ok := shape[axis].Int(); ok && length > longScan {
 		return scanInBlocks(op, values, axis)
 	}
 	steps := sym.Max(shape[axis].AddInt(-1), sym.Expr{})
-	return Updated(values, Replace(shape, axis, sym.Const(1)), []sym.Expr{steps}, func(self *Tensor, p, s []sym.Expr) []Write {
+	lines := Replace(shape, axis, sym.Const(1))
+	return Updated(values, lines, []sym.Expr{steps}, func(self *Tensor, p, s []sym.Expr) []Write {
+		before := Replace(p, axis, s[0])
 		here := Replace(p, axis, s[0].AddInt(1))
-		return []Write{{Index: here, Value: Apply(op, self.At(Replace(p, axis, s[0])...), self.At(here...))}}
+		return []Write{{Index: here, Value: Apply(op, self.At(before...), self.At(here...))}}
 	})
 }
 
 func scanInBlocks(op ir.Op, values *Tensor, axis int) *Tensor {
-	last, identity := values.Rank(), Identity(op, values.Type)
+	last := values.Rank()
+	identity := Identity(op, values.Type)
 	blocks := Replace(values.Shape, axis, values.Shape[axis].CeilDivInt(scanBlock))
 	within := Scan(op, append(slices.Clone(blocks), sym.Const(scanBlock)), last, func(i []sym.Expr) *Expr {
 		return values.AtOr(identity, Replace(i[:last], axis, i[axis].MulInt(scanBlock).Add(i[last]))...)
@@ -84,7 +91,9 @@ type Repeated struct{ Of *Recurrence }
 // Repeat returns the last state, and the kept tensors stacked on a new first
 // axis. Shapes must not depend on the step, and Repeats do not nest. What body
 // reads from outside is computed once, beforehand.
-func Repeat(count sym.Expr, start []*Tensor, body func(step sym.Expr, state []*Tensor) (next, each []*Tensor)) (last, stacked []*Tensor) {
+func Repeat(
+	count sym.Expr, start []*Tensor, body func(step sym.Expr, state []*Tensor) (next, each []*Tensor),
+) (last, stacked []*Tensor) {
 	r := &Recurrence{Step: sym.NewIndex("step", count), Start: start}
 	for _, x := range start {
 		r.State = append(r.State, New(x.Type, x.Shape, &State{r}))

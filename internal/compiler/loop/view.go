@@ -20,7 +20,8 @@ func View(x *Tensor, shape []sym.Expr, source func(index []sym.Expr) []sym.Expr)
 // Reshape returns x's elements, in row-major order, in another shape of the same count.
 func Reshape(x *Tensor, shape []sym.Expr) *Tensor {
 	// Axes that both shapes begin or end with pass straight through, so that they stay affine.
-	from, head, tail := x.Shape, 0, 0
+	from := x.Shape
+	head, tail := 0, 0
 	for head < min(len(from), len(shape)) && from[head].Equal(shape[head]) {
 		head++
 	}
@@ -130,8 +131,11 @@ func Strided(x *Tensor) *Tensor {
 	return Stored(x, RowMajor(x.Rank()))
 }
 
+// nibble returns the 4-bit element at a position among bytes that hold two each, the low half first.
 func nibble(t tensor.DType, bytes *Tensor, at sym.Expr) *Expr {
-	return FromBits(t, Apply(ir.Shr, bytes.At(at.DivInt(2)), Number(tensor.Uint32, at.ModInt(2).MulInt(4))))
+	pair := bytes.At(at.DivInt(2))
+	shift := Number(tensor.Uint32, at.ModInt(2).MulInt(4))
+	return FromBits(t, Apply(ir.Shr, pair, shift))
 }
 
 // Image returns the memory that holds x with the given strides, as a vector of

@@ -25,6 +25,12 @@ type Scheduler interface {
 // Plain is the simplest schedule: each point by itself, with no vectors and no shared work.
 type Plain ir.Capabilities
 
+// The most that Plain launches on a GPU.
+const (
+	plainThreads = 128     // in a group, which every Vulkan device allows
+	plainGroups  = 1 << 16 // enough to fill any device
+)
+
 // Prepare leaves the product as it is.
 func (Plain) Prepare(*loop.Product) {}
 
@@ -46,17 +52,20 @@ func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		launch.ItemCost = emit.Cost(n)
 		return []*emit.Launch{launch}
 	}
-	const mostThreads, mostGroups = 128, 1 << 16
-	threads := min(mostThreads, p.MaxGroupThreads)
+	// A grid-stride loop: each thread takes every so-manyth point.
+	threads := min(plainThreads, p.MaxGroupThreads)
 	if count, ok := points.Int(); ok {
 		threads = min(threads, count)
 	}
 	k.Kernel.GroupSize[0] = threads
 	position := func(op ir.Op) *ir.Value { return k.Convert(k.Position(op, 0), k.IndexType.Elem) }
 	first := k.Add(k.OpInt(ir.Mul, position(ir.GroupID), threads), position(ir.ThreadID))
-	k.For(first, k.Index(points), k.OpInt(ir.Mul, position(ir.GroupCount), threads), nil, func(i *ir.Value, _ []*ir.Value) []*ir.Value {
+	end := k.Index(points)
+	stride := k.OpInt(ir.Mul, position(ir.GroupCount), threads)
+	k.For(first, end, stride, nil, func(i *ir.Value, _ []*ir.Value) []*ir.Value {
 		point(i)
 		return nil
 	})
-	return []*emit.Launch{k.Launch(sym.Min(points.CeilDivInt(threads), sym.Const(min(mostGroups, p.MaxGroups[0]))))}
+	groups := sym.Min(points.CeilDivInt(threads), sym.Const(min(plainGroups, p.MaxGroups[0])))
+	return []*emit.Launch{k.Launch(groups)}
 }

@@ -48,7 +48,9 @@ func NewIndex(name string, size Expr) *Var {
 // depends on the indices uses. Two with the same key are the same unknown.
 func Defined(data any, key Key, uses []*Var, size Expr) *Var {
 	v := NewIndex("index", size)
-	v.Data, v.uses, v.self.key = data, uses, key.WithKey(v.Size.Key())
+	v.Data = data
+	v.uses = uses
+	v.self.key = key.WithKey(v.Size.Key())
 	return v
 }
 
@@ -157,7 +159,8 @@ func compareAtoms(a, b *Atom) int {
 // Key is a 128-bit hash of structure, wide enough to stand for identity.
 type Key [2]uint64
 
-// With returns the key of k followed by x.
+// With returns the key of k followed by x. Each half is mixed by a folded 128-bit
+// multiplication, as in wyhash; the constants are odd numbers with well-spread bits.
 func (k Key) With(x uint64) Key {
 	hi, lo := bits.Mul64(k[0]^x^0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93)
 	a := (hi ^ lo) + bits.RotateLeft64(k[1], 23)

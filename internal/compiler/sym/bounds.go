@@ -8,15 +8,19 @@ import (
 // unbounded stands for any value too large to track, in either direction.
 const unbounded = math.MaxInt
 
-// Range returns the least and greatest value that e can take.
+// maxSafeConstant is the magnitude up to which two constants can be subtracted.
+const maxSafeConstant = 1 << 62
+
+// Range returns the least and greatest value that e can take, by interval arithmetic.
 func (e Expr) Range() (lo, hi int) {
 	lo, hi = e.constant, e.constant
 	for _, t := range e.terms {
 		a, b := t.numericRange()
-		if lo = addSaturating(lo, a); a == -unbounded {
+		lo, hi = addSaturating(lo, a), addSaturating(hi, b)
+		if a == -unbounded {
 			lo = -unbounded
 		}
-		if hi = addSaturating(hi, b); b == unbounded {
+		if b == unbounded {
 			hi = unbounded
 		}
 	}
@@ -26,14 +30,16 @@ func (e Expr) Range() (lo, hi int) {
 func (t Term) numericRange() (lo, hi int) {
 	lo, hi = t.Coefficient, t.Coefficient
 	for _, f := range t.Factors {
-		a, b, c, d := mulSaturating(lo, f.lo), mulSaturating(lo, f.hi), mulSaturating(hi, f.lo), mulSaturating(hi, f.hi)
+		a, b := mulSaturating(lo, f.lo), mulSaturating(lo, f.hi)
+		c, d := mulSaturating(hi, f.lo), mulSaturating(hi, f.hi)
 		lo, hi = min(a, b, c, d), max(a, b, c, d)
 	}
 	return lo, hi
 }
 
 func addSaturating(a, b int) int {
-	switch sum := a + b; {
+	sum := a + b
+	switch {
 	case a == unbounded, a > 0 && b > 0 && sum < 0:
 		return unbounded
 	case a <= -unbounded, a < 0 && b < 0 && sum >= 0:
@@ -60,7 +66,8 @@ func (a *Atom) bound() {
 	switch a.Kind {
 	case Quotient:
 		blo, bhi = max(blo, 1), max(bhi, 1)
-		a.lo, a.hi = min(floorDiv(alo, blo), floorDiv(alo, bhi)), max(floorDiv(ahi, blo), floorDiv(ahi, bhi))
+		a.lo = min(floorDiv(alo, blo), floorDiv(alo, bhi))
+		a.hi = max(floorDiv(ahi, blo), floorDiv(ahi, bhi))
 		if ahi == unbounded {
 			a.hi = unbounded
 		}
@@ -170,7 +177,8 @@ func (e Expr) isNonNegative(cases *int) bool {
 	if lo, hi := e.Range(); lo >= 0 || hi < 0 {
 		return lo >= 0
 	}
-	if *cases--; *cases < 0 {
+	*cases--
+	if *cases < 0 {
 		return false
 	}
 	if e.HasIndex() && e.Lower().isNonNegative(cases) {
@@ -198,7 +206,7 @@ func AtMost(a, b Expr) bool {
 		return true
 	}
 	// Constants near the ends of int64, as ONNX uses for "no bound", would wrap in a difference.
-	if alo > bhi || max(a.constant, b.constant) > 1<<62 || min(a.constant, b.constant) < -1<<62 {
+	if alo > bhi || max(a.constant, b.constant) > maxSafeConstant || min(a.constant, b.constant) < -maxSafeConstant {
 		return a.Equal(b) || b.Is(unbounded)
 	}
 	return b.minus(a).IsNonNegative()

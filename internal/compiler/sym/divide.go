@@ -17,10 +17,11 @@ func (e Expr) CeilDivInt(n int) Expr { return e.CeilDiv(Const(n)) }
 // Div returns e/d, rounded down. A symbolic d is taken to be positive; a
 // divisor of 0 arises only for empty tensors, and gives some number.
 func (e Expr) Div(d Expr) Expr {
+	if d.Is(0) {
+		return Expr{}
+	}
 	if n, ok := d.Int(); ok && n < 0 {
 		return e.MulInt(-1).DivInt(-max(n, -unbounded))
-	} else if ok && n == 0 {
-		return Expr{}
 	}
 	q, r := e.split(d)
 	switch {
@@ -29,12 +30,14 @@ func (e Expr) Div(d Expr) Expr {
 	case r.Is(-1):
 		return q.AddInt(-1)
 	}
-	if _, high, _, rest, ok := r.commonFactor(d); ok {
-		return q.Add(high.Div(rest))
+	if f, ok := r.commonFactor(d); ok {
+		return q.Add(f.high.Div(f.rest))
 	}
+	// (x/b + c) / d is (x + b*c) / (b*d).
 	if a := (Expr{terms: r.terms}).atom(); a != nil && a.Kind == Quotient {
 		return q.Add(a.A.Add(a.B.MulInt(r.constant)).Div(a.B.Mul(d)))
 	}
+	// x % (d*n) / d is x / d % n.
 	if a := r.atom(); a != nil && a.Kind == Remainder {
 		if period, ok := a.B.DivExactly(d); ok {
 			return q.Add(a.A.Div(d).Mod(period))
@@ -45,18 +48,20 @@ func (e Expr) Div(d Expr) Expr {
 
 // Mod returns e - d*(e/d), which has the sign of d.
 func (e Expr) Mod(d Expr) Expr {
+	if d.Is(0) {
+		return Expr{}
+	}
 	if n, ok := d.Int(); ok && n < 0 {
 		return e.MulInt(-1).ModInt(-max(n, -unbounded)).MulInt(-1)
-	} else if ok && n == 0 {
-		return Expr{}
 	}
 	_, r := e.split(d)
 	if r.Is(0) || r.within(d) {
 		return r
 	}
-	if g, high, low, rest, ok := r.commonFactor(d); ok {
-		return high.Mod(rest).Mul(g).Add(low)
+	if f, ok := r.commonFactor(d); ok {
+		return f.high.Mod(f.rest).Mul(f.common).Add(f.low)
 	}
+	// x % (d*n) % d is x % d.
 	if a := r.atom(); a != nil && a.Kind == Remainder {
 		if _, ok := a.B.DivExactly(d); ok {
 			return a.A.Mod(d)
@@ -92,13 +97,16 @@ func (e Expr) split(d Expr) (q, r Expr) {
 		}
 		return q, r
 	}
+	// Polynomial long division, by d's term of the highest degree.
 	lead := slices.MaxFunc(d.terms, func(s, t Term) int { return len(s.Factors) - len(t.Factors) })
 	r = e
 	for again := true; again; {
 		again = false
 		for _, t := range r.terms {
 			if part, ok := t.over(lead); ok && r.contains(part.Expr().Mul(d)) {
-				q, r, again = q.plus(part.Expr()), r.minus(part.Expr().Mul(d)), true
+				q = q.plus(part.Expr())
+				r = r.minus(part.Expr().Mul(d))
+				again = true
 				break
 			}
 		}
@@ -127,7 +135,9 @@ func (a *Atom) same(b *Atom) bool { return a.key == b.key }
 // contains reports whether taking part from e only shrinks e's terms.
 func (e Expr) contains(part Expr) bool {
 	for _, p := range part.terms {
-		i, found := slices.BinarySearchFunc(e.terms, p, func(s, t Term) int { return compareFactors(s.Factors, t.Factors) })
+		i, found := slices.BinarySearchFunc(e.terms, p, func(s, t Term) int {
+			return compareFactors(s.Factors, t.Factors)
+		})
 		if !found || e.terms[i].Coefficient/p.Coefficient < 1 {
 			return false
 		}
@@ -135,8 +145,12 @@ func (e Expr) contains(part Expr) bool {
 	return true
 }
 
-// commonFactor finds g with d = g*rest and e = g*high + low, where 0 <= low < g.
-func (e Expr) commonFactor(d Expr) (g, high, low, rest Expr, ok bool) {
+// factoring says that a divisor is common*rest, and a dividend common*high + low with 0 <= low < common.
+type factoring struct{ common, rest, high, low Expr }
+
+// commonFactor finds a factor of d that can be cancelled from e/d.
+func (e Expr) commonFactor(d Expr) (factoring, bool) {
+	// As for any polynomial, d is its content (the gcd of its terms) times its primitive part.
 	content := d.allTerms()[0]
 	for _, t := range d.allTerms() {
 		content = gcd(content, t)
@@ -144,18 +158,21 @@ func (e Expr) commonFactor(d Expr) (g, high, low, rest Expr, ok bool) {
 	primitive, _ := d.DivExactly(content.Expr())
 	for _, t := range e.terms {
 		shared := gcd(content, t).Expr()
-		for _, g := range []Expr{shared.Mul(primitive), shared} {
-			if g.Is(1) || g.Equal(d) {
+		for _, common := range []Expr{shared.Mul(primitive), shared} {
+			if common.Is(1) || common.Equal(d) {
 				continue
 			}
-			if high, low = e.split(g); !high.Is(0) && (low.Is(0) || low.within(g)) {
-				if rest, ok = d.DivExactly(g); ok && (len(g.terms) == 0 || g.IsNonNegative()) {
-					return g, high, low, rest, true
-				}
+			high, low := e.split(common)
+			if high.Is(0) || !low.Is(0) && !low.within(common) {
+				continue
+			}
+			rest, ok := d.DivExactly(common)
+			if ok && (len(common.terms) == 0 || common.IsNonNegative()) {
+				return factoring{common, rest, high, low}, true
 			}
 		}
 	}
-	return g, high, low, rest, false
+	return factoring{}, false
 }
 
 func gcd(s, t Term) Term {
@@ -166,7 +183,8 @@ func gcd(s, t Term) Term {
 	common := Term{Coefficient: max(a, -a)}
 	for _, f := range s.Factors {
 		if rest, ok := t.over(Term{1, []*Atom{f}}); ok {
-			common.Factors, t = append(common.Factors, f), rest
+			common.Factors = append(common.Factors, f)
+			t = rest
 		}
 	}
 	return common

@@ -118,16 +118,19 @@ func (e Expr) plus(f Expr) Expr {
 	a, b := e.terms, f.terms
 	if len(a) == 0 {
 		return f.AddInt(e.constant)
-	} else if len(b) == 0 {
+	}
+	if len(b) == 0 {
 		return e.AddInt(f.constant)
 	}
 	terms := make([]Term, 0, len(a)+len(b))
 	for len(a) > 0 && len(b) > 0 {
 		switch order := compareFactors(a[0].Factors, b[0].Factors); {
 		case order < 0:
-			terms, a = append(terms, a[0]), a[1:]
+			terms = append(terms, a[0])
+			a = a[1:]
 		case order > 0:
-			terms, b = append(terms, b[0]), b[1:]
+			terms = append(terms, b[0])
+			b = b[1:]
 		default:
 			if c := a[0].Coefficient + b[0].Coefficient; c != 0 {
 				terms = append(terms, Term{c, a[0].Factors})
@@ -201,9 +204,11 @@ func extreme(kind Kind, a, b Expr) Expr {
 
 // Strides returns the strides of a packed row-major tensor.
 func Strides(shape []Expr) []Expr {
-	strides, step := make([]Expr, len(shape)), Const(1)
+	strides := make([]Expr, len(shape))
+	step := Const(1)
 	for i, size := range slices.Backward(shape) {
-		strides[i], step = step, step.Mul(size)
+		strides[i] = step
+		step = step.Mul(size)
 	}
 	return strides
 }
@@ -225,7 +230,8 @@ func Unflatten(flat Expr, shape []Expr) []Expr {
 	index := make([]Expr, len(shape))
 	first := slices.IndexFunc(shape, func(size Expr) bool { return !size.Is(1) })
 	for i := len(shape) - 1; i > first && first >= 0; i-- {
-		index[i], flat = flat.Mod(shape[i]), flat.Div(shape[i])
+		index[i] = flat.Mod(shape[i])
+		flat = flat.Div(shape[i])
 	}
 	if first >= 0 {
 		index[first] = flat

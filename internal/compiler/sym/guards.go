@@ -36,7 +36,8 @@ func (g *Guards) keep(e Expr, lo, hi int) {
 		return
 	}
 	if i := slices.IndexFunc(g.ranges, func(r guard) bool { return r.of.Equal(e) }); i >= 0 {
-		g.ranges[i].lo, g.ranges[i].hi = max(lo, g.ranges[i].lo), min(hi, g.ranges[i].hi)
+		g.ranges[i].lo = max(lo, g.ranges[i].lo)
+		g.ranges[i].hi = min(hi, g.ranges[i].hi)
 		return
 	}
 	g.ranges = append(g.ranges, guard{e, lo, hi})
@@ -62,7 +63,8 @@ func (g *Guards) Class(size Expr) int {
 		g.keep(size, -unbounded, 1)
 		return 1
 	}
-	class := 1 << min(bits.Len(uint(n-1)), 62)
+	const largestPower = 62 // of two that an int holds
+	class := 1 << min(bits.Len(uint(n-1)), largestPower)
 	g.keep(size, class/2+1, class)
 	return class
 }
@@ -70,7 +72,8 @@ func (g *Guards) Class(size Expr) int {
 // Divides reports whether e is a multiple of n at every index.
 func (g *Guards) Divides(n int, e Expr) bool {
 	// Terms with the same indices are tested together: i*past + i*new is i*(past+new).
-	keys, groups := []Key{{}}, []Expr{Const(e.constant)}
+	keys := []Key{{}}
+	groups := []Expr{Const(e.constant)}
 	for _, t := range e.terms {
 		var key Key
 		sizes := Term{Coefficient: t.Coefficient}
@@ -83,7 +86,9 @@ func (g *Guards) Divides(n int, e Expr) bool {
 		}
 		i := slices.Index(keys, key)
 		if i < 0 {
-			i, keys, groups = len(keys), append(keys, key), append(groups, Expr{})
+			i = len(keys)
+			keys = append(keys, key)
+			groups = append(groups, Expr{})
 		}
 		groups[i] = groups[i].plus(sizes.Expr())
 	}

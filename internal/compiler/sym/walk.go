@@ -29,7 +29,8 @@ func (e Expr) walk(yield func(*Atom) bool) bool {
 func Exceeds(limit int, es ...Expr) bool {
 	for _, e := range es {
 		for range e.Atoms() {
-			if limit--; limit < 0 {
+			limit--
+			if limit < 0 {
 				return true
 			}
 		}
@@ -109,7 +110,8 @@ func (e Expr) IsAffine() bool {
 		indices := 0
 		for _, a := range t.Factors {
 			if a.indexed {
-				if indices++; indices > 1 || a.Kind != Unknown || a.Var.Data != nil {
+				indices++
+				if indices > 1 || a.Kind != Unknown || a.Var.Data != nil {
 					return false
 				}
 			}
@@ -125,9 +127,11 @@ func (e Expr) Map(with func(*Var) (Expr, bool)) Expr {
 }
 
 func (e Expr) mapped(with func(*Var) (Expr, bool)) (_ Expr, changed bool) {
-	kept, replaced := Const(e.constant), Expr{}
+	kept := Const(e.constant)
+	var replaced Expr
 	for _, t := range e.terms {
-		product, same := Const(1), Term{Coefficient: t.Coefficient}
+		product := Const(1)
+		same := Term{Coefficient: t.Coefficient}
 		for _, a := range t.Factors {
 			if x, ok := a.mapped(with); ok {
 				product = product.Mul(x)
@@ -138,7 +142,8 @@ func (e Expr) mapped(with func(*Var) (Expr, bool)) (_ Expr, changed bool) {
 		if len(same.Factors) == len(t.Factors) {
 			kept.terms = append(kept.terms, t)
 		} else {
-			replaced, changed = replaced.plus(product.Mul(same.Expr())), true
+			replaced = replaced.plus(product.Mul(same.Expr()))
+			changed = true
 		}
 	}
 	if !changed {
@@ -178,7 +183,10 @@ func Bind(vars []*Var, values []Expr) Bindings {
 
 // Apply returns e with the bindings put in. It does not look into a Var's Data.
 func (b Bindings) Apply(e Expr) Expr {
-	return e.Map(func(v *Var) (Expr, bool) { x, ok := b[v]; return x, ok })
+	return e.Map(func(v *Var) (Expr, bool) {
+		x, ok := b[v]
+		return x, ok
+	})
 }
 
 // Values give numbers for unknowns.
@@ -246,7 +254,8 @@ func (e Expr) String() string {
 func (a *Atom) String() string {
 	switch {
 	case a.Kind != Unknown:
-		return fmt.Sprintf("%s(%v, %v)", [...]string{Quotient: "div", Remainder: "mod", Minimum: "min", Maximum: "max"}[a.Kind], a.A, a.B)
+		names := [...]string{Quotient: "div", Remainder: "mod", Minimum: "min", Maximum: "max"}
+		return fmt.Sprintf("%s(%v, %v)", names[a.Kind], a.A, a.B)
 	case a.indexed:
 		return a.Var.Name + strconv.FormatUint(a.Var.id, 10)
 	}
