@@ -13,175 +13,231 @@ import (
 )
 
 const (
-	longestHead = 1024 // depth or features that the template's scratch holds
+	longestHead = 1024 // depth or features that the kernel's scratch holds
 	fewQueries  = 3    // too few to fill the lanes, as in decoding
-	keysInABand = 40   // tiles of keys whose scores wait in the first cache
+	// tilesPerKeyBlock keeps the scores of a block of keys in L1.
+	tilesPerKeyBlock = 40
 )
 
 // KeepsWhole holds for attention that is computed in float32, with heads of a known size.
 func (s scheduler) KeepsWhole(a *loop.Attention) bool {
-	fits := func(v *sym.Var) bool { n, ok := v.Size.Int(); return ok && n > 0 && n <= longestHead }
+	fits := func(v *sym.Var) bool {
+		n, known := v.Size.Int()
+		return known && n > 0 && n <= longestHead
+	}
 	return a.Q.Type == tensor.Float32 && fits(a.Depth) && fits(a.Feature)
 }
 
-// attention is the template for attention. Each lane has a query, so K and V are
-// read where they lie, a scalar at a time, and the softmax never crosses lanes.
-// A work item is a panel of queries, which meets the keys a block at a time.
-type attention struct {
-	*kernel
+func (s scheduler) scheduleAttention(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if !guards.AtMost(n.Attention.Query.Size, fewQueries) {
+		return []*emit.Launch{s.newBuilder(n, guards).flashAttention()}
+	}
+	var launches []*emit.Launch
+	for _, step := range unfusedAttention(n) {
+		launches = append(launches, s.Schedule(step, guards)...)
+	}
+	return launches
+}
+
+// attentionKernel is FlashAttention: a panel of queries meets the keys a block at a time, and an online
+// softmax rescales what has been summed so far, so the scores never leave the cache. Each lane has
+// a query, so K and V are read where they lie, a scalar at a time, and the softmax never crosses lanes.
+// A work item is a panel of queries.
+type attentionKernel struct {
+	*builder
 	*loop.Attention
-	width, height int         // of a tile: queries, and keys or features
+	width, height int         // of a register tile: queries, and keys or features
 	batch         *emit.Scope // binds Batch
 	queries       *emit.Scope // and Query, to lanes
 	// Each of these has width columns, and a row for each depth, key in the block, or feature.
-	q, weights, out array
+	packedQ, scores, output array
 }
 
-func (k *kernel) attention() *emit.Launch {
-	a := attention{kernel: k, Attention: k.nest.Attention, width: max(usualWidth, k.lanes)}
-	a.height = tallest(k.Caps, a.width/k.lanes)
+func (b *builder) flashAttention() *emit.Launch {
+	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: max(lineFloats, b.lanes)}
+	a.height = maxTileHeight(b.Caps, a.width/b.lanes)
 	depth, _ := a.Depth.Size.Int()
 	features, _ := a.Feature.Size.Int()
-	block := keysInABand * a.height
-	a.q, a.weights = k.newScratch(tensor.Float32, depth*a.width), k.newScratch(tensor.Float32, (block+1)*a.width)
-	a.out = k.newScratch(tensor.Float32, (features+1)*a.width)
+	blockKeys := tilesPerKeyBlock * a.height
+	a.packedQ = b.newScratch(tensor.Float32, depth*a.width)
+	a.scores = b.newScratch(tensor.Float32, (blockKeys+1)*a.width)
+	a.output = b.newScratch(tensor.Float32, (features+1)*a.width) // The last row is 1 over the softmax's sum.
 
-	cycles := a.Keys.Upper().AddInt(a.width).MulInt(depth + features + 20)
-	return k.eachItem(append(sym.Sizes(a.Batch), a.Query.Size.CeilDivInt(a.width)), cycles, func(item []sym.Expr) {
-		first, lastQuery := last(item).MulInt(a.width), a.Query.Size.AddInt(-1)
-		a.batch = k.Scope().WithAll(a.Batch, item[:len(a.Batch)])
-		a.queries = a.batch.With(a.Query, k.Wrap(k.Index(sym.Min(first.Add(k.Lane(a.width)), lastQuery)), a.Query.Size))
-		k.Loop(a.Depth.Size, func(d sym.Expr) { a.q.store(a.row(d), a.queries.With(a.Depth, d).Value(a.Q)) })
-		k.Loop(a.Feature.Size, func(f sym.Expr) { a.out.store(a.row(f), k.Bits(ir.F32, 0)) })
+	cycles := a.Keys.Upper().AddInt(a.width).MulInt(depth + features + functionInstructions)
+	counts := append(sym.Sizes(a.Batch), a.Query.Size.CeilDivInt(a.width))
+	return b.parallelFor(counts, cycles, func(item []sym.Expr) {
+		firstQuery := last(item).MulInt(a.width)
+		lastQuery := a.Query.Size.AddInt(-1) // Lanes past it repeat it.
+		a.batch = b.Scope().WithAll(a.Batch, item[:len(a.Batch)])
+		a.queries = a.batch.With(a.Query, b.computed(sym.Min(firstQuery.Add(b.Lane(a.width)), lastQuery), a.Query.Size))
+		b.Loop(a.Depth.Size, func(d sym.Expr) { a.packedQ.store(a.row(d), a.queries.With(a.Depth, d).Value(a.Q)) })
+		b.Loop(a.Feature.Size, func(f sym.Expr) { a.output.store(a.row(f), b.Bits(ir.F32, 0)) })
 
-		keys := k.Wrap(a.batch.With(a.Query, sym.Min(first.AddInt(a.width-1), lastQuery)).Index(a.Keys), a.Key.Size.AddInt(1))
-		wide := ir.F32.WithLanes(a.width)
-		// A finite peak keeps a block of masked keys from making the later ones NaN.
-		start := []*ir.Value{k.Float(wide, -math.MaxFloat32), k.Bits(wide, 0)}
-		total := k.Carry(sym.Expr{}, keys.CeilDivInt(block), a.Key.Size.CeilDivInt(block), start, func(i sym.Expr, so []*ir.Value) []*ir.Value {
-			count := k.Wrap(k.Index(sym.Min(keys.Sub(i.MulInt(block)), sym.Const(block))), sym.Const(block+1))
-			return a.meet(i.MulInt(block), count, so[0], so[1])
-		})[1]
-		a.out.store(a.row(a.Feature.Size), k.Select(k.NonNegative(a.Key.Size.AddInt(-1)), k.Op(ir.Div, k.Float(ir.F32, 1), total), k.Bits(wide, 0)))
-		a.finish(first)
+		lastInPanel := a.batch.With(a.Query, sym.Min(firstQuery.AddInt(a.width-1), lastQuery))
+		keys := b.Wrap(lastInPanel.Index(a.Keys), a.Key.Size.AddInt(1))
+		sum := a.eachKeyBlock(keys, blockKeys)
+		hasKeys := b.NonNegative(a.Key.Size.AddInt(-1))
+		reciprocal := b.Op(ir.Div, b.Float(ir.F32, 1), sum)
+		a.output.store(a.row(a.Feature.Size), b.Select(hasKeys, reciprocal, b.Bits(sum.Type, 0)))
+		a.epilogue(firstQuery)
 	})
 }
 
 // row returns the offsets of a whole row of scratch.
-func (a *attention) row(i sym.Expr) sym.Expr { return i.MulInt(a.width).Add(a.Lane(a.width)) }
+func (a *attentionKernel) row(i sym.Expr) sym.Expr { return i.MulInt(a.width).Add(a.Lane(a.width)) }
 
-// meet takes in count keys, and returns the new peak of the scores and total of the weights.
-func (a *attention) meet(first, count sym.Expr, oldPeak, total *ir.Value) []*ir.Value {
-	peak := a.score(first, count, oldPeak)
-	fade := maths.Call(a.Builder, maths.Exp, a.Sub(oldPeak, peak))
-	total = a.Op(ir.FMA, total, fade, a.raise(count, peak))
-	features := a.newBands(a.Feature.Size, a.height)
-	a.Loop(features.count, func(band sym.Expr) {
-		a.withHeight(features, band, func(feature sym.Expr, height int) {
-			sums := a.multiply(a.tile(height, count, a.weights, func(row int, key sym.Expr) *ir.Value {
+// eachKeyBlock is the online softmax over the first keys. It returns the sum of the weights.
+func (a *attentionKernel) eachKeyBlock(keys sym.Expr, blockKeys int) *ir.Value {
+	vector := ir.F32.WithLanes(a.width)
+	// A finite maximum keeps a block of masked keys from making the later ones NaN.
+	start := []*ir.Value{a.Float(vector, -math.MaxFloat32), a.Bits(vector, 0)}
+	blocks, maxBlocks := keys.CeilDivInt(blockKeys), a.Key.Size.CeilDivInt(blockKeys)
+	return a.Carry(sym.Expr{}, blocks, maxBlocks, start, func(block sym.Expr, carried []*ir.Value) []*ir.Value {
+		oldMax, oldSum := carried[0], carried[1]
+		first := block.MulInt(blockKeys)
+		count := a.computed(sym.Min(keys.Sub(first), sym.Const(blockKeys)), sym.Const(blockKeys+1))
+		newMax := a.computeScores(first, count, oldMax)
+		rescale := maths.Call(a.Builder, maths.Exp, a.Sub(oldMax, newMax))
+		newSum := a.Op(ir.FMA, oldSum, rescale, a.exponentiate(count, newMax))
+		a.accumulateValues(first, count, rescale)
+		return []*ir.Value{newMax, newSum}
+	})[1]
+}
+
+// microkernel multiplies scalars of K or V by the rows of a scratch array.
+func (a *attentionKernel) microkernel(
+	rows int, depth sym.Expr, vectors array, scalar func(row int, depth sym.Expr) *ir.Value,
+) microkernel {
+	return microkernel{
+		rows:        rows,
+		vectors:     1,
+		accumulator: ir.F32.WithLanes(a.width),
+		depth:       []sym.Expr{depth},
+		a:           func(row int, depth []sym.Expr) *ir.Value { return scalar(row, depth[0]) },
+		b:           func(_ int, depth []sym.Expr) *ir.Value { return vectors.load(a.row(depth[0])) },
+	}
+}
+
+// computeScores puts the scores of count keys in scratch, and returns the new running maximum.
+func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value) *ir.Value {
+	a.Loop(count.CeilDivInt(a.height), func(tile sym.Expr) {
+		firstRow := tile.MulInt(a.height)
+		keys := make([]*emit.Scope, a.height)
+		for row := range keys { // The last tile repeats the last key.
+			key := first.Add(sym.Min(firstRow.AddInt(row), count.AddInt(-1)))
+			keys[row] = a.batch.With(a.Key, a.computed(key, a.Key.Size))
+		}
+		dots := a.multiply(a.microkernel(a.height, a.Depth.Size, a.packedQ, func(row int, d sym.Expr) *ir.Value {
+			return keys[row].With(a.Depth, d).Value(a.K)
+		}))
+		for row, dot := range dots {
+			a.scores.store(a.row(firstRow.AddInt(row)), dot)
+		}
+	})
+	masked := loop.Select(loop.Below(a.Key.Expr(), a.Keys), a.Score, loop.Lowest(a.Score.Type))
+	return a.Repeat(count, []*ir.Value{oldMax}, func(i sym.Expr, greatest []*ir.Value) []*ir.Value {
+		s := a.queries.With(a.Key, a.computed(first.Add(i), a.Key.Size))
+		score := s.Given(a.Dot, a.scores.load(a.row(i))).Value(masked)
+		a.scores.store(a.row(i), score)
+		// A NaN need not reach the maximum, as it makes its own weight NaN.
+		return []*ir.Value{a.Select(a.Op(ir.Lt, greatest[0], score), score, greatest[0])}
+	})[0]
+}
+
+// exponentiate turns count scores into weights and returns their sum. It takes two
+// keys at once, to have enough independent work for the length of exp's polynomial.
+func (a *attentionKernel) exponentiate(count sym.Expr, greatest *ir.Value) *ir.Value {
+	both := a.Lane(2 * a.width)
+	first, second := a.row(sym.Const(0)), a.row(sym.Const(1))
+	twoRows := a.newScratch(tensor.Float32, 2*a.width)
+	twoRows.store(first, greatest)
+	twoRows.store(second, greatest)
+	greatest = twoRows.load(both)
+	a.scores.store(a.row(count), a.Float(ir.F32, math.Inf(-1))) // for an odd count
+	sums := a.Repeat(count.CeilDivInt(2), a.zeros(greatest.Type, 1), func(pair sym.Expr, sum []*ir.Value) []*ir.Value {
+		at := pair.MulInt(2 * a.width).Add(both)
+		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.scores.load(at), greatest))
+		a.scores.store(at, weight)
+		return []*ir.Value{a.Add(sum[0], weight)}
+	})
+	twoRows.store(both, sums[0])
+	return a.Add(twoRows.load(first), twoRows.load(second))
+}
+
+// accumulateValues rescales the output so far, and adds the weighted values of count keys.
+func (a *attentionKernel) accumulateValues(first, count sym.Expr, rescale *ir.Value) {
+	features := a.newRowTiling(a.Feature.Size, a.height)
+	a.Loop(features.tiles, func(tile sym.Expr) {
+		a.withHeight(features, tile, func(feature sym.Expr, height int) {
+			sums := a.multiply(a.microkernel(height, count, a.scores, func(row int, key sym.Expr) *ir.Value {
 				return a.batch.With(a.Key, first.Add(key)).With(a.Feature, feature.AddInt(row)).Value(a.V)
 			}))
 			for row, sum := range sums {
 				at := a.row(feature.AddInt(row))
-				a.out.store(at, a.Op(ir.FMA, a.out.load(at), fade, sum))
+				a.output.store(at, a.Op(ir.FMA, a.output.load(at), rescale, sum))
 			}
 		})
 	})
-	return []*ir.Value{peak, total}
 }
 
-// raise turns count scores into weights and returns their total. It takes two
-// keys at once, to have enough independent work for the length of exp's polynomial.
-func (a *attention) raise(count sym.Expr, peak *ir.Value) *ir.Value {
-	both, first, second := a.Lane(2*a.width), a.row(sym.Const(0)), a.row(sym.Const(1))
-	twice := a.newScratch(tensor.Float32, 2*a.width)
-	twice.store(first, peak)
-	twice.store(second, peak)
-	peaks, pairs := twice.load(both), count.CeilDivInt(2)
-	a.weights.store(a.row(count), a.Float(ir.F32, math.Inf(-1)))
-	twice.store(both, a.Repeat(pairs, []*ir.Value{a.Bits(peaks.Type, 0)}, func(pair sym.Expr, total []*ir.Value) []*ir.Value {
-		at := pair.MulInt(2 * a.width).Add(both)
-		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.weights.load(at), peaks))
-		a.weights.store(at, weight)
-		return []*ir.Value{a.Add(total[0], weight)}
-	})[0])
-	return a.Add(twice.load(first), twice.load(second))
-}
-
-func (a *attention) tile(rows int, depth sym.Expr, b array, scalar func(row int, depth sym.Expr) *ir.Value) tile {
-	return tile{
-		rows: rows, vectors: 1, sum: ir.F32.WithLanes(a.width), depth: []sym.Expr{depth},
-		a: func(row int, depth []sym.Expr) *ir.Value { return scalar(row, depth[0]) },
-		b: func(_ int, depth []sym.Expr) *ir.Value { return b.load(a.row(depth[0])) },
-	}
-}
-
-// score puts the scores of count keys in weights, and returns peak raised to the greatest.
-func (a *attention) score(first, count sym.Expr, peak *ir.Value) *ir.Value {
-	a.Loop(count.CeilDivInt(a.height), func(band sym.Expr) {
-		keys := make([]*emit.Scope, a.height)
-		for row := range keys { // The last tile repeats the last key.
-			key := first.Add(sym.Min(band.MulInt(a.height).AddInt(row), count.AddInt(-1)))
-			keys[row] = a.batch.With(a.Key, a.Wrap(a.Index(key), a.Key.Size))
-		}
-		sums := a.multiply(a.tile(a.height, a.Depth.Size, a.q, func(row int, d sym.Expr) *ir.Value {
-			return keys[row].With(a.Depth, d).Value(a.K)
-		}))
-		for row, sum := range sums {
-			a.weights.store(a.row(band.MulInt(a.height).AddInt(row)), sum)
-		}
-	})
-	return a.Repeat(count, []*ir.Value{peak}, func(i sym.Expr, peak []*ir.Value) []*ir.Value {
-		s := a.queries.With(a.Key, a.Wrap(a.Index(first.Add(i)), a.Key.Size)).Given(a.Dot, a.weights.load(a.row(i)))
-		score := s.Value(loop.Select(loop.Below(a.Key.Expr(), a.Keys), a.Score, loop.Lowest(a.Score.Type)))
-		a.weights.store(a.row(i), score)
-		// A NaN need not reach the peak, as it makes its own weight NaN.
-		return []*ir.Value{a.Select(a.Op(ir.Lt, peak[0], score), score, peak[0])}
-	})[0]
-}
-
-// finish turns the sums back to run along the features, and stores them.
-func (a *attention) finish(first sym.Expr) {
-	features := a.newLine(a.Feature.Size, a.lanes)
-	a.Between(sym.Expr{}, sym.Min(a.Query.Size.Sub(first), sym.Const(a.width)), sym.Const(a.width), func(i sym.Expr) {
-		scale := a.out.load(a.Feature.Size.MulInt(a.width).Add(i))
-		features.each(a.batch.With(a.Query, first.Add(i)), func(s *emit.Scope, f sym.Expr) {
-			sum := a.out.load(sym.Min(f, a.Feature.Size).MulInt(a.width).Add(i))
+// epilogue transposes the output to run along the features, normalises it and stores it.
+func (a *attentionKernel) epilogue(firstQuery sym.Expr) {
+	features := a.newVectorLoop(a.Feature.Size, a.lanes)
+	queries := sym.Min(a.Query.Size.Sub(firstQuery), sym.Const(a.width))
+	a.Between(sym.Expr{}, queries, sym.Const(a.width), func(i sym.Expr) {
+		scale := a.output.load(a.Feature.Size.MulInt(a.width).Add(i))
+		features.each(a.batch.With(a.Query, firstQuery.Add(i)), func(s *emit.Scope, f sym.Expr) {
+			sum := a.output.load(sym.Min(f, a.Feature.Size).MulInt(a.width).Add(i))
 			s.With(a.Feature, f).Given(a.Result, a.Mul(sum, scale)).Store(a.nest.Stores...)
 		})
 	})
 }
 
-// attendInSteps returns nests for the scores, their softmax, and the weighted sum.
-func attendInSteps(n *loop.Nest) []*loop.Nest {
-	a := n.Attention
+// unfusedAttention returns nests for the scores, their softmax, and the weighted sum.
+func unfusedAttention(n *loop.Nest) []*loop.Nest {
+	a, t := n.Attention, n.Attention.Q.Type
 	key := sym.NewIndex("key", sym.Max(sym.Min(a.Keys.Upper(), a.Key.Size), sym.Const(1)))
-	at := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{a.Key: k}) }
+	atKey := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{a.Key: k}) }
+	whereSeen := func(e, otherwise *loop.Expr) *loop.Expr {
+		return loop.If(loop.Below(key.Expr(), a.Keys), atKey(e, key.Expr()), otherwise)
+	}
 	rows := append(slices.Clone(a.Batch), a.Query)
 	grid := append(slices.Clone(rows), key)
-	scores, weights := loop.NewBuffer("scores", a.Q.Type, sym.Count(grid)), loop.NewBuffer("weights", a.Q.Type, sym.Count(grid))
+	scores := loop.NewBuffer("scores", t, sym.Count(grid))
+	weights := loop.NewBuffer("weights", t, sym.Count(grid))
 	offset := func(k sym.Expr) sym.Expr { return sym.Flatten(append(sym.Exprs(rows), k), sym.Sizes(grid)) }
 	here := offset(key.Expr())
-	whereSeen := func(e, otherwise *loop.Expr) *loop.Expr {
-		return loop.If(loop.Below(key.Expr(), a.Keys), at(e, key.Expr()), otherwise)
+
+	scoring := &loop.Nest{
+		Axes:       grid,
+		Inner:      []*sym.Var{a.Depth},
+		Reductions: []loop.Reduction{{Op: ir.Add, Body: a.Q.Mul(whereSeen(a.K, a.K.Like(0))), Result: a.Dot}},
+		Stores:     []loop.Store{{Buffer: scores, Offset: here, Value: whereSeen(a.Score, loop.Lowest(t))}},
 	}
 
-	peak, total := loop.NewPlaceholder(a.Q.Type, rows), loop.NewPlaceholder(a.Q.Type, rows)
-	raised := loop.Call(maths.Exp, scores.At(here).Sub(peak))
-	sum := loop.Sum([]sym.Expr{a.Keys}, func(k []sym.Expr) *loop.Expr { return weights.At(offset(k[0])).Mul(at(a.V, k[0])) })
+	greatest := loop.NewPlaceholder(t, rows)
+	total := loop.NewPlaceholder(t, rows)
+	exponential := loop.Call(maths.Exp, scores.At(here).Sub(greatest))
+	softmax := &loop.Nest{
+		Axes:  rows,
+		Inner: []*sym.Var{key},
+		Reductions: []loop.Reduction{
+			{Op: ir.Max, Body: scores.At(here), Result: greatest},
+			{Op: ir.Add, Body: exponential, Result: total},
+		},
+		Stores: []loop.Store{{Buffer: weights, Offset: here, Value: exponential.Mul(total.Like(1).Div(total))}},
+	}
+
+	sum := loop.Sum([]sym.Expr{a.Keys}, func(k []sym.Expr) *loop.Expr {
+		return weights.At(offset(k[0])).Mul(atKey(a.V, k[0]))
+	})
 	defined := loop.Below(sym.Expr{}, a.Keys).Or(loop.AtMost(a.Key.Size, sym.Expr{}))
-	weighted := n.StoresWith(a.Axes(), a.Result, loop.If(defined, sum, sum.Like(math.NaN())))
-	steps := []*loop.Nest{{
-		Axes: grid, Inner: []*sym.Var{a.Depth},
-		Reductions: []loop.Reduction{{Op: ir.Add, Body: a.Q.Mul(whereSeen(a.K, a.K.Like(0))), Result: a.Dot}},
-		Stores:     []loop.Store{{Buffer: scores, Offset: here, Value: whereSeen(a.Score, loop.Lowest(a.Q.Type))}},
-	}, {
-		Axes: rows, Inner: []*sym.Var{key},
-		Reductions: []loop.Reduction{{Op: ir.Max, Body: scores.At(here), Result: peak}, {Op: ir.Add, Body: raised, Result: total}},
-		Stores:     []loop.Store{{Buffer: weights, Offset: here, Value: raised.Mul(total.Like(1).Div(total))}},
-	}, weighted}
+	weighting := n.StoresWith(a.Axes(), a.Result, loop.If(defined, sum, sum.Like(math.NaN())))
+
+	steps := []*loop.Nest{scoring, softmax, weighting}
 	for _, step := range steps {
-		step.Name, step.Step = n.Name, n.Step
+		step.Name = n.Name
+		step.Step = n.Step
 	}
 	return steps
 }

@@ -11,12 +11,14 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// filtering is one of Winograd's minimal algorithms for a window of three taps. Along
-// each axis, the results of a patch are output × ((filter × taps) ⊙ (input × patch)).
-// See Lavin and Gray, "Fast algorithms for convolutional neural networks".
-type filtering struct{ input, filter, output [][]float64 }
+// winogradTransform is Winograd's minimal filtering algorithm F(m,3), which gives m outputs of a
+// filter of three taps with m+2 multiplications: output × ((filter × taps) ⊙ (input × patch)).
+// The matrices are Aᵀ, G and Bᵀ of Lavin and Gray, "Fast algorithms for convolutional neural networks".
+// A convolution applies it along both axes.
+type winogradTransform struct{ input, filter, output [][]float64 }
 
-var filterings = []filtering{{
+// winogradTransforms are F(2,3) and F(4,3).
+var winogradTransforms = []winogradTransform{{
 	input:  [][]float64{{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
 	filter: [][]float64{{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
 	output: [][]float64{{1, 1, 1, 0}, {0, 1, -1, -1}},
@@ -32,111 +34,137 @@ var filterings = []filtering{{
 	output: [][]float64{{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
 }}
 
-// patch returns the side of the input that one patch covers, and results that of its output.
-func (f filtering) patch() int   { return len(f.input) }
-func (f filtering) results() int { return len(f.output) }
+// A patch is what Lavin and Gray call a tile: here a tile is the microkernel's. It has
+// inputSide² inputs, which become as many transformed points, and outputSide² outputs.
+func (t winogradTransform) inputSide() int  { return len(t.input) }
+func (t winogradTransform) outputSide() int { return len(t.output) }
+func (t winogradTransform) points() int     { return t.inputSide() * t.inputSide() }
 
-// winograd is the Attr of a 3x3 convolution that is done by a filtering. Its A
+// winogradPlan is the Attr of a 3x3 convolution that is done by Winograd's algorithm. Its A
 // is unchanged, and its B only names the transformed filter, which is laid out
-// as [panel, place in the patch, channel, column in the panel].
-type winograd struct {
-	filtering
+// as [panel, point, channel, column in the panel].
+type winogradPlan struct {
+	winogradTransform
 	channels     int
 	image, start [2]sym.Expr // the input's height and width, and where in it the first window starts
 }
 
-// prepareWinograd reports whether p is a convolution that gains by a filtering, and prepares it if so.
+// prepareWinograd reports whether p is a convolution that gains by Winograd's algorithm, and prepares it if so.
 func (s scheduler) prepareWinograd(p *loop.Product) bool {
-	element, when, isElement := p.A.Read()
-	if !isElement || s.caps.VectorLanes > usualWidth || p.Operand != tensor.Float32 || element.Tensor.Type != p.Operand ||
-		len(p.Batch) > 0 || len(p.Rows) < 2 || len(p.Depth) != 3 || len(element.Index) != 4 {
+	plan, ok := asConvolution3x3(p)
+	if !ok || s.caps.VectorLanes > lineFloats {
 		return false
 	}
-	x := element.Tensor
-	channels, _ := p.Depth[2].Size.Int()
-	columns, _ := sym.Count(p.Columns).Int()
-	if min(channels, columns) == 0 || channels%usualWidth != 0 || columns%usualWidth != 0 ||
-		x.Strides == nil || !x.Strides[1].Is(1) || !element.Index[1].Equal(p.Depth[2].Expr()) {
+	plan.winogradTransform, ok = chooseTransform(p.Rows)
+	if !ok {
 		return false
 	}
-	if when != nil && when.Key() != loop.Inside(element.Index, x.Shape).Key() || !p.B.IsConstant() {
-		return false
-	}
-	w, windows := winograd{channels: channels}, p.Rows[len(p.Rows)-2:]
-	for axis, window := range windows {
-		tap := p.Depth[axis]
-		w.image[axis], w.start[axis] = x.Shape[2+axis], element.Index[2+axis].Sub(window.Expr()).Sub(tap.Expr())
-		if !tap.Size.Is(3) || w.start[axis].HasIndex() || element.Index[0].DependsOn(window, tap) {
-			return false
-		}
-	}
-	var gains bool
-	if w.filtering, gains = chooseFiltering(p.Rows); gains {
-		p.B, p.Attr = w.transformFilter(p), w
-	}
-	return gains
+	p.B = plan.transformFilter(p)
+	p.Attr = plan
+	return true
 }
 
-// chooseFiltering returns the quickest filtering for windows [batch..., height,
-// width], and whether it beats the plain product. A larger patch saves more
+// asConvolution3x3 recognises a float32 convolution with a constant 3x3 filter, a stride
+// of 1, and channels that lie last in memory and fill whole cache lines.
+func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
+	element, when, isElement := p.A.Read()
+	if !isElement || p.Operand != tensor.Float32 || element.Tensor.Type != p.Operand {
+		return plan, false
+	}
+	if len(p.Batch) > 0 || len(p.Rows) < 2 || len(p.Depth) != 3 || len(element.Index) != 4 {
+		return plan, false
+	}
+	x, channel := element.Tensor, p.Depth[2]
+	plan.channels, _ = channel.Size.Int()
+	columns, _ := sym.Count(p.Columns).Int()
+	fillsLines := min(plan.channels, columns) > 0 && plan.channels%lineFloats == 0 && columns%lineFloats == 0
+	channelsLast := x.Strides != nil && x.Strides[1].Is(1) && element.Index[1].Equal(channel.Expr())
+	zeroPadded := when == nil || when.Key() == loop.Inside(element.Index, x.Shape).Key()
+	if !fillsLines || !channelsLast || !zeroPadded || !p.B.IsConstant() {
+		return plan, false
+	}
+	for axis, window := range p.Rows[len(p.Rows)-2:] {
+		tap := p.Depth[axis]
+		plan.image[axis] = x.Shape[2+axis]
+		plan.start[axis] = element.Index[2+axis].Sub(window.Expr()).Sub(tap.Expr())
+		if !tap.Size.Is(3) || plan.start[axis].HasIndex() || element.Index[0].DependsOn(window, tap) {
+			return plan, false
+		}
+	}
+	return plan, true
+}
+
+// chooseTransform returns the quickest transform for outputs [batch..., height,
+// width], and whether it beats the direct product. A larger patch saves more
 // multiplications, but has more weights to fetch from memory.
-func chooseFiltering(windows []*sym.Var) (best filtering, gains bool) {
-	const usualSide, rowsToHideFetch = 64, 12
-	size := func(e sym.Expr, otherwise int) int {
-		if n, ok := e.Int(); ok {
+func chooseTransform(outputs []*sym.Var) (best winogradTransform, gains bool) {
+	const (
+		assumedSide = 64 // of a symbolic image
+		// rowsToHideFetch is how many rows must share a weight for their work to take as long as fetching it.
+		rowsToHideFetch = 12
+	)
+	size := func(e sym.Expr, assumed int) int {
+		if n, known := e.Int(); known {
 			return n
 		}
-		return otherwise
+		return assumed
 	}
-	at := len(windows) - 2
-	batch, height, width := size(sym.Count(windows[:at]), 1), size(windows[at].Size, usualSide), size(windows[at+1].Size, usualSide)
-	least := 9 * max(batch*height*width, rowsToHideFetch) * 3 / 4 // The transforms are not free.
-	for _, f := range filterings {
-		patches := batch * ceilDiv(height, f.results()) * ceilDiv(width, f.results())
-		if cost := f.patch() * f.patch() * max(patches, rowsToHideFetch); cost < least {
-			best, least, gains = f, cost, true
+	heightAt := len(outputs) - 2
+	batch := size(sym.Count(outputs[:heightAt]), 1)
+	height := size(outputs[heightAt].Size, assumedSide)
+	width := size(last(outputs).Size, assumedSide)
+	direct := 3 * 3 * max(batch*height*width, rowsToHideFetch)
+	least := direct * 3 / 4 // The transforms are not free.
+	for _, t := range winogradTransforms {
+		patches := batch * ceilDiv(height, t.outputSide()) * ceilDiv(width, t.outputSide())
+		if cost := t.points() * max(patches, rowsToHideFetch); cost < least {
+			best = t
+			least = cost
 		}
 	}
-	return best, gains
+	return best, best.input != nil
 }
 
-func (w winograd) transformFilter(p *loop.Product) *loop.Expr {
+// transformFilter returns an element of the transformed filter, G × taps × Gᵀ.
+func (w winogradPlan) transformFilter(p *loop.Product) *loop.Expr {
 	var data []byte
 	for _, down := range w.filter {
 		for _, across := range w.filter {
-			for tap := range 9 {
-				data = binary.LittleEndian.AppendUint32(data, math.Float32bits(float32(down[tap/3]*across[tap%3])))
+			for tap := range 3 * 3 {
+				factor := float32(down[tap/3] * across[tap%3])
+				data = binary.LittleEndian.AppendUint32(data, math.Float32bits(factor))
 			}
 		}
 	}
-	places := w.patch() * w.patch()
-	factors := loop.NewConstant(tensor.Float32, []int{places, 3, 3}, data)
-	packed := pack(p, panels{width: usualWidth, stored: tensor.Float32})
-	shape := append(packed.Tensor.Shape[:1:1], sym.Consts(places, w.channels, usualWidth)...)
+	factors := loop.NewConstant(tensor.Float32, []int{w.points(), 3, 3}, data)
+	packed := packPanels(p, panelLayout{width: lineFloats, stored: tensor.Float32})
+	shape := slices.Concat(packed.Tensor.Shape[:1], sym.Consts(w.points(), w.channels, lineFloats))
 	transformed := loop.Map(tensor.Float32, shape, func(i []sym.Expr) *loop.Expr {
+		panel, point, channel, column := i[0], i[1], i[2], i[3]
 		return loop.Sum(sym.Consts(3, 3), func(tap []sym.Expr) *loop.Expr {
-			return factors.At(i[1], tap[0], tap[1]).Mul(packed.Tensor.At(i[0], tap[0], tap[1], i[2], i[3]))
+			return factors.At(point, tap[0], tap[1]).Mul(packed.Tensor.At(panel, tap[0], tap[1], channel, column))
 		})
 	})
 	transformed.Name = "winograd"
-	return loop.Stored(transformed, loop.RowMajor(4)).At(packed.Index[0], sym.Expr{}, p.Depth[2].Expr(), last(packed.Index))
+	stored := loop.Stored(transformed, loop.RowMajor(len(shape)))
+	return stored.At(packed.Index[0], sym.Expr{}, p.Depth[2].Expr(), last(packed.Index))
 }
 
-// transform returns matrix × vector.
-func (k *kernel) transform(matrix [][]float64, vector []*ir.Value) []*ir.Value {
+// applyMatrix returns matrix × vector. Every row of the matrix has a 1, from which its sum starts.
+func (b *builder) applyMatrix(matrix [][]float64, vector []*ir.Value) []*ir.Value {
 	results := make([]*ir.Value, len(matrix))
 	for i, row := range matrix {
-		one := slices.Index(row, 1) // Every row has one.
+		one := slices.Index(row, 1)
 		sum := vector[one]
 		for j, factor := range row {
 			switch {
 			case j == one || factor == 0:
 			case factor == 1:
-				sum = k.Add(sum, vector[j])
+				sum = b.Add(sum, vector[j])
 			case factor == -1:
-				sum = k.Sub(sum, vector[j])
+				sum = b.Sub(sum, vector[j])
 			default:
-				sum = k.Op(ir.FMA, vector[j], k.Float(sum.Type, factor), sum)
+				sum = b.Op(ir.FMA, vector[j], b.Float(sum.Type, factor), sum)
 			}
 		}
 		results[i] = sum

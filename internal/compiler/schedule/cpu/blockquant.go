@@ -52,9 +52,9 @@ func asQuantised(b *loop.Expr) (w quantised, ok bool) {
 	return w, true
 }
 
-// prepareQuantised reports whether B is quantised in blocks along the depth. If
+// prepareBlockQuantised reports whether B is quantised in blocks along the depth. If
 // so it packs the integers of each column into words, which a tile decodes as it goes.
-func prepareQuantised(p *loop.Product, layout panels) bool {
+func prepareBlockQuantised(p *loop.Product, layout panelLayout) bool {
 	w, ok := asQuantised(p.B)
 	if !ok || len(p.Depth) != 1 || len(p.Columns) != 1 {
 		return false
@@ -74,7 +74,7 @@ func prepareQuantised(p *loop.Product, layout panels) bool {
 				return e
 			}
 			layout.stored = t
-			return pack(&loop.Product{Batch: p.Batch, Columns: p.Columns, Depth: depth, B: e}, layout)
+			return packPanels(&loop.Product{Batch: p.Batch, Columns: p.Columns, Depth: depth, B: e}, layout)
 		}
 		number := func(n int) *loop.Expr { return loop.Int(tensor.Int32, int64(n)) }
 		word := number(0)
@@ -93,7 +93,7 @@ func prepareQuantised(p *loop.Product, layout panels) bool {
 		if !word.DependsOn(p.Columns...) {
 			return false
 		}
-		layout.decodes = true
+		layout.dequantises = true
 		p.A, p.B, p.Attr = at(p.A, k), loop.Apply(ir.FMA, q.Convert(tensor.Float32), scale, offset), layout
 		p.Depth = sym.Varying(split)
 		return true
@@ -101,15 +101,15 @@ func prepareQuantised(p *loop.Product, layout panels) bool {
 	return false
 }
 
-// decodeRow returns the sums of a tile of one row. With no other rows to share
+// quantisedGemv returns the sums of a tile of one row. With no other rows to share
 // the decoding, it multiplies by the integers where they lie in their words, and
 // scales the sums of each block.
-func (p *product) decodeRow(row *emit.Scope, group sym.Expr) []*ir.Value {
+func (p *gemmKernel) quantisedGemv(row *emit.Scope, columnTile sym.Expr) []*ir.Value {
 	n := p.nest.Product
 	masked, scale, offset := n.B.Args[0].Args[0], n.B.Args[1], n.B.Args[2]
 	word, mask := masked.Args[0].Args[0], masked.Args[1].Bits
 	inBlock := slices.IndexFunc(n.Depth, func(v *sym.Var) bool { return !scale.DependsOn(v) && !offset.DependsOn(v) })
-	columns := func(s *emit.Scope, v int) *emit.Scope { return s.WithFlat(n.Columns, p.columnsOf(group, v)) }
+	columns := func(s *emit.Scope, v int) *emit.Scope { return s.WithFlat(n.Columns, p.columnsOf(columnTile, v)) }
 	// shift returns where a step's integer is left. The last would be taken for signed at the top of its word.
 	shift := func(depth []sym.Expr) (at int, isLast bool) {
 		step, _ := last(depth).Int()
@@ -118,10 +118,10 @@ func (p *product) decodeRow(row *emit.Scope, group sym.Expr) []*ir.Value {
 		}
 		return at, false
 	}
-	vectors, sum := p.group*p.width/p.panels.lanes, ir.F32.WithLanes(p.panels.lanes)
+	vectors, sum := p.tileVectors(), ir.F32.WithLanes(p.lanes)
 	return p.carryOver(row, n.Depth[:inBlock], slices.Repeat([]*ir.Value{p.Bits(sum, 0)}, vectors), func(block *emit.Scope, totals []*ir.Value) []*ir.Value {
-		sums := p.multiply(tile{
-			rows: 1, vectors: vectors + 1, sum: sum, depth: p.depth[inBlock:], unrolled: true,
+		sums := p.multiply(microkernel{
+			rows: 1, vectors: vectors + 1, accumulator: sum, depth: p.depth[inBlock:], unrolled: true,
 			a: func(_ int, depth []sym.Expr) *ir.Value {
 				at, _ := shift(depth)
 				return p.Mul(p.Splat(block.WithAll(n.Depth[inBlock:], depth).Value(n.A), sum.Lanes), p.Float(sum, math.Ldexp(1, -at)))
@@ -148,23 +148,23 @@ func (p *product) decodeRow(row *emit.Scope, group sym.Expr) []*ir.Value {
 	})
 }
 
-// inPairs returns B packed so that two steps of the depth share a 32-bit word.
-func inPairs(p *loop.Product, layout panels) *loop.Expr {
+// packPairs returns B packed so that two steps of the depth share a 32-bit word.
+func packPairs(p *loop.Product, layout panelLayout) *loop.Expr {
 	k := last(p.Depth)
 	pair := sym.NewIndex("pair", k.Size.DivInt(2))
 	half := func(i int) *loop.Expr { return p.B.Substitute(sym.Bindings{k: pair.Expr().MulInt(2).AddInt(i)}) }
 	both := *p
 	both.Depth = append(slices.Clone(p.Depth[:len(p.Depth)-1]), pair)
 	both.B = half(0).And(p.B.Like(0xffff)).Or(loop.Apply(ir.Shl, half(1), p.B.Like(16)))
-	return pack(&both, layout).Substitute(sym.Bindings{pair: k.Expr().DivInt(2)})
+	return packPanels(&both, layout).Substitute(sym.Bindings{pair: k.Expr().DivInt(2)})
 }
 
 // pairOfA returns A at an even step of the depth in the low half of a word, and at the next step in the high half.
-func (p *product) pairOfA(at func(step int) *emit.Scope) *ir.Value {
+func (p *gemmKernel) pairOfA(at func(step int) *emit.Scope) *ir.Value {
 	a := p.nest.Product.A
 	if a.Kind == loop.Element && a.Tensor.Type == tensor.Int16 {
 		if offset := at(0).Resolve(a.Index[0]); at(1).Resolve(a.Index[0]).Equal(offset.AddInt(1)) && offset.ModInt(2).Is(0) {
-			return array{p.kernel, p.Memory(a.Tensor), tensor.Int32}.load(offset.DivInt(2))
+			return p.arrayOf(a.Tensor, tensor.Int32).load(offset.DivInt(2))
 		}
 	}
 	return p.Op(ir.Or, p.OpInt(ir.And, at(0).Value(a), 0xffff), p.OpInt(ir.Shl, at(1).Value(a), 16))
