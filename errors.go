@@ -25,6 +25,8 @@ var (
 	ErrClosed = lifetime.ErrClosed
 	// ErrBusy is a Close, Reset or Evict of something that unfinished work uses.
 	ErrBusy = lifetime.ErrBusy
+	// ErrInternal is a bug in weft, and no fault of the caller's. Its text has the stack to report.
+	ErrInternal = fault.ErrInternal
 )
 
 func invalid(format string, args ...any) error { return fault.Invalidf(format, args...) }

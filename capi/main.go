@@ -8,7 +8,6 @@ import "C"
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"runtime/debug"
@@ -35,18 +34,12 @@ var version = sync.OnceValue(func() *C.char {
 func weft_version() *C.const_char { return version() }
 
 // call does the work of one C function. A call from C stays on its thread, whose error text it sets.
-func call(work func() error) (status C.weft_status) {
-	var err error
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-		if status = statusOf(err); err != nil {
-			C.weft_set_error(C.CString(strings.ToValidUTF8(err.Error(), "?")))
-		}
-	}()
-	err = work()
-	return status
+func call(work func() error) C.weft_status {
+	err := fault.Guard(work)
+	if err != nil {
+		C.weft_set_error(C.CString(strings.ToValidUTF8(err.Error(), "?")))
+	}
+	return statusOf(err)
 }
 
 func statusOf(err error) C.weft_status {
@@ -54,6 +47,8 @@ func statusOf(err error) C.weft_status {
 	switch {
 	case err == nil:
 		return C.WEFT_OK
+	case errors.Is(err, weft.ErrInternal):
+		return C.WEFT_INTERNAL
 	case errors.Is(err, weft.ErrDeviceLost):
 		return C.WEFT_DEVICE_LOST
 	case errors.Is(err, weft.ErrClosed):

@@ -24,7 +24,8 @@ typedef enum weft_status {
     WEFT_UNSUPPORTED = 5,   /* something valid that weft or the device lacks */
     WEFT_OUT_OF_MEMORY = 6, /* the device stays usable */
     WEFT_DEVICE_LOST = 7,
-    WEFT_BUSY = 8           /* another thread is using the object, so it stays open */
+    WEFT_BUSY = 8,          /* another thread is using the object, so it stays open */
+    WEFT_INTERNAL = 9       /* a bug in weft; the error's text has the stack to report */
 } weft_status;
 
 /* Why this thread's last failed call failed. Valid until its next call. */

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 )
 
 // Plan is a compiled graph.
@@ -53,7 +54,7 @@ type Home struct {
 func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error in the compiler: %v", cause)
+			err = fault.Internal(cause)
 		}
 	}()
 	plan = &Plan{Homes: map[*loop.Tensor]Home{}}

@@ -18,6 +18,7 @@ class Status(enum.IntEnum):
     OUT_OF_MEMORY = 6
     DEVICE_LOST = 7
     BUSY = 8
+    INTERNAL = 9
 
 
 class Error(Exception):

@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 )
 
 // rules is filled by the families' init functions, and only read afterwards.
@@ -85,7 +86,7 @@ func Node(n *node.Node, inputs []*loop.Tensor) (outputs []*loop.Tensor, requirem
 		case refusal:
 			err = cause.error
 		default:
-			err = fmt.Errorf("%s: internal error: %v", c.describe(), cause)
+			err = fmt.Errorf("%s: %w", c.describe(), fault.Internal(cause))
 		}
 	}()
 	c.checkLimits(inputs)

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/tools/go/packages"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
@@ -66,12 +67,12 @@ func (c *compiler) cannot(format string, args ...any) {
 // package do not matter, as it may use wrappers that are yet to be written.
 func Compile(p *packages.Package) (kernels []Kernel, err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
-			refused, ok := cause.(refusal)
-			if !ok {
-				panic(cause)
-			}
-			kernels, err = nil, refused.error
+		switch cause := recover().(type) {
+		case nil:
+		case refusal:
+			kernels, err = nil, cause.error
+		default:
+			kernels, err = nil, fault.Internal(cause)
 		}
 	}()
 	declarations := map[types.Object]*ast.FuncDecl{}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/tensor"
@@ -55,6 +56,8 @@ func Import(m *format.Model, o Options) (*Result, error) {
 		b := &builder{model: m, options: o, fixed: fixed, result: newResult(), names: map[*sym.Var]string{}}
 		more, err := b.attempt()
 		switch {
+		case errors.Is(err, fault.ErrInternal):
+			return nil, err
 		case o.Example == nil && (more != nil || err != nil && b.guessed):
 			return nil, ErrNeedsInputs
 		case err != nil && o.Example != nil && b.dependsOnExample():
@@ -106,7 +109,7 @@ func (b *builder) attempt() (more *refinement, err error) {
 		case failure:
 			err = cause.error
 		default:
-			err = fmt.Errorf("%w: %s: %v", format.ErrInvalid, b.current, cause)
+			err = fmt.Errorf("%s: %w", b.current, fault.Internal(cause))
 		}
 	}()
 	top := &region{builder: b}

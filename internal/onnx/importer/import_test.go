@@ -1,12 +1,14 @@
 package importer
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
@@ -84,7 +86,7 @@ func FuzzImport(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, err := Import(m, Options{}); err != nil && strings.Contains(err.Error(), "nil pointer") {
+		if _, err := Import(m, Options{}); errors.Is(err, fault.ErrInternal) {
 			t.Error(err)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 )
 
@@ -174,7 +175,7 @@ func (b *Batch) run(yield func(struct{}) bool) (err error) {
 		case abort:
 			err = r.err
 		default:
-			panic(r)
+			err = fault.Internal(r)
 		}
 	}()
 	b.Active, b.yield = b.masks[0], yield

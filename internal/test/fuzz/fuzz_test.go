@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -91,14 +92,15 @@ func smallFiles(t testing.TB, patterns ...string) (files [][]byte) {
 	return files
 }
 
-// faults are what a recovered panic says, and what the reference device says of a kernel that leaves its memory.
-var faults = regexp.MustCompile(`runtime error|internal error|interface conversion|loop: |ir: |out of range: |uninitialised: |misaligned: `)
+// strays is what the reference device says of a kernel that leaves its memory.
+// It also matches the text of an internal error, in case one was wrapped without %w, and the verifier of kernel IR.
+var strays = regexp.MustCompile(`internal error|ir: |out of range: |uninitialised: |misaligned: `)
 
 // refusedCleanly reports whether there is an error, which must not be a fault of weft's own.
 func refusedCleanly(t *testing.T, err error) bool {
 	t.Helper()
-	if err != nil && faults.MatchString(err.Error()) {
-		t.Errorf("%.600s", err)
+	if errors.Is(err, weft.ErrInternal) || err != nil && strays.MatchString(err.Error()) {
+		t.Errorf("%.3000s", err)
 	}
 	return err != nil
 }

@@ -24,13 +24,19 @@ func (r *reader) composite(op spv.Op, t *typ, x []uint32) []scalar {
 	case spv.OpCompositeInsert:
 		into := r.data(x[1])
 		into.parts = slices.Clone(into.parts)
-		copy(r.part(into, x[2:]), r.data(x[0]).parts)
+		replaced, with := r.part(into, x[2:]), r.data(x[0]).parts
+		if len(replaced) != len(with) {
+			r.malformed("%%%d does not fit that place", x[0])
+		}
+		copy(replaced, with)
 		return into.parts
 	case spv.OpVectorShuffle:
 		both := slices.Concat(r.data(x[0]).parts, r.data(x[1]).parts)
 		return mapped(x[2:], func(i uint32) scalar {
 			if i == math.MaxUint32 {
 				return r.zero(both[0].Type)
+			} else if int(i) >= len(both) {
+				r.malformed("its operands have no component %d", i)
 			}
 			return both[i]
 		})

@@ -28,6 +28,7 @@ func (r *reader) declare(in spv.Instruction) {
 	case spv.OpConstant, spv.OpSpecConstant:
 		t, bits := r.typeOf(x[0]), uint64(x[2])
 		if t.bits == 64 {
+			r.needOperands(x, 4)
 			bits |= uint64(x[3]) << 32
 		}
 		r.declareScalar(r.fromBits(t, r.Bits(bitsType(t), bits)))
@@ -37,6 +38,9 @@ func (r *reader) declare(in spv.Instruction) {
 		r.execute(spv.Instruction{Op: spv.OpUndef, Operands: x})
 	case spv.OpSpecConstantOp:
 		t := r.typeOf(x[0])
+		if op := spv.Op(x[2]); op == spv.OpExtInst || op >= spv.OpAtomicLoad {
+			r.malformed("%v is no operation on constants", op)
+		}
 		r.define(x[1], value{typ: t, parts: r.compute(spv.Op(x[2]), t, x[1], x[3:])})
 	default:
 		unsupported("%v", in.Op)
@@ -50,6 +54,7 @@ func (c specConstant) answersTo(key string) bool { return key == c.id || key == 
 
 func (r *reader) declareScalar(v scalar) {
 	t, name := r.typeOf(r.current.Operands[0]), r.current.Operands[1]
+	r.check(t, []scalar{v})
 	if number, ok := r.decoration(name, whole, spv.DecorationSpecId); ok {
 		c := specConstant{strconv.Itoa(number), r.names[name]}
 		r.constants = append(r.constants, c)

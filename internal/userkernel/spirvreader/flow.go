@@ -156,7 +156,14 @@ func (r *reader) straight(label id, b *block) (next id, more bool) {
 		return 0, false
 	case spv.OpReturnValue:
 		r.frame.escapes[returned] = true
-		r.define(returned, r.value(x[0]))
+		result := r.value(x[0])
+		if earlier, ok := r.frame.values[returned]; ok && !earlier.matches(result.typ) {
+			r.malformed("the function returns values of two types")
+		}
+		if result.pointer != nil && result.pointer.class == spv.StorageClassFunction {
+			r.malformed("it returns a pointer to a function's variable")
+		}
+		r.define(returned, result)
 	case spv.OpKill, spv.OpTerminateInvocation:
 		unsupported("%v", b.end.Op)
 	}
@@ -171,7 +178,11 @@ func (r *reader) choices(end spv.Instruction) (conds []scalar, targets []id) {
 		return []scalar{r.scalar(x[0])}, x[1:3]
 	}
 	selector, t := r.scalar(x[0]), r.value(x[0]).typ
+	if t.op != spv.OpTypeInt {
+		r.malformed("its selector is no integer")
+	}
 	for words := range slices.Chunk(x[2:], 2+t.bits/64) {
+		r.needOperands(words, 2+t.bits/64)
 		bits, target := uint64(words[0])|uint64(words[t.bits/64])<<32, words[1+t.bits/64]
 		cond := r.Op(ir.Eq, selector, r.fromBits(t, r.Bits(selector.Type, bits)))
 		if i := slices.Index(targets, target); i >= 0 {
@@ -200,11 +211,17 @@ func (r *reader) choose(from id, conds []scalar, targets []id) {
 
 // jump passes values to a block's phis, and reports whether the block is to run now.
 func (r *reader) jump(from, to id) (now bool) {
+	if to == r.frame.first {
+		r.malformed("it leads to the function's first block")
+	}
 	for _, r.current = range r.block(to).phis {
 		x := r.current.Operands
 		i := 2
-		for x[i+1] != from {
+		for i+1 < len(x) && x[i+1] != from {
 			i += 2
+		}
+		if i+1 >= len(x) {
+			r.malformed("it has no value for the branch from %%%d", from)
 		}
 		v := r.data(x[i])
 		r.check(r.typeOf(x[0]), v.parts)

@@ -129,6 +129,9 @@ func (r *reader) extended(op spv.GLSL, t *typ, x []id) []scalar {
 	} else if f, ok := glslMaths[op]; ok {
 		return r.eachComponent(t, x, func(r *reader, _, _ *typ, x []scalar) scalar { return maths.Call(r.Builder, f, x...) })
 	}
+	if glslSignatures[op] == nil {
+		unsupported("%v of GLSL.std.450", op)
+	}
 	v := r.data(x[0])
 	if p, ok := packings[op]; ok {
 		packed := vectorOf(spv.OpTypeInt, p.bits, p.channels)

@@ -98,6 +98,7 @@ func (r *reader) load(p value) value {
 		from := r.state.slots[v.slot:][:v.typ.scalars()]
 		if v.class == spv.StorageClassInput {
 			from = r.builtIn(v)
+			r.check(v.typ, from)
 		}
 		parts := r.zeros(t)
 		r.candidates(p, "read", func(offset int, cond scalar) {
@@ -173,6 +174,7 @@ func (r *reader) atomic(op spv.Op, x []uint32) scalar {
 		return r.load(p).parts[0]
 	}
 	r.checkWritable(v)
+	r.checkAtomicValues(op, t, x)
 	at := r.locate(p, []*pointer{p.pointer}, "atomic")
 	at.Elem = bitsType(t).Elem
 	var operands []scalar
@@ -200,6 +202,19 @@ func (r *reader) atomic(op spv.Op, x []uint32) scalar {
 		}
 		return r.Atomic(combine, at.Access, at.index, operands...)
 	}, ir.Scalar(at.Elem)))
+}
+
+// checkAtomicValues requires that an atomic's values have the type t that it points at.
+func (r *reader) checkAtomicValues(op spv.Op, t *typ, x []uint32) {
+	values := x[3:]
+	if op == spv.OpAtomicCompareExchange || op == spv.OpAtomicCompareExchangeWeak {
+		values = x[4:] // It has a second memory semantics.
+	}
+	for _, name := range values {
+		if !r.data(name).matches(t) {
+			r.malformed("%%%d must be of the type that the pointer points at", name)
+		}
+	}
 }
 
 func (r *reader) floatAtomic(combine ir.Op, t *typ, at place, operand scalar) scalar {

@@ -74,6 +74,7 @@ func (r *reader) parse(instructions []spv.Instruction) {
 	}
 	defined := map[id]bool{}
 	for _, r.current = range instructions {
+		r.checkLength(r.current)
 		if result, ok := resultOf(r.current); ok && (defined[result] || result == 0) {
 			r.malformed("its result is zero or is defined twice")
 		} else if ok {
@@ -137,6 +138,7 @@ func (m *module) isComment(in spv.Instruction) bool {
 func (r *reader) parseFunction(instructions []spv.Instruction) *function {
 	f := &function{blocks: map[id]*block{}, edgesTo: map[id]int{}, escapes: map[id]bool{}}
 	home := map[id]*block{}
+	usedEarly := map[id]bool{}
 	var open *block
 	for _, in := range instructions {
 		r.current = in
@@ -145,11 +147,17 @@ func (r *reader) parseFunction(instructions []spv.Instruction) *function {
 		}
 		if result, ok := resultOf(in); ok && open != nil {
 			home[result] = open
+			// A use before the definition goes through a slot too, which shows whether it has run.
+			if usedEarly[result] {
+				f.escapes[result] = true
+			}
 		}
 		// Literals are taken for IDs too, which does no harm.
 		for _, operand := range in.Operands {
 			if from := home[operand]; from != nil && from != open {
 				f.escapes[operand] = true
+			} else if from == nil {
+				usedEarly[operand] = true
 			}
 		}
 		switch {
@@ -226,8 +234,10 @@ func (r *reader) setGroupSize(e entry) {
 		switch x := r.current.Operands; {
 		case x[0] != e.function:
 		case x[1] == spv.ExecutionModeLocalSize:
+			r.needOperands(x, 5)
 			size = [3]int{int(x[2]), int(x[3]), int(x[4])}
 		case x[1] == spv.ExecutionModeLocalSizeId:
+			r.needOperands(x, 5)
 			size = [3]int{r.literal(x[2]), r.literal(x[3]), r.literal(x[4])}
 		case x[1] == spv.ExecutionModeRoundingModeRTZ:
 			unsupported("the execution mode %s", spv.ExecutionModeName(x[1]))
@@ -235,6 +245,9 @@ func (r *reader) setGroupSize(e entry) {
 	}
 	for name, v := range r.globals {
 		if builtIn, _ := r.decoration(name, whole, spv.DecorationBuiltIn); builtIn == spv.BuiltInWorkgroupSize && v.pointer == nil {
+			if len(v.parts) != len(size) {
+				fail("%w: its WorkgroupSize is no vector of three", ErrMalformed)
+			}
 			size = [3]int{r.known(v.parts[0]), r.known(v.parts[1]), r.known(v.parts[2])}
 		}
 	}

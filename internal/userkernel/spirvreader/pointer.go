@@ -130,10 +130,10 @@ func (r *reader) accessChain(base value, indices []id) value {
 }
 
 func (r *reader) indexed(base, by value) value {
-	p, i := base.pointer, by.parts[0]
 	if by.op != spv.OpTypeInt {
 		r.malformed("an index is no integer")
 	}
+	p, i := base.pointer, by.parts[0]
 	if by.signed {
 		i = r.Bitcast(r.signed(by.typ, i), i.Type.Elem)
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
@@ -127,14 +128,12 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 	}
 	r.OnlyOutOfLoops = true
 	defer func() {
-		// Operands are taken without counting them or checking their shapes
-		// first, so any other panic means that the instruction's are wrong.
 		switch p := recover().(type) {
 		case nil:
 		case refusal:
 			shader, err = nil, p.err
 		default:
-			shader, err = nil, fmt.Errorf("%w: %v has operands of the wrong number or type", ErrMalformed, r.current.Op)
+			shader, err = nil, fmt.Errorf("reading %v: %w", r.current.Op, fault.Internal(p))
 		}
 	}()
 	r.parse(instructions)

@@ -52,6 +52,9 @@ func (r *reader) format(v *variable) format {
 	if image.op != spv.OpTypeImage || v.resource < 0 {
 		r.malformed("%q is no typed buffer", r.describe(v))
 	}
+	if int(image.operands[5]) >= len(formatNames) {
+		r.malformed("%q has the unknown format %d", r.describe(v), image.operands[5])
+	}
 	name := formatNames[image.operands[5]]
 	if noted := r.notedFormats[r.names[v.name]]; name == "unknown" && noted != "" {
 		name = noted
@@ -73,6 +76,14 @@ func (r *reader) format(v *variable) format {
 
 func (f format) normalised() bool { return f.kind == "" || f.kind == "_snorm" }
 
+// scalarType returns what a shader sees a channel as.
+func (f format) scalarType() spv.Op {
+	if strings.HasSuffix(f.kind, "i") {
+		return spv.OpTypeInt
+	}
+	return spv.OpTypeFloat
+}
+
 func (f format) channel() *typ {
 	t := &typ{op: spv.OpTypeInt, bits: f.bits, signed: f.kind == "i" || f.kind == "_snorm", size: [2]int{1, f.bits / 8}}
 	if f.kind == "f" {
@@ -92,12 +103,15 @@ func (r *reader) texels(image value) *pointer {
 }
 
 func (r *reader) texel(image value, coordinate id) value {
+	if image.pointer == nil {
+		r.malformed("it needs a typed buffer")
+	}
 	image.pointer = r.texels(image)
 	return r.indexed(image, r.data(coordinate))
 }
 
 func (r *reader) readTexel(t *typ, x []uint32) []scalar {
-	p := r.texel(r.value(x[0]), x[1])
+	p := r.texel(r.pointerTo(x[0]), x[1])
 	f, stored, parts := r.format(p.pointer.variable), r.load(p), r.zeros(t)
 	if len(parts) == 4 {
 		parts[3] = r.Convert(p.parts[0], parts[3].Type.Elem)
@@ -114,7 +128,10 @@ func (r *reader) readTexel(t *typ, x []uint32) []scalar {
 }
 
 func (r *reader) writeTexel(x []uint32) {
-	p, from := r.texel(r.value(x[0]), x[1]), r.data(x[2])
+	p, from := r.texel(r.pointerTo(x[0]), x[1]), r.data(x[2])
+	if texel := r.format(p.pointer.variable); !from.holds(texel.scalarType()) {
+		r.malformed("%%%d does not suit the format of %q", x[2], r.describe(p.pointer.variable))
+	}
 	f, parts := r.format(p.pointer.variable), r.zeros(p.pointer.to)
 	for i, channel := range from.parts[:min(len(from.parts), f.channels)] {
 		switch narrower := f.bits < from.component().bits; {

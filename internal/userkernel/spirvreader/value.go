@@ -144,10 +144,12 @@ func (r *reader) typed(t *typ, v value) value {
 
 // compute returns the scalars of an instruction's result.
 func (r *reader) compute(op spv.Op, t *typ, result id, x []uint32) []scalar {
+	r.checkSignature(signatures[op], t, x)
 	switch {
 	case op == spv.OpUndef:
 		return r.zeros(t)
 	case op == spv.OpExtInst && r.imports[x[0]] == "GLSL.std.450":
+		r.checkSignature(glslSignatures[spv.GLSL(x[1])], t, x[2:])
 		return r.extended(spv.GLSL(x[1]), t, x[2:])
 	case op == spv.OpExtInst:
 		unsupported("the instruction set %q", r.imports[x[0]])
@@ -156,7 +158,7 @@ func (r *reader) compute(op spv.Op, t *typ, result id, x []uint32) []scalar {
 	case op == spv.OpImageFetch, op == spv.OpImageRead:
 		return r.readTexel(t, x)
 	case op == spv.OpImageQuerySize:
-		return []scalar{r.length(r.texels(r.value(x[0])))}
+		return []scalar{r.length(r.texels(r.pointerTo(x[0])))}
 	case op >= spv.OpAtomicLoad && op <= spv.OpAtomicXor, op == spv.OpAtomicFAddEXT, op == spv.OpAtomicFMinEXT, op == spv.OpAtomicFMaxEXT:
 		return []scalar{r.atomic(op, x)}
 	case op >= spv.OpGroupNonUniformElect && op <= spv.OpGroupNonUniformQuadSwap:

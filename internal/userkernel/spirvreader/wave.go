@@ -117,6 +117,9 @@ func (r *reader) wave(op spv.Op, t *typ, x []uint32) []scalar {
 	case spv.OpGroupNonUniformBallotBitExtract:
 		result = r.and(r.OpInt(ir.Lt, number(), 32), r.OpInt(ir.Ne, r.and(mask(x[0]), r.Op(ir.Shl, r.word(1), number())), 0))
 	case spv.OpGroupNonUniformBallotBitCount:
+		if x[0] > spv.GroupOperationExclusiveScan {
+			r.malformed("it must be a reduction or a scan")
+		}
 		counted := []scalar{r.allLanes(), r.or(r.lanesBelow(), r.laneBit()), r.lanesBelow()}[x[0]]
 		result = r.Op(ir.PopCount, r.and(mask(x[1]), counted))
 	case spv.OpGroupNonUniformBallotFindLSB:
@@ -132,6 +135,7 @@ func (r *reader) wave(op spv.Op, t *typ, x []uint32) []scalar {
 func (r *reader) scan(op ir.Op, t *typ, v scalar, x []uint32, members scalar) scalar {
 	peers, size := members, r.WaveSize
 	if x[0] == spv.GroupOperationClusteredReduce {
+		r.needOperands(x, 3)
 		size = min(r.literal(x[2]), size)
 		peers = r.and(members, r.Op(ir.Shl, r.word(1<<size-1), r.OpInt(ir.And, r.lane(), -size)))
 	} else if x[0] > spv.GroupOperationClusteredReduce {

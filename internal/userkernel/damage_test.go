@@ -1,0 +1,123 @@
+package userkernel
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"flag"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/reference"
+	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
+)
+
+// refusedOrContained checks that a module is refused, or else stays inside its memory however it is compiled.
+func refusedOrContained(t *testing.T, code []byte) {
+	if _, err := (Source{Code: code}).Reflect(); errors.Is(err, fault.ErrInternal) {
+		t.Fatal(err)
+	} else if err != nil {
+		return
+	}
+	for _, device := range []backend.Device{reference.New(reference.GPU()), reference.New(reference.CPU())} {
+		l, err := Source{Code: code}.Load(device, Variant{}, false)
+		if errors.Is(err, backend.ErrUnsupported) && strings.Contains(err.Error(), "shared memory") {
+			continue
+		}
+		require.NoError(t, err)
+		data := make([][]byte, len(l.Bindings))
+		for i := range data {
+			data[i] = slices.Repeat([]byte{3, 0, 0, 0, 200, 0, 0, 0, 1, 0, 0, 128}, 1+7*i)
+		}
+		r, _ := record(t, device, l, [3]int{1, 1, 1}, data)
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+		err = r.Run(ctx)
+		cancel()
+		if errors.Is(err, fault.ErrInternal) {
+			t.Fatal(err)
+		}
+		if err != nil && !errors.Is(err, reference.ErrOutOfRange) && (strings.Contains(err.Error(), "out of range") || strings.Contains(err.Error(), "misaligned")) {
+			t.Fatalf("the kernel left its memory: %v\n%s", err, l.Kernel.Code())
+		}
+	}
+}
+
+// damaged changes a few words or instructions of a module, as the seed says. That gets
+// further into the reader than random bytes do. Seed 0 changes nothing.
+func damaged(code []byte, seed uint64) []byte {
+	words, _ := spirvreader.Words(code)
+	instructions, _ := spv.Split(words)
+	if len(instructions) == 0 || seed == 0 {
+		return code
+	}
+	random := rand.New(rand.NewPCG(1, seed))
+	for range 1 + random.IntN(2) {
+		at := random.IntN(len(instructions))
+		in := &instructions[at]
+		near := instructions[(at+random.IntN(12))%len(instructions)]
+		switch choice := random.IntN(8); {
+		case choice == 0 || len(in.Operands) == 0:
+			in.Op = []spv.Op{near.Op, in.Op + spv.Op(random.IntN(17)) - 8}[random.IntN(2)]
+		case choice == 1:
+			in.Operands = in.Operands[:len(in.Operands)-1]
+		default:
+			word := &in.Operands[random.IntN(len(in.Operands))]
+			choices := []uint32{*word + 1, *word - 1, uint32(random.IntN(9)), *word ^ 1<<random.IntN(32)}
+			choices = append(choices, near.Operands...)
+			*word = choices[random.IntN(len(choices))]
+		}
+	}
+	module := spv.Section(slices.Clone(words[:spv.HeaderWords]))
+	for _, in := range instructions {
+		module.Add(in.Op, in.Operands...)
+	}
+	return require.Must(binary.Append(nil, binary.LittleEndian, []uint32(module)))
+}
+
+func FuzzModule(f *testing.F) {
+	seeds := modules(f)
+	if flag.Lookup("test.fuzz").Value.String() == "" {
+		seeds = seeds[:1]
+	}
+	for n, code := range seeds {
+		f.Add(code, uint64(n))
+	}
+	f.Fuzz(func(t *testing.T, code []byte, seed uint64) { refusedOrContained(t, damaged(code, seed)) })
+}
+
+var mutations = flag.Int("mutations", 600, "how many damaged modules to try")
+
+func TestDamagedModules(t *testing.T) {
+	all := modules(t)
+	for seed := range *mutations {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) { refusedOrContained(t, damaged(all[seed%len(all)], uint64(seed))) })
+	}
+}
+
+// Reading alone is quick, so it gets more damaged modules.
+func TestDamagedModulesAreReadOrRefused(t *testing.T) {
+	all := modules(t)
+	for seed := range 2 * *mutations {
+		_, err := Source{Code: damaged(all[seed%len(all)], uint64(seed))}.Reflect()
+		if errors.Is(err, fault.ErrInternal) {
+			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func TestEveryTruncationIsRefused(t *testing.T) {
+	code := modules(t)[0]
+	for size := 0; size < len(code); size += 6 {
+		if _, err := (Source{Code: code[:size]}).Reflect(); !errors.Is(err, spirvreader.ErrMalformed) {
+			t.Fatalf("the first %d of %d bytes give %v", size, len(code), err)
+		}
+	}
+}
