@@ -25,6 +25,7 @@ import (
 	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/devicetensor"
+	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/runtime/lifetime"
 	"github.com/weft/weft/tensor"
 )
@@ -39,6 +40,7 @@ type Graph struct {
 	scopes  []string
 	policy  tensor.Policy
 	err     error
+	shared  *exec.Shared // by the programs compiled from it
 }
 
 // source is an input or a parameter.
@@ -50,7 +52,7 @@ type source struct {
 
 // New returns an empty graph for a device.
 func New(device *weft.Device) *Graph {
-	g := &Graph{device: device, sources: map[*node.Value]*source{}, symbols: map[string]*sym.Var{}}
+	g := &Graph{shared: &exec.Shared{}, device: device, sources: map[*node.Value]*source{}, symbols: map[string]*sym.Var{}}
 	if err := g.core().Object().Check(); err != nil {
 		g.fail(err)
 	}

@@ -71,7 +71,7 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 		}
 		compiled.Outputs[i].Replaces, p.assigned[i], p.updates = input(x.assigns.value), x.assigns.tensor, &sync.Mutex{}
 	}
-	if p.program, err = g.core().Compile(compiled, "", exec.Options{}); err != nil {
+	if p.program, err = g.core().Compile(compiled, "", exec.Options{Shared: g.shared}); err != nil {
 		return nil, err
 	}
 	return p, nil

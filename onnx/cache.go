@@ -126,7 +126,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 		}
 		all[port.Name] = devicetensor.New(port.Elem, c.shapeOf(port, c.length, inputs), nil)
 	}
-	v, err := m.programs.acquire(all, c.links)
+	v, err := m.programs.acquire(ctx, all, c.links)
 	if err != nil {
 		return nil, err
 	}

@@ -59,13 +59,13 @@ func WithSize(name string, size int) Option { return func(s *settings) { s.sizes
 func WithMaxSize(name string, size int) Option { return func(s *settings) { s.maxSizes[name] = size } }
 
 // Load opens the model at path. Its error lists every operator and type that
-// weft lacks. The model's files are mapped into memory, and must not change until Close.
+// weft lacks. Once it has returned, nothing that is done to the model's files affects the model.
 func Load(dev *weft.Device, path string, options ...Option) (*Model, error) {
 	return load(dev, path, format.Open, options)
 }
 
 // LoadBytes is [Load] for a model in memory, such as one from go:embed. The model
-// can have no external data, and data must not change until Close.
+// can have no external data. It keeps no reference to data.
 func LoadBytes(dev *weft.Device, data []byte, options ...Option) (*Model, error) {
 	return load(dev, "in memory", func(name string) (*format.Model, error) { return format.Parse(name, data) }, options)
 }
@@ -84,7 +84,7 @@ func load(dev *weft.Device, name string, open func(string) (*format.Model, error
 		if err != nil {
 			return nil, err
 		}
-		m.programs = &programs{device: device, file: file, options: importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes}}
+		m.programs = newPrograms(device, file, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes})
 		if err := m.programs.importFirst(); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())
 		}
@@ -155,7 +155,7 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 		inputs = map[string]*tensor.Tensor{}
 	}
 	err = m.object.Do(func() error {
-		v, err := m.programs.acquire(inputs, nil)
+		v, err := m.programs.acquire(ctx, inputs, nil)
 		if err != nil {
 			return err
 		}
@@ -173,5 +173,5 @@ func (m *Model) explain(err error) error {
 	return fmt.Errorf("%v: %w", m.object, err)
 }
 
-// Close frees the model's memory and unmaps its files. It fails while a run is under way.
+// Close frees the model's memory. It fails while a run is under way.
 func (m *Model) Close() error { return m.object.Close() }

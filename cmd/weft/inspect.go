@@ -37,7 +37,7 @@ func newInspectCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		model, err := format.Open(path)
+		model, err := format.Peek(path)
 		if err != nil {
 			return err
 		}

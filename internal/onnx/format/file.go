@@ -4,36 +4,43 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strconv"
 
 	"github.com/weft/weft/tensor"
-	"github.com/edsrzf/mmap-go"
 )
 
 // ErrInvalid is wrapped by every error about what a file holds.
 var ErrInvalid = errors.New("invalid ONNX file")
 
-// Open reads the model at path, with any external data beside it.
-func Open(path string) (*Model, error) { return OpenFetching(path, nil) }
+// Open reads the model at path, with any external data beside it. It works
+// from private copies, so nothing that is done to the files later affects the model.
+func Open(path string) (*Model, error) { return openWith(&files{model: path, load: snapshotFile}) }
 
-// OpenFetching is Open that calls fetch, unless it is nil, once for each file of external data
+// Peek is Open for a short look at a model. It copies nothing, so the files must not change until Close.
+func Peek(path string) (*Model, error) { return OpenFetching(path, nil) }
+
+// OpenFetching is Peek that calls fetch, unless it is nil, once for each file of external data
 // before it reads that. The location is relative to the model's folder, and stays within it.
 func OpenFetching(path string, fetch func(location string) error) (*Model, error) {
-	d, data, err := newDecoder(path)
+	return openWith(&files{model: path, load: mapFile, fetch: fetch})
+}
+
+func openWith(f *files) (*Model, error) {
+	data, err := f.open(f.model)
 	if err != nil {
 		return nil, err
 	}
-	d.files.fetch = fetch
-	return d.wholeModel(data)
+	return (&decoder{files: f}).wholeModel(data)
 }
 
-// Parse reads a model that lies in memory, and that errors call name. Its tensors point into data,
-// which it never writes. It refuses external data, which has no folder to lie in.
+// Parse reads a private copy of a model that lies in memory, and that errors call
+// name. It refuses external data, which has no folder to lie in.
 func Parse(name string, data []byte) (*Model, error) {
-	return (&decoder{files: &files{model: name}}).wholeModel(data)
+	copied, err := snapshot(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	f := &files{model: name, contents: map[string]contents{name: copied}}
+	return (&decoder{files: f}).wholeModel(copied.data)
 }
 
 func (d *decoder) wholeModel(data []byte) (*Model, error) {
@@ -53,7 +60,8 @@ func ReadOptionalFile(path string) (*tensor.Tensor, error) {
 }
 
 func readFile(path string, decode func(*decoder, []byte) *Tensor) (x *tensor.Tensor, err error) {
-	d, data, err := newDecoder(path)
+	d := &decoder{files: &files{model: path, load: snapshotFile}}
+	data, err := d.files.open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -69,12 +77,6 @@ func readFile(path string, decode func(*decoder, []byte) *Tensor) (x *tensor.Ten
 	}
 	// The capacity makes Go align the copy for any element type.
 	return tensor.FromBytes(t.Elem, t.Shape, append(make([]byte, 0, (len(t.Data)+15)&^15), t.Data...))
-}
-
-func newDecoder(path string) (*decoder, []byte, error) {
-	f := &files{model: path, mapped: map[string]mmap.MMap{}, located: map[string]string{}}
-	data, err := f.open(path)
-	return &decoder{files: f}, data, err
 }
 
 // Files that people take for ONNX models, by the bytes at an offset.
@@ -110,107 +112,4 @@ func (d *decoder) explain(data []byte) error {
 		}
 	}
 	return fmt.Errorf("%w %s: %w", ErrInvalid, d.files.model, cause)
-}
-
-// files are the mapped files of one model.
-type files struct {
-	model   string
-	mapped  map[string]mmap.MMap // nil for a model in memory
-	located map[string]string    // the real path of each location
-	fetch   func(location string) error
-}
-
-func (f *files) open(path string) ([]byte, error) {
-	if data, ok := f.mapped[path]; ok {
-		return data, nil
-	}
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	} else if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	} else if info.Size() == 0 {
-		return nil, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	data, err := mmap.Map(file, mmap.RDONLY, 0)
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("mapping %s: %w", path, err), file.Close())
-	}
-	f.mapped[path] = data
-	return data, file.Close()
-}
-
-func (f *files) close() error {
-	var err error
-	for _, data := range f.mapped {
-		err = errors.Join(err, data.Unmap())
-	}
-	clear(f.mapped)
-	return err
-}
-
-// external returns the size bytes that a tensor's external-data entries point to.
-func (f *files) external(entries map[string]string, size int) ([]byte, error) {
-	if f.mapped == nil {
-		return nil, fmt.Errorf("it lies in %q, which a model in memory cannot reach; load the model from its file", entries["location"])
-	}
-	path, err := f.locate(entries["location"])
-	if err != nil {
-		return nil, err
-	}
-	data, err := f.open(path)
-	if err != nil {
-		return nil, err
-	}
-	offset := 0
-	if text, ok := entries["offset"]; ok {
-		if offset, err = strconv.Atoi(text); err != nil || offset < 0 {
-			return nil, fmt.Errorf("its offset is %q; it must be a count of bytes", text)
-		}
-	}
-	if text, ok := entries["length"]; ok && text != "0" && text != strconv.Itoa(size) {
-		return nil, fmt.Errorf("its length is %q, but its shape takes %d bytes", text, size)
-	}
-	if offset > len(data)-size {
-		return nil, fmt.Errorf("%s is truncated: it has %d bytes, and the tensor takes %d from offset %d", entries["location"], len(data), size, offset)
-	}
-	return slices.Clip(data[offset : offset+size]), nil
-}
-
-// locate returns the real path of a file beside the model. It must lie in the
-// model's folder or, when the model is itself a link, in the folder that the
-// link points to: Hugging Face's cache links every file into one store.
-func (f *files) locate(location string) (string, error) {
-	outside := fmt.Errorf("%q lies outside the model's folder", location)
-	if !filepath.IsLocal(location) {
-		return "", outside
-	} else if path, ok := f.located[location]; ok {
-		return path, nil
-	} else if f.fetch != nil {
-		if err := f.fetch(location); err != nil {
-			return "", err
-		}
-	}
-	folder := filepath.Dir(f.model)
-	var resolved [3]string
-	for i, path := range []string{filepath.Join(folder, location), folder, f.model} {
-		absolute, err := filepath.Abs(path)
-		if err != nil {
-			return "", err
-		}
-		if resolved[i], err = filepath.EvalSymlinks(absolute); err != nil {
-			return "", err
-		}
-	}
-	for _, root := range []string{resolved[1], filepath.Dir(resolved[2])} {
-		if relative, err := filepath.Rel(root, resolved[0]); err == nil && filepath.IsLocal(relative) {
-			f.located[location] = resolved[0]
-			return resolved[0], nil
-		}
-	}
-	return "", outside
 }

@@ -1,5 +1,5 @@
-// Package format reads ONNX's files. It maps them into memory, so that weights
-// are not copied, and it decodes only the fields that running a model needs.
+// Package format reads ONNX's files. Tensors point into the bytes of the
+// file, and only the fields that running a model needs are decoded.
 package format
 
 import (
@@ -126,5 +126,5 @@ func Names(ports []Port) string {
 	return strings.Join(names, ", ")
 }
 
-// Close unmaps the model's files.
+// Close frees the model's files.
 func (m *Model) Close() error { return m.files.close() }

@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft/weft/tensor"
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/weft/weft/tensor"
 )
 
 // Tensor is a constant of a model.

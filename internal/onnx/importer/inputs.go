@@ -7,8 +7,34 @@ import (
 	"strings"
 
 	"github.com/weft/weft/internal/onnx/format"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
+
+// Detach returns the options with an example that shares nothing with the caller's tensors, so that an import
+// may outlast the run that asked for it. Only settings keep their elements: an import reads no others.
+func (o Options) Detach() (Options, error) {
+	example := make(map[string]*tensor.Tensor, len(o.Example))
+	for name, x := range o.Example {
+		_, isCached := o.Cached[name]
+		switch {
+		case x == nil:
+			example[name] = nil
+		case isCached || len(x.Shape()) > 1 || x.Len() > maxKnown:
+			example[name] = devicetensor.New(x.DType(), x.Shape(), nil)
+		default:
+			host, err := x.Host()
+			if err == nil {
+				example[name], err = tensor.FromBytes(host.DType(), host.Shape(), slices.Clone(host.Bytes()))
+			}
+			if err != nil {
+				return o, fmt.Errorf("%w: %q: %w", ErrInput, name, err)
+			}
+		}
+	}
+	o.Example = example
+	return o, nil
+}
 
 // checkOptions holds the sizes and the example to what the model declares.
 func checkOptions(m *format.Model, o Options) error {

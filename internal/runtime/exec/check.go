@@ -14,16 +14,11 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// misuse is an error of the caller's. It matches fault.ErrInvalid, whose own text it leaves out.
-type misuse struct{ text string }
-
-func (e misuse) Error() string { return e.text }
-func (misuse) Unwrap() error   { return fault.ErrInvalid }
-
-func misusef(format string, args ...any) error { return misuse{fmt.Sprintf(format, args...)} }
-
 // SizeError says that a run's sizes break a rule that was left to be checked then.
-type SizeError struct{ misuse }
+type SizeError struct{ message string }
+
+func (e *SizeError) Error() string { return e.message }
+func (e *SizeError) Unwrap() error { return fault.ErrInvalid }
 
 // newSizeError adds to message the values of the sizes that exprs speak of.
 func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeError {
@@ -32,14 +27,15 @@ func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeErr
 	for _, expr := range exprs {
 		for a := range expr.Atoms() {
 			if a.Var != nil && !slices.Contains(named, a.Var) {
-				named, facts = append(named, a.Var), append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
+				named = append(named, a.Var)
+				facts = append(facts, fmt.Sprintf("%s is %d", a.Var.Name, values[a.Var]))
 			}
 		}
 	}
 	if facts != nil {
 		message += " (" + strings.Join(facts, ", ") + ")"
 	}
-	return &SizeError{misuse{message}}
+	return &SizeError{message}
 }
 
 func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {
@@ -56,7 +52,7 @@ func (r *run) accept(role string, values []*node.Value, tensors []*tensor.Tensor
 	for i, v := range values {
 		x := tensors[i]
 		if x == nil {
-			return misusef("%s %q is missing; it must be %v", role, v.Name, v.Type)
+			return fault.Invalidf("%s %q is missing; it must be %v", role, v.Name, v.Type)
 		}
 		for axis, size := range v.Shape[:min(len(v.Shape), len(x.Shape()))] {
 			if _, known := r.sizes[size.Var()]; !known && size.Var() != nil {
@@ -86,7 +82,7 @@ func (r *run) setSize(v *sym.Var, n int) error {
 func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
 	if devicetensor.StorageOf(x) != nil {
 		if s, ok := devicetensor.StorageOf(x).(*storage); !ok || s.device != r.device {
-			return misusef("%s %q lies on another device", role, v.Name)
+			return fault.Invalidf("%s %q lies on another device", role, v.Name)
 		} else if s.memory == nil {
 			return fmt.Errorf("%s %q: %w", role, v.Name, errClosedTensor)
 		}
@@ -114,7 +110,8 @@ func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
 		replaced := inputs[slices.Index(g.Inputs, out.Replaces)]
 		for i, x := range inputs {
 			if shareMemory(x, replaced) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
-				return misusef("input %q shares its memory with %q, which the run overwrites; it needs its own", g.Inputs[i].Name, out.Replaces.Name)
+				return fault.Invalidf("input %q shares its memory with %q, which the run overwrites; it needs its own",
+					g.Inputs[i].Name, out.Replaces.Name)
 			}
 		}
 	}

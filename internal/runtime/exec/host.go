@@ -24,7 +24,8 @@ func (r *run) hostStep(s stage) error {
 	case node.Loop:
 		results, err = r.loop(s, o, inputs)
 	}
-	if r.owned = append(r.owned, results...); err == nil {
+	r.owned = append(r.owned, results...)
+	if err == nil {
 		err = r.accept("result", s.step.Outputs, results)
 	}
 	if err != nil {
@@ -79,8 +80,8 @@ func (r *run) branch(regions []*Program, inputs []*tensor.Tensor) ([]*tensor.Ten
 	return r.region(regions[1], inputs[1:])
 }
 
-// repetition is the state of a Loop between its turns.
-type repetition struct {
+// loopState is the state of a Loop between its turns.
+type loopState struct {
 	*run
 	body      *Program
 	carried   int
@@ -94,11 +95,18 @@ func (r *run) loop(s stage, o node.Loop, inputs []*tensor.Tensor) ([]*tensor.Ten
 	if err != nil {
 		return nil, err
 	}
-	l := &repetition{run: r, body: s.regions[0], carried: o.Carried, arguments: slices.Clone(inputs), stacks: make([]stack, len(s.step.Outputs)-o.Carried)}
+	l := &loopState{
+		run:       r,
+		body:      s.regions[0],
+		carried:   o.Carried,
+		arguments: slices.Clone(inputs),
+		stacks:    make([]stack, len(s.step.Outputs)-o.Carried),
+	}
 	defer func() { closeAll(l.last) }()
 	again, err := integer(inputs[1], 1)
 	for turn := int64(0); err == nil && again != 0 && turn < turns; turn++ {
-		if err = l.takeTurn(turn); err == nil && inputs[1] != nil {
+		err = l.takeTurn(turn)
+		if err == nil && inputs[1] != nil {
 			again, err = integer(l.last[0], 1)
 		}
 	}
@@ -108,8 +116,9 @@ func (r *run) loop(s stage, o node.Loop, inputs []*tensor.Tensor) ([]*tensor.Ten
 	return l.results(s.step.Outputs[o.Carried:])
 }
 
-func (l *repetition) takeTurn(turn int64) (err error) {
-	if l.arguments[0], l.arguments[1], err = counters(l.body.graph, turn); err != nil {
+func (l *loopState) takeTurn(turn int64) (err error) {
+	l.arguments[0], l.arguments[1], err = counters(l.body.graph, turn)
+	if err != nil {
 		return err
 	}
 	results, err := l.region(l.body, l.arguments)
@@ -130,12 +139,16 @@ func (l *repetition) takeTurn(turn int64) (err error) {
 }
 
 // results hands over the carried values and the stacks. The caller closes them, even after an error.
-func (l *repetition) results(stacked []*node.Value) (outputs []*tensor.Tensor, err error) {
+func (l *loopState) results(stacked []*node.Value) (outputs []*tensor.Tensor, err error) {
 	for i, x := range l.arguments[2 : 2+l.carried] {
 		if l.last != nil {
 			l.last[1+i] = nil
-		} else if x, err = x.Host(); err != nil { // With no turn they are the loop's inputs, which are not the caller's to close.
-			return outputs, err
+		} else {
+			// With no turn they are the loop's inputs, which are not the caller's to close.
+			x, err = x.Host()
+			if err != nil {
+				return outputs, err
+			}
 		}
 		outputs = append(outputs, x)
 	}
@@ -155,7 +168,8 @@ func (l *repetition) results(stacked []*node.Value) (outputs []*tensor.Tensor, e
 // counters returns the turn number and a true condition, at the ranks that the body declares.
 func counters(body *node.Graph, turn int64) (number, cond *tensor.Tensor, err error) {
 	ones := func(input int) []int { return slices.Repeat([]int{1}, len(body.Inputs[input].Shape)) }
-	if number, err = tensor.FromSlice([]int64{turn}, ones(0)...); err == nil {
+	number, err = tensor.FromSlice([]int64{turn}, ones(0)...)
+	if err == nil {
 		cond, err = tensor.FromSlice([]bool{true}, ones(1)...)
 	}
 	return number, cond, err
@@ -176,6 +190,8 @@ func (s *stack) push(x *tensor.Tensor) error {
 	if err != nil {
 		return err
 	}
-	s.count, s.shape, s.data = s.count+1, x.Shape(), append(s.data, host.Bytes()...)
+	s.count++
+	s.shape = x.Shape()
+	s.data = append(s.data, host.Bytes()...)
 	return nil
 }

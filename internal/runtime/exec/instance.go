@@ -13,100 +13,101 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// A host tensor smaller than wrapBytes is copied even where the device could use
+// A host tensor smaller than leastBorrowedBytes is copied even where the device could use
 // it as it is, because memory that stays the same keeps the recording.
-const wrapBytes = 128 << 10
+const leastBorrowedBytes = 128 << 10
 
 // instance is the memory and the recordings that one run of a segment at a time uses.
 type instance struct {
 	segment    *segment
-	frame      *frame
-	temporary  block
-	control    control
+	launches   *launchList // of the last run
+	memory     *memoryPlan
+	workspace  *block // the instance's only during a run
+	mailbox    mailbox
 	ports      []port         // the inputs, then the outputs
-	spans      []backend.Span // of the ports, then of the instance's own memory
-	layout     *layout
+	spans      []backend.Span // of the ports, then of the workspace and the mailbox
 	recordings recordings
-	// The runs that follow last have been prepared for, this many of them.
-	last     growth
-	foreseen int
-	next     *frame // the likely frame of the next run
+	forecast   forecast
 }
 
 // port carries a host tensor to or from the device.
 type port struct {
-	staging block
-	staged  bool // whether this run uses staging
-	wrapped backend.Memory
+	staging  block
+	staged   bool // whether this run uses staging
+	borrowed backend.Memory
 }
 
 func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
-	if err := in.resize(ctx, sizes, o.StepsAhead); err != nil {
+	if err := in.prepare(ctx, sizes, o.StepsAhead); err != nil {
 		return err
 	}
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
-	defer in.workAhead(ctx, o.StepsAhead)()
-	var err error
-	if o.Profile != nil {
-		err = in.frame.profile(ctx, in.frame.commands(in.memories()), o.Profile)
-	} else {
-		err = in.recordings.run(ctx, in.frame, in.memories(), in.spans)
-	}
-	if err != nil {
+	wait := in.workAhead(ctx, o.StepsAhead)
+	defer wait()
+	if err := in.launch(ctx, o.Profile); err != nil {
 		return err
 	}
-	if err := in.control.fault(in.frame); err != nil {
-		return err
-	}
-	for i, x := range outputs {
-		if at := len(inputs) + i; in.ports[at].staged {
-			if err := in.segment.device.Read(x.Bytes(), in.spans[at].Slice(0, len(x.Bytes()))); err != nil {
-				return err
-			}
+	return in.readBack(outputs)
+}
+
+// prepare makes the launches, the workspace and the mailbox ready for a run with the given sizes.
+func (in *instance) prepare(ctx context.Context, sizes sym.Values, stepsAhead int) error {
+	d := in.segment.device
+	planned := in.memory != nil
+	resized := in.launches == nil || !maps.Equal(sizes, in.launches.sizes)
+	if resized {
+		if err := in.resize(ctx, sizes, stepsAhead); err != nil {
+			return err
 		}
+	}
+	err := in.workspace.reserve(d, in.memory.bytes, backend.OnDevice)
+	if errors.Is(err, backend.ErrOutOfMemory) && planned {
+		// A fresh plan has no room to grow, and may fit.
+		in.launches = nil
+		in.memory = nil
+		return in.prepare(ctx, sizes, 0)
+	}
+	if err != nil || !resized {
+		return err
+	}
+	return in.mailbox.load(d, in.launches)
+}
+
+// resize works out the launches for new sizes.
+func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int) error {
+	before := in.memory
+	if in.launches != nil && stepsAhead > 0 {
+		if err := in.lookAhead(ctx, growth{in.launches.sizes, sizes}, stepsAhead); err != nil {
+			return err
+		}
+	}
+	l := in.forecast.next
+	in.forecast.next = nil
+	if l == nil || l.memory != in.memory || !maps.Equal(sizes, l.sizes) {
+		var err error
+		l, err = listLaunches(ctx, in.segment.routine, sizes, in.memory)
+		if err != nil {
+			return err
+		}
+	}
+	in.launches = l
+	in.memory = l.memory
+	if in.memory != before {
+		in.recordings.release()
 	}
 	return nil
 }
 
-// resize works out the frame for new sizes.
-func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int) error {
-	if in.frame != nil && maps.Equal(sizes, in.frame.sizes) {
-		return nil
-	}
-	r, old := in.segment.run, in.layout
-	if in.frame != nil && stepsAhead > 0 {
-		if err := in.lookAhead(ctx, growth{in.frame.sizes, sizes}, stepsAhead); err != nil {
-			return err
-		}
-	}
-	f := in.next
-	if in.next = nil; f == nil || f.layout != in.layout || !maps.Equal(sizes, f.sizes) {
-		var err error
-		if f, err = r.frame(ctx, sizes, in.layout); err != nil {
-			return err
-		}
-	}
-	if in.frame, in.layout = f, f.layout; in.layout != old {
-		in.recordings.release()
-	}
-	if err := in.temporary.reserve(r.device, f.layout.bytes, backend.OnDevice); errors.Is(err, backend.ErrOutOfMemory) && old != nil {
-		in.frame, in.layout = nil, nil // A fresh plan has no room to grow, and may fit.
-		return in.resize(ctx, sizes, 0)
-	} else if err != nil {
-		return err
-	}
-	return in.control.load(r.device, f)
-}
-
+// bind finds the memory of every port, and copies the staged inputs there.
 func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
-	d, g := in.segment.device, in.segment.graph
+	g := in.segment.graph
 	in.spans = in.spans[:0]
 	for i, x := range inputs {
 		span, err := in.bindPort(&in.ports[i], x)
 		if err == nil && in.ports[i].staged {
-			err = d.Write(span.Slice(0, len(x.Bytes())), x.Bytes())
+			err = in.segment.device.Write(span.Slice(0, len(x.Bytes())), x.Bytes())
 		}
 		if err != nil {
 			return err
@@ -117,7 +118,8 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 		p := &in.ports[len(inputs)+i]
 		if replaced := g.Outputs[i].Replaces; replaced != nil {
 			at := slices.Index(g.Inputs, replaced)
-			in.spans, p.staged = append(in.spans, in.spans[at]), in.ports[at].staged
+			p.staged = in.ports[at].staged
+			in.spans = append(in.spans, in.spans[at])
 			continue
 		}
 		span, err := in.bindPort(p, x)
@@ -126,7 +128,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 		}
 		in.spans = append(in.spans, span)
 	}
-	in.spans = append(in.spans, in.temporary.span(), in.control.params.span(), in.control.status.span())
+	in.spans = append(in.spans, in.workspace.span(), in.mailbox.params.span(), in.mailbox.status.span())
 	return nil
 }
 
@@ -137,33 +139,69 @@ func (in *instance) bindPort(p *port, x *tensor.Tensor) (backend.Span, error) {
 	if !onDevice {
 		data = x.Bytes()
 	}
-	if p.wrapped != nil && (p.wrapped.Size() != len(data) || unsafe.SliceData(p.wrapped.Bytes()) != unsafe.SliceData(data)) {
-		in.recordings.forget(p.wrapped)
-		p.wrapped = nil
+	if p.borrowed != nil && !isSameSlice(p.borrowed.Bytes(), data) {
+		in.recordings.forget(p.borrowed)
+		p.borrowed = nil
 	}
-	if host, ok := d.Device.(backend.HostDevice); ok && p.wrapped == nil && len(data) >= wrapBytes {
-		p.wrapped = host.Wrap(data)
+	if p.borrowed == nil && len(data) >= leastBorrowedBytes {
+		p.borrowed = d.Borrow(data)
 	}
-	if p.staged = false; onDevice {
+	p.staged = false
+	switch {
+	case onDevice:
 		return backend.Whole(s.memory), nil
-	} else if p.wrapped != nil {
-		return backend.Whole(p.wrapped), nil
+	case p.borrowed != nil:
+		return backend.Whole(p.borrowed), nil
 	}
 	p.staged = len(data) > 0
 	err := p.staging.reserve(d, len(data), backend.OnDevice)
 	return p.staging.span(), err
 }
 
-func (in *instance) memories() memories {
-	s, inputs := in.segment, len(in.segment.graph.Inputs)
-	bindings := Bindings{Inputs: in.spans[:inputs], Outputs: in.spans[inputs:len(in.ports)], Persistent: s.persistent.span(), Temporary: in.temporary.span()}
-	return memories{bindings, &s.weights, in.control.params.span(), in.control.status.span()}
+func isSameSlice(a, b []byte) bool {
+	return len(a) == len(b) && unsafe.SliceData(a) == unsafe.SliceData(b)
+}
+
+// launch runs the kernels and waits for them. It tells profile of each, unless that is nil.
+func (in *instance) launch(ctx context.Context, profile func(KernelRun)) error {
+	s := in.segment
+	inputs := len(s.graph.Inputs)
+	m := memories{
+		inputs:    in.spans[:inputs],
+		outputs:   in.spans[inputs:len(in.ports)],
+		weights:   s.weights.Spans,
+		workspace: in.workspace.span(),
+		mailbox:   &in.mailbox,
+	}
+	var err error
+	if profile != nil {
+		err = in.launches.profile(ctx, s.device, m, profile)
+	} else {
+		err = in.recordings.run(ctx, s.device, in.launches, m, in.spans)
+	}
+	if err != nil {
+		return err
+	}
+	return in.mailbox.fault(in.launches)
+}
+
+// readBack copies the staged outputs to the host.
+func (in *instance) readBack(outputs []*tensor.Tensor) error {
+	for i, x := range outputs {
+		at := len(in.segment.graph.Inputs) + i
+		if !in.ports[at].staged {
+			continue
+		}
+		if err := in.segment.device.Read(x.Bytes(), in.spans[at].Slice(0, len(x.Bytes()))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (in *instance) close() {
 	in.recordings.release()
-	in.temporary.release()
-	in.control.release()
+	in.mailbox.release()
 	for i := range in.ports {
 		in.ports[i].staging.release()
 	}

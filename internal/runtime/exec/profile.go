@@ -24,34 +24,37 @@ type KernelRun = struct {
 	Bytes, Flops int
 }
 
-func (f *frame) describe(c call) KernelRun {
-	run := KernelRun{Name: c.nest.Name, Loops: f.summary(c.nest) + "\n" + c.nest.String(), Code: c.kernel.Code}
+func (l *launchList) describe(d dispatch) KernelRun {
+	n := d.nest.Nest
+	run := KernelRun{Name: n.Name, Loops: l.summary(n) + "\n" + n.String(), Code: d.kernel.Code}
 	reach := map[*loop.Tensor]int{}
-	for _, read := range c.nest.Reads() {
-		reach[read.Tensor] += read.Tensor.Type.Bytes(f.sizes.Of(sym.Count(read.Indices())))
+	for _, read := range n.Reads() {
+		reach[read.Tensor] += read.Tensor.Type.Bytes(l.sizes.Of(sym.Count(read.Indices())))
 	}
-	for _, store := range c.nest.Stores {
-		reach[store.Buffer] += store.Buffer.Type.Bytes(f.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
+	for _, store := range n.Stores {
+		reach[store.Buffer] += store.Buffer.Type.Bytes(l.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
 	}
 	for buffer, bytes := range reach {
-		run.Bytes += min(bytes, bytesOf(buffer, f.sizes))
+		run.Bytes += min(bytes, bytesOf(buffer, l.sizes))
 	}
-	points := sym.Count(c.nest.Points())
-	if p := c.nest.Product; p != nil {
-		run.Flops = 2 * f.sizes.Of(points.Mul(sym.Count(p.Depth)))
-	} else if a := c.nest.Attention; a != nil {
-		run.Flops = 2 * f.sizes.Of(sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size).Mul(a.Depth.Size.Add(a.Feature.Size)))
+	points := sym.Count(n.Points())
+	if p := n.Product; p != nil {
+		run.Flops = 2 * l.sizes.Of(points.Mul(sym.Count(p.Depth)))
+	} else if a := n.Attention; a != nil {
+		scores := sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size)
+		run.Flops = 2 * l.sizes.Of(scores.Mul(a.Depth.Size.Add(a.Feature.Size)))
 	}
 	return run
 }
 
-func (f *frame) summary(n *loop.Nest) string {
-	count := func(vars ...*sym.Var) int { return f.sizes.Of(sym.Count(vars)) }
+func (l *launchList) summary(n *loop.Nest) string {
+	count := func(vars ...*sym.Var) int { return l.sizes.Of(sym.Count(vars)) }
 	switch p, a := n.Product, n.Attention; {
 	case n.External != nil:
 		return "user's kernel"
 	case p != nil && len(p.Batch) > 0:
-		return fmt.Sprintf("%d products %dx%dx%d", count(p.Batch...), count(p.Rows...), count(p.Columns...), count(p.Depth...))
+		return fmt.Sprintf("%d products %dx%dx%d",
+			count(p.Batch...), count(p.Rows...), count(p.Columns...), count(p.Depth...))
 	case p != nil:
 		return fmt.Sprintf("product %dx%dx%d", count(p.Rows...), count(p.Columns...), count(p.Depth...))
 	case a != nil:
@@ -62,13 +65,13 @@ func (f *frame) summary(n *loop.Nest) string {
 	return fmt.Sprintf("%d elements", count(n.Axes...))
 }
 
-// profile runs the frame's commands with a timestamp after each.
-func (f *frame) profile(ctx context.Context, commands []backend.Command, report func(KernelRun)) error {
+// profile runs the list over m with a timestamp after each dispatch.
+func (l *launchList) profile(ctx context.Context, device *Device, m memories, report func(KernelRun)) error {
 	timed := []backend.Command{backend.Timestamp{}}
-	for _, command := range commands {
+	for _, command := range l.commands(m) {
 		timed = append(timed, command, backend.Timestamp{})
 	}
-	recording, err := f.routine.device.Record(timed)
+	recording, err := device.Record(timed)
 	if err != nil {
 		return err
 	}
@@ -80,24 +83,38 @@ func (f *frame) profile(ctx context.Context, commands []backend.Command, report 
 	if err != nil {
 		return err
 	}
-	runs := make([]KernelRun, len(f.calls))
-	for i, c := range f.calls {
-		run := f.describe(c)
-		run.Start, run.Duration = stamps[i], stamps[i+1]-stamps[i]
-		runs[i] = run
+	runs := make([]KernelRun, len(l.dispatches))
+	for i, d := range l.dispatches {
+		runs[i] = l.describe(d)
+		runs[i].Start = stamps[i]
+		runs[i].Duration = stamps[i+1] - stamps[i]
 	}
-	// A nest of several kernels has its work counted once, at the slowest.
-	for first, end := 0, 1; first < len(runs); first, end = end, end+1 {
-		for end < len(runs) && f.calls[end].member == f.calls[first].member && f.calls[end].launch != f.calls[first].launch {
-			end++
-		}
-		slowest := slices.MaxFunc(runs[first:end], func(a, b KernelRun) int { return cmp.Compare(a.Duration, b.Duration) })
-		for _, run := range runs[first:end] {
-			if run.Start != slowest.Start {
-				run.Bytes, run.Flops = 0, 0
-			}
-			report(run)
-		}
+	for first := 0; first < len(runs); {
+		end := l.endOfNest(first)
+		reportNest(runs[first:end], report)
+		first = end
 	}
 	return nil
+}
+
+// endOfNest returns where the dispatches of the nest that starts at first end. A repeated nest ends after each turn.
+func (l *launchList) endOfNest(first int) int {
+	start := l.dispatches[first]
+	end := first + 1
+	for end < len(l.dispatches) && l.dispatches[end].nest == start.nest && l.dispatches[end].launch != start.launch {
+		end++
+	}
+	return end
+}
+
+// reportNest reports the kernels of one nest. Its work is counted once, at the slowest.
+func reportNest(runs []KernelRun, report func(KernelRun)) {
+	slowest := slices.MaxFunc(runs, func(a, b KernelRun) int { return cmp.Compare(a.Duration, b.Duration) })
+	for _, run := range runs {
+		if run.Start != slowest.Start {
+			run.Bytes = 0
+			run.Flops = 0
+		}
+		report(run)
+	}
 }

@@ -6,7 +6,16 @@ import (
 
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/runtime/jit"
 )
+
+// Options are the choices made when a graph is compiled.
+type Options struct {
+	// Plain turns off fusion and the tuned schedules.
+	Plain bool
+	// Shared, if set, lets the program share weights and workspaces with the others of its model.
+	Shared *Shared
+}
 
 // Program is a compiled graph. Several goroutines may run it at once.
 type Program struct {
@@ -14,7 +23,7 @@ type Program struct {
 	graph   *node.Graph
 	options Options
 
-	compiling gate
+	compiling jit.Lock
 	stages    []stage // nil until it is compiled
 }
 
@@ -38,18 +47,21 @@ func Compile(d *Device, g *node.Graph, o Options) (*Program, error) {
 
 // Deferred is Compile, left to the first run. A failure, such as a lack of memory, is not kept.
 func Deferred(d *Device, g *node.Graph, o Options) *Program {
-	return &Program{device: d, graph: g, options: o, compiling: newGate()}
+	if o.Shared == nil {
+		o.Shared = &Shared{}
+	}
+	return &Program{device: d, graph: g, options: o, compiling: jit.NewLock()}
 }
 
 // ready compiles the program, unless that is done.
 func (p *Program) ready(ctx context.Context) error {
-	if err := p.compiling.lockUnlessDone(ctx); err != nil {
+	if err := p.compiling.LockContext(ctx); err != nil {
 		return err
 	}
 	if p.stages == nil {
-		return p.compiling.unlockAfter(ctx, p.compile)
+		return p.compiling.UnlockAfter(ctx, p.compile)
 	}
-	p.compiling.unlock()
+	p.compiling.Unlock()
 	return nil
 }
 
@@ -69,7 +81,8 @@ func (p *Program) compile() error {
 
 func (s *stage) compile(d *Device, g *node.Graph, o Options) (err error) {
 	if len(g.Nodes)+len(g.Outputs) > 0 {
-		if s.segment, err = newSegment(d, g, o); err != nil {
+		s.segment, err = newSegment(d, g, o)
+		if err != nil {
 			return err
 		}
 	}
@@ -88,8 +101,8 @@ func (s *stage) compile(d *Device, g *node.Graph, o Options) (err error) {
 
 // Close frees the program, after any compilation that a cancelled run has left behind. No run may be in progress.
 func (p *Program) Close() {
-	p.compiling.lock()
-	defer p.compiling.unlock()
+	p.compiling.Lock()
+	defer p.compiling.Unlock()
 	closeStages(p.stages)
 	p.stages = nil
 }
@@ -120,19 +133,20 @@ func (p *Program) Kernels(sizes sym.Values) ([]KernelRun, error) {
 	}
 	for _, s := range p.stages {
 		if s.segment != nil {
-			f, err := s.segment.run.frame(ctx, known, nil)
+			l, err := listLaunches(ctx, s.segment.routine, known, nil)
 			if err != nil {
 				return nil, err
 			}
-			for _, c := range f.calls {
-				runs = append(runs, f.describe(c))
+			for _, d := range l.dispatches {
+				runs = append(runs, l.describe(d))
 			}
 		}
 		for _, region := range s.regions {
 			inner, err := region.Kernels(known)
-			if runs = append(runs, inner...); err != nil {
+			if err != nil {
 				return nil, err
 			}
+			runs = append(runs, inner...)
 		}
 		if s.step == nil {
 			continue

@@ -11,56 +11,69 @@ import (
 // through, and for outputs that feed the next run.
 const maxRecordings = 8
 
-// recordings are those made lately over one layout, the latest first.
+// recordings caches those made lately over one memory plan, the most recently used first.
 type recordings []*recorded
 
+// recorded is a recording, with what it was made from.
 type recorded struct {
 	backend.Recording
-	frame    *frame
+	launches *launchList
 	spans    []backend.Span
 	commands []backend.Command
-	works    []*work // that each command was made for
+	madeFor  []*sizedLaunch // of each command
 }
 
-// run does f over m, whose spans that can change are given, with the least new recording.
-func (rs *recordings) run(ctx context.Context, f *frame, m memories, spans []backend.Span) error {
-	if len(f.calls) == 0 {
+// run does l over m, with as little new recording as it can. spans lists the memories that can differ between runs.
+func (rs *recordings) run(ctx context.Context, d *Device, l *launchList, m memories, spans []backend.Span) error {
+	if len(l.dispatches) == 0 {
 		return ctx.Err()
 	}
-	r, stale := rs.take(f, spans)
+	r, stale := rs.take(l, spans)
 	*rs = slices.Insert(*rs, 0, r)
-	if r.frame != f || stale {
-		changed := false
-		for i, c := range f.calls {
-			if stale || !r.works[i].serves(c.work) {
-				r.commands[i], r.works[i], changed = f.command(c, m), c.work, true
-			}
-		}
-		if r.frame = f; changed {
-			r.spans = append(r.spans[:0], spans...)
-			if err := r.record(f.routine.device); err != nil {
-				return err
-			}
+	if r.update(l, m, stale) {
+		r.spans = append(r.spans[:0], spans...)
+		if err := r.record(d); err != nil {
+			return err
 		}
 	}
 	return r.Run(ctx)
 }
 
-// take removes a recording of f's kernels from the list, or gives an empty one. It is stale unless it has these spans.
-func (rs *recordings) take(f *frame, spans []backend.Span) (r *recorded, stale bool) {
+// take removes a recording of l's kernels from the cache, or gives an empty one. It is stale unless it has these spans.
+func (rs *recordings) take(l *launchList, spans []backend.Span) (r *recorded, stale bool) {
 	list := *rs
-	if i := slices.IndexFunc(list, func(r *recorded) bool { return slices.Equal(r.spans, spans) && f.sameKernels(r.frame) }); i >= 0 {
-		r = list[i]
-		*rs = slices.Delete(list, i, i+1)
+	at := slices.IndexFunc(list, func(r *recorded) bool { return slices.Equal(r.spans, spans) && l.sameKernels(r.launches) })
+	if at >= 0 {
+		r = list[at]
+		*rs = slices.Delete(list, at, at+1)
 		return r, false
 	}
 	if len(list) == maxRecordings {
-		if r, *rs = list[len(list)-1], list[:len(list)-1]; f.sameKernels(r.frame) {
-			return r, true
+		oldest := list[len(list)-1]
+		*rs = list[:len(list)-1]
+		if l.sameKernels(oldest.launches) {
+			return oldest, true
 		}
-		r.release()
+		oldest.release()
 	}
-	return &recorded{commands: make([]backend.Command, len(f.calls)), works: make([]*work, len(f.calls))}, true
+	count := len(l.dispatches)
+	return &recorded{commands: make([]backend.Command, count), madeFor: make([]*sizedLaunch, count)}, true
+}
+
+// update makes the commands that do not serve l anew, or all if they are stale, and reports whether there were any.
+func (r *recorded) update(l *launchList, m memories, stale bool) (changed bool) {
+	if r.launches == l && !stale {
+		return false
+	}
+	r.launches = l
+	for i, d := range l.dispatches {
+		if stale || !r.madeFor[i].serves(d.sizedLaunch) {
+			r.commands[i] = l.command(d, m)
+			r.madeFor[i] = d.sizedLaunch
+			changed = true
+		}
+	}
+	return changed
 }
 
 func (r *recorded) record(d *Device) error {
@@ -69,11 +82,12 @@ func (r *recorded) record(d *Device) error {
 		return revisable.Revise(commands)
 	}
 	recording, err := d.Record(commands)
-	if err == nil {
-		r.release()
-		r.Recording = recording
+	if err != nil {
+		return err
 	}
-	return err
+	r.release()
+	r.Recording = recording
+	return nil
 }
 
 func (r *recorded) release() {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
@@ -28,10 +29,10 @@ type RunOptions struct {
 // Run computes the outputs from host or device tensors, in the graph's order.
 func (p *Program) Run(ctx context.Context, inputs []*tensor.Tensor, o RunOptions) ([]*tensor.Tensor, error) {
 	if len(inputs) != len(p.graph.Inputs) {
-		return nil, misusef("%d inputs were given; the graph takes %d", len(inputs), len(p.graph.Inputs))
+		return nil, fault.Invalidf("%d inputs were given; the graph takes %d", len(inputs), len(p.graph.Inputs))
 	}
 	if o.Into != nil && len(o.Into) != len(p.graph.Outputs) {
-		return nil, misusef("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
+		return nil, fault.Invalidf("%d output tensors were given; the graph has %d outputs", len(o.Into), len(p.graph.Outputs))
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
@@ -56,7 +57,13 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	r := &run{Program: p, ctx: ctx, inner: RunOptions{OnDevice: true, Profile: o.Profile, StepsAhead: o.StepsAhead}, sizes: sym.Values{}, tensors: make(map[*node.Value]*tensor.Tensor, len(inputs))}
+	r := &run{
+		Program: p,
+		ctx:     ctx,
+		inner:   RunOptions{OnDevice: true, Profile: o.Profile, StepsAhead: o.StepsAhead},
+		sizes:   sym.Values{},
+		tensors: make(map[*node.Value]*tensor.Tensor, len(inputs)),
+	}
 	defer func() { closeAll(r.owned) }()
 	maps.Copy(r.sizes, outer)
 	values := make([]*node.Value, len(inputs))
@@ -72,7 +79,8 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 	last := len(p.stages) - 1
 	for _, s := range p.stages[:last] {
 		results, err := r.segment(s.segment, r.inner)
-		if r.owned = append(r.owned, results...); err != nil {
+		r.owned = append(r.owned, results...)
+		if err != nil {
 			return nil, err
 		}
 		if err := r.hostStep(s); err != nil {
@@ -94,7 +102,7 @@ func (r *run) segment(s *segment, o RunOptions) ([]*tensor.Tensor, error) {
 	if s == nil {
 		return nil, nil
 	}
-	if err := checkRequirements(s.plan.Requirements, r.sizes); err != nil {
+	if err := checkRequirements(s.requirements, r.sizes); err != nil {
 		return nil, err
 	}
 	inputs := make([]*tensor.Tensor, len(s.graph.Inputs))
@@ -126,14 +134,18 @@ func (r *run) givenOutputs(g *node.Graph, inputs, into []*tensor.Tensor) ([]*ten
 	for i, out := range g.Outputs {
 		switch x := outputs[i]; {
 		case out.Replaces != nil:
-			if outputs[i] = r.tensors[out.Replaces.Value]; x != nil && !shareMemory(x, outputs[i]) {
-				return nil, misusef("output %q replaces input %q, so it cannot go to another tensor", out.Name, out.Replaces.Name)
+			outputs[i] = r.tensors[out.Replaces.Value]
+			if x != nil && !shareMemory(x, outputs[i]) {
+				return nil, fault.Invalidf("output %q replaces input %q, so it cannot go to another tensor",
+					out.Name, out.Replaces.Name)
 			}
 		case x != nil:
 			if err := r.check("output", out.Value, x); err != nil {
 				return nil, err
-			} else if sharesAny(x, inputs) || sharesAny(x, outputs[:i]) {
-				return nil, misusef("output %q shares its memory with another tensor of the run; it needs its own", out.Name)
+			}
+			if sharesAny(x, inputs) || sharesAny(x, outputs[:i]) {
+				return nil, fault.Invalidf("output %q shares its memory with another tensor of the run; it needs its own",
+					out.Name)
 			}
 		}
 	}
@@ -152,7 +164,8 @@ func (r *run) makeOutputs(g *node.Graph, outputs []*tensor.Tensor, onDevice bool
 			outputs[i], err = r.device.NewTensor(out.Elem, shape)
 		} else {
 			hostBytes += bytesFor(out.Elem, r.sizes.Of(sym.Product(sym.Consts(shape...))))
-			if err = r.device.checkHostResults(hostBytes); err == nil {
+			err = r.device.checkHostResults(hostBytes)
+			if err == nil {
 				outputs[i], err = tensor.Zeros(out.Elem, shape...)
 			}
 		}

@@ -29,7 +29,12 @@ type crossing struct {
 
 // split returns the graphs that the device runs, and the host step after each; after the last it is nil.
 func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
-	s := &splitter{graphs: []*node.Graph{{}}, madeIn: map[*node.Node]int{}, imported: map[crossing]*node.Input{}, exported: map[*node.Value]bool{}}
+	s := &splitter{
+		graphs:   []*node.Graph{{}},
+		madeIn:   map[*node.Node]int{},
+		imported: map[crossing]*node.Input{},
+		exported: map[*node.Value]bool{},
+	}
 	var steps []*node.Node
 	for _, n := range g.Nodes {
 		last := len(s.graphs) - 1
@@ -42,12 +47,14 @@ func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
 				}
 				s.export(v)
 			}
-			s.graphs, steps = append(s.graphs, &node.Graph{}), append(steps, n)
+			s.graphs = append(s.graphs, &node.Graph{})
+			steps = append(steps, n)
 		default:
 			for _, v := range n.Inputs {
 				s.bring(v)
 			}
-			s.graphs[last].Nodes, s.madeIn[n] = append(s.graphs[last].Nodes, n), last
+			s.graphs[last].Nodes = append(s.graphs[last].Nodes, n)
+			s.madeIn[n] = last
 		}
 	}
 	for _, out := range g.Outputs {
@@ -62,10 +69,11 @@ func split(g *node.Graph) ([]*node.Graph, []*node.Node) {
 	return s.graphs, append(slices.Clip(steps), nil)
 }
 
-// bring makes v readable in the last graph. Each graph has constants of its own, so that it can pack them.
+// bring makes v readable in the last graph. A constant appears in each graph that reads it, so that it can be packed there.
 func (s *splitter) bring(v *node.Value) *node.Input {
 	last := len(s.graphs) - 1
-	g, key := s.graphs[last], crossing{last, v}
+	g := s.graphs[last]
+	key := crossing{last, v}
 	if v == nil {
 		return nil
 	}
@@ -73,7 +81,8 @@ func (s *splitter) bring(v *node.Value) *node.Input {
 		return nil
 	}
 	if v.Node.IsConstant() {
-		g.Nodes, s.madeIn[v.Node] = append(g.Nodes, v.Node), last
+		g.Nodes = append(g.Nodes, v.Node)
+		s.madeIn[v.Node] = last
 	} else if s.imported[key] == nil {
 		s.export(v)
 		s.imported[key] = &node.Input{Value: v}

@@ -44,7 +44,8 @@ func (d *Device) NewTensor(t tensor.DType, shape []int) (*tensor.Tensor, error) 
 	memory := d.pool.take(size)
 	if memory == nil {
 		var err error
-		if memory, err = d.Allocate(size, backend.OnDevice); err != nil {
+		memory, err = d.Allocate(size, backend.OnDevice)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -57,7 +58,8 @@ func (d *Device) Upload(host *tensor.Tensor) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.Write(backend.Span{Memory: devicetensor.StorageOf(x).(*storage).memory, Size: len(host.Bytes())}, host.Bytes()); err != nil {
+	memory := devicetensor.StorageOf(x).(*storage).memory
+	if err := d.Write(backend.Span{Memory: memory, Size: len(host.Bytes())}, host.Bytes()); err != nil {
 		return nil, errors.Join(err, x.Close())
 	}
 	return x, nil
@@ -90,14 +92,16 @@ func (p *pool) take(size int) backend.Memory {
 		return nil
 	}
 	memory := p.blocks[i]
-	p.blocks, p.bytes = slices.Delete(p.blocks, i, i+1), p.bytes-size
+	p.blocks = slices.Delete(p.blocks, i, i+1)
+	p.bytes -= size
 	return memory
 }
 
 func (p *pool) put(memory backend.Memory) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.blocks, p.bytes = append(p.blocks, memory), p.bytes+memory.Size()
+	p.blocks = append(p.blocks, memory)
+	p.bytes += memory.Size()
 	for len(p.blocks) > poolBlocks || p.bytes > poolBytes {
 		p.bytes -= p.blocks[0].Size()
 		p.blocks[0].Release()
@@ -113,6 +117,7 @@ func (p *pool) drain() bool {
 		memory.Release()
 	}
 	freed := len(p.blocks) > 0
-	p.blocks, p.bytes = nil, 0
+	p.blocks = nil
+	p.bytes = 0
 	return freed
 }

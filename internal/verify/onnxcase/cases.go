@@ -54,7 +54,7 @@ func Run(ctx context.Context, dev *weft.Device, folder string) (err error) {
 
 // declaredOptional says which inputs have an optional type, and so an OptionalProto for a file.
 func declaredOptional(path string) (map[string]bool, error) {
-	file, err := format.Open(path)
+	file, err := format.Peek(path)
 	if err != nil {
 		return nil, err
 	}

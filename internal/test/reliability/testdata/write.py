@@ -52,3 +52,21 @@ loop = make_node("Loop", ["turns", "", "zero"], ["y"], body=body)
 zero = numpy_helper.from_array(np.array(0, np.int64), "zero")
 ports = [scalar("turns", TensorProto.INT64)], [scalar("y", TensorProto.INT64)]
 save("loop.onnx", make_graph([loop], "loop", *ports, [zero]))
+
+# A bilinear Resize, which makes a variant for each image size, and then two layers. The tests write weights.bin.
+resizing = [
+    make_node("Resize", ["image", "", "scales"], ["larger"], mode="linear"),
+    make_node("ReduceMean", ["larger"], ["mean"], axes=[2, 3], keepdims=0),
+    make_node("MatMul", ["mean", "ones"], ["hidden"]),
+    make_node("MatMul", ["hidden", "large"], ["y"]),
+]
+large = TensorProto(name="large", data_type=TensorProto.FLOAT, dims=[256, 2048], data_location=TensorProto.EXTERNAL)
+large.external_data.add(key="location", value="weights.bin")
+weights = [
+    numpy_helper.from_array(np.array([1, 1, 2, 2], np.float32), "scales"),
+    numpy_helper.from_array(np.ones((2, 256), np.float32), "ones"),
+    large,
+]
+image = make_tensor_value_info("image", TensorProto.FLOAT, [1, 2, "height", "width"])
+y = make_tensor_value_info("y", TensorProto.FLOAT, [1, 2048])
+save("resize.onnx", make_graph(resizing, "resize", [image], [y], weights))

@@ -1,0 +1,40 @@
+package exec
+
+import "github.com/weft/weft/internal/runtime/backend"
+
+// leastRegrowth keeps a small block, such as a mask that gains an element each step, from growing again and again.
+const leastRegrowth = 64 << 10
+
+// block is memory that only grows.
+type block struct{ memory backend.Memory }
+
+// reserve makes the block at least so large. If it has to grow, its contents are lost.
+func (b *block) reserve(d *Device, bytes int, place backend.Place) error {
+	if b.memory != nil {
+		if b.memory.Size() >= bytes {
+			return nil
+		}
+		bytes = max(sizeClass(bytes), leastRegrowth)
+	}
+	b.release()
+	memory, err := d.Allocate(bytes, place)
+	if err != nil {
+		return err
+	}
+	b.memory = memory
+	return nil
+}
+
+func (b *block) span() backend.Span {
+	if b.memory == nil {
+		return backend.Span{}
+	}
+	return backend.Whole(b.memory)
+}
+
+func (b *block) release() {
+	if b.memory != nil {
+		b.memory.Release()
+		b.memory = nil
+	}
+}
