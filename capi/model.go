@@ -52,11 +52,20 @@ func (m *model) Close() error {
 
 //export weft_model_load
 func weft_model_load(device C.weft_device, path *C.const_char, handle *C.weft_model) C.weft_status {
+	return loadModel(device, path, handle)
+}
+
+//export weft_model_load_seeded
+func weft_model_load_seeded(device C.weft_device, path *C.const_char, seed C.uint64_t, handle *C.weft_model) C.weft_status {
+	return loadModel(device, path, handle, onnx.WithSeed(uint64(seed)))
+}
+
+func loadModel(device C.weft_device, path *C.const_char, handle *C.weft_model, options ...onnx.Option) C.weft_status {
 	return createFrom("device", device, handle, func(d *weft.Device) (*model, error) {
 		if path == nil {
 			return nil, isNull("path")
 		}
-		loaded, err := onnx.Load(d, C.GoString(path))
+		loaded, err := onnx.Load(d, C.GoString(path), options...)
 		if err != nil {
 			return nil, err
 		}

@@ -93,6 +93,10 @@ typedef struct weft_port {
 /* Loads the model at path. Its files must not change until it is closed. */
 weft_status weft_model_load(weft_device device, const char *path, weft_model *model);
 
+/* As weft_model_load, but the model's random operators give the same sequence of
+ * runs whenever the seed is the same. */
+weft_status weft_model_load_seeded(weft_device device, const char *path, uint64_t seed, weft_model *model);
+
 /* These give arrays that are valid until the model is closed. */
 weft_status weft_model_inputs(weft_model model, const weft_port **ports, size_t *count);
 weft_status weft_model_outputs(weft_model model, const weft_port **ports, size_t *count);

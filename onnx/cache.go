@@ -24,7 +24,7 @@ type Cache struct {
 	model    *Model
 	object   *lifetime.Object
 	links    map[string]string
-	ports    []format.Port // the cached inputs
+	ports    []cachedPort
 	capacity int
 
 	mu      sync.Mutex
@@ -33,9 +33,16 @@ type Cache struct {
 	buffers map[string]*tensor.Tensor // by input; made at the first step, which tells the batch size
 }
 
+// cachedPort is an input that the cache supplies.
+type cachedPort struct {
+	format.Port
+	axis int // along which it grows
+}
+
 // NewCache returns an empty cache for up to capacity positions. links maps each
 // cached input, such as "past_key_values.0.key", to the output that is its next
-// value, such as "present.0.key". An input grows along its last symbolic axis.
+// value, such as "present.0.key". An input grows along the symbolic axis that has
+// another name in its output. Its other symbolic sizes follow from the graph.
 func (m *Model) NewCache(links map[string]string, capacity int) (*Cache, error) {
 	c := &Cache{model: m, links: maps.Clone(links), capacity: capacity, buffers: map[string]*tensor.Tensor{}}
 	var err error
@@ -51,20 +58,26 @@ func (c *Cache) findPorts() error {
 		return fault.Invalidf("a cache has %d links and capacity %d; both must be positive", len(c.links), c.capacity)
 	}
 	inputs, outputs := c.model.programs.file.Graph.Ports()
+	options := c.model.programs.options
+	options.Cached = c.links
 	taken := map[string]bool{}
 	for _, input := range slices.Sorted(maps.Keys(c.links)) {
-		at, output := slices.IndexFunc(inputs, func(p format.Port) bool { return p.Name == input }), c.links[input]
+		output := c.links[input]
+		at := slices.IndexFunc(inputs, func(p format.Port) bool { return p.Name == input })
 		switch {
 		case at < 0:
 			return fault.Invalidf("the model has no input %q; it has %s", input, format.Names(inputs))
 		case !slices.ContainsFunc(outputs, func(p format.Port) bool { return p.Name == output }):
 			return fault.Invalidf("the model has no output %q; it has %s", output, format.Names(outputs))
-		case importer.GrowingAxis(inputs[at]) < 0:
-			return fault.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
 		case taken[output]:
 			return fault.Invalidf("output %q is linked to two inputs", output)
 		}
-		c.ports, taken[output] = append(c.ports, inputs[at]), true
+		axis := importer.GrowingAxis(c.model.programs.file.Graph, inputs[at], options)
+		if axis < 0 {
+			return fault.Invalidf("input %q is %v; a cached input needs a symbolic size to grow along", input, inputs[at])
+		}
+		c.ports = append(c.ports, cachedPort{inputs[at], axis})
+		taken[output] = true
 	}
 	return nil
 }
@@ -137,7 +150,9 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 	}
 	into := make([]*tensor.Tensor, len(m.outputs))
 	for _, port := range c.ports {
-		if all[port.Name], err = c.buffer(port, c.shapeOf(port, c.capacity, inputs)); err != nil {
+		shape := c.shapeOf(port, c.capacity, inputs)
+		v.CloseSizes(port.Name, shape)
+		if all[port.Name], err = c.buffer(port.Port, shape); err != nil {
 			return nil, err
 		}
 		into[slices.IndexFunc(m.outputs, func(p Port) bool { return p.Name == c.links[port.Name] })] = all[port.Name]
@@ -149,6 +164,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 	if growth == 1 && c.growth == 1 { // Decoding has begun, so prepare for every length up to the capacity.
 		stepsAhead = c.capacity - length
 	}
+	all = m.random.supply(v.Result, all)
 	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into, OnDevice: onDevice}, stepsAhead)
 	if err != nil {
 		return nil, err
@@ -161,23 +177,39 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 	return named, nil
 }
 
-// shapeOf returns a cached input's shape at some length. Its other symbolic sizes are the batch size of the step.
-func (c *Cache) shapeOf(port format.Port, length int, inputs map[string]*tensor.Tensor) []int {
-	batch := 1
-	for _, other := range c.model.inputs {
-		if x := inputs[other.Name]; x != nil && len(x.Shape()) > 1 {
-			batch = x.Shape()[0]
-			break
-		}
-	}
+// shapeOf returns a cached input's shape at some length. Sizes that only the graph can tell are open.
+func (c *Cache) shapeOf(port cachedPort, length int, inputs map[string]*tensor.Tensor) []int {
+	batchName, batch := c.batchOf(inputs)
 	shape := make([]int, len(port.Dims))
 	for axis, dim := range port.Dims {
-		if shape[axis] = dim.Size; dim.Size < 0 {
+		fixed, isFixed := c.model.programs.options.Sizes[dim.Name]
+		switch {
+		case axis == port.axis:
+			shape[axis] = length
+		case dim.Size >= 0:
+			shape[axis] = dim.Size
+		case isFixed:
+			shape[axis] = fixed
+		case axis == 0 || dim.Name != "" && dim.Name == batchName:
 			shape[axis] = batch
+		default:
+			shape[axis] = importer.OpenSize
 		}
 	}
-	shape[importer.GrowingAxis(port)] = length
 	return shape
+}
+
+// batchOf returns the symbol and the size of a step's batch: the first axis of its first input that has several.
+func (c *Cache) batchOf(inputs map[string]*tensor.Tensor) (name string, size int) {
+	for _, port := range c.model.programs.file.Graph.Inputs {
+		if x := inputs[port.Name]; x != nil && len(x.Shape()) > 1 {
+			if len(port.Dims) > 0 {
+				name = port.Dims[0].Name
+			}
+			return name, x.Shape()[0]
+		}
+	}
+	return "", 1
 }
 
 func (c *Cache) buffer(port format.Port, shape []int) (*tensor.Tensor, error) {

@@ -19,7 +19,7 @@ var links = map[string]string{"past_k": "k", "past_v": "v"}
 // TestCases holds plain runs of these decoders to ONNX Runtime's; this holds the cache to plain runs.
 func TestCacheMatchesFeedingBack(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
-		for _, name := range []string{"decoder", "decoder_group_query"} {
+		for _, name := range []string{"decoder", "decoder_group_query", "../corners/decoder_open_head", "../corners/decoder_all_open"} {
 			model := load(t, dev, name)
 			cache := wefttest.Closing(t, require.Must(model.NewCache(links, 8)))
 			for _, batch := range []int{2, 1} {

@@ -32,6 +32,7 @@ var (
 type Model struct {
 	object   *lifetime.Object
 	programs *programs
+	random   *randomSource
 	inputs   []Port
 	outputs  []Port
 }
@@ -47,10 +48,13 @@ type Port struct {
 	Optional bool
 }
 
-// An Option tells [Load] something about the inputs.
+// An Option tells [Load] something about the inputs, or gives it a seed.
 type Option func(*settings)
 
-type settings struct{ sizes, maxSizes map[string]int }
+type settings struct {
+	sizes, maxSizes map[string]int
+	seed            *uint64
+}
 
 // WithSize fixes the symbolic size with the given name, which can make kernels faster.
 func WithSize(name string, size int) Option { return func(s *settings) { s.sizes[name] = size } }
@@ -71,13 +75,13 @@ func LoadBytes(dev *weft.Device, data []byte, options ...Option) (*Model, error)
 }
 
 func load(dev *weft.Device, name string, open func(string) (*format.Model, error), options []Option) (*Model, error) {
-	s := settings{map[string]int{}, map[string]int{}}
+	s := settings{sizes: map[string]int{}, maxSizes: map[string]int{}}
 	for _, option := range options {
 		if option != nil {
 			option(&s)
 		}
 	}
-	m := &Model{}
+	m := &Model{random: newRandomSource(s.seed)}
 	var err error
 	m.object, err = (*lifetime.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
 		file, err := open(name)
@@ -160,7 +164,7 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 			return err
 		}
 		defer v.release()
-		outputs, err = v.run(ctx, m.object, inputs, options, 0)
+		outputs, err = v.run(ctx, m.object, m.random.supply(v.Result, inputs), options, 0)
 		return err
 	})
 	return outputs, m.explain(err)

@@ -25,15 +25,13 @@ type GatherND struct {
 }
 
 // ScatterElements takes Input, Indices and Updates. It copies the input, and writes each update
-// where [GatherElements] would read it. An index out of range writes nothing. No two updates should
-// have one target: the last wins among up to 1024 along Axis, and any one of them among more,
-// which the reference device reports as a race.
+// where [GatherElements] would read it. An index out of range writes nothing. Of several updates
+// with one target, the last wins.
 type ScatterElements struct{ Axis int }
 
 // ScatterND takes Input, Indices and Updates. It copies the input, and writes each update where
-// [GatherND] would read it. An index out of range writes nothing. No two slices should have one
-// target: the last wins among up to 1024 slices, and any one of them among more, which the
-// reference device reports as a race.
+// [GatherND] would read it. An index out of range writes nothing. Of several slices with one
+// target, the last wins.
 type ScatterND struct{ InputDimensionCount, IndicesDimensionCount int }
 
 // OneHot takes Indices, which has size 1 along Axis, and Values, whose first two elements mean off

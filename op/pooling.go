@@ -40,9 +40,7 @@ type MaxPoolingGrad MaxPooling
 
 // MaxUnpooling stores each element of Input at the row-major position that
 // Indices gives, in a tensor of zeros whose sizes must be declared. A position
-// out of range is skipped. Of different elements with one position, the last wins if
-// Input, or the one channel that they share, has up to 1024 elements. Otherwise any
-// one of them wins, and the reference device reports a race.
+// out of range is skipped. Of several elements with one position, the last wins.
 type MaxUnpooling struct{}
 
 func (AveragePooling) operator()     {}

@@ -44,12 +44,16 @@ type modelFlags struct {
 	device deviceFlags
 	inputs inputFlags
 	out    string
+	seed   uint64
+	isSet  func(flag string) bool
 }
 
 func (f *modelFlags) addTo(command *cobra.Command) {
 	f.device.addTo(command)
 	f.inputs.addTo(command)
 	command.Flags().StringVar(&f.out, "out", "", "write the outputs to `DIR`/output_K.npy")
+	command.Flags().Uint64Var(&f.seed, "seed", 0, "make the model's random operators repeatable (default: new numbers each time)")
+	f.isSet = command.Flags().Changed
 }
 
 // withModel calls use with the model at path loaded on the chosen device.
@@ -59,7 +63,11 @@ func (f *modelFlags) withModel(path string, use func(*weft.Device, *onnx.Model) 
 		return err
 	}
 	defer closeInto(&err, device)
-	model, err := onnx.Load(device, path)
+	var options []onnx.Option
+	if f.isSet("seed") {
+		options = append(options, onnx.WithSeed(f.seed))
+	}
+	model, err := onnx.Load(device, path, options...)
 	if err != nil {
 		return err
 	}

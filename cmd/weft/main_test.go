@@ -56,6 +56,19 @@ func saved[T tensor.Element](t *testing.T, values []T, shape ...int) string {
 	return path
 }
 
+func TestSeedRepeatsRandomOperators(t *testing.T) {
+	x := "--input=x=" + saved(t, []float32{1, 2, 3}, 3)
+	run := func(flags ...string) string {
+		out, _ := call(t, 0, append([]string{"run", "../../onnx/testdata/corners/noise.onnx", x}, flags...)...)
+		return out
+	}
+	seeded := run("--seed=0")
+	unseeded := run()
+	if seeded != run("--seed=0") || unseeded == run() {
+		t.Errorf("with a seed:\n%s\nwithout:\n%s", seeded, unseeded)
+	}
+}
+
 func firstOutput(folder string) *tensor.Tensor {
 	return require.Must(tensor.LoadNPY(filepath.Join(folder, "output_0.npy")))
 }

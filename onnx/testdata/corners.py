@@ -153,7 +153,118 @@ def control() -> None:
     )
 
 
+def as_pytorch_too() -> None:
+    """PyTorch gives these results too, where ONNX's reference or exact arithmetic would not."""
+    line = f32(np.arange(100)).reshape(1, 1, 100)
+    nearest = 'Resize<nearest_mode="floor", coordinate_transformation_mode="asymmetric">'
+    case(
+        "resize_by_inexact_scales",
+        21,
+        f"""(float[1,1,100] x) => (float[] a, float[] b, float[] c) {{
+        a = {nearest}(x, "", tenth)  b = {nearest}(x, "", more)  c = Resize<mode="linear">(x, "", hardly) }}""",
+        [line],
+        tenth=f32([1, 1, 0.1]),
+        more=f32([1, 1, 1.2]),
+        hardly=f32([1, 1, 1.005]),
+    )
+    case(
+        "crop_by_scales",
+        21,
+        """(float[1,1,7] x) => (float[] y) { y = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize">(x, roi, by) }""",
+        [line[..., :7]],
+        roi=f32([0, 0, 0, 1, 1, 0.5]),
+        by=f32([1, 1, 0.5]),
+    )
+    case(
+        "unpooling_given_indices",
+        21,
+        "(float[1,1,2,2] x, int64[1,1,2,2] at) => (float[] y) { y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(x, at, shape) }",
+        [f(1, 1, 2, 2), i64([[[[5, 7], [13, 15]]]])],
+        shape=i64([1, 1, 5, 5]),
+    )
+    case(
+        "causal_with_spare_keys",
+        21,
+        """(float[1,m,8] q, float[1,n,8] k) => (float[] y) {
+        y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, k) }""",
+        [f(1, 3, 8), f(1, 5, 8)],
+        [f(1, 4, 8), f(1, 4, 8)],
+    )
+    case(
+        "range_counted_by_the_run",
+        21,
+        """(float[2,40] x) => (int64[] count) { first = ReduceMin<keepdims=0>(x)  step = ReduceMax<keepdims=0>(x)
+        r = Range(first, one, step)  count = Size(r) }""",
+        *([f32([[first] * 40, [1 / n] * 40])] for first, n in [(0, 49), (0, 25), (0, 10), (-0.1, 10), (-0.1, 30), (-0.1, 70)]),
+        one=f32(1),
+    )
+
+
+def wrapping_sizes() -> None:
+    case(
+        "hashes_of_sizes",
+        21,
+        """(float[n] x) => (int64[] narrow, int64[] wide, int64[] found) {
+        s = Shape(x)  i = Cast<to=6>(s)  square = Mul(i, i)  big = Mul(square, million)  narrow = Cast<to=7>(big)
+        once = Mul(s, k)  twice = Mul(once, k)  wide = Mod(twice, prime)
+        at = NonZero(x)  count = Size(at)  c = Cast<to=6>(count)  m = Mul(c, k32)  found = Cast<to=7>(m) }""",
+        [f(3)],
+        [f(50)],
+        [f(2)],
+        million=np.array(10**6, np.int32),
+        k=i64(1103515245),
+        k32=np.array(1103515245, np.int32),
+        prime=i64(1009),
+    )
+
+
+def caches() -> None:
+    """Decoders whose heads have a symbolic size, as ONNX Runtime GenAI exports them."""
+    past, present = "float[batch,2,past,size]", "float[batch,2,total,size]"
+    ids = i64([[3, 1, 4]])
+    case(
+        "decoder_open_head",
+        21,
+        f"""(int64[batch,n] ids, {past} past_k, {past} past_v) => (float[] y, {present} k, {present} v) {{
+        x = Gather(table, ids)  ns = Shape<start=1>(ids)  ps = Shape<start=2, end=3>(past_k)  ts = Add(ns, ps)
+        less = Sub(ts, ones)  bs = Shape<end=1>(ids)  each = Expand(less, bs)  lengths = Cast<to=6>(each)  total = Cast<to=6>(ts)
+        y, k, v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(x, , , past_k, past_v, lengths, total) }}""",
+        [ids, f(1, 2, 0, 16), f(1, 2, 0, 16)],
+        table=f(10, 128) / 2,
+        ones=i64([1]),
+    )
+    case(
+        "decoder_all_open",
+        21,
+        """(int64[b,n] ids, float[?,?,?,?] past_k, float[?,?,?,?] past_v) => (float[] y, float[] k, float[] v) {
+        x = Gather(table, ids)  h = Reshape(x, heads)  q = Transpose<perm=[0,2,1,3]>(h)  w = Tanh(q)
+        k = Concat<axis=2>(past_k, q)  v = Concat<axis=2>(past_v, w)
+        t = Transpose<perm=[0,1,3,2]>(k)  d = MatMul(q, t)  e = Softmax(d)  y = MatMul(e, v) }""",
+        [ids, f(1, 2, 1, 16), f(1, 2, 1, 16)],
+        table=f(10, 32) / 2,
+        heads=i64([0, 0, 2, 16]),
+    )
+
+
+def noise() -> None:
+    """A model for tests of its own, since its outputs are not fixed. The If makes a variant for short inputs."""
+    model = parse(
+        """(float[n] x) => (int32[] class, float[] dropped, float[] seeded, float[] unrolled, float[] repeated, float[] chosen) {
+        class = Multinomial(logits)  dropped = Dropout(x, half, go)  seeded = RandomNormal<shape=[4], seed=7.0>()
+        unrolled = Loop(three, go) <body = b (int64 i, bool c) => (bool again, float[2] r) { again = Identity(c)  r = RandomUniform<shape=[2]>() }>
+        repeated = Loop(twenty, go) <body = b (int64 i, bool c) => (bool again, float[2] r) { again = Identity(c)  r = RandomUniform<shape=[2]>() }>
+        n = Size(x)  short = Less(n, twenty)
+        chosen = If(short) <then_branch = t () => (float[] a) { a = RandomUniformLike(x) }, else_branch = e () => (float[] z) { z = RandomNormalLike(x) }> }""",
+        logits=np.log(f32([[0.7, 0.2, 0.05, 0.05]])),
+        half=f32(0.5),
+        go=np.array(True),
+        three=i64(3),
+        twenty=i64(20),
+    )
+    (ROOT / "noise.onnx").write_bytes(model.SerializeToString())
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in attention, unknown_sizes, images, attributes, control:
+    for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
         family()

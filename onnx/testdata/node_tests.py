@@ -14,7 +14,7 @@ from pathlib import Path
 
 import onnx
 
-PASSING = 1453
+PASSING = 1450
 # A failure is known if its line from `weft verify` matches one of these.
 KNOWN = {
     "refused: strings are out of scope": r"not supported: .*type string",
@@ -25,6 +25,12 @@ KNOWN = {
     "refused: RoiAlign's mode max": r"test_roialign_mode_max: .*not supported",
     "it expects numpy's random numbers": r"test_(bernoulli\w*|training_dropout(_default)?(_mask)?): .*element",
     "it expects rounding noise of 2e-7 where weft gives 0": r"test_dft_inverse(_opset19)?: .*want 1.9\d*e-07",
+    "it spaces corners by a fractional size, unlike PyTorch and ONNX Runtime": (
+        r"test_resize_downsample_scales_(cubic|linear)_align_corners: .*element 1 "
+    ),
+    "it counts indices in the inferred shape, unlike PyTorch and ONNX Runtime": (
+        r"test_maxunpool_export_with_output_shape: .*element 5 "
+    ),
     "it expects int8 to wrap, where the specification saturates": r"test_qlinearmatmul_.D_int8_float..: .*is -128",
 }
 

@@ -44,6 +44,16 @@ class WeftTest(unittest.TestCase):
             yield
         self.assertEqual(caught.exception.status, status)
 
+    def test_a_seed_repeats_the_sequence_of_runs(self) -> None:
+        def draws(seed: int | None) -> list[bytes]:
+            with weft.Model(self.device, ROOT / "onnx/testdata/corners/noise.onnx", seed=seed) as model:
+                return [model.run({"x": np.ones(8, np.float32)})["chosen"].tobytes() for _ in range(2)]
+
+        self.assertEqual(draws(0), draws(0))
+        self.assertEqual(len({*draws(0), *draws(1), *draws(None), *draws(None)}), 8)
+        with self.fails(weft.Status.INVALID, "seed is -1"):
+            draws(-1)
+
     def test_model_agrees_with_onnx_runtime_in_any_layout(self) -> None:
         self.assertIn(self.device.adapter, weft.adapters())
         self.assertEqual(self.model.inputs, [weft.Port("image", np.dtype(np.float32), (None, 1, 28, 28), False)])

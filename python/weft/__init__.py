@@ -109,8 +109,15 @@ def _port(port: _library.Port) -> Port:
 class Model(_Object):
     """An ONNX model. Its files must not change until it is closed."""
 
-    def __init__(self, device: Device, path: str | os.PathLike[str]) -> None:
-        super().__init__("model_load", device._handle, text(os.fspath(path)))
+    def __init__(self, device: Device, path: str | os.PathLike[str], seed: int | None = None) -> None:
+        """Loads the model. With a seed, its random operators give the same sequence of runs each time."""
+        file = text(os.fspath(path))
+        if seed is None:
+            super().__init__("model_load", device._handle, file)
+        elif 0 <= seed < 2**64:
+            super().__init__("model_load_seeded", device._handle, file, seed)
+        else:
+            raise Error(f"seed is {seed}; it must lie in [0, 2**64)", Status.INVALID)
         self.inputs = [_port(port) for port in self._list("model_inputs", _library.Port)]
         self.outputs = [_port(port) for port in self._list("model_outputs", _library.Port)]
 

@@ -56,6 +56,7 @@ _SIGNATURES: dict[str, list[type]] = {
     "device_open": [c_char_p, c_int32, POINTER(Handle)],
     "device_adapter": [Handle, POINTER(Adapter)],
     "model_load": [Handle, c_char_p, POINTER(Handle)],
+    "model_load_seeded": [Handle, c_char_p, c_uint64, POINTER(Handle)],
     "model_inputs": [Handle, POINTER(POINTER(Port)), POINTER(c_size_t)],
     "model_outputs": [Handle, POINTER(POINTER(Port)), POINTER(c_size_t)],
     "model_run": [Handle, POINTER(Tensor), c_size_t, POINTER(Handle)],

@@ -11,10 +11,6 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// orderedWrites is the most updates that a scatter makes one after another, so that the last of
-// two with one target wins. More are made side by side.
-const orderedWrites = 1024
-
 // indexing says how an operator treats its indices. The zero value is DirectML's way.
 type indexing struct {
 	checked bool  // an index out of range fails the run
@@ -179,17 +175,13 @@ func (how indexing) scatter(c *Context, x *loop.Tensor, to targets) *loop.Tensor
 	c.checkLike("Updates", updates, x)
 	c.SameShape("Updates", updates.Shape, to.shape)
 	c.checkSomethingToIndex(x, to)
-	serial := to.listed
-	if least, _ := sym.Product(loop.Pick(to.shape, serial)).Range(); how.combine == "" && least > orderedWrites {
-		serial = nil
-	}
 	start := x
 	if how.combine != "" && x.Type == tensor.Bool {
 		start, updates = converted(x, tensor.Int32), converted(updates, tensor.Int32)
 	} else if how.combine != "" {
 		start = converted(x, loop.Widened(x.Type))
 	}
-	return converted(inOrder(start, to.shape, serial, func(self *loop.Tensor, i []sym.Expr) loop.Write {
+	return converted(inOrder(start, to.shape, to.listed, func(self *loop.Tensor, i []sym.Expr) loop.Write {
 		target, inside := to.locate(x, i)
 		write := loop.Write{Index: target, Value: updates.At(i...), When: how.require(c, x, inside, inside)}
 		if how.combine != "" {

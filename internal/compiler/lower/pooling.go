@@ -17,7 +17,7 @@ func init() {
 	defineOne(lpPooling)
 	define(maxPooling)
 	defineOne(maxPoolingGrad)
-	defineOne(func(c *Context, _ op.MaxUnpooling) *loop.Tensor { return indexing{}.unpool(c, false) })
+	defineOne(func(c *Context, _ op.MaxUnpooling) *loop.Tensor { return indexing{}.unpool(c) })
 	defineOneGradient(func(c *Context, o op.AveragePooling, _, g *loop.Tensor) *loop.Tensor {
 		return c.applyAdjoint(op.AveragePoolingGrad(o), g)
 	})
@@ -181,28 +181,27 @@ func maxPoolingGrad(c *Context, o op.MaxPoolingGrad) *loop.Tensor {
 	return s.toMaxima(x, s.maxima(x), g)
 }
 
-// CheckedUnpooling is op.MaxUnpooling that fails the run on a position out of range. Where windows
-// overlap, a channel of any size repeats positions, so its elements are stored in order.
-func CheckedUnpooling(windowsOverlap bool) Formula {
+// CheckedUnpooling is op.MaxUnpooling that fails the run on a position out of range.
+func CheckedUnpooling() Formula {
 	return Formula{Name: "MaxUnpooling", Rule: func(c *Context) []*loop.Tensor {
-		return []*loop.Tensor{indexing{checked: true}.unpool(c, windowsOverlap)}
+		return []*loop.Tensor{indexing{checked: true}.unpool(c)}
 	}}
 }
 
-func (how indexing) unpool(c *Context, channelsInOrder bool) *loop.Tensor {
-	x, indices := c.Input(0, "Input"), c.integerInput(1, "Indices")
+// unpool is a scatter in which, as in any other, the last of two elements with one position wins.
+func (how indexing) unpool(c *Context) *loop.Tensor {
+	x := c.Input(0, "Input")
+	indices := c.integerInput(1, "Indices")
 	c.SameShape("Indices", indices.Shape, x.Shape)
-	shape := c.OutputShape(0, nil)
-	y := zeros(x.Type, shape)
-	var serial []int // As in a scatter, short runs keep their order.
-	if fewEnough := sym.Const(orderedWrites); sym.AtMost(x.Count(), fewEnough) {
-		serial = loop.RowMajor(x.Rank())
-	} else if x.Rank() > 2 && (channelsInOrder || sym.AtMost(sym.Product(spatial(x.Shape)), fewEnough)) {
-		serial = loop.RowMajor(x.Rank())[2:]
-	}
-	return loop.Reshape(inOrder(flattened(y), x.Shape, serial, func(_ *loop.Tensor, i []sym.Expr) loop.Write {
+	y := zeros(x.Type, c.OutputShape(0, nil))
+	write := func(_ *loop.Tensor, i []sym.Expr) loop.Write {
 		at := indices.At(i...)
 		inside := at.Ge(at.Like(0)).And(at.Le(loop.Number(at.Type, y.Count().AddInt(-1))))
-		return loop.Write{Index: []sym.Expr{loop.ClampedIndex(at, y.Count())}, Value: x.At(i...), When: how.require(c, y, inside, inside)}
-	}), shape)
+		return loop.Write{
+			Index: []sym.Expr{loop.ClampedIndex(at, y.Count())},
+			Value: x.At(i...),
+			When:  how.require(c, y, inside, inside),
+		}
+	}
+	return loop.Reshape(inOrder(flattened(y), x.Shape, loop.RowMajor(x.Rank()), write), y.Shape)
 }

@@ -1,6 +1,9 @@
 package importer
 
 import (
+	"cmp"
+	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -24,14 +27,70 @@ type prefix struct {
 	axis   int
 }
 
-// GrowingAxis returns the axis along which a cached input grows: its last symbolic one, or -1.
-func GrowingAxis(port format.Port) int {
-	for axis, dim := range slices.Backward(port.Dims) {
-		if dim.Size < 0 {
-			return axis
+// OpenSize stands, in a cached input of the example, for a size such as a head's that the model
+// declares by name alone. The importer takes it from what the graph appends to the cache.
+const OpenSize = -1
+
+// GrowingAxis returns the axis along which a cached input grows, or -1 if none is symbolic. That is
+// the one whose symbol the linked output does not repeat. Where that leaves several, it is the
+// last whose name speaks of a length, or else the last but one axis, as in [batch heads length size].
+func GrowingAxis(g *format.Graph, port format.Port, o Options) int {
+	var axes []int
+	for axis, dim := range port.Dims {
+		if _, isFixed := o.Sizes[dim.Name]; dim.Size < 0 && !isFixed {
+			axes = append(axes, axis)
 		}
 	}
-	return -1
+	if len(axes) == 0 {
+		return -1
+	}
+	prefer := func(suits func(axis int) bool) {
+		if slices.ContainsFunc(axes, suits) {
+			axes = slices.DeleteFunc(axes, func(axis int) bool { return !suits(axis) })
+		}
+	}
+	next := g.Outputs[slices.IndexFunc(g.Outputs, func(p format.Port) bool { return p.Name == o.Cached[port.Name] })]
+	if len(next.Dims) == len(port.Dims) {
+		prefer(func(axis int) bool {
+			after := next.Dims[axis]
+			return after.Size < 0 && (after.Name == "" || after.Name != port.Dims[axis].Name)
+		})
+	}
+	prefer(func(axis int) bool { return lengthName.MatchString(port.Dims[axis].Name) })
+	prefer(func(axis int) bool { return axis > 0 })
+	prefer(func(axis int) bool { return axis == len(port.Dims)-2 })
+	return axes[len(axes)-1]
+}
+
+var lengthName = regexp.MustCompile(`(?i)seq|len|time|position|token`)
+
+// openSize returns a cached input's size that the example leaves open: a number once the graph has told it.
+func (b *builder) openSize(port format.Port, axis int) sym.Expr {
+	name := cmp.Or(port.Dims[axis].Name, fmt.Sprintf("%s[%d]", port.Name, axis))
+	if size, ok := b.fixed.found[name]; ok {
+		return sym.Const(size)
+	}
+	b.check(!b.fixed.sizes[name], untoldSize, name)
+	v := sym.NewSize(name)
+	b.open[v] = true
+	b.names[v] = name
+	b.result.Sizes[v] = typicalSize
+	return v.Expr()
+}
+
+const untoldSize = "the cache cannot tell the size %q from the graph; fix it when the model is loaded"
+
+// learnSizes starts the import again with the open sizes of a buffer as those of what is written into it.
+func (b *builder) learnSizes(buffer, x *value) {
+	found := map[string]int{}
+	for axis, size := range buffer.Shape {
+		if v := size.Var(); b.open[v] && axis < x.rank() && !b.open[x.Shape[axis].Var()] {
+			found[b.names[v]] = b.static(x.Shape[axis])[0]
+		}
+	}
+	if len(found) > 0 {
+		panic(refinement{found: found})
+	}
 }
 
 // cached turns an input into the start of a buffer, and returns the graph's new inputs.
@@ -55,6 +114,7 @@ func (c *call) startOf(p prefix, length sym.Expr) *value {
 
 // written returns the start of a buffer up to the end of x, which is written into it at the given place.
 func (c *call) written(p prefix, at sym.Expr, x *value) *value {
+	c.learnSizes(p.buffer, x)
 	end := at.Add(x.Shape[p.axis])
 	p.buffer = c.formula(func(l *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		l.Check(in[1].Type == in[0].Type, "the new part is %v; it must be %v", in[1].Type, in[0].Type)
@@ -71,6 +131,7 @@ func (c *call) written(p prefix, at sym.Expr, x *value) *value {
 func (c *call) storeAt(past, x, places *value, total sym.Expr) *value {
 	scatter, places := lower.Checked(op.ScatterElements{Axis: 2}, ""), c.fill(x.Shape, c.unsqueeze(places, 1, 3))
 	if p := past.prefix; p.buffer != nil && p.axis == 2 {
+		c.learnSizes(p.buffer, x)
 		p.buffer = c.apply(scatter, p.buffer, places, x)
 		c.atMost(total, p.buffer.Shape[2], "the cache is full")
 		return c.startOf(p, total)
@@ -95,6 +156,9 @@ func (c *call) replaceCached(outputs []*value) map[int]string {
 		c.check(v.rank() == start.buffer.rank(), "output %q is %v, which input %q cannot take", name, v.Type, in.Name)
 		if v.prefix.buffer == nil {
 			v = c.written(start, sym.Expr{}, v)
+		}
+		for _, size := range start.buffer.Shape {
+			c.check(!c.open[size.Var()], untoldSize, c.names[size.Var()])
 		}
 		length := v.Shape[start.axis]
 		if _, fromInputs := c.unknowns(length); !fromInputs {

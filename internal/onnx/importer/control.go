@@ -239,7 +239,10 @@ func scan(c *call) []*value {
 		c.refuse(ErrUnsupported, "sequence_lens, which opset 9 dropped")
 	}
 	batches := make([][]*value, len(c.node.Outputs))
+	outer := c.occasion
+	defer func() { c.occasion = outer }()
 	for item := range c.static(c.ranked(1, 1).Shape[0])[0] {
+		c.occasion = append(slices.Clip(outer), scalar(sizeType, float64(item)))
 		var inputs []*value
 		for slot := 1; slot < len(c.inputs); slot++ {
 			inputs = append(inputs, c.pick(c.ranked(slot, 1), 0, sym.Const(item)))

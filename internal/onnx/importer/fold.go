@@ -2,6 +2,7 @@ package importer
 
 import (
 	"maps"
+	"math"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -21,6 +22,8 @@ const maxSizeAtoms = 200
 type folder struct {
 	inputs map[*loop.Tensor][]*loop.Expr
 	steps  int
+	// fitsInt32 reports whether a size may be taken not to wrap as an int32.
+	fitsInt32 func(size sym.Expr) bool
 }
 
 // frame holds the values of indices, and what has been computed with them.
@@ -133,7 +136,7 @@ func (f *folder) compute(e *loop.Expr, in frame) *loop.Expr {
 	case e.Kind == loop.Function:
 		return function(e.Func, args)
 	case e.Kind == loop.Arithmetic:
-		return arithmetic(e.Op, e.Type, args)
+		return f.arithmetic(e.Op, e.Type, args)
 	case isTrue(args[0]): // An assertion that fails is left for the run to report.
 		return args[1]
 	}
@@ -153,7 +156,7 @@ func (f *folder) reduction(e *loop.Expr, counts []sym.Expr, in frame) *loop.Expr
 		if term == nil {
 			return nil
 		}
-		total = arithmetic(e.Op, e.Type, []*loop.Expr{total, term})
+		total = f.arithmetic(e.Op, e.Type, []*loop.Expr{total, term})
 	}
 	return total
 }
@@ -170,12 +173,14 @@ func function(f maths.Func, args []*loop.Expr) *loop.Expr {
 }
 
 // arithmetic applies op, and keeps arithmetic on sizes as a size where it can.
-func arithmetic(op ir.Op, t tensor.DType, args []*loop.Expr) *loop.Expr {
-	first, last := args[0], args[len(args)-1]
+func (f *folder) arithmetic(op ir.Op, t tensor.DType, args []*loop.Expr) *loop.Expr {
+	first := args[0]
+	last := args[len(args)-1]
 	a, isSize := sizeOf(first)
 	b, alsoSize := sizeOf(last)
-	if isSize && alsoSize && !sym.Exceeds(maxSizeAtoms, a, b) && last.Type.IsSigned() && (first.Kind != loop.Literal || last.Kind != loop.Literal) {
-		if e := sizeArithmetic(op, t, a, b); e != nil {
+	isSymbolic := first.Kind != loop.Literal || last.Kind != loop.Literal
+	if isSize && alsoSize && isSymbolic && last.Type.IsSigned() && !sym.Exceeds(maxSizeAtoms, a, b) {
+		if e := sizeArithmetic(op, t, a, b); e != nil && !f.mayWrap(e) {
 			return e
 		}
 	}
@@ -186,6 +191,25 @@ func arithmetic(op ir.Op, t tensor.DType, args []*loop.Expr) *loop.Expr {
 		return first.Bitcast(t)
 	}
 	return loop.Apply(op, args...)
+}
+
+// mayWrap reports whether e is a size that its type might not hold. Sizes themselves never wrap.
+func (f *folder) mayWrap(e *loop.Expr) bool {
+	return e.Kind == loop.IndexValue && e.Type == tensor.Int32 && !f.fitsInt32(e.Index[0])
+}
+
+// maxSizeFactor bounds the numbers that a size is multiplied by. Larger ones come from
+// hashing, whose products are meant to wrap.
+const maxSizeFactor = 1 << 31
+
+// largestFactor returns the largest magnitude among e's constant and coefficients.
+func largestFactor(e sym.Expr) float64 {
+	constant, terms := e.Terms()
+	largest := math.Abs(float64(constant))
+	for _, term := range terms {
+		largest = max(largest, math.Abs(float64(term.Coefficient)))
+	}
+	return largest
 }
 
 func sizeArithmetic(op ir.Op, t tensor.DType, a, b sym.Expr) *loop.Expr {
@@ -211,7 +235,7 @@ func sizeArithmetic(op ir.Op, t tensor.DType, a, b sym.Expr) *loop.Expr {
 		return loop.Number(t, a.Add(b))
 	case op == ir.Sub:
 		return loop.Number(t, a.Sub(b))
-	case op == ir.Mul:
+	case op == ir.Mul && largestFactor(a)*largestFactor(b) <= maxSizeFactor:
 		return loop.Number(t, a.Mul(b))
 	case op == ir.Neg:
 		return loop.Number(t, a.MulInt(-1))

@@ -7,7 +7,6 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -75,14 +74,32 @@ func arange(c *call) *value {
 		end, isWhole = wholeSize(limit)
 	}
 	if !isWhole {
-		steps := c.cast(c.apply(op.Ceil{}, c.div(c.sub(limit, start), delta)), sizeType)
-		return c.plus(c.mul(c.cast(c.positions(c.max(c.sizesOf(steps)[0], sym.Expr{})), t), delta), start)
+		c.check(!delta.is(0), "delta is 0")
+		steps := c.each(sizeType, func(x ...*loop.Expr) *loop.Expr { return floatSteps(x[0], x[1], x[2]) }, start, limit, delta)
+		count := c.max(c.sizesOf(steps)[0], sym.Expr{})
+		return c.plus(c.mul(c.cast(c.positions(count), t), delta), start)
 	}
 	step := c.intsOf(c.cast(delta, sizeType))[0]
 	c.check(step != 0, "delta is 0")
 	return c.generate(t, []sym.Expr{c.stepsBetween(first, end, step)}, func(i []sym.Expr) *loop.Expr {
 		return loop.Number(t, first.Add(i[0].MulInt(step)))
 	})
+}
+
+// floatSteps returns ceil((limit-start)/delta) as PyTorch and ONNX Runtime find it, in float64.
+// Some devices lack that type, so a float32 quotient is corrected by its exact remainder.
+func floatSteps(start, limit, delta *loop.Expr) *loop.Expr {
+	ceil := func(x *loop.Expr) *loop.Expr { return loop.Apply(ir.Ceil, x).Convert(sizeType) }
+	span := limit.Sub(start)
+	if span.Type == tensor.Float64 {
+		return ceil(span.Div(delta))
+	}
+	// Knuth's two-sum gives what the subtraction rounded away.
+	startPart := limit.Sub(span)
+	lost := limit.Sub(span.Add(startPart)).Add(startPart.Sub(start))
+	whole := loop.Apply(ir.RoundEven, span.Div(delta))
+	remainder := loop.Apply(ir.FMA, whole.Neg(), delta, span).Add(lost)
+	return whole.Convert(sizeType).Add(ceil(remainder.Div(delta)))
 }
 
 // stepsBetween counts the steps from start that stop short of end.

@@ -36,7 +36,7 @@ type Options struct {
 	// Example, if not nil, holds the inputs of a run that the result must serve.
 	Example map[string]*tensor.Tensor
 	// Cached names inputs that grow in place, each with the output that is its next
-	// value. The example needs only their types and shapes.
+	// value. The example needs only their types and shapes, in which a size may be OpenSize.
 	Cached map[string]string
 }
 
@@ -51,7 +51,7 @@ func Import(m *format.Model, o Options) (*Result, error) {
 	if err := checkOptions(m, o); err != nil {
 		return nil, err
 	}
-	fixed := refinement{sizes: map[string]bool{}, inputs: map[string]bool{}}
+	fixed := refinement{sizes: map[string]bool{}, inputs: map[string]bool{}, found: map[string]int{}}
 	for {
 		b := &builder{model: m, options: o, fixed: fixed, result: newResult(), names: map[*sym.Var]string{}}
 		more, err := b.attempt()
@@ -61,7 +61,7 @@ func Import(m *format.Model, o Options) (*Result, error) {
 		case o.Example == nil && (more != nil || err != nil && b.guessed):
 			return nil, ErrNeedsInputs
 		case err != nil && o.Example != nil && b.dependsOnExample():
-			return nil, fmt.Errorf("with inputs %s: %w", describeInputs(o.Example), err)
+			return nil, fmt.Errorf("%w (with inputs %s)", err, describeInputs(o))
 		case err != nil:
 			return nil, err
 		case more == nil:
@@ -69,12 +69,16 @@ func Import(m *format.Model, o Options) (*Result, error) {
 		}
 		maps.Copy(fixed.sizes, more.sizes)
 		maps.Copy(fixed.inputs, more.inputs)
+		maps.Copy(fixed.found, more.found)
 	}
 }
 
 // A refinement names the sizes, and the inputs, to take from the example.
 // Raised as a panic, it starts the import again with more of them.
-type refinement struct{ sizes, inputs map[string]bool }
+type refinement struct {
+	sizes, inputs map[string]bool
+	found         map[string]int // the values of sizes that the example leaves open
+}
 
 // A failure is raised as a panic, and ends the import.
 type failure struct{ error }
@@ -87,7 +91,10 @@ type builder struct {
 	result  *Result
 	names   map[*sym.Var]string // the inputs' symbolic sizes
 
-	capacity *sym.Var // of the cached inputs' buffers
+	top         *region
+	capacity    *sym.Var          // of the cached inputs' buffers
+	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
+	randomInput *value            // once a node has drawn from it
 
 	current       *call // for messages
 	guessed       bool  // whether a choice rests on the example or, without one, on typical inputs
@@ -113,6 +120,8 @@ func (b *builder) attempt() (more *refinement, err error) {
 		}
 	}()
 	top := &region{builder: b}
+	b.top = top
+	b.open = map[*sym.Var]bool{}
 	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
 	edge := &call{scope: s, node: &format.Node{Operator: "Cache", Name: "cache"}}
 	inputs := edge.bindInputs()
@@ -124,6 +133,9 @@ func (b *builder) attempt() (more *refinement, err error) {
 	}
 	b.current = edge
 	replaced := edge.replaceCached(outputs)
+	if b.randomInput != nil {
+		inputs = append(inputs, b.randomInput)
+	}
 	top.captures(outputs)
 	g := top.emit(inputs, outputs)
 	for i, port := range b.model.Graph.Outputs {
@@ -176,7 +188,7 @@ func (c *call) bindInputs() (inputs []*value) {
 			v = constant(port.Name, v.Elem, given.Shape(), expected.data)
 		} else if _, isCached := b.options.Cached[port.Name]; isCached {
 			var added []*value
-			v, added = c.cached(v, GrowingAxis(port))
+			v, added = c.cached(v, GrowingAxis(b.model.Graph, port, b.options))
 			inputs = append(inputs, added...)
 		} else {
 			inputs = append(inputs, v)
@@ -207,6 +219,10 @@ func (b *builder) inputType(port format.Port, given *tensor.Tensor, symbols map[
 		name, size := dim.Name, min(typicalSize, limit)
 		if given != nil {
 			size = given.Shape()[axis]
+		}
+		if size == OpenSize {
+			t.Shape[axis] = b.openSize(port, axis)
+			continue
 		}
 		// Models often give one name to sizes that need not agree.
 		if known := symbols[name]; name == "" || known != nil && b.result.Sizes[known] != size {

@@ -95,12 +95,17 @@ func checkInput(port format.Port, x *tensor.Tensor, o Options) error {
 	return nil
 }
 
-func describeInputs(inputs map[string]*tensor.Tensor) string {
+// describeInputs lists the first few of the example's inputs that the caller gave.
+func describeInputs(o Options) string {
+	const mostListed = 6
 	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(inputs)) {
-		if x := inputs[name]; x != nil {
+	for _, name := range slices.Sorted(maps.Keys(o.Example)) {
+		if x := o.Example[name]; x != nil && o.Cached[name] == "" {
 			parts = append(parts, fmt.Sprintf("%q %v%v", name, x.DType(), x.Shape()))
 		}
+	}
+	if len(parts) > mostListed {
+		parts = append(parts[:mostListed], fmt.Sprintf("and %d more", len(parts)-mostListed))
 	}
 	return strings.Join(parts, ", ")
 }

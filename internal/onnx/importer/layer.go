@@ -102,27 +102,18 @@ func (c *call) fitted(operator op.Operator) lower.Fitted {
 func maxUnpool(c *call) *value {
 	x, p := c.ranked(0, 3), c.pooling()
 	c.check(len(p.WindowSize) == x.rank()-2, "kernel_shape is %v; it must have a size for each spatial axis", p.WindowSize)
-	shape, overlap := slices.Clone(x.Shape), false
+	shape := slices.Clone(x.Shape)
 	for i, window := range p.WindowSize {
-		stride := entry(p.Strides, i, 1)
-		shape[2+i] = shape[2+i].AddInt(-1).MulInt(stride).AddInt(window - entry(p.StartPadding, i, 0) - entry(p.EndPadding, i, 0))
-		overlap = overlap || window > stride
+		padding := entry(p.StartPadding, i, 0) + entry(p.EndPadding, i, 0)
+		shape[2+i] = shape[2+i].AddInt(-1).MulInt(entry(p.Strides, i, 1)).AddInt(window - padding)
 	}
-	if c.optional(2) == nil {
-		return c.applyAs(0, shape, lower.CheckedUnpooling(overlap), x, c.in(1))
-	}
-	// A MaxPool's indices count in its input. ONNX takes any others to count in the
-	// inferred shape. Either lies at the start of the shape asked for.
-	if source := c.in(1).step; source != nil {
-		if _, isPooled := source.Op.(lower.Fitted); isPooled { // No other windowed operator gives int64.
-			shape = source.inputs[0].Shape
+	if c.optional(2) != nil {
+		// The indices count in this shape, as in PyTorch and ONNX Runtime.
+		shape = c.sizesOf(c.in(2))
+		c.check(len(shape) == x.rank(), "output_shape is %v; it must have %d sizes", shape, x.rank())
+		for _, size := range shape {
+			c.atMost(sym.Expr{}, size, "output_shape is %v; no size may be negative", shape)
 		}
 	}
-	extra := c.sizesOf(c.in(2))
-	c.check(len(extra) == len(shape), "output_shape is %v; it must have %d sizes", extra, len(shape))
-	for axis := range extra {
-		extra[axis] = extra[axis].Sub(shape[axis])
-	}
-	y := c.applyAs(0, shape, lower.CheckedUnpooling(overlap), x, c.in(1))
-	return c.apply(lower.Pad{Start: make([]sym.Expr, len(shape)), End: extra}, y)
+	return c.applyAs(0, shape, lower.CheckedUnpooling(), x, c.in(1))
 }

@@ -81,8 +81,17 @@ func (c *call) attendWithPadding(q, k, v *value, fresh sym.Expr, padding, bias *
 		}
 		s.bias(c.apply(op.If{}, c.cast(padding, boolType), scalar(q.Elem, 0), scalar(q.Elem, c.float("mask_filter_value", hiddenScore))))
 	}
-	if c.flag("unidirectional") { // The queries are those of the last keys, unless there are too few fresh ones.
-		s.hideFuture(numbers(nil, k.Shape[2].Sub(c.min(fresh, q.Shape[2]))))
+	if c.flag("unidirectional") {
+		past := numbers(nil, k.Shape[2].Sub(fresh))
+		if fewKeys, _ := c.compare(fresh, q.Shape[2]); fewKeys {
+			s.hideFuture(past)
+		} else {
+			// Where keys are left over, ONNX Runtime shows them to the last query alone.
+			queries := s.along(s.positions(q.Shape[2]), 3, 5)
+			isLast := c.apply(op.LogicalEquals{}, queries, numbers(nil, q.Shape[2].AddInt(-1)))
+			isPast := c.apply(op.LogicalGreaterThanOrEqual{}, s.distances(past), scalar(sizeType, 0))
+			s.keep(c.apply(op.LogicalOr{}, isPast, isLast))
+		}
 	}
 	y, _ := s.weigh(v)
 	return c.joinHeads(y)

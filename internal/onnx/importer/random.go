@@ -3,6 +3,7 @@ package importer
 import (
 	"hash/fnv"
 	"math"
+	"strings"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -11,8 +12,27 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// A node's random numbers depend on its seed, or else on its name, and on the turn or
-// call that it is in. Like every other result, they are the same in each run.
+// Random operators draw from Philox, a generator that turns a counter and a key into numbers and
+// keeps no state. The counter holds the run's number, and the key the node's seed, or else the
+// model's seed and the node's name. Each loop turn and function call around the node mixes them anew.
+
+// RandomInput names the extra input of a graph that draws random numbers. Its value is a
+// [RandomState]. No model has the name, which is not valid UTF-8.
+const RandomInput = "random state\xff"
+
+// RandomState returns the value of RandomInput for the run with the given number.
+func RandomState(seed, run uint64) *tensor.Tensor {
+	return tensor.Vector(philoxWords(0, run, seed)...)
+}
+
+// philoxWords lays out op.RandomGenerator's state. The elements drawn count in the first word.
+func philoxWords(stream uint32, run, key uint64) []uint32 {
+	return []uint32{0, stream, uint32(run), uint32(run >> 32), uint32(key), uint32(key >> 32)}
+}
+
+// Draws reports whether Graph takes RandomInput.
+func (r *Result) Draws() bool { return r.draws }
+
 func init() {
 	for name, draw := range map[string]func(c *call, t tensor.DType, shape []sym.Expr) *value{"RandomUniform": uniform, "RandomNormal": normal} {
 		defineOne(name, func(c *call) *value {
@@ -34,31 +54,45 @@ func init() {
 	define("Dropout", dropout)
 }
 
-// hash returns a number that stands for the node's name.
+// hash returns a number that sets the node apart from the others of its graph, whose outputs have other names.
 func (c *call) hash() uint64 {
-	name := fnv.New64a()
-	_, _ = name.Write([]byte(c.label())) // A hash cannot fail.
-	return name.Sum64()
+	names := fnv.New64a()
+	_, _ = names.Write([]byte(strings.Join(c.node.Outputs, "\x00"))) // A hash cannot fail.
+	return names.Sum64()
+}
+
+// identity returns the node's hash as a part of an occasion.
+func (c *call) identity() *value { return known(sizeType, nil, loop.Bits(sizeType, c.hash())) }
+
+func philoxValue(stream uint32, run, key uint64) *value {
+	words := tensor.Vector(philoxWords(stream, run, key)...)
+	return constant("", tensor.Uint32, words.Shape(), words.Bytes())
+}
+
+// generatorState returns the state from which the node draws one stream of numbers.
+func (c *call) generatorState(stream uint32) *value {
+	if c.randomInput == nil {
+		c.randomInput = &value{Type: philoxValue(0, 0, 0).Type, name: RandomInput, home: c.top}
+		c.result.draws = true
+	}
+	state := c.randomInput
+	key := c.hash()
+	if seed := c.attribute("seed"); seed != nil {
+		state = c.apply(op.BitAnd{}, state, philoxValue(0, math.MaxUint64, 0)) // It overrules the model's.
+		key = math.Float64bits(float64(entry(seed.Floats, 0, 0))) ^ uint64(entry(seed.Ints, 0, 0))
+	}
+	state = c.apply(op.BitXor{}, state, philoxValue(stream, 0, key))
+	for _, occasion := range c.occasion {
+		// Mixing comes first, or turn 1 of run 0 would repeat turn 0 of run 1.
+		state = c.applyAs(0, state.Shape, op.RandomGenerator{}, state)
+		state = c.plus(state, c.mul(c.cast(occasion, tensor.Uint32), philoxValue(0, 1, 0)))
+	}
+	return state
 }
 
 // fractions returns float32 numbers spread evenly over (0, 1). Each stream is independent of the others.
-func (c *call) fractions(shape []sym.Expr, stream int) *value {
-	key := c.hash()
-	if seed := c.attribute("seed"); seed != nil {
-		key = math.Float64bits(float64(entry(seed.Floats, 0, 0))) ^ uint64(entry(seed.Ints, 0, 0))
-	}
-	words := func(numbers ...uint64) *value {
-		var elements []*loop.Expr
-		for _, n := range numbers {
-			elements = append(elements, loop.Bits(tensor.Uint32, n&math.MaxUint32))
-		}
-		return known(tensor.Uint32, []int{len(elements)}, elements...)
-	}
-	state := words(0, 0, 0, uint64(stream), key, key>>32)
-	for _, occasion := range c.occasion { // Each draws a new state from the one before.
-		state = c.plus(state, c.mul(c.cast(occasion, tensor.Uint32), words(0, 0, 1, 0, 0, 0)))
-		state = c.applyAs(0, state.Shape, op.RandomGenerator{}, state)
-	}
+func (c *call) fractions(shape []sym.Expr, stream uint32) *value {
+	state := c.generatorState(stream)
 	bits := c.applyAs(tensor.Uint32, append([]sym.Expr{}, shape...), op.RandomGenerator{}, state)
 	return c.each(tensor.Float32, func(x ...*loop.Expr) *loop.Expr {
 		return x[0].Div(x[0].Like(1 << 9)).Convert(tensor.Float32).Plus(0.5).Times(1.0 / (1 << 23))

@@ -21,15 +21,15 @@ const (
 	maxResizeEntries = 1 << 25 // the weights of all a model's tables, which the host makes
 )
 
-// resizing is how Resize reads one axis. The host works out, in float64, which
-// elements each output reads and their weights, so that ties fall as specified.
+// resizing is how Resize reads one axis. The host works out which elements each
+// output reads and their weights, so that ties fall alike on every device.
 type resizing struct {
 	mode, coordinates, rounding string
 	cubic                       float64
 	antialias, excludeOutside   bool
 
 	in, out    int
-	stretched  float64 // in times the scale, which need not be whole
+	scale      float64 // as the model gives it; 0 if it gives the size
 	start, end float64 // of the region of interest
 }
 
@@ -49,6 +49,9 @@ func resize(c *call) *value {
 		c.check(len(roi) == 2*len(axes), "roi is %v; it must have %d numbers", roi, 2*len(axes))
 	}
 	sizes, scales := c.resizeTargets(x, axes)
+	if r.copies() && sym.EqualAll(sizes, loop.Pick(x.Shape, axes)) {
+		return x
+	}
 	y := x
 	if r.mode != "nearest" && !x.Elem.IsFloat() {
 		y = c.cast(x, tensor.Float32)
@@ -66,6 +69,12 @@ func resize(c *call) *value {
 		y = c.cast(c.apply(op.Round{}, y), x.Elem)
 	}
 	return y
+}
+
+// copies reports whether a Resize that changes no size gives its input, even by scales
+// a little over 1. It does in PyTorch and in ONNX Runtime.
+func (r resizing) copies() bool {
+	return r.mode != "cubic" && r.coordinates != "tf_crop_and_resize" && r.coordinates != "tf_half_pixel_for_nn"
 }
 
 // resizeTargets returns the new size of each axis, and its scale unless that is just the ratio of the sizes.
@@ -126,9 +135,9 @@ func (c *call) resizeAxis(x *value, axis int, r resizing, size sym.Expr, scale f
 		})
 	}
 	fixed := c.static(x.Shape[axis], size)
-	if r.in, r.out, r.stretched = fixed[0], fixed[1], float64(fixed[1]); scale != 0 {
-		r.stretched = scale * float64(r.in)
-	}
+	r.in = fixed[0]
+	r.out = fixed[1]
+	r.scale = scale
 	if r.out == 0 {
 		return c.fill(shape, scalar(x.Elem, 0))
 	}
@@ -193,29 +202,49 @@ func unrolledSum(count int, term func(sym.Expr) *loop.Expr) *loop.Expr {
 	return total
 }
 
+// stretched returns the input's size times the scale, which need not be whole.
+func (r resizing) stretched() float64 {
+	if r.scale == 0 {
+		return float64(r.out)
+	}
+	return r.scale * float64(r.in)
+}
+
+// unscaled returns a length of the output as one of the input.
+func (r resizing) unscaled(length float64) float64 {
+	if r.mode == "nearest" && r.scale != 0 {
+		// A scale such as 0.1 is stored a little too large, so exact arithmetic would fall just short
+		// of each whole number. PyTorch and ONNX Runtime round to float32, which reaches it.
+		return float64(float32(length) / float32(r.scale))
+	}
+	return length * float64(r.in) / r.stretched()
+}
+
 // coordinate returns where output o lies in the input.
 func (r resizing) coordinate(o float64) float64 {
 	in := float64(r.in)
-	centred := (o+0.5)*in/r.stretched - 0.5
+	centred := r.unscaled(o+0.5) - 0.5
+	// Corners are those of the whole output, as in PyTorch and ONNX Runtime, whatever the scale.
+	gaps := float64(r.out - 1)
 	switch r.coordinates {
 	case "asymmetric":
-		return o * in / r.stretched
+		return r.unscaled(o)
 	case "tf_half_pixel_for_nn":
 		return centred + 0.5
 	case "half_pixel_symmetric":
-		return centred + in/2*(1-float64(r.out)/r.stretched)
+		return centred + in/2*(1-float64(r.out)/r.stretched())
 	case "tf_crop_and_resize":
 		if r.out == 1 {
 			return (r.start + r.end) / 2 * (in - 1)
 		}
-		return r.start*(in-1) + o*(r.end-r.start)*(in-1)/(r.stretched-1)
+		return r.start*(in-1) + o*(r.end-r.start)*(in-1)/gaps
 	case "half_pixel":
 		return centred
 	}
 	if r.out == 1 {
 		return 0
 	} else if r.coordinates == "align_corners" {
-		return o * (in - 1) / (r.stretched - 1)
+		return o * (in - 1) / gaps
 	}
 	return centred
 }
@@ -238,7 +267,7 @@ func (r resizing) taps(at float64) (first int, weights []float64) {
 		reach = 2
 	}
 	if r.antialias {
-		narrowing = min(r.stretched/float64(r.in), 1)
+		narrowing = min(r.stretched()/float64(r.in), 1)
 	}
 	half := int(math.Ceil(reach / narrowing))
 	first, weights = int(math.Floor(at))-half+1, make([]float64, 2*half)

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
@@ -16,6 +17,7 @@ type Result struct {
 	// Sizes holds the graph's symbolic sizes in the example, or else typical ones.
 	Sizes sym.Values
 
+	draws        bool
 	expected     []expectation
 	margins      map[sym.Key]sym.Expr // none may be negative
 	cachedLength sym.Expr             // after a run
@@ -65,6 +67,9 @@ func (e expectation) isMet(x *tensor.Tensor, sizes sym.Values) bool {
 		return false
 	}
 	for axis, size := range x.Shape() {
+		if size == OpenSize {
+			continue
+		}
 		if lo, hi := e.Shape[axis].Range(); size < lo || size > hi {
 			return false
 		}
@@ -98,4 +103,14 @@ func (r *Result) CachedLength(inputs map[string]*tensor.Tensor) int {
 		e.isMet(inputs[e.name], sizes)
 	}
 	return sizes.Of(r.cachedLength)
+}
+
+// CloseSizes replaces each OpenSize in the shape of a cached input by what the graph has told.
+func (r *Result) CloseSizes(input string, shape []int) {
+	e := r.expected[slices.IndexFunc(r.expected, func(e expectation) bool { return e.name == input })]
+	for axis, size := range shape {
+		if size == OpenSize {
+			shape[axis], _ = e.Shape[axis].Int()
+		}
+	}
 }

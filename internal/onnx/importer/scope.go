@@ -3,7 +3,6 @@ package importer
 import (
 	"slices"
 
-	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/onnx/format"
 )
 
@@ -23,7 +22,7 @@ type scope struct {
 	opsets  map[string]int
 	// arguments are the attributes that a function was called with.
 	arguments []*format.Attribute
-	// occasion tells this run of the graph from others: an int64 for each turn of a loop, and each call, that it lies in.
+	// occasion tells this run of the graph from others: an int64 for each node, and each turn, that it lies in.
 	occasion []*value
 
 	values    map[string]*value
@@ -55,13 +54,13 @@ func newScope(r *region, parent *scope, g *format.Graph, opsets map[string]int) 
 }
 
 // run converts a graph that a node holds, into region r, and returns its outputs.
-func (s *scope) run(r *region, g *format.Graph, inputs ...*value) []*value {
-	return s.runOn(s.occasion, r, g, inputs)
+func (c *call) run(r *region, g *format.Graph, inputs ...*value) []*value {
+	return c.runOn(append(slices.Clip(c.occasion), c.identity()), r, g, inputs)
 }
 
 // runTurn is run for one turn of a loop.
-func (s *scope) runTurn(turn *value, r *region, g *format.Graph, inputs ...*value) []*value {
-	return s.runOn(append(slices.Clip(s.occasion), turn), r, g, inputs)
+func (c *call) runTurn(turn *value, r *region, g *format.Graph, inputs ...*value) []*value {
+	return c.runOn(append(slices.Clip(c.occasion), c.identity(), turn), r, g, inputs)
 }
 
 func (s *scope) runOn(occasion []*value, r *region, g *format.Graph, inputs []*value) []*value {
@@ -144,7 +143,8 @@ func (c *call) expand(f *format.Function) []*value {
 		body.Outputs = append(body.Outputs, format.Port{Name: name})
 	}
 	inner := newScope(c.region, nil, body, f.Opsets)
-	inner.nesting, inner.occasion = c.nesting+1, append(slices.Clip(c.occasion), known(sizeType, nil, loop.Bits(sizeType, c.hash())))
+	inner.nesting = c.nesting + 1
+	inner.occasion = append(slices.Clip(c.occasion), c.identity())
 	for _, a := range c.node.Attributes {
 		if given := c.attribute(a.Name); given != nil {
 			named := *given
