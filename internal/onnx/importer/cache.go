@@ -99,11 +99,12 @@ func (c *call) cached(input *value, axis int) (start *value, inputs []*value) {
 	defer func() { c.current = nil }()
 	if c.capacity == nil {
 		c.capacity = sym.NewSize("capacity")
-		carrier := node.Type{Elem: lengthType, Shape: []sym.Expr{{}, input.Shape[axis]}}
+		c.pastLength = input.Shape[axis] // It stands for them all, whatever names the model gives theirs.
+		carrier := node.Type{Elem: lengthType, Shape: []sym.Expr{{}, c.pastLength}}
 		inputs = append(inputs, &value{Type: carrier, name: LengthInput, home: c.region})
 	}
 	buffer := &value{Type: node.Type{Elem: input.Elem, Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}, name: input.name, home: c.region}
-	return c.startOf(prefix{buffer, axis}, input.Shape[axis]), append(inputs, buffer)
+	return c.startOf(prefix{buffer, axis}, c.pastLength), append(inputs, buffer)
 }
 
 func (c *call) startOf(p prefix, length sym.Expr) *value {

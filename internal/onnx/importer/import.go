@@ -93,6 +93,7 @@ type builder struct {
 
 	top         *region
 	capacity    *sym.Var          // of the cached inputs' buffers
+	pastLength  sym.Expr          // of the cached inputs
 	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
 	randomInput *value            // once a node has drawn from it
 
