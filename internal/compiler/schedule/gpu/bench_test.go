@@ -33,29 +33,34 @@ func largeProducts() []*loop.Nest {
 		matrixProduct(f16, transposedB, 1, 4096, 4096, 4096), matrixProduct(f16, 0, 1, 4096, 4096, 4096),
 		matrixProduct(f16, transposedB, 1, 8192, 768, 768), matrixProduct(f16, 0, 1, 8192, 768, 768),
 		matrixProduct(f16, gelu, 1, 8192, 3072, 768), matrixProduct(f16, residual, 1, 8192, 768, 3072),
-		matrixProduct(f16, residual, 1, 200704, 256, 64), matrixProduct(f16, 0, 1, 200704, 64, 256), matrixProduct(f16, residual, 1, 12544, 1024, 256),
-		convolution(f16, 0, 64, 224, 4, 64, 7, 2), convolution(f16, 0, 64, 56, 64, 64, 3, 1), convolution(f16, 0, 64, 28, 128, 128, 3, 1),
+		matrixProduct(f16, residual, 1, 200704, 256, 64), matrixProduct(f16, 0, 1, 200704, 64, 256),
+		matrixProduct(f16, residual, 1, 12544, 1024, 256),
+		convolution(f16, 0, 64, 224, 4, 64, 7, 2), convolution(f16, 0, 64, 56, 64, 64, 3, 1),
+		convolution(f16, 0, 64, 28, 128, 128, 3, 1),
 		convolution(f16, 0, 64, 14, 256, 256, 3, 1), convolution(f16, 0, 64, 7, 512, 512, 3, 1),
 	}
 }
 
 func smallProducts() []*loop.Nest {
 	return []*loop.Nest{
-		matrixProduct(f16, 0, 1, 128, 768, 768), matrixProduct(f16, gelu, 1, 128, 3072, 768), matrixProduct(f16, residual, 1, 128, 768, 3072),
+		matrixProduct(f16, 0, 1, 128, 768, 768), matrixProduct(f16, gelu, 1, 128, 3072, 768),
+		matrixProduct(f16, residual, 1, 128, 768, 3072),
 		matrixProduct(f16, transposedB, 1, 16, 4096, 4096), matrixProduct(f16, transposedB, 1, 8192, 64, 8192),
-		convolution(f16, 0, 1, 56, 64, 64, 3, 1), convolution(f16, 0, 1, 14, 256, 256, 3, 1), convolution(f16, 0, 1, 7, 512, 512, 3, 1),
+		convolution(f16, 0, 1, 56, 64, 64, 3, 1), convolution(f16, 0, 1, 14, 256, 256, 3, 1),
+		convolution(f16, 0, 1, 7, 512, 512, 3, 1),
 	}
 }
 
-func (r *trial) sweep() {
-	p := r.newProblem(withQuickGelu(r.nest))
+func (r *trial) timeTiles() {
+	p := r.newGemm(withQuickGelu(r.nest))
 	fmt.Println(r.nest.Name)
 	for i, t := range p.tiles() {
-		for _, parts := range p.partings(t) {
-			if cycles := p.cycles(t, parts); cycles < 1.6*p.cycles(p.cheapest()) {
-				commands := r.commands(p.launches(t, parts))
+		for _, splits := range p.splitKCandidates(t) {
+			if cycles := p.cycles(t, splits); cycles < 1.6*p.cycles(p.cheapest()) {
+				commands := r.commands(p.launches(t, splits))
 				r.check(fmt.Sprint(r.nest.Name, " tile ", i), commands)
-				fmt.Printf("  tile %2d %3dx%-3d in %d: %.1f µs, %.0f cycles\n", i, t.rows, t.columns, parts, r.microseconds(commands), cycles)
+				time := r.microseconds(commands)
+				fmt.Printf("  tile %2d %3dx%-3d in %d: %.1f µs, %.0f cycles\n", i, t.rows, t.columns, splits, time, cycles)
 			}
 		}
 	}
@@ -63,25 +68,30 @@ func (r *trial) sweep() {
 
 // BenchmarkTiles prints each tile's time beside the cost model's cycles, for fitting that. Run it with -benchtime 1x.
 func BenchmarkTiles(b *testing.B) {
-	sweep := func(name string, arch ptx.Arch, nests []*loop.Nest) {
+	timeAll := func(name string, arch ptx.Arch, nests []*loop.Nest) {
 		b.Run(name, func(b *testing.B) {
 			for i, n := range nests {
-				b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, card(b, arch), n, nil).sweep() })
+				b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, card(b, arch), n, nil).timeTiles() })
 			}
 		})
 	}
-	sweep("large", 0, largeProducts())
-	sweep("small", 0, smallProducts())
-	sweep("ampere", ptx.Ampere, slices.Concat(largeProducts()[:1], largeProducts()[11:12]))
-	sweep("float32", 0, []*loop.Nest{matrixProduct(f32, transposedB, 1, 4096, 4096, 4096), matrixProduct(f32, 0, 1, 128, 1536, 384)})
+	timeAll("large", 0, largeProducts())
+	timeAll("small", 0, smallProducts())
+	timeAll("ampere", ptx.Ampere, slices.Concat(largeProducts()[:1], largeProducts()[11:12]))
+	timeAll("float32", 0, []*loop.Nest{
+		matrixProduct(f32, transposedB, 1, 4096, 4096, 4096), matrixProduct(f32, 0, 1, 128, 1536, 384),
+	})
 }
 
 func BenchmarkStreams(b *testing.B) {
 	d := card(b, 0)
 	for _, n := range []*loop.Nest{
-		sum(f32, false, 1<<13, 1<<12), sum(f16, true, 8192, 4096), softmax(f16, 16384, 4096, 1), softmax(f16, 8192, 768, 1), softmax(f16, 64, 49, 2048),
-		matrixProduct(f16, 0, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 4096, 4096),
-		matrixProduct(f16, computedB, 1, 1, 14336, 8192), matrixProduct(f16, 0, 1, 1, 2048, 2048), matrixProduct(f16, 0, 1, 1, 2048, 8192),
+		sum(f32, false, 1<<13, 1<<12), sum(f16, true, 8192, 4096), softmax(f16, 16384, 4096, 1),
+		softmax(f16, 8192, 768, 1), softmax(f16, 64, 49, 2048),
+		matrixProduct(f16, 0, 1, 1, 14336, 8192), matrixProduct(f16, transposedB, 1, 1, 14336, 8192),
+		matrixProduct(f16, transposedB, 1, 1, 4096, 4096),
+		matrixProduct(f16, computedB, 1, 1, 14336, 8192), matrixProduct(f16, 0, 1, 1, 2048, 2048),
+		matrixProduct(f16, 0, 1, 1, 2048, 8192),
 	} {
 		r := newTrial(b, d, n, nil)
 		commands, bytes := r.commands(r.scheduled()), 0
@@ -97,7 +107,8 @@ func BenchmarkStreams(b *testing.B) {
 func largeAttentions() []*loop.Nest {
 	return []*loop.Nest{
 		attending(f16, "", 4, 8, 4096, 4096, 128, 128), attending(f16, "causal", 4, 8, 4096, 4096, 128, 128),
-		attending(f16, "added", 64, 12, 128, 128, 64, 64), attending(f16, "added", 1, 12, 128, 128, 64, 64), attending(f16, "", 16, 12, 197, 197, 64, 64),
+		attending(f16, "added", 64, 12, 128, 128, 64, 64), attending(f16, "added", 1, 12, 128, 128, 64, 64),
+		attending(f16, "", 16, 12, 197, 197, 64, 64),
 	}
 }
 

@@ -69,7 +69,7 @@ func TestCooperativeTiles(t *testing.T) {
 func BenchmarkCooperativeTiles(b *testing.B) {
 	d := vulkanDevice(b)
 	for i, n := range append(largeProducts(), smallProducts()...) {
-		b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, d, n, nil).sweep() })
+		b.Run(fmt.Sprint(i), func(b *testing.B) { newTrial(b, d, n, nil).timeTiles() })
 	}
 }
 

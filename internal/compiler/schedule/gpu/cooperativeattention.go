@@ -2,7 +2,6 @@ package gpu
 
 import (
 	"math"
-	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
@@ -11,212 +10,234 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// cooperativeSweep is attention through cooperative matrices. A subgroup keeps a
-// matrix's height of queries, and their sums, in matrices. Scores leave through a
-// tray, where a few threads share each row, and weights return through it.
-type cooperativeSweep struct {
+// cooperativeAttention builds FlashAttention on cooperative matrices. A subgroup keeps one matrix's
+// height of queries, and their outputs, in matrices. Scores leave through its scratch
+// memory, where a few threads share the softmax of each row, and weights return through it.
+type cooperativeAttention struct {
 	ir.MatrixShape
-	subgroups, keys, depth, features int // the last two are rounded up
-	scoresAt, bytes                  int // in shared memory, after the keys and values
+	subgroups        int
+	keys             int // in a step
+	depth, features  int // rounded up to whole matrices
+	scratchAt, bytes int // in shared memory, where the scratch follows the keys and values
 
-	*sweep
-	scores      tray
-	weights     sheet
-	row, column sym.Expr // of the thread's first score in the tray
+	*queryBlock
+	scratch     accumulatorScratch
+	weights     paddedBlock
+	rowThreads  int      // that share a row of scores
+	row, column sym.Expr // of the thread's first score in the scratch
 }
 
-// newCooperativeSweep sizes the template for a head and for stride times the fewest keys in a step,
-// and reports whether the device can run it.
-func newCooperativeSweep(caps ir.Capabilities, operand tensor.DType, depth, features, subgroups, stride int) (c *cooperativeSweep, ok bool) {
-	m, ok := matrixShape(caps, operand)
-	if !ok {
-		return nil, false
+// cooperativeChoice is a size for the template. A step has stride times the fewest keys that it can.
+type cooperativeChoice struct{ subgroups, stride int }
+
+var smallestCooperativeChoice = cooperativeChoice{4, 1}
+
+// layOut sizes the template for a head, or returns nil if the device cannot run it.
+func (choice cooperativeChoice) layOut(caps ir.Capabilities, elem tensor.DType, depth, features int) *cooperativeAttention {
+	m, ok := matrixShape(caps, elem)
+	if !ok || isEmulated(m) && (max(depth, features) > 2*m.K || choice.stride > 1) {
+		return nil
 	}
-	c = &cooperativeSweep{MatrixShape: m, subgroups: subgroups, keys: stride * max(m.N, m.K, caps.SubgroupSize*pieceLanes/m.M)}
-	c.depth, c.features = roundUp(depth, m.K), roundUp(features, c.keys)
-	room := func(outer, depth int) int { return operand.Bytes((outer + pieceLanes) * (depth + pieceLanes)) } // either way round
-	c.scoresAt = room(c.keys, c.depth) + room(c.keys, c.features)
-	c.bytes = max(c.scoresAt+m.Accumulator.Bytes(c.subgroups*m.M*trayPitch(c.keys)), room(c.subgroups*m.M, c.depth))
-	size := caps.SubgroupSize
-	return c, size >= m.M && m.M*c.keys%(size*pieceLanes) == 0 && c.subgroups*size <= caps.MaxGroupThreads &&
-		c.bytes <= caps.MaxSharedBytes && (!isEmulated(m) || max(depth, features) <= 2*m.K && stride == 1)
+	c := &cooperativeAttention{MatrixShape: m, subgroups: choice.subgroups}
+	c.keys = choice.stride * max(m.N, m.K, caps.SubgroupSize*chunkLanes/m.M)
+	c.depth = roundUp(depth, m.K)
+	c.features = roundUp(features, c.keys)
+	c.rowThreads = caps.SubgroupSize / m.M
+	queries := c.subgroups * m.M
+	// A block may lie either way round.
+	blockBytes := func(outer, depth int) int { return elem.Bytes((outer + chunkLanes) * (depth + chunkLanes)) }
+	c.scratchAt = blockBytes(c.keys, c.depth) + blockBytes(c.keys, c.features)
+	scratchBytes := m.Accumulator.Bytes(queries * scratchPitch(c.keys))
+	c.bytes = max(c.scratchAt+scratchBytes, blockBytes(queries, c.depth))
+
+	sharesRowsEvenly := c.rowThreads > 0 && m.M*c.keys%(caps.SubgroupSize*chunkLanes) == 0
+	if !sharesRowsEvenly || c.subgroups*caps.SubgroupSize > caps.MaxGroupThreads || c.bytes > caps.MaxSharedBytes {
+		return nil
+	}
+	return c
 }
 
-func cooperates(caps ir.Capabilities, operand tensor.DType, depth, features int) bool {
-	_, ok := newCooperativeSweep(caps, operand, depth, features, 4, 1)
-	return ok
+func hasCooperativeAttention(caps ir.Capabilities, elem tensor.DType, depth, features int) bool {
+	return smallestCooperativeChoice.layOut(caps, elem, depth, features) != nil
 }
 
-// withCooperativeMatrices takes the first choice of subgroups and stride that fits. Few
-// blocks want few, long steps. Many want the sharing of keys, and room for a second group.
+// withCooperativeMatrices takes the first choice that fits. Few blocks want few,
+// long steps. Many want the sharing of keys, and room for a second group.
 func (a *attention) withCooperativeMatrices() *emit.Launch {
 	const narrowHead = 64
 	m, _ := matrixShape(a.caps, a.Operand)
-	choices := [][2]int{{8, 2}, {8, 1}, {4, 1}}
-	if a.guards.AtMost(a.Query.Size, 4*m.M) || a.guards.AtMost(a.blocks(8*m.M), a.caps.Multiprocessors) {
-		choices = [][2]int{{4, 4}, {4, 2}, {4, 1}}
+	choices := []cooperativeChoice{{8, 2}, {8, 1}}
+	if a.guards.AtMost(a.Query.Size, 4*m.M) || a.guards.AtMost(a.blockCount(8*m.M), a.caps.Multiprocessors) {
+		choices = []cooperativeChoice{{4, 4}, {4, 2}}
 	} else if max(a.depth, a.features) <= narrowHead {
 		choices = choices[1:]
 	}
-	for i := 0; ; i++ {
-		if c, ok := newCooperativeSweep(a.caps, a.Operand, a.depth, a.features, choices[i][0], choices[i][1]); ok {
+	for _, choice := range choices {
+		if c := choice.layOut(a.caps, a.Operand, a.depth, a.features); c != nil {
 			return c.build(a)
 		}
 	}
+	return smallestCooperativeChoice.layOut(a.caps, a.Operand, a.depth, a.features).build(a)
 }
 
-func (c *cooperativeSweep) build(a *attention) *emit.Launch {
-	size, queries, elem := a.caps.SubgroupSize, c.subgroups*c.M, a.Operand
-	k := a.start(a.nest, c.subgroups*size)
-	halves, zero := array{k, k.Local(ir.Shared, c.bytes), elem}, sym.Expr{}
-	q, key := newSheet(a.q, 0, queries, c.depth), newSheet(a.k, 0, c.keys, c.depth)
-	v := newSheet(a.v, key.size(), c.features, c.keys)
-	// A row of weights starts where its scores did: twice as many halves have the pitch of a tray.
-	c.weights = newSheet(operand{}, c.scoresAt/elem.Bytes(1), queries, 2*c.keys)
-	q.array, key.array, v.array, c.weights.array = halves, halves, halves, halves
-	top := k.thread.DivInt(size).MulInt(c.M)
-	c.scores = tray{array{k, halves.memory, c.Accumulator}, top.MulInt(trayPitch(c.keys)).AddInt(c.scoresAt / c.Accumulator.Bytes(1))}
-	c.row, c.column = k.thread.ModInt(size).DivInt(c.sharers(a)), k.thread.ModInt(c.sharers(a)).MulInt(c.keys/c.sharers(a))
+func (c *cooperativeAttention) build(a *attention) *emit.Launch {
+	subgroupSize := a.caps.SubgroupSize
+	queries := c.subgroups * c.M
+	k := a.newKernel(a.nest, c.subgroups*subgroupSize)
+	shared := sharedArray{k, k.Local(ir.Shared, c.bytes), a.Operand}
+	// The queries pass through first, and then leave their place to the rest.
+	q := newPaddedBlock(a.q, 0, blockShape{queries, c.depth})
+	key := newPaddedBlock(a.k, 0, blockShape{c.keys, c.depth})
+	v := newPaddedBlock(a.v, key.size(), blockShape{c.features, c.keys})
+	// A row of weights starts where its scores did: twice as many 16-bit floats have the scratch's pitch.
+	c.weights = newPaddedBlock(operand{}, c.scratchAt/a.Operand.Bytes(1), blockShape{queries, 2 * c.keys})
+	for _, block := range []*paddedBlock{&q, &key, &v, &c.weights} {
+		block.sharedArray = shared
+	}
+	top := k.thread.DivInt(subgroupSize).MulInt(c.M)
+	c.scratch = accumulatorScratch{
+		sharedArray: sharedArray{k, shared.memory, c.Accumulator},
+		start:       top.MulInt(scratchPitch(c.keys)).AddInt(c.scratchAt / c.Accumulator.Bytes(1)),
+	}
+	c.row = k.thread.ModInt(subgroupSize).DivInt(c.rowThreads)
+	c.column = k.thread.ModInt(c.rowThreads).MulInt(c.keys / c.rowThreads)
+	var zero sym.Expr
 
-	return k.eachGroup(a.blocks(queries), func(group sym.Expr) {
-		c.sweep = a.sweep(k, group, queries, c.keys)
+	return k.eachGroup(a.blockCount(queries), func(group sym.Expr) {
+		c.queryBlock = a.queryBlock(k, group, queries, c.keys)
 		fetch := func(step sym.Expr) (put func()) {
-			putKeys, putValues := key.fetch(c.scope, c.firstKey(step), zero), v.fetch(c.scope, zero, c.firstKey(step))
-			return func() { k.Barrier(); putKeys(); putValues(); k.Barrier() }
+			putKeys := key.fetch(c.scope, c.firstKey(step), zero)
+			putValues := v.fetch(c.scope, zero, c.firstKey(step))
+			return func() {
+				k.Barrier()
+				putKeys()
+				putValues()
+				k.Barrier()
+			}
 		}
-		putQueries, put := q.fetch(c.scope, c.first, zero), fetch(zero)
+		putQueries := q.fetch(c.scope, c.firstQuery, zero)
+		putFirst := fetch(zero)
 		putQueries()
 		k.Barrier()
 		var x []*ir.Value
 		for depth := 0; depth < c.depth; depth += c.K {
-			x = append(x, q.matrix(c.Type('A'), top, depth))
+			x = append(x, q.loadMatrix(c.Type('A'), top, depth))
 		}
-		put()
-		start := append(k.newTally()[1:3], slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.features/c.N)...)
-		end := k.Repeat(c.steps, start, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-			put := fetch(k.Wrap(k.Op(ir.Min, k.Index(step.AddInt(1)), k.Index(c.steps.AddInt(-1))), c.steps.Upper()))
-			dots := slices.Repeat([]*ir.Value{k.CooperativeZero(c.Type('C'))}, c.keys/c.N)
+		putFirst()
+
+		// The loop carries the row's maximum, the thread's share of its sum, and the outputs.
+		carried := []*ir.Value{k.minusInfinity(), k.Float(ir.F32, 0)}
+		carried = append(carried, k.zeroMatrices(c.MatrixShape, c.features/c.N)...)
+		carried = k.Repeat(c.steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+			putNext := fetch(k.nextStep(step, c.steps, c.steps.Upper()))
+			dots := k.zeroMatrices(c.MatrixShape, c.keys/c.N)
 			for i := range x {
 				key.multiply(c.MatrixShape, x[i:i+1], zero, i*c.K, dots)
 			}
-			c.scores.put(dots)
-			carried = c.weigh(top, step, carried[0], carried[1], carried[2:])
+			c.scratch.put(dots)
+			carried = c.softmaxStep(top, step, carried[0], carried[1], carried[2:])
 			for depth := 0; depth < c.keys; depth += c.K {
-				v.multiply(c.MatrixShape, []*ir.Value{c.weights.matrix(c.Type('A'), top, depth)}, zero, depth, carried[2:])
+				weights := c.weights.loadMatrix(c.Type('A'), top, depth)
+				v.multiply(c.MatrixShape, []*ir.Value{weights}, zero, depth, carried[2:])
 			}
-			put()
+			putNext()
 			return carried
 		})
-		c.store(top, end[0], k.butterfly(ir.Add, end[1], c.sharers(a)), end[2:])
+		c.storeOutput(top, carried[0], k.butterfly(ir.Add, carried[1], c.rowThreads), carried[2:])
 	})
 }
 
-// sharers returns how many threads share a row of scores.
-func (c *cooperativeSweep) sharers(a *attention) int { return a.caps.SubgroupSize / c.M }
-
-// share returns the place in the tray of the thread's scores, and how many they are.
-func (c *cooperativeSweep) share() (first sym.Expr, count int) {
-	return c.scores.start.Add(c.row.MulInt(trayPitch(c.keys))).Add(c.column), c.keys / c.sharers(c.attention)
+// share returns the place in the scratch of the thread's scores, and how many they are.
+func (c *cooperativeAttention) share() (first sym.Expr, count int) {
+	first = c.scratch.start.Add(c.row.MulInt(scratchPitch(c.keys))).Add(c.column)
+	return first, c.keys / c.rowThreads
 }
 
-// readScores returns the thread's scores, but for a plain scale, in runs.
-func (c *cooperativeSweep) readScores(top, step sym.Expr) (runs []*ir.Value) {
-	k, query := c.kernel, c.first.Add(top).Add(c.row)
+// scores returns the thread's masked scores, but for a plain scale, in vectors.
+func (c *cooperativeAttention) scores(top, step sym.Expr) []*ir.Value {
+	k := c.builder
+	query := c.firstQuery.Add(top).Add(c.row)
+	key := func(i int) sym.Expr { return c.firstKey(step).Add(c.column).AddInt(i * chunkLanes) }
 	first, count := c.share()
-	key := func(run int) sym.Expr { return c.firstKey(step).Add(c.column).AddInt(run * pieceLanes) }
-	for run := range count / pieceLanes {
-		dots := c.scores.load(first.AddInt(run*pieceLanes), pieceLanes)
-		if _, plain := c.scale(); !plain {
-			scope := k.bind(c.scope, []*sym.Var{c.Key}, key(run), pieceLanes).With(c.Query, sym.Min(query, c.Query.Size.AddInt(-1)))
-			dots = k.Splat(scope.Given(c.Dot, dots).Value(c.Score), pieceLanes)
+	vectors := make([]*ir.Value, count/chunkLanes)
+	for i := range vectors {
+		vectors[i] = c.scratch.load(first.AddInt(i*chunkLanes), chunkLanes)
+		if _, plain := c.plainScale(); !plain {
+			vectors[i] = k.Splat(c.modify(func() *ir.Value { return vectors[i] }, query, key(i), chunkLanes), chunkLanes)
 		}
-		runs = append(runs, dots)
 	}
-	return k.IfElse(k.NonNegative(c.common.Sub(c.firstKey(step.AddInt(1)))), func() []*ir.Value { return runs }, func() (masked []*ir.Value) {
-		k.Pin()
-		for run, scores := range runs {
-			seen := k.NonNegative(c.seenBy(query).Sub(key(run)).Sub(k.Lane(pieceLanes)).AddInt(-1))
-			masked = append(masked, k.Select(seen, scores, k.Float(ir.F32, math.Inf(-1))))
-		}
-		return masked
+	return c.maskUnlessAllSeen(step, vectors, func(i int) *ir.Value {
+		return k.NonNegative(c.seenBy(query).Sub(key(i)).Sub(k.Lane(chunkLanes)).AddInt(-1))
 	})
 }
 
-// weigh turns the tray's scores into weights, and returns the next peak, total and sums.
-// Scaling the sums is dear, so a row's peak lags until some weight of the subgroup would pass 2⁸.
-func (c *cooperativeSweep) weigh(top, step sym.Expr, peak, total *ir.Value, sums []*ir.Value) []*ir.Value {
-	const lag = 8
-	k, runs := c.kernel, c.readScores(top, step)
-	factor, _ := c.scale()
-	exponent := func(x, peak *ir.Value) *ir.Value {
-		finite := k.Op(ir.Max, peak, k.Float(ir.F32, -math.MaxFloat32)) // A row may have seen nothing yet.
-		return k.Mul(k.Sub(x, finite), k.Float(ir.F32, factor*math.Log2E))
+// softmaxStep turns the scratch's scores into weights, and returns the next maximum, sum and outputs.
+// Rescaling matrices is dear, so it is lazy: a row's maximum lags until some weight of the subgroup would pass 2⁸.
+func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *ir.Value, outputs []*ir.Value) []*ir.Value {
+	const maxExponent = 8
+	k := c.builder
+	vectors := c.scores(top, step)
+	exponent := func(score, rowMax *ir.Value) *ir.Value {
+		finiteMax := k.Op(ir.Max, rowMax, k.Float(ir.F32, -math.MaxFloat32)) // A row may have seen nothing yet.
+		return k.Mul(k.Sub(score, finiteMax), k.Float(ir.F32, c.log2Scale()))
 	}
-	// A NaN need not reach the peak, for its weight spoils the row anyway.
-	highest := peak
-	for _, scores := range runs {
-		for lane := range pieceLanes {
-			x := k.Extract(scores, lane)
-			highest = k.Select(k.Op(ir.Lt, highest, x), x, highest)
+	// A NaN need not reach the maximum, for its weight spoils the row anyway.
+	newMax := rowMax
+	for _, scores := range vectors {
+		for lane := range chunkLanes {
+			score := k.Extract(scores, lane)
+			newMax = k.Select(k.Op(ir.Lt, newMax, score), score, newMax)
 		}
 	}
-	highest = k.butterfly(ir.Max, highest, c.sharers(c.attention))
-	risen := k.Op(ir.Or, k.Op(ir.Lt, k.Float(ir.F32, lag), exponent(highest, peak)), k.Op(ir.Eq, peak, k.Float(ir.F32, math.Inf(-1))))
-	next := k.IfElse(k.anyInSubgroup(risen), func() []*ir.Value {
+	newMax = k.butterfly(ir.Max, newMax, c.rowThreads)
+	hasRisen := k.Op(ir.Lt, k.Float(ir.F32, maxExponent), exponent(newMax, rowMax))
+	isFirst := k.Op(ir.Eq, rowMax, k.minusInfinity())
+	next := k.IfElse(k.anyInSubgroup(k.Op(ir.Or, hasRisen, isFirst)), func() []*ir.Value {
 		k.Pin()
-		shrink := k.Op(ir.Exp2Estimate, exponent(peak, highest))
-		return append([]*ir.Value{highest, k.Mul(total, shrink)}, c.scaleRows(sums, shrink)...)
-	}, func() []*ir.Value { return append([]*ir.Value{peak, total}, sums...) })
-	next = slices.Clone(next)
+		correction := k.Op(ir.Exp2Estimate, exponent(rowMax, newMax))
+		return append([]*ir.Value{newMax, k.Mul(rowSum, correction)}, c.scaleRows(outputs, correction)...)
+	}, func() []*ir.Value {
+		return append([]*ir.Value{rowMax, rowSum}, outputs...)
+	})
+	rowMax, rowSum, outputs = next[0], next[1], next[2:]
 	k.CooperativeBarrier()
-	for run, scores := range runs {
-		weights := k.Op(ir.Exp2Estimate, exponent(scores, next[0]))
-		next[1] = k.Add(next[1], k.ReduceLanes(ir.Add, weights))
-		c.weights.store(c.weights.offset(top.Add(c.row), c.column.AddInt(run*pieceLanes)), weights)
+	for i, scores := range vectors {
+		weights := k.Op(ir.Exp2Estimate, exponent(scores, rowMax))
+		rowSum = k.Add(rowSum, k.ReduceLanes(ir.Add, weights))
+		c.weights.store(c.weights.offset(top.Add(c.row), c.column.AddInt(i*chunkLanes)), weights)
 	}
 	k.CooperativeBarrier()
-	return next
+	return append([]*ir.Value{rowMax, rowSum}, outputs...)
 }
 
-// anyInSubgroup returns whether cond holds in any thread of the subgroup.
-func (k *kernel) anyInSubgroup(cond *ir.Value) *ir.Value {
-	const wave = 32 // the most threads of a ballot
-	if size := k.Caps.SubgroupSize; size <= wave {
-		return k.OpInt(ir.Ne, k.Ballot(cond, k.Int(ir.U32, 1<<size-1)), 0)
-	}
-	return k.butterfly(ir.Or, cond, k.Caps.SubgroupSize)
-}
-
-// scaleRows multiplies each row of sums by its threads' factor, which it spreads through the tray.
-func (c *cooperativeSweep) scaleRows(sums []*ir.Value, factor *ir.Value) (scaled []*ir.Value) {
-	k := c.kernel
+// scaleRows multiplies each row of outputs by its threads' factor, which it spreads through the scratch.
+func (c *cooperativeAttention) scaleRows(outputs []*ir.Value, factor *ir.Value) []*ir.Value {
+	k := c.builder
 	first, count := c.share()
-	for run := 0; run < count; run += pieceLanes {
-		c.scores.store(first.AddInt(run), k.Splat(factor, pieceLanes))
+	for i := 0; i < count; i += chunkLanes {
+		c.scratch.store(first.AddInt(i), k.Splat(factor, chunkLanes))
 	}
 	k.CooperativeBarrier()
-	factors := k.CooperativeLoad(c.Type('C'), c.scores.memory, k.int32(c.scores.start), 0, ir.Cooperative{Stride: trayPitch(c.keys)})
-	for _, sum := range sums {
-		scaled = append(scaled, k.CooperativeScale(sum, factors))
+	layout := ir.Cooperative{Stride: scratchPitch(c.keys)}
+	factors := k.CooperativeLoad(c.Type('C'), c.scratch.memory, k.int32(c.scratch.start), 0, layout)
+	scaled := make([]*ir.Value, len(outputs))
+	for i, output := range outputs {
+		scaled[i] = k.CooperativeScale(output, factors)
 	}
 	return scaled
 }
 
-func (c *cooperativeSweep) store(top sym.Expr, peak, total *ir.Value, sums []*ir.Value) {
-	k, stores := c.kernel, c.nest.Stores
-	ofRow := func(row sym.Expr) *emit.Scope { return k.bind(c.scope, c.q.outer, c.first.Add(top).Add(row), 1) }
-	if c.part != nil {
-		scope := ofRow(c.row).Masked(k.isZero(c.column))
-		scope.Given(c.Result, peak).Store(stores[1])
-		scope.Given(c.Result, total).Store(stores[2])
-		stores = stores[:1]
+// storeOutput divides the weighted values by the sums of their rows' weights, and runs the epilogue.
+func (c *cooperativeAttention) storeOutput(top sym.Expr, rowMax, rowSum *ir.Value, outputs []*ir.Value) {
+	k := c.builder
+	if c.split != nil {
+		c.storeSplitState(c.bindQuery(top.Add(c.row)).Masked(k.isZero(c.column)), rowMax, rowSum)
 	} else {
-		sums = c.scaleRows(sums, k.Op(ir.RecipEstimate, total))
+		outputs = c.scaleRows(outputs, k.Op(ir.RecipEstimate, rowSum))
 		k.CooperativeBarrier()
 	}
-	for first := 0; first < c.features; first += c.keys {
-		c.scores.serve(sums[first/c.N:][:c.keys/c.N], (&loop.Nest{Stores: stores}).Contains(loop.Function), func(row, column sym.Expr, values *ir.Value) []emit.Pending {
-			return k.bind(ofRow(row), c.v.outer, column.AddInt(first), pieceLanes).Given(c.Result, values).Prepare(stores...)
-		})
+	isLong := (&loop.Nest{Stores: c.outputStores()}).Contains(loop.Function)
+	for left := 0; left < c.features; left += c.keys {
+		c.scratch.runEpilogue(outputs[left/c.N:][:c.keys/c.N], isLong, c.epilogue(top, left))
 	}
 }

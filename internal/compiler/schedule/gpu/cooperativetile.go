@@ -10,18 +10,35 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// cooperativeShape is the subgroups of a cooperative tile, down and across, the
-// matrices that each holds, and those of one step along the depth.
+// cooperativeShape is the shape of a tile of cooperative matrices.
 type cooperativeShape struct {
-	down, across, high, wide, deep int
-	rate, latency                  float64 // as a tile has them, measured on an H200
-	resident                       int
+	down, across     int     // subgroups in the tile
+	high, wide, deep int     // matrices that a subgroup holds, and those of one step along the depth
+	rate, latency    float64 // as a tile has them, measured on an H200
+	resident         int
 }
+
+var cooperativeShapes = []cooperativeShape{
+	{2, 4, 4, 4, 3, 690, 2430, 1},
+	{4, 2, 3, 4, 4, 690, 2400, 1},
+	{4, 2, 2, 4, 4, 615, 1750, 1},
+	{2, 2, 4, 4, 2, 510, 1200, 2},
+	{2, 2, 4, 2, 2, 400, 870, 3},
+	{2, 2, 2, 2, 4, 415, 810, 3},
+	{2, 2, 1, 2, 8, 215, 1200, 2},
+}
+
+// emulatedShape is the only one for a driver that emulates matrices.
+var emulatedShape = cooperativeShape{2, 1, 1, 2, 2, 1, 1, 1}
 
 // matrixShape returns the device's largest product of elem.
 func matrixShape(caps ir.Capabilities, elem tensor.DType) (best ir.MatrixShape, ok bool) {
 	for _, m := range caps.CooperativeMatrix {
-		if m.Operand == elem && m.Accumulator == tensor.Float32 && m.M*m.N*m.K > best.M*best.N*best.K && (m.M|m.N|m.K)%pieceLanes == 0 {
+		inWholeChunks := m.M%chunkLanes == 0 && m.N%chunkLanes == 0 && m.K%chunkLanes == 0
+		if m.Operand != elem || m.Accumulator != tensor.Float32 || !inWholeChunks {
+			continue
+		}
+		if m.M*m.N*m.K > best.M*best.N*best.K {
 			best, ok = m, true
 		}
 	}
@@ -30,84 +47,150 @@ func matrixShape(caps ir.Capabilities, elem tensor.DType) (best ir.MatrixShape, 
 
 // isEmulated reports whether m is shallower than any tensor core. Such a driver
 // writes each product out, and would take minutes to compile a large tile.
-func isEmulated(m ir.MatrixShape) bool { return m.K == pieceLanes }
+func isEmulated(m ir.MatrixShape) bool { return m.K == chunkLanes }
 
-// cooperativeTiles multiplies through cooperative matrices, whose elements a
+// cooperativeTiles is the GEMM on Vulkan's cooperative matrices, whose elements a
 // thread reaches only by way of shared memory.
-func (p *problem) cooperativeTiles() (tiles []tile) {
-	shapes := []cooperativeShape{
-		{2, 4, 4, 4, 3, 690, 2430, 1}, {4, 2, 3, 4, 4, 690, 2400, 1}, {4, 2, 2, 4, 4, 615, 1750, 1},
-		{2, 2, 4, 4, 2, 510, 1200, 2}, {2, 2, 4, 2, 2, 400, 870, 3},
-		{2, 2, 2, 2, 4, 415, 810, 3}, {2, 2, 1, 2, 8, 215, 1200, 2},
+func (p *gemm) cooperativeTiles() []tile {
+	m, ok := matrixShape(p.caps, p.elem)
+	if !ok {
+		return nil
 	}
-	if m, _ := matrixShape(p.caps, p.elem); isEmulated(m) {
-		shapes = []cooperativeShape{{2, 1, 1, 2, 2, 1, 1, 1}}
+	shapes := cooperativeShapes
+	if isEmulated(m) {
+		shapes = []cooperativeShape{emulatedShape}
 	}
+	var tiles []tile
 	for _, s := range shapes {
-		if t, ok := s.tile(p); ok {
+		t := tile{
+			rows:     s.down * s.high * m.M,
+			columns:  s.across * s.wide * m.N,
+			depth:    s.deep * m.K,
+			rate:     s.rate,
+			latency:  s.latency,
+			resident: s.resident,
+			build:    s.build,
+		}
+		_, _, bytes := s.layOut(p, t, m)
+		threads := s.down * s.across * p.caps.SubgroupSize
+		storesWholeChunks := m.M*s.wide*m.N%(p.caps.SubgroupSize*chunkLanes) == 0
+		if threads <= p.caps.MaxGroupThreads && bytes <= p.caps.MaxSharedBytes && storesWholeChunks {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
 }
 
-func (s cooperativeShape) tile(p *problem) (t tile, ok bool) {
-	m, ok := matrixShape(p.caps, p.elem)
-	if !ok {
-		return t, false
+// layOut lays out shared memory, where the results later take the operands' place.
+func (s cooperativeShape) layOut(p *gemm, t tile, m ir.MatrixShape) (a, b paddedBlock, bytes int) {
+	a = newPaddedBlock(p.a, 0, blockShape{t.rows, t.depth})
+	b = newPaddedBlock(p.b, a.size(), blockShape{t.columns, t.depth})
+	operandBytes := p.elem.Bytes(a.size() + b.size())
+	resultBytes := s.down * s.across * m.Accumulator.Bytes(m.M*scratchPitch(s.wide*m.N))
+	return a, b, max(operandBytes, resultBytes)
+}
+
+func (s cooperativeShape) build(p *gemm, t tile) *emit.Launch {
+	m, _ := matrixShape(p.caps, p.elem)
+	k := p.newKernel(p.nest, s.down*s.across*p.caps.SubgroupSize)
+	a, b, bytes := s.layOut(p, t, m)
+	shared := sharedArray{k, k.Local(ir.Shared, bytes), p.elem}
+	a.sharedArray, b.sharedArray = shared, shared
+	subgroup := k.thread.DivInt(p.caps.SubgroupSize)
+	row := subgroup.DivInt(s.across).MulInt(s.high * m.M)
+	column := subgroup.ModInt(s.across).MulInt(s.wide * m.N)
+	multiply := func(sums []*ir.Value) {
+		for depth := 0; depth < t.depth; depth += m.K {
+			var x []*ir.Value
+			for i := range s.high {
+				x = append(x, a.loadMatrix(m.Type('A'), row.AddInt(i*m.M), depth))
+			}
+			b.multiply(m, x, column, depth, sums)
+		}
+		k.Barrier()
 	}
-	rows, columns, threads := s.high*m.M, s.wide*m.N, s.down*s.across*p.caps.SubgroupSize
-	t = tile{rows: s.down * rows, columns: s.across * columns, depth: s.deep * m.K, build: s.build}
-	t.rate, t.latency, t.resident = s.rate, s.latency, s.resident
-	_, _, bytes := s.arrange(p, t, m)
-	return t, threads <= p.caps.MaxGroupThreads && bytes <= p.caps.MaxSharedBytes && m.M*columns%(p.caps.SubgroupSize*pieceLanes) == 0
+
+	return p.eachTile(k, t, func(at tileOrigin) {
+		fetch := func(step sym.Expr) (put func()) {
+			depth := at.depth.Add(step.MulInt(t.depth))
+			putA := a.fetch(at.scope, at.row, depth)
+			putB := b.fetch(at.scope, at.column, depth)
+			return func() {
+				putA()
+				putB()
+				k.Barrier()
+			}
+		}
+		putFirst := fetch(sym.Expr{})
+		putFirst()
+		sums := k.zeroMatrices(m, s.high*s.wide)
+		sums = k.Repeat(p.steps(t).AddInt(-1), sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+			putNext := fetch(step.AddInt(1))
+			multiply(sums)
+			putNext()
+			return sums
+		})
+		sums = slices.Clone(sums)
+		multiply(sums)
+
+		scratch := accumulatorScratch{
+			sharedArray: sharedArray{k, shared.memory, m.Accumulator},
+			start:       subgroup.MulInt(m.M * scratchPitch(s.wide*m.N)),
+		}
+		isLong := p.nest.Epilogue().Contains(loop.Function)
+		for i := range s.high {
+			scratch.runEpilogue(sums[i*s.wide:][:s.wide], isLong, p.epilogue(k, at, row.AddInt(i*m.M), column))
+		}
+	})
 }
 
-// arrange lays out shared memory, where the results later take the operands' place.
-func (s cooperativeShape) arrange(p *problem, t tile, m ir.MatrixShape) (a, b sheet, bytes int) {
-	a = newSheet(p.a, 0, t.rows, t.depth)
-	b = newSheet(p.b, a.size(), t.columns, t.depth)
-	return a, b, max(p.elem.Bytes(b.start+b.size()), s.down*s.across*m.Accumulator.Bytes(m.M*trayPitch(s.wide*m.N)))
+func (k *kernelBuilder) zeroMatrices(m ir.MatrixShape, count int) []*ir.Value {
+	return slices.Repeat([]*ir.Value{k.CooperativeZero(m.Type('C'))}, count)
 }
 
-// sheet is a block of an operand in shared memory, in the order of its own memory. There is
-// no second buffer, for the next block waits in registers, and groups are few where they take much room.
-type sheet struct {
+// paddedBlock is a block of an operand in shared memory, in the order of its own memory. There is
+// no second buffer: the next block waits in registers, and more shared memory would mean fewer resident groups.
+type paddedBlock struct {
 	operand
-	array
+	sharedArray
 	start        int
-	lines, width int // across and along memory
+	lines, width int // its strided and its contiguous size
 }
 
-func newSheet(o operand, start, outer, depth int) sheet {
-	s := sheet{operand: o, start: start}
-	s.lines, s.width = orient(o, outer, depth)
-	return s
+func newPaddedBlock(o operand, start int, size blockShape) paddedBlock {
+	b := paddedBlock{operand: o, start: start}
+	b.lines, b.width = orient(o, size.outer, size.depth)
+	return b
 }
 
-// pitch is an odd number of 16-byte pieces, so that a column of them covers all banks.
-func (s sheet) pitch() int { return s.width | pieceLanes }
+// pitch is an odd number of 16-byte chunks, so that a column of them covers all banks.
+func (b paddedBlock) pitch() int { return b.width | chunkLanes }
 
-func (s sheet) size() int { return s.lines * s.pitch() }
+func (b paddedBlock) size() int { return b.lines * b.pitch() }
 
-func (s sheet) offset(outer, depth sym.Expr) sym.Expr {
-	line, position := orient(s.operand, outer, depth)
-	return line.MulInt(s.pitch()).Add(position).AddInt(s.start)
+func (b paddedBlock) offset(outer, depth sym.Expr) sym.Expr {
+	line, position := orient(b.operand, outer, depth)
+	return line.MulInt(b.pitch()).Add(position).AddInt(b.start)
 }
 
-// fetch loads a block into registers, and returns the function that puts it in the sheet.
-func (s sheet) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func()) {
-	k, lanes := s.k, pieceLanes
-	if _, along := orient(s.operand, s.outer, s.depth); k.Guards.Alignment(last(along).Size, lanes) == lanes/2 {
+// fetch loads the block at (outer, depth) into registers, and returns the function that puts it in shared memory.
+func (b paddedBlock) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func()) {
+	k := b.k
+	lanes := chunkLanes
+	_, contiguous := orient(b.operand, b.outer, b.depth)
+	if k.Guards.Alignment(last(contiguous).Size, lanes) == lanes/2 {
 		lanes /= 2
 	}
+	threads := k.Builder.Kernel.GroupSize[0]
 	var puts []func()
-	for first := 0; first < s.lines*s.width; first += k.Builder.Kernel.GroupSize[0] * lanes {
+	for first := 0; first < b.lines*b.width; first += threads * lanes {
 		position := k.thread.MulInt(lanes).AddInt(first)
-		inside := k.below(position, sym.Const(s.lines*s.width))
-		down, in := orient(s.operand, position.DivInt(s.width), position.ModInt(s.width))
-		value := s.operand.load(k, scope.Masked(inside), outer.Add(down), depth.Add(in), lanes)
-		puts = append(puts, func() { k.If(inside, func() { s.store(s.offset(down, in), value) }) })
+		inside := k.below(position, sym.Const(b.lines*b.width))
+		down, in := orient(b.operand, position.DivInt(b.width), position.ModInt(b.width))
+		value := b.operand.load(k, scope.Masked(inside), outer.Add(down), depth.Add(in), lanes)
+		puts = append(puts, func() {
+			k.If(inside, func() { b.store(b.offset(down, in), value) })
+		})
 	}
 	return func() {
 		for _, put := range puts {
@@ -116,102 +199,65 @@ func (s sheet) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func()) {
 	}
 }
 
-// multiply adds, to a row of sums for each of x, its product with one matrix's depth of the sheet.
-func (s sheet) multiply(m ir.MatrixShape, x []*ir.Value, outer sym.Expr, depth int, sums []*ir.Value) {
+// multiply adds, to a row of sums for each of x, its product with one matrix's depth of the block.
+func (b paddedBlock) multiply(m ir.MatrixShape, x []*ir.Value, outer sym.Expr, depth int, sums []*ir.Value) {
 	wide := len(sums) / len(x)
 	for j := range wide {
-		y := s.matrix(m.Type('B'), outer.AddInt(j*m.N), depth)
+		y := b.loadMatrix(m.Type('B'), outer.AddInt(j*m.N), depth)
 		for i := range x {
-			sums[i*wide+j] = s.k.CooperativeProduct(x[i], y, sums[i*wide+j])
+			sums[i*wide+j] = b.k.CooperativeProduct(x[i], y, sums[i*wide+j])
 		}
 	}
 }
 
-// matrix loads the operand t of a product from (outer, depth).
-func (s sheet) matrix(t ir.Type, outer sym.Expr, depth int) *ir.Value {
-	at, index, _ := s.k.Address(s.memory, s.elem, s.offset(outer, sym.Const(depth)))
-	layout := ir.Cooperative{Stride: s.pitch(), ColumnMajor: s.transposed == (t.Matrix.Use == 'A')}
-	return s.k.CooperativeLoad(t, s.memory, s.k.Convert(index, tensor.Int32), at.Offset, layout)
+// loadMatrix loads the operand t of a product from (outer, depth).
+func (b paddedBlock) loadMatrix(t ir.Type, outer sym.Expr, depth int) *ir.Value {
+	at, index, _ := b.k.Address(b.memory, b.elem, b.offset(outer, sym.Const(depth)))
+	isFirstOperand := t.Matrix.Use == 'A'
+	layout := ir.Cooperative{Stride: b.pitch(), ColumnMajor: b.transposed == isFirstOperand}
+	return b.k.CooperativeLoad(t, b.memory, b.k.Convert(index, tensor.Int32), at.Offset, layout)
 }
 
-func (s cooperativeShape) build(p *problem, t tile) *emit.Launch {
-	m, _ := matrixShape(p.caps, p.elem)
-	k := p.start(p.nest, s.down*s.across*p.caps.SubgroupSize)
-	a, b, bytes := s.arrange(p, t, m)
-	a.array = array{k, k.Local(ir.Shared, bytes), p.elem}
-	b.array = a.array
-	subgroup, steps := k.thread.DivInt(p.caps.SubgroupSize), p.steps(t)
-	row, column := subgroup.DivInt(s.across).MulInt(s.high*m.M), subgroup.ModInt(s.across).MulInt(s.wide*m.N)
-
-	return p.eachTile(k, t, func(at place) {
-		fetch := func(step sym.Expr) func() {
-			depth := at.depth.Add(step.MulInt(t.depth))
-			putA, putB := a.fetch(at.scope, at.row, depth), b.fetch(at.scope, at.column, depth)
-			return func() { putA(); putB(); k.Barrier() }
-		}
-		multiply := func(sums []*ir.Value) {
-			for depth := 0; depth < t.depth; depth += m.K {
-				var x []*ir.Value
-				for i := range s.high {
-					x = append(x, a.matrix(m.Type('A'), row.AddInt(i*m.M), depth))
-				}
-				b.multiply(m, x, column, depth, sums)
-			}
-			k.Barrier()
-		}
-		fetch(sym.Expr{})()
-		sums := slices.Repeat([]*ir.Value{k.CooperativeZero(m.Type('C'))}, s.high*s.wide)
-		sums = k.Repeat(steps.AddInt(-1), sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
-			put := fetch(step.AddInt(1))
-			multiply(sums)
-			put()
-			return sums
-		})
-		sums = slices.Clone(sums)
-		multiply(sums)
-		out := tray{array{k, a.memory, m.Accumulator}, subgroup.MulInt(m.M * trayPitch(s.wide*m.N))}
-		for i := range s.high {
-			out.serve(sums[i*s.wide:][:s.wide], p.nest.Epilogue().Contains(loop.Function), func(down, across sym.Expr, sums *ir.Value) []emit.Pending {
-				return p.results(k, at, row.AddInt(i*m.M).Add(down), column.Add(across), sums)
-			})
-		}
-	})
-}
-
-// tray is a subgroup's own shared memory, through which its threads get at a row of matrices.
-type tray struct {
-	array
+// accumulatorScratch is a subgroup's own shared memory, through which its threads get at a row of accumulators.
+type accumulatorScratch struct {
+	sharedArray
 	start sym.Expr
 }
 
-func trayPitch(columns int) int { return columns + 4 }
+// scratchPitch pads a row of accumulators by 16 bytes, against bank conflicts.
+func scratchPitch(columns int) int { return columns + 4 }
 
 // put stores matrices side by side, for the subgroup to read.
-func (t tray) put(matrices []*ir.Value) (rows, columns int) {
-	k, shape := t.k, matrices[0].Type.Matrix
-	rows, columns = shape.Rows, len(matrices)*shape.Columns
+func (s accumulatorScratch) put(matrices []*ir.Value) (rows, columns int) {
+	k := s.k
+	shape := matrices[0].Type.Matrix
+	columns = len(matrices) * shape.Columns
+	layout := ir.Cooperative{Stride: scratchPitch(columns)}
 	for j, matrix := range matrices {
-		k.CooperativeStore(matrix, t.memory, k.int32(t.start), j*shape.Columns, ir.Cooperative{Stride: trayPitch(columns)})
+		k.CooperativeStore(matrix, s.memory, k.int32(s.start), j*shape.Columns, layout)
 	}
 	k.CooperativeBarrier()
-	return rows, columns
+	return shape.Rows, columns
 }
 
-// serve hands matrices to a store hook in runs of eight columns. A hook that is long gets a loop.
-func (t tray) serve(matrices []*ir.Value, long bool, hook func(row, column sym.Expr, sums *ir.Value) []emit.Pending) {
-	k, size := t.k, t.k.Caps.SubgroupSize
-	rows, columns := t.put(matrices)
-	run := func(turn sym.Expr) []emit.Pending {
-		position := turn.MulInt(size).Add(k.thread.ModInt(size)).MulInt(pieceLanes)
+// runEpilogue hands matrices to an epilogue in vectors of eight columns. A long epilogue is not unrolled.
+func (s accumulatorScratch) runEpilogue(matrices []*ir.Value, isLong bool, finish epilogue) {
+	k := s.k
+	threads := k.Caps.SubgroupSize
+	rows, columns := s.put(matrices)
+	prepare := func(i sym.Expr) []emit.Pending {
+		position := i.MulInt(threads).Add(k.thread.ModInt(threads)).MulInt(chunkLanes)
 		row, column := position.DivInt(columns), position.ModInt(columns)
-		return hook(row, column, t.load(t.start.Add(row.MulInt(trayPitch(columns))).Add(column), pieceLanes))
+		sums := s.load(s.start.Add(row.MulInt(scratchPitch(columns))).Add(column), chunkLanes)
+		return finish(row, column, sums)
 	}
-	if turns := rows * columns / (size * pieceLanes); long {
-		k.Loop(sym.Const(turns), func(turn sym.Expr) { k.Commit(run(turn)) })
+	vectors := rows * columns / (threads * chunkLanes)
+	if isLong {
+		k.Loop(sym.Const(vectors), func(i sym.Expr) { k.Commit(prepare(i)) })
 	} else {
 		var pending []emit.Pending
-		for turn := range turns {
-			pending = append(pending, run(sym.Const(turn))...)
+		for i := range vectors {
+			pending = append(pending, prepare(sym.Const(i))...)
 		}
 		k.Commit(pending)
 	}

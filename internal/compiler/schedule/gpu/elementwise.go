@@ -8,91 +8,125 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
+const (
+	// minInFlight is how many elements a thread should load before it waits for one.
+	minInFlight = 4
+	// minPeeledPoints is the length from which an axis that is no whole number of
+	// vectors gets vectors anyway, and a scalar loop for its tail.
+	minPeeledPoints = 1 << 16
+)
+
 // elementWise gives each thread a vector of points, or a few narrower ones.
-// It also takes rows that are too short to share.
+// It also takes rows that are too short to share among threads.
 func (j job) elementWise(n *loop.Nest) *emit.Launch {
-	const leastInFlight = 4 // elements that a thread should load before it waits for one
 	points := sym.Count(n.Axes)
 	reduces := hasRows(n) || n.Contains(loop.Fold)
-	lanes, turns := vectorLanes(n, n.Axes), 1
-	ragged := len(n.Axes) == 1 && !reduces && !j.guards.AtMost(points, 1<<16) && !j.guards.Divides(lanes, points)
-	if !ragged {
-		lanes = j.wholeLanes(n, n.Axes)
+	lanes := vectorLanes(n, n.Axes)
+	peelsTail := len(n.Axes) == 1 && !reduces &&
+		!j.guards.AtMost(points, minPeeledPoints) && !j.guards.Divides(lanes, points)
+	if !peelsTail {
+		lanes = j.alignedLanes(n, n.Axes)
 	}
-	if abreast := j.windowsAbreast(n, lanes); abreast > 1 {
-		return j.elementWise(sideBySide(n, abreast))
+	if factor := j.coarseningFactor(n, lanes); factor > 1 {
+		return j.elementWise(coarsened(n, factor))
 	}
-	if reduces && lanes > 2 && !j.isCrowded(points.DivInt(lanes), 4) {
-		lanes = 2 // Work is short of threads, not of bandwidth.
+	if reduces && lanes > 2 && !j.fillsDevice(points.DivInt(lanes), 4) {
+		lanes = 2 // The work is short of threads, not of bandwidth.
 	}
-	if !reduces && j.isCrowded(points.DivInt(lanes*leastInFlight), 1) {
-		turns = leastInFlight
-		if slices.ContainsFunc(n.Reads(), func(read *loop.Expr) bool { return runsAlong(read.Index[0], n.Axes...) }) {
-			turns = max(leastInFlight/lanes, 1)
-		}
+	unroll := 1
+	if !reduces {
+		unroll = j.vectorsPerThread(n, lanes)
 	}
-	threads := j.groupThreads(128)
-	if count, ok := points.Int(); ok {
+	threads := j.groupThreads(usualGroupThreads)
+	if count, fixed := points.Int(); fixed {
 		threads = min(threads, ceilDiv(count, lanes))
 	}
-	k := j.start(n, threads)
-	return k.eachGroup(points.CeilDivInt(threads*lanes*turns), func(group sym.Expr) {
+
+	k := j.newKernel(n, threads)
+	return k.eachGroup(points.CeilDivInt(threads*lanes*unroll), func(group sym.Expr) {
 		var pending []emit.Pending
-		for turn := range turns {
-			first := group.MulInt(turns).AddInt(turn).MulInt(threads).Add(k.thread).MulInt(lanes)
+		for i := range unroll {
+			vector := group.MulInt(unroll).AddInt(i).MulInt(threads).Add(k.thread)
+			first := vector.MulInt(lanes)
 			switch {
-			case ragged:
-				k.raggedVector(n, first, lanes)
+			case peelsTail:
+				k.vectorOrTail(n, first, lanes)
 			case hasRows(n):
 				k.bind(k.Scope(), n.Axes, first, lanes).Point(n)
 			default:
-				pending = append(pending, k.bind(k.Scope(), n.Axes, first, lanes).Prepare(n.Stores...)...)
+				scope := k.bind(k.Scope(), n.Axes, first, lanes)
+				pending = append(pending, scope.Prepare(n.Stores...)...)
 			}
 		}
 		k.Commit(pending)
 	})
 }
 
-// windowsAbreast returns how many neighbouring windows, as in depthwise
+// vectorsPerThread returns how many vectors a thread takes to have enough loads in flight.
+func (j job) vectorsPerThread(n *loop.Nest, lanes int) int {
+	if !j.fillsDevice(sym.Count(n.Axes).DivInt(lanes*minInFlight), 1) {
+		return 1
+	}
+	for _, read := range n.Reads() {
+		if isContiguous(read.Index[0], n.Axes...) {
+			return max(minInFlight/lanes, 1)
+		}
+	}
+	return minInFlight
+}
+
+// coarseningFactor returns how many neighbouring windows, as in depthwise
 // convolution, a thread should take so that it loads what they share only once.
-func (j job) windowsAbreast(n *loop.Nest, lanes int) int {
-	const mostTaps = 25
-	windows, small := 0, true
+func (j job) coarseningFactor(n *loop.Nest, lanes int) int {
+	const maxTaps = 25 // the most that emit unrolls; windows in loops would share nothing
+	windows := 0
+	unrolled := true
 	n.Walk(func(e *loop.Expr) {
 		if e.Kind == loop.Fold {
 			taps, fixed := sym.Product(e.Index).Int()
-			windows, small = windows+1, small && fixed && taps <= mostTaps && len(e.Vars) > 1
+			windows++
+			unrolled = unrolled && fixed && taps <= maxTaps && len(e.Vars) > 1
 		}
 	})
-	if windows != 1 || !small || len(n.Axes) < 2 || hasRows(n) || len(n.Stores) > 1 {
+	if windows != 1 || !unrolled || len(n.Axes) < 2 || hasRows(n) || len(n.Stores) > 1 {
 		return 1
 	}
-	for _, abreast := range []int{4, 2} {
-		if j.isCrowded(sym.Count(n.Axes).DivInt(lanes*abreast), 1) && j.guards.Divides(abreast, n.Axes[len(n.Axes)-2].Size) {
-			return abreast
+	width := n.Axes[len(n.Axes)-2].Size
+	for _, factor := range []int{4, 2} {
+		threads := sym.Count(n.Axes).DivInt(lanes * factor)
+		if j.fillsDevice(threads, 1) && j.guards.Divides(factor, width) {
+			return factor
 		}
 	}
 	return 1
 }
 
-// sideBySide returns n with count neighbours along its last axis but one at each point.
-func sideBySide(n *loop.Nest, count int) *loop.Nest {
-	wide, at := *n, len(n.Axes)-2
-	wide.Axes, wide.Stores = slices.Clone(n.Axes), nil
-	wide.Axes[at] = sym.NewIndex(n.Axes[at].Name, n.Axes[at].Size.DivInt(count))
-	for i := range count {
-		neighbour := n.Rewrite(&loop.Rewriter{Bindings: sym.Bindings{n.Axes[at]: wide.Axes[at].Expr().MulInt(count).AddInt(i)}})
+// coarsened returns n with factor neighbours along its last axis but one at each point.
+func coarsened(n *loop.Nest, factor int) *loop.Nest {
+	at := len(n.Axes) - 2
+	fine := n.Axes[at]
+	coarse := sym.NewIndex(fine.Name, fine.Size.DivInt(factor))
+	wide := *n
+	wide.Axes = slices.Clone(n.Axes)
+	wide.Axes[at] = coarse
+	wide.Stores = nil
+	for i := range factor {
+		bindings := sym.Bindings{fine: coarse.Expr().MulInt(factor).AddInt(i)}
+		neighbour := n.Rewrite(&loop.Rewriter{Bindings: bindings})
 		wide.Stores = append(wide.Stores, neighbour.Stores...)
 	}
 	return &wide
 }
 
-// raggedVector does a vector of the only axis, whose last vector is not whole.
-func (k *kernel) raggedVector(n *loop.Nest, first sym.Expr, lanes int) {
+// vectorOrTail does a vector of the only axis, or element by element what is left of that axis.
+func (k *kernelBuilder) vectorOrTail(n *loop.Nest, first sym.Expr, lanes int) {
 	axis := n.Axes[0]
-	k.Branch(k.NonNegative(axis.Size.Sub(first).AddInt(-lanes)), func() {
+	isWhole := k.NonNegative(axis.Size.Sub(first).AddInt(-lanes))
+	k.Branch(isWhole, func() {
 		k.Scope().With(axis, first.Add(k.Lane(lanes))).Store(n.Stores...)
 	}, func() {
-		k.Between(first, axis.Size, axis.Size, func(i sym.Expr) { k.Scope().With(axis, i).Store(n.Stores...) })
+		k.Between(first, axis.Size, axis.Size, func(i sym.Expr) {
+			k.Scope().With(axis, i).Store(n.Stores...)
+		})
 	})
 }

@@ -6,62 +6,83 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// strip is a subgroup's 16 rows of results from the tensor cores. For each 8
-// columns a thread holds two neighbours in one row, then two in the row 8 below.
-type strip []*ir.Value
+// The shape of mma.sync.m16n8k16. A warp's share of a wgmma is a row of such results.
+const (
+	mmaRows    = 16
+	mmaColumns = 8
+	mmaDepth   = 16
+	mmaLanes   = mmaRows * mmaColumns / warpThreads // results of each thread
 
-const stripRows = 16
+	quadThreads = 4 // neighbours that share a row of results
+)
 
-func (k *kernel) stripOf(sums ...*ir.Value) (s strip) {
+// fragment is a thread's share of a warp's 16 rows of accumulators. For each 8
+// columns it has two neighbours in the thread's upper row, then two in its lower row.
+type fragment []*ir.Value
+
+func (k *kernelBuilder) fragmentOf(sums ...*ir.Value) fragment {
+	var f fragment
 	for _, sum := range sums {
 		for lane := range sum.Type.Lanes {
-			s = append(s, k.Extract(sum, lane))
+			f = append(f, k.Extract(sum, lane))
 		}
 	}
-	return s
+	return f
 }
 
-// stripRow returns the thread's upper (0) or lower (1) row.
-func (k *kernel) stripRow(half int) sym.Expr { return k.thread.ModInt(32).DivInt(4).AddInt(8 * half) }
+// fragmentRow returns the thread's upper (0) or lower (1) row, among its warp's 16.
+func (k *kernelBuilder) fragmentRow(half int) sym.Expr {
+	return k.thread.ModInt(warpThreads).DivInt(quadThreads).AddInt(half * mmaRows / 2)
+}
 
-// storeStrip hands a strip to a store hook in runs of eight columns. Unless the
-// columns came from a woven stage, the four threads of a row first trade pairs.
-func (k *kernel) storeStrip(s strip, woven bool, hook func(row, column sym.Expr, sums *ir.Value) []emit.Pending) {
-	const runsAtOnce = 8 // whose loads overlap
+// fragmentColumn returns the column of element i of the thread's fragment.
+func (k *kernelBuilder) fragmentColumn(i int) sym.Expr {
+	return k.thread.ModInt(quadThreads).MulInt(2).AddInt(i/mmaLanes*mmaColumns + i%2)
+}
+
+// warpRowInWarpgroup returns the first row of a wgmma's result that the thread's warp holds.
+func (k *kernelBuilder) warpRowInWarpgroup() sym.Expr {
+	return k.thread.DivInt(warpThreads).ModInt(warpgroupWarps).MulInt(mmaRows)
+}
+
+// storeFragment hands a fragment to an epilogue in vectors of eight columns. Unless
+// the second operand was permuted, the threads of a quad first exchange pairs.
+func (k *kernelBuilder) storeFragment(f fragment, permuted bool, finish epilogue) {
+	const vectorsAtOnce = 8 // whose loads overlap
+	vectors := len(f) / chunkLanes
 	var pending []emit.Pending
-	for run := range len(s) / 8 {
-		half, first := run%2, run/2*16
-		values := make([]*ir.Value, 8)
+	for v := range vectors {
+		// Each 32 columns give the thread a vector in its upper row and one in its lower.
+		block, half := v/2, v%2
+		values := make([]*ir.Value, chunkLanes)
 		for i := range values {
-			values[i] = s[first+i/2*4+half*2+i%2]
+			mma := block*quadThreads + i/2
+			values[i] = f[mma*mmaLanes+half*2+i%2]
 		}
-		if !woven {
-			k.tradePairs(values)
+		if !permuted {
+			k.transposeInQuad(values)
 		}
-		pending = append(pending, hook(k.stripRow(half), k.thread.ModInt(4).MulInt(8).AddInt(2*first), k.Pack(values...))...)
-		if (run+1)%runsAtOnce == 0 || run+1 == len(s)/8 {
+		column := k.thread.ModInt(quadThreads).AddInt(block * quadThreads).MulInt(chunkLanes)
+		pending = append(pending, finish(k.fragmentRow(half), column, k.Pack(values...))...)
+		if (v+1)%vectorsAtOnce == 0 || v+1 == vectors {
 			k.Commit(pending)
 			pending = nil
 		}
 	}
 }
 
-// tradePairs transposes the four pairs of each of four neighbouring threads.
-func (k *kernel) tradePairs(values []*ir.Value) {
+// transposeInQuad transposes the four pairs of each of a quad's four threads, by shuffles.
+func (k *kernelBuilder) transposeInQuad(values []*ir.Value) {
 	for _, bit := range []int{1, 2} {
-		lower := k.isZero(k.thread.DivInt(bit).ModInt(2))
+		isLower := k.isZero(k.thread.DivInt(bit).ModInt(2))
 		for i := range values {
-			if other := i | 2*bit; other != i {
-				got := k.ShuffleXor(k.Select(lower, values[other], values[i]), bit)
-				values[i], values[other] = k.Select(lower, values[i], got), k.Select(lower, got, values[other])
+			other := i | 2*bit
+			if other == i {
+				continue
 			}
+			received := k.ShuffleXor(k.Select(isLower, values[other], values[i]), bit)
+			values[i] = k.Select(isLower, values[i], received)
+			values[other] = k.Select(isLower, received, values[other])
 		}
 	}
-}
-
-// storeStrip stores the strip that starts at (row, column) of a tile.
-func (p *problem) storeStrip(k *kernel, at place, row, column sym.Expr, s strip, woven bool) {
-	k.storeStrip(s, woven, func(down, across sym.Expr, sums *ir.Value) []emit.Pending {
-		return p.results(k, at, row.Add(down), column.Add(across), sums)
-	})
 }

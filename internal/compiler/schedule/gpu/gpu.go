@@ -1,6 +1,10 @@
 // Package gpu schedules loop nests for devices of the Threads model. It reads
-// nothing of a device but its capabilities, and chooses by counting cycles, never
+// nothing of a device but its capabilities, and chooses with a cost model, never
 // by timing, so one device always gets the same kernels and the same bits.
+//
+// The words are Vulkan's and NVIDIA's. A group is a workgroup or thread block, a
+// subgroup is a warp, and a warpgroup is four warps. Lanes are the elements of
+// one thread's vector, not the threads of a warp. docs/gpu-schedules.md has an overview.
 package gpu
 
 import (
@@ -11,20 +15,34 @@ import (
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+const (
+	warpThreads = 32 // in NVIDIA's subgroups, which its matrix instructions assume
+
+	// threadsToFill is how many threads a multiprocessor needs to hide the latency
+	// of memory: a quarter of the 2048 that recent NVIDIA cards can hold.
+	threadsToFill = 512
+	// usualGroupThreads is the size of a group whose threads share nothing. Every Vulkan device allows it.
+	usualGroupThreads = 128
 )
 
 type scheduler struct{ caps ir.Capabilities }
 
 // New returns the scheduler for a GPU with the given capabilities.
 func New(caps ir.Capabilities) schedule.Scheduler {
-	caps.Multiprocessors, caps.SubgroupSize = max(caps.Multiprocessors, 1), max(caps.SubgroupSize, 1)
+	caps.Multiprocessors = max(caps.Multiprocessors, 1)
+	caps.SubgroupSize = max(caps.SubgroupSize, 1)
 	return scheduler{caps}
 }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	launches := job{s.caps, guards}.schedule(withQuickGelu(n))
 	for _, l := range launches {
-		if attr := ir.LaunchOf(l.Kernel); s.caps.Overlap && l.ParamsAt >= 0 {
+		if s.caps.Overlap && l.ParamsAt >= 0 {
+			// Only the host writes the sizes, so they may be read while the kernel before still runs.
+			attr := ir.LaunchOf(l.Kernel)
 			attr.Settled = []int{l.ParamsAt}
 			l.Kernel.Attr = attr
 		}
@@ -57,24 +75,27 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 
 func hasRows(n *loop.Nest) bool { return len(n.Inner)+len(n.Reductions) > 0 }
 
-// class returns about how many points vars span.
-func (j job) class(vars []*sym.Var) int { return j.guards.Class(sym.Count(vars)) }
+// sizeClass returns how many points vars span, rounded up to a power of two if that is symbolic.
+func (j job) sizeClass(vars []*sym.Var) int { return j.guards.Class(sym.Count(vars)) }
 
-// isCrowded reports whether count times each threads fill the device.
-func (j job) isCrowded(count sym.Expr, each int) bool {
-	const threadsToFill = 512 // on each multiprocessor
-	return !j.guards.AtMost(count, threadsToFill*j.caps.Multiprocessors/each)
+// fillsDevice reports whether so many items, with threadsEach threads for each, give the device enough threads.
+func (j job) fillsDevice(items sym.Expr, threadsEach int) bool {
+	return !j.guards.AtMost(items, threadsToFill*j.caps.Multiprocessors/threadsEach)
 }
 
 // groupThreads returns the largest power of two up to wanted that a group can have.
 func (j job) groupThreads(wanted int) int { return floorPower(min(wanted, j.caps.MaxGroupThreads)) }
 
+// floorPower rounds n down to a power of two.
 func floorPower(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }
 
+// ceilPower rounds n up to a power of two.
 func ceilPower(n int) int { return 1 << bits.Len(uint(max(n, 1)-1)) }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
+func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
+
 func last[T any](items []T) T { return items[len(items)-1] }
 
-func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
+func isHalf(t tensor.DType) bool { return t == tensor.Float16 || t == tensor.BFloat16 }

@@ -43,14 +43,20 @@ func checkScheduled(t *testing.T, d backend.Device, sizes sym.Values, nests ...*
 func TestPortableSchedules(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{
-		sum(f16, false, 5, 264), sum(f32, false, 1<<16+3), sum(tensor.Int8, false, sized(s, 700), 7), sum(f32, false, sized(s, 1)), sum(f16, false, 3, sized(s, 5468)),
+		sum(f16, false, 5, 264), sum(f32, false, 1<<16+3), sum(tensor.Int8, false, sized(s, 700), 7),
+		sum(f32, false, sized(s, 1)), sum(f16, false, 3, sized(s, 5468)),
 		sum(f16, true, 2, 72, 80), sum(f32, true, 33, sized(s, 9)), sum(tensor.Float64, true, 40, 41),
-		softmax(f16, 5, 768, 1), softmax(f32, 70, 3, 1), softmax(f32, 1, 20001, 1), softmax(f32, sized(s, 3), sized(s, 100), 1),
+		softmax(f16, 5, 768, 1), softmax(f32, 70, 3, 1), softmax(f32, 1, 20001, 1),
+		softmax(f32, sized(s, 3), sized(s, 100), 1),
 		softmax(f16, 2, 49, 24), softmax(f32, 1, 700, 3), softmax(f32, 3, 4, sized(s, 8)),
-		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70), matrixProduct(f32, 0, 1, 9, 1, 33),
-		matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)), matrixProduct(f32, 0, 1, 4, 6, 900),
-		matrixProduct(tensor.Int32, transposedA, 2, 9, 7, 21), matrixProduct(tensor.Float64, transposedResult, 1, 20, 9, 8),
-		convolution(f32, residual, 2, 6, 3, 5, 3, 2), depthwise(f16, 24, 32), depthwise(f32, 5, 6), matrixProduct(f32, computedB, 1, 1, 5, 64),
+		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70),
+		matrixProduct(f32, 0, 1, 9, 1, 33),
+		matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)),
+		matrixProduct(f32, 0, 1, 4, 6, 900),
+		matrixProduct(tensor.Int32, transposedA, 2, 9, 7, 21),
+		matrixProduct(tensor.Float64, transposedResult, 1, 20, 9, 8),
+		convolution(f32, residual, 2, 6, 3, 5, 3, 2), depthwise(f16, 24, 32), depthwise(f32, 5, 6),
+		matrixProduct(f32, computedB, 1, 1, 5, 64),
 	}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 	for _, subgroup := range []int{1, 4, 64} {
@@ -62,7 +68,7 @@ func TestPortableSchedules(t *testing.T) {
 func checkTiles(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop.Nest) (kernels []*ir.Kernel) {
 	for turn, n := range nests {
 		r := newTrial(t, d, n, sizes)
-		p := r.newProblem(n)
+		p := r.newGemm(n)
 		tiles := p.tiles()
 		for i, tile := range tiles {
 			if period := min(len(tiles), len(nests)); i%period == turn%period {
@@ -78,7 +84,9 @@ func checkTiles(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop
 func TestScalarTiles(t *testing.T) {
 	s := sym.Values{}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel {
-		return checkTiles(t, d, s, matrixProduct(f32, transposedB, 1, 130, 132, 20), matrixProduct(f16, computedB, 1, sized(s, 35), 67, 37),
+		return checkTiles(t, d, s,
+			matrixProduct(f32, transposedB, 1, 130, 132, 20),
+			matrixProduct(f16, computedB, 1, sized(s, 35), 67, 37),
 			convolution(f32, 0, 1, 9, 4, 8, 3, 1))
 	})
 }
@@ -144,7 +152,9 @@ func TestOnePlusErf(t *testing.T) {
 
 func TestLongRowsAreSharedAmongGroups(t *testing.T) {
 	s := sym.Values{}
-	nests := []*loop.Nest{softmax(f32, 1, sized(s, 33001), 1), softmax(f32, 1, 8200, 4), matrixProduct(f16, 0, 1, 1, 1, sized(s, 140008))}
+	nests := []*loop.Nest{
+		softmax(f32, 1, sized(s, 33001), 1), softmax(f32, 1, 8200, 4), matrixProduct(f16, 0, 1, 1, 1, sized(s, 140008)),
+	}
 	for _, n := range nests {
 		if launches := newTrial(t, simulated(ptx.Turing), n, s).scheduled(); len(launches) < 3 {
 			t.Errorf("%s has %d kernels", n.Name, len(launches))

@@ -60,7 +60,8 @@ type trial struct {
 func (r *trial) scheduled() []*emit.Launch { return New(r.caps).Schedule(r.nest, r.guards) }
 
 func newTrial(t testing.TB, d backend.Device, n *loop.Nest, sizes sym.Values) *trial {
-	r := &trial{TB: t, job: job{d.Adapter().Caps, sym.NewGuards(sizes)}, device: d, nest: n, sizes: sizes, spans: map[*loop.Tensor]backend.Span{}}
+	r := &trial{TB: t, device: d, nest: n, sizes: sizes, spans: map[*loop.Tensor]backend.Span{}}
+	r.job = job{d.Adapter().Caps, sym.NewGuards(sizes)}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, read := range n.Reads() {
 		if _, made := r.spans[read.Tensor]; !made {
@@ -105,7 +106,8 @@ func (r *trial) commands(launches []*emit.Launch) (commands []backend.Command) {
 		if err := ir.Verify(l.Kernel, r.caps); err != nil {
 			r.Fatal(err)
 		}
-		d := backend.Dispatch{Kernel: require.Must(r.device.Load([]*ir.Kernel{l.Kernel}))[0], Groups: [3]int(r.sizes.OfAll(l.Groups[:]))}
+		loaded := require.Must(r.device.Load([]*ir.Kernel{l.Kernel}))[0]
+		d := backend.Dispatch{Kernel: loaded, Groups: [3]int(r.sizes.OfAll(l.Groups[:]))}
 		r.Cleanup(d.Kernel.Release)
 		for i, buffer := range l.Buffers {
 			if i != l.ParamsAt {
@@ -151,6 +153,10 @@ func numberAt(t tensor.DType, data []byte) float64 {
 	return ir.FloatOf(tensor.Float64, ir.Eval(ir.Convert, loop.Widened(t), tensor.Float64, bits, 0, 0))
 }
 
+var tolerances = map[tensor.DType]float64{
+	tensor.Float16: 2e-3, tensor.BFloat16: 2e-2, tensor.Float32: 1e-4, tensor.Float64: 1e-12,
+}
+
 // check fails the test unless commands give what the plain schedule does.
 func (r *trial) check(what any, commands []backend.Command) {
 	r.Helper()
@@ -163,7 +169,7 @@ func (r *trial) check(what any, commands []backend.Command) {
 	}
 	for i, got := range r.outputs(commands) {
 		t := r.nest.Stores[i].Buffer.Type
-		tolerance := map[tensor.DType]float64{tensor.Float16: 2e-3, tensor.BFloat16: 2e-2, tensor.Float32: 1e-4, tensor.Float64: 1e-12}[t]
+		tolerance := tolerances[t]
 		stride := t.Bytes(len(got)>>20 | 1) // Only benchmarks are large enough to be sampled.
 		for at := 0; at < len(got); at += stride {
 			if g, w := numberAt(t, got[at:]), numberAt(t, r.want[i][at:]); !(math.Abs(g-w) <= tolerance*(1+math.Abs(w))) {

@@ -88,7 +88,8 @@ func convolution(t tensor.DType, f form, images, side, in, out, window, stride i
 	i := sym.NewIndices("i", sym.Consts(images, side/stride, side/stride, window, window, in))
 	p := &loop.Product{Rows: sym.Varying(i[:3]), Columns: indices(out), Depth: sym.Varying(i[3:])}
 	at, shape := sym.Exprs(i), sym.Consts(images, side, side, in)
-	index := []sym.Expr{at[0], at[1].MulInt(stride).Add(at[3]).AddInt(-window / 2), at[2].MulInt(stride).Add(at[4]).AddInt(-window / 2), at[5]}
+	shifted := func(position, tap sym.Expr) sym.Expr { return position.MulInt(stride).Add(tap).AddInt(-window / 2) }
+	index := []sym.Expr{at[0], shifted(at[1], at[3]), shifted(at[2], at[4]), at[5]}
 	pixel := loop.NewBuffer("image", t, sym.Product(shape)).At(sym.Flatten(index, shape))
 	p.A, p.B = loop.If(loop.Inside(index, shape), pixel, pixel.Like(0)), packed(t, p.Columns, p.Depth)
 	return productNest(fmt.Sprintf("%v convolution %dx%d %d to %d by %d/%d", t, images, side, in, out, window, stride), t, f, p)
@@ -109,7 +110,8 @@ func depthwise(t tensor.DType, side, channels int) *loop.Nest {
 // softmax normalises the middle axis, and stores each row's total too.
 func softmax(t tensor.DType, outer, length, inner any) *loop.Nest {
 	before, after := indices(outer), indices(inner)
-	n := &loop.Nest{Name: fmt.Sprintf("%v softmax %vx%vx%v", t, outer, length, inner), Axes: slices.Concat(before, after), Inner: indices(length)}
+	name := fmt.Sprintf("%v softmax %vx%vx%v", t, outer, length, inner)
+	n := &loop.Nest{Name: name, Axes: slices.Concat(before, after), Inner: indices(length)}
 	x := packed(t, before, n.Inner, after)
 	peak, total := loop.NewPlaceholder(x.Type, n.Axes), loop.NewPlaceholder(x.Type, n.Axes)
 	raised := loop.Call(maths.Exp, x.Sub(peak))

@@ -14,40 +14,42 @@ import (
 type operand struct {
 	value        *loop.Expr
 	outer, depth []*sym.Var
-	transposed   bool // its memory runs along outer
+	transposed   bool // its memory is contiguous along outer, not along depth
 }
 
 func newOperand(value *loop.Expr, outer, depth []*sym.Var) operand {
-	o := operand{value: value, outer: outer, depth: depth}
-	runs := func(vars []*sym.Var) (found bool) {
+	contiguousAlong := func(vars []*sym.Var) (found bool) {
 		value.Walk(func(e *loop.Expr) {
-			found = found || e.Kind == loop.Element && e.DependsOn(outer...) && e.DependsOn(depth...) && runsAlong(e.Index[0], vars...)
+			isMatrix := e.Kind == loop.Element && e.DependsOn(outer...) && e.DependsOn(depth...)
+			found = found || isMatrix && isContiguous(e.Index[0], vars...)
 		})
 		return found
 	}
-	o.transposed = runs(outer) && !runs(depth)
-	return o
+	transposed := contiguousAlong(outer) && !contiguousAlong(depth)
+	return operand{value: value, outer: outer, depth: depth, transposed: transposed}
 }
 
-// orderOuter puts the outer indices in the order of the operand's memory, where
+// sortOuterByStride puts the outer indices in the order of the operand's memory, where
 // they may then be one axis. The order of a result's rows costs nothing.
-func (o *operand) orderOuter() {
+func (o *operand) sortOuterByStride() {
 	element, _, plain := o.value.Read()
+	if !plain || o.transposed {
+		return
+	}
 	strides := map[*sym.Var]int{}
 	for _, v := range o.outer {
-		if !plain {
+		step, _, linear := element.Index[0].Linear(v)
+		stride, fixed := step.Int()
+		if !linear || !fixed || stride <= 0 {
 			return
 		}
-		step, _, linear := element.Index[0].Linear(v)
-		strides[v], plain = step.Int()
-		plain = plain && linear && strides[v] > 0
+		strides[v] = stride
 	}
-	if plain && !o.transposed {
-		o.outer = slices.SortedStableFunc(slices.Values(o.outer), func(v, w *sym.Var) int { return strides[w] - strides[v] })
-	}
+	o.outer = slices.Clone(o.outer)
+	slices.SortStableFunc(o.outer, func(v, w *sym.Var) int { return strides[w] - strides[v] })
 }
 
-// orient swaps a pair between the orders (outer, depth) and (across memory, along memory).
+// orient swaps a pair between the orders (outer, depth) and (strided, contiguous).
 func orient[T any](o operand, first, second T) (T, T) {
 	if o.transposed {
 		return second, first
@@ -55,19 +57,46 @@ func orient[T any](o operand, first, second T) (T, T) {
 	return first, second
 }
 
-// at returns the scope of lanes elements along memory, from a multiple of lanes.
-func (o operand) at(k *kernel, s *emit.Scope, outer, depth sym.Expr, lanes int) *emit.Scope {
+// at returns the scope of lanes contiguous elements, from a multiple of lanes.
+func (o operand) at(k *kernelBuilder, s *emit.Scope, outer, depth sym.Expr, lanes int) *emit.Scope {
 	outerLanes, depthLanes := orient(o, 1, lanes)
-	return k.bind(k.bind(s, o.outer, outer, outerLanes), o.depth, depth, depthLanes)
+	s = k.bind(s, o.outer, outer, outerLanes)
+	return k.bind(s, o.depth, depth, depthLanes)
 }
 
-// load is the load hook. It computes lanes elements along memory, with zeros outside the matrix.
-func (o operand) load(k *kernel, s *emit.Scope, outer, depth sym.Expr, lanes int) *ir.Value {
+// load computes lanes contiguous elements, with zeros outside the matrix.
+func (o operand) load(k *kernelBuilder, s *emit.Scope, outer, depth sym.Expr, lanes int) *ir.Value {
 	s = o.at(k, s, outer, depth, lanes)
 	value := k.Splat(s.Value(o.value), lanes)
-	element, _, plain := o.value.Read()
-	if mask := s.Mask(lanes); mask != nil && (!plain || slices.ContainsFunc(slices.Concat(o.outer, o.depth), func(v *sym.Var) bool { return !element.DependsOn(v) })) {
-		return k.Select(mask, value, k.Bits(value.Type, 0))
+	mask := s.Mask(lanes)
+	if mask == nil || o.isPlainLoad() {
+		return value // A masked load is zero already.
 	}
-	return value // A masked load is zero already.
+	return k.Select(mask, value, k.Bits(value.Type, 0))
+}
+
+// isPlainLoad reports whether the operand is one element that moves with every index.
+func (o operand) isPlainLoad() bool {
+	element, _, plain := o.value.Read()
+	isBroadcast := func(v *sym.Var) bool { return !element.DependsOn(v) }
+	return plain && !slices.ContainsFunc(slices.Concat(o.outer, o.depth), isBroadcast)
+}
+
+// prefetch asks the cache for a block of a plain operand. Each thread asks for whole cache lines.
+func (o operand) prefetch(k *kernelBuilder, scope *emit.Scope, by loaders, outer, depth sym.Expr, size blockShape) {
+	const cacheLineBytes = 128
+	element, mask, plain := o.value.Read()
+	if !plain || mask != nil || loop.IsComputed(element.Index[0]) {
+		return
+	}
+	rows, width := orient(o, size.outer, size.depth)
+	lineLength := cacheLineBytes / element.Tensor.Type.Bytes(1)
+	linesPerRow := ceilDiv(width, lineLength)
+	for first := 0; first < rows*linesPerRow; first += by.count {
+		line := by.thread.AddInt(first).ModInt(rows * linesPerRow)
+		down, in := orient(o, line.DivInt(linesPerRow), line.ModInt(linesPerRow).MulInt(lineLength))
+		s := o.at(k, scope, outer.Add(down), depth.Add(in), 1)
+		at, index, _ := k.Address(k.Memory(element.Tensor), element.Tensor.Type, s.Resolve(element.Index[0]))
+		k.If(s.Mask(1), func() { k.Prefetch(at, index) })
+	}
 }

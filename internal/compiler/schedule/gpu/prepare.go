@@ -7,51 +7,75 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
-// Prepare lays operands out for tensor cores. Constant weights run along the
-// depth. A depth that cannot be copied in aligned runs, such as the three
+// Prepare lays operands out for tensor cores. Constant weights become contiguous along
+// the depth. A depth that cannot be copied in aligned chunks, such as the three
 // channels of an image, is padded in both operands.
 func (s scheduler) Prepare(p *loop.Product) {
-	if !s.caps.WarpMatrix && len(s.caps.CooperativeMatrix) == 0 || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
+	const fewResults = 1 << 12 // which do not repay padded copies
+	hasTensorCores := s.caps.WarpMatrix || len(s.caps.CooperativeMatrix) > 0
+	if !hasTensorCores || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
 	depth := last(p.Depth)
 	size, fixed := depth.Size.Int()
-	padded := roundUp(size, pieceLanes)
-	if size <= pieceLanes/2 {
-		padded = pieceLanes / 2
+	if !fixed {
+		return
 	}
-	const leastResults = 1 << 12 // that repay the copies
-	switch {
-	case !fixed:
-	case padded == size:
-		if b := padAlong(p.B, depth, depth); b != nil && p.B.IsConstant() && !isStoredAlong(p.B, depth) {
+	padded := roundUp(size, chunkLanes)
+	if size <= chunkLanes/2 {
+		padded = chunkLanes / 2
+	}
+	if padded == size {
+		b := padAlong(p.B, depth, depth)
+		if b != nil && p.B.IsConstant() && !isStoredAlong(p.B, depth) {
 			p.B = b
 		}
-	case !sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(leastResults)):
-		longer := sym.NewIndex(depth.Name, sym.Const(padded))
-		if a, b := padAlong(p.A, depth, longer), padAlong(p.B, depth, longer); a != nil && b != nil {
-			p.A, p.B, p.Depth = a, b, append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
-		}
+		return
+	}
+	if sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(fewResults)) {
+		return
+	}
+	longer := sym.NewIndex(depth.Name, sym.Const(padded))
+	a := padAlong(p.A, depth, longer)
+	b := padAlong(p.B, depth, longer)
+	if a != nil && b != nil {
+		p.A, p.B = a, b
+		p.Depth = append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
 	}
 }
 
 func isStoredAlong(e *loop.Expr, index *sym.Var) bool {
 	element, _, _ := e.Read()
-	return element.Tensor.Strides != nil && runsAlong(sym.Dot(element.Index, element.Tensor.Strides), index)
+	strides := element.Tensor.Strides
+	return strides != nil && isContiguous(sym.Dot(element.Index, strides), index)
 }
 
-// padAlong returns e over longer in place of index, read from a copy that is padded
-// with zeros and runs along it. It returns nil unless index is a whole axis of the element that e is.
+// wholeAxis returns the axis of an element that index alone walks from end to end, or -1.
+func wholeAxis(element *loop.Expr, index *sym.Var) int {
+	axis := slices.IndexFunc(element.Index, index.Expr().Equal)
+	if axis < 0 || !element.Tensor.Shape[axis].Equal(index.Size) {
+		return -1
+	}
+	for other, i := range element.Index {
+		if other != axis && i.DependsOn(index) {
+			return -1
+		}
+	}
+	return axis
+}
+
+// padAlong returns e over longer in place of index, read from a copy that is padded with zeros
+// and contiguous along it. It returns nil unless index is a whole axis of the element that e is.
 func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
-	element, when, ok := e.Read()
-	if !ok || !isHalf(element.Tensor.Type) || when != nil && when.DependsOn(index) {
+	element, mask, plain := e.Read()
+	if !plain || !isHalf(element.Tensor.Type) || mask != nil && mask.DependsOn(index) {
 		return nil
 	}
-	x, axis := element.Tensor, slices.IndexFunc(element.Index, index.Expr().Equal)
-	if axis < 0 || !x.Shape[axis].Equal(index.Size) ||
-		slices.ContainsFunc(loop.Replace(element.Index, axis, sym.Expr{}), func(i sym.Expr) bool { return i.DependsOn(index) }) {
+	axis := wholeAxis(element, index)
+	if axis < 0 {
 		return nil
 	}
+	x := element.Tensor
 	source := x.At
 	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element && def.Body.Tensor.Type == x.Type {
 		// x is itself a copy, which need not be made.
@@ -62,8 +86,8 @@ func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 	})
 	order := append(slices.Delete(loop.RowMajor(x.Rank()), axis, axis+1), axis)
 	read := loop.Stored(loop.Copy(copied), order).At(loop.Replace(element.Index, axis, longer.Expr())...)
-	if when != nil {
-		return loop.If(when, read, read.Like(0))
+	if mask != nil {
+		return loop.If(mask, read, read.Like(0))
 	}
 	return read
 }

@@ -26,13 +26,15 @@ func randomNest(seed uint64, sizes sym.Values) *loop.Nest {
 	t, f := []tensor.DType{f16, f16, f16, tensor.BFloat16, f32}[r.IntN(5)], form(r.IntN(2*int(gelu)))
 	switch r.IntN(7) {
 	case 0:
-		return convolution(t, f, 1+r.IntN(2), 4+r.IntN(10), []int{3, 4, 8, 12, 24, 64}[r.IntN(6)], 2+r.IntN(70), 1+r.IntN(3), 1+r.IntN(2))
+		channels := []int{3, 4, 8, 12, 24, 64}
+		return convolution(t, f, 1+r.IntN(2), 4+r.IntN(10), channels[r.IntN(6)], 2+r.IntN(70), 1+r.IntN(3), 1+r.IntN(2))
 	case 1:
 		return softmax(t, size(9), size(900), []any{1, 1, size(20)}[r.IntN(3)])
 	case 2:
 		return sum(t, r.IntN(2) == 0, size(3), size(90), size(90))
 	case 3:
-		return attending(f16, []string{"", "causal", "added"}[r.IntN(3)], 1, 1+r.IntN(2), size(150), size(600), 2+r.IntN(40), 2+r.IntN(40))
+		mask := []string{"", "causal", "added"}[r.IntN(3)]
+		return attending(f16, mask, 1, 1+r.IntN(2), size(150), size(600), 2+r.IntN(40), 2+r.IntN(40))
 	}
 	return matrixProduct(t, f, 1+r.IntN(2), size(200), size(200), size(150))
 }

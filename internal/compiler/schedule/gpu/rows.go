@@ -9,51 +9,68 @@ import (
 )
 
 const (
-	usualTurns = 4 // vectors of a row for each thread, when there are rows enough
-	heldTurns  = 8 // the most that stay in registers from one pass to the next
+	usualRowVectors  = 4   // of a row for each thread, when there are rows enough
+	maxCachedVectors = 8   // of a row that a thread keeps in registers from one pass to the next
+	maxRowThreads    = 512 // that share one row
+	minRowThreads    = 8   // that share a contiguous row: their 16-byte vectors make one cache line
+	minColumnRun     = 16  // neighbouring rows that a column reduction reads together; fewer waste cache lines
 )
 
-// rowLayout says how a group's threads cover rows.
+// rowLayout says how a group's threads cover the rows of a reduction.
 type rowLayout struct {
-	along, across int // threads that share a row, and sets of them in the group
-	// Memory runs along a row, and so do vectors, unless rowLanes is more than 1 or sideBySide is set.
+	rowThreads int // threads that share a row
+	rowSets    int // such sets of threads in a group
+	// columnwise says that neighbouring rows, and not the elements of one, are neighbours
+	// in memory. Neighbouring threads then take neighbouring rows: a column reduction.
+	columnwise bool
+	// Vectors run along a row (innerLanes) or, if columnwise, across rows (rowLanes). The other count is 1.
 	innerLanes, rowLanes int
-	sideBySide           bool // neighbouring threads take neighbouring rows
-	turns                int  // vectors for each thread, or 0 if it loops over them
+	cachedVectors        int // for each thread, or 0 if there are too many and it loops over them
 }
 
+// rows schedules reductions, and what is computed from them along the same rows: softmax and the normalisations.
 func (j job) rows(n *loop.Nest) []*emit.Launch {
 	layout := j.layOutRows(n)
-	if parts := j.rowParts(n, layout); parts > 1 {
-		return j.rowsInParts(n, layout, parts)
+	if splits := j.rowSplits(n, layout); splits > 1 {
+		return j.splitRows(n, layout, splits)
 	}
-	return []*emit.Launch{j.sharedRows(n, layout)}
+	return []*emit.Launch{j.rowsInOneKernel(n, layout)}
 }
 
-// sharedRows has threads share each row. A row that fits their registers is read once.
-func (j job) sharedRows(n *loop.Nest, layout rowLayout) *emit.Launch {
-	if layout.along == 1 && layout.sideBySide {
+// rowsInOneKernel has threads of one group share each row. A row that fits their registers is read once.
+func (j job) rowsInOneKernel(n *loop.Nest, layout rowLayout) *emit.Launch {
+	if layout.rowThreads == 1 && layout.columnwise {
 		return j.elementWise(n)
 	}
-	r := &rowKernel{kernel: j.start(n, layout.along*layout.across), rowLayout: layout, nest: n}
-	r.member, r.set = r.thread.ModInt(r.along), r.thread.DivInt(r.along)
-	if r.sideBySide {
-		r.member, r.set = r.thread.DivInt(r.across), r.thread.ModInt(r.across)
+	k := j.newKernel(n, layout.rowThreads*layout.rowSets)
+	r := &rowKernel{kernelBuilder: k, rowLayout: layout, nest: n}
+	if r.columnwise {
+		r.member = r.thread.DivInt(r.rowSets)
+		r.set = r.thread.ModInt(r.rowSets)
+	} else {
+		r.member = r.thread.ModInt(r.rowThreads)
+		r.set = r.thread.DivInt(r.rowThreads)
 	}
-	return r.eachGroup(sym.Count(n.Axes).CeilDivInt(r.across*r.rowLanes), func(group sym.Expr) {
-		r.build(r.bind(r.Scope(), n.Axes, group.MulInt(r.across).Add(r.set).MulInt(r.rowLanes), r.rowLanes))
+	groups := sym.Count(n.Axes).CeilDivInt(r.rowSets * r.rowLanes)
+	return r.eachGroup(groups, func(group sym.Expr) {
+		firstRow := group.MulInt(r.rowSets).Add(r.set).MulInt(r.rowLanes)
+		r.build(r.bind(r.Scope(), n.Axes, firstRow, r.rowLanes))
 	})
 }
 
-// runsAcrossRows reports whether what changes both along and between rows lies side by side in memory.
-func runsAcrossRows(n *loop.Nest) bool {
+// isColumnwise reports whether most of what changes both along and between rows is contiguous between them.
+func isColumnwise(n *loop.Nest) bool {
+	if len(n.Axes) == 0 {
+		return false
+	}
 	votes := 0
 	for _, a := range accessesOf(n) {
-		switch {
-		case len(n.Axes) == 0 || !a.offset.DependsOn(n.Inner...) || !a.offset.DependsOn(last(n.Axes)):
-		case runsAlong(a.offset, n.Inner...):
+		if !a.offset.DependsOn(n.Inner...) || !a.offset.DependsOn(last(n.Axes)) {
+			continue
+		}
+		if isContiguous(a.offset, n.Inner...) {
 			votes--
-		case runsAlong(a.offset, n.Axes...):
+		} else if isContiguous(a.offset, n.Axes...) {
 			votes++
 		}
 	}
@@ -61,36 +78,55 @@ func runsAcrossRows(n *loop.Nest) bool {
 }
 
 func (j job) layOutRows(n *loop.Nest) rowLayout {
-	l := rowLayout{innerLanes: 1, rowLanes: 1, sideBySide: runsAcrossRows(n)}
-	rows, length := sym.Count(n.Axes), j.class(n.Inner)
-	if l.sideBySide {
-		l.rowLanes = j.wholeLanes(n, n.Axes)
-		vectors := rows.DivInt(l.rowLanes)
-		most := j.groupThreads(min(512, j.caps.MaxSharedBytes/partialBytes(n, l.rowLanes)))
-		l.across = min(max(16/l.rowLanes, 4), most) // Fewer would waste parts of cache lines.
-		for l.along = 1; l.along*l.across < most && 2*l.along*usualTurns <= length && !j.isCrowded(vectors, l.along); {
-			l.along *= 2
-		}
-		l.across = max(l.across, min(128, most)/l.along)
+	length := j.sizeClass(n.Inner)
+	var l rowLayout
+	if isColumnwise(n) {
+		l = j.layOutColumnwise(n, length)
 	} else {
-		l.innerLanes = j.wholeLanes(n, n.Inner)
-		vectors := ceilDiv(length, l.innerLanes)
-		l.along = ceilPower(ceilDiv(vectors, usualTurns))
-		if !j.isCrowded(rows, l.along) {
-			l.along = ceilPower(vectors)
+		l = j.layOutContiguous(n, length)
+	}
+	if vectors := ceilDiv(length, l.rowThreads*l.innerLanes); vectors <= maxCachedVectors {
+		l.cachedVectors = max(vectors, 1)
+	}
+	return l
+}
+
+// layOutColumnwise shares a row among threads only as far as the device needs them.
+func (j job) layOutColumnwise(n *loop.Nest, length int) rowLayout {
+	const minSets = 4
+	l := rowLayout{columnwise: true, rowThreads: 1, innerLanes: 1, rowLanes: j.alignedLanes(n, n.Axes)}
+	vectors := sym.Count(n.Axes).DivInt(l.rowLanes)
+	maxThreads := j.groupThreads(min(maxRowThreads, j.caps.MaxSharedBytes/partialBytes(n, l.rowLanes)))
+	l.rowSets = min(max(minColumnRun/l.rowLanes, minSets), maxThreads)
+	for l.rowThreads*l.rowSets < maxThreads {
+		if 2*l.rowThreads*usualRowVectors > length || j.fillsDevice(vectors, l.rowThreads) {
+			break
 		}
-		l.along = j.groupThreads(min(max(l.along, min(ceilPower(vectors), 8)), 512, 32*j.caps.SubgroupSize))
-		l.across = max(j.groupThreads(128)/l.along, 1)
+		l.rowThreads *= 2
 	}
-	if turns := ceilDiv(length, l.along*l.innerLanes); turns <= heldTurns {
-		l.turns = max(turns, 1)
+	l.rowSets = max(l.rowSets, min(usualGroupThreads, maxThreads)/l.rowThreads)
+	return l
+}
+
+// layOutContiguous gives each thread a few vectors of a row, or one if there are few rows.
+func (j job) layOutContiguous(n *loop.Nest, length int) rowLayout {
+	const maxSubgroups = 32 // whose results one subgroup combines
+	l := rowLayout{innerLanes: j.alignedLanes(n, n.Inner), rowLanes: 1}
+	vectors := ceilDiv(length, l.innerLanes)
+	threads := ceilPower(ceilDiv(vectors, usualRowVectors))
+	if !j.fillsDevice(sym.Count(n.Axes), threads) {
+		threads = ceilPower(vectors)
 	}
+	threads = max(threads, min(ceilPower(vectors), minRowThreads))
+	l.rowThreads = j.groupThreads(min(threads, maxRowThreads, maxSubgroups*j.caps.SubgroupSize))
+	l.rowSets = max(j.groupThreads(usualGroupThreads)/l.rowThreads, 1)
 	return l
 }
 
 // partialBytes returns the shared memory that a thread needs for its partial results.
 func partialBytes(n *loop.Nest, lanes int) int {
-	bytes, seen := 0, map[tensor.DType]bool{}
+	bytes := 0
+	seen := map[tensor.DType]bool{}
 	for _, r := range n.Reductions {
 		if !seen[r.Body.Type] {
 			bytes += r.Body.Type.Bytes(lanes)
@@ -100,50 +136,57 @@ func partialBytes(n *loop.Nest, lanes int) int {
 	return max(bytes, 1)
 }
 
+// rowKernel builds a kernel of reductions.
 type rowKernel struct {
-	*kernel
+	*kernelBuilder
 	rowLayout
-	nest        *loop.Nest
-	member, set sym.Expr
-	partials    map[ir.Type]array
+	nest     *loop.Nest
+	set      sym.Expr // which of the group's rowSets the thread is in
+	member   sym.Expr // which of that set's rowThreads it is
+	partials map[ir.Type]sharedArray
 }
 
-// at returns the scope of the thread's vector in one turn along the row.
-func (r *rowKernel) at(row *emit.Scope, turn sym.Expr) *emit.Scope {
-	return r.bind(row, r.nest.Inner, turn.MulInt(r.along).Add(r.member).MulInt(r.innerLanes), r.innerLanes)
+// vector returns the scope of the thread's i-th vector of the row.
+func (r *rowKernel) vector(row *emit.Scope, i sym.Expr) *emit.Scope {
+	first := i.MulInt(r.rowThreads).Add(r.member).MulInt(r.innerLanes)
+	return r.bind(row, r.nest.Inner, first, r.innerLanes)
 }
+
+// vectorVisitor does some vectors of a row, and returns the new carried values.
+type vectorVisitor func(vectors []*emit.Scope, carried []*ir.Value) []*ir.Value
 
 // pass visits the thread's part of the row, a few vectors at a time.
-func (r *rowKernel) pass(row *emit.Scope, carried []*ir.Value, visit func(vectors []*emit.Scope, carried []*ir.Value) []*ir.Value) []*ir.Value {
-	some := func(first sym.Expr, count int) (vectors []*emit.Scope) {
-		for turn := range count {
-			vectors = append(vectors, r.at(row, first.AddInt(turn)))
+func (r *rowKernel) pass(row *emit.Scope, carried []*ir.Value, visit vectorVisitor) []*ir.Value {
+	vectors := func(first sym.Expr, count int) []*emit.Scope {
+		scopes := make([]*emit.Scope, count)
+		for i := range scopes {
+			scopes[i] = r.vector(row, first.AddInt(i))
 		}
-		return vectors
+		return scopes
 	}
-	if r.turns > 0 {
-		return visit(some(sym.Expr{}, r.turns), carried)
+	if r.cachedVectors > 0 {
+		return visit(vectors(sym.Expr{}, r.cachedVectors), carried)
 	}
-	rounds := sym.Count(r.nest.Inner).CeilDivInt(r.along * r.innerLanes * usualTurns)
+	rounds := sym.Count(r.nest.Inner).CeilDivInt(r.rowThreads * r.innerLanes * usualRowVectors)
 	return r.Repeat(rounds, carried, func(round sym.Expr, carried []*ir.Value) []*ir.Value {
-		return visit(some(round.MulInt(usualTurns), usualTurns), carried)
+		return visit(vectors(round.MulInt(usualRowVectors), usualRowVectors), carried)
 	})
 }
 
 func (r *rowKernel) build(row *emit.Scope) {
-	if r.turns == 1 {
-		r.readAhead(r.at(row, sym.Expr{}))
+	if r.cachedVectors == 1 {
+		r.readAhead(r.vector(row, sym.Expr{}))
 	}
 	for _, reduction := range r.nest.Reductions {
 		row = row.Given(reduction.Result, r.reduce(row, reduction))
 	}
-	once, along := emit.SplitStores(r.nest)
-	pending := row.Masked(r.isZero(r.member)).Prepare(once...)
-	if len(along) > 0 {
+	perRow, perElement := emit.SplitStores(r.nest)
+	pending := row.Masked(r.isZero(r.member)).Prepare(perRow...)
+	if len(perElement) > 0 {
 		r.pass(row, nil, func(vectors []*emit.Scope, _ []*ir.Value) []*ir.Value {
 			var pending []emit.Pending
 			for _, s := range vectors {
-				pending = append(pending, s.Prepare(along...)...)
+				pending = append(pending, s.Prepare(perElement...)...)
 			}
 			r.Commit(pending)
 			return nil
@@ -164,64 +207,68 @@ func (r *rowKernel) readAhead(s *emit.Scope) {
 	}
 }
 
+// reduce returns the result of a reduction, in every thread that shares the row.
 func (r *rowKernel) reduce(row *emit.Scope, reduction loop.Reduction) *ir.Value {
-	op, lanes := reduction.Op, r.innerLanes*r.rowLanes
-	total := r.pass(row, []*ir.Value{r.Identity(op, reduction.Body.Type, lanes)}, func(vectors []*emit.Scope, carried []*ir.Value) []*ir.Value {
+	op := reduction.Op
+	lanes := r.innerLanes * r.rowLanes
+	accumulate := func(vectors []*emit.Scope, carried []*ir.Value) []*ir.Value {
 		total := carried[0]
 		for _, s := range vectors {
 			next := s.Accumulate(op, total, reduction.Body)
 			if mask := s.Mask(lanes); mask != nil && mask != row.Mask(lanes) {
-				next = r.Select(mask, next, total)
+				next = r.Select(mask, next, total) // The vector may lie past the row's end.
 			}
 			total = next
 		}
 		return []*ir.Value{total}
-	})[0]
-	if r.sideBySide {
-		return r.combineSideBySide(op, total)
 	}
-	return r.combineNeighbours(op, r.ReduceLanes(op, total))
+	identity := r.Identity(op, reduction.Body.Type, lanes)
+	total := r.pass(row, []*ir.Value{identity}, accumulate)[0]
+	if r.columnwise {
+		return r.allReduceColumns(op, total)
+	}
+	return r.allReduceRow(op, r.ReduceLanes(op, total))
 }
 
-// butterfly gives each of width neighbours in a subgroup the combination of their scalars.
-func (k *kernel) butterfly(op ir.Op, v *ir.Value, width int) *ir.Value {
-	for distance := width / 2; distance > 0; distance /= 2 {
-		v = k.Op(op, v, k.ShuffleXor(v, distance))
-	}
-	return v
-}
-
-func (r *rowKernel) combineNeighbours(op ir.Op, v *ir.Value) *ir.Value {
-	width := min(r.along, r.Caps.SubgroupSize)
+// allReduceRow combines the scalars of neighbouring threads: by shuffles within
+// a subgroup, and through shared memory between subgroups.
+func (r *rowKernel) allReduceRow(op ir.Op, v *ir.Value) *ir.Value {
+	const partialsPerLoad = 4
+	width := min(r.rowThreads, r.Caps.SubgroupSize)
 	v = r.butterfly(op, v, width)
-	parts := r.along / width
-	if parts == 1 {
+	subgroups := r.rowThreads / width
+	if subgroups == 1 {
 		return v
 	}
-	partials, first := r.shared(v.Type.Elem, r.across*parts), r.set.MulInt(parts)
-	r.If(r.isZero(r.member.ModInt(width)), func() { partials.store(first.Add(r.member.DivInt(width)), v) })
+	partials := r.newSharedArray(v.Type.Elem, r.rowSets*subgroups)
+	first := r.set.MulInt(subgroups)
+	r.If(r.isZero(r.member.ModInt(width)), func() {
+		partials.store(first.Add(r.member.DivInt(width)), v)
+	})
 	r.Barrier()
-	width = min(width, max(parts/4, 1))
-	each := parts / width
-	return r.butterfly(op, r.ReduceLanes(op, partials.load(first.Add(r.member.ModInt(width).MulInt(each)), each)), width)
+	readers := min(width, max(subgroups/partialsPerLoad, 1))
+	each := subgroups / readers
+	share := partials.load(first.Add(r.member.ModInt(readers).MulInt(each)), each)
+	return r.butterfly(op, r.ReduceLanes(op, share), readers)
 }
 
-// combineSideBySide combines through shared memory, in rounds that each leave an eighth.
-func (r *rowKernel) combineSideBySide(op ir.Op, v *ir.Value) *ir.Value {
+// allReduceColumns combines the vectors of threads that are not neighbours, as a tree in shared memory.
+func (r *rowKernel) allReduceColumns(op ir.Op, v *ir.Value) *ir.Value {
 	const fanIn = 8
 	if r.partials == nil {
-		r.partials = map[ir.Type]array{}
+		r.partials = map[ir.Type]sharedArray{}
 	}
-	partials, used := r.partials[v.Type]
-	if !used {
-		partials = r.shared(v.Type.Elem, r.along*r.across*r.rowLanes)
+	partials, inUse := r.partials[v.Type]
+	if !inUse {
+		partials = r.newSharedArray(v.Type.Elem, r.rowThreads*r.rowSets*r.rowLanes)
 		r.partials[v.Type] = partials
 	}
-	slot := func(member sym.Expr) sym.Expr { return member.MulInt(r.across).Add(r.set).MulInt(r.rowLanes) }
-	for left := r.along; left > 1; left, used = ceilDiv(left, fanIn), true {
-		if used {
+	slot := func(member sym.Expr) sym.Expr { return member.MulInt(r.rowSets).Add(r.set).MulInt(r.rowLanes) }
+	for left := r.rowThreads; left > 1; left = ceilDiv(left, fanIn) {
+		if inUse {
 			r.Barrier()
 		}
+		inUse = true
 		partials.store(slot(r.member), v)
 		r.Barrier()
 		next := ceilDiv(left, fanIn)

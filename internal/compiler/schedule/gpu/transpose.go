@@ -9,17 +9,27 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// crossReads returns an axis other than the last, and the reads that run along it and jump along the last.
-func (j job) crossReads(n *loop.Nest) (*sym.Var, []*loop.Expr) {
-	const shortest = 8 // Caches absorb the jumps of shorter axes.
-	if len(n.Axes) < 2 || n.Contains(loop.Branch) || n.Contains(loop.Fold) || slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil }) {
+// transposedReads returns an axis other than the last, and the reads that are
+// contiguous along it and strided along the last.
+func (j job) transposedReads(n *loop.Nest) (*sym.Var, []*loop.Expr) {
+	const minSide = 8 // Caches absorb the strides of shorter axes.
+	isConditional := func(s loop.Store) bool { return s.When != nil }
+	if len(n.Axes) < 2 || n.Contains(loop.Branch) || n.Contains(loop.Fold) {
 		return nil, nil
 	}
+	if slices.ContainsFunc(n.Stores, isConditional) {
+		return nil, nil
+	}
+	across := last(n.Axes)
 	for _, axis := range n.Axes[:len(n.Axes)-1] {
-		reads := slices.DeleteFunc(n.Reads(), func(read *loop.Expr) bool {
-			return !runsAlong(read.Index[0], axis) || !read.DependsOn(last(n.Axes)) || runsAlong(read.Index[0], n.Axes...)
-		})
-		if len(reads) > 0 && !j.guards.AtMost(sym.Min(axis.Size, last(n.Axes).Size), shortest-1) {
+		var reads []*loop.Expr
+		for _, read := range n.Reads() {
+			offset := read.Index[0]
+			if isContiguous(offset, axis) && read.DependsOn(across) && !isContiguous(offset, across) {
+				reads = append(reads, read)
+			}
+		}
+		if len(reads) > 0 && !j.guards.AtMost(sym.Min(axis.Size, across.Size), minSide-1) {
 			return axis, reads
 		}
 	}
@@ -27,49 +37,55 @@ func (j job) crossReads(n *loop.Nest) (*sym.Var, []*loop.Expr) {
 }
 
 // transpose turns square tiles in shared memory, so that both reads and writes
-// run along memory. It returns nil for a nest that has no need.
+// are coalesced. It returns nil for a nest that has no need.
 func (j job) transpose(n *loop.Nest) *emit.Launch {
-	down, reads := j.crossReads(n)
-	bytes := 0
+	const smallSide, largeSide, wantedThreads = 32, 64, 256
+	down, reads := j.transposedReads(n)
+	elementBytes := 0
 	for _, read := range reads {
-		bytes += read.Type.Bytes(1)
+		elementBytes += read.Type.Bytes(1)
 	}
-	side, threads := 32, j.groupThreads(256)
-	if bytes == 0 || bytes*side*(side+1) > j.caps.MaxSharedBytes {
+	fits := func(side int) bool { return elementBytes*side*(side+1) <= j.caps.MaxSharedBytes }
+	if len(reads) == 0 || !fits(smallSide) {
 		return nil
 	}
 	across := last(n.Axes)
-	if wide := 2 * side; bytes*wide*(wide+1) <= j.caps.MaxSharedBytes && !j.guards.AtMost(sym.Min(down.Size, across.Size), side) {
-		side = wide
+	side := smallSide
+	if fits(largeSide) && !j.guards.AtMost(sym.Min(down.Size, across.Size), smallSide) {
+		side = largeSide
 	}
 	others := slices.DeleteFunc(slices.Clone(n.Axes), func(v *sym.Var) bool { return v == down || v == across })
 	grid := []sym.Expr{sym.Count(others), down.Size.CeilDivInt(side), across.Size.CeilDivInt(side)}
-	pitch := side + 1 // puts a column in different banks
+	pitch := side + 1 // The padding puts a column in different banks.
+	threads := j.groupThreads(wantedThreads)
 
-	k := j.start(n, threads)
+	k := j.newKernel(n, threads)
 	return k.eachGroup(sym.Product(grid), func(group sym.Expr) {
-		place := sym.Unflatten(group, grid)
-		corner := map[*sym.Var]sym.Expr{down: place[1].MulInt(side), across: place[2].MulInt(side)}
-		// sweep covers the tile with vectors along one axis.
-		sweep := func(along, other *sym.Var, visit func(s *emit.Scope, first, line sym.Expr, lanes int)) {
-			lanes := min(j.wholeLanes(n, []*sym.Var{along}), side*side/threads)
-			for turn := range side * side / lanes / threads {
-				position := k.thread.AddInt(turn * threads).MulInt(lanes)
-				first, line := position.ModInt(side), position.DivInt(side)
-				s := k.bind(k.Scope().WithFlat(others, place[0]), []*sym.Var{other}, corner[other].Add(line), 1)
-				visit(k.bind(s, []*sym.Var{along}, corner[along].Add(first), lanes), first, line, lanes)
+		tile := sym.Unflatten(group, grid)
+		origin := map[*sym.Var]sym.Expr{down: tile[1].MulInt(side), across: tile[2].MulInt(side)}
+		// eachVector covers the tile with vectors along one axis. Each starts at first in its line.
+		eachVector := func(along, other *sym.Var, visit func(s *emit.Scope, first, line sym.Expr, lanes int)) {
+			lanes := min(j.alignedLanes(n, []*sym.Var{along}), side*side/threads)
+			for i := range side * side / lanes / threads {
+				position := k.thread.AddInt(i * threads).MulInt(lanes)
+				first := position.ModInt(side)
+				line := position.DivInt(side)
+				s := k.Scope().WithFlat(others, tile[0])
+				s = k.bind(s, []*sym.Var{other}, origin[other].Add(line), 1)
+				s = k.bind(s, []*sym.Var{along}, origin[along].Add(first), lanes)
+				visit(s, first, line, lanes)
 			}
 		}
-		tiles := make([]array, len(reads))
+		tiles := make([]sharedArray, len(reads))
 		for i, read := range reads {
-			tiles[i] = k.shared(read.Type, side*pitch)
-			sweep(down, across, func(s *emit.Scope, first, line sym.Expr, _ int) {
+			tiles[i] = k.newSharedArray(read.Type, side*pitch)
+			eachVector(down, across, func(s *emit.Scope, first, line sym.Expr, _ int) {
 				tiles[i].scatter(first.MulInt(pitch).Add(line), pitch, s.Value(read))
 			})
 		}
 		k.Barrier()
 		var pending []emit.Pending
-		sweep(across, down, func(s *emit.Scope, first, line sym.Expr, lanes int) {
+		eachVector(across, down, func(s *emit.Scope, first, line sym.Expr, lanes int) {
 			for i, read := range reads {
 				values := make([]*ir.Value, lanes)
 				for lane := range values {

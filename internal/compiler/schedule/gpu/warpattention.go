@@ -1,48 +1,51 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 )
 
-// withWarps gives each subgroup a strip of queries.
+// withWarps is FlashAttention-2 (Dao, 2023) on mma.sync: each warp has 16 queries, and all share the keys.
 func (a *attention) withWarps() *emit.Launch {
-	const keys, buffers = 64, 2
+	const keys, stages = 64, 2
 	queries := 128
-	if a.guards.AtMost(a.blocks(queries), a.caps.Multiprocessors) {
+	if a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors) {
 		queries = 64
 	}
-	threads := 32 * queries / stripRows
-	k := a.start(a.nest, threads)
-	q, key, v := a.newStages(k, queries, keys, 1, buffers)
-	all, row, start := crew{k.thread, threads}, k.thread.DivInt(32).MulInt(stripRows), sym.Expr{}
+	threads := warpThreads * queries / mmaRows
+	k := a.newKernel(a.nest, threads)
+	q, key, v := a.stageOperands(k, queries, keys, 1, stages)
+	everyone := loaders{k.thread, threads}
+	row := k.thread.DivInt(warpThreads).MulInt(mmaRows)
+	var zero sym.Expr
 
-	return k.eachGroup(a.blocks(queries), func(group sym.Expr) {
-		s := a.sweep(k, group, queries, keys)
-		q.fill(s.scope, all, start, s.first, start)
-		fill := func(step, buffer sym.Expr) {
-			key.fill(s.scope, all, buffer, s.firstKey(step), start)
-			v.fill(s.scope, all, buffer, start, s.firstKey(step))
+	return k.eachGroup(a.blockCount(queries), func(group sym.Expr) {
+		b := a.queryBlock(k, group, queries, keys)
+		fill := func(step, stage sym.Expr) {
+			key.fill(b.scope, everyone, stage, b.firstKey(step), zero)
+			v.fill(b.scope, everyone, stage, zero, b.firstKey(step))
 		}
-		carried := slices.Concat(k.newTally(), k.zeros(roundUp(a.features, 32)/8, 4))
-		carried = k.pipeline(s.steps, buffers, carried, fill, func(step, buffer sym.Expr, carried []*ir.Value) []*ir.Value {
-			dots := k.zeros(keys/8, 4)
-			for depth := 0; depth < a.depth; depth += 16 {
-				key.multiply([]*ir.Value{q.fragments(start, row, sym.Const(depth))}, buffer, start, depth, dots)
+		attend := func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
+			state, outputs := unpackSoftmaxState(carried)
+			dots := k.zeros(keys/mmaColumns, mmaLanes)
+			for depth := 0; depth < a.depth; depth += mmaDepth {
+				x := q.loadFragments(zero, row, sym.Const(depth))
+				key.multiply([]*ir.Value{x}, stage, zero, depth, dots)
 			}
-			weights, after, shrink := s.weigh(k.stripOf(dots...), row, step, carried[:tallySize])
-			sums := carried[tallySize:]
-			for i := range sums {
-				sums[i] = k.scaleRows(sums[i], shrink)
+			weights, state, correction := b.softmaxStep(k.fragmentOf(dots...), row, step, state)
+			for i := range outputs {
+				outputs[i] = k.scaleRows(outputs[i], correction)
 			}
-			for i, x := range s.asOperands(weights) {
-				v.multiply([]*ir.Value{x}, buffer, start, 16*i, sums)
+			for i, x := range b.asOperands(weights) {
+				v.multiply([]*ir.Value{x}, stage, zero, mmaDepth*i, outputs)
 			}
-			return slices.Concat(after, sums)
-		})
-		s.store(row, carried[:tallySize], carried[tallySize:]...)
+			return state.carriedWith(outputs...)
+		}
+		q.fill(b.scope, everyone, zero, b.firstQuery, zero)
+		columns := roundUp(a.features, quadThreads*chunkLanes)
+		carried := k.newSoftmaxState().carriedWith(k.zeros(columns/mmaColumns, mmaLanes)...)
+		state, outputs := unpackSoftmaxState(k.multistage(b.steps, stages, carried, fill, attend))
+		b.storeOutput(row, state, outputs...)
 	})
 }

@@ -7,144 +7,167 @@ import (
 )
 
 const (
-	groupRows    = 64   // of one GroupMultiply
-	barrierBytes = 1024 // room for a kernel's phase barriers
+	wgmmaRows      = 64
+	warpgroupWarps = ir.WarpgroupThreads / warpThreads
+	barrierBytes   = 1024 // room for a kernel's mbarriers
 )
 
-// warpgroupShape is the results that a warpgroup holds, and how those of a group work together.
+// warpgroupShape is the results that a consumer warpgroup holds, and how the consumers of a group work together.
 type warpgroupShape struct {
 	rows, columns int
-	stacked       int // warpgroups that share a tile, one under another
-	alternating   int // warpgroups that take tiles in turn
+	cooperating   int // consumers that share a tile, one under another
+	pingPong      int // consumers that take tiles in turn, so that one's epilogue hides behind the other's products
 }
 
-// warpgroupTiles multiplies 16-bit floats with warpgroups, which a further one
-// feeds through a ring. A group stays on its multiprocessor from tile to tile.
-func (p *problem) warpgroupTiles() []tile {
-	const shallow = lineLength / 2 // a depth that warp tiles do faster
-	if !p.caps.GroupMatrix || !isHalf(p.elem) || p.guards.AtMost(sym.Count(p.a.depth), shallow) {
+var warpgroupShapes = []warpgroupShape{
+	{64, 256, 2, 1}, {64, 192, 2, 1}, {64, 128, 2, 1}, {128, 128, 2, 1},
+	{128, 128, 1, 2}, {128, 64, 1, 2}, {128, 32, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
+	{64, 128, 1, 1}, {64, 64, 1, 1}, {64, 32, 1, 1},
+}
+
+// warpgroupTiles is Hopper's GEMM of 16-bit floats: wgmma in a warp-specialised, persistent kernel.
+func (p *gemm) warpgroupTiles() []tile {
+	const shallowDepth = swizzleWidth / 2 // which warp tiles do faster
+	// For the cost model: a narrow tile cannot keep the tensor cores busy.
+	const tensorCoreRate, ratePerColumn = 2048, 32
+	if !p.caps.GroupMatrix || !isHalf(p.elem) || p.guards.AtMost(sym.Count(p.a.depth), shallowDepth) {
 		return nil
 	}
 	var tiles []tile
-	for _, s := range []warpgroupShape{
-		{64, 256, 2, 1}, {64, 192, 2, 1}, {64, 128, 2, 1}, {128, 128, 2, 1},
-		{128, 128, 1, 2}, {128, 64, 1, 2}, {128, 32, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
-		{64, 128, 1, 1}, {64, 64, 1, 1}, {64, 32, 1, 1},
-	} {
-		if s.columns%lineLength != 0 && p.b.transposed {
+	for _, s := range warpgroupShapes {
+		if p.b.transposed && s.columns%swizzleWidth != 0 {
 			continue
 		}
+		rows := s.rows * s.cooperating
 		tiles = append(tiles, tile{
-			rows: s.rows * s.stacked, columns: s.columns, depth: lineLength,
-			rate: min(2048, 32*float64(s.columns)), latency: p.a.feedCycles(s.rows*s.stacked) + p.b.feedCycles(s.columns),
-			resident: 1, overlapped: s.alternating > 1, build: s.build,
+			rows:       rows,
+			columns:    s.columns,
+			depth:      swizzleWidth,
+			rate:       min(tensorCoreRate, ratePerColumn*float64(s.columns)),
+			latency:    p.a.producerCycles(rows) + p.b.producerCycles(s.columns),
+			resident:   1,
+			overlapped: s.pingPong > 1,
+			build:      s.build,
 		})
 	}
 	return tiles
 }
 
-// feedCycles estimates how long the producer works on a step of so many rows of an operand.
-func (o operand) feedCycles(rows int) float64 {
-	if _, when, plain := o.value.Read(); plain && when == nil {
-		return 75
+// producerCycles estimates how long the producer works on a step of so many rows of an operand.
+func (o operand) producerCycles(rows int) float64 {
+	const issueCycles, cyclesPerRow = 75, 4 // fitted with the cost model
+	if _, mask, plain := o.value.Read(); plain && mask == nil {
+		return issueCycles
 	}
-	return 75 + 4*float64(rows)
+	return issueCycles + cyclesPerRow*float64(rows)
 }
 
-// warpgroupKernel is a warpgroup tile being built.
-type warpgroupKernel struct {
-	*kernel
+// warpgroupGemm builds the kernel of a warpgroup tile.
+type warpgroupGemm struct {
+	*kernelBuilder
 	warpgroupShape
-	problem *problem
-	tile    tile
-	a, b    *stage
-	ring    *ring
-	order   *ir.Memory // phase barriers at which alternating warpgroups wait for their turn
-	rota
+	gemm     *gemm
+	tile     tile
+	a, b     *stagedOperand
+	pipeline *pipeline
+	order    *ir.Memory // barriers at which ping-pong consumers wait for their turn
+	grid     persistentGrid
 }
 
-func (s warpgroupShape) build(p *problem, t tile) *emit.Launch {
-	const mostBuffers = 8
-	consumers := s.stacked * s.alternating
-	w := &warpgroupKernel{kernel: p.startSpecialised(p.nest, consumers), warpgroupShape: s, problem: p, tile: t}
-	buffers := min((p.caps.MaxSharedBytes-barrierBytes)/p.elem.Bytes(t.depth*(t.rows+t.columns)), mostBuffers)
-	w.a = w.newStage(p.a, p.elem, block{t.rows, t.depth, buffers}, p.batch, false)
-	w.b = w.newStage(p.b, p.elem, block{t.columns, t.depth, buffers}, p.batch, true)
-	w.ring = w.newRing(buffers, s.stacked, w.a, w.b)
-	if s.alternating > 1 {
-		w.order = w.newBarriers(s.alternating, ir.WarpgroupThreads/32)
+func (s warpgroupShape) build(p *gemm, t tile) *emit.Launch {
+	const maxStages = 8
+	consumers := s.cooperating * s.pingPong
+	stageBytes := p.elem.Bytes(t.depth * (t.rows + t.columns))
+	stages := min((p.caps.MaxSharedBytes-barrierBytes)/stageBytes, maxStages)
+
+	w := &warpgroupGemm{kernelBuilder: p.newSpecialisedKernel(p.nest, consumers), warpgroupShape: s, gemm: p, tile: t}
+	w.a = w.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, stages, false})
+	w.b = w.stage(p.b, p.elem, p.batch, staging{blockShape{t.columns, t.depth}, stages, true})
+	w.pipeline = w.newPipeline(stages, s.cooperating, w.a, w.b)
+	if s.pingPong > 1 {
+		w.order = w.newBarriers(s.pingPong, warpgroupWarps)
 	}
-	w.rota = newRota(sym.Product(p.grid(t)), p.caps.Multiprocessors)
-	w.specialise(consumers, []*ring{w.ring}, w.produce, w.consume)
-	return w.Launch(w.groups)
+	w.grid = newPersistentGrid(sym.Product(p.grid(t)), p.caps.Multiprocessors)
+	w.specialise(consumers, []*pipeline{w.pipeline}, w.produce, w.consume)
+	return w.Launch(w.grid.groups)
 }
 
 // eachTile visits every stride-th of the group's tiles from the first-th, and says which of them each is.
-func (w *warpgroupKernel) eachTile(first sym.Expr, stride int, body func(at place, round sym.Expr)) {
-	w.eachRound(w.rota, first, stride, nil, func(round, item sym.Expr, _ []*ir.Value) []*ir.Value {
-		body(w.problem.place(w.kernel, w.tile, item), round)
+func (w *warpgroupGemm) eachTile(first sym.Expr, stride int, body func(at tileOrigin, round sym.Expr)) {
+	w.eachRound(w.grid, first, stride, nil, func(round, item sym.Expr, _ []*ir.Value) []*ir.Value {
+		body(w.gemm.origin(w.kernelBuilder, w.tile, item), round)
 		return nil
 	})
 }
 
-func (w *warpgroupKernel) produce(member sym.Expr) {
-	steps := w.problem.steps(w.tile)
-	w.eachTile(sym.Expr{}, 1, func(at place, round sym.Expr) {
-		if !member.Is(0) {
-			w.prefetchResults(at, member)
+func (w *warpgroupGemm) produce(thread sym.Expr) {
+	steps := w.gemm.steps(w.tile)
+	w.eachTile(sym.Expr{}, 1, func(at tileOrigin, round sym.Expr) {
+		if w.pipeline.needsAllProducers() {
+			w.prefetchEpilogue(at, thread)
 		}
 		w.Loop(steps, func(step sym.Expr) {
-			w.ring.fill(at.scope, member, round.Mul(steps).Add(step), at.depth.Add(step.MulInt(w.tile.depth)), at.row, at.column)
+			depth := at.depth.Add(step.MulInt(w.tile.depth))
+			w.pipeline.produce(at.scope, thread, round.Mul(steps).Add(step), depth, at.row, at.column)
 		})
 	})
 }
 
-// prefetchResults asks for what the tile's stores will read, such as a residual.
-func (w *warpgroupKernel) prefetchResults(at place, member sym.Expr) {
-	for _, read := range w.problem.wideReads() {
-		read.prefetch(w.kernel, at.scope, crew{member, ir.WarpgroupThreads}, at.row, at.column, block{outer: w.tile.rows, depth: w.columns})
+// prefetchEpilogue has a warpgroup ask for what the tile's epilogue will read.
+func (w *warpgroupGemm) prefetchEpilogue(at tileOrigin, thread sym.Expr) {
+	warpgroup := loaders{thread, ir.WarpgroupThreads}
+	for _, read := range w.gemm.epilogueOperands() {
+		read.prefetch(w.kernelBuilder, at.scope, warpgroup, at.row, at.column, blockShape{w.tile.rows, w.columns})
 	}
 }
 
-func (w *warpgroupKernel) consume(consumer sym.Expr) {
-	row, alternate := consumer.ModInt(w.stacked).MulInt(w.rows), consumer.DivInt(w.stacked)
-	w.eachTile(alternate, w.alternating, func(at place, round sym.Expr) {
-		if !w.ring.needsCrew() {
-			w.prefetchResults(at, w.thread.ModInt(ir.WarpgroupThreads))
+func (w *warpgroupGemm) consume(consumer sym.Expr) {
+	row := consumer.ModInt(w.cooperating).MulInt(w.rows)
+	turn := consumer.DivInt(w.cooperating)
+	w.eachTile(turn, w.pingPong, func(at tileOrigin, round sym.Expr) {
+		if !w.pipeline.needsAllProducers() {
+			w.prefetchEpilogue(at, w.thread.ModInt(ir.WarpgroupThreads))
 		}
-		if w.order != nil { // The round before must have had its buffers, or their phases would be mistaken for ours.
-			w.Phase(ir.PhaseWait, w.order, 0, w.int32(alternate), w.int32(round.AddInt(-1).DivInt(2).ModInt(2)))
+		if w.order != nil {
+			// The round before must have had its stages, or their phases would be mistaken for ours.
+			parity := round.AddInt(-1).DivInt(2).ModInt(2)
+			w.Phase(ir.PhaseWait, w.order, 0, w.int32(turn), w.int32(parity))
 		}
-		for i, sum := range w.multiply(row, round) {
-			first := row.AddInt(i * groupRows).Add(w.thread.DivInt(32).ModInt(4).MulInt(stripRows))
-			w.problem.storeStrip(w.kernel, at, first, sym.Expr{}, w.stripOf(sum), w.b.woven)
+		for i, sum := range w.mainLoop(row, round) {
+			top := row.AddInt(i * wgmmaRows).Add(w.warpRowInWarpgroup())
+			w.storeFragment(w.fragmentOf(sum), w.b.permuted, w.gemm.epilogue(w.kernelBuilder, at, top, sym.Expr{}))
 		}
 	})
 }
 
-// multiply sums a tile. Each step's products run while the warpgroup waits for the next step's buffers.
-func (w *warpgroupKernel) multiply(row, round sym.Expr) []*ir.Value {
-	steps := w.problem.steps(w.tile)
+// mainLoop sums a tile. Each step's products run while the warpgroup waits for the next stage.
+func (w *warpgroupGemm) mainLoop(row, round sym.Expr) []*ir.Value {
+	steps := w.gemm.steps(w.tile)
 	first := round.Mul(steps)
-	sums := w.Repeat(steps, w.zeros(w.rows/groupRows, w.columns/2), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
-		buffer := w.ring.take(first.Add(step))
+	stepDepth := min(w.tile.depth, w.gemm.sizeClass(w.a.depth))
+	sums := w.zeros(w.rows/wgmmaRows, w.columns/2)
+	sums = w.Repeat(steps, sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+		position := first.Add(step)
+		stage := w.pipeline.acquire(position)
 		sums = w.Through(ir.GroupFence, 0, sums...)
-		for depth := 0; depth < min(w.tile.depth, w.problem.class(w.a.depth)); depth += 16 {
+		for depth := 0; depth < stepDepth; depth += mmaDepth {
 			for i := range sums {
-				a, x := w.a.matrix(buffer, row.AddInt(i*groupRows), depth)
-				b, y := w.b.matrix(buffer, sym.Expr{}, depth)
-				sums[i] = w.GroupMultiply(ir.GroupProduct{Elem: w.a.elem, A: a, B: b}, sums[i], w.Int(ir.Bool, 1), x, y)
+				a, x := w.a.descriptor(stage, row.AddInt(i*wgmmaRows), depth)
+				b, y := w.b.descriptor(stage, sym.Expr{}, depth)
+				product := ir.GroupProduct{Elem: w.a.elem, A: a, B: b}
+				sums[i] = w.GroupMultiply(product, sums[i], w.Int(ir.Bool, 1), x, y)
 			}
 		}
 		w.Signal(ir.GroupCommit, 0)
+		// Once the step before has ended, its stage is free.
 		w.Signal(ir.GroupWait, 1)
-		w.ring.giveBack(first.Add(step).AddInt(w.ring.buffers-1), w.below(sym.Expr{}, step))
+		w.pipeline.release(position.AddInt(w.pipeline.stages-1), w.below(sym.Expr{}, step))
 		return sums
 	})
 	if w.order != nil {
 		w.arrive(w.order, round.AddInt(1).ModInt(2), nil)
 	}
 	sums = w.Through(ir.GroupWait, 0, sums...)
-	w.ring.giveBack(first.Add(steps).AddInt(-1), nil)
+	w.pipeline.release(first.Add(steps).AddInt(-1), nil)
 	return sums
 }

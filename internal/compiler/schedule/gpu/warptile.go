@@ -1,97 +1,111 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/tensor"
 )
 
-// warpShape is the subgroups of a warp tile, down and across, the results of each, and its buffers.
-type warpShape struct{ down, across, rows, columns, buffers int }
+// warpShape is the warps of a tile, down and across, the results of each warp, and the stages of the pipeline.
+type warpShape struct{ down, across, rows, columns, stages int }
 
-// warpTiles multiplies 16-bit floats on tensor cores, a subgroup at a time,
-// while later steps are copied into a ring of buffers.
-func (p *problem) warpTiles() []tile {
+var warpShapes = []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}}
+
+// warpTiles is Ampere's GEMM of 16-bit floats: mma.sync, fed by a multistage pipeline of cp.async.
+func (p *gemm) warpTiles() []tile {
+	// For the cost model: loads from shared memory limit a small warp tile's rate, and the tensor cores a large one's.
+	const sharedRate, tensorCoreRate, latency = 44, 1024, 400
 	if !p.caps.WarpMatrix || !p.caps.AsyncCopy || !isHalf(p.elem) {
 		return nil
 	}
 	var tiles []tile
-	for _, s := range []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}} {
-		t := tile{rows: s.down * s.rows, columns: s.across * s.columns, depth: lineLength, latency: 400, build: s.build}
-		// Loads from shared memory limit a small subgroup's rate, and the tensor cores a large one's.
-		t.rate = min(44*float64(s.rows*s.columns)/float64(s.rows+s.columns), 1024)
-		if t.resident = p.caps.MaxSharedBytes / p.elem.Bytes(s.buffers*t.depth*(t.rows+t.columns)); t.resident > 0 {
+	for _, s := range warpShapes {
+		t := tile{
+			rows:    s.down * s.rows,
+			columns: s.across * s.columns,
+			depth:   swizzleWidth,
+			rate:    min(sharedRate*float64(s.rows*s.columns)/float64(s.rows+s.columns), tensorCoreRate),
+			latency: latency,
+			build:   s.build,
+		}
+		t.resident = p.caps.MaxSharedBytes / p.elem.Bytes(s.stages*t.depth*(t.rows+t.columns))
+		if t.resident > 0 {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
 }
 
-func (s warpShape) build(p *problem, t tile) *emit.Launch {
-	threads := 32 * s.down * s.across
-	k := p.start(p.nest, threads)
-	k.Caps.GroupMatrix = false // Tensor maps need its barriers.
-	a := k.newStage(p.a, p.elem, block{t.rows, t.depth, s.buffers}, p.batch, false)
-	b := k.newStage(p.b, p.elem, block{t.columns, t.depth, s.buffers}, p.batch, true)
-	subgroup := k.thread.DivInt(32)
-	row, column := subgroup.DivInt(s.across).MulInt(s.rows), subgroup.ModInt(s.across).MulInt(s.columns)
-	perStrip := s.columns / 8
+func (s warpShape) build(p *gemm, t tile) *emit.Launch {
+	threads := warpThreads * s.down * s.across
+	k := p.newKernel(p.nest, threads)
+	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
+	a := k.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
+	b := k.stage(p.b, p.elem, p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
+	everyone := loaders{k.thread, threads}
+	warp := k.thread.DivInt(warpThreads)
+	row := warp.DivInt(s.across).MulInt(s.rows)
+	column := warp.ModInt(s.across).MulInt(s.columns)
+	mmasDown, mmasAcross := s.rows/mmaRows, s.columns/mmaColumns
 
-	return p.eachTile(k, t, func(at place) {
-		fill := func(step, buffer sym.Expr) {
+	return p.eachTile(k, t, func(at tileOrigin) {
+		fill := func(step, stage sym.Expr) {
 			depth := at.depth.Add(step.MulInt(t.depth))
-			a.fill(at.scope, crew{k.thread, threads}, buffer, at.row, depth)
-			b.fill(at.scope, crew{k.thread, threads}, buffer, at.column, depth)
+			a.fill(at.scope, everyone, stage, at.row, depth)
+			b.fill(at.scope, everyone, stage, at.column, depth)
 		}
-		sums := k.pipeline(p.steps(t), s.buffers, k.zeros(s.rows/stripRows*perStrip, 4), fill, func(_, buffer sym.Expr, sums []*ir.Value) []*ir.Value {
-			for depth := 0; depth < t.depth; depth += 16 {
+		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
+			for depth := 0; depth < t.depth; depth += mmaDepth {
 				var x []*ir.Value
-				for i := 0; i < s.rows; i += stripRows {
-					x = append(x, a.fragments(buffer, row.AddInt(i), sym.Const(depth)))
+				for i := range mmasDown {
+					x = append(x, a.loadFragments(stage, row.AddInt(i*mmaRows), sym.Const(depth)))
 				}
-				b.multiply(x, buffer, column, depth, sums)
+				b.multiply(x, stage, column, depth, sums)
 			}
 			return sums
-		})
-		for i := range s.rows / stripRows {
-			p.storeStrip(k, at, row.AddInt(i*stripRows), column, k.stripOf(sums[i*perStrip:][:perStrip]...), b.woven)
+		}
+		sums := k.multistage(p.steps(t), s.stages, k.zeros(mmasDown*mmasAcross, mmaLanes), fill, multiply)
+		for i := range mmasDown {
+			results := k.fragmentOf(sums[i*mmasAcross:][:mmasAcross]...)
+			k.storeFragment(results, b.permuted, p.epilogue(k, at, row.AddInt(i*mmaRows), column))
 		}
 	})
 }
 
-func (k *kernel) zeros(count, lanes int) []*ir.Value {
-	return slices.Repeat([]*ir.Value{k.Bits(ir.Scalar(tensor.Float32).WithLanes(lanes), 0)}, count)
-}
-
-// multiply adds, to a strip of sums for each of x, its product with 16 of the stage's depth.
-func (s *stage) multiply(x []*ir.Value, buffer, outer sym.Expr, depth int, sums []*ir.Value) {
-	k, perStrip := s.k, len(sums)/len(x)
-	for j := 0; j < perStrip; j += 2 {
-		y := s.fragments(buffer, outer.AddInt(8*j), sym.Const(depth))
+// multiply adds, to a row of sums for each of x, its product with mmaDepth of the staged depth.
+func (s *stagedOperand) multiply(x []*ir.Value, stage, outer sym.Expr, depth int, sums []*ir.Value) {
+	k := s.k
+	across := len(sums) / len(x)
+	for j := 0; j < across; j += 2 { // One ldmatrix serves two mma.sync.
+		y := s.loadFragments(stage, outer.AddInt(mmaColumns*j), sym.Const(depth))
 		for i := range x {
 			for half := range 2 {
-				sum := &sums[i*perStrip+j+half]
-				*sum = k.WarpMultiply(s.elem, x[i], k.Pack(k.Extract(y, half), k.Extract(y, half+2)), *sum)
+				at := i*across + j + half
+				columns := k.Pack(k.Extract(y, half), k.Extract(y, half+2))
+				sums[at] = k.WarpMultiply(s.elem, x[i], columns, sums[at])
 			}
 		}
 	}
 }
 
-// pipeline has the whole group use each step, while its asynchronous copies fill the other buffers.
-func (k *kernel) pipeline(steps sym.Expr, buffers int, carried []*ir.Value, fill func(step, buffer sym.Expr),
-	use func(step, buffer sym.Expr, carried []*ir.Value) []*ir.Value) []*ir.Value {
-	ahead := func(step sym.Expr) {
-		k.If(k.below(step, steps), func() { fill(k.Wrap(k.Index(step), steps.Upper()), step.ModInt(buffers)) })
-		k.Signal(ir.CopyCommit, 0)
+// multistage is the multistage pipeline: the whole group uses each step's stage
+// while its asynchronous copies fill the other stages.
+func (k *kernelBuilder) multistage(
+	steps sym.Expr, stages int, carried []*ir.Value,
+	fill func(step, stage sym.Expr),
+	use func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value,
+) []*ir.Value {
+	startCopies := func(step sym.Expr) {
+		k.If(k.below(step, steps), func() {
+			fill(k.Wrap(k.Index(step), steps.Upper()), step.ModInt(stages))
+		})
+		k.Signal(ir.CopyCommit, 0) // even of nothing, so that the waits below can count
 	}
-	k.Loop(sym.Const(buffers-1), ahead)
+	k.Loop(sym.Const(stages-1), startCopies)
 	return k.Repeat(steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-		k.Signal(ir.CopyWait, buffers-2)
+		k.Signal(ir.CopyWait, stages-2)
 		k.Barrier()
-		ahead(step.AddInt(buffers - 1))
-		return use(step, step.ModInt(buffers), carried)
+		startCopies(step.AddInt(stages - 1))
+		return use(step, step.ModInt(stages), carried)
 	})
 }

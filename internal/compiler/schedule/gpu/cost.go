@@ -1,0 +1,99 @@
+package gpu
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/compiler/loop"
+)
+
+// The cost model's constants were fitted on an H200 to what BenchmarkTiles prints.
+// Rates are for one cycle of one multiprocessor.
+const (
+	cacheRate      = 52.0     // bytes from the second-level cache
+	memoryRate     = 18.0     // bytes from device memory
+	storeRate      = 11.0     // results through the epilogue
+	partialSumRate = 1.4      // split-K's partial sums, stored and read back
+	cacheBytes     = 64 << 20 // operands beyond this come from device memory
+	tileCycles     = 800.0    // to start and end a tile
+	launchCycles   = 2500.0   // of the kernel that adds split-K's partial sums
+
+	exposedFetch = 0.25 // the share of a step's loads that its products do not hide
+	memoryWeight = 0.9  // of memory's time in the estimate of a product that it limits
+)
+
+// cheapest returns the tile, and the count of splits of the depth, that should take the fewest cycles.
+func (p *gemm) cheapest() (best tile, bestSplits int) {
+	least := math.Inf(1)
+	for _, t := range p.tiles() {
+		for _, splits := range p.splitKCandidates(t) {
+			if cycles := p.cycles(t, splits); cycles < least {
+				least = cycles
+				best, bestSplits = t, splits
+			}
+		}
+	}
+	return best, bestSplits
+}
+
+// splitKCandidates lists the counts of splits that are worth trying.
+func (p *gemm) splitKCandidates(t tile) []int {
+	const minSteps = 2 // in a split
+	const maxWaves = 2 // of groups on the device
+	steps := ceilDiv(p.sizeClass(p.a.depth), t.depth)
+	candidates := []int{1}
+	for _, splits := range []int{2, 3, 4, 6, 8, 12, 16, 32, 64, 128} {
+		lastIsEmpty := ceilDiv(steps, splits)*(splits-1) >= steps
+		if steps < minSteps*splits || lastIsEmpty {
+			continue
+		}
+		if p.tileCount(t)*splits <= maxWaves*p.caps.Multiprocessors*t.resident {
+			candidates = append(candidates, splits)
+		}
+	}
+	return candidates
+}
+
+func (p *gemm) tileCount(t tile) int {
+	down := ceilDiv(p.sizeClass(p.a.outer), t.rows)
+	across := ceilDiv(p.sizeClass(p.b.outer), t.columns)
+	return p.sizeClass(p.batch) * down * across
+}
+
+// cycles estimates a product's time.
+func (p *gemm) cycles(t tile, splits int) float64 {
+	processors := float64(p.caps.Multiprocessors)
+	tiles := ceilDiv(p.tileCount(t)*splits, p.caps.Multiprocessors) // for each multiprocessor
+	steps := float64(ceilDiv(p.sizeClass(p.a.depth), t.depth*splits))
+	results := float64(t.rows * t.columns)
+
+	// A step of the main loop is limited by its products, by its loads or by their latency.
+	products := results * float64(t.depth) / t.rate
+	fetch := float64(p.elem.Bytes((t.rows+t.columns)*t.depth)) / cacheRate
+	latency := t.latency / float64(min(tiles, t.resident))
+	mainLoop := steps * max(products+exposedFetch*fetch, fetch, latency)
+
+	store := results / storeRate
+	if splits == 1 && p.nest.Epilogue().Contains(loop.Function) {
+		store *= 2
+	}
+	store += tileCycles
+
+	total := float64(tiles) * (mainLoop + store)
+	if t.overlapped || t.resident > 1 {
+		total = float64(tiles)*max(mainLoop, store) + min(mainLoop, store)
+	}
+
+	batch := float64(p.sizeClass(p.batch))
+	rows := float64(p.sizeClass(p.a.outer))
+	columns := float64(p.sizeClass(p.b.outer))
+	bytes := batch * (rows + columns) * float64(p.elem.Bytes(p.sizeClass(p.a.depth)))
+	_, mask, _ := p.a.value.Read() // A masked operand is a convolution's, which reads each pixel many times.
+	if mask == nil && bytes > cacheBytes {
+		// Below the time that memory takes, little is gained.
+		total = max(total, memoryWeight*bytes/memoryRate/processors+(1-memoryWeight)*total)
+	}
+	if splits > 1 {
+		total += launchCycles + float64(splits)*batch*rows*columns/partialSumRate/processors
+	}
+	return total
+}

@@ -1,0 +1,205 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// gemm is a matrix product as the tiles see it: for each point of batch, a's rows
+// times b's rows. The result is contiguous along b's where it can be. A convolution
+// is an implicit GEMM: its a computes the address of each pixel as it is loaded.
+type gemm struct {
+	job
+	nest  *loop.Nest
+	elem  tensor.DType // holds the operands' values
+	batch []*sym.Var
+	a, b  operand
+	// split counts the shares of the depth under split-K. It is the first of batch, or nil.
+	split *sym.Var
+}
+
+// tile is one way to compute a gemm: the block of results that a group takes,
+// the depth of one step of its main loop, and what the cost model must know.
+type tile struct {
+	rows, columns, depth int
+	rate                 float64 // multiply-adds in a cycle of a multiprocessor
+	latency              float64 // the fewest cycles of a step
+	resident             int     // groups that a multiprocessor holds
+	overlapped           bool    // one tile's epilogue runs during the next one's main loop
+	build                func(*gemm, tile) *emit.Launch
+}
+
+// tiles returns the choices of the best kind of tile that takes the product.
+func (p *gemm) tiles() []tile {
+	for _, kind := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles} {
+		if tiles := kind(); len(tiles) > 0 {
+			return tiles
+		}
+	}
+	return p.scalarTiles()
+}
+
+func (j job) product(n *loop.Nest) []*emit.Launch {
+	const shallowDepth = 4 // not worth a tile
+	product := n.Product
+	if j.guards.AtMost(sym.Count(product.Depth), shallowDepth) {
+		return j.schedule(n.WithoutProduct())
+	}
+	if j.guards.AtMost(sym.Min(sym.Count(product.Rows), sym.Count(product.Columns)), 1) {
+		return j.schedule(j.asGemv(n))
+	}
+	p := j.newGemm(n)
+	return p.launches(p.cheapest())
+}
+
+// asGemv returns a product with one row or one column as a reduction, which runs at the speed of memory.
+func (j job) asGemv(n *loop.Nest) *loop.Nest {
+	p := n.Product
+	axes := n.Points()
+	if j.guards.AtMost(sym.Count(p.Columns), 1) {
+		axes = slices.Concat(p.Batch, p.Columns, p.Rows)
+	}
+	return n.ProductAsRows(axes)
+}
+
+func (j job) newGemm(n *loop.Nest) *gemm {
+	product := n.Product
+	p := &gemm{
+		job:   j,
+		nest:  n,
+		elem:  product.Operand,
+		batch: product.Batch,
+		a:     newOperand(product.A, product.Rows, product.Depth),
+		b:     newOperand(product.B, product.Columns, product.Depth),
+	}
+	out := n.Stores[0].Offset
+	if isContiguous(out, product.Rows...) && !isContiguous(out, product.Columns...) {
+		p.a, p.b = p.b, p.a
+	}
+	if p.wantsRowsAsColumns() {
+		p.a, p.b = p.b, p.a
+	}
+	p.a.sortOuterByStride()
+	return p
+}
+
+// wantsRowsAsColumns reports whether there are so few rows that they belong on the narrow
+// side of a warpgroup's tile, which has 64 rows but as few as 32 columns.
+func (p *gemm) wantsRowsAsColumns() bool {
+	const fewRows = 32
+	const longDepth = 512 // beside which scattered stores cost little
+	if !p.caps.GroupMatrix || !isHalf(p.elem) {
+		return false
+	}
+	return p.sizeClass(p.a.outer) <= fewRows && p.sizeClass(p.b.outer) > fewRows && p.sizeClass(p.a.depth) >= longDepth
+}
+
+// launches builds the product. Under split-K each split's sums go to scratch, and a
+// second kernel adds them in order, which unlike atomics gives the same bits every time.
+func (p *gemm) launches(t tile, splits int) []*emit.Launch {
+	if splits == 1 {
+		return []*emit.Launch{t.build(p, t)}
+	}
+	result := p.nest.Product.Result
+	axes := slices.Concat(p.batch, p.a.outer, p.b.outer)
+	count := sym.Count(axes)
+	scratch := loop.NewBuffer("partial sums", result.Type, count.MulInt(splits))
+	offset := func(split sym.Expr) sym.Expr {
+		return split.Mul(count).Add(sym.Flatten(sym.Exprs(axes), sym.Sizes(axes)))
+	}
+
+	partial := *p
+	partial.split = sym.NewIndex("split", sym.Const(splits))
+	partial.batch = slices.Concat([]*sym.Var{partial.split}, p.batch)
+	nest := *p.nest
+	nest.Stores = []loop.Store{{Buffer: scratch, Offset: offset(partial.split.Expr()), Value: result}}
+	partial.nest = &nest
+
+	whole := loop.Sum(sym.Consts(splits), func(split []sym.Expr) *loop.Expr { return scratch.At(offset(split[0])) })
+	return []*emit.Launch{t.build(&partial, t), p.elementWise(p.nest.StoresWith(axes, result, whole))}
+}
+
+// tileOrigin is where one tile of a gemm starts, inside a kernel.
+type tileOrigin struct {
+	scope              *emit.Scope // binds the batch
+	row, column, depth sym.Expr
+}
+
+// steps returns how many steps along the depth each tile takes.
+func (p *gemm) steps(t tile) sym.Expr {
+	steps := sym.Count(p.a.depth).CeilDivInt(t.depth)
+	if p.split != nil {
+		return steps.CeilDiv(p.split.Size)
+	}
+	return steps
+}
+
+// grid gives the order of the tiles (their rasterisation): by batch, by band of columns, by row
+// and within the band. Tiles that run at the same time then share most of what they read in the cache.
+func (p *gemm) grid(t tile) []sym.Expr {
+	const widestBand, narrowestBand = 12, 4 // in tiles
+	batch := sym.Count(p.batch)
+	rows := sym.Count(p.a.outer).CeilDivInt(t.rows)
+	columns := sym.Count(p.b.outer).CeilDivInt(t.columns)
+	if n, fixed := columns.Int(); fixed && n > widestBand {
+		for width := widestBand; width >= narrowestBand; width-- {
+			if n%width == 0 {
+				return []sym.Expr{batch, sym.Const(n / width), rows, sym.Const(width)}
+			}
+		}
+	}
+	return []sym.Expr{batch, sym.Const(1), rows, columns}
+}
+
+// origin returns where the tile with the given number starts.
+func (p *gemm) origin(k *kernelBuilder, t tile, number sym.Expr) tileOrigin {
+	grid := p.grid(t)
+	index := sym.Unflatten(number, grid)
+	at := tileOrigin{
+		scope:  k.Scope().WithFlat(p.batch, index[0]),
+		row:    index[2].MulInt(t.rows),
+		column: index[1].Mul(grid[3]).Add(index[3]).MulInt(t.columns),
+	}
+	if p.split != nil {
+		at.depth = at.scope.Resolve(p.split.Expr()).Mul(p.steps(t)).MulInt(t.depth)
+	}
+	return at
+}
+
+// eachTile finishes the kernel, with a group for each tile.
+func (p *gemm) eachTile(k *kernelBuilder, t tile, body func(tileOrigin)) *emit.Launch {
+	return k.eachGroup(sym.Product(p.grid(t)), func(group sym.Expr) { body(p.origin(k, t, group)) })
+}
+
+// epilogue prepares the stores of a vector of sums. They lie along a row of some
+// block of results, from a column that is a multiple of their lanes.
+type epilogue func(row, column sym.Expr, sums *ir.Value) []emit.Pending
+
+// epilogue returns the epilogue of the block that starts at (top, left) in a tile.
+func (p *gemm) epilogue(k *kernelBuilder, at tileOrigin, top, left sym.Expr) epilogue {
+	return func(row, column sym.Expr, sums *ir.Value) []emit.Pending {
+		s := k.bind(at.scope, p.a.outer, at.row.Add(top.Add(row)), 1)
+		s = k.bind(s, p.b.outer, at.column.Add(left.Add(column)), sums.Type.Lanes)
+		return s.Given(p.nest.Product.Result, sums).Prepare(p.nest.Stores...)
+	}
+}
+
+// epilogueOperands returns the elements that the epilogue reads afresh for each result, such as a residual.
+func (p *gemm) epilogueOperands() []operand {
+	stores := p.nest.Epilogue()
+	if stores.Contains(loop.Fold) {
+		return nil
+	}
+	var reads []operand
+	for _, read := range stores.Reads() {
+		if read.DependsOn(p.a.outer...) && isContiguous(read.Index[0], p.b.outer...) {
+			reads = append(reads, operand{value: read, outer: p.a.outer, depth: p.b.outer})
+		}
+	}
+	return reads
+}

@@ -1,0 +1,260 @@
+package gpu
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// NVIDIA's tensor cores read 16-bit floats from shared memory in the 128-byte
+// swizzle, which exchanges the 16-byte chunks of each line to avoid bank conflicts.
+const (
+	swizzleWidth = ir.SwizzleBytes / 2 // elements in a line
+	swizzleLines = 8                   // after which the pattern repeats
+	chunkLanes   = 8                   // elements in a chunk
+)
+
+// copyMethod is how an operand reaches shared memory.
+type copyMethod int
+
+const (
+	viaRegisters copyMethod = iota // any expression
+	viaCopyAsync                   // cp.async: an element that may be masked, in aligned runs
+	viaTMA                         // the tensor memory accelerator: a strided tensor of fixed sizes
+)
+
+// stagedOperand is an operand on its way through shared memory. It has a buffer for each
+// stage of a pipeline, which holds one block. A block is cut into panels that are swizzleWidth wide.
+type stagedOperand struct {
+	operand
+	k            *kernelBuilder
+	memory       *ir.Memory
+	elem         tensor.DType
+	lines, width int // of a block: its strided and its contiguous size
+	method       copyMethod
+	lanes        int  // of one copy
+	permuted     bool // the lines are in the order of permutedRow
+	tensorMap    int
+	batch        []*sym.Var // the further axes of the tensor map
+}
+
+// blockShape is the size of a block of an operand.
+type blockShape struct{ outer, depth int }
+
+// staging says how an operand is to be staged.
+type staging struct {
+	blockShape
+	stages  int
+	permute bool // the lines, if that costs nothing
+}
+
+// stage allocates an operand's buffers, and chooses the best method of copying that it allows.
+func (k *kernelBuilder) stage(o operand, elem tensor.DType, batch []*sym.Var, how staging) *stagedOperand {
+	s := &stagedOperand{operand: o, k: k, elem: elem, lanes: chunkLanes, permuted: how.permute && !o.transposed}
+	s.memory = k.Local(ir.Shared, elem.Bytes(how.outer*how.depth*how.stages))
+	s.lines, s.width = orient(o, how.outer, how.depth)
+	if lanes := o.copyLanes(k.Guards, elem); lanes > 0 {
+		s.method = viaCopyAsync
+		s.lanes = lanes
+	}
+	if s.method == viaCopyAsync && k.Caps.GroupMatrix {
+		s.tryTMA(batch)
+	}
+	return s
+}
+
+// copyLanes returns how many elements an asynchronous copy can move at once, or 0.
+func (o operand) copyLanes(guards *sym.Guards, elem tensor.DType) int {
+	element, mask, plain := o.value.Read()
+	_, along := orient(o, o.outer, o.depth)
+	if !plain || element.Tensor.Type != elem || !isContiguous(element.Index[0], along...) {
+		return 0
+	}
+	if mask != nil && mask.DependsOn(last(along)) {
+		return 0
+	}
+	_, start, _ := element.Index[0].Linear(last(along))
+	lanes := guards.Alignment(last(along).Size, chunkLanes)
+	lanes = guards.Alignment(start, lanes)
+	if lanes < chunkLanes/2 {
+		return 0
+	}
+	return lanes
+}
+
+// describeTensor returns the operand as a strided tensor with the given axes, each flattened, if it is one.
+func (s *stagedOperand) describeTensor(axes [][]*sym.Var) (m ir.TensorMap, ok bool) {
+	element, _, _ := s.value.Read()
+	rest := element.Index[0]
+	for axis, vars := range axes {
+		if len(vars) == 0 {
+			return m, false
+		}
+		step, _, _ := rest.Linear(last(vars))
+		stride, fixedStride := step.Int()
+		size, fixedSize := sym.Count(vars).Int()
+		isAligned := axis == 0 || stride%chunkLanes == 0
+		if !fixedStride || !fixedSize || stride <= 0 || size > math.MaxInt32 || !isAligned {
+			return m, false
+		}
+		rest = rest.Sub(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)).Mul(step))
+		m.Sizes = append(m.Sizes, size)
+		m.Strides = append(m.Strides, stride)
+		m.Box = append(m.Box, 1)
+	}
+	m.Elem = s.elem
+	m.Offset, ok = rest.Int()
+	return m, ok && m.Offset%chunkLanes == 0
+}
+
+// tryTMA changes the method to viaTMA if a tensor map can describe the operand.
+func (s *stagedOperand) tryTMA(batch []*sym.Var) {
+	const maxAxes = 5 // of a tensor map
+	element, mask, _ := s.value.Read()
+	batch = slices.DeleteFunc(slices.Clone(batch), func(v *sym.Var) bool { return !element.DependsOn(v) })
+	strided, contiguous := orient(s.operand, s.outer, s.depth)
+	axes := slices.AppendSeq([][]*sym.Var{contiguous, strided}, slices.Chunk(batch, 1))
+	if mask != nil || len(axes) > maxAxes {
+		return
+	}
+	m, ok := s.describeTensor(axes)
+	if !ok {
+		return
+	}
+	m.Box[0] = swizzleWidth
+	m.Box[1] = s.lines
+	s.permuted = s.permuted && len(batch) == 0 && m.Sizes[1]%permutedLines == 0
+	if s.permuted {
+		// The digits of permutedRow become axes, so that the copy itself permutes.
+		line := m.Strides[1]
+		m.Sizes = []int{m.Sizes[0], 2, 4, 4, m.Sizes[1] / permutedLines}
+		m.Strides = []int{1, line, 8 * line, 2 * line, permutedLines * line}
+		m.Box = []int{swizzleWidth, 2, 4, 4, s.lines / permutedLines}
+	}
+	m.Buffer = s.k.Memory(element.Tensor).Index
+	launch := ir.LaunchOf(s.k.Builder.Kernel)
+	s.method = viaTMA
+	s.tensorMap = len(launch.TensorMaps)
+	s.batch = batch
+	launch.TensorMaps = append(launch.TensorMaps, m)
+	s.k.Builder.Kernel.Attr = launch
+}
+
+// permutedLines is how many lines permutedRow mixes.
+const permutedLines = 32
+
+// permutedRow returns the row of the second operand that a permuted line holds. Tensor cores leave
+// a thread with a pair of columns out of every eight. In this order four such pairs are eight
+// neighbouring columns, which the epilogue reads and writes as one vector.
+func permutedRow(line sym.Expr) sym.Expr {
+	first := line.DivInt(permutedLines).MulInt(permutedLines)
+	owner := line.DivInt(2).ModInt(4) // the thread of a quad that gets the column
+	pair := line.DivInt(8).ModInt(4)
+	return first.Add(owner.MulInt(8)).Add(pair.MulInt(2)).Add(line.ModInt(2))
+}
+
+// blockBytes returns the size of one stage's buffer.
+func (s *stagedOperand) blockBytes() int { return s.elem.Bytes(s.lines * s.width) }
+
+// lineStart returns where a line of a panel starts.
+func (s *stagedOperand) lineStart(stage, panel, line sym.Expr) sym.Expr {
+	panels := s.width / swizzleWidth
+	return stage.MulInt(panels).Add(panel).MulInt(s.lines).Add(line).MulInt(swizzleWidth)
+}
+
+// address returns where lanes elements of a line are kept, after the swizzle.
+func (s *stagedOperand) address(stage, line, position sym.Expr, lanes int) (ir.Access, *ir.Value) {
+	k := s.k
+	chunk := position.ModInt(swizzleWidth).DivInt(chunkLanes)
+	swizzled := k.Wrap(k.Op(ir.Xor, k.Index(chunk), k.Index(line.ModInt(swizzleLines))), sym.Const(swizzleLines))
+	offset := s.lineStart(stage, position.DivInt(swizzleWidth), line)
+	offset = offset.Add(swizzled.MulInt(chunkLanes)).Add(position.ModInt(chunkLanes))
+	at, index, _ := k.Address(s.memory, s.elem, offset.Add(k.Lane(lanes)))
+	return at, k.Convert(index, tensor.Int32)
+}
+
+// loaders are the threads that copy a block together.
+type loaders struct {
+	thread sym.Expr // which of them this is
+	count  int
+}
+
+// fill copies the block that starts at (outer, depth) into a stage, by any method but viaTMA.
+func (s *stagedOperand) fill(scope *emit.Scope, by loaders, stage, outer, depth sym.Expr) {
+	k := s.k
+	threadsPerLine := swizzleWidth / s.lanes
+	var stores []func() // wait until all the loads have started
+	for panel := 0; panel < s.width; panel += swizzleWidth {
+		for first := 0; first < s.lines; first += by.count / threadsPerLine {
+			line := by.thread.DivInt(threadsPerLine).AddInt(first)
+			position := by.thread.ModInt(threadsPerLine).MulInt(s.lanes).AddInt(panel)
+			to, index := s.address(stage, line, position, s.lanes)
+			if s.permuted {
+				line = permutedRow(line)
+			}
+			down, in := orient(s.operand, line, position)
+			if s.method == viaCopyAsync {
+				s.copyAsync(s.at(k, scope, outer.Add(down), depth.Add(in), s.lanes), to, index)
+				continue
+			}
+			value := s.load(k, scope, outer.Add(down), depth.Add(in), s.lanes)
+			stores = append(stores, func() { k.Store(to, index, value, nil) })
+		}
+	}
+	for _, store := range stores {
+		store()
+	}
+}
+
+func (s *stagedOperand) copyAsync(scope *emit.Scope, to ir.Access, index *ir.Value) {
+	element, mask, _ := s.value.Read()
+	if mask != nil {
+		scope = scope.Masked(scope.Value(mask))
+	}
+	at, from, _ := s.k.Address(s.k.Memory(element.Tensor), s.elem, scope.Resolve(element.Index[0]))
+	s.k.CopyAsync(ir.AsyncCopy{To: to, Lanes: s.lanes}, index, at, from, scope.Mask(1))
+}
+
+// issueTMA has one thread start the copies of the block at (outer, depth). They end at the stage's barrier.
+func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, outer, depth sym.Expr) {
+	k := s.k
+	line, position := orient(s.operand, outer, depth)
+	for panel := range s.width / swizzleWidth {
+		coordinates := []sym.Expr{position.AddInt(panel * swizzleWidth), line}
+		if s.permuted {
+			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(permutedLines)}
+		}
+		args := []*ir.Value{k.int32(s.lineStart(stage, sym.Const(panel), sym.Expr{})), k.int32(stage)}
+		for _, c := range append(coordinates, sym.Exprs(s.batch)...) {
+			args = append(args, k.int32(scope.Resolve(c)))
+		}
+		k.TensorLoad(s.tensorMap, ir.Access{Memory: s.memory, Elem: s.elem}, barriers, args...)
+	}
+}
+
+// loadFragments is ldmatrix. It loads the 16 by 16 elements from (outer, depth)
+// as four matrices of 8 by 8, in the order that mma.sync takes its first operand.
+func (s *stagedOperand) loadFragments(stage, outer, depth sym.Expr) *ir.Value {
+	thread := s.k.thread.ModInt(warpThreads) // gives the address of row thread%8 of matrix thread/8
+	down := thread.DivInt(8).ModInt(2).MulInt(8)
+	in := thread.DivInt(16).MulInt(8)
+	line, position := orient(s.operand, outer.Add(down), depth.Add(in))
+	at, index := s.address(stage, line.Add(thread.ModInt(8)), position, chunkLanes)
+	return s.k.LoadFragments(at, 4, index, s.transposed)
+}
+
+// descriptor describes the operand of a wgmma from (outer, depth). outer is a multiple of 64.
+func (s *stagedOperand) descriptor(stage, outer sym.Expr, depth int) (ir.SharedMatrix, *ir.Value) {
+	line, position := orient(s.operand, outer, sym.Const(depth))
+	offset := s.lineStart(stage, position.DivInt(swizzleWidth), line).Add(position.ModInt(swizzleWidth))
+	m := ir.SharedMatrix{Memory: s.memory, Transposed: s.transposed}
+	m.Offset, _ = offset.Terms()
+	if s.transposed {
+		m.PanelStride = s.lines * swizzleWidth
+	}
+	return m, s.k.int32(offset.AddInt(-m.Offset))
+}
