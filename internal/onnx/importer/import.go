@@ -181,6 +181,9 @@ func (c *call) bindInputs() (inputs []*value) {
 		v := &value{Type: b.inputType(port, given, symbols), name: port.Name, home: s.region, isInput: true}
 		expected := expectation{name: port.Name, Type: v.Type}
 		if b.fixed.inputs[port.Name] {
+			if isPlaceholder(given) {
+				b.refuse(ErrInput, "the model's structure depends on the value of %q, which a shape does not give", port.Name)
+			}
 			host, err := given.Host()
 			if err != nil {
 				panic(failure{fmt.Errorf("input %q: %w", port.Name, err)})

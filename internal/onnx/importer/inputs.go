@@ -16,11 +16,10 @@ import (
 func (o Options) Detach() (Options, error) {
 	example := make(map[string]*tensor.Tensor, len(o.Example))
 	for name, x := range o.Example {
-		_, isCached := o.Cached[name]
 		switch {
 		case x == nil:
 			example[name] = nil
-		case isCached || len(x.Shape()) > 1 || x.Len() > maxKnown:
+		case isPlaceholder(x) || len(x.Shape()) > 1 || x.Len() > maxKnown:
 			example[name] = devicetensor.New(x.DType(), x.Shape(), nil)
 		default:
 			host, err := x.Host()
@@ -34,6 +33,11 @@ func (o Options) Detach() (Options, error) {
 	}
 	o.Example = example
 	return o, nil
+}
+
+// isPlaceholder reports whether x has a type and a shape, but lacks its elements.
+func isPlaceholder(x *tensor.Tensor) bool {
+	return devicetensor.StorageOf(x) == nil && x.Len() > 0 && x.Bytes() == nil
 }
 
 // checkOptions holds the sizes and the example to what the model declares.

@@ -98,11 +98,16 @@ func (r *Result) Arguments(inputs map[string]*tensor.Tensor) []*tensor.Tensor {
 
 // CachedLength returns how long the cached inputs are after a run that r serves.
 func (r *Result) CachedLength(inputs map[string]*tensor.Tensor) int {
+	return r.SizesOf(inputs).Of(r.cachedLength)
+}
+
+// SizesOf returns the graph's symbolic sizes in a run that r serves.
+func (r *Result) SizesOf(inputs map[string]*tensor.Tensor) sym.Values {
 	sizes := sym.Values{}
 	for _, e := range r.expected {
 		e.isMet(inputs[e.name], sizes)
 	}
-	return sizes.Of(r.cachedLength)
+	return sizes
 }
 
 // CloseSizes replaces each OpenSize in the shape of a cached input by what the graph has told.

@@ -29,6 +29,7 @@ type ledger struct {
 	calls, failAt  atomic.Int64
 	held           atomic.Int64 // kernels and recordings
 
+	loads            atomic.Int64 // calls of Load
 	allocationFailed atomic.Bool
 }
 
@@ -95,6 +96,7 @@ type heldKernel struct {
 func (k heldKernel) Release() { k.ledger.held.Add(-1); k.Kernel.Release() }
 
 func (l *ledger) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
+	l.loads.Add(1)
 	kernels, err := call(l, func() ([]backend.Kernel, error) { return l.Device.Load(sources) })
 	for i, k := range kernels {
 		kernels[i] = heldKernel{k, l}
