@@ -2,6 +2,8 @@ package tensor_test
 
 import (
 	"bytes"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -90,6 +92,38 @@ func TestSafetensors(t *testing.T) {
 			t.Fatal(err)
 		}
 		tensors, metadata, err = tensor.LoadSafetensors(path)
+	}
+}
+
+// testdata/shards.py wrote the files of these two tests.
+func TestShardedSafetensors(t *testing.T) {
+	const index = "model.safetensors.index.json"
+	tensors, metadata, err := tensor.LoadSafetensors("testdata/sharded/" + index)
+	const want = "map[a:float32[4]{0 1 2 3} b:int64[2]{7 -8} c:bfloat16[2]{0.5 2}]"
+	if fmt.Sprint(tensors) != want || metadata["format"] != "pt" {
+		t.Errorf("got %v, %v, %v", tensors, metadata, err)
+	}
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS("testdata/sharded")))
+	for shard, want := range map[string]string{
+		"../model.safetensors":             "outside its folder",
+		"gone.safetensors":                 "gone.safetensors",
+		"model-00002-of-00002.safetensors": "does not hold it",
+		index:                              "not a whole safetensors file",
+	} {
+		path := filepath.Join(folder, index)
+		require.NoError(t, os.WriteFile(path, fmt.Appendf(nil, "\xef\xbb\xbf{\"weight_map\": {\"a\": %q}}", shard), 0o600))
+		_, _, err := tensor.LoadSafetensors(path)
+		expectError(t, err, want)
+	}
+}
+
+func TestATypeThatWeftLacksIsNamed(t *testing.T) {
+	for file, want := range map[string]string{"float8": `"w" has the element type "F8_E4M3"`, "complex": `"C64"`} {
+		_, _, err := tensor.LoadSafetensors("testdata/" + file + ".safetensors")
+		if expectError(t, err, want); !errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("%v is not ErrUnsupported", err)
+		}
 	}
 }
 

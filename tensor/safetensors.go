@@ -1,13 +1,19 @@
 package tensor
 
 import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 
 	"github.com/nlpodyssey/safetensors"
 
 	"github.com/weft/weft/internal/atomicfile"
+	"github.com/weft/weft/internal/fault"
 )
 
 var safetensorsTypes = map[DType]safetensors.DType{
@@ -18,19 +24,42 @@ var safetensorsTypes = map[DType]safetensors.DType{
 }
 
 // LoadSafetensors reads the tensors of a safetensors file by name, and its metadata.
+// Given the model.safetensors.index.json of a sharded checkpoint, it reads all the shards.
+// A file with a type that weft lacks, such as F8_E4M3, gives [errors.ErrUnsupported].
 func LoadSafetensors(path string) (tensors map[string]*Tensor, metadata map[string]string, err error) {
 	file, err := os.ReadFile(path)
 	if err != nil {
 		return nil, nil, err
 	}
+	if shards := shardsOf(file); shards != nil {
+		return loadShards(path, shards)
+	}
+	return parseSafetensors(path, file)
+}
+
+func loadOneFile(path string) (map[string]*Tensor, map[string]string, error) {
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	return parseSafetensors(path, file)
+}
+
+func parseSafetensors(path string, file []byte) (tensors map[string]*Tensor, metadata map[string]string, err error) {
 	headerBytes, header, err := safetensors.ReadMetadata(file)
 	if err != nil {
+		if name, lacking := findLackingType(file); lacking != "" {
+			return nil, nil, lackingType(path, name, lacking)
+		}
 		return nil, nil, fmt.Errorf("%s: not a whole safetensors file (it starts with %q): %w", path, file[:min(len(file), 24)], err)
 	}
-	data := file[8+headerBytes:]
+	data := file[lengthBytes+headerBytes:]
 	tensors = map[string]*Tensor{}
 	for name, info := range header.Tensors() {
-		t, _ := keyOf(safetensorsTypes, info.DType)
+		t, known := keyOf(safetensorsTypes, info.DType)
+		if !known {
+			return nil, nil, lackingType(path, name, info.DType.String())
+		}
 		shape := make([]int, len(info.Shape))
 		for axis, size := range info.Shape {
 			shape[axis] = int(size)
@@ -45,6 +74,34 @@ func LoadSafetensors(path string) (tensors map[string]*Tensor, metadata map[stri
 		tensors[name].normaliseBools()
 	}
 	return tensors, header.Metadata(), nil
+}
+
+func lackingType(path, name, dtype string) error {
+	return fault.Errorf(errors.ErrUnsupported, "%s: %q has the element type %q, which weft lacks", path, name, dtype)
+}
+
+// lengthBytes is the size of the header's length, with which a file starts.
+const lengthBytes = 8
+
+// findLackingType returns the first tensor of a readable header whose type weft lacks, and that type.
+func findLackingType(file []byte) (name, lacking string) {
+	if len(file) < lengthBytes || binary.LittleEndian.Uint64(file) > uint64(len(file)-lengthBytes) {
+		return "", ""
+	}
+	var header map[string]struct{ DType string }
+	if json.Unmarshal(file[lengthBytes:][:binary.LittleEndian.Uint64(file)], &header) != nil {
+		return "", ""
+	}
+	known := map[string]bool{"": true}
+	for _, t := range safetensorsTypes {
+		known[t.String()] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(header)) {
+		if name != "__metadata__" && !known[header[name].DType] {
+			return name, header[name].DType
+		}
+	}
+	return "", ""
 }
 
 // SaveSafetensors writes host or device tensors, and metadata that may be nil.
