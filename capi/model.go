@@ -12,6 +12,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/hub"
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
@@ -65,7 +66,11 @@ func loadModel(device C.weft_device, path *C.const_char, handle *C.weft_model, o
 		if path == nil {
 			return nil, isNull("path")
 		}
-		loaded, err := onnx.Load(d, C.GoString(path), options...)
+		file, err := hub.Fetch(context.Background(), C.GoString(path), nil)
+		if err != nil {
+			return nil, err
+		}
+		loaded, err := onnx.Load(d, file, options...)
 		if err != nil {
 			return nil, err
 		}

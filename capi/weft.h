@@ -90,7 +90,8 @@ typedef struct weft_port {
     int32_t optional;     /* not 0 if a run may leave this input out */
 } weft_port;
 
-/* Loads the model at path. Its files must not change until it is closed. */
+/* Loads the model at path, which may also be hf://OWNER/REPO/PATH or a link on the
+ * Hugging Face hub. Once this returns, its files may change or go. */
 weft_status weft_model_load(weft_device device, const char *path, weft_model *model);
 
 /* As weft_model_load, but the model's random operators give the same sequence of

@@ -9,111 +9,180 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/url"
 	"path"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
 )
 
-const (
-	maxFailures = 5 // in a row, with no new byte between them
-	firstPause  = 100 * time.Millisecond
-	maxPause    = time.Minute
-)
-
 // download is one file on its way, over as many requests as that takes.
 type download struct {
 	address  *url.URL
 	token    string
+	patience time.Duration
 	progress io.Writer
 
-	bar      *progressbar.ProgressBar
+	// These are what the first good response said.
+	commit string // "" if the server names none
+	hash   string // the file's name in the cache; "" if the server gives none
+	sha256 string // the hash, where the hub vouches for it
+	etag   string // so that two versions are never joined
+
+	response *http.Response // whose body is yet to be read, or nil
+	silence  *watchdog      // of that response
 	received int64
-	etag     string // of the first response, so that two versions are never joined
-	sha256   string // what the hub says the file hashes to, if it does
+	bar      *progressbar.ProgressBar
 }
 
-// transient is a failure that another request may get past.
-type transient struct {
-	error
-	pause time.Duration // what the server asked for, or 0
+// start makes the first request, after which the commit and the hash are known.
+func (d *download) start(ctx context.Context) error {
+	return d.retry(ctx, func() error {
+		said, err := d.request(ctx)
+		if err != nil {
+			return err
+		}
+		if commit := said.Get("X-Repo-Commit"); isCommit(commit) {
+			d.commit = commit
+		}
+		linked := unquoted(said.Get("X-Linked-Etag"))
+		if hash := cmp.Or(linked, unquoted(said.Get("ETag"))); isHash(hash) {
+			d.hash = hash
+		}
+		if len(linked) == 2*sha256.Size {
+			d.sha256 = linked
+		}
+		d.etag = d.response.Header.Get("ETag")
+		if r := d.response; r.ContentLength < 0 && r.TransferEncoding == nil && r.ProtoMajor < 2 && d.sha256 == "" {
+			return fmt.Errorf("%s gave neither a length nor a hash, so a cut download could not be told from a whole one",
+				r.Request.URL.Host)
+		}
+		return nil
+	})
 }
 
-// RoundTrip sees each hop of a redirect, which is where the token is given and the hash is found.
-func (d *download) RoundTrip(request *http.Request) (*http.Response, error) {
-	own := request.URL.Scheme == d.address.Scheme && request.URL.Host == d.address.Host
-	if own && d.token != "" {
-		request = request.Clone(request.Context())
-		request.Header.Set("Authorization", "Bearer "+d.token)
-	}
-	response, err := http.DefaultTransport.RoundTrip(request)
-	if err == nil && own {
-		if hash := strings.Trim(response.Header.Get("X-Linked-Etag"), `"`); len(hash) == 2*sha256.Size {
-			d.sha256 = hash
-		}
-	}
-	return response, err
+func unquoted(etag string) string {
+	return strings.ToLower(strings.Trim(strings.TrimPrefix(etag, "W/"), `"`))
 }
 
-func (d *download) run(ctx context.Context, file io.Writer) error {
-	hash := sha256.New()
-	defer func() {
-		if d.bar != nil {
-			_ = d.bar.Exit() // A bar that cannot be drawn must not fail the download.
+// finish writes the file to w, and returns its SHA-256.
+func (d *download) finish(ctx context.Context, w io.Writer) (string, error) {
+	sum := sha256.New()
+	err := d.retry(ctx, func() error {
+		if d.response == nil {
+			if _, err := d.request(ctx); err != nil {
+				return err
+			}
 		}
-	}()
-	for failures := 0; ; failures++ {
-		before := d.received
-		err := d.request(ctx, io.MultiWriter(file, hash))
-		if d.received > before {
-			failures = 0
+		defer d.hangUp()
+		if d.response.Header.Get("ETag") != d.etag {
+			return errors.New("the file changed during the download; try again")
 		}
-		again, isTransient := errors.AsType[transient](err)
-		if err == nil {
-			break
-		} else if !isTransient || failures == maxFailures-1 || ctx.Err() != nil {
-			return cmp.Or(ctx.Err(), err)
-		}
-		select {
-		case <-time.After(min(max(again.pause, firstPause<<failures), maxPause)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	if got := hex.EncodeToString(hash.Sum(nil)); d.sha256 != "" && !strings.EqualFold(got, d.sha256) {
-		return fmt.Errorf("the download is damaged: its SHA-256 is %s, and the hub's is %s", got, d.sha256)
-	}
-	return nil
-}
-
-// request writes to w what it can get of the bytes that are still missing.
-func (d *download) request(ctx context.Context, w io.Writer) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.address.String(), nil)
+		return d.receive(io.MultiWriter(w, sum))
+	})
 	if err != nil {
-		return err
+		return "", err
+	}
+	got := hex.EncodeToString(sum.Sum(nil))
+	if d.sha256 != "" && got != d.sha256 {
+		return "", fmt.Errorf("the download is damaged: its SHA-256 is %s, and the hub's is %s", got, d.sha256)
+	}
+	return got, nil
+}
+
+// request asks for the bytes that are still missing, and returns what the hub's own server said.
+func (d *download) request(ctx context.Context) (http.Header, error) {
+	d.silence = newWatchdog(ctx, d.patience)
+	request, err := http.NewRequestWithContext(d.silence.ctx, http.MethodGet, d.address.String(), nil)
+	if err != nil {
+		return nil, err
 	}
 	request.Header.Set("Accept-Encoding", "identity")
 	if d.received > 0 {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.received))
 	}
-	response, err := (&http.Client{Transport: d}).Do(request)
-	if err != nil {
-		return transient{error: err}
-	}
-	defer func() { _ = response.Body.Close() }()
-	if err := d.accept(response); err != nil {
+	hops := &hops{hub: d.address, token: d.token, said: http.Header{}}
+	err = d.silence.watch(func() (err error) {
+		d.response, err = (&http.Client{Transport: hops}).Do(request)
 		return err
+	})
+	if err != nil {
+		err = transient{error: err}
+	} else {
+		err = d.accept(d.response)
 	}
-	if response.StatusCode == http.StatusOK { // A server without ranges starts again.
-		_, err = io.CopyN(io.Discard, response.Body, d.received)
+	if err != nil {
+		d.hangUp()
+	}
+	return hops.said, err
+}
+
+// hops sees each request of a chain of redirects. Only the hub's
+// own server gets the token, and is believed about the file.
+type hops struct {
+	hub   *url.URL
+	token string
+	said  http.Header
+}
+
+func (h *hops) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != h.hub.Scheme || request.URL.Host != h.hub.Host {
+		return http.DefaultTransport.RoundTrip(request)
+	}
+	if h.token != "" {
+		request = request.Clone(request.Context())
+		request.Header.Set("Authorization", "Bearer "+h.token)
+	}
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err == nil {
+		maps.Copy(h.said, response.Header)
+	}
+	return response, err
+}
+
+// errNoRepository is wrapped where the hub may not have the repository at all.
+var errNoRepository = errors.New("check the name hf://OWNER/REPO/PATH, " +
+	"and for a private or gated repository set HF_TOKEN or run `hf auth login`")
+
+// accept returns an error unless a response's body is the file, or the rest of it.
+func (d *download) accept(response *http.Response) error {
+	status, header := response.StatusCode, response.Header
+	host := response.Request.URL.Host
+	refusal := fmt.Errorf("%s answered %s", host, response.Status)
+	if why := header.Get("X-Error-Message"); why != "" {
+		refusal = fmt.Errorf("%w (%q)", refusal, why)
+	}
+	isPage := strings.HasPrefix(header.Get("Content-Type"), "text/html")
+	switch {
+	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
+		return transient{refusal, pauseAskedFor(response)}
+	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+		return fmt.Errorf("%w; %w", refusal, errNoRepository)
+	case status == http.StatusNotFound && header.Get("X-Repo-Commit") == "":
+		return fmt.Errorf("%w: %w; %w", refusal, fs.ErrNotExist, errNoRepository)
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%w: %w", refusal, fs.ErrNotExist)
+	case status != http.StatusOK && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.received)):
+		return refusal
+	case isPage && !strings.HasPrefix(path.Ext(d.address.Path), ".htm"):
+		return fmt.Errorf("%s answered with a web page, not the file", host)
+	}
+	return nil
+}
+
+// receive writes to w what it can get of the response's body.
+func (d *download) receive(w io.Writer) error {
+	body := d.silence.reader(d.response.Body)
+	var err error
+	if d.response.StatusCode == http.StatusOK { // A server without ranges starts again.
+		_, err = io.CopyN(io.Discard, body, d.received)
 	}
 	if err == nil {
 		var n int64
-		n, err = io.Copy(io.MultiWriter(w, d.progressBar(response.ContentLength)), response.Body)
+		n, err = io.Copy(io.MultiWriter(w, d.progressBar(d.response.ContentLength)), body)
 		d.received += n
 	}
 	if _, writing := errors.AsType[*fs.PathError](err); err == nil || writing {
@@ -122,29 +191,21 @@ func (d *download) request(ctx context.Context, w io.Writer) error {
 	return transient{error: fmt.Errorf("the connection was cut after %d bytes: %w", d.received, err)}
 }
 
-// accept returns an error unless a response's body is the file, or the rest of it.
-func (d *download) accept(response *http.Response) error {
-	status, header := response.StatusCode, response.Header
-	refusal := fmt.Errorf("%s answered %s", response.Request.URL.Host, response.Status)
-	switch {
-	case status == http.StatusTooManyRequests || status >= 500:
-		seconds, _ := strconv.Atoi(header.Get("Retry-After"))
-		return transient{refusal, time.Duration(min(seconds, 3600)) * time.Second}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		return fmt.Errorf("%w; check the name, and for a private or gated repository set HF_TOKEN", refusal)
-	case status == http.StatusNotFound:
-		return fmt.Errorf("%w: %w", refusal, fs.ErrNotExist)
-	case status != http.StatusOK && !strings.HasPrefix(header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.received)):
-		return refusal
-	case strings.HasPrefix(header.Get("Content-Type"), "text/html") && !strings.HasPrefix(path.Ext(d.address.Path), ".htm"):
-		return fmt.Errorf("%s answered with a web page, not the file", response.Request.URL.Host)
-	case response.ContentLength < 0 && response.TransferEncoding == nil && response.ProtoMajor < 2 && d.sha256 == "":
-		return fmt.Errorf("%s gave neither a length nor a hash, so a cut download could not be told from a whole one", response.Request.URL.Host)
-	case d.received > 0 && header.Get("ETag") != d.etag:
-		return errors.New("the file changed during the download; try again")
+func (d *download) hangUp() {
+	if d.response != nil {
+		_ = d.response.Body.Close()
+		d.response = nil
 	}
-	d.etag = header.Get("ETag")
-	return nil
+	if d.silence != nil {
+		d.silence.cancel(nil)
+	}
+}
+
+func (d *download) close() {
+	d.hangUp()
+	if d.bar != nil {
+		_ = d.bar.Exit() // A bar that cannot be drawn must not fail the download.
+	}
 }
 
 func (d *download) progressBar(size int64) io.Writer {

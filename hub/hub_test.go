@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/weft/weft/hub"
+	"github.com/weft/weft/internal/test/require"
 )
 
 const name = "hf://owner/repo/onnx/modèle #1.onnx"
@@ -44,12 +45,20 @@ func startHub(t *testing.T, handlers ...http.HandlerFunc) (cache string, request
 		handlers[min(int(requests.Add(1)), len(handlers))-1](w, r)
 	}))
 	t.Cleanup(server.Close)
-	cache = t.TempDir()
-	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
-		t.Setenv(variable, cache)
+	for _, setting := range os.Environ() {
+		variable, _, _ := strings.Cut(setting, "=")
+		for _, prefix := range []string{"HF_", "HUGGING", "TRANSFORMERS_", "XDG_"} {
+			if strings.HasPrefix(variable, prefix) {
+				t.Setenv(variable, "")
+			}
+		}
 	}
+	home := t.TempDir()
+	cache = filepath.Join(home, "cache")
+	t.Setenv("HOME", home)
+	t.Setenv("USERPROFILE", home)
+	t.Setenv("HF_HUB_CACHE", cache)
 	t.Setenv("HF_ENDPOINT", server.URL+"/")
-	t.Setenv("HF_TOKEN", "")
 	return cache, requests
 }
 
@@ -58,6 +67,13 @@ func expectFile(t *testing.T, name string) {
 	path, err := hub.Fetch(t.Context(), name, nil)
 	if got, _ := os.ReadFile(path); err != nil || !bytes.Equal(got, content) {
 		t.Errorf("got %d bytes and %v, want the file's %d", len(got), err, len(content))
+	}
+}
+
+func expectRefusal(t *testing.T, name, want string) {
+	t.Helper()
+	if _, err := hub.Fetch(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%s: got %v, want an error with %q", name, err, want)
 	}
 }
 
@@ -79,11 +95,12 @@ func TestDownloadsOnceWithProgress(t *testing.T) {
 
 func TestADamagedCacheIsMended(t *testing.T) {
 	_, requests := startHub(t, serveFile)
-	path, err := hub.Fetch(t.Context(), name, nil)
+	path := require.Must(hub.Fetch(t.Context(), name, nil))
+	if _, err := os.Readlink(path); err != nil {
+		t.Skip("needs symbolic links")
+	}
 	for i, damaged := range [][]byte{nil, content[:100], bytes.Replace(content, []byte("w"), []byte("v"), 1)} {
-		if err := errors.Join(err, os.WriteFile(path, damaged, 0o600)); err != nil {
-			t.Fatal(err)
-		}
+		require.NoError(t, os.WriteFile(path, damaged, 0o600))
 		if expectFile(t, name); int(requests.Load()) != i+2 {
 			t.Errorf("damage %d: %d requests", i, requests.Load())
 		}
@@ -92,14 +109,9 @@ func TestADamagedCacheIsMended(t *testing.T) {
 
 // A file in the folder's place stops even root from writing.
 func TestAnUnwritableCacheIsNamed(t *testing.T) {
-	startHub(t, serveFile)
-	cache, _ := os.UserCacheDir()
-	if err := errors.Join(os.MkdirAll(cache, 0o700), os.WriteFile(filepath.Join(cache, "weft"), nil, 0o600)); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := hub.Fetch(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), cache) {
-		t.Errorf("got %v", err)
-	}
+	cache, _ := startHub(t, serveFile)
+	require.NoError(t, os.WriteFile(cache, nil, 0o600))
+	expectRefusal(t, name, cache)
 }
 
 func TestSurvives(t *testing.T) {
@@ -148,11 +160,9 @@ func TestBrokenDownloadsAreNotKept(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			cache, _ := startHub(t, handlers...)
-			if _, err := hub.Fetch(t.Context(), name, nil); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("got %v, want an error with %q", err, want)
-			}
-			if err := filepath.WalkDir(cache, func(path string, entry fs.DirEntry, err error) error {
-				if err == nil && !entry.IsDir() {
+			expectRefusal(t, name, want)
+			if err := filepath.WalkDir(filepath.Dir(cache), func(path string, entry fs.DirEntry, err error) error {
+				if err == nil && !entry.IsDir() && filepath.Ext(path) != ".lock" {
 					return fmt.Errorf("%s was left behind", path)
 				}
 				return err
@@ -175,6 +185,57 @@ func TestCancelEndsAPause(t *testing.T) {
 	}
 }
 
+func TestASilentConnectionIsGivenUp(t *testing.T) {
+	neverAnswer := func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }
+	stopHalfWay := func(w http.ResponseWriter, r *http.Request) {
+		serveHalf(w, r)
+		_ = http.NewResponseController(w).Flush()
+		neverAnswer(w, r)
+	}
+	startHub(t, neverAnswer, stopHalfWay, serveFile)
+	t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.2")
+	expectFile(t, name)
+
+	startHub(t, neverAnswer)
+	t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.01")
+	expectRefusal(t, name, "silent for 10ms")
+}
+
+func TestRateLimitSetsThePause(t *testing.T) {
+	limited := func(seconds int) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("RateLimit", fmt.Sprintf(`"resolvers";r=0;t=%d`, seconds))
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+	}
+	startHub(t, limited(0), serveFile)
+	start := time.Now()
+	if expectFile(t, name); time.Since(start) < time.Second {
+		t.Errorf("asked again after %v", time.Since(start))
+	}
+	startHub(t, limited(3599))
+	expectRefusal(t, name, "try again in 1h")
+}
+
+func TestTheTokenOfALoginIsUsed(t *testing.T) {
+	for variable, want := range map[string]string{
+		"HF_UNRELATED":                  "Bearer from-the-file",
+		"HF_TOKEN":                      "Bearer 1",
+		"HF_TOKEN_PATH":                 "",
+		"HF_HUB_DISABLE_IMPLICIT_TOKEN": "",
+	} {
+		startHub(t, func(w http.ResponseWriter, r *http.Request) {
+			if got := r.Header.Get("Authorization"); got != want {
+				t.Errorf("with %s: got %q, want %q", variable, got, want)
+			}
+			serveFile(w, r)
+		})
+		write(t, filepath.Join(os.Getenv("HOME"), ".cache", "huggingface", "token"), []byte("from-the-file\r\n"))
+		t.Setenv(variable, "1")
+		expectFile(t, name)
+	}
+}
+
 func TestTwoAtOnce(t *testing.T) {
 	startHub(t, serveFile)
 	var group sync.WaitGroup
@@ -186,11 +247,14 @@ func TestTwoAtOnce(t *testing.T) {
 
 func TestNames(t *testing.T) {
 	_, requests := startHub(t, serveFile)
-	for _, bad := range []string{"hf://owner/repo", "hf://owner//file", "hf://owner/repo/../../../../file", "hf://owner/repo/"} {
-		if _, err := hub.Fetch(t.Context(), bad, nil); err == nil || !strings.Contains(err.Error(), "hf://OWNER/REPO/PATH") {
-			t.Errorf("%s: got %v", bad, err)
-		}
+	for _, bad := range []string{
+		"hf://owner", "hf://owner//file", "hf://owner/repo/../../../../file", "hf://owner/repo/", "hf://owner/repo@../file",
+		"hf://owner/repo@..%2F..%2Fx/file", "hf://a--b/file", "https://huggingface.co/owner/repo/blob/main/%2E%2E/file",
+	} {
+		expectRefusal(t, bad, "hf://OWNER/REPO/PATH")
 	}
+	expectRefusal(t, "https://huggingface.co/owner/repo/tree/main", "the link of one file")
+	expectRefusal(t, "https://example.invalid/owner/repo/blob/main/file", "neither huggingface.co nor")
 	if path, err := hub.Fetch(t.Context(), "local/model.onnx", nil); path != "local/model.onnx" || err != nil || requests.Load() != 0 {
 		t.Errorf("got %q, %v after %d requests", path, err, requests.Load())
 	}

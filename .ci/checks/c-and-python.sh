@@ -8,7 +8,8 @@ cc -std=c99 -Wall -Wextra -Werror -pedantic -fsyntax-only -Icapi capi/example/ma
 
 python -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch" ./python
 python -m venv "$scratch/venv"
-"$scratch/venv/bin/pip" install --quiet --disable-pip-version-check "$scratch"/weft-*.whl 'onnx==1.21.*' 'onnxruntime==1.24.*'
+"$scratch/venv/bin/pip" install --quiet --disable-pip-version-check "$scratch"/weft-*.whl 'onnx==1.21.*' 'onnxruntime==1.24.*' huggingface_hub
 "$scratch/venv/bin/python" python/tests/test_weft.py
 "$scratch/venv/bin/python" python/tests/onnx_runner.py
+"$scratch/venv/bin/python" python/tests/test_hub.py
 "$scratch/venv/bin/python" python/tests/test_frozen.py

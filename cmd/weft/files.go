@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -16,19 +15,7 @@ import (
 
 // findModel returns the path of MODEL. One on the hub is downloaded first, with its external data.
 func findModel(command *cobra.Command, name string) (string, error) {
-	file, err := hub.Fetch(command.Context(), name, command.ErrOrStderr())
-	if err != nil || file == name {
-		return file, err
-	}
-	folder, _ := path.Split(name)
-	model, err := format.OpenFetching(file, func(location string) error {
-		_, err := hub.Fetch(command.Context(), folder+path.Clean(location), command.ErrOrStderr())
-		return err
-	})
-	if err != nil {
-		return "", err
-	}
-	return file, model.Close()
+	return hub.Fetch(command.Context(), name, command.ErrOrStderr())
 }
 
 // readTensor reads an ONNX .pb tensor, or else a .npy file.

@@ -86,11 +86,10 @@ func TestRunDownloadsAModelWithItsExternalData(t *testing.T) {
 		"affine/model.onnx": {Data: bytes.Replace(require.Must(os.ReadFile(affine)), []byte("weights.bin"), []byte("./sub/w.bin"), 1)},
 		"affine/sub/w.bin":  {Data: require.Must(os.ReadFile("testdata/affine/weights.bin"))},
 	})))
-	for _, variable := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
-		t.Setenv(variable, t.TempDir())
-	}
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
 	t.Setenv("HF_ENDPOINT", server.URL)
-	t.Setenv("HF_TOKEN", "")
+	t.Setenv("HF_HUB_OFFLINE", "0")
+	t.Setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
 	stdout, stderr := call(t, 0, "run", "hf://owner/repo/affine/model.onnx", givenA, givenCounts)
 	mentions(t, stdout, "{12 24 19 32}")
 	mentions(t, stderr, "w.bin", "100%")

@@ -11,7 +11,7 @@ func newRunCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "run MODEL [-i NAME=FILE]... [--out DIR]",
 		Short:   "Run an ONNX model once, and summarise its outputs",
-		Long:    "Run an ONNX model once, and summarise its outputs.\nMODEL is a file, or hf://OWNER/REPO/PATH on the Hugging Face hub.",
+		Long:    "Run an ONNX model once, and summarise its outputs.\nMODEL is a file, or one on the Hugging Face hub: hf://OWNER/REPO/PATH, or its link.",
 		Example: "  weft run model.onnx -i image=image.npy --out results",
 		Args:    takes("one MODEL", 1, 1),
 	}

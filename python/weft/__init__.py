@@ -107,7 +107,7 @@ def _port(port: _library.Port) -> Port:
 
 
 class Model(_Object):
-    """An ONNX model. Its files must not change until it is closed."""
+    """An ONNX model, from a file or from the Hugging Face hub: "hf://OWNER/REPO/PATH", or the file's link."""
 
     def __init__(self, device: Device, path: str | os.PathLike[str], seed: int | None = None) -> None:
         """Loads the model. With a seed, its random operators give the same sequence of runs each time."""

@@ -16,13 +16,7 @@ var ErrInvalid = errors.New("invalid ONNX file")
 func Open(path string) (*Model, error) { return openWith(&files{model: path, load: snapshotFile}) }
 
 // Peek is Open for a short look at a model. It copies nothing, so the files must not change until Close.
-func Peek(path string) (*Model, error) { return OpenFetching(path, nil) }
-
-// OpenFetching is Peek that calls fetch, unless it is nil, once for each file of external data
-// before it reads that. The location is relative to the model's folder, and stays within it.
-func OpenFetching(path string, fetch func(location string) error) (*Model, error) {
-	return openWith(&files{model: path, load: mapFile, fetch: fetch})
-}
+func Peek(path string) (*Model, error) { return openWith(&files{model: path, load: mapFile}) }
 
 func openWith(f *files) (*Model, error) {
 	data, err := f.open(f.model)

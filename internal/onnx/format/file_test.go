@@ -146,15 +146,13 @@ func TestModelInMemory(t *testing.T) {
 	}
 }
 
-func TestExternalDataIsFetchedFirst(t *testing.T) {
-	folder, fetched := t.TempDir(), []string{}
-	fetch := func(location string) error {
-		fetched = append(fetched, location)
-		return os.WriteFile(filepath.Join(folder, location), []byte("abcd"), 0o600)
-	}
-	path := filepath.Join(folder, "model.onnx")
-	require.NoError(t, os.WriteFile(path, slices.Concat(withExternal("location", "w"), withExternal("location", "w"), withExternal("location", "../x")), 0o600))
-	if _, err := OpenFetching(path, fetch); err == nil || !strings.Contains(err.Error(), "outside") || !slices.Equal(fetched, []string{"w"}) {
-		t.Errorf("it fetched %q, and gave %v", fetched, err)
+func TestExternalFilesAreListedBeforeTheyExist(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model.onnx")
+	entry := message(13, message(1, []byte("location")), message(2, []byte("branch")))
+	inBranch := message(7, message(1, message(5, message(6, message(5, entry)))))
+	model := slices.Concat(withExternal("location", "w"), withExternal("location", "w"), inBranch)
+	require.NoError(t, os.WriteFile(path, model, 0o600))
+	if got := ExternalFiles(path); !slices.Equal(got, []string{"branch", "w"}) {
+		t.Errorf("got %q", got)
 	}
 }

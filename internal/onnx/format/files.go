@@ -14,8 +14,7 @@ import (
 type files struct {
 	model string
 	// load gives the bytes of an open file. It is nil for a model in memory.
-	load  func(file *os.File, info fs.FileInfo) (contents, error)
-	fetch func(location string) error
+	load func(file *os.File, info fs.FileInfo) (contents, error)
 
 	contents map[string]contents // by path
 	located  map[string]string   // the real path of each location
@@ -99,10 +98,6 @@ func (f *files) locate(location string) (string, error) {
 		return "", outside
 	} else if path, ok := f.located[location]; ok {
 		return path, nil
-	} else if f.fetch != nil {
-		if err := f.fetch(location); err != nil {
-			return "", err
-		}
 	}
 	folder := filepath.Dir(f.model)
 	var resolved [3]string
@@ -115,7 +110,7 @@ func (f *files) locate(location string) (string, error) {
 			return "", err
 		}
 	}
-	for _, root := range []string{resolved[1], filepath.Dir(resolved[2])} {
+	for _, root := range append(hubStores(resolved[1]), resolved[1], filepath.Dir(resolved[2])) {
 		if relative, err := filepath.Rel(root, resolved[0]); err == nil && filepath.IsLocal(relative) {
 			f.located[location] = resolved[0]
 			return resolved[0], nil
