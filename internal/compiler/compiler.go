@@ -1,12 +1,15 @@
 // Package compiler turns a graph of operator nodes into loop nests over
-// buffers. It decides what is computed once at initialisation, what shares a
-// kernel, and how each stored tensor lies in memory. Nothing here depends on the
-// value of a symbolic size; schedules and memory plans, which do, come later.
+// buffers. It drives three stages: lower turns operators into expressions, fusion
+// decides what shares a kernel, and layout how each stored tensor lies in memory.
+// None of them depends on the value of a symbolic size; schedules and memory
+// plans, which do, come later.
 package compiler
 
 import (
 	"fmt"
 
+	"github.com/weft/weft/internal/compiler/fusion"
+	"github.com/weft/weft/internal/compiler/layout"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
@@ -60,37 +63,27 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 	plan = &Plan{Homes: map[*loop.Tensor]Home{}}
 	nodes := g.Nodes
 	if fuse {
-		nodes = mergeSiblings(g, nodes)
+		nodes = fusion.MergeSiblings(g)
 	}
 	outputs, err := lowerGraph(g, nodes, plan)
 	if err != nil {
 		return nil, err
 	}
-	c := &compilation{plan: plan, scheduler: scheduler, fuse: fuse, values: map[*loop.Tensor]*value{}}
-	c.collect(g, outputs)
-	c.formKernels()
-	c.buildSteps()
-	c.replaceInputs(g)
+	graph := fusion.Partition(outputs, scheduler, fuse)
+	buffers := layout.New(graph)
+	plan.addSteps(graph, buffers)
+	plan.addHomes(graph, buffers)
+	plan.replaceInputs(g)
 	return plan, nil
 }
 
-type compilation struct {
-	plan      *Plan
-	scheduler schedule.Scheduler
-	fuse      bool
-
-	values      map[*loop.Tensor]*value
-	order       []*value // each after those that it reads
-	recurrences map[*loop.Recurrence]*recurrence
-	externals   map[*loop.External]bool
-}
-
 // lowerGraph returns the loops of g's outputs, which nodes compute.
-func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]*loop.Tensor, error) {
+func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]fusion.Output, error) {
 	tensors := map[*node.Value]*loop.Tensor{}
 	for slot, in := range g.Inputs {
 		x := loop.NewInput(in.Elem, in.Shape, in.Strides, loop.Input{Slot: slot, Fixed: in.Fixed})
-		if x.Name = in.Name; in.Fixed {
+		x.Name = in.Name
+		if in.Fixed {
 			x = loop.Copy(x) // Only Init sees the caller's memory.
 		}
 		tensors[in.Value] = x
@@ -99,7 +92,8 @@ func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]*loop.Tensor, 
 		if constant, ok := n.Op.(node.Constant); ok {
 			shape, _ := sym.Ints(n.Outputs[0].Shape)
 			x := loop.NewConstant(n.Outputs[0].Elem, shape, constant.Data)
-			x.Name, tensors[n.Outputs[0]] = n.Name, x
+			x.Name = n.Name
+			tensors[n.Outputs[0]] = x
 			continue
 		}
 		inputs := make([]*loop.Tensor, len(n.Inputs))
@@ -115,20 +109,23 @@ func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]*loop.Tensor, 
 			tensors[v] = results[i]
 		}
 	}
-	outputs := make([]*loop.Tensor, len(g.Outputs))
+	outputs := make([]fusion.Output, len(g.Outputs))
 	for i, out := range g.Outputs {
-		x, strides := tensors[out.Value], out.Strides
+		x := tensors[out.Value]
 		if x == nil {
 			return nil, fmt.Errorf("output %d (%q) is not a value of this graph", i, out.Name)
 		}
+		strides := out.Strides
 		if strides == nil {
 			strides = sym.Strides(x.Shape)
 		}
 		if x.Type.Bits() == 4 {
-			x, strides = loop.PackNibbles(x, strides), sym.Consts(1)
+			x = loop.PackNibbles(x, strides)
+			strides = sym.Consts(1)
 		}
-		outputs[i] = loop.Copy(x)
-		outputs[i].Strides = strides
+		x = loop.Copy(x)
+		x.Strides = strides
+		outputs[i] = fusion.Output{Tensor: x, Replaces: out.Replaces != nil}
 	}
 	return outputs, nil
 }

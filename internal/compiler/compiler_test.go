@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/schedule"
@@ -56,7 +57,7 @@ func (b *builder) compile(kernels int, outputs ...*node.Value) *Plan {
 func (b *builder) wantNoDivisions(plan *Plan) {
 	b.Helper()
 	for _, n := range Nests(plan.Run) {
-		if slices.ContainsFunc(n.IndexExprs(), func(e sym.Expr) bool { return divisions(e) > 0 }) {
+		if slices.ContainsFunc(n.IndexExprs(), func(e sym.Expr) bool { return loop.Divisions(e) > 0 }) {
 			b.Errorf("an index needs a division in\n%v", n)
 		}
 	}

@@ -11,39 +11,57 @@ import (
 // replaceInputs makes it safe for outputs to share the memory of the inputs
 // that they replace. One that would overwrite something still needed is
 // computed aside, and copied when all else is done.
-func (c *compilation) replaceInputs(g *node.Graph) {
-	buffers := map[[2]int]*loop.Tensor{}
-	for buffer, home := range c.plan.Homes {
-		buffers[[2]int{int(home.Role), home.Slot}] = buffer
+func (p *Plan) replaceInputs(g *node.Graph) {
+	type slot struct {
+		role Role
+		slot int
 	}
-	uses := usesOf(c.plan.Run)
-	for slot, out := range g.Outputs {
-		from, to := buffers[[2]int{int(Input), slices.Index(g.Inputs, out.Replaces)}], buffers[[2]int{int(Output), slot}]
-		if out.Replaces == nil || from == nil || to == nil {
-			continue
-		}
-		writes, needless := uses.writes[to], -1
-		if len(writes) > 0 && isCopy(c.plan.Run[writes[0]].Nest, from) {
-			writes, needless = writes[1:], writes[0]
-		}
-		if len(writes) == 0 || c.isDoneWith(from, to, uses.reads[from], writes[0]) {
-			if needless >= 0 {
-				c.plan.Run[needless] = Step{}
-			}
-			if len(writes) > 0 && slices.Contains(uses.reads[from], writes[0]) {
-				step := &c.plan.Run[writes[0]]
-				step.Nest = readingThrough(step.Nest, from, to)
-			}
-			continue
-		}
-		final := loop.NewBuffer(to.Name, to.Type, to.Count())
-		c.plan.Homes[final] = c.plan.Homes[to]
-		delete(c.plan.Homes, to)
-		i := sym.NewIndex("i", to.Count())
-		store := loop.Store{Buffer: final, Offset: i.Expr(), Value: to.At(i.Expr())}
-		c.plan.Run = append(c.plan.Run, Step{Nest: &loop.Nest{Name: to.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}})
+	buffers := map[slot]*loop.Tensor{}
+	for buffer, home := range p.Homes {
+		buffers[slot{home.Role, home.Slot}] = buffer
 	}
-	c.plan.Run = slices.DeleteFunc(c.plan.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
+	uses := usesOf(p.Run)
+	for i, out := range g.Outputs {
+		from := buffers[slot{Input, slices.Index(g.Inputs, out.Replaces)}]
+		to := buffers[slot{Output, i}]
+		if out.Replaces != nil && from != nil && to != nil && !p.writeInPlace(from, to, uses) {
+			p.copyLast(to)
+		}
+	}
+	p.Run = slices.DeleteFunc(p.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
+}
+
+// writeInPlace lets the output to overwrite the input from, if that is safe. It leaves a step that it drops empty.
+func (p *Plan) writeInPlace(from, to *loop.Tensor, uses uses) bool {
+	reads := uses.reads[from]
+	writes := uses.writes[to]
+	// An update starts with a copy of the old value, which is there already.
+	startsWithCopy := len(writes) > 0 && isCopy(p.Run[writes[0]].Nest, from)
+	if startsWithCopy {
+		writes = writes[1:]
+	}
+	if len(writes) > 0 && !p.isDoneWith(from, to, reads, writes[0]) {
+		return false
+	}
+	if startsWithCopy {
+		p.Run[uses.writes[to][0]] = Step{}
+	}
+	if len(writes) > 0 && slices.Contains(reads, writes[0]) {
+		step := &p.Run[writes[0]]
+		step.Nest = readingThrough(step.Nest, from, to)
+	}
+	return true
+}
+
+// copyLast makes an output's buffer temporary, and adds a last step that copies it to its home.
+func (p *Plan) copyLast(output *loop.Tensor) {
+	final := loop.NewBuffer(output.Name, output.Type, output.Count())
+	p.Homes[final] = p.Homes[output]
+	delete(p.Homes, output)
+	i := sym.NewIndex("i", output.Count())
+	store := loop.Store{Buffer: final, Offset: i.Expr(), Value: output.At(i.Expr())}
+	copying := &loop.Nest{Name: output.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}
+	p.Run = append(p.Run, Step{Nest: copying})
 }
 
 // readingThrough returns n reading from's elements through to, which is the same
@@ -59,21 +77,30 @@ func readingThrough(n *loop.Nest, from, to *loop.Tensor) *loop.Nest {
 
 // isCopy reports whether n does nothing but repeat from's elements at their own offsets.
 func isCopy(n *loop.Nest, from *loop.Tensor) bool {
-	return n != nil && len(n.Stores) == 1 && n.Stores[0].When == nil && n.Stores[0].Value.Key() == from.At(n.Stores[0].Offset).Key()
+	if n == nil || len(n.Stores) != 1 {
+		return false
+	}
+	store := n.Stores[0]
+	return store.When == nil && store.Value.Key() == from.At(store.Offset).Key()
 }
 
 // isDoneWith reports whether every read of from comes before the step that
 // first writes to, or else is that step's own read of the element that it writes.
-func (c *compilation) isDoneWith(from, to *loop.Tensor, reads []int, write int) bool {
+func (p *Plan) isDoneWith(from, to *loop.Tensor, reads []int, write int) bool {
 	if len(reads) == 0 || reads[len(reads)-1] < write {
 		return true
 	}
-	n := c.plan.Run[write].Nest
-	if reads[len(reads)-1] > write || n == nil || n.Product != nil || n.Attention != nil || n.External != nil || len(n.Inner)+len(n.Serial) > 0 {
+	n := p.Run[write].Nest
+	if reads[len(reads)-1] > write || n == nil || !isElementWise(n) {
 		return false
 	}
 	store := n.Stores[slices.IndexFunc(n.Stores, func(s loop.Store) bool { return s.Buffer == to })]
-	return !slices.ContainsFunc(n.Reads(), func(read *loop.Expr) bool { return read.Tensor == from && !read.Index[0].Equal(store.Offset) })
+	readsElsewhere := func(read *loop.Expr) bool { return read.Tensor == from && !read.Index[0].Equal(store.Offset) }
+	return !slices.ContainsFunc(n.Reads(), readsElsewhere)
+}
+
+func isElementWise(n *loop.Nest) bool {
+	return n.Product == nil && n.Attention == nil && n.External == nil && len(n.Inner)+len(n.Serial) == 0
 }
 
 // uses lists, for each buffer, the steps that read it and those that write it.

@@ -6,7 +6,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 )
 
-// Alignment is that of every planned offset.
+// Alignment is that of every planned offset: what CUDA gives an allocation, and the most that Vulkan may ask of a binding.
 const Alignment = 256
 
 // Align rounds bytes up to the alignment.
@@ -29,7 +29,8 @@ func (p *Plan) Temporaries(steps []Step) []Lifetime {
 					continue
 				}
 				if _, ok := position[buffer]; !ok {
-					position[buffer], lifetimes = len(lifetimes), append(lifetimes, Lifetime{Buffer: buffer, First: i})
+					position[buffer] = len(lifetimes)
+					lifetimes = append(lifetimes, Lifetime{Buffer: buffer, First: i})
 				}
 				lifetimes[position[buffer]].Last = i
 			}
@@ -39,7 +40,7 @@ func (p *Plan) Temporaries(steps []Step) []Lifetime {
 }
 
 // Place gives each lifetime, of the given bytes, the lowest offset that no live
-// buffer covers. Reusing low memory soon also keeps it in the cache.
+// buffer covers (first fit). Reusing low memory soon also keeps it in the cache.
 func Place(lifetimes []Lifetime, bytes []int) (offsets []int, total int) {
 	offsets = make([]int, len(lifetimes))
 	var live []int // by offset
@@ -49,7 +50,8 @@ func Place(lifetimes []Lifetime, bytes []int) (offsets []int, total int) {
 		for ; at < len(live) && offsets[live[at]] < offsets[i]+bytes[i]; at++ {
 			offsets[i] = offsets[live[at]] + Align(bytes[live[at]])
 		}
-		live, total = slices.Insert(live, at, i), max(total, offsets[i]+Align(bytes[i]))
+		live = slices.Insert(live, at, i)
+		total = max(total, offsets[i]+Align(bytes[i]))
 	}
 	return offsets, total
 }

@@ -19,8 +19,18 @@ type Scheduler interface {
 	KeepsWhole(a *loop.Attention) bool
 	// Schedule returns the launches that do n, in order, for every run in which
 	// the answers that it got from guards hold. The nest has at least one point.
+	// A launch binds some of n's buffers, the parameters, the error word, and scratch as counted below.
 	Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch
+	// BufferLimit returns how many buffers one kernel may bind, or 0 for any number.
+	BufferLimit() int
 }
+
+// How many scratch buffers one launch may bind, on a device that limits buffers. Fusion leaves room for them.
+const (
+	ProductScratch   = 1 // the partial sums of split-K
+	AttentionScratch = 3 // the partial sums, maxima and totals of keys that are split among groups
+	ReductionScratch = 1 // for each reduction of a nest: the partial results of a long row
+)
 
 // Plain is the simplest schedule: each point by itself, with no vectors and no shared work.
 type Plain ir.Capabilities
@@ -36,6 +46,9 @@ func (Plain) Prepare(*loop.Product) {}
 
 // KeepsWhole is false.
 func (Plain) KeepsWhole(*loop.Attention) bool { return false }
+
+// BufferLimit is the device's.
+func (p Plain) BufferLimit() int { return p.MaxBuffers }
 
 // Schedule takes any nest but attention.
 func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {

@@ -103,30 +103,34 @@ func (b *builder) inputs(sizes sym.Values) (inputs []*tensor.Tensor, ok bool) {
 // One program serves two sets of symbolic sizes, so stale guards show.
 func TestScheduledEqualsPlain(t *testing.T) {
 	onEveryDevice(t, func(t *rapid.T, device, interpreter *exec.Device) {
-		b := randomGraph(t, true)
-		plain, err := exec.Compile(interpreter, &b.graph, exec.Options{Plain: true})
-		b.check(err)
-		defer plain.Close()
-		scheduled, err := exec.Compile(device, &b.graph, exec.Options{})
-		b.check(err)
-		defer scheduled.Close()
-		for _, sizes := range b.runs[:1+min(len(b.runs[0]), 1)] {
-			inputs, ok := b.inputs(sizes)
-			if !ok {
-				return
-			}
-			want, err := plain.Run(t.Context(), inputs, exec.RunOptions{})
-			if _, refused := errors.AsType[*exec.SizeError](err); refused {
-				continue
-			}
-			b.check(err)
-			got, err := scheduled.Run(t.Context(), inputs, exec.RunOptions{})
-			b.check(err)
-			for n := range want {
-				b.compare(n, got[n], want[n], loop.RowMajor(want[n].Len()))
-			}
-		}
+		randomGraph(t, true).checkScheduled(device, interpreter)
 	})
+}
+
+// checkScheduled requires that the graph, fused and scheduled on device, gives what its plain form does on interpreter.
+func (b *builder) checkScheduled(device, interpreter *exec.Device) {
+	plain, err := exec.Compile(interpreter, &b.graph, exec.Options{Plain: true})
+	b.check(err)
+	defer plain.Close()
+	scheduled, err := exec.Compile(device, &b.graph, exec.Options{})
+	b.check(err)
+	defer scheduled.Close()
+	for _, sizes := range b.runs[:1+min(len(b.runs[0]), 1)] {
+		inputs, ok := b.inputs(sizes)
+		if !ok {
+			return
+		}
+		want, err := plain.Run(b.t.Context(), inputs, exec.RunOptions{})
+		if _, refused := errors.AsType[*exec.SizeError](err); refused {
+			continue
+		}
+		b.check(err)
+		got, err := scheduled.Run(b.t.Context(), inputs, exec.RunOptions{})
+		b.check(err)
+		for n := range want {
+			b.compare(n, got[n], want[n], loop.RowMajor(want[n].Len()))
+		}
+	}
 }
 
 // strides draws a layout in any order of axes, with gaps, and with broadcast axes if stretch is set.

@@ -24,6 +24,8 @@ type scheduler struct{ caps ir.Capabilities }
 // New returns the scheduler for a device whose model is ir.Range.
 func New(caps ir.Capabilities) schedule.Scheduler { return scheduler{caps} }
 
+func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
+
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if n.Attention != nil {
 		return s.scheduleAttention(n, guards)

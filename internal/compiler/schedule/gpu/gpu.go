@@ -37,6 +37,8 @@ func New(caps ir.Capabilities) schedule.Scheduler {
 	return scheduler{caps}
 }
 
+func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
+
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	launches := job{s.caps, guards}.schedule(withQuickGelu(n))
 	for _, l := range launches {

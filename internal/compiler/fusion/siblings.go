@@ -1,4 +1,4 @@
-package compiler
+package fusion
 
 import (
 	"slices"
@@ -19,14 +19,16 @@ type layer struct {
 	weights, bias, result *node.Value
 }
 
+// siblings is what layers must have in common to merge.
 type siblings struct {
 	input              *node.Value
 	transposed, biased bool
 }
 
-// mergeSiblings returns nodes in which the layers that share an input are slices of one product.
-// The graph that they came from is left as it is.
-func mergeSiblings(g *node.Graph, nodes []*node.Node) []*node.Node {
+// MergeSiblings returns nodes for g in which the layers that share an input are
+// slices of one product (horizontal fusion). g is left as it is.
+func MergeSiblings(g *node.Graph) []*node.Node {
+	nodes := g.Nodes
 	readers := map[*node.Value][]*node.Node{}
 	for _, out := range g.Outputs {
 		readers[out.Value] = append(readers[out.Value], nil)
@@ -36,14 +38,17 @@ func mergeSiblings(g *node.Graph, nodes []*node.Node) []*node.Node {
 			readers[v] = append(readers[v], n)
 		}
 	}
-	families, familyOf := map[siblings][]layer{}, map[*node.Node]siblings{}
+	families := map[siblings][]layer{}
+	familyOf := map[*node.Node]siblings{}
 	for _, n := range nodes {
 		if l, key, ok := layerOf(n, readers); ok && hasNoEpilogue(l.result, readers) {
-			families[key], familyOf[l.result.Node] = append(families[key], l), key
+			families[key] = append(families[key], l)
+			familyOf[l.result.Node] = key
 		}
 	}
 	// Constants go first, since a merged product needs its later siblings' weights.
-	merged := &node.Graph{Nodes: slices.DeleteFunc(slices.Clone(nodes), func(n *node.Node) bool { return !n.IsConstant() })}
+	constants := slices.DeleteFunc(slices.Clone(nodes), func(n *node.Node) bool { return !n.IsConstant() })
+	merged := &node.Graph{Nodes: constants}
 	done := map[siblings]bool{}
 	for _, n := range nodes {
 		key, ok := familyOf[n]
@@ -59,10 +64,12 @@ func mergeSiblings(g *node.Graph, nodes []*node.Node) []*node.Node {
 	return merged.Nodes
 }
 
+// layerOf recognises a plain product with constant weights, and a bias that it or the next node adds.
 func layerOf(n *node.Node, readers map[*node.Value][]*node.Node) (l layer, key siblings, ok bool) {
 	gemm, ok := n.Op.(op.Gemm)
 	isOne := func(x *float64) bool { return x == nil || *x == 1 }
-	if !ok || gemm.TransA || !isOne(gemm.Alpha) || !isOne(gemm.Beta) || gemm.FusedActivation != nil || len(n.Declared) > 0 {
+	plain := !gemm.TransA && isOne(gemm.Alpha) && isOne(gemm.Beta) && gemm.FusedActivation == nil
+	if !ok || !plain || len(n.Declared) > 0 {
 		return l, key, false
 	}
 	l = layer{weights: n.Inputs[1], result: n.Outputs[0]}
@@ -73,11 +80,13 @@ func layerOf(n *node.Node, readers map[*node.Value][]*node.Node) (l layer, key s
 		return v.Node.IsConstant() && sym.EqualAll(v.Shape, l.result.Shape[len(l.result.Shape)-1:])
 	}
 	if len(n.Inputs) > 2 && n.Inputs[2] != nil {
-		l.bias, ok = n.Inputs[2], isBias(n.Inputs[2])
+		l.bias = n.Inputs[2]
+		ok = isBias(l.bias)
 	} else if next := readers[l.result]; len(next) == 1 && next[0] != nil {
 		if add, isAdd := next[0].Op.(op.Add); isAdd && add.FusedActivation == nil {
 			if i := slices.IndexFunc(next[0].Inputs, isBias); i >= 0 {
-				l.bias, l.result = next[0].Inputs[i], next[0].Outputs[0]
+				l.bias = next[0].Inputs[i]
+				l.result = next[0].Outputs[0]
 			}
 		}
 	}
@@ -111,7 +120,8 @@ func addMerged(g *node.Graph, name string, key siblings, layers []layer) {
 	}
 	var weights, biases []*node.Value
 	for _, l := range layers {
-		weights, biases = append(weights, l.weights), append(biases, l.bias)
+		weights = append(weights, l.weights)
+		biases = append(biases, l.bias)
 	}
 	columns := op.Join{Axis: 1}
 	if key.transposed {
@@ -124,8 +134,13 @@ func addMerged(g *node.Graph, name string, key siblings, layers []layer) {
 	last := len(wide.Shape) - 1
 	starts := make([]sym.Expr, last+1)
 	for _, l := range layers {
-		slice := lower.Window{Starts: slices.Clone(starts), Shape: l.result.Shape, Steps: slices.Repeat([]int{1}, last+1)}
-		g.Nodes = append(g.Nodes, &node.Node{Op: slice, Name: l.result.Name, Inputs: []*node.Value{wide}, Outputs: []*node.Value{l.result}})
+		steps := slices.Repeat([]int{1}, last+1)
+		g.Nodes = append(g.Nodes, &node.Node{
+			Op:      lower.Window{Starts: slices.Clone(starts), Shape: l.result.Shape, Steps: steps},
+			Name:    l.result.Name,
+			Inputs:  []*node.Value{wide},
+			Outputs: []*node.Value{l.result},
+		})
 		starts[last] = starts[last].Add(l.result.Shape[last])
 	}
 }
