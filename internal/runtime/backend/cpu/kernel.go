@@ -18,8 +18,8 @@ type target struct {
 	disassemble      func(*machine.Program) string
 }
 
-// kernel is machine code or an interpreted program.
-type kernel interface {
+// runnable is machine code or an interpreted program.
+type runnable interface {
 	backend.Kernel
 	bindings() int
 	// run does the work items [begin, end) for r.

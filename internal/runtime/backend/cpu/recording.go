@@ -21,7 +21,7 @@ const (
 // step is a command cut into chunks. Without a kernel it copies buffers[1] to
 // buffers[0], and without buffers too it is a timestamp.
 type step struct {
-	kernel        kernel
+	kernel        runnable
 	buffers       [][]byte
 	items, chunks int
 }
@@ -70,7 +70,7 @@ func (r *recording) add(command backend.Command) error {
 		const bytesPerCycle = 8
 		s.items, spans, cycles = c.From.Size, []backend.Span{c.To, c.From}, float64(c.From.Size)/bytesPerCycle
 	case backend.Dispatch:
-		k, ok := c.Kernel.(kernel)
+		k, ok := c.Kernel.(runnable)
 		switch {
 		case !ok:
 			return fmt.Errorf("the kernel is a %T, and not of this device", c.Kernel)

@@ -234,7 +234,7 @@ func TestRevisedRecordingRunsTheNewCommands(t *testing.T) {
 
 func TestCompilerFailureIsExplained(t *testing.T) {
 	d := openOrSkip(t, Driver{}, backend.Options{}).(*device)
-	k := &kernel{device: d, program: &ptx.Program{Entry: "f", Text: ".version 6.0\n.target sm_60\n.entry f() { nonsense; }"}}
+	k := &loadedFunction{device: d, program: &ptx.Program{Entry: "f", Text: ".version 6.0\n.target sm_60\n.entry f() { nonsense; }"}}
 	if err := d.inContext(k.compile); err == nil || !strings.Contains(err.Error(), "nonsense") || d.Lost() != nil {
 		t.Errorf("got %v, want the compiler's own words", err)
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/weft/weft/internal/target/ptx"
 )
 
-type kernel struct {
+// loadedFunction is a kernel that the driver has compiled.
+type loadedFunction struct {
 	device            *device
 	name              string
 	program           *ptx.Program
@@ -52,7 +53,7 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 	case source.GroupThreads() > caps.MaxGroupThreads || size[2] > deepestGroup:
 		return nil, fmt.Errorf("cuda: %w: groups of %v threads; expected at most %d, and %d along z", backend.ErrUnsupported, size, caps.MaxGroupThreads, deepestGroup)
 	}
-	k := &kernel{
+	k := &loadedFunction{
 		device: d, name: source.Name, program: program,
 		groupSize: size, buffers: len(source.Buffers), tensorMaps: ir.LaunchOf(source).TensorMaps,
 	}
@@ -69,7 +70,7 @@ const (
 )
 
 // compile loads the kernel as a library. Modules would be compiled one at a time, under the context's lock.
-func (k *kernel) compile() error {
+func (k *loadedFunction) compile() error {
 	d, o := k.device, &k.options
 	text, entry := append([]byte(k.program.Text), 0), append([]byte(k.program.Entry), 0)
 	o.names, o.values.log, o.values.bytes = [2]int32{jitErrorLog, jitErrorLogBytes}, &o.log[0], len(o.log)
@@ -91,15 +92,15 @@ func (k *kernel) compile() error {
 	return nil
 }
 
-func (k *kernel) explain(err error) error {
+func (k *loadedFunction) explain(err error) error {
 	if log := strings.TrimSpace(textOf(k.options.log[:])); log != "" {
 		return fmt.Errorf("%w: %s", err, log)
 	}
 	return err
 }
 
-func (k *kernel) Code() string { return k.program.Text }
+func (k *loadedFunction) Code() string { return k.program.Text }
 
-func (k *kernel) Release() { k.device.release(k.unload) }
+func (k *loadedFunction) Release() { k.device.release(k.unload) }
 
-func (k *kernel) unload() error { return k.device.call(cuLibraryUnload, k.library) }
+func (k *loadedFunction) unload() error { return k.device.call(cuLibraryUnload, k.library) }

@@ -30,14 +30,14 @@ const attributeOverlap = 6
 
 // launch is a dispatch in the driver's form.
 type launch struct {
-	kernel    *kernel
+	kernel    *loadedFunction
 	config    launchConfig
 	addresses []uintptr
 	params    []unsafe.Pointer
 }
 
 func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, error) {
-	k, ok := dispatch.Kernel.(*kernel)
+	k, ok := dispatch.Kernel.(*loadedFunction)
 	if !ok || k.device != d {
 		return nil, errors.New("cuda: the kernel belongs to another device")
 	}

@@ -50,13 +50,13 @@ func (h *history) cell(i uint) *cell {
 
 // checker watches one dispatch.
 type checker struct {
-	kernel     *kernel
+	kernel     *checkedProgram
 	machine    *interp.Machine
 	locals     []*watcher
 	groupStart stamp // older stamps come from other groups
 }
 
-func newChecker(k *kernel, m *interp.Machine, spans []backend.Span) *checker {
+func newChecker(k *checkedProgram, m *interp.Machine, spans []backend.Span) *checker {
 	c := &checker{kernel: k, machine: m}
 	watchers := make([]*watcher, len(spans))
 	for i, span := range spans {

@@ -141,7 +141,8 @@ func (*device) Read(to []byte, from backend.Span) error {
 	return err
 }
 
-type kernel struct {
+// checkedProgram is a kernel for the interpreter, with what its checks need.
+type checkedProgram struct {
 	source  *ir.Kernel
 	program *interp.Program
 	// granules holds the size of the smallest element that is accessed in each
@@ -150,8 +151,8 @@ type kernel struct {
 	fenced   bool // its groups may order their accesses among themselves
 }
 
-func (k *kernel) Code() string { return k.source.String() }
-func (k *kernel) Release()     {}
+func (k *checkedProgram) Code() string { return k.source.String() }
+func (k *checkedProgram) Release()     {}
 
 func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
 	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), d.load)
@@ -162,7 +163,7 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &kernel{source: source, program: program, granules: map[*ir.Memory]int{}}
+	k := &checkedProgram{source: source, program: program, granules: map[*ir.Memory]int{}}
 	source.Body.Walk(func(in *ir.Instr) {
 		k.fenced = k.fenced || in.Op == ir.Fence
 		if m := in.Access.Memory; m != nil && in.Op != ir.Prefetch {
@@ -172,7 +173,7 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 	return k, nil
 }
 
-func (k *kernel) granule(m *ir.Memory) int {
+func (k *checkedProgram) granule(m *ir.Memory) int {
 	if size, ok := k.granules[m]; ok {
 		return size
 	}

@@ -57,7 +57,7 @@ func (r *recording) addCopy(c backend.Copy) error {
 }
 
 func (r *recording) addDispatch(d backend.Dispatch, caps ir.Capabilities) error {
-	k, ok := d.Kernel.(*kernel)
+	k, ok := d.Kernel.(*checkedProgram)
 	if !ok {
 		return fmt.Errorf("a %T is no kernel of the reference device", d.Kernel)
 	}
@@ -70,7 +70,7 @@ func (r *recording) addDispatch(d backend.Dispatch, caps ir.Capabilities) error 
 	return nil
 }
 
-func (k *kernel) check(d backend.Dispatch, caps ir.Capabilities) error {
+func (k *checkedProgram) check(d backend.Dispatch, caps ir.Capabilities) error {
 	if err := d.CheckBuffers(len(k.source.Buffers)); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (k *kernel) check(d backend.Dispatch, caps ir.Capabilities) error {
 	return nil
 }
 
-func (k *kernel) run(spans []backend.Span, groups [3]int, stop *atomic.Bool) error {
+func (k *checkedProgram) run(spans []backend.Span, groups [3]int, stop *atomic.Bool) error {
 	m := k.program.NewMachine()
 	m.Stop = stop
 	checks := newChecker(k, m, spans)

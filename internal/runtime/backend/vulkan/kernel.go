@@ -14,7 +14,8 @@ import (
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
-type kernel struct {
+// computePipeline is a loaded kernel, with the layout of its bindings.
+type computePipeline struct {
 	device      *device
 	name        string
 	words       []uint32
@@ -29,9 +30,9 @@ type kernel struct {
 	pipeline vk.Pipeline
 }
 
-func (k *kernel) Code() string { return spv.Disassemble(k.words) }
+func (k *computePipeline) Code() string { return spv.Disassemble(k.words) }
 
-func (k *kernel) Release() {
+func (k *computePipeline) Release() {
 	d := k.device
 	d.release(func() {
 		d.api.DestroyPipeline(d.handle, k.pipeline)
@@ -47,13 +48,13 @@ func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
 		return nil, err
 	}
 	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), func(source *ir.Kernel) (backend.Kernel, error) {
-		k := &kernel{device: d, name: source.Name}
+		k := &computePipeline{device: d, name: source.Name}
 		return k.checked(k.compile(source))
 	})
 }
 
 // checked returns k, unless making it failed or the validation layers object.
-func (k *kernel) checked(err error) (backend.Kernel, error) {
+func (k *computePipeline) checked(err error) (backend.Kernel, error) {
 	if err = errors.Join(err, k.device.instance.validation.take()); err != nil {
 		k.Release()
 		return nil, err
@@ -61,7 +62,7 @@ func (k *kernel) checked(err error) (backend.Kernel, error) {
 	return k, nil
 }
 
-func (k *kernel) compile(source *ir.Kernel) error {
+func (k *computePipeline) compile(source *ir.Kernel) error {
 	d := k.device
 	module, err := spirv.Compile(source, d.target)
 	if errors.Is(err, errors.ErrUnsupported) {
@@ -98,7 +99,7 @@ func (d *device) checkGroupSize(size [3]int) error {
 }
 
 // build makes the pipeline of k.words. Release cleans up after a failure too.
-func (k *kernel) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) error {
+func (k *computePipeline) build(stage *vk.PipelineShaderStageCreateInfo, pushBytes int) error {
 	d := k.device
 	if err := d.checkLayout(k.descriptors, pushBytes); err != nil {
 		return err
@@ -149,7 +150,7 @@ func (d *device) checkLayout(bindings []backend.ModuleBinding, pushBytes int) er
 	return nil
 }
 
-func (k *kernel) buildLayout(pushBytes int) error {
+func (k *computePipeline) buildLayout(pushBytes int) error {
 	d := k.device
 	var sets [][]vk.DescriptorSetLayoutBinding
 	for _, slot := range k.descriptors {

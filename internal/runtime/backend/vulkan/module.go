@@ -37,7 +37,7 @@ func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {
 	if err := cmp.Or(d.Lost(), d.checkModule(m)); err != nil {
 		return nil, err
 	}
-	k := &kernel{device: d, name: m.Entry, words: slices.Clone(m.Words), foreign: true, descriptors: slices.Clone(m.Bindings)}
+	k := &computePipeline{device: d, name: m.Entry, words: slices.Clone(m.Words), foreign: true, descriptors: slices.Clone(m.Bindings)}
 	for _, b := range m.Bindings {
 		k.writes = append(k.writes, !b.Uniform)
 	}
@@ -45,7 +45,7 @@ func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {
 }
 
 // dispatchModule binds buffers exactly as they are, for a module cannot be told of an offset.
-func (r *recording) dispatchModule(k *kernel, c backend.Dispatch) error {
+func (r *recording) dispatchModule(k *computePipeline, c backend.Dispatch) error {
 	limits := r.device.limits
 	var windows []window
 	for i, span := range c.Buffers {

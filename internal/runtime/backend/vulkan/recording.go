@@ -53,7 +53,7 @@ func (r *recording) makePools(commands []backend.Command) error {
 		case backend.Timestamp:
 			r.timestamps++
 		case backend.Dispatch:
-			k := c.Kernel.(*kernel)
+			k := c.Kernel.(*computePipeline)
 			sets, buffers = sets+uint32(len(k.sets)), buffers+uint32(len(k.descriptors))
 		}
 	}
@@ -93,7 +93,7 @@ func (r *recording) encode(commands []backend.Command) error {
 			query++
 		case backend.Dispatch:
 			if err := r.dispatch(c); err != nil {
-				return fmt.Errorf("kernel %q: %w", c.Kernel.(*kernel).name, err)
+				return fmt.Errorf("kernel %q: %w", c.Kernel.(*computePipeline).name, err)
 			}
 		}
 	}
@@ -104,7 +104,7 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 	if min(c.Groups[0], c.Groups[1], c.Groups[2]) <= 0 {
 		return nil
 	}
-	k := c.Kernel.(*kernel)
+	k := c.Kernel.(*computePipeline)
 	for i, span := range c.Buffers {
 		if err := r.device.checkSpan(span, 0); err != nil {
 			return fmt.Errorf("buffer %d: %w", i, err)
@@ -137,7 +137,7 @@ func (r *recording) dispatch(c backend.Dispatch) error {
 }
 
 // launch cuts a grid into dispatches that the driver accepts.
-func (r *recording) launch(k *kernel, groups [3]int, arguments []uint32) {
+func (r *recording) launch(k *computePipeline, groups [3]int, arguments []uint32) {
 	push := append(make([]uint32, spirv.GridWords), arguments...)
 	limit := r.device.limits.MaxComputeWorkGroupCount
 	var cover func(axis int, counts [3]uint32)
@@ -156,7 +156,7 @@ func (r *recording) launch(k *kernel, groups [3]int, arguments []uint32) {
 }
 
 // arguments returns the bytes that a kernel can reach, and the push constants that lead it to them.
-func (r *recording) arguments(k *kernel, buffers []backend.Span) (windows []window, words []uint32, err error) {
+func (r *recording) arguments(k *computePipeline, buffers []backend.Span) (windows []window, words []uint32, err error) {
 	d := r.device
 	for _, span := range buffers {
 		w := windowOf(span)
@@ -200,7 +200,7 @@ func (r *recording) allocate(bytes int, place backend.Place) (backend.Memory, er
 }
 
 // bind readies a kernel to run on windows.
-func (r *recording) bind(k *kernel, windows []window) error {
+func (r *recording) bind(k *computePipeline, windows []window) error {
 	accesses := make([]access, len(windows))
 	for i, w := range windows {
 		accesses[i] = access{w, k.writes[i]}
