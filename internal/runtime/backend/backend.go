@@ -44,7 +44,12 @@ type Adapter struct {
 	Kind        Kind
 	MemoryBytes int64 // 0 if it has no memory of its own
 	Caps        ir.Capabilities
+	Vendor      uint32   // its PCI vendor ID, or 0
+	UUID        [16]byte // the same through every driver of one card; zero if unknown
 }
+
+// NVIDIA is that maker's PCI vendor ID.
+const NVIDIA = 0x10de
 
 // Options are the choices made when a device is opened.
 type Options struct {

@@ -73,7 +73,8 @@ func (s Set) List() (adapters []Adapter, missing map[string]error) {
 }
 
 // Choose returns the adapter called name: "cuda" for that back end's fastest, or
-// "cuda:1". An empty name stands for WEFT_DEVICE, or else the fastest of all.
+// "cuda:1". An empty name stands for WEFT_DEVICE, or else the fastest of all
+// that the user has not hidden.
 func (s Set) Choose(name string) (Adapter, error) {
 	if name != "" {
 		return s.named(name)
@@ -92,6 +93,7 @@ func (s Set) fastest() (Adapter, error) {
 	var adapters []Adapter
 	for _, driver := range s {
 		found, _ := adaptersOf(driver) // A back end that nobody asked for may be missing.
+		found = s.withoutHidden(found)
 		adapters = append(adapters, found...)
 		if slices.ContainsFunc(found, func(a Adapter) bool { return a.Kind == backend.Discrete }) {
 			break // Nothing later can win, and starting a driver takes time.
@@ -133,6 +135,11 @@ func (s Set) named(name string) (Adapter, error) {
 		return Adapter{}, fmt.Errorf("%w: %q; the last of %s is %s", ErrNoAdapter, name, driver.Name(), adapters[len(adapters)-1].ID())
 	case index >= 0:
 		return adapters[index], nil
+	}
+	// A back end that was named is used even if all its hardware is hidden.
+	shown := s.withoutHidden(adapters)
+	if slices.ContainsFunc(shown, func(a Adapter) bool { return a.Kind != backend.Software }) {
+		adapters = shown
 	}
 	return slices.MinFunc(adapters, fasterFirst), nil
 }

@@ -99,6 +99,7 @@ func (d Driver) describe(lib *library, ordinal int) (card, error) {
 		c           card
 		name        [256]byte
 		memoryBytes uint64
+		uuid        [16]byte
 	)
 	err := lib.call(cuDeviceGet, uintptr(unsafe.Pointer(&c.handle)), uintptr(ordinal))
 	attribute := func(which uintptr) int {
@@ -108,8 +109,11 @@ func (d Driver) describe(lib *library, ordinal int) (card, error) {
 	}
 	err = errors.Join(err,
 		lib.call(cuDeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(c.handle)),
+		lib.call(cuDeviceGetUuid, uintptr(unsafe.Pointer(&uuid)), uintptr(c.handle)),
 		lib.call(cuDeviceTotalMem, uintptr(unsafe.Pointer(&memoryBytes)), uintptr(c.handle)))
-	c.adapter = backend.Adapter{Name: textOf(name[:]), Kind: backend.Discrete, MemoryBytes: int64(memoryBytes)}
+	c.adapter = backend.Adapter{
+		Name: textOf(name[:]), Kind: backend.Discrete, MemoryBytes: int64(memoryBytes), Vendor: backend.NVIDIA, UUID: uuid,
+	}
 	if attribute(attributeIntegrated) != 0 {
 		c.adapter.Kind = backend.Integrated
 	}

@@ -19,6 +19,7 @@ const (
 	cuDeviceGet
 	cuDeviceGetCount
 	cuDeviceGetName
+	cuDeviceGetUuid
 	cuDeviceGetAttribute
 	cuDeviceTotalMem
 	cuDevicePrimaryCtxRetain
@@ -66,7 +67,7 @@ const (
 var symbols = [functionCount]string{
 	cuInit: "cuInit", cuGetErrorString: "cuGetErrorString", cuDriverGetVersion: "cuDriverGetVersion",
 	cuDeviceGet: "cuDeviceGet", cuDeviceGetCount: "cuDeviceGetCount", cuDeviceGetName: "cuDeviceGetName",
-	cuDeviceGetAttribute: "cuDeviceGetAttribute", cuDeviceTotalMem: "cuDeviceTotalMem_v2",
+	cuDeviceGetUuid: "cuDeviceGetUuid", cuDeviceGetAttribute: "cuDeviceGetAttribute", cuDeviceTotalMem: "cuDeviceTotalMem_v2",
 	cuDevicePrimaryCtxRetain: "cuDevicePrimaryCtxRetain", cuDevicePrimaryCtxRelease: "cuDevicePrimaryCtxRelease_v2",
 	cuCtxPushCurrent: "cuCtxPushCurrent_v2", cuCtxPopCurrent: "cuCtxPopCurrent_v2", cuCtxGetDevice: "cuCtxGetDevice",
 	cuMemGetInfo: "cuMemGetInfo_v2", cuMemAlloc: "cuMemAlloc_v2", cuMemFree: "cuMemFree_v2",

@@ -174,6 +174,8 @@ func (p *physical) describe() {
 		vk.PhysicalDeviceTypeDiscreteGPU: backend.Discrete, vk.PhysicalDeviceTypeIntegratedGPU: backend.Integrated,
 		vk.PhysicalDeviceTypeCPU: backend.Software,
 	}
+	p.adapter.Vendor = p.properties.VendorID
+	p.adapter.UUID = p.limits11.DeviceUUID
 	p.adapter.Kind = cmp.Or(kinds[p.properties.DeviceType], backend.Virtual)
 	for _, heap := range p.memory.MemoryHeaps[:p.memory.MemoryHeapCount] {
 		if heap.Flags&vk.MemoryHeapDeviceLocalBit != 0 {
