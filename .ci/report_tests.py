@@ -1,8 +1,11 @@
-"""Summarise `go test -json` from standard input. Any skip but for want of a GPU is a failure."""
+"""Summarise `go test -json` from standard input. Any skip but for want of a GPU or of an instruction set is a failure."""
 
 import json
+import re
 import sys
 from collections import Counter, defaultdict
+
+ABSENT_HARDWARE = re.compile(r": needs a (GPU|processor with (AVX-VNNI|AVX-512|NEON with dot products))")
 
 
 def main() -> int:
@@ -17,12 +20,12 @@ def main() -> int:
             output[package, test].append(event["Output"])
         elif action in ("pass", "fail", "skip"):
             text = "".join(output.pop((package, test), []))
-            if action == "fail" or (action == "skip" and test and ": needs a GPU" not in text):
+            if action == "fail" or (action == "skip" and test and not ABSENT_HARDWARE.search(text)):
                 counts["failed"] += 1
                 print(f"FAILED {package} {test}\n{text}", flush=True)
             elif action == "skip" and test:
                 counts["skipped"] += 1
-                print(f"skipped, needs a GPU: {package} {test}")
+                print(f"skipped for absent hardware: {package} {test}")
             elif test:
                 counts["passed"] += 1
             elif action == "pass":

@@ -14,6 +14,8 @@ type Capabilities struct {
 	VectorLanes     int    // 32-bit lanes in a vector register
 	VectorRegisters int    // how many there are
 	CacheBytes      [3]int // data caches: levels 1 and 2 for each core, level 3 in all
+	// Vectors64 says that float64 and 64-bit integers are computed in vectors too, of half as many lanes to a register.
+	Vectors64 bool
 	// MaskRegisters says that a load or store under a vector mask costs no more than a plain one, for any element type.
 	MaskRegisters bool
 	// ByteDot is the dot product of bytes that takes one instruction: DotU8S8, DotS8S8, or "" for neither.

@@ -4,6 +4,7 @@
 package arm64
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -15,9 +16,23 @@ import (
 
 // The vector registers.
 const (
-	Lanes           = 4
-	VectorRegisters = 32
+	lanes           = 4
+	vectorRegisters = 32
 )
+
+// Features says which extensions the code may use.
+type Features struct {
+	DotProduct bool // sdot
+}
+
+// Capabilities returns what kernels may use, but for the sizes of the caches.
+func (f Features) Capabilities() ir.Capabilities {
+	caps := ir.Capabilities{Model: ir.Range, VectorLanes: lanes, VectorRegisters: vectorRegisters}
+	if f.DotProduct {
+		caps.ByteDot = ir.DotS8S8
+	}
+	return caps
+}
 
 type (
 	value = machine.Value
@@ -25,23 +40,27 @@ type (
 	instr = machine.Instr
 )
 
-const allocatable machine.Registers = (1<<goG-1)&^(1<<scratch|1<<scratch2|1<<platform|1<<frame) | (1<<VectorRegisters-1)<<32
+var allocatable = machine.RegisterFile{
+	machine.General: machine.FirstRegisters(machine.General, goG) &^ (1<<scratch | 1<<scratch2 | 1<<platform | 1<<frame),
+	machine.Vector:  machine.FirstRegisters(machine.Vector, vectorRegisters),
+}
 
 // selector chooses the instructions for one kernel.
 type selector struct {
 	*machine.Function
+	Features
 	asm   assembler
 	pause machine.Label
 }
 
 // Compile returns the code of a Range kernel.
-func Compile(k *ir.Kernel) (*machine.Program, error) {
-	s := &selector{}
-	s.Function = machine.NewFunction(k, machine.Rules{Lanes: Lanes, Expand: expand}, s)
+func (f Features) Compile(k *ir.Kernel) (*machine.Program, error) {
+	s := &selector{Features: f}
+	s.Function = machine.NewFunction(k, machine.Rules{Lanes: lanes, FewestLanes: lanes, Expand: expand}, s)
 	s.pause = s.asm.NewLabel()
 	saved := s.Reserve(2 * 32 * vectorBytes)
 
-	p, err := s.Compile(&s.asm, allocatable)
+	p, err := s.Function.Compile(&s.asm, allocatable)
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +73,8 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 
 // expand implements machine.Rules.Expand. The processor divides as the IR does, but has no remainder.
 func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
-	if op.IsDot() && op != ir.DotS16 {
-		return machine.DotByFields(b, op, args[0], args[1], args[2])
+	if op == ir.DotU8S8 {
+		return machine.DotByOtherSign(b, ir.DotS8S8, args[0], args[1], args[2])
 	}
 	if op != ir.Rem {
 		return nil
@@ -68,11 +87,8 @@ func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
 func (s *selector) writePause(saved int) (entry int) {
 	a := &s.asm
 	each := func(move func(register, slot place)) {
-		for r := range 64 {
-			if class := machine.Class(r / 32); allocatable>>r&1 != 0 {
-				move(place{Storage: machine.InRegister, Class: class, At: int64(r % 32)},
-					place{Storage: machine.InFrame, Class: class, At: int64(saved + r*vectorBytes)})
-			}
+		for i, register := range allocatable.Places() {
+			move(register, place{Storage: machine.InFrame, Class: register.Class, At: int64(saved + i*vectorBytes)})
 		}
 	}
 	a.Bind(s.pause, false)
@@ -171,7 +187,10 @@ func (s *selector) updated(op opcode, first *value, others ...*value) *value {
 func Disassemble(p *machine.Program) string {
 	var text strings.Builder
 	for pc := p.Entry; pc < len(p.Code); pc += 4 {
-		if in, err := arm64asm.Decode(p.Code[pc:]); err != nil {
+		word := binary.LittleEndian.Uint32(p.Code[pc:])
+		if opcode(word)&^registerFields == sdot { // arm64asm does not know it.
+			fmt.Fprintf(&text, "%6x  sdot v%d.4s, v%d.16b, v%d.16b\n", pc, word&31, word>>5&31, word>>16&31)
+		} else if in, err := arm64asm.Decode(p.Code[pc:]); err != nil {
 			fmt.Fprintf(&text, "%6x  %v\n", pc, err)
 		} else {
 			fmt.Fprintf(&text, "%6x  %s\n", pc, arm64asm.GNUSyntax(in))

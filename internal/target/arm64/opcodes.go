@@ -8,6 +8,8 @@ const (
 	double   opcode = 1 << 22 // a float64 scalar
 	unsigned opcode = 1 << 29 // of a vector instruction that has both forms
 
+	registerFields opcode = 0x001f03ff // d, n and m
+
 	isLoad         opcode = 1 << 22
 	scaledOffset   opcode = 1 << 24
 	registerOffset opcode = 0x00206800
@@ -139,6 +141,10 @@ const (
 	smull2V  opcode = 0x4ea0c000
 	smullH   opcode = 0x0e60c000
 	smull2H  opcode = 0x4e60c000
+	smullB   opcode = 0x0e20c000
+	smull2B  opcode = 0x4e20c000
+	saddlpH  opcode = 0x4e602800
+	sdot     opcode = 0x4e809400
 	addpV    opcode = 0x4ea0bc00
 	uzp2V    opcode = 0x4e805800
 	cmeqV    opcode = 0x6ea08c00

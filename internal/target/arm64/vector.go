@@ -43,6 +43,8 @@ func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
 		return s.updated(fmlaV, args[2], args[:2]...)
 	case ir.DotS16:
 		return s.vector(addV, args[2], s.vector(addpV, s.vector(smullH, args[:2]...), s.vector(smull2H, args[:2]...)))
+	case ir.DotS8S8, ir.DotU7S8:
+		return s.byteDot(args[0], args[1], args[2])
 	case ir.Min:
 		return s.vector(sminV|sign, args...)
 	case ir.Max:
@@ -53,6 +55,15 @@ func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
 		return s.shiftLanes(in.Op, sign, args[0], in.Args[1])
 	}
 	return s.Refuse(in)
+}
+
+func (s *selector) byteDot(x, y, sum *value) *value {
+	if s.DotProduct {
+		return s.updated(sdot, sum, x, y)
+	}
+	lower := s.vector(saddlpH, s.vector(smullB, x, y))
+	upper := s.vector(saddlpH, s.vector(smull2B, x, y))
+	return s.vector(addV, sum, s.vector(addpV, lower, upper))
 }
 
 func (s *selector) shiftLanes(op ir.Op, sign opcode, x *value, count *ir.Value) *value {

@@ -16,12 +16,14 @@ type access struct {
 
 // accessWidth returns how many lanes of a value an access moves at once.
 func (l *legaliser) accessWidth(in *ir.Instr, value *ir.Value) int {
-	index := in.Args[0].Type
-	gathers := l.Gathers && in.Op == ir.Load && in.Access.Elem.Bits() == 32 && index.Elem == tensor.Int32
-	if index.Lanes > 1 && !gathers {
-		return 1
+	index, bits := in.Args[0].Type, in.Access.Elem.Bits()
+	switch {
+	case index.Lanes == 1:
+		return l.width(value.Type)
+	case l.MaskRegisters && bits >= 32, l.Gathers && in.Op == ir.Load && bits == 32 && index.Elem == tensor.Int32:
+		return min(l.width(value.Type), l.width(index))
 	}
-	return l.width(value.Type)
+	return 1
 }
 
 // part returns n lanes of an access, from first. masks holds its mask, if it has one.
@@ -43,7 +45,9 @@ func (l *legaliser) lane(a access, i int) access {
 
 func (a access) unmasked() access { a.mask = nil; return a }
 
-func (l *legaliser) takesMask(a access) bool { return l.Masks && a.n > 1 && a.at.Elem.Bits() == 32 }
+func (l *legaliser) takesMask(a access) bool {
+	return a.n > 1 && (l.MaskRegisters || l.Masks && a.at.Elem.Bits() >= 32)
+}
 
 func (l *legaliser) load(in *ir.Instr) {
 	result, masks := in.Results[0], in.Args[1:]
@@ -71,13 +75,10 @@ func (l *legaliser) read(a access) *ir.Value {
 			func() []*ir.Value { return []*ir.Value{otherwise()} })[0]
 	}
 	as := func(stored tensor.DType) *ir.Value { a.at.Elem = stored; return l.read(a) }
-	args := []*ir.Value{a.index}
 	switch {
-	case a.mask != nil && l.takesMask(a):
-		args = append(args, a.mask)
 	case a.mask != nil && a.mask.Type.Lanes == 1:
 		return either(a.mask, func() *ir.Value { return b.Bits(t, 0) })
-	case a.mask != nil:
+	case a.mask != nil && !l.takesMask(a):
 		return either(l.reduce(ir.And, a.mask), func() *ir.Value {
 			lanes := make([]*ir.Value, a.n)
 			for i := range lanes {
@@ -92,7 +93,14 @@ func (l *legaliser) read(a access) *ir.Value {
 	case a.at.Elem == tensor.Float16 && a.n == 1:
 		return b.Op(ir.FromHalf, as(tensor.Uint16))
 	}
-	return b.Append(&ir.Instr{Op: ir.Load, Args: args, Access: a.at}, t)[0]
+	return b.Append(&ir.Instr{Op: ir.Load, Args: a.withMask(a.index), Access: a.at}, t)[0]
+}
+
+func (a access) withMask(args ...*ir.Value) []*ir.Value {
+	if a.mask == nil {
+		return args
+	}
+	return append(args, a.mask)
 }
 
 func (l *legaliser) store(in *ir.Instr) {
@@ -107,7 +115,7 @@ func (l *legaliser) write(a access, v *ir.Value) {
 	b := l.b
 	switch count, known := leadingLanes(a.mask); {
 	case a.mask == nil:
-	case known: // A masked store takes longer than several plain ones.
+	case known && !l.MaskRegisters: // A masked store takes longer than several plain ones.
 		for i := range min(count, a.n) {
 			l.write(l.lane(a, i).unmasked(), b.Extract(v, i))
 		}
@@ -115,10 +123,7 @@ func (l *legaliser) write(a access, v *ir.Value) {
 	case a.mask.Type.Lanes == 1:
 		b.If(a.mask, func() { l.write(a.unmasked(), v) })
 		return
-	case l.takesMask(a):
-		b.Append(&ir.Instr{Op: ir.Store, Args: []*ir.Value{a.index, v, a.mask}, Access: a.at})
-		return
-	default:
+	case !l.takesMask(a):
 		b.IfElse(l.reduce(ir.And, a.mask), func() []*ir.Value {
 			l.write(a.unmasked(), v)
 			return nil
@@ -139,7 +144,7 @@ func (l *legaliser) write(a access, v *ir.Value) {
 	case a.at.Elem == tensor.Float16 && a.n == 1:
 		a.at.Elem, v = tensor.Uint16, b.Op(ir.ToHalf, v)
 	}
-	b.Store(a.at, a.index, v, nil)
+	b.Append(&ir.Instr{Op: ir.Store, Args: a.withMask(a.index, v), Access: a.at})
 }
 
 func roundToBFloat16(b *ir.Builder, x *ir.Value) *ir.Value {

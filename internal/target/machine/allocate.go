@@ -10,7 +10,7 @@ import (
 // is stored once, where it is defined, so losing a register costs nothing on the spot.
 type allocator struct {
 	asm         Assembler
-	allocatable Registers
+	file        RegisterFile
 	vectorBytes int
 	frameBytes  int
 	spare       [2]Place // frame slots for moves that need a temporary
@@ -58,8 +58,6 @@ func (r Registers) all() iter.Seq[int] {
 func (r Registers) first() int { return bits.TrailingZeros64(uint64(r)) }
 func (r Registers) count() int { return bits.OnesCount64(uint64(r)) }
 
-func registerPlace(r int) Place { return Place{InRegister, Class(r / 32), int64(r % 32)} }
-
 // set returns the register that p is, or the empty set.
 func (p Place) set() Registers {
 	if p.Storage != InRegister {
@@ -68,7 +66,7 @@ func (p Place) set() Registers {
 	return Register(p.Class, int(p.At))
 }
 
-func (a *allocator) ofClass(c Class) Registers { return a.allocatable & ((1<<32 - 1) << (32 * c)) }
+func (a *allocator) ofClass(c Class) Registers { return a.file[c] }
 func (a *allocator) free(c Class) Registers    { return a.ofClass(c) &^ a.taken }
 
 func (a *allocator) newSlot(c Class) Place {
@@ -86,7 +84,7 @@ func alignUp(n, to int) int { return (n + to - 1) / to * to }
 // locate returns a place to read v from.
 func (a *allocator) locate(v *Value) Place {
 	if v.register >= 0 {
-		return registerPlace(v.register)
+		return a.file.place(v.register)
 	}
 	if v.home.Storage == nowhere {
 		v.home, v.spilled = a.newSlot(v.Class), true
@@ -181,7 +179,7 @@ func (a *allocator) instr(in *Instr) {
 		a.release(r)
 		if free := a.free(v.Class) &^ in.Clobbers; free != 0 {
 			a.hold(v, free.first())
-			a.move(registerPlace(v.register), registerPlace(r))
+			a.move(a.file.place(v.register), a.file.place(r))
 		}
 	}
 	uses := a.placeUses(in)
@@ -194,7 +192,7 @@ func (a *allocator) instr(in *Instr) {
 		a.steps = append(a.steps, step{instr: in, uses: uses})
 		return
 	}
-	def := registerPlace(a.placeDef(in, uses))
+	def := a.file.place(a.placeDef(in, uses))
 	a.steps = append(a.steps, step{instr: in, uses: uses, to: def})
 	a.define(in.Def, def)
 }
@@ -221,8 +219,8 @@ func (a *allocator) placeUses(in *Instr) []Place {
 		}
 		a.hold(v, a.take(v.Class, locked))
 		locked |= 1 << v.register
-		a.move(registerPlace(v.register), places[i])
-		places[i] = registerPlace(v.register)
+		a.move(a.file.place(v.register), places[i])
+		places[i] = a.file.place(v.register)
 	}
 	return places
 }

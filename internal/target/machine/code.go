@@ -38,17 +38,49 @@ type Program struct {
 // Class is a kind of register.
 type Class uint8
 
-// Integers and scalar bools are General; floats and all vectors are Vector.
+// Integers and scalar bools are General; floats and vectors are Vector. Vectors
+// of bools are Mask where Rules.MaskRegisters says so.
 const (
 	General Class = iota
 	Vector
+	Mask
+
+	classes = iota
 )
 
 // Registers is a set of registers.
 type Registers uint64
 
+// firstBit says where each class starts in Registers. Masks take the place of the
+// last eight general registers, as no target has both.
+var firstBit = [classes]int{General: 0, Vector: 32, Mask: 24}
+
 // Register returns the set that holds register n of a class.
-func Register(c Class, n int) Registers { return 1 << (32*int(c) + n) }
+func Register(c Class, n int) Registers { return 1 << (firstBit[c] + n) }
+
+// FirstRegisters returns the set of a class's registers below n.
+func FirstRegisters(c Class, n int) Registers { return (1<<n - 1) << firstBit[c] }
+
+// RegisterFile holds the registers of each class that values may have.
+type RegisterFile [classes]Registers
+
+// Places lists the registers.
+func (f RegisterFile) Places() []Place {
+	var places []Place
+	for r := range (f[General] | f[Vector] | f[Mask]).all() {
+		places = append(places, f.place(r))
+	}
+	return places
+}
+
+// place returns the register that a bit of Registers stands for.
+func (f RegisterFile) place(bit int) Place {
+	class := General
+	for f[class]>>bit&1 == 0 {
+		class++
+	}
+	return Place{InRegister, class, int64(bit - firstBit[class])}
+}
 
 // Storage is a kind of Place.
 type Storage uint8
@@ -58,7 +90,7 @@ const (
 	nowhere    Storage = iota
 	InRegister         // At is the register's number in its class
 	InFrame            // At is a byte offset
-	Constant           // At is a General value itself, or the offset of a Vector one in the code
+	Constant           // At is a General value itself, or the offset of any other in the code
 )
 
 // Place is where a value is.
@@ -115,8 +147,8 @@ type control struct {
 
 	params, inits []*Value
 	start, end    int
-	outer         []*Value // used in the loop and defined before it, the most used first
-	pressure      [2]int   // registers of each class that the loop's own values need
+	outer         []*Value     // used in the loop and defined before it, the most used first
+	pressure      [classes]int // registers of each class that the loop's own values need
 	innermost     bool
 }
 

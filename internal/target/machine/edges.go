@@ -1,6 +1,9 @@
 package machine
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // transfer is one of the moves that happen together on an edge.
 type transfer struct{ to, from Place }
@@ -28,7 +31,7 @@ func (a *allocator) cross(holder [64]*Value, receivers, values []*Value) {
 	var moves []transfer
 	for r, v := range holder {
 		if v != nil {
-			moves = append(moves, transfer{registerPlace(r), a.locate(v)})
+			moves = append(moves, transfer{a.file.place(r), a.locate(v)})
 		}
 	}
 	for i, v := range values {
@@ -72,9 +75,8 @@ func (a *allocator) moveAnywhere(m transfer, busy Registers) {
 	}
 	class := m.to.Class
 	idle := a.ofClass(class) &^ (busy | a.taken)
-	through := registerPlace(idle.first())
+	through := a.file.place(cmp.Or(idle, a.ofClass(class)).first())
 	if idle == 0 {
-		through = registerPlace(a.ofClass(class).first())
 		saved := Place{InFrame, class, a.spare[1].At}
 		a.move(saved, through)
 		defer a.move(through, saved)
@@ -120,14 +122,14 @@ func (a *allocator) arrive(c *control, holder [64]*Value) {
 // values are in registers at its top: first those that it uses, then, if there
 // is room still, those that only pass through.
 func (a *allocator) planLoop(c *control) (holder [64]*Value) {
-	var room, wanted, params [2]int
+	var room, wanted, params [classes]int
 	for _, v := range c.outer {
 		wanted[v.Class]++
 	}
 	for _, p := range c.params {
 		params[p.Class]++
 	}
-	for _, class := range []Class{General, Vector} {
+	for class := range Class(classes) {
 		room[class] = a.ofClass(class).count() - max(c.pressure[class], params[class])
 		if wanted[class] > room[class] {
 			room[class]-- // The others pass through one.
@@ -160,7 +162,7 @@ func (a *allocator) planLoop(c *control) (holder [64]*Value) {
 		if params[p.Class]--; params[p.Class] < 0 {
 			p.arrival = a.newSlot(p.Class)
 		} else if r >= 0 && assigned>>r&1 == 0 {
-			p.arrival = registerPlace(r)
+			p.arrival = a.file.place(r)
 			assigned |= 1 << r
 		} else {
 			unplaced = append(unplaced, p)
@@ -172,7 +174,7 @@ func (a *allocator) planLoop(c *control) (holder [64]*Value) {
 		return r
 	}
 	for _, p := range unplaced {
-		p.arrival = registerPlace(pick(p.Class))
+		p.arrival = a.file.place(pick(p.Class))
 	}
 	for _, v := range toLoad {
 		holder[pick(v.Class)] = v
@@ -220,7 +222,7 @@ func (a *allocator) planJoin(c *control) (holder [64]*Value) {
 	}
 	for i, v := range c.blocks[0].yield {
 		if r := v.register; r >= 0 && assigned>>r&1 == 0 {
-			c.results[i].arrival = registerPlace(r)
+			c.results[i].arrival = a.file.place(r)
 			assigned |= 1 << r
 		}
 	}
@@ -229,7 +231,7 @@ func (a *allocator) planJoin(c *control) (holder [64]*Value) {
 			continue
 		}
 		if free := a.ofClass(v.Class) &^ assigned; free != 0 {
-			v.arrival = registerPlace(free.first())
+			v.arrival = a.file.place(free.first())
 			assigned |= v.arrival.set()
 		} else {
 			v.arrival = a.newSlot(v.Class)

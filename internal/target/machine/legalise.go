@@ -13,6 +13,12 @@ const (
 	Tick ir.Op = "tick"
 	// SwapLanes exchanges the lanes whose numbers differ by the bit Imm.
 	SwapLanes ir.Op = "swaplanes"
+	// Half gives the lower half of a vector's lanes, or the upper if Imm is 1, and Join
+	// puts two halves together. They stand between 64-bit lanes and narrower ones.
+	Half ir.Op = "half"
+	Join ir.Op = "join"
+	// LaneBits gives a uint32 whose bit i is lane i of a vector of bools. Its other bits are undefined.
+	LaneBits ir.Op = "lanebits"
 )
 
 // counted is the Attr of a While that was a For. Its first parameter only grows.
@@ -20,20 +26,30 @@ type counted struct{}
 
 // Rules says what a target can do.
 type Rules struct {
-	Lanes int // 32-bit lanes in a vector register
-	// Masks and Gathers say that vectors of 32-bit elements can be loaded and
-	// stored under a mask, and loaded from int32 indices.
-	Masks, Gathers bool
+	Lanes       int // 32-bit lanes in a vector register
+	FewestLanes int // in a vector: Lanes, or a smaller power of two if a part of a register will do
+	// Vectors64 says that vectors can have 64-bit lanes, and that the target selects Half and Join.
+	Vectors64 bool
+	// Masks says that vectors of 32 and 64-bit elements can be loaded and stored under
+	// a mask, and that the target selects LaneBits.
+	Masks bool
+	// Gathers says that 32-bit elements can be loaded from int32 indices.
+	Gathers bool
+	// MaskRegisters says that vectors of bools have the class Mask, that any element can be masked,
+	// and that 32 and 64-bit elements can be gathered and scattered by any index.
+	MaskRegisters bool
+	// IsScalar reports whether the target does a conversion only one lane at a time. It may be nil.
+	IsScalar func(from, to tensor.DType) bool
 	// Expand returns a lane-wise instruction in terms of those that the target
 	// selects, or nil if it is one of them.
 	Expand func(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value
 }
 
 // legalise returns a Range kernel with less variety. In it,
-//   - a vector has Rules.Lanes lanes, of 32 bits or bool;
+//   - a vector fits a register, and its lanes are a power of two;
 //   - the only loop is While, and long ones start with a Tick;
 //   - ReduceLanes is gone, and so are integer Div and Rem by constants;
-//   - integer Div, Rem, PopCount and LeadingZeros are scalar;
+//   - integer Div, Rem, PopCount and LeadingZeros are scalar, and dot products are not;
 //   - integers have no Neg, and only signed vectors of them have Abs;
 //   - a bool converts only to a scalar integer, and nothing converts to one;
 //   - no bool or bfloat16 is in memory, and float16 only in vectors;
@@ -54,24 +70,43 @@ type legaliser struct {
 
 // width returns the lanes in each part of a value.
 func (l *legaliser) width(t ir.Type) int {
-	if t.Lanes%l.Lanes == 0 && t.Elem.Bits() <= 32 {
-		return l.Lanes
+	lanes := min(t.Lanes&-t.Lanes, l.Lanes)
+	switch {
+	case lanes < l.FewestLanes:
+		return 1
+	case t.Elem.Bits() < 64:
+		return lanes
+	case l.Vectors64:
+		return min(lanes, l.Lanes/2)
 	}
 	return 1
 }
 
-// lanes returns n lanes of an old value, from first. n is 1 or a vector's.
+// lanes returns n lanes of an old value, from first. n is 1, or all or half of a part's lanes.
 func (l *legaliser) lanes(v *ir.Value, first, n int) *ir.Value {
-	switch parts, width := l.parts[v.ID], l.width(v.Type); {
-	case v.Type.Lanes == 1:
-		return parts[0]
-	case n == width:
-		return parts[first/n]
-	case n == 1:
-		return l.b.Extract(parts[first/width], first%width)
-	default:
-		return l.b.Pack(parts[first : first+n]...)
+	if v.Type.Lanes == 1 {
+		return l.scalar(v)
 	}
+	width := l.width(v.Type)
+	part := l.parts[v.ID][first/width]
+	switch n {
+	case width:
+		return part
+	case 1:
+		return l.b.Extract(part, first%width)
+	}
+	return l.half(part, first%width/n)
+}
+
+func (l *legaliser) half(v *ir.Value, which int) *ir.Value {
+	t := v.Type.WithLanes(v.Type.Lanes / 2)
+	if bits, ok := v.Constant(); ok {
+		return l.b.Bits(t, bits)
+	}
+	if v.Is(Join) {
+		return v.Def.Args[which]
+	}
+	return l.b.Append(&ir.Instr{Op: Half, Args: []*ir.Value{v}, Imm: uint64(which)}, t)[0]
 }
 
 func (l *legaliser) scalar(v *ir.Value) *ir.Value { return l.parts[v.ID][0] }
@@ -83,11 +118,15 @@ func (l *legaliser) fill(v *ir.Value, n int, part func(first int) *ir.Value) {
 		parts[i] = part(i * n)
 	}
 	if width := l.width(v.Type); n < width {
-		var packed []*ir.Value
-		for scalars := range slices.Chunk(parts, width) {
-			packed = append(packed, l.b.Pack(scalars...))
+		var whole []*ir.Value
+		for pieces := range slices.Chunk(parts, width/n) {
+			if n == 1 {
+				whole = append(whole, l.b.Pack(pieces...))
+			} else {
+				whole = append(whole, l.b.Append(&ir.Instr{Op: Join, Args: pieces}, v.Type.WithLanes(width))[0])
+			}
 		}
-		parts = packed
+		parts = whole
 	}
 	l.parts[v.ID] = parts
 }
@@ -150,7 +189,8 @@ func (l *legaliser) instr(in *ir.Instr) {
 			n := l.width(v.Type)
 			types = append(types, slices.Repeat([]ir.Type{v.Type.WithLanes(n)}, v.Type.Lanes/n)...)
 		}
-		l.bind(in.Results, b.Append(&ir.Instr{Op: in.Op, Args: l.flatten(in.Args), Imm: in.Imm}, types...))
+		same := &ir.Instr{Op: in.Op, Args: l.flatten(in.Args), Imm: in.Imm, Access: in.Access, Attr: in.Attr}
+		l.bind(in.Results, b.Append(same, types...))
 	}
 }
 
@@ -214,10 +254,35 @@ func (l *legaliser) reduce(combine ir.Op, parts ...*ir.Value) *ir.Value {
 		parts = parts[:half]
 	}
 	v := parts[0]
+	if l.Masks && t.Elem == tensor.Bool && t.Lanes > 1 {
+		return l.reduceBools(combine, v)
+	}
 	for bit := t.Lanes / 2; bit > 0; bit /= 2 {
 		v = l.apply(combine, t, v, l.b.Append(&ir.Instr{Op: SwapLanes, Args: []*ir.Value{v}, Imm: uint64(bit)}, t)[0])
 	}
 	return l.b.Extract(v, 0)
+}
+
+func (l *legaliser) reduceBools(combine ir.Op, v *ir.Value) *ir.Value {
+	all := 1<<v.Type.Lanes - 1
+	bits := l.b.Append(&ir.Instr{Op: LaneBits, Args: []*ir.Value{v}}, ir.U32)[0]
+	bits = l.b.OpInt(ir.And, bits, all)
+	if combine == ir.And {
+		return l.b.OpInt(ir.Eq, bits, all)
+	}
+	return l.b.OpInt(ir.Ne, bits, 0)
+}
+
+// isScalar reports whether a lane-wise instruction must be done one lane at a time.
+func (l *legaliser) isScalar(in *ir.Instr) bool {
+	last, to := in.Args[len(in.Args)-1], in.Results[0].Type.Elem
+	switch {
+	case isDivision(in.Op, to):
+		return !last.Is(ir.Const)
+	case in.Op == ir.Convert:
+		return l.IsScalar != nil && l.IsScalar(last.Type.Elem, to)
+	}
+	return in.Op == ir.PopCount || in.Op == ir.LeadingZeros
 }
 
 func (l *legaliser) laneWise(in *ir.Instr) {
@@ -226,8 +291,7 @@ func (l *legaliser) laneWise(in *ir.Instr) {
 	for _, v := range in.Args {
 		n = min(n, l.width(v.Type))
 	}
-	if _, constant := in.Args[len(in.Args)-1].Constant(); isDivision(in.Op, result.Type.Elem) && !constant ||
-		in.Op == ir.PopCount || in.Op == ir.LeadingZeros {
+	if l.isScalar(in) {
 		n = 1
 	}
 	l.fill(result, n, func(first int) *ir.Value {
@@ -255,7 +319,7 @@ func (l *legaliser) apply(op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value {
 	case op == ir.Convert && t.Elem == tensor.Bool:
 		return b.OpInt(ir.Ne, x, 0)
 	case op.IsDot() && t.Lanes == 1:
-		return DotByFields(b, op, x, args[1], args[2])
+		return dotByFields(b, op, x, args[1], args[2])
 	case op == ir.Neg && from.IsInteger():
 		return b.Sub(b.Bits(t, 0), x)
 	case op == ir.Abs && ClassOf(t) == General:

@@ -138,7 +138,7 @@ func (l *liveness) weigh(v *Value, gain int) {
 }
 
 func (l *liveness) measurePressure() {
-	live := make([][2]int, l.position+2)
+	live := make([][classes]int, l.position+2)
 	for _, v := range l.defined {
 		if len(v.uses) > 0 {
 			live[v.born][v.Class]++
@@ -146,8 +146,9 @@ func (l *liveness) measurePressure() {
 		}
 	}
 	for p := 1; p < len(live); p++ {
-		live[p][General] += live[p-1][General]
-		live[p][Vector] += live[p-1][Vector]
+		for class := range classes {
+			live[p][class] += live[p-1][class]
+		}
 	}
 	for _, c := range l.loops {
 		through := live[c.start-1]

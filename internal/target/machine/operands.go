@@ -15,7 +15,9 @@ func (f *Function) Constant(t ir.Type, bits uint64) *Value {
 	switch {
 	case ClassOf(t) == General:
 		return f.Fixed(Place{Constant, General, int64(bits)})
-	case t.Elem == tensor.Float64:
+	case f.classOf(t) == Mask:
+		return f.Fixed(Place{Constant, Mask, f.Lanes(uint32(-bits)).home.At})
+	case t.Elem.Bits() == 64:
 		return f.Lanes(uint32(bits), uint32(bits>>32))
 	case t.Elem == tensor.Bool:
 		bits = -bits
@@ -23,19 +25,33 @@ func (f *Function) Constant(t ir.Type, bits uint64) *Value {
 	return f.Lanes(uint32(bits))
 }
 
+func (f *Function) iota(t ir.Type) *Value {
+	wordsInALane := t.Elem.Bits() / 32
+	words := make([]uint32, f.rules.Lanes)
+	for lane := range t.Lanes {
+		words[lane*wordsInALane] = uint32(lane)
+	}
+	return f.Lanes(words...)
+}
+
 // Lanes returns the vector constant that repeats a pattern.
 func (f *Function) Lanes(pattern ...uint32) *Value {
-	start := len(f.constants)
-	for i := range f.lanes {
-		f.constants = binary.LittleEndian.AppendUint32(f.constants, pattern[i%len(pattern)])
+	data := make([]byte, 0, 64)
+	for i := range f.rules.Lanes {
+		data = binary.LittleEndian.AppendUint32(data, pattern[i%len(pattern)])
 	}
-	if v := f.vectors[string(f.constants[start:])]; v != nil {
-		f.constants = f.constants[:start]
-		return v
+	return f.Fixed(f.Bytes(data))
+}
+
+// Bytes returns the place of a constant that has the size of a vector.
+func (f *Function) Bytes(data []byte) Place {
+	at, ok := f.vectors[string(data)]
+	if !ok {
+		at = int64(len(f.constants))
+		f.vectors[string(data)] = at
+		f.constants = append(f.constants, data...)
 	}
-	v := f.Fixed(Place{Constant, Vector, int64(start)})
-	f.vectors[string(f.constants[start:])] = v
-	return v
+	return Place{Constant, Vector, at}
 }
 
 // Address is Base + Index*Scale + Offset, in bytes.
@@ -63,13 +79,13 @@ func (f *Function) Address(at ir.Access, index *ir.Value) Address {
 		}
 		outer, inner := f.addends(index)
 		if outer == nil {
-			a.Index = f.wide(index)
+			a.Index = f.Wide(index)
 			break
 		}
 		if bits, ok := outer.Constant(); ok {
 			elements += ir.IntOf(outer.Type.Elem, bits)
 		} else {
-			a.Base = f.derive(derivation{a.Base, f.wide(outer), a.Scale})
+			a.Base = f.derive(derivation{a.Base, f.Wide(outer), a.Scale})
 		}
 		index = inner
 	}
@@ -107,7 +123,8 @@ func (f *Function) addends(index *ir.Value) (outer, inner *ir.Value) {
 	return outer, inner
 }
 
-func (f *Function) wide(index *ir.Value) *Value {
+// Wide returns an index as 64 bits.
+func (f *Function) Wide(index *ir.Value) *Value {
 	if index.Type.Elem == tensor.Int64 || f.natural[index.ID] {
 		return f.Of(index) // Targets keep the upper half of a 32-bit value zero.
 	}

@@ -31,9 +31,9 @@ type Function struct {
 	derived    map[derivation]*Value
 	locals     []int // frame offsets
 	frameBytes int
-	lanes      int
+	rules      Rules
 	constants  []byte
-	vectors    map[string]*Value // by their bytes
+	vectors    map[string]int64 // where each is in constants, by its bytes
 	err        error
 }
 
@@ -46,7 +46,7 @@ type derivation struct {
 func NewFunction(kernel *ir.Kernel, rules Rules, target Target) *Function {
 	kernel = legalise(kernel, rules)
 	f := &Function{
-		target: target, kernel: kernel, level: -1, lanes: rules.Lanes, vectors: map[string]*Value{},
+		target: target, kernel: kernel, level: -1, rules: rules, vectors: map[string]int64{},
 		values: make([]*Value, kernel.NumValues), natural: make([]bool, kernel.NumValues),
 		fixed: map[Place]*Value{}, derived: map[derivation]*Value{},
 		frameBytes: BuffersOffset + 8*len(kernel.Buffers),
@@ -70,7 +70,7 @@ const maxFrameBytes = 1 << 30
 
 // Compile selects instructions and writes them with asm. The program lacks the
 // code, which asm holds, and the entry for a kernel that has paused.
-func (f *Function) Compile(asm Assembler, allocatable Registers) (*Program, error) {
+func (f *Function) Compile(asm Assembler, file RegisterFile) (*Program, error) {
 	if f.frameBytes > maxFrameBytes {
 		return nil, fmt.Errorf("it needs %d bytes of local memory, and the most is %d", f.frameBytes, maxFrameBytes)
 	}
@@ -80,7 +80,7 @@ func (f *Function) Compile(asm Assembler, allocatable Registers) (*Program, erro
 	}
 	prune(body)
 	analyse(body)
-	a := allocator{asm: asm, allocatable: allocatable, vectorBytes: 4 * f.lanes, frameBytes: f.frameBytes}
+	a := allocator{asm: asm, file: file, vectorBytes: 4 * f.rules.Lanes, frameBytes: f.frameBytes}
 	a.spare = [2]Place{a.newSlot(Vector), a.newSlot(Vector)}
 	a.block(body)
 	asm.Start(f.constants)
@@ -96,12 +96,22 @@ func (f *Function) Refuse(in *ir.Instr) *Value {
 	return f.New(Vector)
 }
 
-// ClassOf returns the kind of register that holds a type.
+// Kernel returns the legal kernel.
+func (f *Function) Kernel() *ir.Kernel { return f.kernel }
+
+// ClassOf returns the kind of register that holds a type, on a target without mask registers.
 func ClassOf(t ir.Type) Class {
 	if t.Lanes > 1 || t.Elem.IsFloat() {
 		return Vector
 	}
 	return General
+}
+
+func (f *Function) classOf(t ir.Type) Class {
+	if f.rules.MaskRegisters && t.Lanes > 1 && t.Elem == tensor.Bool {
+		return Mask
+	}
+	return ClassOf(t)
 }
 
 // Of returns the value that was selected for v.
@@ -157,7 +167,7 @@ func (f *Function) All(values []*ir.Value) []*Value {
 
 func (f *Function) declare(values []*ir.Value, level int) []*Value {
 	for _, v := range values {
-		f.values[v.ID] = &Value{Class: ClassOf(v.Type), level: level, register: -1}
+		f.values[v.ID] = &Value{Class: f.classOf(v.Type), level: level, register: -1}
 	}
 	return f.All(values)
 }
@@ -198,11 +208,7 @@ func (f *Function) choose(in *ir.Instr) *Value {
 	case ir.Const:
 		return f.Constant(in.Results[0].Type, in.Imm)
 	case ir.Iota:
-		lanes := make([]uint32, f.lanes)
-		for i := range lanes {
-			lanes[i] = uint32(ir.Eval(ir.Convert, tensor.Int32, in.Results[0].Type.Elem, uint64(i), 0, 0))
-		}
-		return f.Lanes(lanes...)
+		return f.iota(in.Results[0].Type)
 	}
 	return f.target.Select(in)
 }

@@ -16,8 +16,6 @@ const (
 	none  = -1
 )
 
-const vectorBytes = 32
-
 // operand is a register or a place in memory.
 type operand struct {
 	memory      bool
@@ -48,11 +46,11 @@ func number(p machine.Place) int { return int(p.At) }
 
 // extension returns the X and B bits of a REX or VEX prefix.
 func (o operand) extension() (xb byte) {
-	if o.memory && o.index >= 8 {
-		xb = 2
+	if o.memory && o.index != none {
+		xb = byte(o.index>>3&1) << 1
 	}
-	if o.base >= 8 {
-		xb |= 1
+	if o.base != none {
+		xb |= byte(o.base >> 3 & 1)
 	}
 	return xb
 }
@@ -60,6 +58,12 @@ func (o operand) extension() (xb byte) {
 type assembler struct {
 	machine.Text
 	jumps []jump
+
+	evex bool // vector instructions take AVX-512's prefix
+	// longest is the length that vector registers are moved at. A kernel without 512-bit
+	// values uses none, as they take one of the ports from shorter instructions.
+	longest    opcode
+	tileShapes *operand // nil if the kernel has no tiles
 }
 
 type jump struct {
@@ -83,7 +87,7 @@ func (a *assembler) legacy(op opcode, reg int, rm operand, immediate ...byte) {
 		a.bytes(0x0f)
 	}
 	a.bytes(byte(op))
-	a.operands(reg, rm, immediate)
+	a.operands(reg, rm, 1, immediate)
 }
 
 // vex writes an instruction with a VEX prefix. second is 0 if it has no such operand.
@@ -98,10 +102,35 @@ func (a *assembler) vex(op opcode, reg, second int, rm operand, immediate ...byt
 	} else {
 		a.bytes(0xc4, r|(^xb&3)<<5|op.table(), op.w()<<7|last, byte(op))
 	}
-	a.operands(reg, rm, immediate)
+	a.operands(reg, rm, 1, immediate)
 }
 
-func (a *assembler) operands(reg int, rm operand, immediate []byte) {
+// simd writes an instruction on vector registers, with the prefix that the processor's registers need.
+func (a *assembler) simd(op opcode, reg, second int, rm operand, immediate ...byte) {
+	if !a.evex {
+		a.vex(op, reg, second, rm, immediate...)
+		return
+	}
+	// The layout is that of section 2.7 in volume 2 of Intel's manual. Bits of registers' numbers are inverted.
+	bit := func(on opcode, at int) byte { return byte(min(op&on, 1)) << at }
+	xb := rm.extension()
+	if !rm.memory {
+		xb |= byte(rm.base>>4) << 1
+	}
+	fifth := second >> 4
+	if rm.memory && rm.index >= 16 { // The index is a vector register.
+		fifth = 1
+	}
+	a.bytes(0x62,
+		byte(^reg>>3&1)<<7|(^xb&3)<<5|byte(^reg>>4&1)<<4|op.table(),
+		bit(wide|evexWide, 7)|byte(^second&15)<<3|4|op.prefix(),
+		bit(zeroing, 7)|bit(zmm, 6)|bit(ymm, 5)|bit(broadcast, 4)|byte(^fifth&1)<<3|op.mask(),
+		byte(op))
+	a.operands(reg, rm, op.memoryBytes(), immediate)
+}
+
+// operands writes what follows the opcode. An offset of one byte counts in units of some bytes.
+func (a *assembler) operands(reg int, rm operand, unit int32, immediate []byte) {
 	modrm := byte(reg&7) << 3
 	switch {
 	case !rm.memory:
@@ -114,8 +143,9 @@ func (a *assembler) operands(reg int, rm operand, immediate []byte) {
 		switch {
 		case rm.offset == 0 && rm.base&7 != frame:
 			offset = nil
-		case rm.offset == int32(int8(rm.offset)):
-			modrm, offset = modrm|0x40, offset[:1]
+		case rm.offset == int32(int8(rm.offset/unit))*unit:
+			modrm |= 0x40
+			offset = []byte{byte(rm.offset / unit)}
 		default:
 			modrm |= 0x80
 		}
@@ -164,12 +194,16 @@ func (a *assembler) Move(to, from machine.Place) {
 		a.loadImmediate(number(to), from.At)
 	case to.Class == machine.General:
 		a.legacy(mov|wide, number(to), at(from))
+	case to.Class == machine.Mask && to.Storage != machine.InRegister:
+		a.vex(kmovwStore, number(from), 0, at(to))
+	case to.Class == machine.Mask:
+		a.vex(kmovw, number(to), 0, at(from))
 	case to.Storage != machine.InRegister:
-		a.vex(vmovupsStore|ymm, number(from), 0, at(to))
+		a.simd(vmovupsStore|a.longest, number(from), 0, at(to))
 	case from == machine.ZeroVector:
-		a.vex(vxorps, number(to), number(to), at(to))
+		a.simd(vxorps, number(to), number(to), at(to))
 	default:
-		a.vex(vmovups|ymm, number(to), 0, at(from))
+		a.simd(vmovups|a.longest, number(to), 0, at(from))
 	}
 }
 
@@ -207,8 +241,20 @@ func (a *assembler) JumpIf(c machine.Condition, want bool, to machine.Label) {
 
 func (a *assembler) call(to machine.Label) { a.relative(to, 0xe8) }
 
-// Return implements machine.Assembler. Go's SSE code is slow while the upper halves of the vectors are in use.
-func (a *assembler) Return() { a.bytes(0xc5, 0xf8, 0x77, 0xc3) }
+// Start implements machine.Assembler.
+func (a *assembler) Start(constants []byte) {
+	a.Text.Start(constants)
+	a.configureTiles()
+}
+
+// Return implements machine.Assembler.
+func (a *assembler) Return() {
+	if a.tileShapes != nil {
+		a.vex(tilerelease, 0, 0, register(0))
+	}
+	a.bytes(0xc5, 0xf8, 0x77) // vzeroupper: Go's SSE code is slow while the upper halves of the vectors are in use.
+	a.bytes(0xc3)
+}
 
 func (a *assembler) link() []byte {
 	for _, j := range a.jumps {

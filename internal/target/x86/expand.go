@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/target/machine"
 	"github.com/weft/weft/tensor"
 )
 
@@ -22,13 +21,13 @@ func primitive(b *ir.Builder, op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value 
 }
 
 // expand implements machine.Rules.Expand.
-func expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
+func (f Features) expand(b *ir.Builder, op ir.Op, to ir.Type, args []*ir.Value) *ir.Value {
 	x := args[0]
 	switch from := x.Type.Elem; {
-	case op.IsDot() && op != ir.DotS16:
-		return machine.DotByFields(b, op, x, args[1], args[2])
+	case op.IsDot():
+		return f.expandDot(b, op, x, args[1], args[2])
 	case op == ir.Convert:
-		return expandConvert(b, x, to)
+		return f.expandConvert(b, x, to)
 	case from.IsInteger() && (op == ir.Div || op == ir.Rem):
 		return expandDivide(b, op, x, args[1])
 	}
@@ -50,11 +49,16 @@ func expandDivide(b *ir.Builder, op ir.Op, x, y *ir.Value) *ir.Value {
 	return b.Select(traps, b.Op(ir.And, b.Sub(zero, x), y), primitive(b, quotient, t, x, safe))
 }
 
-func expandConvert(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
+func (f Features) expandConvert(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
 	switch from := x.Type.Elem; {
+	case from == tensor.Float64 && to.Elem == tensor.Int32 && to.Lanes > 1:
+		// The limits are exact in float64, so that no bool has to pass between lanes of two widths.
+		x = b.Select(b.Op(ir.Eq, x, x), x, b.Bits(x.Type, 0))
+		x = b.OpInt(ir.Max, b.OpInt(ir.Min, x, math.MaxInt32), math.MinInt32)
+		return primitive(b, truncate, to, x)
 	case from.IsFloat() && to.Elem.IsInteger():
 		return saturate(b, x, to)
-	case !to.Elem.IsFloat():
+	case !to.Elem.IsFloat(), f.AVX512 && to.Lanes > 1:
 	case from == tensor.Uint32 && to.Lanes == 1:
 		return b.Convert(b.Convert(x, tensor.Int64), to.Elem)
 	case from == tensor.Uint32:

@@ -6,19 +6,24 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-func (s *selector) toVector(size opcode, x *value) *value { return s.unary(vmovd|size, x) }
+const xmmBytes = 16
+
+// ofGeneral returns the bits for an instruction that takes an integer of a size from a general register or memory.
+func ofGeneral(size opcode) opcode {
+	if size == wide {
+		return wide | memory8
+	}
+	return memory4
+}
+
+func (s *selector) toVector(size opcode, x *value) *value { return s.unary(vmovd|ofGeneral(size), x) }
 
 func (s *selector) toGeneral(size opcode, x *value) *value {
-	return s.general(instr{}, func(d place, u []place) { s.asm.vex(vmovdStore|size, number(u[0]), 0, at(d)) }, x)
+	return s.general(instr{}, func(d place, u []place) { s.asm.simd(vmovdStore|size, number(u[0]), 0, at(d)) }, x)
 }
 
-// reversed adds an instruction whose result is its second operand.
-func (s *selector) reversed(op opcode, x *value, immediate byte) *value {
-	return s.vector(0, func(d place, u []place) { s.asm.vex(op, number(u[0]), 0, at(d), immediate) }, x)
-}
-
-// laneBits returns a scalar as a lane holds it.
-func (s *selector) laneBits(v *ir.Value) *value {
+// asLane returns a scalar as a lane holds it.
+func (s *selector) asLane(v *ir.Value) *value {
 	if v.Type.Elem == tensor.Bool {
 		return s.negate(s.Of(v))
 	}
@@ -29,113 +34,116 @@ func (s *selector) inLaneZero(v *ir.Value) *value {
 	if v.Type.Elem.IsFloat() {
 		return s.Of(v)
 	}
-	return s.toVector(0, s.laneBits(v))
+	return s.toVector(sizeOf(v.Type), s.asLane(v))
 }
 
 func (s *selector) arrange(in *ir.Instr) *value {
+	x, from, to := s.Of(in.Args[0]), in.Args[0].Type, in.Results[0].Type
 	switch in.Op {
 	case ir.Splat:
-		if v := s.spread[in.Args[0]]; v != nil {
-			return v
-		}
-		return s.unary(vbroadcastss|ymm, s.inLaneZero(in.Args[0]))
+		return s.splat(in.Args[0], lengthOf(to))
 	case ir.Pack:
-		return s.binary(vinsertf128, s.packHalf(in.Args[:4]), s.packHalf(in.Args[4:]), 1)
+		return s.pack(in.Args, lengthOf(to))
 	case ir.Extract:
-		return s.extract(s.Of(in.Args[0]), byte(in.Imm), in.Results[0].Type)
+		return s.extract(x, from, int(in.Imm))
+	case machine.Half:
+		return s.half(x, lengthOf(from), in.Imm)
+	case machine.Join:
+		return s.join(x, s.Of(in.Args[1]), lengthOf(to))
 	}
-	x := s.Of(in.Args[0])
-	switch in.Imm {
-	case 1:
-		return s.unary(vpshufd|ymm, x, 0xb1)
-	case 2:
-		return s.unary(vpshufd|ymm, x, 0x4e)
-	}
-	return s.binary(vperm2f128, x, x, 1)
+	return s.swap(x, lengthOf(from), from.Elem.Bytes(int(in.Imm)))
 }
 
-func (s *selector) packHalf(scalars []*ir.Value) *value {
+// broadcastOf returns the instruction that spreads a scalar from memory or from lane 0.
+func broadcastOf(t ir.Type) opcode {
+	if t.Elem.Bits() == 64 {
+		return vbroadcastsd
+	}
+	return vbroadcastss
+}
+
+func (s *selector) splat(x *ir.Value, length opcode) *value {
+	if v := s.spread[x]; v != nil {
+		return v
+	}
+	if s.AVX512 && x.Type.Elem.IsInteger() {
+		op := vpbroadcastdFromGeneral | length | sizeOf(x.Type)
+		return s.vector(0, func(d place, u []place) { s.asm.simd(op, number(d), 0, at(u[0])) }, s.Of(x))
+	}
+	return s.unary(broadcastOf(x.Type)|length, s.inLaneZero(x))
+}
+
+// half returns the lower half of a register of some length, or the upper if which is 1.
+func (s *selector) half(x *value, length opcode, which uint64) *value {
+	switch {
+	case which == 0:
+		return x
+	case length == zmm:
+		return s.reversed(vextractf32x8, x, 1)
+	}
+	return s.reversed(vextractf128|ymm, x, 1)
+}
+
+func (s *selector) join(lower, upper *value, length opcode) *value {
+	if length == zmm {
+		return s.binary(vinsertf32x8, lower, upper, 1)
+	}
+	return s.binary(vinsertf128, lower, upper, 1)
+}
+
+// swap exchanges neighbouring runs of some bytes.
+func (s *selector) swap(x *value, length opcode, bytes int) *value {
+	const neighbours, pairs = 0xb1, 0x4e // of the four parts that a shuffle sees
+	switch {
+	case bytes == 4:
+		return s.unary(vpshufd|length, x, neighbours)
+	case bytes == 8:
+		return s.unary(vpshufd|length, x, pairs)
+	case !s.AVX512:
+		return s.binary(vperm2f128, x, x, 1)
+	case length == ymm:
+		return s.binary(vshuff32x4|ymm, x, x, 1)
+	case bytes == xmmBytes:
+		return s.binary(vshuff32x4|zmm, x, x, neighbours)
+	}
+	return s.binary(vshuff32x4|zmm, x, x, pairs)
+}
+
+func (s *selector) pack(scalars []*ir.Value, length opcode) *value {
+	if length > xmm {
+		half, shorter := len(scalars)/2, length-ymm
+		return s.join(s.pack(scalars[:half], shorter), s.pack(scalars[half:], shorter), length)
+	}
 	v := s.inLaneZero(scalars[0])
 	for i, x := range scalars[1:] {
-		if lane := byte(i + 1); x.Type.Elem.IsFloat() {
+		switch lane := byte(i + 1); x.Type.Elem {
+		case tensor.Float32:
 			v = s.binary(vinsertps, v, s.Of(x), lane<<4)
-		} else {
-			v = s.binary(vpinsrd, v, s.laneBits(x), lane)
+		case tensor.Float64:
+			v = s.binary(vunpcklpd, v, s.Of(x))
+		default:
+			v = s.binary(vpinsrd|ofGeneral(sizeOf(x.Type)), v, s.asLane(x), lane)
 		}
 	}
 	return v
 }
 
-func (s *selector) extract(x *value, lane byte, t ir.Type) *value {
-	if lane >= 4 {
-		x, lane = s.reversed(vextractf128, x, 1), lane-4
+func (s *selector) extract(x *value, t ir.Type, lane int) *value {
+	perXMM := xmmBytes / t.Elem.Bytes(1)
+	if lane >= perXMM {
+		x = s.reversed(vextractf128|lengthOf(t), x, byte(lane/perXMM))
+		lane %= perXMM
 	}
+	const upperPair = 0xee
 	switch {
-	case t.Elem.IsFloat() && lane == 0:
-		return x
-	case t.Elem.IsFloat():
-		return s.unary(vpshufd, x, lane)
-	}
-	v := s.general(instr{}, func(d place, u []place) { s.asm.vex(vpextrd, number(u[0]), 0, at(d), lane) }, x)
-	if t.Elem == tensor.Bool {
-		return s.withImmediate(and, v, 1)
-	}
-	return v
-}
-
-// narrowTo16 puts the low half of each lane in the low half of a register.
-func (s *selector) narrowTo16(x *value) *value {
-	const first, second = 0x05040100, 0x0d0c0908
-	return s.unary(vpermq, s.binary(vpshufb|ymm, x, s.Lanes(first, second, 0, 0)), 0x08)
-}
-
-// narrowTo8 puts the low byte of each lane in the low quarter of a register.
-func (s *selector) narrowTo8(x *value) *value {
-	const lowBytes = 0x0c080400
-	x = s.binary(vpshufb|ymm, x, s.Lanes(lowBytes))
-	return s.binary(vpunpckldq, x, s.reversed(vextractf128, x, 1))
-}
-
-const nearestEven = 0
-
-func (s *selector) convert(in *ir.Instr) *value {
-	x, from, to := s.Of(in.Args[0]), in.Args[0].Type, in.Results[0].Type
-	if to.Lanes > 1 {
-		switch {
-		case in.Op == ir.ToHalf:
-			return s.unary(vpmovzxwd|ymm, s.reversed(vcvtps2ph|ymm, x, nearestEven))
-		case in.Op == ir.FromHalf:
-			return s.unary(vcvtph2ps|ymm, s.narrowTo16(x))
-		case in.Op == truncate:
-			return s.unary(vcvttps2dq|ymm, x)
-		case in.Op == ir.Convert && to.Elem.IsFloat():
-			return s.unary(vcvtdq2ps|ymm, x)
-		}
-		return x
-	}
-	switch {
-	case in.Op == ir.ToHalf:
-		return s.fromOne(movzxWord, s.toGeneral(0, s.reversed(vcvtps2ph, x, nearestEven)))
-	case in.Op == ir.FromHalf:
-		return s.unary(vcvtph2ps, s.toVector(0, x))
-	case in.Op == truncate:
-		return s.general(instr{Memory: 1}, func(d place, u []place) {
-			s.asm.vex(vcvtts2si|formOf(from)|sizeOf(to), number(d), 0, at(u[0]))
+	case t.Elem.IsInteger():
+		return s.general(instr{}, func(d place, u []place) {
+			s.asm.simd(vpextrd|sizeOf(t), number(u[0]), 0, at(d), byte(lane))
 		}, x)
-	case in.Op == ir.Bitcast && machine.ClassOf(to) == x.Class:
+	case lane == 0:
 		return x
-	case in.Op == ir.Bitcast && to.Elem.IsFloat():
-		return s.toVector(sizeOf(to), x)
-	case in.Op == ir.Bitcast:
-		return s.toGeneral(sizeOf(to), x)
-	case from.Elem.IsFloat():
-		return s.binary(vcvtps2pd|formOf(from), x, x)
-	case to.Elem.IsFloat():
-		return s.binary(vcvtsi2s|formOf(to)|sizeOf(from), s.Lanes(0), x)
-	case from.Elem == tensor.Int32 && sizeOf(to) == wide:
-		return s.Widen(x)
-	case sizeOf(from) > sizeOf(to):
-		return s.fromOne(mov, x)
+	case t.Elem == tensor.Float64:
+		return s.unary(vpshufd, x, upperPair)
 	}
-	return x
+	return s.unary(vpshufd, x, byte(lane))
 }

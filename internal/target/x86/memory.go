@@ -40,33 +40,32 @@ var (
 		tensor.Int8: movsxByte, tensor.Uint8: movzxByte, tensor.Int16: movsxWord, tensor.Uint16: movzxWord,
 		tensor.Int32: mov, tensor.Uint32: mov, tensor.Int64: mov | wide, tensor.Uint64: mov | wide,
 	}
-	vectorLoads = map[tensor.DType]opcode{
+	wideningLoads = map[tensor.DType]opcode{
 		tensor.Int8: vpmovsxbd, tensor.Uint8: vpmovzxbd, tensor.Int16: vpmovsxwd, tensor.Uint16: vpmovzxwd,
-		tensor.Float16: vcvtph2ps, tensor.Int32: vmovups, tensor.Uint32: vmovups, tensor.Float32: vmovups,
+		tensor.Float16: vcvtph2ps,
 	}
 	scalarStores = map[int]opcode{8: movStoreByte, 16: movStore | p66, 32: movStore, 64: movStore | wide}
 )
+
+func (s *selector) loadIntoVector(op opcode, address machine.Address) *value {
+	return s.access(address, &instr{Def: s.New(machine.Vector)}, func(d place, _ []place, m operand) {
+		s.asm.simd(op, number(d), 0, m)
+	})
+}
 
 func (s *selector) load(in *ir.Instr) *value {
 	if in.Args[0].Type.Lanes > 1 {
 		return s.gather(in)
 	}
 	result, stored, address := in.Results[0], in.Access.Elem, s.Address(in.Access, in.Args[0])
-	toVector := func(op opcode) *value {
-		return s.access(address, &instr{Def: s.New(machine.Vector)}, func(d place, _ []place, m operand) {
-			s.asm.vex(op, number(d), 0, m)
-		})
+	if len(in.Args) == 1 && stored.Bits() >= 32 {
+		s.foldable[result] = address
 	}
-	switch {
-	case len(in.Args) > 1:
-		return s.access(address, &instr{Def: s.New(machine.Vector), Uses: []*value{s.Of(in.Args[1])}},
-			func(d place, u []place, m operand) { s.asm.vex(vmaskmovps|ymm, number(d), number(u[0]), m) })
-	case result.Type.Lanes > 1:
-		return toVector(vectorLoads[stored] | ymm)
-	case stored == tensor.Float64:
-		return toVector(vmovups | pF2)
-	case stored.Bits() == 32:
-		s.spread[result] = toVector(vbroadcastss | ymm)
+	if result.Type.Lanes > 1 {
+		return s.loadLanes(in, address)
+	}
+	if stored.Bits() >= 32 {
+		s.spread[result] = s.loadIntoVector(broadcastOf(result.Type)|s.asm.longest, address)
 		if stored.IsFloat() {
 			return s.spread[result]
 		}
@@ -76,48 +75,110 @@ func (s *selector) load(in *ir.Instr) *value {
 	})
 }
 
-func (s *selector) gather(in *ir.Instr) *value {
-	const pending = VectorRegisters - 1 // The instruction clears its mask as it goes.
-	address, mask := s.Address(in.Access, nil), s.Lanes(math.MaxUint32)
-	address.Index = s.Of(in.Args[0])
-	if len(in.Args) > 1 {
-		mask = s.Of(in.Args[1])
+func (s *selector) loadLanes(in *ir.Instr, address machine.Address) *value {
+	t := in.Results[0].Type
+	op := maskedMove(vmovups, t)
+	if widening, ok := wideningLoads[in.Access.Elem]; ok {
+		op = widening | lengthOf(t)
 	}
-	gather := &instr{
-		Def: s.New(machine.Vector), Uses: []*value{mask}, Memory: 1,
-		Apart: apartFromAll, Clobbers: machine.Register(machine.Vector, pending),
+	if len(in.Args) == 1 {
+		return s.loadIntoVector(op, address)
 	}
-	return s.access(address, gather, func(d place, u []place, m operand) {
-		s.asm.vex(vmovups|ymm, pending, 0, at(u[0]))
-		s.asm.vex(vxorps, number(d), number(d), at(d))
-		s.asm.vex(vgatherdps|ymm, number(d), pending, m)
+	load := &instr{Def: s.New(machine.Vector), Uses: s.All(in.Args[1:])}
+	return s.access(address, load, func(d place, u []place, m operand) {
+		if s.AVX512 {
+			s.asm.simd(op|under(u[0])|zeroing, number(d), 0, m)
+		} else {
+			s.asm.vex(vmaskmovps|ymm, number(d), number(u[0]), m)
+		}
 	})
 }
 
-func (s *selector) store(in *ir.Instr) {
+// indexed adds a gather or scatter, whose mask is masks[0] if there is one. emit is given a copy of
+// the mask, because the instruction clears it as it goes, and the bits for the instruction's types.
+func (s *selector) indexed(
+	in *ir.Instr, t ir.Type, masks []*ir.Value, move *instr, emit func(d place, u []place, m operand, form opcode, pending place),
+) *value {
+	index := in.Args[0]
+	form := max(lengthOf(t), lengthOf(index.Type)) | sizeOf(t) | elementOf(t)
+	if index.Type.Elem == tensor.Int64 {
+		form++
+	}
+	pending := place{Storage: machine.InRegister, Class: machine.Vector, At: 15}
+	if s.AVX512 {
+		pending.Class = machine.Mask
+		pending.At = maskRegisters - 1
+	}
+	mask := s.Constant(t.WithElem(tensor.Bool), 1)
+	if len(masks) > 0 {
+		mask = s.Of(masks[0])
+	}
+	move.Uses = append([]*value{mask}, move.Uses...)
+	move.Memory = 1
+	move.Clobbers = machine.Register(pending.Class, number(pending))
+	address := s.Address(in.Access, nil)
+	address.Index = s.Of(index)
+	return s.access(address, move, func(d place, u []place, m operand) {
+		s.asm.Move(pending, u[0])
+		emit(d, u[1:], m, form, pending)
+	})
+}
+
+func (s *selector) gather(in *ir.Instr) *value {
+	gather := &instr{Def: s.New(machine.Vector), Apart: apartFromAll}
+	return s.indexed(in, in.Results[0].Type, in.Args[1:], gather, func(d place, _ []place, m operand, form opcode, pending place) {
+		s.asm.Move(d, machine.ZeroVector)
+		if s.AVX512 {
+			s.asm.simd(vgatherdps|form|under(pending), number(d), 0, m)
+		} else {
+			s.asm.vex(vgatherdps|form, number(d), number(pending), m)
+		}
+	})
+}
+
+func (s *selector) scatter(in *ir.Instr) *value {
+	scatter := &instr{Effect: true, Uses: []*value{s.Of(in.Args[1])}}
+	return s.indexed(in, in.Args[1].Type, in.Args[2:], scatter, func(_ place, u []place, m operand, form opcode, pending place) {
+		s.asm.simd(vscatterdps|form|under(pending), number(u[0]), 0, m)
+	})
+}
+
+func (s *selector) store(in *ir.Instr) *value {
+	if in.Args[0].Type.Lanes > 1 {
+		return s.scatter(in)
+	}
 	t, stored := in.Args[1].Type, in.Access.Elem
-	store := &instr{Effect: true, Uses: []*value{s.Of(in.Args[1])}}
-	op := vmovupsStore | formOf(t)
+	store := &instr{Effect: true, Uses: s.All(in.Args[1:])}
+	op := maskedMove(vmovupsStore, t)
 	var immediate []byte
 	switch {
-	case len(in.Args) > 2:
-		op, store.Uses = vmaskmovpsStore|ymm, append(store.Uses, s.Of(in.Args[2]))
 	case t.Lanes == 1:
+		op = vmovupsStore | formOf(t)
 	case stored == tensor.Float16:
-		op, immediate = vcvtps2ph|ymm, []byte{nearestEven}
+		op = vcvtps2ph | lengthOf(t)
+		immediate = []byte{nearestEven}
+	case stored.Bits() == 16 && s.AVX512:
+		op = vpmovdw | lengthOf(t)
+	case stored.Bits() == 8 && s.AVX512:
+		op = vpmovdb | lengthOf(t)
 	case stored.Bits() == 16:
-		op, store.Uses[0] = vmovupsStore, s.narrowTo16(store.Uses[0])
+		op = vmovupsStore
+		store.Uses[0] = s.narrowTo16(store.Uses[0], ymm)
 	case stored.Bits() == 8:
-		op, store.Uses[0] = vmovupsStore|pF2, s.narrowTo8(store.Uses[0])
+		op = vmovupsStore | pF2
+		store.Uses[0] = s.narrowTo8(store.Uses[0])
 	}
-	s.access(s.Address(in.Access, in.Args[0]), store, func(_ place, u []place, m operand) {
+	masked := len(in.Args) > 2
+	return s.access(s.Address(in.Access, in.Args[0]), store, func(_ place, u []place, m operand) {
 		switch {
 		case u[0].Class == machine.General:
 			s.asm.legacy(scalarStores[stored.Bits()], number(u[0]), m)
-		case len(in.Args) > 2:
-			s.asm.vex(op, number(u[0]), number(u[1]), m)
+		case !masked:
+			s.asm.simd(op, number(u[0]), 0, m, immediate...)
+		case s.AVX512:
+			s.asm.simd(op|under(u[1]), number(u[0]), 0, m, immediate...)
 		default:
-			s.asm.vex(op, number(u[0]), 0, m, immediate...)
+			s.asm.vex(vmaskmovpsStore|ymm, number(u[0]), number(u[1]), m)
 		}
 	})
 }

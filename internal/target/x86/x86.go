@@ -1,24 +1,67 @@
 // Package x86 turns Range kernels into x86-64 code for processors with AVX2,
-// FMA, F16C and BMI2.
+// FMA, F16C and BMI2, and with the extensions that Features names.
 //
 // The code takes its frame in rbp. It keeps rbp and rsp, and no other register.
 package x86
 
 import (
-	"fmt"
-	"strings"
-
-	"golang.org/x/arch/x86/x86asm"
-
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/machine"
+	"github.com/weft/weft/tensor"
 )
 
-// The vector registers.
+// Features says which extensions the code may use.
+type Features struct {
+	AVX512 bool // its parts F, BW, DQ and VL
+	VNNI   bool // AVX512-VNNI with AVX512, and AVX-VNNI without
+	AMX    bool // its parts TILE, INT8 and BF16; only with AVX512
+}
+
 const (
-	Lanes           = 8
-	VectorRegisters = 16
+	generalRegisters = 16
+	maskRegisters    = 8
+	tileRegisters    = 8
 )
+
+// Capabilities returns what kernels may use, but for the sizes of the caches.
+func (f Features) Capabilities() ir.Capabilities {
+	caps := ir.Capabilities{Model: ir.Range, VectorLanes: 8, VectorRegisters: 16, Vectors64: true}
+	if f.AVX512 {
+		caps.VectorLanes = 16
+		caps.VectorRegisters = 32
+		caps.MaskRegisters = true
+	}
+	if f.VNNI {
+		caps.ByteDot = ir.DotU8S8
+	}
+	if f.AMX {
+		caps.TileRegisters = tileRegisters
+		caps.TileProducts = ir.AMXProducts()
+	}
+	return caps
+}
+
+func (f Features) rules() machine.Rules {
+	if f.AVX512 {
+		return machine.Rules{Lanes: 16, FewestLanes: 4, Vectors64: true, Masks: true, MaskRegisters: true, Expand: f.expand}
+	}
+	return machine.Rules{
+		Lanes: 8, FewestLanes: 8, Vectors64: true, Masks: true, Gathers: true, IsScalar: lacksConversion, Expand: f.expand,
+	}
+}
+
+func (f Features) registers() machine.RegisterFile {
+	file := machine.RegisterFile{
+		machine.General: machine.FirstRegisters(machine.General, generalRegisters) &^ (1<<rsp | 1<<frame),
+		machine.Vector:  machine.FirstRegisters(machine.Vector, 16),
+	}
+	if f.AVX512 {
+		file[machine.Vector] = machine.FirstRegisters(machine.Vector, 32)
+		// As an instruction's mask, k0 means "none".
+		file[machine.Mask] = machine.FirstRegisters(machine.Mask, maskRegisters) &^ machine.Register(machine.Mask, 0)
+	}
+	return file
+}
 
 type (
 	value = machine.Value
@@ -29,22 +72,27 @@ type (
 // selector chooses the instructions for one kernel.
 type selector struct {
 	*machine.Function
+	Features
 	asm   assembler
 	pause machine.Label
-	// spread holds, for a loaded 32-bit scalar, the same load into every lane.
+	tiles []ir.Tile // those that the kernel names
+
+	// spread holds, for a loaded scalar, the same load into every lane.
 	spread map[*ir.Value]*value
+	// foldable holds the addresses of the loads since memory last changed.
+	foldable map[*ir.Value]machine.Address
+	uses     []int // by ir.Value.ID
 }
 
 // Compile returns the code of a Range kernel.
-func Compile(k *ir.Kernel) (*machine.Program, error) {
-	s := &selector{spread: map[*ir.Value]*value{}}
-	s.Function = machine.NewFunction(k, machine.Rules{Lanes: Lanes, Masks: true, Gathers: true, Expand: expand}, s)
+func (f Features) Compile(k *ir.Kernel) (*machine.Program, error) {
+	s := &selector{Features: f, spread: map[*ir.Value]*value{}, foldable: map[*ir.Value]machine.Address{}}
+	s.Function = machine.NewFunction(k, f.rules(), s)
+	s.survey()
 	s.pause = s.asm.NewLabel()
-	saved := s.Reserve(VectorRegisters*vectorBytes + 16*8)
-	allocatable := (machine.Register(machine.General, 16)-1)&^(1<<rsp|1<<frame) |
-		(machine.Register(machine.Vector, VectorRegisters) - machine.Register(machine.Vector, 0))
+	saved := s.Reserve(s.savedBytes())
 
-	p, err := s.Compile(&s.asm, allocatable)
+	p, err := s.Function.Compile(&s.asm, f.registers())
 	if err != nil {
 		return nil, err
 	}
@@ -53,56 +101,49 @@ func Compile(k *ir.Kernel) (*machine.Program, error) {
 	return p, nil
 }
 
-// writePause writes the routine that Tick calls, and then the entry that undoes it, whose position it returns.
-func (s *selector) writePause(saved int) (entry int) {
-	a := &s.asm
-	transfer := func(general, vector opcode) {
-		for r := range 16 {
-			a.vex(vector|ymm, r, 0, inFrame(saved+r*vectorBytes))
-			if r != rsp && r != frame {
-				a.legacy(general|wide, r, inFrame(saved+VectorRegisters*vectorBytes+8*r))
-			}
+// survey notes what the selector must know of the whole kernel.
+func (s *selector) survey() {
+	s.asm.evex = s.AVX512
+	s.asm.longest = ymm
+	if !s.AVX512 {
+		return
+	}
+	s.uses = make([]int, s.Kernel().NumValues)
+	count := func(values []*ir.Value) {
+		for _, v := range values {
+			s.uses[v.ID]++
 		}
 	}
-	a.Bind(s.pause, false)
-	a.legacy(pop, 0, inFrame(machine.ResumeOffset))
-	transfer(movStore, vmovupsStore)
-	a.Return()
-
-	entry = len(a.Code)
-	resume := inFrame(saved + VectorRegisters*vectorBytes + 8*rsp)
-	a.legacy(mov|wide, rax, inFrame(machine.ResumeOffset))
-	a.legacy(movStore|wide, rax, resume)
-	a.legacy(movImmediate|wide, 0, inFrame(machine.ResumeOffset), dword(0)...)
-	transfer(mov, vmovups)
-	a.legacy(jumpThrough, 4, resume)
-	return entry
-}
-
-func (s *selector) tick() {
-	s.Add(&instr{Effect: true, Emit: func(place, []place) {
-		on := s.asm.NewLabel()
-		s.asm.arithmetic(sub|wide, inFrame(machine.BudgetOffset), 1)
-		s.asm.JumpIf(notEqual, true, on)
-		s.asm.call(s.pause)
-		s.asm.Bind(on, false)
-	}})
+	s.Kernel().Body.Walk(func(in *ir.Instr) {
+		count(in.Args)
+		for _, block := range in.Blocks {
+			count(block.Yield)
+		}
+		for _, v := range in.Results {
+			s.asm.longest = max(s.asm.longest, lengthOf(v.Type))
+		}
+		if use, ok := in.Attr.(ir.TileUse); ok {
+			s.noteTiles(use)
+		}
+	})
+	s.asm.tileShapes = s.tileShapes()
 }
 
 // Select implements machine.Target.
 func (s *selector) Select(in *ir.Instr) *value {
 	switch in.Op {
+	case machine.Tick, ir.Store, ir.Fence, ir.Atomic, ir.TileStore:
+		clear(s.foldable)
+	}
+	switch in.Op {
 	case machine.Tick:
-		s.tick()
-		return nil
+		return s.tick()
 	case ir.Store:
-		s.store(in)
-		return nil
+		return s.store(in)
 	case ir.Prefetch:
-		s.access(s.Address(in.Access, in.Args[0]), &instr{Effect: true}, func(_ place, _ []place, m operand) {
+		return s.access(s.Address(in.Access, in.Args[0]), &instr{Effect: true}, func(_ place, _ []place, m operand) {
 			s.asm.legacy(prefetch, 1, m)
 		})
-		return nil
 	case ir.Fence:
 		return s.Add(&instr{Effect: true, Emit: func(place, []place) {
 			s.asm.bytes(lockPrefix) // Any locked instruction is a fence, and quicker than mfence.
@@ -112,7 +153,12 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.load(in)
 	case ir.Atomic:
 		return s.atomic(in)
-	case ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes:
+	case ir.TileZero, ir.TileLoad, ir.TileStore, ir.TileMultiply:
+		return s.tile(in)
+	case ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes, machine.Half, machine.Join, machine.LaneBits:
+		if in.Args[0].Type.Elem == tensor.Bool {
+			return s.arrangeBools(in)
+		}
 		return s.arrange(in)
 	case ir.Convert, ir.Bitcast, ir.ToHalf, ir.FromHalf, truncate:
 		return s.convert(in)
@@ -123,24 +169,11 @@ func (s *selector) Select(in *ir.Instr) *value {
 	switch t := in.Args[len(in.Args)-1].Type; {
 	case t.Elem.IsFloat():
 		return s.float(in, t)
-	case t.Lanes > 1:
-		return s.integerVector(in, t)
-	default:
+	case t.Lanes == 1:
 		return s.integer(in, t)
+	case t.Elem == tensor.Bool && s.AVX512:
+		return s.maskLogic(in)
+	default:
+		return s.integerVector(in, t)
 	}
-}
-
-// Disassemble lists a program's instructions.
-func Disassemble(p *machine.Program) string {
-	var text strings.Builder
-	for pc := p.Entry; pc < len(p.Code); {
-		in, err := x86asm.Decode(p.Code[pc:], 64)
-		if err != nil {
-			fmt.Fprintf(&text, "%6x  %v\n", pc, err)
-			break
-		}
-		fmt.Fprintf(&text, "%6x  %s\n", pc, x86asm.IntelSyntax(in, uint64(pc), nil))
-		pc += in.Len
-	}
-	return text.String()
 }

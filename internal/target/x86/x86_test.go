@@ -12,7 +12,7 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-func decode(t *testing.T, write func(*assembler)) x86asm.Inst {
+func decodeOne(t *testing.T, write func(*assembler)) x86asm.Inst {
 	t.Helper()
 	var a assembler
 	write(&a)
@@ -32,8 +32,8 @@ func TestEveryAddressDecodes(t *testing.T) {
 				}
 				m := operand{memory: true, base: base, index: index, scale: 1 << (i % 4), offset: offset}
 				for _, in := range []x86asm.Inst{
-					decode(t, func(a *assembler) { a.legacy(mov|wide, 15-base, m) }),
-					decode(t, func(a *assembler) { a.vex(vmovups|ymm, 15-base, 0, m) }),
+					decodeOne(t, func(a *assembler) { a.legacy(mov|wide, 15-base, m) }),
+					decodeOne(t, func(a *assembler) { a.vex(vmovups|ymm, 15-base, 0, m) }),
 				} {
 					got := in.Args[1].(x86asm.Mem)
 					indexed := got.Index == x86asm.RAX+x86asm.Reg(index) && int(got.Scale) == m.scale
@@ -53,7 +53,7 @@ func TestOpcodesDecodeAsTheirNames(t *testing.T) {
 		"SETBE": set + opcode(belowOrEqual), "POPCNT": popcnt, "LZCNT": lzcnt | wide, "XADD": xadd, "CMPXCHG": cmpxchg,
 	}
 	for name, op := range legacy {
-		if in := decode(t, func(a *assembler) { a.legacy(op, 9, inFrame(8)) }); in.Op.String() != name {
+		if in := decodeOne(t, func(a *assembler) { a.legacy(op, 9, inFrame(8)) }); in.Op.String() != name {
 			t.Errorf("%s decodes as %v", name, in)
 		}
 	}
@@ -67,7 +67,7 @@ func TestOpcodesDecodeAsTheirNames(t *testing.T) {
 	}
 	for name, op := range vector {
 		for r := range 16 {
-			in := decode(t, func(a *assembler) { a.vex(op|ymm, r, 15-r, register((r+5)%16)) })
+			in := decodeOne(t, func(a *assembler) { a.vex(op|ymm, r, 15-r, register((r+5)%16)) })
 			want := fmt.Sprintf("%s ymm%d, ymm%d, ymm%d", strings.ToLower(name), r, 15-r, (r+5)%16)
 			if got := x86asm.IntelSyntax(in, 0, nil); got != want {
 				t.Errorf("got %q, want %q", got, want)
@@ -78,7 +78,7 @@ func TestOpcodesDecodeAsTheirNames(t *testing.T) {
 
 // A tile of 6 by 16 takes all but one of the vector registers.
 func TestAMatrixTileLoopHasNoMovesOrSpills(t *testing.T) {
-	const rows, columns, depth = 6, 2, 256
+	const rows, columns, depth, lanes = 6, 2, 256, 8
 	b := ir.NewBuilder("tile", ir.Range, ir.Capabilities{})
 	left, right, out := b.Buffer(true), b.Buffer(true), b.Buffer(false)
 	at := func(m *ir.Memory, offset int) ir.Access {
@@ -88,21 +88,21 @@ func TestAMatrixTileLoopHasNoMovesOrSpills(t *testing.T) {
 	b.Each(begin, end, 1, func(tile *ir.Value) {
 		sums := make([]*ir.Value, rows*columns)
 		for i := range sums {
-			sums[i] = b.Bits(ir.F32.WithLanes(Lanes), 0)
+			sums[i] = b.Bits(ir.F32.WithLanes(lanes), 0)
 		}
 		sums = b.For(b.Int(ir.I32, 0), b.Int(ir.I32, depth), b.Int(ir.I32, 1), sums, func(k *ir.Value, sums []*ir.Value) []*ir.Value {
 			for i := range sums {
-				y := b.Load(at(right, i%columns*Lanes), Lanes, b.OpInt(ir.Mul, k, columns*Lanes), nil)
+				y := b.Load(at(right, i%columns*lanes), lanes, b.OpInt(ir.Mul, k, columns*lanes), nil)
 				x := b.Load(at(left, i/columns*depth), 1, b.Add(b.OpInt(ir.Mul, tile, rows*depth), k), nil)
 				sums[i] = b.Op(ir.FMA, x, y, sums[i])
 			}
 			return sums
 		})
 		for i, sum := range sums {
-			b.Store(at(out, i*Lanes), b.OpInt(ir.Mul, tile, len(sums)*Lanes), sum, nil)
+			b.Store(at(out, i*lanes), b.OpInt(ir.Mul, tile, len(sums)*lanes), sum, nil)
 		}
 	})
-	p, err := Compile(b.Finish())
+	p, err := Features{}.Compile(b.Finish())
 	if err != nil {
 		t.Fatal(err)
 	}

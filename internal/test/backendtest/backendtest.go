@@ -51,6 +51,10 @@ func (o Options) Run(t *testing.T, device backend.Device) {
 		s.part("Barriers", suite.barriers)
 		s.part("Subgroups", suite.subgroups)
 	} else {
+		s.part("Dots", suite.dots)
+		s.part("LoadsIntoProducts", suite.loadsIntoProducts)
+		s.part("Pauses", suite.pauses)
+		s.part("Tiles", suite.tiles)
 		s.part("Cancellation", suite.cancellation)
 	}
 	s.part("Random", suite.random)

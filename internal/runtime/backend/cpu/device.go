@@ -18,6 +18,8 @@ import (
 type Driver struct {
 	// Interpret uses the portable interpreter even where there is a target.
 	Interpret bool
+
+	isa string // takes the place of isaVariable
 }
 
 // Name implements backend.Driver.
@@ -26,25 +28,26 @@ func (Driver) Name() string { return "cpu" }
 // interpretedLanes is enough lanes to hide what an instruction costs to interpret.
 const interpretedLanes = 64
 
-func (d Driver) target() *target {
-	if d.Interpret {
-		return nil
-	}
-	return nativeTarget()
-}
-
 // Adapters implements backend.Driver.
 func (d Driver) Adapters() ([]backend.Adapter, error) {
-	name, cache := cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH+" processor"), cpuid.CPU.Cache
-	caps := ir.Capabilities{
-		Model: ir.Range, VectorLanes: interpretedLanes, VectorRegisters: 16,
-		CacheBytes: [3]int{max(cache.L1D, 32<<10), max(cache.L2, 256<<10), max(cache.L3, 2<<20)},
+	target, err := d.target()
+	if err != nil {
+		return nil, err
 	}
+	return []backend.Adapter{adapterFor(target)}, nil
+}
+
+func adapterFor(t *target) backend.Adapter {
 	how := "interpreted"
-	if t := d.target(); t != nil {
-		how, caps.VectorLanes, caps.VectorRegisters = t.name, t.lanes, t.registers
+	caps := ir.Capabilities{Model: ir.Range, VectorLanes: interpretedLanes, VectorRegisters: 16, Vectors64: true}
+	if t != nil {
+		how = t.name
+		caps = t.Capabilities()
 	}
-	return []backend.Adapter{{Name: fmt.Sprintf("%s (%s)", name, how), Kind: backend.Processor, Caps: caps}}, nil
+	cache := cpuid.CPU.Cache
+	caps.CacheBytes = [3]int{max(cache.L1D, 32<<10), max(cache.L2, 256<<10), max(cache.L3, 2<<20)}
+	processor := cmp.Or(cpuid.CPU.BrandName, runtime.GOARCH+" processor")
+	return backend.Adapter{Name: fmt.Sprintf("%s (%s)", processor, how), Kind: backend.Processor, Caps: caps}
 }
 
 // Open implements backend.Driver. The device is a backend.HostDevice.
@@ -57,13 +60,16 @@ func (d Driver) Open(index int, options backend.Options) (backend.Device, error)
 	case options.Native != 0:
 		return nil, fmt.Errorf("cpu has no native context to work in: %w", backend.ErrUnsupported)
 	}
-	adapters, _ := d.Adapters()
+	target, err := d.target()
+	if err != nil {
+		return nil, err
+	}
 	// More workers than can run at once would only spin in each other's way.
 	threads := runtime.GOMAXPROCS(0)
 	if options.Threads > 0 {
 		threads = min(threads, options.Threads)
 	}
-	return &device{adapter: adapters[0], target: d.target(), pool: newPool(threads)}, nil
+	return &device{adapter: adapterFor(target), target: target, pool: newPool(threads)}, nil
 }
 
 type device struct {

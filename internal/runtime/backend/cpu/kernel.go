@@ -10,14 +10,6 @@ import (
 	"github.com/weft/weft/internal/target/machine"
 )
 
-// target is a compiler for this processor.
-type target struct {
-	name             string
-	lanes, registers int
-	compile          func(*ir.Kernel) (*machine.Program, error)
-	disassemble      func(*machine.Program) string
-}
-
 // runnable is machine code or an interpreted program.
 type runnable interface {
 	backend.Kernel
@@ -44,7 +36,7 @@ func (d *device) load(k *ir.Kernel) (backend.Kernel, error) {
 	if err := ir.Verify(k, d.adapter.Caps); err != nil {
 		return nil, err
 	}
-	program, err := d.target.compile(k)
+	program, err := d.target.Compile(k)
 	if err != nil {
 		return nil, err
 	}

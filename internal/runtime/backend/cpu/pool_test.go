@@ -94,7 +94,7 @@ func TestAnEndlessKernelLetsTheCollectorRunAndIsCancelled(t *testing.T) {
 
 func TestARunAllocatesNothing(t *testing.T) {
 	r := record(t, open(t, Driver{}, 2), increment(), 1000, 1000, make([]byte, 1000))
-	if n := testing.AllocsPerRun(20, func() { _ = r.Run(t.Context()) }); n != 0 && nativeTarget() != nil {
+	if n := testing.AllocsPerRun(20, func() { _ = r.Run(t.Context()) }); n != 0 && len(targets) > 0 {
 		t.Errorf("a run made %v allocations", n)
 	}
 }

@@ -128,7 +128,8 @@ func randomKernel(r *rand.Rand, lanes int) (k *ir.Kernel, outputBytes int) {
 	b := ir.NewBuilder("random", ir.Range, ir.Capabilities{})
 	a := &author{Rand: r, b: b, in: b.Buffer(true), out: b.Buffer(false)}
 	for range 1 + r.IntN(4) {
-		a.types = append(a.types, pick(r, ir.I32, ir.U32, ir.I64, ir.U64, ir.F32, ir.F64, ir.F32.WithLanes(lanes), ir.I32.WithLanes(lanes)))
+		scalar := pick(r, ir.I32, ir.U32, ir.I64, ir.U64, ir.F32, ir.F32, ir.F64)
+		a.types = append(a.types, scalar.WithLanes(pick(r, 1, lanes)))
 	}
 	for range 3 {
 		a.control(2)
@@ -140,14 +141,18 @@ func randomKernel(r *rand.Rand, lanes int) (k *ir.Kernel, outputBytes int) {
 }
 
 func TestRandomKernelsAgreeWithTheInterpreter(t *testing.T) {
-	compiled, interpreted := open(t, Driver{}, 1), open(t, Driver{Interpret: true}, 1)
+	eachTarget(t, randomKernelsAgree)
+}
+
+func randomKernelsAgree(t *testing.T, compiled backend.HostDevice) {
+	interpreted := open(t, Driver{Interpret: true}, 1)
 	for seed := range uint64(200) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		input := make([]byte, 4*randomInputs)
 		for i := 0; i < len(input); i += 4 {
 			input[i] = byte(r.IntN(256))
 		}
-		k, size := randomKernel(r, 8)
+		k, size := randomKernel(r, max(8, compiled.Adapter().Caps.VectorLanes))
 		var outputs [2][]byte
 		for i, d := range []backend.HostDevice{compiled, interpreted} {
 			outputs[i] = make([]byte, size)

@@ -2,6 +2,6 @@
 
 package cpu
 
-func nativeTarget() *target { return nil }
+var targets []*target
 
 func enter(uintptr, *byte) { panic("cpu: there is no machine code without a target") }
