@@ -62,7 +62,7 @@ func (s scheduler) panelWidth(columns sym.Expr) int {
 	lanes := s.caps.VectorLanes
 	n, known := columns.Int()
 	switch {
-	case lanes > usual:
+	case lanes >= usual:
 		return lanes
 	case known && n <= usual/2:
 		return max(usual/2, lanes)

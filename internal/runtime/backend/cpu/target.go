@@ -21,8 +21,6 @@ type target struct {
 	name string // as its maker does
 	// isPresent reports whether the processor has the instructions, and the system lets them be used.
 	isPresent func() bool
-	// onRequest keeps it from being the default.
-	onRequest bool
 	compiler
 	disassemble func(*machine.Program) string
 }
@@ -42,7 +40,7 @@ func (d Driver) target() (*target, error) {
 		return targetNamed(isa)
 	}
 	for _, t := range slices.Backward(targets) {
-		if !t.onRequest && t.isPresent() {
+		if t.isPresent() {
 			return t, nil
 		}
 	}

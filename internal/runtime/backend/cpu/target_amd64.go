@@ -19,7 +19,7 @@ var targets = []*target{
 
 func x86Target(isa, name string, f x86.Features) *target {
 	return &target{
-		isa: isa, name: name, compiler: f, disassemble: x86.Disassemble, onRequest: f != x86.Features{},
+		isa: isa, name: name, compiler: f, disassemble: x86.Disassemble,
 		isPresent: func() bool { return hasFeatures(f) },
 	}
 }
