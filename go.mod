@@ -3,7 +3,6 @@ module github.com/weft/weft
 go 1.26.0
 
 require (
-	github.com/disintegration/imaging v1.6.2
 	github.com/dlclark/regexp2 v1.12.0
 	github.com/ebitengine/purego v0.11.3
 	github.com/edsrzf/mmap-go v1.2.0

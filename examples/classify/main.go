@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"image"
-	"image/color"
 	"log"
 	"math"
 	"os"
@@ -18,20 +16,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/disintegration/imaging"
-	_ "golang.org/x/image/webp"
-
 	"github.com/weft/weft"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
-)
-
-// The model saw the middle of each picture, with ImageNet's colour statistics taken out.
-const resized, side = 256, 224
-
-var (
-	mean      = [3]float32{0.485, 0.456, 0.406}
-	deviation = [3]float32{0.229, 0.224, 0.225}
 )
 
 func main() {
@@ -81,11 +68,11 @@ type guess struct {
 }
 
 func classify(ctx context.Context, model *onnx.Model, labels []string, path string) ([]guess, error) {
-	picture, err := imaging.Open(path, imaging.AutoOrientation(true))
+	planes, err := readPixels(path)
 	if err != nil {
 		return nil, err
 	}
-	x, err := tensor.FromSlice(pixels(picture), 1, 3, side, side)
+	x, err := tensor.FromSlice(planes, 1, 3, side, side)
 	if err != nil {
 		return nil, err
 	}
@@ -100,18 +87,6 @@ func classify(ctx context.Context, model *onnx.Model, labels []string, path stri
 		return nil, fmt.Errorf("the model has %d classes, but labels.txt has %d lines", len(logits), len(labels))
 	}
 	return rank(labels, logits), nil
-}
-
-// pixels returns the picture's three planes as the model takes them. What is transparent is white.
-func pixels(picture image.Image) []float32 {
-	middle := imaging.Fill(picture, resized, resized, imaging.Center, imaging.CatmullRom)
-	middle = imaging.OverlayCenter(imaging.New(side, side, color.White), middle, 1)
-	planes := make([]float32, 3*side*side)
-	for i := range planes {
-		channel, pixel := i/(side*side), i%(side*side)
-		planes[i] = (float32(middle.Pix[4*pixel+channel])/255 - mean[channel]) / deviation[channel]
-	}
-	return planes
 }
 
 // rank returns the softmax of the logits, the most likely first.
