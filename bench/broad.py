@@ -146,7 +146,8 @@ def export(model: Model, folder: Path) -> None:
 
 def measure(args: argparse.Namespace, folder: Path) -> dict[str, float]:
     feed = {f"x{i}": np.load(folder / f"x{i}.npy") for i in range(len(list(folder.glob("x*.npy"))))}
-    peer = compare.onnxruntime_timer(folder / "model.onnx", tuple(map(torch.from_numpy, feed.values())), args.threads)
+    inputs = tuple(map(torch.from_numpy, feed.values()))
+    peer = compare.onnxruntime_timer(folder / "model.onnx", inputs, args.threads, seconds=1.0)
     rounds = [(peer(), compare.weft_ms(args, folder)) for _ in range(args.rounds)]
     errors = []
     for i, want in enumerate(onnxruntime.InferenceSession(folder / "model.onnx").run(None, feed)):
@@ -168,6 +169,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=1, help="times to alternate the contestants")
     parser.add_argument("--models", type=Path, help="keep the exported models here")
     parser.set_defaults(device="cpu")
+    parser.set_defaults(quick=False)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 

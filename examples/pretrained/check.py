@@ -47,21 +47,22 @@ def phonemes(length: int) -> Feed:
 
 
 SENTENCES = [text(batch, length) for batch in (1, 5) for length in (7, 64, 128)]
-# Each model has its tolerance and its inputs. A language model has no inputs here, as it decodes.
-CHECKS: dict[str, tuple[float, list[Feed]]] = {
-    "minilm": (1e-4, SENTENCES),
-    "minilm-int8": (0, SENTENCES[:3]),
-    "resnet50": (1e-4, [image(1), image(3)]),
-    "resnet50-dynamo": (1e-4, [image(1), image(3)]),
-    "bert": (1e-3, [text(1, 128), text(3, 20)]),
-    "bert-dynamo": (1e-3, [text(1, 128), text(3, 20)]),
-    "vit": (1e-3, [image(1), image(2)]),
-    "detr": (1e-3, [image(1, 480, 640), image(1, 250, 333)]),
-    "gpt2": (1e-3, []),
-    "smollm2": (1e-3, []),
-    "smollm2-4bit": (1e-3, []),
-    "whisper-tiny": (1e-3, [speech(4), speech(17)]),
-    "piper": (1e-3, [phonemes(20), phonemes(61)]),
+TOLERANCE = 1e-4  # for float32
+# The inputs of each model. A language model has none here, as it decodes.
+CHECKS: dict[str, list[Feed]] = {
+    "minilm": SENTENCES,
+    "minilm-int8": SENTENCES[:3],
+    "resnet50": [image(1), image(3)],
+    "resnet50-dynamo": [image(1), image(3)],
+    "bert": [text(1, 128), text(3, 20)],
+    "bert-dynamo": [text(1, 128), text(3, 20)],
+    "vit": [image(1), image(2)],
+    "detr": [image(1, 480, 640), image(1, 250, 333)],
+    "gpt2": [],
+    "smollm2": [],
+    "smollm2-4bit": [],
+    "whisper-tiny": [speech(4), speech(17)],
+    "piper": [phonemes(20), phonemes(61)],
 }
 # In a model that quantises as it runs, one rounding that falls the other way changes all that follows,
 # and ONNX Runtime differs from itself by 0.1 with its optimiser off. Such a model may differ by what
@@ -115,7 +116,7 @@ def run_weft(program: Path | None, job: dict[str, Any]) -> dict[str, Any]:
 
 def check(args: argparse.Namespace, name: str, scratch: Path) -> bool:
     model, session = args.folder / name / "model.onnx", open_session(args, name)
-    tolerance, feeds = CHECKS[name]
+    tolerance, feeds = TOLERANCE, CHECKS[name]
     prompt: list[int] = []
     if not feeds:
         import tokenizers
