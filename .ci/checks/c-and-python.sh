@@ -12,4 +12,4 @@ python -m venv "$scratch/venv"
 "$scratch/venv/bin/python" python/tests/test_weft.py
 "$scratch/venv/bin/python" python/tests/onnx_runner.py
 "$scratch/venv/bin/python" python/tests/test_hub.py
-"$scratch/venv/bin/python" python/tests/test_frozen.py
+"$scratch/venv/bin/python" python/tests/test_record.py

@@ -46,7 +46,7 @@ class HubTest(unittest.TestCase):
         server = self.enterContext(ThreadingHTTPServer(("127.0.0.1", 0), Hub))
         threading.Thread(target=server.serve_forever).start()
         self.addCleanup(server.shutdown)
-        self.environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
+        self.environment = {name: os.environ[name] for name in os.environ if not name.startswith(("HF_", "HUGGING"))}
         self.environment["HF_HOME"] = self.enterContext(tempfile.TemporaryDirectory())
         self.environment["HF_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
         self.environment["HF_HUB_DISABLE_TELEMETRY"] = "1"

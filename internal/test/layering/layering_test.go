@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/weft/weft/internal/test/require"
 )
 
 const module = "github.com/weft/weft"
@@ -81,8 +83,26 @@ func TestImportsPointDown(t *testing.T) {
 			if ours && strings.HasPrefix(name, "examples/") && strings.HasPrefix(folder, "internal/") {
 				t.Errorf("%s imports %s; examples use only public packages", name, imported)
 			}
+			if ours && strings.HasPrefix(folder, "internal/test/") && !strings.HasPrefix(name, "internal/test/") {
+				t.Errorf("%s imports %s, which is only for tests", name, imported)
+			}
+			if ours && strings.HasPrefix(name, "internal/userkernel/") && isConcreteBackEnd(folder) {
+				t.Errorf("%s imports %s; a user's kernel knows only the back ends' interface", name, imported)
+			}
 		}
 	})
+}
+
+func isConcreteBackEnd(folder string) bool {
+	return strings.HasPrefix(folder, "internal/runtime/backend/") || folder == "internal/runtime/drivers"
+}
+
+// A listing of internal/ should read as the architecture.
+func TestInternalHasFewEntries(t *testing.T) {
+	const most = 14
+	if entries := require.Must(os.ReadDir("../..")); len(entries) > most {
+		t.Errorf("internal/ has %d entries, and may have %d: %v", len(entries), most, entries)
+	}
 }
 
 func TestBackEndsNameNoOperator(t *testing.T) {

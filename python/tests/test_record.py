@@ -39,11 +39,11 @@ def main() -> None:
     public = {f"{m.__name__}.{name}": getattr(m, name) for m in (weft, weft.backend) for name in m.__all__}
     present = {line for name, value in public.items() for line in features(name, value)}
     recorded = set(RECORD.read_text().splitlines())
-    assert recorded <= present, f"incompatible change: these are gone or different: {sorted(recorded - present)}"
+    assert recorded <= present, f"these are gone or different; see docs/contributing.md: {sorted(recorded - present)}"
     if "--record" in sys.argv:
         RECORD.write_text("".join(f"{line}\n" for line in sorted(present)))
     else:
-        assert present <= recorded, f"to keep these for ever, give --record: {sorted(present - recorded)}"
+        assert present <= recorded, f"if users may rely on these, give --record: {sorted(present - recorded)}"
 
 
 if __name__ == "__main__":

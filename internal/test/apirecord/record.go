@@ -22,12 +22,13 @@ func Check(t *testing.T, path string, features []string) {
 	}
 	recorded := strings.FieldsFunc(string(text), func(c rune) bool { return c == '\n' || c == '\r' })
 	for _, line := range without(recorded, features) {
-		t.Errorf("incompatible change: this is gone or different: %s", line)
+		t.Errorf("this is gone or different; if users gain by that, give the upgrade step in CHANGELOG.md and remove it from %s: %s",
+			path, line)
 	}
 	added := without(features, recorded)
 	if !*record {
 		for _, line := range added {
-			t.Errorf("not in %s; if it is to be kept for ever, run this test with -record: %s", path, line)
+			t.Errorf("not in %s; if users may rely on it, run this test with -record: %s", path, line)
 		}
 		return
 	}

@@ -27,7 +27,7 @@ func jsonKeys(prefix string, t reflect.Type) (keys []string) {
 	return []string{prefix}
 }
 
-func TestFrozenCommandLine(t *testing.T) {
+func TestCommandLineIsRecorded(t *testing.T) {
 	var features []string
 	for _, command := range newRootCommand().Commands() {
 		features = append(features, command.CommandPath())
