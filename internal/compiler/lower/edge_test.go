@@ -133,7 +133,7 @@ func TestCheckedIndicesFailTheRun(t *testing.T) {
 			on(lower.Checked(op.GatherElements{}, ""), abc, i32(-4, 0)),
 			on(lower.Checked(op.GatherND{}, ""), abc, tensor.Vector[int64](1<<32)),
 			on(lower.Checked(op.ScatterElements{}, ""), abc, i32(3), f32(0)),
-			on(lower.CheckedUnpooling(false), abc, i32(0, 1, 3)).giving(tensor.Float32, 3),
+			on(lower.CheckedUnpooling(), abc, i32(0, 1, 3)).giving(tensor.Float32, 3),
 			on(lower.Checked(op.ScatterND{}, ir.Add), abc, shaped([]int32{0, -4}, 2, 1), f32(0, 0)),
 		} {
 			name := lower.OperatorName(r.op)

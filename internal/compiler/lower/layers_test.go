@@ -112,7 +112,7 @@ func TestLayerEdges(t *testing.T) {
 		"unpooling a vector": {on(op.MaxUnpooling{}, f32(5, 6, 7), i32(1, 1, 1)).giving(tensor.Float32, 2), []float64{0, 7}},
 		"unpooling channels": {on(op.MaxUnpooling{}, shaped([]float32{5, 6}, 1, 2, 1), shaped([]int32{0, 0}, 1, 2, 1)).giving(tensor.Float32, 2), []float64{6, 0}},
 		"long overlaps": {
-			on(lower.CheckedUnpooling(true), line(append(slices.Repeat([]float32{1, 2}, 600), 3)...), require.Must(tensor.Zeros(tensor.Int32, 1, 1, 1201))).giving(tensor.Float32, 2),
+			on(lower.CheckedUnpooling(), line(append(slices.Repeat([]float32{1, 2}, 600), 3)...), require.Must(tensor.Zeros(tensor.Int32, 1, 1, 1201))).giving(tensor.Float32, 2),
 			[]float64{3, 0},
 		},
 		"norm of zeros":  {on(op.LpNormalization{}, f32(0, 0)), []float64{0, 0}},
