@@ -65,7 +65,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 	if fuse {
 		nodes = fusion.MergeSiblings(g)
 	}
-	outputs, err := lowerGraph(g, nodes, plan)
+	outputs, err := lowerGraph(g, nodes, scheduler, plan)
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +78,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 }
 
 // lowerGraph returns the loops of g's outputs, which nodes compute.
-func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]fusion.Output, error) {
+func lowerGraph(g *node.Graph, nodes []*node.Node, scheduler schedule.Scheduler, plan *Plan) ([]fusion.Output, error) {
 	tensors := map[*node.Value]*loop.Tensor{}
 	for slot, in := range g.Inputs {
 		x := loop.NewInput(in.Elem, in.Shape, in.Strides, loop.Input{Slot: slot, Fixed: in.Fixed})
@@ -99,6 +99,9 @@ func lowerGraph(g *node.Graph, nodes []*node.Node, plan *Plan) ([]fusion.Output,
 		inputs := make([]*loop.Tensor, len(n.Inputs))
 		for i, v := range n.Inputs {
 			inputs[i] = tensors[v]
+		}
+		if _, flushes := scheduler.(schedule.Flusher); flushes {
+			flushParameters(n, inputs)
 		}
 		results, requirements, err := lower.Node(n, inputs)
 		if err != nil {

@@ -25,6 +25,10 @@ type Scheduler interface {
 	BufferLimit() int
 }
 
+// Flusher is a Scheduler for a device that is slow with subnormal numbers. The subnormal float32 weights and biases
+// of layers count as zero: Prepare flushes the constants that it packs, and the compiler the others.
+type Flusher interface{ FlushesWeights() }
+
 // How many scratch buffers one launch may bind, on a device that limits buffers. Fusion leaves room for them.
 const (
 	ProductScratch   = 1 // the partial sums of split-K

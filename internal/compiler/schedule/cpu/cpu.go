@@ -24,6 +24,9 @@ type scheduler struct{ caps ir.Capabilities }
 // New returns the scheduler for a device whose model is ir.Range.
 func New(caps ir.Capabilities) schedule.Scheduler { return scheduler{caps} }
 
+// FlushesWeights implements schedule.Flusher.
+func (scheduler) FlushesWeights() {}
+
 func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {

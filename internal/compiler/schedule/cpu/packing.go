@@ -86,6 +86,9 @@ func packPanels(p *loop.Product, layout panelLayout) *loop.Expr {
 		column := panel.Mul(width).Add(last(i))
 		point := slices.Concat(batch, sym.Unflatten(column, sym.Sizes(p.Columns)), depth)
 		value := b.Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns, p.Depth), point))
+		if value.Type == tensor.Float32 && p.B.IsConstant() {
+			value = loop.FlushSubnormal(value)
+		}
 		return loop.If(loop.Below(column, columns), value, value.Like(0))
 	})
 	packed.Name = "packed"
