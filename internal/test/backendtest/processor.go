@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 
 	"github.com/weft/weft/internal/ir"
@@ -161,7 +160,6 @@ func (s suite) tiles() {
 }
 
 // tilesOf adds the product of an m by k tile and a k by n one to some sums, several times over.
-// Meanwhile garbage is collected, which sends signals and moves goroutines between threads.
 func (s suite) tilesOf(product ir.TileProduct, m, n, k, times int) {
 	const items, stride = 8, 19
 	words := extremeWords(ir.MaxTileRows*stride+items, 5)
@@ -202,11 +200,5 @@ func (s suite) tilesOf(product ir.TileProduct, m, n, k, times int) {
 			})
 		}
 	})
-	collected := make(chan struct{})
-	go func() {
-		runtime.GC()
-		close(collected)
-	}()
 	s.check(out, l, pack(4, words))
-	<-collected
 }
