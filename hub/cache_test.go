@@ -159,6 +159,18 @@ func TestLayout(t *testing.T) {
 	}
 }
 
+func TestAMirrorThatNamesTheCommitOnlyToHEAD(t *testing.T) {
+	cache := startServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodHead {
+			w.Header().Set("X-Repo-Commit", newer)
+		} else if strings.Contains(r.URL.Path, newer) {
+			serveFile(w, r)
+		}
+	})
+	expectFile(t, "hf://owner/repo/file")
+	require.Must(os.Stat(filepath.Join(cache, "models--owner--repo", "snapshots", newer, "file")))
+}
+
 func write(t *testing.T, path string, data []byte) {
 	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, data, 0o600))
 }

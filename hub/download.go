@@ -26,11 +26,8 @@ type download struct {
 	patience time.Duration
 	progress io.Writer
 
-	// These are what the first good response said.
-	commit string // "" if the server names none
-	hash   string // the file's name in the cache; "" if the server gives none
-	sha256 string // the hash, where the hub vouches for it
-	etag   string // so that two versions are never joined
+	identity
+	etag string // of the first response, so that two versions are never joined
 
 	response *http.Response // whose body is yet to be read, or nil
 	silence  *watchdog      // of that response
@@ -38,30 +35,55 @@ type download struct {
 	bar      *progressbar.ProgressBar
 }
 
+// identity is what the hub says of a file.
+type identity struct {
+	commit string // "" if the server names none
+	hash   string // the file's name in the cache; "" if the server gives none
+	sha256 string // the hash, where the hub vouches for it
+}
+
 // start makes the first request, after which the commit and the hash are known.
-func (d *download) start(ctx context.Context) error {
-	return d.retry(ctx, func() error {
-		said, err := d.request(ctx)
-		if err != nil {
-			return err
+func (d *download) start(ctx context.Context, addressAt func(commit string) *url.URL) error {
+	if err := d.retry(ctx, func() error { return d.learn(ctx, http.MethodGet) }); err != nil {
+		return err
+	}
+	first := d.response
+	d.etag = first.Header.Get("ETag")
+	if d.commit == "" {
+		// Some mirrors name the commit only in answer to HEAD, which is how huggingface_hub asks.
+		// A plain file server names none, and may not know HEAD.
+		head := &download{address: d.address, token: d.token, patience: d.patience, progress: d.progress}
+		defer head.close()
+		if head.retry(ctx, func() error { return head.learn(ctx, http.MethodHead) }) == nil && head.commit != "" {
+			d.hangUp() // The branch may have moved between the two.
+			d.address = addressAt(head.commit)
+			d.identity = head.identity
 		}
-		if commit := said.Get("X-Repo-Commit"); isCommit(commit) {
-			d.commit = commit
-		}
-		linked := unquoted(said.Get("X-Linked-Etag"))
-		if hash := cmp.Or(linked, unquoted(said.Get("ETag"))); isHash(hash) {
-			d.hash = hash
-		}
-		if len(linked) == 2*sha256.Size {
-			d.sha256 = linked
-		}
-		d.etag = d.response.Header.Get("ETag")
-		if r := d.response; r.ContentLength < 0 && r.TransferEncoding == nil && r.ProtoMajor < 2 && d.sha256 == "" {
-			return fmt.Errorf("%s gave neither a length nor a hash, so a cut download could not be told from a whole one",
-				r.Request.URL.Host)
-		}
-		return nil
-	})
+	}
+	if first.ContentLength < 0 && first.TransferEncoding == nil && first.ProtoMajor < 2 && d.sha256 == "" {
+		const text = "%s gave neither a length nor a hash, so a cut download could not be told from a whole one"
+		return fmt.Errorf(text, first.Request.URL.Host)
+	}
+	return ctx.Err()
+}
+
+// learn makes a request, and notes what the hub says of the file.
+func (d *download) learn(ctx context.Context, method string) error {
+	said, err := d.request(ctx, method)
+	if err != nil {
+		return err
+	}
+	if commit := said.Get("X-Repo-Commit"); isCommit(commit) {
+		d.commit = commit
+	}
+	linked := unquoted(said.Get("X-Linked-Etag"))
+	if hash := cmp.Or(linked, unquoted(said.Get("ETag"))); isHash(hash) {
+		d.hash = hash
+	}
+	if len(linked) == 2*sha256.Size {
+		d.sha256 = linked
+	}
+	return nil
 }
 
 func unquoted(etag string) string {
@@ -73,7 +95,7 @@ func (d *download) finish(ctx context.Context, w io.Writer) (string, error) {
 	sum := sha256.New()
 	err := d.retry(ctx, func() error {
 		if d.response == nil {
-			if _, err := d.request(ctx); err != nil {
+			if _, err := d.request(ctx, http.MethodGet); err != nil {
 				return err
 			}
 		}
@@ -94,9 +116,9 @@ func (d *download) finish(ctx context.Context, w io.Writer) (string, error) {
 }
 
 // request asks for the bytes that are still missing, and returns what the hub's own server said.
-func (d *download) request(ctx context.Context) (http.Header, error) {
+func (d *download) request(ctx context.Context, method string) (http.Header, error) {
 	d.silence = newWatchdog(ctx, d.patience)
-	request, err := http.NewRequestWithContext(d.silence.ctx, http.MethodGet, d.address.String(), nil)
+	request, err := http.NewRequestWithContext(d.silence.ctx, method, d.address.String(), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -157,7 +179,8 @@ func (d *download) accept(response *http.Response) error {
 	}
 	isPage := strings.HasPrefix(header.Get("Content-Type"), "text/html")
 	switch {
-	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500:
+	case status == http.StatusTooManyRequests || status == http.StatusRequestTimeout ||
+		status >= 500 && status != http.StatusNotImplemented:
 		return transient{refusal, pauseAskedFor(response)}
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return fmt.Errorf("%w; %w", refusal, errNoRepository)

@@ -135,7 +135,8 @@ func (f *fetcher) download(ctx context.Context, snapshot, file string) (string, 
 	}
 	d := &download{address: r.address(f.endpoint), token: token, patience: f.patience, progress: f.progress}
 	defer d.close()
-	if err := d.start(ctx); err != nil {
+	addressAt := func(commit string) *url.URL { return reference{r.kind, r.repo, commit, file}.address(f.endpoint) }
+	if err := d.start(ctx, addressAt); err != nil {
 		return "", err
 	}
 	if isCommit(r.revision) && d.commit != "" && d.commit != r.revision {

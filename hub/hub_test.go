@@ -39,11 +39,20 @@ func serveStatus(status int) http.HandlerFunc {
 }
 
 // startHub serves the nth request by the nth handler, or the last, and returns an empty cache's folder.
+// It is a plain file server that does not know HEAD.
 func startHub(t *testing.T, handlers ...http.HandlerFunc) (cache string, requests *atomic.Int32) {
 	requests = &atomic.Int32{}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return startServer(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodHead {
+			w.WriteHeader(http.StatusNotImplemented)
+			return
+		}
 		handlers[min(int(requests.Add(1)), len(handlers))-1](w, r)
-	}))
+	}), requests
+}
+
+func startServer(t *testing.T, handler http.HandlerFunc) (cache string) {
+	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	for _, setting := range os.Environ() {
 		variable, _, _ := strings.Cut(setting, "=")
@@ -59,7 +68,7 @@ func startHub(t *testing.T, handlers ...http.HandlerFunc) (cache string, request
 	t.Setenv("USERPROFILE", home)
 	t.Setenv("HF_HUB_CACHE", cache)
 	t.Setenv("HF_ENDPOINT", server.URL+"/")
-	return cache, requests
+	return cache
 }
 
 func expectFile(t *testing.T, name string) {
