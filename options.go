@@ -24,6 +24,7 @@ type settings struct {
 func WithAdapter(name string) Option { return func(s *settings) { s.adapter = name } }
 
 // WithThreads sets how many threads compute on the processor. 0 means GOMAXPROCS.
+// A device never has more than that, nor more than the process has cores.
 func WithThreads(n int) Option { return func(s *settings) { s.Threads = n } }
 
 // WithMinLevel makes Open fail with [ErrUnsupported] unless the device reaches level.

@@ -53,7 +53,7 @@ const NVIDIA = 0x10de
 
 // Options are the choices made when a device is opened.
 type Options struct {
-	Threads int     // workers on the processor; 0 for GOMAXPROCS
+	Threads int     // workers on the processor; 0 for as many as can run at once
 	Debug   bool    // turn on the driver's own validation
 	Native  uintptr // the caller's own context to work in, or 0
 }

@@ -64,8 +64,13 @@ func (d Driver) Open(index int, options backend.Options) (backend.Device, error)
 	if err != nil {
 		return nil, err
 	}
+	if target != nil {
+		if err := checkMayGenerateCode(); err != nil {
+			return nil, err
+		}
+	}
 	// More workers than can run at once would only spin in each other's way.
-	threads := runtime.GOMAXPROCS(0)
+	threads := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
 	if options.Threads > 0 {
 		threads = min(threads, options.Threads)
 	}

@@ -58,7 +58,9 @@ func endless() *ir.Kernel {
 
 func TestConcurrentRunsDoEachItemOnce(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
-	d := open(t, Driver{}, 4)
+	d := open(t, Driver{}, 1)
+	d.(*device).pool.close()
+	d.(*device).pool = newPool(4) // Open would give no more threads than there are cores.
 	const runs = 50
 	var callers sync.WaitGroup
 	for _, items := range []int{1, 2, 3, 31, 1000, 4099} {
@@ -96,6 +98,16 @@ func TestARunAllocatesNothing(t *testing.T) {
 	r := record(t, open(t, Driver{}, 2), increment(), 1000, 1000, make([]byte, 1000))
 	if n := testing.AllocsPerRun(20, func() { _ = r.Run(t.Context()) }); n != 0 && len(targets) > 0 {
 		t.Errorf("a run made %v allocations", n)
+	}
+}
+
+func TestNoMoreThreadsThanCores(t *testing.T) {
+	cores := runtime.NumCPU()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4 * cores))
+	for _, asked := range []int{0, 2 * cores} {
+		if got := open(t, Driver{}, asked).(*device).pool.threads; got != cores {
+			t.Errorf("asked for %d threads, and got %d on %d cores", asked, got, cores)
+		}
 	}
 }
 
