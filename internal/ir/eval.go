@@ -24,6 +24,12 @@ func Eval(op Op, from, to tensor.DType, a, b, c uint64) uint64 {
 		return evalDot(op, a, b, c)
 	case Bitcast:
 		return a
+	case LowWord:
+		return a & math.MaxUint32
+	case HighWord:
+		return a >> 32
+	case JoinWords:
+		return b<<32 | a
 	case Convert:
 		return convert(from, to, a)
 	case ToHalf:

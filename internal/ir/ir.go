@@ -165,6 +165,15 @@ func (in *Instr) Contains(op Op) bool {
 	})
 }
 
+// Moved returns the value that a Load gives or a Store takes, and its mask or nil.
+func (in *Instr) Moved() (value, mask *Value) {
+	rest := slices.Concat(in.Results, in.Args[1:])
+	if len(rest) > 1 {
+		mask = rest[1]
+	}
+	return rest[0], mask
+}
+
 // Access describes a load, store or atomic. Lane 0 is at element index+Offset,
 // counted in units of Elem; index is signed, and may be negative on its own.
 type Access struct {

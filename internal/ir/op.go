@@ -54,6 +54,11 @@ const (
 	ToHalf   Op = "tohalf"   // float32 to the bits of the nearest float16, as a uint32
 	FromHalf Op = "fromhalf" // the low 16 bits of a uint32, as a float16, to float32
 
+	// The bits of a float64 as uint32 words, where no 64-bit integer can hold them. They need Capabilities.NoInt64.
+	LowWord   Op = "word.low"
+	HighWord  Op = "word.high"
+	JoinWords Op = "word.join" // (low, high)
+
 	// The hardware's float32 estimates, within 2 ULPs or so, which may flush
 	// subnormal numbers to zero. They need Capabilities.Estimates.
 	Exp2Estimate  Op = "exp2.estimate"
@@ -126,6 +131,7 @@ func (op Op) IsLaneWise() bool {
 	switch op {
 	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, Sqrt, Floor, Ceil, Trunc, RoundEven,
 		And, Or, Xor, Not, Shl, Shr, PopCount, LeadingZeros, Eq, Ne, Lt, Le, Select, Convert, Bitcast,
+		LowWord, HighWord, JoinWords,
 		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return true
 	}
@@ -140,7 +146,7 @@ func (op Op) Arity() int {
 	switch op {
 	case FMA, Select, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return 3
-	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le:
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, JoinWords:
 		return 2
 	}
 	return 1
@@ -159,8 +165,10 @@ func (op Op) Takes(t tensor.DType) bool {
 		return t.IsFloat()
 	case ToHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
 		return t == tensor.Float32
-	case FromHalf:
+	case FromHalf, JoinWords:
 		return t == tensor.Uint32
+	case LowWord, HighWord:
+		return t == tensor.Float64
 	case DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return t == tensor.Int32
 	}
@@ -172,8 +180,10 @@ func (op Op) gives(t tensor.DType) tensor.DType {
 	switch {
 	case op.IsComparison():
 		return tensor.Bool
-	case op == ToHalf:
+	case op == ToHalf, op == LowWord, op == HighWord:
 		return tensor.Uint32
+	case op == JoinWords:
+		return tensor.Float64
 	case op == FromHalf:
 		return tensor.Float32
 	}

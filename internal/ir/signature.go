@@ -66,6 +66,10 @@ func (v *verifier) availability(in *Instr) error {
 		if in.Op == ShuffleXor && in.Imm >= uint64(v.caps.SubgroupSize) {
 			return fmt.Errorf("bits %d reach outside a subgroup of %d", in.Imm, v.caps.SubgroupSize)
 		}
+	case LowWord, HighWord, JoinWords:
+		if !v.caps.NoInt64 {
+			return errors.New("only a device without 64-bit integers has it")
+		}
 	case Exp2Estimate, RecipEstimate, RsqrtEstimate:
 		if !v.caps.Estimates {
 			return errors.New("the device has no estimates")

@@ -2,7 +2,8 @@
 //
 // Every lane of a vector becomes a scalar, as it does in the hardware; vectors
 // survive only as wide memory accesses. All integer types are unsigned in the
-// module, where the opcode carries the sign.
+// module, where the opcode carries the sign. Package legalise first replaces
+// the types that a driver lacks.
 package spirv
 
 import (
@@ -11,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/ir/legalise"
 	"github.com/weft/weft/internal/target/spirv/spv"
 	"github.com/weft/weft/tensor"
 )
@@ -21,7 +23,7 @@ type Target struct {
 	ExactSubgroups bool // the driver's are that size, and no multiple of it
 
 	Addresses    bool // buffers are reached by their addresses, not through descriptors
-	Int64        bool // without it, 64-bit integers become pairs of words
+	Int64        bool // 64-bit integers
 	Int64Atomics bool
 	Float64      bool
 	Float16      bool // conversion to float16, rounded to nearest even
@@ -99,8 +101,9 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	if err := target.check(k); err != nil {
 		return nil, err
 	}
-	if !target.Int64 {
-		k = splitIntegers(k)
+	k, err := target.legalise(k)
+	if err != nil {
+		return nil, err
 	}
 	e := &emitter{
 		target: target, kernel: k, values: make([][]id, k.NumValues),
@@ -118,6 +121,22 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 		Words: e.Module(5), GroupSize: e.groupSize, Binding: e.binding, PushBytes: e.pushBytes,
 		UsesSubgroups: e.usesSubgroups, Buffers: e.kernel.Buffers, ReportsCut: e.cutFlag != nil,
 	}, nil
+}
+
+// legalise emulates the types that the driver lacks.
+func (t Target) legalise(k *ir.Kernel) (_ *ir.Kernel, err error) {
+	if !t.Int64 {
+		if k, err = legalise.SplitInt64(k); err != nil {
+			return nil, err
+		}
+	}
+	if !t.Narrow {
+		k = legalise.WidenAccesses(k)
+	}
+	if !t.Float16 {
+		k = legalise.SoftenToHalf(k)
+	}
+	return k, nil
 }
 
 type unsupported string
@@ -301,9 +320,11 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 		return e.shuffle(spv.OpGroupNonUniformShuffle, t, e.scalar(in.Args[0]), e.op(spv.OpIAdd, word, position, e.firstOfWave()))
 	case ir.Ballot:
 		return e.op(spv.OpBitwiseAnd, word, e.ballot(e.scalar(in.Args[0])), e.scalar(in.Args[1]))
-	case wordOfDouble:
-		return e.split(e.values[in.Args[0].ID][lane])[in.Imm]
-	case doubleOfWords:
+	case ir.LowWord:
+		return e.split(e.values[in.Args[0].ID][lane])[0]
+	case ir.HighWord:
+		return e.split(e.values[in.Args[0].ID][lane])[1]
+	case ir.JoinWords:
 		return e.join(t, e.values[in.Args[0].ID][lane], e.values[in.Args[1].ID][lane])
 	}
 	if !in.Op.IsLaneWise() {

@@ -55,23 +55,11 @@ func (e *emitter) fromHalves(x id, n int) []id {
 // toHalves rounds one or two numbers to float16 and returns them in a word.
 // PackHalf2x16 will not do: many drivers make it truncate.
 func (e *emitter) toHalves(floats ...id) id {
-	if e.target.Float16 {
-		pair := [2]id{1: e.float(single, 0)}
-		copy(pair[:], floats)
-		both := e.Emit(spv.OpCompositeConstruct, e.Type(spv.OpTypeVector, e.typeOf(single), 2), pair[:]...)
-		return e.op(spv.OpBitcast, word, e.exact(e.Emit(spv.OpFConvert, e.Type(spv.OpTypeVector, e.typeOf(tensor.Float16), 2), both)))
-	}
-	return e.packFields(floats, 16, func(x id) id {
-		const rebias, smallestNormal, infinity, half = 112 << 23, 113 << 23, 0x7c00, 0x3f000000
-		bits := e.bitcast(single, word, x)
-		size := e.opNumber(spv.OpBitwiseAnd, bits, math.MaxInt32)
-		normal := e.glsl(spv.GLSLUMin, word, e.roundOff(e.opNumber(spv.OpISub, size, rebias), 13), e.number(infinity))
-		// Beside 0.5, a float32's last bit is worth a subnormal float16's.
-		subnormal := e.opNumber(spv.OpISub, e.bitcast(single, word, e.add(single, e.bitcast(word, single, size), e.float(single, 0.5))), half)
-		result := e.choose(word, e.compare(spv.OpULessThan, size, e.number(smallestNormal)), subnormal, normal)
-		result = e.choose(word, e.isNaN(x), e.number(infinity|0x200), result)
-		return e.op(spv.OpBitwiseOr, word, result, e.opNumber(spv.OpBitwiseAnd, e.opNumber(spv.OpShiftRightLogical, bits, 16), 0x8000))
-	})
+	pair := [2]id{1: e.float(single, 0)}
+	copy(pair[:], floats)
+	both := e.Emit(spv.OpCompositeConstruct, e.Type(spv.OpTypeVector, e.typeOf(single), 2), pair[:]...)
+	halves := e.Emit(spv.OpFConvert, e.Type(spv.OpTypeVector, e.typeOf(tensor.Float16), 2), both)
+	return e.op(spv.OpBitcast, word, e.exact(halves))
 }
 
 // roundOff drops the low n bits of a word, to nearest even.

@@ -8,18 +8,9 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// operands returns the value that a Load gives or a Store takes, and its mask or nil.
-func operands(in *ir.Instr) (value, mask *ir.Value) {
-	rest := slices.Concat(in.Results, in.Args[1:])
-	if len(rest) > 1 {
-		mask = rest[1]
-	}
-	return rest[0], mask
-}
-
 // runLength returns how many lanes of a Load or Store can be moved together.
 func runLength(in *ir.Instr) int {
-	value, mask := operands(in)
+	value, mask := in.Moved()
 	if in.Args[0].Type.Lanes > 1 || mask != nil && mask.Type.Lanes > 1 {
 		return 1
 	}
@@ -29,7 +20,7 @@ func runLength(in *ir.Instr) int {
 // eachRun calls move for each run of lanes that a Load or Store moves together,
 // under its mask, and returns what it gives, or zeros where the mask is off.
 func (e *emitter) eachRun(in *ir.Instr, move func(p place, first, n int) []id) (results []id) {
-	value, mask := operands(in)
+	value, mask := in.Moved()
 	index, n := in.Args[0], runLength(in)
 	for first := 0; first < value.Type.Lanes; first += n {
 		p := place{in.Access, e.values[index.ID][first%index.Type.Lanes], index.Type.Elem}
@@ -72,9 +63,10 @@ func (e *emitter) eachUnit(p place, n int, visit func(skip int, u unit)) {
 	}
 }
 
-// isPartOfWord reports whether a unit must be reached through the word around it.
+// isPartOfWord reports whether a unit must be reached through the word around it. That is so
+// even on a driver with narrow types where a variable has no views, since it is an array of words.
 func (e *emitter) isPartOfWord(m *ir.Memory, u unit) bool {
-	return u.bytes < 4 && (!e.target.Narrow || e.regions[m].only.bytes != 0)
+	return u.bytes < 4 && e.regions[m].only.bytes != 0
 }
 
 // memoryOperands returns what follows the other operands of a load or store.

@@ -31,16 +31,6 @@ func (d filtered) Load(kernels []*ir.Kernel) ([]backend.Kernel, error) {
 	return d.Device.Load([]*ir.Kernel{k})
 }
 
-func TestPairsOfWordsConform(t *testing.T) {
-	caps := reference.GPU()
-	caps.NoFloat64 = true // Only the writer has the instructions that take one apart.
-	backendtest.Options{Lanes: []int{2}, NoLongAtomics: true}.Run(t, filtered{reference.New(caps), func(k *ir.Kernel) (*ir.Kernel, error) {
-		narrow := caps
-		narrow.NoInt64, k = true, splitIntegers(k)
-		return k, ir.Verify(k, narrow)
-	}})
-}
-
 func TestModulesAreValid(t *testing.T) {
 	if _, err := exec.LookPath("spirv-val"); err != nil {
 		t.Skip("needs spirv-val, from SPIRV-Tools")

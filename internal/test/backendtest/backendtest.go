@@ -28,13 +28,7 @@ func Run(t *testing.T, device backend.Device) { Options{}.Run(t, device) }
 
 // Run tests a device.
 func (o Options) Run(t *testing.T, device backend.Device) {
-	caps := device.Adapter().Caps
-	if o.Lanes == nil && caps.Model == ir.Range {
-		o.Lanes = slices.Compact([]int{1, caps.VectorLanes})
-	} else if o.Lanes == nil {
-		o.Lanes = []int{1, 4}
-	}
-	s := suite{T: t, Options: o, device: device, caps: caps}
+	s := o.start(t, device)
 	s.part("Transfers", suite.transfers)
 	s.part("Recordings", suite.recordings)
 	s.part("Code", suite.code)
@@ -46,7 +40,7 @@ func (o Options) Run(t *testing.T, device backend.Device) {
 	s.part("Locals", suite.locals)
 	s.part("Atomics", suite.atomics)
 	s.part("Control", suite.control)
-	if caps.Model == ir.Threads {
+	if s.caps.Model == ir.Threads {
 		s.part("Positions", suite.positions)
 		s.part("Barriers", suite.barriers)
 		s.part("Subgroups", suite.subgroups)
@@ -58,6 +52,23 @@ func (o Options) Run(t *testing.T, device backend.Device) {
 		s.part("Cancellation", suite.cancellation)
 	}
 	s.part("Random", suite.random)
+}
+
+// RunMemory is the part of Run that loads and stores each type.
+func (o Options) RunMemory(t *testing.T, device backend.Device) {
+	s := o.start(t, device)
+	s.part("Memory", suite.memory)
+	s.part("Locals", suite.locals)
+}
+
+func (o Options) start(t *testing.T, device backend.Device) suite {
+	caps := device.Adapter().Caps
+	if o.Lanes == nil && caps.Model == ir.Range {
+		o.Lanes = slices.Compact([]int{1, caps.VectorLanes})
+	} else if o.Lanes == nil {
+		o.Lanes = []int{1, 4}
+	}
+	return suite{T: t, Options: o, device: device, caps: caps}
 }
 
 type suite struct {

@@ -43,3 +43,14 @@ func TestConformance(t *testing.T) {
 		t.Run("bare", func(t *testing.T) { options.Run(t, open(t, bare)) })
 	}
 }
+
+// Each lack alone takes another way through package legalise and the SPIR-V target.
+func TestMemoryWithoutNarrowTypes(t *testing.T) {
+	options := backendtest.Options{Lanes: []int{1}, FlushesSubnormals: true}
+	if *thorough {
+		options.Lanes = nil
+	}
+	for _, lacking := range []string{"narrow", "float16"} {
+		t.Run(lacking, func(t *testing.T) { options.RunMemory(t, open(t, lacking)) })
+	}
+}

@@ -1,4 +1,4 @@
-package spirv
+package legalise
 
 import (
 	"github.com/weft/weft/internal/ir"
@@ -10,6 +10,7 @@ type pair struct{ low, high *ir.Value }
 
 func (x pair) values() []*ir.Value { return []*ir.Value{x.low, x.high} }
 
+// extend returns a word as an unsigned pair.
 func (s *splitter) extend(low *ir.Value) pair { return pair{low, s.Bits(low.Type, 0)} }
 
 func (s *splitter) lanes(x pair) []pair {
@@ -24,6 +25,7 @@ func (s *splitter) choose(cond *ir.Value, x, y pair) pair {
 	return pair{s.Select(cond, x.low, y.low), s.Select(cond, x.high, y.high)}
 }
 
+// carry returns 1 where small < large, and else 0.
 func (s *splitter) carry(small, large *ir.Value) *ir.Value {
 	return s.Convert(s.Op(ir.Lt, small, large), word)
 }
@@ -55,7 +57,10 @@ func (s *splitter) less(signed bool, x, y pair) *ir.Value {
 	if signed {
 		t = tensor.Int32
 	}
-	return s.Select(s.Op(ir.Eq, x.high, y.high), s.Op(ir.Lt, x.low, y.low), s.Op(ir.Lt, s.Bitcast(x.high, t), s.Bitcast(y.high, t)))
+	tie := s.Op(ir.Eq, x.high, y.high)
+	byLow := s.Op(ir.Lt, x.low, y.low)
+	byHigh := s.Op(ir.Lt, s.Bitcast(x.high, t), s.Bitcast(y.high, t))
+	return s.Select(tie, byLow, byHigh)
 }
 
 func (s *splitter) compare(op ir.Op, signed bool, x, y pair) *ir.Value {
@@ -81,9 +86,10 @@ func (s *splitter) unary(op ir.Op, signed bool, x pair) pair {
 	case ir.PopCount:
 		return s.extend(s.Add(s.Op(op, x.low), s.Op(op, x.high)))
 	case ir.LeadingZeros:
-		return s.extend(s.Select(s.OpInt(ir.Eq, x.high, 0), s.OpInt(ir.Add, s.Op(op, x.low), 32), s.Op(op, x.high)))
+		intoLow := s.OpInt(ir.Add, s.Op(op, x.low), wordBits)
+		return s.extend(s.Select(s.OpInt(ir.Eq, x.high, 0), intoLow, s.Op(op, x.high)))
 	}
-	return x
+	return x // A Convert or a Bitcast between the two 64-bit integers.
 }
 
 func (s *splitter) binary(op ir.Op, signed bool, x, y pair) pair {
@@ -96,17 +102,14 @@ func (s *splitter) binary(op ir.Op, signed bool, x, y pair) pair {
 		p := s.product(x.low, y.low)
 		return pair{p.low, s.Add(p.high, s.Add(s.Mul(x.low, y.high), s.Mul(x.high, y.low)))}
 	case ir.MulHi:
-		first := s.add(s.product(x.high, y.low), s.extend(s.Op(op, x.low, y.low)))
-		second := s.add(s.product(x.low, y.high), s.extend(first.low))
-		high := s.add(s.add(s.product(x.high, y.high), s.extend(first.high)), s.extend(second.high))
-		high = s.choose(s.isNegative(signed, x), s.subtract(high, y), high)
-		return s.choose(s.isNegative(signed, y), s.subtract(high, x), high)
+		return s.multiplyHigh(signed, x, y)
 	case ir.Div, ir.Rem:
 		var low, high []*ir.Value
 		divisors := s.lanes(y)
 		for i, dividend := range s.lanes(x) {
 			lane := s.divide(op, signed, dividend, divisors[i])
-			low, high = append(low, lane.low), append(high, lane.high)
+			low = append(low, lane.low)
+			high = append(high, lane.high)
 		}
 		return pair{s.Pack(low...), s.Pack(high...)}
 	case ir.Min:
@@ -121,16 +124,30 @@ func (s *splitter) binary(op ir.Op, signed bool, x, y pair) pair {
 
 func (s *splitter) product(x, y *ir.Value) pair { return pair{s.Mul(x, y), s.Op(ir.MulHi, x, y)} }
 
+// multiplyHigh is schoolbook multiplication. Read as unsigned, a negative
+// factor is 2⁶⁴ too large, and so the high half by the other factor.
+func (s *splitter) multiplyHigh(signed bool, x, y pair) pair {
+	first := s.add(s.product(x.high, y.low), s.extend(s.Op(ir.MulHi, x.low, y.low)))
+	second := s.add(s.product(x.low, y.high), s.extend(first.low))
+	high := s.add(s.product(x.high, y.high), s.extend(first.high))
+	high = s.add(high, s.extend(second.high))
+	high = s.choose(s.isNegative(signed, x), s.subtract(high, y), high)
+	return s.choose(s.isNegative(signed, y), s.subtract(high, x), high)
+}
+
 // shift relies on a word's shifts taking their count modulo 32. The bits that
 // cross between the words move in two steps, so that a count of 0 moves none.
 func (s *splitter) shift(op ir.Op, signed bool, x pair, count *ir.Value) pair {
-	far, rest, zero := s.OpInt(ir.Ne, s.OpInt(ir.And, count, 32), 0), s.Op(ir.Not, count), s.Bits(count.Type, 0)
+	far := s.OpInt(ir.Ne, s.OpInt(ir.And, count, wordBits), 0)
+	rest := s.Op(ir.Not, count) // 31 - count, modulo 32
+	zero := s.Bits(count.Type, 0)
 	if op == ir.Shl {
 		low := s.Op(op, x.low, count)
 		high := s.Op(ir.Or, s.Op(op, x.high, count), s.Op(ir.Shr, s.OpInt(ir.Shr, x.low, 1), rest))
 		return s.choose(far, pair{zero, low}, pair{low, high})
 	}
-	high, fill := s.Op(op, x.high, count), zero
+	high := s.Op(op, x.high, count)
+	fill := zero
 	if signed {
 		high = s.Bitcast(s.Op(op, s.Bitcast(x.high, tensor.Int32), s.Bitcast(count, tensor.Int32)), word)
 		fill = s.signOf(x.high)
@@ -141,7 +158,7 @@ func (s *splitter) shift(op ir.Op, signed bool, x pair, count *ir.Value) pair {
 
 // signOf returns a word of copies of x's top bit.
 func (s *splitter) signOf(x *ir.Value) *ir.Value {
-	return s.Bitcast(s.OpInt(ir.Shr, s.Bitcast(x, tensor.Int32), 31), word)
+	return s.Bitcast(s.OpInt(ir.Shr, s.Bitcast(x, tensor.Int32), wordBits-1), word)
 }
 
 // divide takes scalars. Indices and sizes nearly always fit a word, and skip the long division.
@@ -152,70 +169,32 @@ func (s *splitter) divide(op ir.Op, signed bool, x, y pair) pair {
 	}
 	x, y = s.unary(ir.Abs, signed, x), s.unary(ir.Abs, signed, y)
 	short := s.Op(ir.Or, s.isZero(pair{x.high, y.high}), s.isZero(y))
-	result := s.IfElse(short, func() []*ir.Value { return s.extend(s.Op(op, x.low, y.low)).values() }, func() []*ir.Value {
-		zero, one := s.Bits(ir.U32, 0), s.Bits(ir.U32, 1)
-		start := []*ir.Value{x.low, x.high, zero, zero}
-		last := s.For(s.Int(ir.I32, 0), s.Int(ir.I32, 64), s.Int(ir.I32, 1), start, func(_ *ir.Value, v []*ir.Value) []*ir.Value {
-			// The dividend's bits leave at the top as the quotient's come in below.
-			quotient, remainder := s.shift(ir.Shl, false, pair{v[0], v[1]}, one), s.shift(ir.Shl, false, pair{v[2], v[3]}, one)
-			remainder.low = s.Op(ir.Or, remainder.low, s.OpInt(ir.Shr, v[1], 31))
-			fits := s.compare(ir.Le, false, y, remainder)
-			quotient.low = s.Op(ir.Or, quotient.low, s.Convert(fits, word))
-			return append(quotient.values(), s.choose(fits, s.subtract(remainder, y), remainder).values()...)
-		})
+	byWords := func() []*ir.Value { return s.extend(s.Op(op, x.low, y.low)).values() }
+	byBits := func() []*ir.Value {
+		quotient, remainder := s.longDivision(x, y)
 		if op == ir.Div {
-			return last[:2]
+			return quotient.values()
 		}
-		return last[2:]
-	})
+		return remainder.values()
+	}
+	result := s.IfElse(short, byWords, byBits)
 	return s.negateIf(negative, pair{result[0], result[1]})
 }
 
-// widen is Convert or Bitcast to a 64-bit integer.
-func (s *splitter) widen(op ir.Op, x *ir.Value, signed bool) pair {
-	t := x.Type.WithElem(word)
-	switch {
-	case op == ir.Bitcast:
-		wordAt := func(i uint64) *ir.Value {
-			return s.Append(&ir.Instr{Op: wordOfDouble, Args: []*ir.Value{x}, Imm: i}, t)[0]
-		}
-		return pair{wordAt(0), wordAt(1)}
-	case x.Type.Elem.IsSigned():
-		return pair{s.Bitcast(x, word), s.signOf(x)}
-	case !x.Type.Elem.IsFloat():
-		return s.extend(s.Convert(x, word))
+// longDivision is restoring division of unsigned numbers, a bit at a time.
+// The dividend's bits leave at the top as the quotient's come in below.
+func (s *splitter) longDivision(x, y pair) (quotient, remainder pair) {
+	zero, one := s.Bits(ir.U32, 0), s.Bits(ir.U32, 1)
+	step := func(_ *ir.Value, v []*ir.Value) []*ir.Value {
+		quotient := s.shift(ir.Shl, false, pair{v[0], v[1]}, one)
+		remainder := s.shift(ir.Shl, false, pair{v[2], v[3]}, one)
+		remainder.low = s.Op(ir.Or, remainder.low, s.OpInt(ir.Shr, v[1], wordBits-1))
+		fits := s.compare(ir.Le, false, y, remainder)
+		quotient.low = s.Op(ir.Or, quotient.low, s.Convert(fits, word))
+		remainder = s.choose(fits, s.subtract(remainder, y), remainder)
+		return append(quotient.values(), remainder.values()...)
 	}
-	size, limit, greatest := x, 0x1p64, pair{s.Bits(t, 1<<32-1), s.Bits(t, 1<<32-1)}
-	if signed {
-		size, limit, greatest.high = s.Op(ir.Abs, x), 0x1p63, s.Bits(t, 1<<31-1)
-	}
-	high := s.Convert(s.Mul(size, s.Float(x.Type, 0x1p-32)), word)
-	low := s.Convert(s.Sub(size, s.Mul(s.Convert(high, x.Type.Elem), s.Float(x.Type, 0x1p32))), word)
-	over, negative := s.Op(ir.Le, s.Float(x.Type, limit), size), s.OpInt(ir.Lt, x, 0)
-	return s.choose(over, s.choose(negative, s.unary(ir.Not, signed, greatest), greatest), s.negateIf(negative, pair{low, high}))
-}
-
-// narrow is Convert or Bitcast from a 64-bit integer.
-func (s *splitter) narrow(op ir.Op, x pair, signed bool, to tensor.DType) *ir.Value {
-	t := x.low.Type.WithElem(to)
-	switch {
-	case op == ir.Bitcast:
-		return s.Append(&ir.Instr{Op: doubleOfWords, Args: x.values()}, t)[0]
-	case to == tensor.Bool:
-		return s.Op(ir.Not, s.isZero(x))
-	case to.IsInteger():
-		return s.Bitcast(x.low, to)
-	}
-	negative := s.isNegative(signed, x)
-	x = s.negateIf(negative, x)
-	var size *ir.Value
-	if to == double {
-		size = s.Add(s.Mul(s.Convert(x.high, to), s.Float(t, 0x1p32)), s.Convert(x.low, to))
-	} else { // The top 32 bits, with the last set if any below is, round as the whole would.
-		drop := s.Sub(s.Int(x.low.Type, 32), s.Op(ir.LeadingZeros, x.high))
-		top := s.shift(ir.Shr, false, x, drop)
-		inexact := s.Convert(s.compare(ir.Ne, false, s.shift(ir.Shl, false, top, drop), x), word)
-		size = s.Mul(s.Convert(s.Op(ir.Or, top.low, inexact), to), s.Bitcast(s.OpInt(ir.Shl, s.OpInt(ir.Add, drop, 127), 23), to))
-	}
-	return s.Select(negative, s.Op(ir.Neg, size), size)
+	start := []*ir.Value{x.low, x.high, zero, zero}
+	v := s.For(s.Int(ir.I32, 0), s.Int(ir.I32, 2*wordBits), s.Int(ir.I32, 1), start, step)
+	return pair{v[0], v[1]}, pair{v[2], v[3]}
 }
