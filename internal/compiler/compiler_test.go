@@ -161,6 +161,32 @@ func TestTemporariesReuseMemory(t *testing.T) {
 	}
 }
 
+func TestWideConcatenationIsCutIntoPiecesOfItsOwnSize(t *testing.T) {
+	const inputs, limit = 200, 8
+	b := &builder{T: t}
+	var pieces []*node.Value
+	for range inputs {
+		pieces = append(pieces, b.input(size(4), size(10)))
+	}
+	b.AddOutputs(b.apply(op.Join{Axis: 1}, pieces...))
+	plan, err := Compile(&b.Graph, schedule.Plain{MaxBuffers: limit}, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	written := 0
+	for _, n := range Nests(plan.Run) {
+		if bound := len(n.Buffers()); bound >= limit {
+			t.Errorf("%d buffers leave none for the parameters in\n%v", bound, n)
+		}
+		count, _ := n.Stores[0].Buffer.Count().Int()
+		written += count
+	}
+	// A tree of kernels that each join three or more pieces has at most five levels.
+	if whole := inputs * 4 * 10; written > 5*whole {
+		t.Errorf("the kernels write %d elements for a result of %d", written, whole)
+	}
+}
+
 func TestLongChainsAreCut(t *testing.T) {
 	b := &builder{T: t}
 	x := b.input(length)

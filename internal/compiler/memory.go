@@ -6,7 +6,8 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 )
 
-// Alignment is that of every planned offset: what CUDA gives an allocation, and the most that Vulkan may ask of a binding.
+// Alignment is that of every planned offset: what CUDA gives an allocation,
+// and the most that Vulkan may ask of a binding.
 const Alignment = 256
 
 // Align rounds bytes up to the alignment.

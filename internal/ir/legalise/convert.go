@@ -26,7 +26,8 @@ func (s *splitter) widen(op ir.Op, x *ir.Value, signed bool) pair {
 	return s.extend(s.Convert(x, word))
 }
 
-// fromFloat truncates and saturates. It leaves NaN, and what is negative for an unsigned result, to the words' conversions.
+// fromFloat truncates and saturates. It leaves NaN, and what is negative
+// for an unsigned result, to the words' conversions.
 func (s *splitter) fromFloat(x *ir.Value, signed bool) pair {
 	t := x.Type.WithElem(word)
 	size := x

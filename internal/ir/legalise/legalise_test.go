@@ -23,7 +23,9 @@ type pass struct {
 
 var (
 	splitInt64 = pass{legalise.SplitInt64, func(in *ir.Instr) bool {
-		return slices.ContainsFunc(in.Results, func(v *ir.Value) bool { return v.Type.Elem.IsInteger() && v.Type.Elem.Bits() == 64 })
+		return slices.ContainsFunc(in.Results, func(v *ir.Value) bool {
+			return v.Type.Elem.IsInteger() && v.Type.Elem.Bits() == 64
+		})
 	}}
 	widenAccesses = pass{infallible(legalise.WidenAccesses), func(in *ir.Instr) bool {
 		return in.Access.Memory != nil && in.Access.Elem.Bits() < 32
@@ -113,7 +115,8 @@ func TestSoftenToHalfConforms(t *testing.T) {
 }
 
 func TestAllPassesTogetherConform(t *testing.T) {
-	backendtest.Options{Lanes: []int{1}, NoLongAtomics: true}.Run(t, without(true, splitInt64, widenAccesses, softenToHalf))
+	device := without(true, splitInt64, widenAccesses, softenToHalf)
+	backendtest.Options{Lanes: []int{1}, NoLongAtomics: true}.Run(t, device)
 }
 
 func TestLongAtomicIsRefused(t *testing.T) {

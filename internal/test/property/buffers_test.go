@@ -163,7 +163,9 @@ func (e expressions) draw(depth int, i sym.Expr) *loop.Expr {
 		return loop.If(inRange, e.draw(depth-1, loop.AsIndex(x, e.length)), e.draw(depth-1, i))
 	case 2: // A sum whose length is data.
 		count := loop.ClampedIndex(x, e.length)
-		return loop.Sum([]sym.Expr{count}, func(r []sym.Expr) *loop.Expr { return e.draw(depth-1, r[0]).Add(vector.At(i)) })
+		return loop.Sum([]sym.Expr{count}, func(r []sym.Expr) *loop.Expr {
+			return e.draw(depth-1, r[0]).Add(vector.At(i))
+		})
 	}
 	return x.Sub(e.draw(depth-1, i))
 }
