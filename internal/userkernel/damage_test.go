@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"flag"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -109,6 +110,41 @@ func TestDamagedModulesAreReadOrRefused(t *testing.T) {
 		_, err := Source{Code: damaged(all[seed%len(all)], uint64(seed))}.Reflect()
 		if errors.Is(err, fault.ErrInternal) {
 			t.Errorf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func TestMalformedInstructionsAreNamed(t *testing.T) {
+	const void, signature, main, entry, body, float, one, boolean, yes, result = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+	for want, in := range map[string]spv.Instruction{
+		"no loop's header":         {Op: spv.OpBranch, Operands: []uint32{body}},
+		"first block":              {Op: spv.OpBranch, Operands: []uint32{entry}},
+		"too few operands":         {Op: spv.OpFAdd, Operands: []uint32{float, result, one}},
+		"%9 must be of the result": {Op: spv.OpFAdd, Operands: []uint32{float, result, one, yes}},
+		"must be an integer":       {Op: spv.OpIAdd, Operands: []uint32{float, result, one, one}},
+		"no component 2":           {Op: spv.OpVectorShuffle, Operands: []uint32{float, result, one, one, 2}},
+	} {
+		module := spv.Section{spv.Magic, 0x10300, 0, result + 1, 0}
+		module.Add(spv.OpEntryPoint, spv.ExecutionModelGLCompute, main, 'm')
+		module.Add(spv.OpExecutionMode, main, spv.ExecutionModeLocalSize, 1, 1, 1)
+		module.Add(spv.OpTypeVoid, void)
+		module.Add(spv.OpTypeFunction, signature, void)
+		module.Add(spv.OpTypeFloat, float, 32)
+		module.Add(spv.OpConstant, float, one, math.Float32bits(1))
+		module.Add(spv.OpTypeBool, boolean)
+		module.Add(spv.OpConstantTrue, boolean, yes)
+		module.Add(spv.OpFunction, void, main, 0, signature)
+		module.Add(spv.OpLabel, entry)
+		module.Add(spv.OpBranch, body)
+		module.Add(spv.OpLabel, body)
+		module.Add(in.Op, in.Operands...)
+		if in.Op != spv.OpBranch {
+			module.Add(spv.OpReturn)
+		}
+		module.Add(spv.OpFunctionEnd)
+		_, err := Source{Code: require.Must(binary.Append(nil, binary.LittleEndian, []uint32(module)))}.Reflect()
+		if !errors.Is(err, spirvreader.ErrMalformed) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %s", in, err, want)
 		}
 	}
 }

@@ -19,7 +19,8 @@ type frame struct {
 	values map[id]value
 	homes  map[id]int // the first slot of a result that escapes its block
 	phis   map[id]int
-	flags  map[id]int // by label, for the joins that are open
+	flags  map[id]int  // by label, for the joins that are open
+	onPath map[id]bool // the blocks that lead to the one being translated
 }
 
 // returned is the label of a function's end.
@@ -36,6 +37,7 @@ func (r *reader) call(name id, args []value) value {
 	defer r.enter()()
 	caller, firstSlot := r.frame, len(r.state.slots)
 	f := &frame{function: fn, values: map[id]value{}, homes: map[id]int{}, phis: map[id]int{}, flags: map[id]int{}}
+	f.onPath = map[id]bool{}
 	for i, parameter := range fn.parameters {
 		f.values[parameter] = args[i]
 	}
@@ -98,7 +100,14 @@ func (r *reader) block(label id) *block {
 
 // run translates from a block onwards, until every path has reached a join.
 func (r *reader) run(label id) {
+	onPath := r.frame.onPath
 	for more := true; more; {
+		// A structured loop's back edge leads to a join, so it never comes here.
+		if onPath[label] {
+			r.malformed("it leads back to %%%d, which is no loop's header", label)
+		}
+		onPath[label] = true
+		defer delete(onPath, label)
 		if b := r.block(label); b.merge.Op == spv.OpLoopMerge {
 			label, more = r.loop(label, b)
 		} else {

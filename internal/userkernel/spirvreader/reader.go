@@ -108,7 +108,7 @@ func (r *reader) malformed(format string, args ...any) {
 
 func (r *reader) spend(steps int) {
 	if r.steps += steps; r.steps+r.Kernel.NumValues > maxSteps {
-		unsupported("more than %d instructions once its functions are inlined, or a cycle that is no structured loop", maxSteps)
+		unsupported("more than %d instructions once its functions are inlined", maxSteps)
 	}
 }
 
