@@ -65,7 +65,8 @@ func (f Features) Compile(k *ir.Kernel) (*machine.Program, error) {
 		return nil, err
 	}
 	p.Continue = s.writePause(saved)
-	if p.Code, err = s.asm.link(); err != nil {
+	p.Code, err = s.asm.link()
+	if err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -177,7 +178,8 @@ func (s *selector) vector(op opcode, uses ...*value) *value {
 
 // updated adds a vector instruction that also reads its destination, which starts as first.
 func (s *selector) updated(op opcode, first *value, others ...*value) *value {
-	return s.Add(&instr{Def: s.New(machine.Vector), Uses: append([]*value{first}, others...), Apart: 6, Emit: func(d place, u []place) {
+	uses := append([]*value{first}, others...)
+	return s.Add(&instr{Def: s.New(machine.Vector), Uses: uses, Apart: 6, Emit: func(d place, u []place) {
 		s.asm.Move(d, u[0])
 		s.asm.op(op, numbers(d, u[1:])...)
 	}})

@@ -46,9 +46,11 @@ func (a *assembler) op(op opcode, registers ...int) {
 }
 
 func (a *assembler) loadImmediate(reg int, x int64) {
-	first, background := movz, uint16(0)
+	first := movz
+	background := uint16(0)
 	if x < 0 {
-		first, background = movn, 0xffff
+		first = movn
+		background = 0xffff
 	}
 	a.op(first|opcode(uint16(x)^background)<<5, reg)
 	for part := 1; part < 4; part++ {

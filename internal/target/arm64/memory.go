@@ -35,7 +35,8 @@ var stores = [...]map[int]opcode{
 }
 
 func (s *selector) load(in *ir.Instr) *value {
-	t, stored := in.Results[0].Type, in.Access.Elem
+	t := in.Results[0].Type
+	stored := in.Access.Elem
 	op := stores[machine.ClassOf(t)][stored.Bytes(t.Lanes)] | isLoad
 	if t.Lanes == 1 && stored == tensor.Int8 {
 		op = ldrsb
@@ -55,7 +56,9 @@ func (s *selector) load(in *ir.Instr) *value {
 }
 
 func (s *selector) store(in *ir.Instr) *value {
-	t, stored, v := in.Args[1].Type, in.Access.Elem, s.Of(in.Args[1])
+	t := in.Args[1].Type
+	stored := in.Access.Elem
+	v := s.Of(in.Args[1])
 	switch {
 	case t.Lanes == 1:
 	case stored == tensor.Float16:
@@ -74,7 +77,8 @@ func (s *selector) atomic(in *ir.Instr) *value {
 	pointer := s.Advance(at.Base, s.Constant(ir.I64, uint64(at.Offset)), 1)
 	uses := append([]*value{pointer}, s.All(in.Args[1:])...)
 	return s.Add(&instr{Def: s.New(machine.General), Uses: uses, Apart: math.MaxUint8, Effect: true, Emit: func(old place, u []place) {
-		a, next := &s.asm, number(u[1])
+		a := &s.asm
+		next := number(u[1])
 		again, done := a.NewLabel(), a.NewLabel()
 		a.Bind(again, false)
 		a.op(ldaxr|size>>1, number(old), number(u[0]))

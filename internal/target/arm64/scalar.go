@@ -49,7 +49,8 @@ var (
 )
 
 func (s *selector) integer(in *ir.Instr, t ir.Type) *value {
-	size, args := sizeOf(t), s.All(in.Args)
+	size := sizeOf(t)
+	args := s.All(in.Args)
 	if c, ok := immediate(in.Args[len(in.Args)-1]); ok && withImmediate[in.Op] != 0 {
 		return s.general(withImmediate[in.Op]|size|c, args[0])
 	}
@@ -83,7 +84,8 @@ func (s *selector) integer(in *ir.Instr, t ir.Type) *value {
 }
 
 func (s *selector) float(in *ir.Instr, t ir.Type) *value {
-	size, args := sizeOf(t), s.All(in.Args)
+	size := sizeOf(t)
+	args := s.All(in.Args)
 	switch ops, ok := floatOps[in.Op]; {
 	case ok:
 		return s.vector(ops[0]|size, args...)
@@ -101,7 +103,8 @@ func (s *selector) setFlags(op opcode, uses ...*value) {
 
 // compare sets the flags for a comparison of scalars.
 func (s *selector) compare(in *ir.Instr) machine.Condition {
-	t, args := in.Args[0].Type, s.All(in.Args)
+	t := in.Args[0].Type
+	args := s.All(in.Args)
 	switch c, ok := immediate(in.Args[1]); {
 	case t.Elem.IsFloat():
 		s.setFlags(fcmp|sizeOf(t), args...)
@@ -149,7 +152,9 @@ func (s *selector) Advance(pointer, index *value, scale int) *value {
 }
 
 func (s *selector) convert(in *ir.Instr) *value {
-	x, from, to := s.Of(in.Args[0]), in.Args[0].Type, in.Results[0].Type
+	x := s.Of(in.Args[0])
+	from := in.Args[0].Type
+	to := in.Results[0].Type
 	if to.Lanes > 1 {
 		return s.convertLanes(in.Op, x, from, to)
 	}

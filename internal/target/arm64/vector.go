@@ -13,7 +13,8 @@ var laneOps = map[ir.Op]opcode{
 }
 
 func (s *selector) laneWise(in *ir.Instr, t ir.Type) *value {
-	args, sign := s.All(in.Args), signOf(t)
+	args := s.All(in.Args)
+	sign := signOf(t)
 	eq, gt, ge := cmeqV, cmgtV|sign, cmgeV|sign
 	if t.Elem.IsFloat() {
 		if ops, ok := floatOps[in.Op]; ok {
@@ -105,7 +106,8 @@ func (s *selector) laneBits(v *ir.Value) *value {
 }
 
 func (s *selector) arrange(in *ir.Instr) *value {
-	t, x := in.Results[0].Type, in.Args[0]
+	t := in.Results[0].Type
+	x := in.Args[0]
 	dup, ins := dupGeneral, insGeneral
 	if t.Elem.IsFloat() {
 		dup, ins = dupLane, insLane

@@ -16,7 +16,8 @@ type access struct {
 
 // accessWidth returns how many lanes of a value an access moves at once.
 func (l *legaliser) accessWidth(in *ir.Instr, value *ir.Value) int {
-	index, bits := in.Args[0].Type, in.Access.Elem.Bits()
+	index := in.Args[0].Type
+	bits := in.Access.Elem.Bits()
 	switch {
 	case index.Lanes == 1:
 		return l.width(value.Type)
@@ -50,7 +51,8 @@ func (l *legaliser) takesMask(a access) bool {
 }
 
 func (l *legaliser) load(in *ir.Instr) {
-	result, masks := in.Results[0], in.Args[1:]
+	result := in.Results[0]
+	masks := in.Args[1:]
 	n := l.accessWidth(in, result)
 	read := func(masks []*ir.Value) []*ir.Value {
 		l.fill(result, n, func(first int) *ir.Value { return l.read(l.part(in, masks, first, n)) })
@@ -68,7 +70,8 @@ func (l *legaliser) load(in *ir.Instr) {
 }
 
 func (l *legaliser) read(a access) *ir.Value {
-	b, t := l.b, ir.Scalar(a.at.Elem).WithLanes(a.n)
+	b := l.b
+	t := ir.Scalar(a.at.Elem).WithLanes(a.n)
 	either := func(cond *ir.Value, otherwise func() *ir.Value) *ir.Value {
 		return b.IfElse(cond,
 			func() []*ir.Value { return []*ir.Value{l.read(a.unmasked())} },
@@ -138,11 +141,14 @@ func (l *legaliser) write(a access, v *ir.Value) {
 	}
 	switch {
 	case a.at.Elem == tensor.Bool:
-		a.at.Elem, v = tensor.Uint8, l.apply(ir.Convert, ir.U32.WithLanes(a.n), v)
+		a.at.Elem = tensor.Uint8
+		v = l.apply(ir.Convert, ir.U32.WithLanes(a.n), v)
 	case a.at.Elem == tensor.BFloat16:
-		a.at.Elem, v = tensor.Uint16, roundToBFloat16(b, v)
+		a.at.Elem = tensor.Uint16
+		v = roundToBFloat16(b, v)
 	case a.at.Elem == tensor.Float16 && a.n == 1:
-		a.at.Elem, v = tensor.Uint16, b.Op(ir.ToHalf, v)
+		a.at.Elem = tensor.Uint16
+		v = b.Op(ir.ToHalf, v)
 	}
 	b.Append(&ir.Instr{Op: ir.Store, Args: a.withMask(a.index, v), Access: a.at})
 }
@@ -156,7 +162,9 @@ func roundToBFloat16(b *ir.Builder, x *ir.Value) *ir.Value {
 }
 
 func (l *legaliser) atomic(in *ir.Instr) *ir.Value {
-	b, combine, args := l.b, in.Attr.(ir.Op), l.flatten(in.Args)
+	b := l.b
+	combine := in.Attr.(ir.Op)
+	args := l.flatten(in.Args)
 	if combine == ir.Add || combine == ir.CompareExchange {
 		return b.Atomic(combine, in.Access, args[0], args[1:]...)
 	}

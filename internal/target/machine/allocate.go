@@ -6,7 +6,8 @@ import (
 )
 
 // allocator gives out registers in one walk over the code. When none is free it
-// takes the one whose value is needed last. A value that is ever read from memory
+// takes the one whose value is needed last: Belady's rule, as in Braun and Hack, "Register
+// spilling and live-range splitting for SSA-form programs". A value that is ever read from memory
 // is stored once, where it is defined, so losing a register costs nothing on the spot.
 type allocator struct {
 	asm         Assembler
@@ -87,19 +88,22 @@ func (a *allocator) locate(v *Value) Place {
 		return a.file.place(v.register)
 	}
 	if v.home.Storage == nowhere {
-		v.home, v.spilled = a.newSlot(v.Class), true
+		v.home = a.newSlot(v.Class)
+		v.spilled = true
 	}
 	return v.home
 }
 
 func (a *allocator) hold(v *Value, r int) {
-	a.holder[r], v.register = v, r
+	a.holder[r] = v
+	v.register = r
 	a.taken |= 1 << r
 }
 
 func (a *allocator) release(r int) {
 	if v := a.holder[r]; v != nil {
-		v.register, a.holder[r] = -1, nil
+		v.register = -1
+		a.holder[r] = nil
 		a.taken &^= 1 << r
 	}
 }
@@ -130,7 +134,8 @@ func (a *allocator) take(c Class, avoid Registers) int {
 	} else if free != 0 {
 		return free.first()
 	}
-	victim, furthest := -1, 0
+	victim := -1
+	furthest := 0
 	for r := range (a.ofClass(c) &^ avoid).all() {
 		v := a.holder[r]
 		distance := a.nextUse(v) - a.position
@@ -138,7 +143,8 @@ func (a *allocator) take(c Class, avoid Registers) int {
 			distance *= 4 // It needs no store.
 		}
 		if victim < 0 || distance > furthest {
-			victim, furthest = r, distance
+			victim = r
+			furthest = distance
 		}
 	}
 	a.release(victim)
@@ -204,7 +210,8 @@ func (a *allocator) placeUses(in *Instr) []Place {
 			locked |= 1 << v.register
 		}
 	}
-	places, memory := make([]Place, len(in.Uses)), in.Memory
+	places := make([]Place, len(in.Uses))
+	memory := in.Memory
 	for i, v := range in.Uses {
 		places[i] = a.locate(v)
 		if v.register >= 0 {

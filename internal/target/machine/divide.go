@@ -30,7 +30,8 @@ func divideByConstant(b *ir.Builder, op ir.Op, x *ir.Value, divisor uint64) *ir.
 
 // reciprocal returns the low 64 bits of 2^power / d + 1.
 func reciprocal(power int, d uint64) uint64 {
-	hi, lo := uint64(0), uint64(1)<<power
+	hi := uint64(0)
+	lo := uint64(1) << power
 	if power >= 64 {
 		hi = 1 << (power - 64)
 	}
@@ -54,7 +55,8 @@ func signedQuotient(b *ir.Builder, x *ir.Value, d uint64) *ir.Value {
 	if d == 1 {
 		return x
 	}
-	width, log := x.Type.Elem.Bits(), bits.Len64(d-1)
+	width := x.Type.Elem.Bits()
+	log := bits.Len64(d - 1)
 	sign := b.OpInt(ir.Shr, x, width-1)
 	if d&(d-1) == 0 {
 		unsigned := tensor.Uint32

@@ -40,6 +40,7 @@ func (a *allocator) cross(holder [64]*Value, receivers, values []*Value) {
 	a.moveTogether(moves)
 }
 
+// moveTogether writes a parallel move as a sequence of plain ones.
 func (a *allocator) moveTogether(moves []transfer) {
 	var busy Registers
 	for _, m := range moves {
@@ -139,9 +140,11 @@ func (a *allocator) planLoop(c *control) (holder [64]*Value) {
 	var assigned Registers
 	var toLoad []*Value
 	keep := func(v *Value) {
-		if room[v.Class]--; room[v.Class] < 0 {
+		room[v.Class]--
+		if room[v.Class] < 0 {
 			return
-		} else if v.register < 0 {
+		}
+		if v.register < 0 {
 			toLoad = append(toLoad, v)
 			return
 		}
@@ -159,7 +162,8 @@ func (a *allocator) planLoop(c *control) (holder [64]*Value) {
 	var unplaced []*Value
 	for i, p := range c.params {
 		r := c.inits[i].register
-		if params[p.Class]--; params[p.Class] < 0 {
+		params[p.Class]--
+		if params[p.Class] < 0 {
 			p.arrival = a.newSlot(p.Class)
 		} else if r >= 0 && assigned>>r&1 == 0 {
 			p.arrival = a.file.place(r)

@@ -57,7 +57,8 @@ type Rules struct {
 //   - Atomic only adds, or compares and exchanges.
 func legalise(k *ir.Kernel, rules Rules) *ir.Kernel {
 	l := legaliser{Rules: rules, b: ir.NewBuilder(k.Name, ir.Range, ir.Capabilities{}), parts: make([][]*ir.Value, k.NumValues)}
-	l.b.Kernel.Buffers, l.b.Kernel.Locals = k.Buffers, k.Locals
+	l.b.Kernel.Buffers = k.Buffers
+	l.b.Kernel.Locals = k.Locals
 	l.block(k.Body, nil)
 	return l.b.Kernel
 }
@@ -141,7 +142,8 @@ func (l *legaliser) flatten(values []*ir.Value) (parts []*ir.Value) {
 func (l *legaliser) bind(values, parts []*ir.Value) {
 	for _, v := range values {
 		n := v.Type.Lanes / l.width(v.Type)
-		l.parts[v.ID], parts = parts[:n:n], parts[n:]
+		l.parts[v.ID] = parts[:n:n]
+		parts = parts[n:]
 	}
 }
 
@@ -196,8 +198,12 @@ func (l *legaliser) instr(in *ir.Instr) {
 
 // countedLoop turns a For into a test and a loop that tests at its end.
 func (l *legaliser) countedLoop(in *ir.Instr) []*ir.Value {
-	b, body := l.b, in.Blocks[0]
-	begin, end, step, carried := l.scalar(in.Args[0]), l.scalar(in.Args[1]), l.scalar(in.Args[2]), l.flatten(in.Args[3:])
+	b := l.b
+	body := in.Blocks[0]
+	begin := l.scalar(in.Args[0])
+	end := l.scalar(in.Args[1])
+	step := l.scalar(in.Args[2])
+	carried := l.flatten(in.Args[3:])
 	return b.IfElse(b.Op(ir.Lt, begin, end), func() []*ir.Value {
 		results := b.While(append([]*ir.Value{begin}, carried...), func(params []*ir.Value) (*ir.Value, []*ir.Value) {
 			if hasLoop(body) {
@@ -221,7 +227,8 @@ func hasLoop(b *ir.Block) bool {
 
 // arrange returns n lanes of an instruction that makes or takes apart a vector.
 func (l *legaliser) arrange(in *ir.Instr, first, n int) *ir.Value {
-	b, t := l.b, in.Results[0].Type.WithLanes(n)
+	b := l.b
+	t := in.Results[0].Type.WithLanes(n)
 	switch in.Op {
 	case ir.Const:
 		return b.Bits(t, in.Imm)
@@ -275,7 +282,8 @@ func (l *legaliser) reduceBools(combine ir.Op, v *ir.Value) *ir.Value {
 
 // isScalar reports whether a lane-wise instruction must be done one lane at a time.
 func (l *legaliser) isScalar(in *ir.Instr) bool {
-	last, to := in.Args[len(in.Args)-1], in.Results[0].Type.Elem
+	last := in.Args[len(in.Args)-1]
+	to := in.Results[0].Type.Elem
 	switch {
 	case isDivision(in.Op, to):
 		return !last.Is(ir.Const)
@@ -307,7 +315,8 @@ func isDivision(op ir.Op, t tensor.DType) bool { return op == ir.Rem || op == ir
 
 // apply adds a lane-wise instruction. One that needs no expanding stays in the block that its author chose.
 func (l *legaliser) apply(op ir.Op, t ir.Type, args ...*ir.Value) *ir.Value {
-	b, x := l.b, args[0]
+	b := l.b
+	x := args[0]
 	last, constant := args[len(args)-1].Constant()
 	switch from := x.Type.Elem; {
 	case isDivision(op, from) && constant:

@@ -83,7 +83,8 @@ func (l *liveness) block(b *block) {
 func (l *liveness) loop(c *control) {
 	l.use(c.inits, 0)
 	l.position += 2
-	c.start, c.innermost = l.position, true
+	c.start = l.position
+	c.innermost = true
 	l.define(c.params...)
 	weight := map[*Value]int{}
 	l.open = append(l.open, openLoop{c, weight})

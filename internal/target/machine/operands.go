@@ -96,7 +96,8 @@ func (f *Function) Address(at ir.Access, index *ir.Value) Address {
 // WithoutIndex returns a with its index added to its base.
 func (f *Function) WithoutIndex(a Address) Address {
 	if a.Index != nil {
-		a.Base, a.Index = f.derive(derivation{a.Base, a.Index, a.Scale}), nil
+		a.Base = f.derive(derivation{a.Base, a.Index, a.Scale})
+		a.Index = nil
 	}
 	return a
 }

@@ -46,9 +46,15 @@ type derivation struct {
 func NewFunction(kernel *ir.Kernel, rules Rules, target Target) *Function {
 	kernel = legalise(kernel, rules)
 	f := &Function{
-		target: target, kernel: kernel, level: -1, rules: rules, vectors: map[string]int64{},
-		values: make([]*Value, kernel.NumValues), natural: make([]bool, kernel.NumValues),
-		fixed: map[Place]*Value{}, derived: map[derivation]*Value{},
+		target:     target,
+		kernel:     kernel,
+		rules:      rules,
+		level:      -1,
+		vectors:    map[string]int64{},
+		values:     make([]*Value, kernel.NumValues),
+		natural:    make([]bool, kernel.NumValues),
+		fixed:      map[Place]*Value{},
+		derived:    map[derivation]*Value{},
 		frameBytes: BuffersOffset + 8*len(kernel.Buffers),
 	}
 	f.Lanes(0) // ZeroVector
@@ -181,7 +187,8 @@ func (f *Function) instr(in *ir.Instr) {
 		c.condition = f.target.Test(in.Args[0])
 	case ir.While:
 		body := in.Blocks[0]
-		c.inits, c.params = f.All(in.Args), f.declare(body.Params, f.level+1)
+		c.inits = f.All(in.Args)
+		c.params = f.declare(body.Params, f.level+1)
 		if in.Attr == (counted{}) {
 			f.natural[body.Params[0].ID] = f.natural[in.Args[0].ID]
 		}
@@ -191,7 +198,8 @@ func (f *Function) instr(in *ir.Instr) {
 		})}
 	default:
 		if v := f.choose(in); len(in.Results) > 0 {
-			f.values[in.Results[0].ID], f.natural[in.Results[0].ID] = v, isNatural(in)
+			f.values[in.Results[0].ID] = v
+			f.natural[in.Results[0].ID] = isNatural(in)
 		}
 		return
 	}

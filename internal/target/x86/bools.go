@@ -135,7 +135,8 @@ func (s *selector) blend(t ir.Type, mask, x, y *value) *value {
 
 // arrangeBools is arrange for bools.
 func (s *selector) arrangeBools(in *ir.Instr) *value {
-	x, lanes := s.Of(in.Args[0]), in.Args[0].Type.Lanes
+	x := s.Of(in.Args[0])
+	lanes := in.Args[0].Type.Lanes
 	switch {
 	case in.Op == machine.LaneBits:
 		return s.laneBits(x, lanes)

@@ -75,7 +75,9 @@ func (s *selector) narrowTo8(x *value) *value {
 }
 
 func (s *selector) convert(in *ir.Instr) *value {
-	x, from, to := s.Of(in.Args[0]), in.Args[0].Type, in.Results[0].Type
+	x := s.Of(in.Args[0])
+	from := in.Args[0].Type
+	to := in.Results[0].Type
 	switch {
 	case to.Lanes > 1:
 		return s.convertLanes(in.Op, x, from, to)

@@ -58,7 +58,10 @@ func (v integers) dot(in *ir.Instr) *value {
 }
 
 func (v integers) dotWithVNNI(in *ir.Instr) *value {
-	op, x, y, sum := vpdpbusd|v.length, in.Args[0], in.Args[1], v.Of(in.Args[2])
+	op := vpdpbusd | v.length
+	x := in.Args[0]
+	y := in.Args[1]
+	sum := v.Of(in.Args[2])
 	if in.Op == ir.DotS16 {
 		op = vpdpwssd | v.length
 		if _, _, ok := v.folded(x); ok {

@@ -79,7 +79,8 @@ func saturate(b *ir.Builder, x *ir.Value, to ir.Type) *ir.Value {
 	if width == 64 {
 		signed.Elem = tensor.Int64
 	}
-	signBit, zero := uint64(1)<<(width-1), b.Bits(to, 0)
+	signBit := uint64(1) << (width - 1)
+	zero := b.Bits(to, 0)
 	half := b.Float(x.Type, math.Ldexp(1, width-1))
 	large := b.Op(ir.Le, half, x)
 	if to.Elem.IsSigned() {

@@ -25,12 +25,15 @@ func immediate(v *ir.Value) (int32, bool) {
 
 // general adds an instruction that defines a general register.
 func (s *selector) general(in instr, emit func(d place, u []place), uses ...*value) *value {
-	in.Def, in.Uses, in.Emit = s.New(machine.General), uses, emit
+	in.Def = s.New(machine.General)
+	in.Uses = uses
+	in.Emit = emit
 	return s.Add(&in)
 }
 
 func (s *selector) integer(in *ir.Instr, t ir.Type) *value {
-	size, x := sizeOf(t), s.Of(in.Args[0])
+	size := sizeOf(t)
+	x := s.Of(in.Args[0])
 	switch in.Op {
 	case ir.Add:
 		return s.sum(size, x, in.Args[1])
@@ -136,11 +139,14 @@ func (s *selector) shiftBy(size opcode, digit int, x *value, count int) *value {
 }
 
 func (s *selector) shift(op ir.Op, t ir.Type, x *value, count *ir.Value) *value {
-	variable, digit := shlx, digitShl
+	variable := shlx
+	digit := digitShl
 	if op == ir.Shr && t.Elem.IsSigned() {
-		variable, digit = sarx, digitSar
+		variable = sarx
+		digit = digitSar
 	} else if op == ir.Shr {
-		variable, digit = shrx, digitShr
+		variable = shrx
+		digit = digitShr
 	}
 	if c, ok := count.Constant(); ok {
 		return s.shiftBy(sizeOf(t), digit, x, int(c%uint64(t.Elem.Bits())))
@@ -152,11 +158,13 @@ func (s *selector) shift(op ir.Op, t ir.Type, x *value, count *ir.Value) *value 
 
 // doubleWidth multiplies or divides in rdx and rax.
 func (s *selector) doubleWidth(op ir.Op, t ir.Type, x, y *value) *value {
-	size, signed := sizeOf(t), t.Elem.IsSigned()
+	size := sizeOf(t)
+	signed := t.Elem.IsSigned()
 	return s.general(instr{Memory: 3, Clobbers: 1<<rax | 1<<rdx}, func(d place, u []place) {
 		a := &s.asm
 		a.legacy(mov|size, rax, at(u[0]))
-		digit, result := digitDiv, rdx
+		digit := digitDiv
+		result := rdx
 		switch {
 		case op == ir.MulHi && signed:
 			digit = digitImul

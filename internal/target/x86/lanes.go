@@ -38,7 +38,9 @@ func (s *selector) inLaneZero(v *ir.Value) *value {
 }
 
 func (s *selector) arrange(in *ir.Instr) *value {
-	x, from, to := s.Of(in.Args[0]), in.Args[0].Type, in.Results[0].Type
+	x := s.Of(in.Args[0])
+	from := in.Args[0].Type
+	to := in.Results[0].Type
 	switch in.Op {
 	case ir.Splat:
 		return s.splat(in.Args[0], lengthOf(to))
@@ -111,7 +113,8 @@ func (s *selector) swap(x *value, length opcode, bytes int) *value {
 
 func (s *selector) pack(scalars []*ir.Value, length opcode) *value {
 	if length > xmm {
-		half, shorter := len(scalars)/2, length-ymm
+		half := len(scalars) / 2
+		shorter := length - ymm
 		return s.join(s.pack(scalars[:half], shorter), s.pack(scalars[half:], shorter), length)
 	}
 	v := s.inLaneZero(scalars[0])

@@ -11,7 +11,8 @@ import (
 // access adds an instruction with a memory operand. Its own uses come before those of the address.
 func (s *selector) access(a machine.Address, in *instr, emit func(d place, u []place, m operand)) *value {
 	if a.Offset != int64(int32(a.Offset)) {
-		a.Base, a.Offset = s.Advance(a.Base, s.Constant(ir.I64, uint64(a.Offset)), 1), 0
+		a.Base = s.Advance(a.Base, s.Constant(ir.I64, uint64(a.Offset)), 1)
+		a.Offset = 0
 	}
 	own := len(in.Uses)
 	for _, v := range []*value{a.Base, a.Index} {
@@ -25,7 +26,8 @@ func (s *selector) access(a machine.Address, in *instr, emit func(d place, u []p
 			m.base = number(u[own])
 		}
 		if a.Index != nil {
-			m.index, m.scale = number(u[len(u)-1]), a.Scale
+			m.index = number(u[len(u)-1])
+			m.scale = a.Scale
 		}
 		emit(d, u, m)
 	}
@@ -57,7 +59,9 @@ func (s *selector) load(in *ir.Instr) *value {
 	if in.Args[0].Type.Lanes > 1 {
 		return s.gather(in)
 	}
-	result, stored, address := in.Results[0], in.Access.Elem, s.Address(in.Access, in.Args[0])
+	result := in.Results[0]
+	stored := in.Access.Elem
+	address := s.Address(in.Access, in.Args[0])
 	if len(in.Args) == 1 && stored.Bits() >= 32 {
 		s.foldable[result] = address
 	}
@@ -94,11 +98,16 @@ func (s *selector) loadLanes(in *ir.Instr, address machine.Address) *value {
 	})
 }
 
-// indexed adds a gather or scatter, whose mask is masks[0] if there is one. emit is given a copy of
-// the mask, because the instruction clears it as it goes, and the bits for the instruction's types.
-func (s *selector) indexed(
-	in *ir.Instr, t ir.Type, masks []*ir.Value, move *instr, emit func(d place, u []place, m operand, form opcode, pending place),
-) *value {
+// indexedOperands is what a gather or scatter needs beside its data.
+type indexedOperands struct {
+	memory  operand
+	form    opcode // the bits for the types of the data and the indices
+	pending place  // a copy of the mask, because the instruction clears it as it goes
+}
+
+// indexed adds a gather or scatter of a t, whose mask is masks[0] if there is one.
+// emit is given the register of the data.
+func (s *selector) indexed(in *ir.Instr, t ir.Type, masks []*ir.Value, move *instr, emit func(place, indexedOperands)) *value {
 	index := in.Args[0]
 	form := max(lengthOf(t), lengthOf(index.Type)) | sizeOf(t) | elementOf(t)
 	if index.Type.Elem == tensor.Int64 {
@@ -120,26 +129,29 @@ func (s *selector) indexed(
 	address.Index = s.Of(index)
 	return s.access(address, move, func(d place, u []place, m operand) {
 		s.asm.Move(pending, u[0])
-		emit(d, u[1:], m, form, pending)
+		if move.Def == nil {
+			d = u[1]
+		}
+		emit(d, indexedOperands{m, form, pending})
 	})
 }
 
 func (s *selector) gather(in *ir.Instr) *value {
 	gather := &instr{Def: s.New(machine.Vector), Apart: apartFromAll}
-	return s.indexed(in, in.Results[0].Type, in.Args[1:], gather, func(d place, _ []place, m operand, form opcode, pending place) {
+	return s.indexed(in, in.Results[0].Type, in.Args[1:], gather, func(d place, o indexedOperands) {
 		s.asm.Move(d, machine.ZeroVector)
 		if s.AVX512 {
-			s.asm.simd(vgatherdps|form|under(pending), number(d), 0, m)
+			s.asm.simd(vgatherdps|o.form|under(o.pending), number(d), 0, o.memory)
 		} else {
-			s.asm.vex(vgatherdps|form, number(d), number(pending), m)
+			s.asm.vex(vgatherdps|o.form, number(d), number(o.pending), o.memory)
 		}
 	})
 }
 
 func (s *selector) scatter(in *ir.Instr) *value {
 	scatter := &instr{Effect: true, Uses: []*value{s.Of(in.Args[1])}}
-	return s.indexed(in, in.Args[1].Type, in.Args[2:], scatter, func(_ place, u []place, m operand, form opcode, pending place) {
-		s.asm.simd(vscatterdps|form|under(pending), number(u[0]), 0, m)
+	return s.indexed(in, in.Args[1].Type, in.Args[2:], scatter, func(data place, o indexedOperands) {
+		s.asm.simd(vscatterdps|o.form|under(o.pending), number(data), 0, o.memory)
 	})
 }
 
@@ -147,7 +159,8 @@ func (s *selector) store(in *ir.Instr) *value {
 	if in.Args[0].Type.Lanes > 1 {
 		return s.scatter(in)
 	}
-	t, stored := in.Args[1].Type, in.Access.Elem
+	t := in.Args[1].Type
+	stored := in.Access.Elem
 	store := &instr{Effect: true, Uses: s.All(in.Args[1:])}
 	op := maskedMove(vmovupsStore, t)
 	var immediate []byte
@@ -190,9 +203,13 @@ func (s *selector) atomic(in *ir.Instr) *value {
 		atomic.Uses = append(atomic.Uses, s.Of(v))
 	}
 	return s.access(s.Address(in.Access, in.Args[0]), atomic, func(d place, u []place, m operand) {
-		op, operand, first := xadd, rax, u[0]
+		op := xadd
+		operand := rax
+		first := u[0]
 		if in.Attr == ir.CompareExchange {
-			op, operand, first = cmpxchg, number(u[0]), u[1]
+			op = cmpxchg
+			operand = number(u[0])
+			first = u[1]
 		}
 		s.asm.legacy(mov|size, rax, at(first))
 		s.asm.bytes(lockPrefix)
