@@ -4,3 +4,4 @@ export GOARCH=arm64 WEFT_TEST_DEVICES=cpu
 emulate() { go test -tags nogpu -exec qemu-aarch64 "$@"; }
 emulate -skip TestConformance/interpreted ./internal/runtime/backend/cpu
 emulate -run 'TestOperators|TestLayersAgreeWithPyTorch|TestProducts/integers' ./internal/verify/operatorcase ./internal/compiler/lower ./internal/compiler/schedule/cpu
+WEFT_CPU_ISA=neon emulate -run TestProducts/integers ./internal/compiler/schedule/cpu # without dot products
