@@ -103,6 +103,9 @@ func (a *allocation) Map() (data []byte, err error) {
 	return data, err
 }
 
+// Overlaps reports whether two buffers share bytes, as those that lie in one [Memory] can.
+func (b *Buffer) Overlaps(other *Buffer) bool { return b.All().span().Overlaps(other.All().span()) }
+
 func (a *allocation) checkInside(offset, size int) error {
 	if offset < 0 || size < 0 || size > a.span.Size-offset {
 		return invalid("%d bytes from offset %d lie outside %v, which has %d", size, offset, a, a.span.Size)

@@ -140,7 +140,8 @@ func Reflect(code []byte, options KernelOptions) (KernelInfo, error) {
 type Kernel struct {
 	object
 	KernelInfo
-	// WaveSize is the threads in a wave: 8 on the CPU, and up to 32 on a GPU. It is 0 if the kernel is Native.
+	// WaveSize is the threads in a wave: what the shader's attribute says, or else 8 on
+	// the CPU and up to 32 on a GPU. It is 0 if the kernel is Native.
 	WaveSize int
 
 	direct

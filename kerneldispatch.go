@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/weft/weft/internal/runtime/backend"
@@ -18,6 +19,10 @@ import (
 //   - a *tensor.Tensor on the host;
 //   - a slice, a pointer or a plain value, made of numbers, arrays and structs. Its
 //     bytes are taken as Go lays them out, so pad structs to match the shader's.
+//
+// Host data of float64, int64 or int is converted if the shader declares numbers of one other type, and float16 if
+// it declares float32. It is an error if a number does not fit, if the kernel writes the resource, or if that mixes
+// narrower types. A constant buffer, or push constants, must reach to the end of the last member.
 type Args map[string]any
 
 // DispatchKernel records a run of k for the given counts of groups along x, y
@@ -27,7 +32,7 @@ func (l *CommandList) DispatchKernel(k *Kernel, groups [3]int, args Args) error 
 }
 
 // DispatchIndirect is DispatchKernel with counts of groups that are read when the
-// command runs, as three uint32s. If one is above 65535, nothing runs.
+// command runs, as three uint32s. Each may be up to 2³¹-1.
 func (l *CommandList) DispatchIndirect(k *Kernel, counts Range, args Args) error {
 	return l.record(func() (step, error) { return k.step(l.Device(), [3]int{}, &counts, args) })
 }
@@ -87,7 +92,7 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 		if !b.Used() {
 			continue
 		}
-		if arguments[i], err = k.argument(b, args[keys[i]]); err != nil {
+		if arguments[i], err = k.argument(keys[i], args[keys[i]]); err != nil {
 			return s, about(b, err)
 		} else if arguments[i].Buffer != nil {
 			s.uses = append(s.uses, use{b.String(), arguments[i].Range, b.Written})
@@ -118,11 +123,15 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 	return s, nil
 }
 
-func (k *Kernel) argument(b userkernel.Binding, value any) (argument, error) {
+func (k *Kernel) argument(key string, value any) (argument, error) {
 	if r, ok := asRange(value); ok {
 		return argument{Range: r}, r.check(k.Device(), 0, TensorAlignment)
 	}
-	data, _, err := userkernel.HostBytes(value)
+	b, err := userkernel.Resolve(userkernel.Of(k).Bindings, key)
+	if err != nil {
+		return argument{}, classify(err)
+	}
+	data, _, err := b.Data(value)
 	if err == nil && b.Written {
 		err = errors.New("the kernel writes it, so in a command list it needs a buffer")
 	}
@@ -149,6 +158,23 @@ func upload(r *recorded, arguments []argument) ([]backend.Span, error) {
 	return spans, r.device.Write(scratch, data)
 }
 
+// holderOf returns the buffer that stands for data already, if any does. With a second
+// buffer, copying one back would undo what the kernel wrote to the other.
+func holderOf(results map[*Buffer][]byte, data []byte) (*Buffer, error) {
+	address := func(data []byte) uintptr { return reflect.ValueOf(data).Pointer() }
+	for buffer, other := range results {
+		start := max(address(data), address(other))
+		end := min(address(data)+uintptr(len(data)), address(other)+uintptr(len(other)))
+		if start >= end {
+			continue
+		} else if len(data) != len(other) || address(data) != address(other) {
+			return nil, invalid("it partly overlaps other data that the kernel writes; bind ranges of one buffer instead")
+		}
+		return buffer, nil
+	}
+	return nil, nil
+}
+
 // Run dispatches k once and waits for it. What k writes is copied back into the
 // slices, pointers and tensors that it was given. To run a kernel often, keep
 // its data in buffers and record [CommandList.DispatchKernel].
@@ -170,17 +196,24 @@ func (k *Kernel) Run(ctx context.Context, groups [3]int, args Args) (err error) 
 		}
 	}()
 	args = maps.Clone(args)
-	for key, value := range args {
-		b, err := k.Find(key)
+	for _, key := range slices.Sorted(maps.Keys(args)) {
+		value := args[key]
+		b, err := userkernel.Resolve(userkernel.Of(k).Bindings, key)
 		if _, onDevice := asRange(value); err != nil || onDevice || !b.Written {
 			continue // DispatchKernel says what is wrong with it.
 		}
-		data, shared, err := userkernel.HostBytes(value)
+		data, shared, err := b.Data(value)
 		if err == nil && !shared {
 			err = errors.New("the kernel writes it, so it needs a slice, a pointer, a tensor or a buffer")
 		}
 		if err != nil {
 			return about(k, about(key, classify(err)))
+		}
+		if buffer, err := holderOf(results, data); err != nil {
+			return about(k, about(key, err))
+		} else if buffer != nil {
+			args[key] = buffer
+			continue
 		}
 		buffer, err := k.Device().NewBuffer(len(data), DeviceMemory)
 		if err != nil {

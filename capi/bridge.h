@@ -9,6 +9,8 @@ typedef const void const_void;
 typedef const weft_port const_port;
 typedef const weft_tensor const_tensor;
 typedef const weft_binding const_binding;
+typedef const weft_type const_type;
+typedef const char *const const_text;
 
 /* Makes text, from malloc, the calling thread's last error. */
 void weft_set_error(char *text);

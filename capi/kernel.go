@@ -5,11 +5,13 @@ import "C"
 
 import (
 	"context"
+	"math"
 	"unsafe"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/shader"
+	"github.com/weft/weft/tensor"
 )
 
 //export weft_buffer_create
@@ -50,11 +52,27 @@ func weft_kernel_create(device C.weft_device, spirv *C.const_void, bytes C.size_
 
 //export weft_kernel_load
 func weft_kernel_load(device C.weft_device, path, entry *C.const_char, kernel *C.weft_kernel) C.weft_status {
+	return weft_kernel_load_with_flags(device, path, entry, nil, 0, kernel)
+}
+
+//export weft_kernel_load_with_flags
+func weft_kernel_load_with_flags(device C.weft_device, path, entry *C.const_char, flags *C.const_text, count C.size_t, kernel *C.weft_kernel) C.weft_status {
 	return createFrom("device", device, kernel, func(d *weft.Device) (*weft.Kernel, error) {
 		if path == nil {
 			return nil, isNull("path")
 		}
-		code, err := shader.Load(context.Background(), C.GoString(path), shader.Options{Entry: C.GoString(entry)})
+		given, err := array("flags", flags, count)
+		if err != nil {
+			return nil, err
+		}
+		options := shader.Options{Entry: C.GoString(entry)}
+		for _, flag := range given {
+			if flag == nil {
+				return nil, isNull("a flag")
+			}
+			options.Flags = append(options.Flags, C.GoString((*C.char)(flag)))
+		}
+		code, err := shader.Load(context.Background(), C.GoString(path), options)
 		if err != nil {
 			return nil, err
 		}
@@ -64,11 +82,20 @@ func weft_kernel_load(device C.weft_device, path, entry *C.const_char, kernel *C
 
 //export weft_kernel_dispatch
 func weft_kernel_dispatch(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.const_binding, count C.size_t) C.weft_status {
+	return weft_kernel_dispatch_typed(kernel, x, y, z, bindings, nil, count)
+}
+
+//export weft_kernel_dispatch_typed
+func weft_kernel_dispatch_typed(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.const_binding, types *C.const_type, count C.size_t) C.weft_status {
 	return use("kernel", kernel, func(k *weft.Kernel) error {
 		given, err := array("bindings", bindings, count)
 		args := weft.Args{}
 		for i := 0; i < len(given) && err == nil; i++ {
-			err = bind(k, given[i], args)
+			var t C.weft_type
+			if types != nil {
+				t = unsafe.Slice(types, len(given))[i]
+			}
+			err = bind(k, given[i], t, args)
 		}
 		if err != nil {
 			return err
@@ -77,7 +104,7 @@ func weft_kernel_dispatch(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.
 	})
 }
 
-func bind(k *weft.Kernel, b C.weft_binding, args weft.Args) error {
+func bind(k *weft.Kernel, b C.weft_binding, t C.weft_type, args weft.Args) error {
 	key := C.GoString(b.key)
 	resource, err := k.Find(key)
 	switch {
@@ -93,6 +120,17 @@ func bind(k *weft.Kernel, b C.weft_binding, args weft.Args) error {
 	case resource.Written && b.writable == 0:
 		return fault.Invalidf("the kernel writes %q, so it needs a buffer or writable memory", key)
 	}
-	args[key], err = array("the data of "+key, (*byte)(b.data), b.bytes)
-	return err
+	data, err := array("the data of "+key, (*byte)(b.data), b.bytes)
+	if err != nil || t == 0 {
+		args[key] = data
+		return err
+	}
+	dtype := tensor.DType(t)
+	if t > math.MaxUint8 || dtype.Bits() == 0 {
+		return fault.Invalidf("the type of %q is %d, which is no weft_type", key, t)
+	}
+	if args[key], err = tensor.FromBytes(dtype, []int{8 * len(data) / dtype.Bits()}, data); err != nil {
+		return fault.Invalidf("the data of %q: %v", key, err)
+	}
+	return nil
 }

@@ -123,6 +123,11 @@ weft_status weft_kernel_create(weft_device device, const void *spirv, size_t byt
  * need a compiler on PATH. */
 weft_status weft_kernel_load(weft_device device, const char *path, const char *entry, weft_kernel *kernel);
 
+/* The same, with further arguments for the compiler, such as "-Zpr". With "-enable-16bit-types",
+ * HLSL has float16_t and its kin, and half takes 16 bits in place of 32. */
+weft_status weft_kernel_load_with_flags(weft_device device, const char *path, const char *entry,
+                                        const char *const *flags, size_t count, weft_kernel *kernel);
+
 /* One resource of a kernel: a buffer, or if that is 0, host memory. */
 typedef struct weft_binding {
     const char *key; /* its name, its register such as "u0", its binding number, or "push" */
@@ -132,8 +137,14 @@ typedef struct weft_binding {
     int32_t writable; /* not 0 if what the kernel writes may be copied back into data */
 } weft_binding;
 
-/* Runs x by y by z groups, and waits for them. */
+/* Runs x by y by z groups, and waits for them. A constant buffer, or push
+ * constants, must reach to the end of the last member that the shader declares. */
 weft_status weft_kernel_dispatch(weft_kernel kernel, uint32_t x, uint32_t y, uint32_t z, const weft_binding *bindings, size_t count);
+
+/* The same, with the type of each binding's host memory, or 0 for plain bytes; types may be NULL.
+ * 64-bit numbers are converted where the shader only reads narrower ones, and otherwise refused. */
+weft_status weft_kernel_dispatch_typed(weft_kernel kernel, uint32_t x, uint32_t y, uint32_t z,
+                                       const weft_binding *bindings, const weft_type *types, size_t count);
 
 #ifdef __cplusplus
 }

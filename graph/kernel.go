@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/userkernel"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -36,7 +37,8 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 	operands, sizes := make([]Expr, len(keys)), make([]int, len(keys))
 	for i, b := range compiled.Bindings {
 		if b.Used() {
-			operands[i] = g.resource(b, args[keys[i]])
+			views, _ := userkernel.Resolve(compiled.Bindings, keys[i]) // Match has found the key.
+			operands[i] = g.resource(views, args[keys[i]])
 			sizes[i] = packedBytes(operands[i].Desc())
 		}
 		if first := slices.Index(keys, keys[i]); b.Used() && first < i && (b.Written || compiled.Bindings[first].Written) {
@@ -72,17 +74,30 @@ func (g *Graph) resource(b userkernel.Binding, value any) Expr {
 		if value.graph == nil || !value.Desc().IsFixed() {
 			return g.failf("%v is %v; it must be an expression of fixed sizes", b, value)
 		}
+		given := value.Desc().Type
+		if wanted, err := b.Takes(given); err != nil {
+			return g.failf("%v: %v", b, err)
+		} else if wanted != given {
+			return g.failf("%v holds %v numbers, so it cannot be %v", b, wanted, given)
+		}
 		return value
 	case tensor.Desc:
 		return g.resource(b, g.Fill(value, op.Scalar{}))
 	case *tensor.Tensor:
-		return g.Constant(value)
+		if value == nil || devicetensor.StorageOf(value) != nil || takesAsItIs(b, value.DType()) {
+			return g.resource(b, g.Constant(value))
+		}
 	}
-	data, _, err := userkernel.HostBytes(value)
+	data, _, err := b.Data(value)
 	if err != nil {
 		return g.failf("%v: %v", b, err)
 	}
 	return g.Constant(tensor.Vector(data...))
+}
+
+func takesAsItIs(b userkernel.Binding, t tensor.DType) bool {
+	wanted, err := b.Takes(t)
+	return err == nil && wanted == t
 }
 
 func packedBytes(d tensor.Desc) int {

@@ -63,13 +63,18 @@ func (g *Graph) Transient(name string, size int) *Buffer {
 }
 
 // Import returns the caller's own buffer, whose contents last from run to run.
-// It must stay open while the plan is used, and not overlap another that is imported.
+// It must stay open while the plan is used. It is an error if it overlaps another that is imported.
 func (g *Graph) Import(name string, buffer *weft.Buffer) *Buffer {
 	if buffer == nil {
 		g.fail("the imported buffer %q is nil", name)
 		return g.Transient(name, 0)
 	}
 	if g.imports[buffer] == nil {
+		for _, other := range g.imports {
+			if buffer.Overlaps(other.imported) {
+				g.fail("the imported buffers %q and %q overlap, so their jobs cannot be put in order", other.name, name)
+			}
+		}
 		g.imports[buffer] = &Buffer{graph: g, name: name, size: buffer.Size(), imported: buffer}
 	}
 	return g.imports[buffer]
@@ -172,9 +177,7 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 			places[key], uses = len(uses), append(uses, value)
 			g.checkUse(name, k, key, value)
 		default:
-			if data, _, err := userkernel.HostBytes(value); err == nil { // Compile reports what cannot be bound.
-				args[key] = bytes.Clone(data)
-			}
+			args[key] = copyOfHostData(k, key, value)
 		}
 	}
 	return g.add(&Job{name: name, uses: uses, record: func(list *weft.CommandList, ranges []weft.Range) error {
@@ -184,6 +187,22 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 		}
 		return record(list, bound, ranges)
 	}})
+}
+
+// copyOfHostData returns a value's bytes, or the value itself if it cannot be bound, for Compile to report.
+func copyOfHostData(k *weft.Kernel, key string, value any) any {
+	if k == nil || userkernel.Of(k) == nil {
+		return value
+	}
+	b, err := userkernel.Resolve(userkernel.Of(k).Bindings, key)
+	if err != nil {
+		return value
+	}
+	data, _, err := b.Data(value)
+	if err != nil {
+		return value
+	}
+	return bytes.Clone(data)
 }
 
 // checkUse holds what a job says of a buffer to what its kernel does with it.

@@ -6,7 +6,6 @@
 package shader
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -14,7 +13,6 @@ import (
 	"log"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -32,7 +30,13 @@ type Options struct {
 	Includes []string          // folders for #include, after the source's own
 	// Optimization is the compiler's level, from 0 to 3. weft optimises every kernel itself, so 0 is rarely slower.
 	Optimization int
-	// Compiler is the name or path of dxc, slangc, glslang or glslangValidator.
+	// Enable16BitTypes is DXC's -enable-16bit-types: HLSL gets float16_t, int16_t and uint16_t,
+	// and half, min16float and their kin take 16 bits in place of 32.
+	Enable16BitTypes bool
+	// Flags are further arguments for the compiler, one in each string, such as {"-HV", "2021", "-Zpr"}.
+	// DXC's -Zpr, -Zpc, -HV, -Gis, -denorm and -enable-16bit-types work with Slang too.
+	Flags []string
+	// Compiler is the name or path of dxc or slangc for HLSL, and of glslang or glslangValidator for GLSL.
 	// The default is $WEFT_HLSL_COMPILER or $WEFT_GLSL_COMPILER, or else the best on PATH.
 	Compiler string
 	Warn     func(message string) // takes the compiler's warnings; the default logs them
@@ -56,12 +60,15 @@ func (e *CompileError) Error() string {
 	return fmt.Sprintf("%s:%d: the shader does not compile:\n%s", e.File, e.Line, e.Output)
 }
 
-// languages says, for each file extension of a source, whether it is HLSL.
-var languages = map[string]bool{".hlsl": true, ".slang": true, ".compute": true, ".fx": true, ".comp": false, ".glsl": false}
+// languages holds the file extensions of sources.
+var languages = map[string]language{
+	".hlsl": hlslLanguage, ".compute": hlslLanguage, ".fx": hlslLanguage, ".slang": slangLanguage,
+	".comp": glslLanguage, ".glsl": glslLanguage,
+}
 
 // Load returns the SPIR-V for a file: compiled, if its extension is one that
-// [Compile] knows, and otherwise as it is. For such a file Defines are an error,
-// and [weft.KernelOptions] chooses the entry point.
+// [Compile] knows, and otherwise as it is. For such a file Defines, Flags and
+// Enable16BitTypes are errors, and [weft.KernelOptions] chooses the entry point.
 func Load(ctx context.Context, path string, options Options) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -71,6 +78,8 @@ func Load(ctx context.Context, path string, options Options) ([]byte, error) {
 		return Compile(ctx, path, data, options)
 	} else if len(options.Defines) > 0 {
 		return nil, fmt.Errorf("%s is compiled already, so macros cannot change it; set specialisation constants instead", path)
+	} else if len(options.Flags) > 0 || options.Enable16BitTypes {
+		return nil, fmt.Errorf("%s is compiled already, so a compiler's flags cannot change it", path)
 	}
 	return data, nil
 }
@@ -79,53 +88,45 @@ func Load(ctx context.Context, path string, options Options) ([]byte, error) {
 // finding includes, and its extension gives the language: .hlsl, .slang,
 // .compute or .fx for HLSL, and .comp or .glsl for GLSL.
 //
-// HLSL's buffers get Direct3D's packing. The registers bN, tN and uN become the
-// bindings N, 1000+N and 2000+N, so that they do not collide; [[vk::binding]] overrides that.
+// HLSL means what it means in Direct3D, with DXC and with Slang: its packing, its registers, the width of half, and
+// attributes such as WaveSize. The registers bN, tN and uN become the bindings N, 1000+N and 2000+N, so
+// that they do not collide; [[vk::binding]] overrides that. In a .slang file half has 16 bits, as in that language.
 func Compile(ctx context.Context, name string, source []byte, options Options) ([]byte, error) {
-	hlsl, known := languages[strings.ToLower(filepath.Ext(name))]
-	if !known {
+	language, known := languages[strings.ToLower(filepath.Ext(name))]
+	options.Entry = cmp.Or(options.Entry, "main")
+	switch {
+	case !known:
 		return nil, fmt.Errorf("%s: a shader's name must end in one of %v", name, slices.Sorted(maps.Keys(languages)))
-	} else if options.Optimization < 0 || options.Optimization > 3 {
+	case options.Optimization < 0 || options.Optimization > 3:
 		return nil, fmt.Errorf("%s: the optimisation level is %d; it must be from 0 to 3", name, options.Optimization)
-	} else if !hlsl && cmp.Or(options.Entry, "main") != "main" {
+	case language == glslLanguage && options.Entry != "main":
 		return nil, fmt.Errorf("%s: the entry point is %q; in GLSL it is always main", name, options.Entry)
+	case language == glslLanguage && options.Enable16BitTypes:
+		return nil, fmt.Errorf("%s: 16-bit types are an option of HLSL; GLSL asks for them with #extension", name)
 	}
-	tool, err := findCompiler(options.Compiler, hlsl)
+	options.Includes = append([]string{filepath.Dir(name)}, options.Includes...)
+	if options.Warn == nil {
+		options.Warn = func(message string) { log.Print(message) }
+	}
+	tool, compile, err := findCompiler(options.Compiler, language)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	// The compilers differ in the encodings and file names that they take, so they get a plain copy.
+	source, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), source)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
 	dir, err := os.MkdirTemp("", "weft-shader")
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	job := compilation{Options: options, hlsl: hlsl, dir: dir}
-	job.Entry, job.Includes = cmp.Or(job.Entry, "main"), append([]string{filepath.Dir(name)}, job.Includes...)
-	if source, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), source); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	} else if err := os.WriteFile(job.input(), source, 0o600); err != nil {
+	c := &compilation{Options: options, name: name, source: source, language: language, tool: tool, dir: dir}
+	if err := c.placeInput(); err != nil {
 		return nil, err
 	}
-	job.numbered = bytes.Contains(source, []byte("vk::binding"))
-
-	printed, err := exec.CommandContext(ctx, tool.path, tool.arguments(job)...).CombinedOutput()
-	output := strings.ReplaceAll(string(bytes.TrimSpace(printed)), job.input(), name)
-	if _, refused := errors.AsType[*exec.ExitError](err); refused && ctx.Err() == nil {
-		return nil, newCompileError(name, cmp.Or(output, err.Error()))
-	} else if err != nil {
-		return nil, fmt.Errorf("%s: running %s: %w", name, tool.path, cmp.Or(ctx.Err(), err))
-	}
-	if options.Warn == nil {
-		options.Warn = func(message string) { log.Print(message) }
-	}
-	if tool.warning != "" {
-		options.Warn(name + ": " + tool.warning)
-	}
-	if strings.Contains(strings.ToLower(output), "warning") {
-		options.Warn(output)
-	}
-	return job.result()
+	return compile(c, ctx)
 }
 
 // location matches "file:12:" at the start of a line, after the marks of glslang or Slang.

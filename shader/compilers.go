@@ -1,120 +1,153 @@
 package shader
 
 import (
+	"bytes"
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/weft/weft/internal/userkernel"
 )
 
-// compilation is one run of a compiler, in a folder of its own.
+// language is what a source is written in.
+type language uint8
+
+const (
+	glslLanguage language = iota + 1
+	hlslLanguage
+	slangLanguage // HLSL with Slang's additions, in which half has 16 bits
+)
+
+// compilation is the making of one module, in a folder of its own.
 type compilation struct {
 	Options
-	hlsl     bool
-	numbered bool // the source gives its own binding numbers
+	name     string // of the source, as the user knows it
+	source   []byte // as UTF-8
+	language language
+	tool     string // the compiler's path
 	dir      string
+	input    string // the path of the copy that the compiler reads
 }
 
-func (c compilation) output() string     { return filepath.Join(c.dir, "shader.spv") }
-func (c compilation) reflection() string { return filepath.Join(c.dir, "shader.json") }
+func (c *compilation) output() string { return filepath.Join(c.dir, "shader.spv") }
 
-func (c compilation) input() string {
-	if c.hlsl {
-		return filepath.Join(c.dir, "shader.hlsl")
+// placeInput chooses where the compiler finds its copy of the source. A compiler looks for included files beside that
+// copy first. So it has a name that no source includes, and lies so deep that no "../" leads out of the folder.
+func (c *compilation) placeInput() error {
+	original, err := filepath.Abs(c.name)
+	if err != nil {
+		return err
 	}
-	return filepath.Join(c.dir, "shader.comp")
+	folder := filepath.Join(c.dir, strings.Repeat("_/", strings.Count(original, string(filepath.Separator))))
+	extension := ".hlsl"
+	if c.language == glslLanguage {
+		extension = ".comp"
+	}
+	c.input = filepath.Join(folder, filepath.Base(c.dir)+extension)
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(c.input, c.source, 0o600)
 }
 
 // common returns the arguments that all the compilers spell alike.
-func (c compilation) common() (args []string) {
+func (c *compilation) common() (args []string) {
 	for _, name := range slices.Sorted(maps.Keys(c.Defines)) {
 		args = append(args, "-D"+name+"="+cmp.Or(c.Defines[name], "1"))
 	}
 	for _, dir := range c.Includes {
 		args = append(args, "-I"+cmp.Or(dir, "."))
 	}
-	return append(args, c.input())
+	return args
 }
 
-// shifts returns the arguments that make DXC and Slang keep the classes of register apart.
-func shifts() []string {
-	return []string{
-		"-fvk-b-shift", "0", "all", "-fvk-t-shift", strconv.Itoa(userkernel.TextureShift), "all",
-		"-fvk-u-shift", strconv.Itoa(userkernel.UnorderedShift), "all", "-fvk-s-shift", strconv.Itoa(userkernel.SamplerShift), "all",
+// run runs the compiler, and returns its standard output and all that it printed.
+func (c *compilation) run(ctx context.Context, args ...[]string) (stdout, printed string, err error) {
+	var out, diagnostics bytes.Buffer
+	command := exec.CommandContext(ctx, c.tool, slices.Concat(args...)...)
+	command.Stdout = &out
+	command.Stderr = &diagnostics
+	err = command.Run()
+	printed = strings.TrimSpace(diagnostics.String() + out.String())
+	printed = strings.ReplaceAll(printed, c.input, c.name)
+	if _, refused := errors.AsType[*exec.ExitError](err); refused && ctx.Err() == nil {
+		return "", "", newCompileError(c.name, cmp.Or(printed, err.Error()))
+	} else if err != nil {
+		return "", "", fmt.Errorf("%s: running %s: %w", c.name, c.tool, cmp.Or(ctx.Err(), err))
+	}
+	return out.String(), printed, nil
+}
+
+// build runs the compiler, and returns the module that it wrote and all that it printed.
+func (c *compilation) build(ctx context.Context, args ...[]string) (code []byte, printed string, err error) {
+	if _, printed, err = c.run(ctx, args...); err != nil {
+		return nil, "", err
+	}
+	if code, err = os.ReadFile(c.output()); err != nil {
+		return nil, "", fmt.Errorf("%s: the compiler wrote no module: %w", c.name, err)
+	}
+	return code, printed, nil
+}
+
+func (c *compilation) passOnWarnings(printed string) {
+	if strings.Contains(strings.ToLower(printed), "warning") {
+		c.Warn(printed)
 	}
 }
 
-type compiler struct {
-	path      string
-	arguments func(compilation) []string
-	warning   string
-}
+// compiler makes a module with one of the tools.
+type compiler func(*compilation, context.Context) ([]byte, error)
 
-func dxcArguments(c compilation) []string {
-	return slices.Concat([]string{
-		"-spirv", "-T", "cs_6_6", "-E", c.Entry, "-fspv-target-env=vulkan1.1", "-enable-16bit-types", "-fvk-use-dx-layout",
-		fmt.Sprint("-O", c.Optimization), "-Fo", c.output(),
-	}, shifts(), c.common())
-}
+const (
+	adviceForGLSL = "install glslang (Debian's glslang-tools, Homebrew's glslang, or the Vulkan SDK)"
+	adviceForHLSL = "install dxc or slangc (both are in the Vulkan SDK; `pip install slangtorch` puts slangc in slangtorch/bin)"
+)
 
-func slangArguments(c compilation) []string {
-	args := append(c.common(), "-target", "spirv", "-entry", c.Entry, "-stage", "compute", "-fvk-use-entrypoint-name",
-		fmt.Sprint("-O", c.Optimization), "-o", c.output(), "-reflection-json", c.reflection())
-	if !c.hlsl {
-		return append([]string{"-lang", "glsl", "-matrix-layout-row-major"}, args...)
-	} else if !c.numbered { // With shifts, Slang ignores vk::binding.
-		args = append(args, shifts()...)
-	}
-	return append(args, "-fvk-use-dx-layout", "-matrix-layout-column-major")
-}
-
-func glslangArguments(c compilation) []string {
-	args := []string{"-V", "--target-env", "vulkan1.1", "-S", "comp", "-e", c.Entry, "--auto-map-bindings", "-o", c.output()}
-	if c.hlsl {
-		args = append(args, "-D", "--hlsl-iomap", "--hlsl-enable-16bit-types", "--shift-texture-binding", strconv.Itoa(userkernel.TextureShift),
-			"--shift-UAV-binding", strconv.Itoa(userkernel.UnorderedShift), "--shift-sampler-binding", strconv.Itoa(userkernel.SamplerShift))
-	}
-	if c.Optimization > 0 {
-		args = append(args, "-Os")
-	}
-	return append(args, c.common()...)
-}
-
-func findCompiler(chosen string, hlsl bool) (compiler, error) {
-	variable, names := "WEFT_GLSL_COMPILER", []string{"glslang", "glslangValidator"}
-	advice := "install glslang (Debian's glslang-tools, Homebrew's glslang, or the Vulkan SDK)"
-	if hlsl {
-		variable, names = "WEFT_HLSL_COMPILER", []string{"dxc", "slangc", "glslang", "glslangValidator"}
-		advice = "install dxc or slangc (both are in the Vulkan SDK; `pip install slangtorch` puts slangc in slangtorch/bin)"
+func findCompiler(chosen string, source language) (path string, compile compiler, err error) {
+	variable, advice := "WEFT_HLSL_COMPILER", adviceForHLSL
+	names := []string{"dxc", "slangc"}
+	switch source {
+	case slangLanguage:
+		names = []string{"slangc", "dxc"}
+	case glslLanguage:
+		variable, advice = "WEFT_GLSL_COMPILER", adviceForGLSL
+		names = []string{"glslang", "glslangValidator"}
 	}
 	if chosen = cmp.Or(chosen, os.Getenv(variable)); chosen != "" {
 		names = []string{chosen}
 	}
 	for _, name := range names {
-		path, err := exec.LookPath(name)
-		switch base := strings.ToLower(filepath.Base(name)); {
-		case err != nil:
-		case strings.HasPrefix(base, "dxc") && hlsl:
-			return compiler{path: path, arguments: dxcArguments}, nil
-		case strings.HasPrefix(base, "slangc") && hlsl:
-			return compiler{path: path, arguments: slangArguments}, nil
-		case strings.HasPrefix(base, "slangc"):
-			return compiler{path, slangArguments, "Slang's GLSL front end miscompiles the length of a buffer's array; " + advice}, nil
-		case strings.HasPrefix(base, "glslang") && !hlsl:
-			return compiler{path: path, arguments: glslangArguments}, nil
-		case strings.HasPrefix(base, "glslang"):
-			return compiler{path, glslangArguments, "glslang's HLSL front end is deprecated, and miscompiles WavePrefixSum, " +
-				"InterlockedCompareStore and buffers of float3; " + advice}, nil
-		default:
-			return compiler{}, fmt.Errorf("%s cannot compile this; a compiler's name starts with slangc, glslang or, for HLSL, dxc", name)
+		compile, err := compilerNamed(name, source)
+		if err != nil {
+			return "", nil, err
+		}
+		if path, err := exec.LookPath(name); err == nil {
+			return path, compile, nil
 		}
 	}
-	return compiler{}, fmt.Errorf("%w: %s was not found; %s and put it on PATH, or set %s", ErrNoCompiler, strings.Join(names, " or "), advice, variable)
+	return "", nil, fmt.Errorf("%w: %s was not found; %s and put it on PATH, or set %s",
+		ErrNoCompiler, strings.Join(names, " or "), advice, variable)
+}
+
+func compilerNamed(name string, source language) (compiler, error) {
+	isGLSL := source == glslLanguage
+	switch base := strings.ToLower(filepath.Base(name)); {
+	case strings.HasPrefix(base, "dxc") && !isGLSL:
+		return (*compilation).withDXC, nil
+	case strings.HasPrefix(base, "slangc") && !isGLSL:
+		return (*compilation).withSlang, nil
+	case strings.HasPrefix(base, "slangc"):
+		return (*compilation).glslWithSlang, nil
+	case strings.HasPrefix(base, "glslang") && isGLSL:
+		return (*compilation).withGlslang, nil
+	case strings.HasPrefix(base, "glslang"):
+		return nil, fmt.Errorf("%w: glslang miscompiles HLSL, so weft does not use it for that; %s", ErrNoCompiler, adviceForHLSL)
+	}
+	return nil, fmt.Errorf("%w: %s cannot compile this; a compiler's name starts with dxc or slangc for HLSL, and glslang for GLSL",
+		ErrNoCompiler, name)
 }

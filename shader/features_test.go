@@ -19,14 +19,19 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-var update = flag.Bool("update", false, "compile the modules in testdata again, with slangc and glslangValidator")
+var update = flag.Bool("update", false, "compile the modules in testdata again, with dxc, slangc and glslangValidator")
 
 // compilers holds the tool and the optimisation level for each of a source's modules.
 var compilers = map[string]shader.Options{
 	"slang":     {Compiler: "slangc"},
+	"dxc":       {Compiler: "dxc"},
+	"dxc3":      {Compiler: "dxc", Optimization: 3},
 	"glslang":   {Compiler: "glslangValidator"},
 	"optimised": {Compiler: "glslangValidator", Optimization: 1},
 }
+
+// compilersOf lists, by extension, the modules that are kept of a source.
+var compilersOf = map[string][]string{".hlsl": {"slang", "dxc", "dxc3"}, ".comp": {"slang", "glslang", "optimised"}}
 
 func isReference(d *weft.Device) bool { return d.Adapter().Backend == "reference" }
 
@@ -83,10 +88,14 @@ func TestCases(t *testing.T) {
 	})
 }
 
+// updated holds the modules that -update has compiled.
+var updated = map[string]bool{}
+
 // module returns what a compiler made of a source. The modules are kept, so that the tests need no compiler.
 func module(t testing.TB, source, compiler string) []byte {
 	path := strings.TrimSuffix(source, filepath.Ext(source)) + "." + compiler + ".spv"
-	if *update {
+	if *update && !updated[path] {
+		updated[path] = true
 		require.NoError(t, os.WriteFile(path, compile(t, source, compilers[compiler]), 0o644))
 	}
 	code, err := os.ReadFile(path)
@@ -96,7 +105,7 @@ func module(t testing.TB, source, compiler string) []byte {
 
 func feature(t *testing.T, source string, options weft.KernelOptions, test func(*testing.T, *weft.Kernel)) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
-		for compiler := range compilers {
+		for _, compiler := range compilersOf[filepath.Ext(source)] {
 			t.Run(compiler, func(t *testing.T) {
 				test(t, newKernel(t, d, module(t, "testdata/features/"+source, compiler), options))
 			})
@@ -174,7 +183,7 @@ func TestOutOfRangeReadsZeroAndWritesNothing(t *testing.T) {
 	feature(t, "robust.hlsl", weft.KernelOptions{}, func(t *testing.T, k *weft.Kernel) {
 		seen, target, bytes := make([]uint32, 27), make([]uint32, 8), make([]uint32, 4)
 		err := k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{
-			"b0": slices.Repeat([]uint32{100}, 8), "t1": table(20, func(i int) uint32 { return uint32(i + 1) }),
+			"b0": append(slices.Repeat([]uint32{100}, 8), make([]uint32, 24)...), "t1": table(20, func(i int) uint32 { return uint32(i + 1) }),
 			"t0": []uint32{50, 1000, 1 << 28, 1 << 30, 1 << 31, 1<<31 + 1, 1<<32 - 1, 1<<30 + 1},
 			"u0": seen, "u1": target, "u2": bytes,
 		})

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
 
@@ -38,16 +37,9 @@ func (t slangType) format() string {
 	return "rgba"[:channels] + t.ScalarType[len(kind):] + map[string]string{"float": "f", "int": "i", "uint": "ui"}[kind]
 }
 
-// result returns the module that the compiler wrote.
-func (c compilation) result() ([]byte, error) {
-	code, err := os.ReadFile(c.output())
-	if err != nil {
-		return nil, fmt.Errorf("the compiler wrote no module: %w", err)
-	}
+// noteFormats returns Slang's module with a note of each typed buffer's format.
+func (c *compilation) noteFormats(code []byte) ([]byte, error) {
 	text, err := os.ReadFile(c.reflection())
-	if errors.Is(err, fs.ErrNotExist) {
-		return code, nil
-	}
 	var report slangReflection
 	if err = errors.Join(err, json.Unmarshal(text, &report)); err != nil {
 		return nil, fmt.Errorf("reading Slang's reflection: %w", err)

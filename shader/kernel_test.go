@@ -114,7 +114,7 @@ func TestIndirectDispatch(t *testing.T) {
 		list := newList(t, d)
 		require.NoError(t, errors.Join(list.DispatchIndirect(newKernel(t, d, affine(t), weft.KernelOptions{}), counts.Slice(4, 12),
 			weft.Args{"from": counting(size), "to": to, "push": uint32(1)}), list.End()))
-		for _, c := range []struct{ x, y, z, threads uint32 }{{9, 0, 9, 0}, {1 << 16, 1, 1, 0}, {2, 1, 1, 8}, {7, 50, 3, size}} {
+		for _, c := range []struct{ x, y, z, threads uint32 }{{9, 0, 9, 0}, {1 << 31, 1, 1, 0}, {2, 1, 1, 8}, {7, 50, 3, size}} {
 			got := make([]byte, 4*size)
 			require.NoError(t, errors.Join(counts.Write(4, words(c.x, c.y, c.z)), list.Run(t.Context()), to.Read(0, got)))
 			want := table(int(c.threads), func(i int) uint32 { return uint32(3*i + 1) })

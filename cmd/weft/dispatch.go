@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/userkernel"
 	"github.com/weft/weft/shader"
 	"github.com/weft/weft/tensor"
 )
@@ -57,7 +57,7 @@ resource's name, a register such as u0, or push for the push constants.`,
 	f.compiler.addTo(command)
 	flags := command.Flags()
 	flags.IntSliceVar(&f.groups, "groups", nil, "the counts of groups, `X,Y,Z`; those left out are 1")
-	flags.StringArrayVar(&f.binds, "bind", nil, "fill a buffer with an array's bytes: `KEY=FILE.npy`")
+	flags.StringArrayVar(&f.binds, "bind", nil, "fill a buffer with an array: `KEY=FILE.npy`")
 	flags.StringArrayVar(&f.constants, "constant", nil, "set a specialisation constant, by name or ID: `KEY=VALUE`")
 	flags.StringArrayVar(&f.formats, "format", nil, "say how a typed buffer is stored: `KEY=FORMAT`, such as u0=rgba8")
 	flags.StringVar(&f.out, "out", "", "write each writable buffer to `DIR`/KEY.npy")
@@ -118,7 +118,23 @@ func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
 	if err := makeOutputFolder(f.out); err != nil {
 		return err
 	}
-	report := dispatch(command.Context(), device, code, options, [3]int(append(f.groups, 1, 1)), bound)
+	k, err := device.NewKernel(code, options)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, k)
+	args := weft.Args{}
+	for _, key := range slices.Sorted(maps.Keys(bound)) {
+		given := bound[key].DType()
+		if bound[key], err = converted(k, key, bound[key]); err != nil {
+			return err
+		}
+		if taken := bound[key].DType(); taken != given {
+			printf(command.ErrOrStderr(), "note: %q: converted %s from %v to %v\n", key, files[key], given, taken)
+		}
+		args[key] = bound[key]
+	}
+	report := k.Run(command.Context(), [3]int(append(f.groups, 1, 1)), args)
 	if report != nil && !errors.Is(report, weft.ErrOutOfRange) {
 		return report
 	}
@@ -137,7 +153,7 @@ func (f *dispatchFlags) show(command *cobra.Command, key string, x *tensor.Tenso
 	if err != nil {
 		return err
 	}
-	printf(command.OutOrStdout(), "%s  %v  %s\n", printable(key), x.Desc(), summary)
+	printf(command.OutOrStdout(), "%s: %v\n%s", printable(key), x, summary)
 	if f.out == "" {
 		return nil
 	} else if strings.ContainsAny(key, `/\:`) { // A resource's name can be any text.
@@ -146,16 +162,18 @@ func (f *dispatchFlags) show(command *cobra.Command, key string, x *tensor.Tenso
 	return tensor.SaveNPY(filepath.Join(f.out, key+".npy"), x)
 }
 
-// dispatch runs a module once, on tensors that it changes in place.
-func dispatch(ctx context.Context, device *weft.Device, code []byte, options weft.KernelOptions, groups [3]int, bound map[string]*tensor.Tensor) (err error) {
-	k, err := device.NewKernel(code, options)
+// converted returns x in the type that a resource takes.
+func converted(k *weft.Kernel, key string, x *tensor.Tensor) (*tensor.Tensor, error) {
+	b, err := userkernel.Resolve(userkernel.Of(k).Bindings, key)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer closeInto(&err, k)
-	args := weft.Args{}
-	for key, x := range bound {
-		args[key] = x
+	wanted, err := b.Takes(x.DType())
+	if err == nil {
+		x, err = x.Convert(wanted)
 	}
-	return k.Run(ctx, groups, args)
+	if err != nil {
+		return nil, fmt.Errorf("%v: %w", b, err)
+	}
+	return x, nil
 }

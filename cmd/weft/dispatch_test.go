@@ -36,6 +36,24 @@ func TestDispatchWritesWritableBuffersAsTheyCame(t *testing.T) {
 	check()
 }
 
+func TestDispatchConvertsWideArrays(t *testing.T) {
+	out := t.TempDir()
+	_, stderr := call(t, 0, "dispatch", affineShader, "--groups", "1", "--out", out,
+		"--bind", "from="+saved(t, []float64{1, 2, 3, 4}, 4),
+		"--bind", "to="+saved(t, make([]int64, 4), 2, 2),
+		"--bind", "push="+saved(t, []int64{10}))
+	mentions(t, stderr, "from float64 to uint32", "from int64 to uint32")
+	wefttest.Holds(t, require.Must(tensor.LoadNPY(filepath.Join(out, "to.npy"))), []float64{13, 16, 19, 22}, 2, 2)
+}
+
+func TestDispatchShowsOneElement(t *testing.T) {
+	stdout, _ := call(t, 0, "dispatch", affineShader, "--groups", "1", "--device", "cpu",
+		"--bind", "from="+saved(t, []uint32{1234567}, 1),
+		"--bind", "to="+saved(t, []uint32{0}, 1),
+		"--bind", "push="+saved(t, []uint32{1}))
+	mentions(t, stdout, "{3703702}\n")
+}
+
 func TestDispatchRefusals(t *testing.T) {
 	file := saved(t, []uint32{1}, 1)
 	for want, c := range map[string]struct {
@@ -47,6 +65,9 @@ func TestDispatchRefusals(t *testing.T) {
 		"must be a number":          {2, []string{affineShader, "--groups", "1", "--constant", "n=many"}},
 		"nothing is bound to":       {1, []string{affineShader, "--groups", "1", "--bind", "0=" + file}},
 		`"u9" is no binding`:        {1, []string{affineShader, "--groups", "1", "--bind", "u9=" + file}},
+		"is too short":              {1, []string{affineShader, "--groups", "1", "--bind", "0=" + file, "--bind", "1=" + file, "--bind", "push=" + saved(t, []uint8{1}, 1)}},
+		"uint32 cannot hold":        {1, []string{affineShader, "--groups", "1", "--bind", "0=" + saved(t, []float64{0.5}, 1)}},
+		"flags cannot change it":    {1, []string{affineShader, "--groups", "1", "-X", "-Zpr"}},
 		`the texture "picture"`:     {1, []string{shaders + "faults/texture.spv", "--groups", "1"}},
 		"x=1, y.npy: malformed SPI": {1, []string{file, "--groups", "1"}},
 	} {

@@ -90,7 +90,9 @@ func (f *compilerFlags) addTo(command *cobra.Command) {
 	flags.StringArrayVarP(&f.defines, "define", "D", nil, "define the macro `NAME[=VALUE]`")
 	flags.StringArrayVarP(&f.Includes, "include", "I", nil, "look for included files in `DIR`")
 	flags.IntVarP(&f.Optimization, "optimization", "O", 0, "the compiler's optimisation level, 0 to 3")
-	flags.StringVar(&f.Compiler, "compiler", "", "dxc, slangc or glslang, by name or path (default: the best on PATH)")
+	flags.StringVar(&f.Compiler, "compiler", "", "dxc or slangc for HLSL, glslang for GLSL, by name or path (default: the best on PATH)")
+	flags.BoolVar(&f.Enable16BitTypes, "enable-16bit-types", false, "give HLSL float16_t and its kin, and make half take 16 bits")
+	flags.StringArrayVarP(&f.Flags, "compiler-flag", "X", nil, "pass `ARGUMENT` on to the compiler; repeat it for each: -X -Zpr -X -HV -X 2021")
 }
 
 func (f *compilerFlags) options(command *cobra.Command) shader.Options {

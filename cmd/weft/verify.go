@@ -110,7 +110,7 @@ func folderCase(folder string, run func(context.Context, *weft.Device, string) e
 }
 
 // runShaderCase judges a case by its results, which an access out of range does not spoil.
-func runShaderCase(ctx context.Context, device *weft.Device, folder string) error {
+func runShaderCase(ctx context.Context, device *weft.Device, folder string) (err error) {
 	c, err := shadercase.Load(folder)
 	if err != nil {
 		return err
@@ -120,7 +120,16 @@ func runShaderCase(ctx context.Context, device *weft.Device, folder string) erro
 		return err
 	}
 	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats}
-	if err := dispatch(ctx, device, code, options, [3]int(c.Groups), c.Bind); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
+	k, err := device.NewKernel(code, options)
+	if err != nil {
+		return err
+	}
+	defer closeInto(&err, k)
+	args := weft.Args{}
+	for key, x := range c.Bind {
+		args[key] = x.Bytes() // A case's files hold the buffers' bytes, whatever their types.
+	}
+	if err := k.Run(ctx, [3]int(c.Groups), args); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
 		return err
 	}
 	return c.Check()

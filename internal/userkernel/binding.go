@@ -29,6 +29,12 @@ const pushKey = "push"
 
 func describe(r spirvreader.Resource) Binding {
 	b := Binding{Resource: r}
+	if r.NotedRegister == spirvreader.NoRegister {
+		return b
+	} else if r.NotedRegister != "" {
+		b.Register = r.NotedRegister
+		return b
+	}
 	if class := map[spirvreader.Kind]string{spirvreader.ConstantBuffer: "b", spirvreader.Buffer: "t", spirvreader.RWBuffer: "u"}[r.Kind]; class != "" {
 		b.Register = fmt.Sprint(class, b.unshifted())
 		if r.Set != 0 {
@@ -53,10 +59,10 @@ func (b Binding) number(n int) string {
 }
 
 func (b Binding) String() string {
-	switch b.Kind {
-	case spirvreader.PushConstants:
+	switch {
+	case b.Kind == spirvreader.PushConstants:
 		return fmt.Sprintf("%q (%s)", b.Name, pushKey)
-	case spirvreader.Counter:
+	case b.Register == "":
 		return fmt.Sprintf("%q (binding %s)", b.Name, b.number(b.Binding))
 	}
 	return fmt.Sprintf("%q (%s, binding %s)", b.Name, b.Register, b.number(b.Binding))

@@ -35,8 +35,12 @@ func refusedOrContained(t *testing.T, code []byte) {
 		}
 		require.NoError(t, err)
 		data := make([][]byte, len(l.Bindings))
-		for i := range data {
-			data[i] = slices.Repeat([]byte{3, 0, 0, 0, 200, 0, 0, 0, 1, 0, 0, 128}, 1+7*i)
+		for i, b := range l.Bindings {
+			if b.MinBytes > 1<<20 {
+				return // The damage has made its constants too large to try.
+			}
+			pattern := []byte{3, 0, 0, 0, 200, 0, 0, 0, 1, 0, 0, 128}
+			data[i] = slices.Repeat(pattern, 1+max(7*i, b.MinBytes/len(pattern)))
 		}
 		r, _ := record(t, device, l, [3]int{1, 1, 1}, data)
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)

@@ -29,6 +29,8 @@ type Target struct {
 	Variant
 	Caps    ir.Capabilities
 	Remarks bool // the device reports accesses that are out of range
+	// HasFloatControl is as in spirvreader.Options.
+	HasFloatControl func(mode uint32, bits int) bool
 }
 
 // Compiled is a kernel that a device can load.
@@ -42,8 +44,12 @@ type Compiled struct {
 	cost   int
 }
 
-// cpuWaveSize is the lanes of a wave on a processor, whatever its registers hold.
-const cpuWaveSize = 8
+const (
+	// cpuWaveSize is the lanes of a wave on a processor, whatever its registers hold, unless the shader chooses.
+	cpuWaveSize = 8
+	// maxWaveSize is the bits of one of kernel IR's ballots.
+	maxWaveSize = 32
+)
 
 // Reflect reads a module and stops there. The result has no IR.
 func (s Source) Reflect() (*Compiled, error) {
@@ -52,18 +58,20 @@ func (s Source) Reflect() (*Compiled, error) {
 }
 
 func (s Source) read(target Target) (*Compiled, *spirvreader.Shader, error) {
-	c := &Compiled{target: target, WaveSize: cpuWaveSize}
+	lanes, maxLanes := cpuWaveSize, maxWaveSize
 	if target.Caps.Model == ir.Threads {
-		c.WaveSize = min(cmp.Or(target.Caps.SubgroupSize, 32), 32)
+		lanes = min(cmp.Or(target.Caps.SubgroupSize, maxWaveSize), maxWaveSize)
+		maxLanes = lanes
 	}
 	shader, err := spirvreader.Read(s.Code, spirvreader.Options{
 		Entry: s.Entry, Constants: s.Constants, Formats: s.formats,
-		Caps: target.Caps, WaveSize: c.WaveSize, Indirect: target.Indirect, Remarks: target.Remarks,
+		Caps: target.Caps, Lanes: lanes, MaxLanes: maxLanes, HasFloatControl: target.HasFloatControl,
+		Indirect: target.Indirect, Remarks: target.Remarks,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	c.GroupSize = shader.Kernel.GroupSize
+	c := &Compiled{target: target, GroupSize: shader.Kernel.GroupSize, WaveSize: shader.WaveSize}
 	if c.Bindings, err = s.bindings(shader.Resources); err != nil {
 		return nil, nil, err
 	}
@@ -87,9 +95,9 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 	switch {
 	case caps.Model == ir.Range:
 		counts := ir.Access{Memory: c.IR.Buffers[spirvreader.ParameterSlot], Elem: ir.I32.Elem}
-		c.IR = vectorise.Kernel(c.IR, caps, c.lanes(shader.UsesWaves), counts)
+		c.IR = vectorise.Kernel(c.IR, caps, c.lanes(shader), counts)
 	case shader.UsesWaves:
-		c.IR = simplify.ThreadMembers(c.IR, caps, c.WaveSize)
+		c.IR = simplify.ThreadMembers(c.IR, caps, shader.Lanes)
 	default:
 		caps.MaxGroupThreads = max(caps.MaxGroupThreads, caps.MaxThreadsWithoutSubgroups)
 	}
@@ -101,9 +109,12 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 
 // lanes returns how many threads a processor runs at once: two registers' worth
 // where rows of the group allow it, so that one hides the other's latency.
-func (c *Compiled) lanes(usesWaves bool) int {
+func (c *Compiled) lanes(shader *spirvreader.Shader) int {
+	if shader.UsesWaves {
+		return shader.Lanes
+	}
 	lanes := cpuWaveSize
-	for !usesWaves && lanes < 2*c.target.Caps.VectorLanes && c.GroupSize[0]%(2*lanes) == 0 {
+	for lanes < 2*c.target.Caps.VectorLanes && c.GroupSize[0]%(2*lanes) == 0 {
 		lanes *= 2
 	}
 	return lanes
@@ -156,6 +167,9 @@ func (c *Compiled) Parameters(groups [3]int, sizes []int) ([]byte, error) {
 	for i, b := range c.Bindings {
 		if sizes[i] > spirvreader.MaxBufferBytes {
 			return nil, fmt.Errorf("%v has %d bytes; the most is %d: %w", b, sizes[i], spirvreader.MaxBufferBytes, backend.ErrUnsupported)
+		}
+		if sizes[i] < b.MinBytes {
+			return nil, fmt.Errorf("%v is too short: it has %d bytes, and the shader declares %d", b, sizes[i], b.MinBytes)
 		}
 		words[spirvreader.FirstSizeWord+b.Slot] = uint32(sizes[i])
 	}

@@ -86,8 +86,12 @@ func modules(t testing.TB) (all [][]byte) {
 }
 
 func TestEveryModuleAssemblesForCUDA(t *testing.T) {
+	all := modules(t)
+	for _, name := range []string{"arithmetic", "layout", "quads", "waves4"} {
+		all = append(all, require.Must(os.ReadFile(testdata+"hlsl/"+name+".slang.spv")))
+	}
 	var kernels []*ir.Kernel
-	for i, code := range modules(t) {
+	for i, code := range all {
 		c, err := Source{Code: code}.Compile(Target{Caps: ptxtest.Capabilities(ptx.Ampere), Variant: Variant{Indirect: i%2 == 1}})
 		require.NoError(t, err)
 		kernels = append(kernels, c.IR)

@@ -30,7 +30,11 @@ func (l *Loaded) IsNative() bool { return l.native != nil }
 
 func targetOf(device backend.Device, variant Variant) Target {
 	caps := device.Adapter().Caps
-	return Target{Caps: caps, Variant: variant, Remarks: backend.IsChecking(device) && caps.Model == ir.Threads}
+	target := Target{Caps: caps, Variant: variant, Remarks: backend.IsChecking(device) && caps.Model == ir.Threads}
+	if loader, ok := backend.Unwrap(device).(backend.ModuleLoader); ok {
+		target.HasFloatControl = loader.HasFloatControl
+	}
+	return target
 }
 
 // Load compiles the kernel for a device. If native, a Vulkan driver takes the module as it is.

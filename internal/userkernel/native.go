@@ -20,6 +20,9 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
+	if shader.FixesWaveSize && shader.UsesWaves {
+		return nil, fmt.Errorf("WaveSize is %w in a Native kernel", backend.ErrUnsupported)
+	}
 	c.IR, c.WaveSize = shader.Kernel, 0
 	module := backend.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
 	if module.Words, err = spirvreader.Words(s.Code); err != nil {
@@ -42,7 +45,7 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 	}
 	// Vulkan wants a buffer for every resource that the code names, even in a branch that is never taken.
 	for _, r := range shader.Resources {
-		if binding := moduleBinding(r); isPlainBuffer(r) && !slices.ContainsFunc(module.Bindings, binding.SamePlace) {
+		if binding := moduleBinding(r); isPlainBuffer(r) && !r.Dropped && !slices.ContainsFunc(module.Bindings, binding.SamePlace) {
 			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, unused)
 		}
 	}

@@ -117,6 +117,26 @@ class WeftTest(unittest.TestCase):
                 with self.fails(weft.Status.INVALID, "writable"):
                     kernel.dispatch([1], {"0": unwritable})
 
+    def test_kernel_checks_types_and_lengths(self) -> None:
+        result = np.zeros(4, np.uint32)
+        with weft.Kernel(self.device, ROOT / "shader/testdata/features/affine.glslang.spv") as kernel:
+            kernel.dispatch([1], {"from": np.arange(4), "to": result, "push": np.array([10])})
+            self.assertEqual(result.tolist(), [10, 13, 16, 19])
+            for message, wrong in {
+                "cannot be float64": {"to": np.zeros(4)},
+                "uint32 cannot hold": {"from": np.full(4, 0.5)},
+                "too short": {"push": np.zeros(1, np.uint16)},
+            }.items():
+                with self.fails(weft.Status.INVALID, message):
+                    kernel.dispatch([1], {"from": np.arange(4), "to": result, "push": np.array([10])} | wrong)
+
+    def test_kernel_takes_compiler_flags(self) -> None:
+        source = ROOT / "shader/testdata/hlsl/flags.hlsl"
+        result = np.zeros(2, np.float32)
+        with weft.Kernel(self.device, source, flags=["-Zpr"], enable_16bit_types=True) as kernel:
+            kernel.dispatch([1], {"t0": np.arange(4.0), "t1": np.array([5, 6], np.float16), "u0": result})
+        self.assertEqual(result.tolist(), [1, 6])
+
     def test_outputs_outlive_inputs_and_the_model(self) -> None:
         values = np.arange(3, dtype=np.int64)
         (same,) = weft.backend.run_node(onnx.helper.make_node("Identity", ["x"], ["y"]), [values])

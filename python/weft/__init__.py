@@ -149,19 +149,40 @@ class Buffer(_Object):
 
 
 class Kernel(_Object):
-    """A compute shader, from SPIR-V bytes or from a file of SPIR-V, HLSL (.hlsl) or GLSL (.comp)."""
+    """A compute shader, from SPIR-V bytes or from a file of SPIR-V, HLSL (.hlsl) or GLSL (.comp).
 
-    def __init__(self, device: Device, source: bytes | str | os.PathLike[str], entry: str | None = None) -> None:
-        if isinstance(source, bytes):
-            super().__init__("kernel_create", device._handle, source, len(source), text(entry))
+    flags are further arguments for the compiler, such as ["-HV", "2021", "-Zpr"]. With enable_16bit_types, HLSL has
+    float16_t and its kin, and half takes 16 bits in place of 32.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        source: bytes | str | os.PathLike[str],
+        entry: str | None = None,
+        *,
+        flags: Sequence[str] = (),
+        enable_16bit_types: bool = False,
+    ) -> None:
+        if isinstance(flags, str):
+            raise Error(f"flags is the string {flags!r}; it must be a list of arguments", Status.INVALID)
+        if enable_16bit_types:
+            flags = [*flags, "-enable-16bit-types"]
+        if not isinstance(source, bytes):
+            path = text(os.fspath(source))
+            table = (ctypes.c_char_p * len(flags))(*map(text, flags))
+            super().__init__("kernel_load_with_flags", device._handle, path, text(entry), table, len(table))
+        elif flags:
+            raise Error("SPIR-V is compiled already, so a compiler's flags cannot change it", Status.INVALID)
         else:
-            super().__init__("kernel_load", device._handle, text(os.fspath(source)), text(entry))
+            super().__init__("kernel_create", device._handle, source, len(source), text(entry))
 
     def dispatch(self, groups: Sequence[int], bindings: Mapping[str, Buffer | NDArray[Any]]) -> None:
         """Runs one to three counts of groups, and waits for them.
 
         A key is a resource's name, its register such as "u0", its binding number, or "push". An array that
-        the kernel writes is changed in place, so it must be writable and C-contiguous.
+        the kernel writes is changed in place, so it must be writable and C-contiguous. Where the shader declares
+        32-bit numbers, an array of float64 or int64 is converted if the kernel only reads it, and otherwise refused.
         """
         if not 1 <= len(groups) <= 3 or not all(0 <= count < 2**32 for count in groups):
             raise Error(f"groups is {groups}; it must be one to three counts of 32 bits", Status.INVALID)
@@ -174,4 +195,6 @@ class Kernel(_Object):
             else:
                 entry.data, entry.bytes = arrays[key].ctypes.data, arrays[key].nbytes
                 entry.writable = arrays[key] is value and value.flags.writeable
-        call("kernel_dispatch", self._handle, *[*groups, 1, 1][:3], table, len(table))
+        numbers = [_arrays.type_of_numbers(arrays[key]) if key in arrays else 0 for key in bindings]
+        types = (ctypes.c_int * len(numbers))(*numbers)
+        call("kernel_dispatch_typed", self._handle, *[*groups, 1, 1][:3], table, types, len(table))

@@ -26,6 +26,12 @@ def packed(value: ArrayLike) -> NDArray[Any]:
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
+def type_of_numbers(array: NDArray[Any]) -> int:
+    """Returns the weft_type of a packed array of floats or 64-bit integers, and 0 for one that counts as bytes."""
+    is_float = array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16
+    return _NUMBERS.get(array.dtype, 0) if is_float or array.itemsize == 8 else 0
+
+
 def to_tensor(name: str, value: ArrayLike) -> tuple[Tensor, NDArray[Any]]:
     """Returns a tensor, and the array that must be kept while it is in use."""
     array = packed(value)

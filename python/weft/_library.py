@@ -66,7 +66,9 @@ _SIGNATURES: dict[str, list[type]] = {
     "buffer_read": [Handle, c_size_t, c_void_p, c_size_t],
     "kernel_create": [Handle, c_void_p, c_size_t, c_char_p, POINTER(Handle)],
     "kernel_load": [Handle, c_char_p, c_char_p, POINTER(Handle)],
+    "kernel_load_with_flags": [Handle, c_char_p, c_char_p, POINTER(c_char_p), c_size_t, POINTER(Handle)],
     "kernel_dispatch": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), c_size_t],
+    "kernel_dispatch_typed": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), POINTER(c_int), c_size_t],
 }
 
 _library = ctypes.CDLL(str(Path(__file__).with_name("libweft.bin")))

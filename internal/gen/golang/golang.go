@@ -20,13 +20,14 @@ import (
 
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
 
 // shaderPackage holds the intrinsics.
 const shaderPackage = "github.com/weft/weft/shader"
 
 // ValuesName is the binding that holds, as one struct, a kernel's parameters that are no slices.
-const ValuesName = "weft.values"
+const ValuesName = spirvreader.GoValuesName
 
 const directive = "//weft:kernel"
 

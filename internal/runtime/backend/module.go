@@ -6,6 +6,8 @@ type ModuleLoader interface {
 	// of its bindings, at the driver's alignment. Only the driver's limits
 	// are checked, and neither the code nor its accesses, so it must be trusted.
 	LoadModule(Module) (Kernel, error)
+	// HasFloatControl reports whether the device's own kernels keep to one of SPIR-V's execution modes for floats of a width.
+	HasFloatControl(mode uint32, bits int) bool
 }
 
 // Module is a compute shader that has no push constants.

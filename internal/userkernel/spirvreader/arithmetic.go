@@ -188,11 +188,14 @@ func (d direct) apply(r *reader, from, _ *typ, x []scalar) scalar {
 
 // arithmetic computes a component-wise instruction. Unless it is exact, a sum
 // takes in the product that it adds, as on a GPU.
-func (r *reader) arithmetic(op spv.Op, t *typ, exact bool, x []uint32) []scalar {
+func (r *reader) arithmetic(op spv.Op, t *typ, x []uint32) []scalar {
+	if f := r.direct3DFormula(op); f != nil {
+		return r.eachComponent(t, x, f)
+	}
 	if d, ok := directs[op]; ok {
 		parts := r.eachComponent(t, x, d.apply)
 		for i, part := range parts {
-			if exact {
+			if r.rounding {
 				r.exact[part] = true
 			} else if op == spv.OpFAdd || op == spv.OpFSub {
 				parts[i] = r.contracted(part)

@@ -41,7 +41,7 @@ func (r *reader) declare(in spv.Instruction) {
 		if op := spv.Op(x[2]); op == spv.OpExtInst || op >= spv.OpAtomicLoad {
 			r.malformed("%v is no operation on constants", op)
 		}
-		r.define(x[1], value{typ: t, parts: r.compute(spv.Op(x[2]), t, x[1], x[3:])})
+		r.define(x[1], value{typ: t, parts: r.computeInModes(spv.Op(x[2]), t, x[1], x[3:])})
 	default:
 		unsupported("%v", in.Op)
 	}

@@ -11,7 +11,7 @@ import (
 
 var glslDirects = map[spv.GLSL]direct{
 	spv.GLSLRound: {ir.RoundEven, 0}, spv.GLSLRoundEven: {ir.RoundEven, 0}, spv.GLSLTrunc: {ir.Trunc, 0},
-	spv.GLSLFloor: {ir.Floor, 0}, spv.GLSLCeil: {ir.Ceil, 0}, spv.GLSLSqrt: {ir.Sqrt, 0}, spv.GLSLFma: {ir.FMA, 0},
+	spv.GLSLFloor: {ir.Floor, 0}, spv.GLSLCeil: {ir.Ceil, 0}, spv.GLSLSqrt: {ir.Sqrt, 0},
 	spv.GLSLFAbs: {ir.Abs, 0}, spv.GLSLSAbs: {ir.Abs, onSigned},
 	spv.GLSLFMin: {ir.Min, 0}, spv.GLSLNMin: {ir.Min, 0}, spv.GLSLUMin: {ir.Min, 0}, spv.GLSLSMin: {ir.Min, onSigned},
 	spv.GLSLFMax: {ir.Max, 0}, spv.GLSLNMax: {ir.Max, 0}, spv.GLSLUMax: {ir.Max, 0}, spv.GLSLSMax: {ir.Max, onSigned},
@@ -27,7 +27,8 @@ var glslMaths = map[spv.GLSL]maths.Func{
 var glslFormulas = map[spv.GLSL]formula{
 	spv.GLSLFSign: func(r *reader, _, _ *typ, x []scalar) scalar { return r.sign(x[0]) },
 	spv.GLSLSSign: func(r *reader, t, _ *typ, x []scalar) scalar { return r.sign(r.signed(t, x[0])) },
-	spv.GLSLFract: func(r *reader, _, _ *typ, x []scalar) scalar { return r.Sub(x[0], r.Op(ir.Floor, x[0])) },
+	spv.GLSLFract: func(r *reader, t, _ *typ, x []scalar) scalar { return r.fraction(t, x[0]) },
+	spv.GLSLFma:   multiplyAdd,
 
 	spv.GLSLRadians:     func(r *reader, _, _ *typ, x []scalar) scalar { return r.scaled(x[0], math.Pi/180) },
 	spv.GLSLDegrees:     func(r *reader, _, _ *typ, x []scalar) scalar { return r.scaled(x[0], 180/math.Pi) },
@@ -68,6 +69,15 @@ var packings = map[spv.GLSL]struct {
 	spv.GLSLPackUnorm2x16: {format{2, 16, ""}, true}, spv.GLSLUnpackUnorm2x16: {format{2, 16, ""}, false},
 }
 
+// multiplyAdd also takes integers, against SPIR-V's rules, as Slang writes it for HLSL's mad.
+func multiplyAdd(r *reader, from, to *typ, x []scalar) scalar {
+	if from.op == spv.OpTypeInt && len(x) == 3 {
+		product := direct{op: ir.Mul}.apply(r, from, to, x[:2])
+		return direct{op: ir.Add}.apply(r, from, to, []scalar{product, x[2]})
+	}
+	return direct{op: ir.FMA}.apply(r, from, to, x)
+}
+
 func clamp(r *reader, _, _ *typ, x []scalar) scalar {
 	return r.combine(ir.Min, r.combine(ir.Max, x[0], x[1]), x[2])
 }
@@ -78,7 +88,7 @@ func (r *reader) sign(x scalar) scalar {
 }
 
 func (r *reader) rsqrt(x scalar) scalar {
-	if r.Options.Caps.Estimates && x.Type == ir.F32 {
+	if r.Options.Caps.Estimates && x.Type == ir.F32 && !r.floats.preserving {
 		return r.Op(ir.RsqrtEstimate, x)
 	}
 	return maths.Call(r.Builder, maths.Rsqrt, x)
@@ -122,6 +132,9 @@ func (r *reader) exponent(x scalar) scalar {
 
 // extended computes an instruction of GLSL.std.450.
 func (r *reader) extended(op spv.GLSL, t *typ, x []id) []scalar {
+	if op == spv.GLSLFindUMsb && r.language == hlsl && r.data(x[0]).component().signed {
+		op = spv.GLSLFindSMsb // Older releases of DXC write the unsigned one for every firstbithigh.
+	}
 	if d, ok := glslDirects[op]; ok {
 		return r.eachComponent(t, x, d.apply)
 	} else if f := glslFormulas[op]; f != nil {
@@ -142,6 +155,9 @@ func (r *reader) extended(op spv.GLSL, t *typ, x []id) []scalar {
 	}
 	switch halves := vectorOf(spv.OpTypeFloat, 16, 2); op {
 	case spv.GLSLPackHalf2x16:
+		if r.isHLSL() {
+			v.parts = mapped(v.parts, r.halfTowardZero)
+		}
 		return r.reinterpret(value{typ: halves, parts: v.parts}, t)
 	case spv.GLSLUnpackHalf2x16:
 		return r.reinterpret(v, halves)

@@ -234,7 +234,8 @@ func (r *reader) barrier(execution, memoryScope, semantics int) {
 		r.Barrier()
 		return
 	}
-	r.Ballot(r.truth(true), r.members())
+	r.members()
+	r.ballot(r.truth(true))
 	if r.Remarks {
 		r.Append(&ir.Instr{Op: ir.Ordered, Attr: ir.Remark{}})
 	}

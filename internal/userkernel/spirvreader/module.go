@@ -17,6 +17,10 @@ type module struct {
 	notedFormats map[string]string // by name
 	decorations  map[decorated][]uint32
 	functions    map[id]*function
+
+	language          uint32 // of the source
+	notes             Notes
+	hasQuadOperations bool
 }
 
 type entry struct {
@@ -91,9 +95,10 @@ func (r *reader) parse(instructions []spv.Instruction) {
 		case spv.OpExtInstImport:
 			r.imports[x[0]] = text(x[1:])
 		case spv.OpModuleProcessed:
-			if note, ok := strings.CutPrefix(text(x), formatNote); ok {
-				name, format, _ := strings.Cut(note, "=")
-				r.notedFormats[name] = format
+			r.readNote(text(x))
+		case spv.OpSource:
+			if len(x) > 0 {
+				r.language = x[0]
 			}
 		case spv.OpName:
 			r.names[x[0]] = text(x[1:])
@@ -107,7 +112,7 @@ func (r *reader) parse(instructions []spv.Instruction) {
 				r.malformed("the module ends inside this function")
 			}
 			r.functions[x[1]], instructions = r.parseFunction(instructions[:end]), instructions[end+1:]
-		case spv.OpCapability, spv.OpExtension, spv.OpMemoryModel, spv.OpSource, spv.OpSourceContinued, spv.OpSourceExtension,
+		case spv.OpCapability, spv.OpExtension, spv.OpMemoryModel, spv.OpSourceContinued, spv.OpSourceExtension,
 			spv.OpString, spv.OpMemberName, spv.OpMemberDecorateString:
 		default:
 			if !r.isComment(in) {
@@ -144,6 +149,9 @@ func (r *reader) parseFunction(instructions []spv.Instruction) *function {
 		r.current = in
 		if r.isComment(in) {
 			continue
+		}
+		if in.Op == spv.OpGroupNonUniformQuadBroadcast || in.Op == spv.OpGroupNonUniformQuadSwap {
+			r.hasQuadOperations = true
 		}
 		if result, ok := resultOf(in); ok && open != nil {
 			home[result] = open
@@ -239,8 +247,6 @@ func (r *reader) setGroupSize(e entry) {
 		case x[1] == spv.ExecutionModeLocalSizeId:
 			r.needOperands(x, 5)
 			size = [3]int{r.literal(x[2]), r.literal(x[3]), r.literal(x[4])}
-		case x[1] == spv.ExecutionModeRoundingModeRTZ:
-			unsupported("the execution mode %s", spv.ExecutionModeName(x[1]))
 		}
 	}
 	for name, v := range r.globals {

@@ -24,8 +24,12 @@ type Options struct {
 	// Formats names the format of each typed buffer, with "" for the module's.
 	Formats func([]Resource) ([]string, error)
 
-	Caps     ir.Capabilities
-	WaveSize int // a power of two up to 32
+	Caps ir.Capabilities
+	// Lanes is how many threads the device runs together, a power of two up to 32. It is also the
+	// size of a wave, unless the shader asks for another: any up to MaxLanes.
+	Lanes, MaxLanes int
+	// HasFloatControl reports whether the device keeps to an execution mode for floats of a width. nil means all.
+	HasFloatControl func(mode uint32, bits int) bool
 	// Indirect makes the kernel take its counts of groups from the buffer at
 	// CountsSlot. The groups that are launched, along x, share those out.
 	Indirect bool
@@ -45,9 +49,12 @@ const MaxBufferBytes = 1<<31 - 1
 
 // Shader is a translated module. Its kernel is unoptimised, and may hold ir.Members.
 type Shader struct {
-	Kernel    *ir.Kernel
-	Resources []Resource
-	UsesWaves bool
+	Kernel        *ir.Kernel
+	Resources     []Resource
+	UsesWaves     bool
+	WaveSize      int
+	FixesWaveSize bool // the shader chose WaveSize
+	Lanes         int  // what the kernel's ballots and shuffles span: one wave, or several
 }
 
 // ErrMalformed is wrapped by the error for a module that breaks SPIR-V's rules.
@@ -81,6 +88,13 @@ type reader struct {
 	givenFormats []string        // by resource, from Options.Formats
 	localUse     [3]int          // bytes, by address space
 	exact        map[scalar]bool // products that must be rounded by themselves
+
+	floats           floatModes
+	allowedWaveSizes []int
+	together         scalar // the device's lanes that take part in the wave operation in hand
+	squareQuads      bool   // see threadInSquareQuads
+	// What the instruction in hand does: round each product, and flush subnormal operands where the modes say so.
+	rounding, flushing bool
 
 	frame  *frame
 	state  state
@@ -181,12 +195,14 @@ func (r *reader) translate() {
 		r.spend(1)
 		r.declare(in)
 	}
+	r.declareDropped()
 	r.checkConstants()
 	var err error
 	if r.givenFormats, err = r.Formats(r.shader.Resources); err != nil {
 		fail("%w", err)
 	}
 	r.setGroupSize(entry)
+	r.applyModes(entry)
 	run := func() {
 		r.initialiseGlobals()
 		r.call(entry.function, nil)
@@ -199,34 +215,33 @@ func (r *reader) translate() {
 		}
 		run()
 	}
+	r.checkWaveSize()
 	r.markAliases()
 }
-
-// maxIndirectGroups is Direct3D's limit along each axis. A larger count runs nothing.
-const maxIndirectGroups = 65535
 
 // forEachGroup runs the shader for every group that the counts in a buffer ask for.
 func (r *reader) forEachGroup(run func()) {
 	valid := r.truth(true)
 	for axis := range r.groups {
 		r.groups[axis] = r.Load(ir.Access{Memory: r.Kernel.Buffers[CountsSlot], Elem: ir.U32.Elem}, 1, r.Int(ir.I32, int64(axis)), nil)
-		valid = r.and(valid, r.OpInt(ir.Lt, r.OpInt(ir.Sub, r.groups[axis], 1), maxIndirectGroups))
+		valid = r.and(valid, r.less(r.zero(ir.I32), r.Bitcast(r.groups[axis], ir.I32.Elem)))
 	}
-	plane, stride := r.Mul(r.groups[0], r.groups[1]), r.position(ir.GroupCount, 0)
-	// A place is a z and a position in that plane, as their product may not fit a word.
-	carry := func(z, inPlane scalar) (more scalar, place []scalar) {
-		z = r.Add(z, r.Op(ir.Div, inPlane, plane))
-		return r.Op(ir.Lt, z, r.groups[2]), []scalar{z, r.Op(ir.Rem, inPlane, plane)}
+	// The product of the counts may not fit a word, so a group's position is counted axis by axis.
+	carry := func(x, y, z scalar) (more scalar, group []scalar) {
+		y = r.Add(y, r.Op(ir.Div, x, r.groups[0]))
+		z = r.Add(z, r.Op(ir.Div, y, r.groups[1]))
+		return r.less(z, r.groups[2]), []scalar{r.Op(ir.Rem, x, r.groups[0]), r.Op(ir.Rem, y, r.groups[1]), z}
 	}
-	more, first := carry(r.word(0), r.position(ir.GroupID, 0))
+	stride := r.position(ir.GroupCount, 0)
+	more, first := carry(r.position(ir.GroupID, 0), r.word(0), r.word(0))
 	r.If(r.and(valid, more), func() {
-		r.While(first, func(place []scalar) (scalar, []scalar) {
-			r.group = [3]scalar{r.Op(ir.Rem, place[1], r.groups[0]), r.Op(ir.Div, place[1], r.groups[0]), place[0]}
+		r.While(first, func(group []scalar) (scalar, []scalar) {
+			r.group = [3]scalar(group)
 			run()
 			if r.localUse[ir.Shared] > 0 {
 				r.Barrier()
 			}
-			return carry(place[0], r.Add(place[1], stride))
+			return carry(r.Add(group[0], stride), group[1], group[2])
 		})
 	})
 }

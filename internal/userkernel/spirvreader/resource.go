@@ -39,6 +39,11 @@ type Resource struct {
 	// Slot is its place among the kernel's buffers, or 0 if the entry point never touches it.
 	Slot    int
 	Written bool // the entry point stores through it
+	Dropped bool // the source declares it, and the module does not
+	// NotedRegister is ResourceNote.Register.
+	NotedRegister string
+	// Contents are known only if it has a Slot.
+	Contents
 }
 
 // variable is the target of pointers.
@@ -107,12 +112,26 @@ func (r *reader) declareResource(v *variable) {
 	}
 	resource.Set, _ = r.decoration(v.name, whole, spv.DecorationDescriptorSet)
 	resource.Binding, _ = r.decoration(v.name, whole, spv.DecorationBinding)
-	// Slang, DXC and glslang each name the two halves of an append buffer in their own way.
-	resource.Name = strings.TrimSuffix(resource.Name, ".elements")
-	if owner := strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(resource.Name, "counter.var."), ".counter"), "@count"); owner != resource.Name {
-		resource.Name, resource.Kind = owner+".counter", Counter
+	resource.NotedRegister = r.noteOn(v.name).Register
+	name, isCounter := ResourceName(resource.Name)
+	resource.Name = name
+	if isCounter {
+		resource.Kind = Counter
 	}
 	v.resource, r.shader.Resources = len(r.shader.Resources), append(r.shader.Resources, resource)
+}
+
+// ResourceName returns the key of a resource whose variable has the given name.
+// Slang, DXC and glslang each name the two halves of an append buffer in their own way.
+func ResourceName(variable string) (name string, isCounter bool) {
+	name = strings.TrimSuffix(variable, ".elements")
+	owner := strings.TrimPrefix(name, "counter.var.")
+	owner = strings.TrimSuffix(owner, ".counter")
+	owner = strings.TrimSuffix(owner, "@count")
+	if owner == name {
+		return name, false
+	}
+	return owner + ".counter", true
 }
 
 // image returns the image of a sampled image, and nil for any other type.
@@ -153,6 +172,7 @@ func (r *reader) memory(v *variable) *ir.Memory {
 	case v.layout == explicit:
 		v.memory = r.Buffer(false) // until markAliases knows better
 		r.shader.Resources[v.resource].Slot = v.memory.Index
+		r.describeContents(v)
 	case v.class == spv.StorageClassWorkgroup:
 		v.memory = r.local(ir.Shared, v)
 	case v.class == spv.StorageClassFunction, v.class == spv.StorageClassPrivate:
@@ -220,6 +240,8 @@ func (r *reader) builtIn(v *variable) []scalar {
 	thread := func(axis int) scalar {
 		if size[axis] == 1 {
 			return r.word(0)
+		} else if r.squareQuads {
+			return r.threadInSquareQuads()[axis]
 		}
 		return r.position(ir.ThreadID, axis)
 	}
@@ -235,6 +257,10 @@ func (r *reader) builtIn(v *variable) []scalar {
 	case spv.BuiltInNumWorkgroups:
 		return r.groups[:]
 	case spv.BuiltInLocalInvocationIndex:
+		if r.squareQuads {
+			row := r.Add(r.OpInt(ir.Mul, thread(2), size[1]), thread(1))
+			return []scalar{r.Add(r.OpInt(ir.Mul, row, size[0]), thread(0))}
+		}
 		return []scalar{r.ThreadIndex()}
 	}
 	return r.waveBuiltIn(uint32(which))

@@ -2,9 +2,7 @@ package spirvreader
 
 import (
 	"cmp"
-	"encoding/binary"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -25,28 +23,6 @@ var formatNames = strings.Fields(`unknown rgba32f rgba16f r32f rgba8 rgba8_snorm
 
 var formatPattern = regexp.MustCompile(`^(r|rg|rgb|rgba)(8|16|32|64)(f|i|ui|_snorm|)$`)
 
-// formatNote starts an OpModuleProcessed that goes on with a typed buffer's name, "=" and its format.
-const formatNote = "weft format "
-
-// NoteFormat returns a module with a note of the format of a typed buffer that does not declare one. Drivers ignore it.
-func NoteFormat(code []byte, name, format string) ([]byte, error) {
-	words, err := Words(code)
-	if err != nil {
-		return nil, err
-	}
-	instructions, err := spv.Split(words)
-	at := spv.HeaderWords
-	for _, in := range instructions {
-		if in.Op == spv.OpDecorate || in.Op == spv.OpMemberDecorate {
-			var note spv.Section
-			note.Add(spv.OpModuleProcessed, spv.EncodeString(formatNote+name+"="+format)...)
-			return binary.Append(nil, binary.LittleEndian, slices.Insert(words, at, note...))
-		}
-		at += 1 + len(in.Operands)
-	}
-	return code, err
-}
-
 func (r *reader) format(v *variable) format {
 	image := cmp.Or(v.typ.image(), v.typ)
 	if image.op != spv.OpTypeImage || v.resource < 0 {
@@ -59,7 +35,7 @@ func (r *reader) format(v *variable) format {
 	if noted := r.notedFormats[r.names[v.name]]; name == "unknown" && noted != "" {
 		name = noted
 	}
-	name = cmp.Or(r.givenFormats[v.resource], name)
+	name = cmp.Or(r.givenFormats[v.resource], r.noteOn(v.name).Format, name)
 	match := formatPattern.FindStringSubmatch(name)
 	if name == "unknown" {
 		fail("the module does not say how the typed buffer %q is stored; give it a format, such as r32f or rgba8", r.describe(v))
@@ -141,6 +117,8 @@ func (r *reader) writeTexel(x []uint32) {
 			if channel = r.signed(from.component(), channel); narrower {
 				channel = r.OpInt(ir.Max, r.OpInt(ir.Min, channel, 1<<(f.bits-1)-1), -1<<(f.bits-1))
 			}
+		case f.kind == "f" && f.bits == 16 && narrower && r.isHLSL():
+			channel = r.halfTowardZero(channel)
 		case f.kind == "ui" && narrower:
 			channel = r.OpInt(ir.Min, channel, 1<<f.bits-1)
 		}

@@ -41,6 +41,7 @@ func (r *reader) data(name id) value {
 	if v.pointer != nil {
 		unsupported("%v on a pointer or a resource (VariablePointers); let the compiler optimise the shader", r.current.Op)
 	}
+	v.parts = r.flush(v.typ, v.parts)
 	return v
 }
 
@@ -130,7 +131,7 @@ func (r *reader) execute(in spv.Instruction) {
 			unsupported("%v", in.Op)
 		}
 		t := r.typeOf(x[0])
-		r.define(x[1], value{typ: t, parts: r.compute(in.Op, t, x[1], x[2:])})
+		r.define(x[1], value{typ: t, parts: r.computeInModes(in.Op, t, x[1], x[2:])})
 	}
 }
 
@@ -143,7 +144,7 @@ func (r *reader) typed(t *typ, v value) value {
 }
 
 // compute returns the scalars of an instruction's result.
-func (r *reader) compute(op spv.Op, t *typ, result id, x []uint32) []scalar {
+func (r *reader) compute(op spv.Op, t *typ, x []uint32) []scalar {
 	r.checkSignature(signatures[op], t, x)
 	switch {
 	case op == spv.OpUndef:
@@ -167,7 +168,7 @@ func (r *reader) compute(op spv.Op, t *typ, result id, x []uint32) []scalar {
 	if parts := r.composite(op, t, x); parts != nil {
 		return parts
 	}
-	return r.arithmetic(op, t, r.has(result, whole, spv.DecorationNoContraction), x)
+	return r.arithmetic(op, t, x)
 }
 
 // Small builders that the rest of the package shares.

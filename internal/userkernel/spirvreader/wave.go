@@ -2,6 +2,7 @@ package spirvreader
 
 import (
 	"math"
+	"slices"
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
@@ -19,19 +20,68 @@ var waveArithmetic = map[spv.Op]direct{
 	spv.OpGroupNonUniformLogicalAnd: {ir.And, 0}, spv.OpGroupNonUniformLogicalOr: {ir.Or, 0}, spv.OpGroupNonUniformLogicalXor: {ir.Xor, 0},
 }
 
-func (r *reader) members() scalar {
+// minWaveSize is the fewest threads in a wave that Direct3D has.
+const minWaveSize = 4
+
+func (r *reader) canRunWaves(size int) bool {
+	return size >= minWaveSize && size <= r.MaxLanes && size&(size-1) == 0
+}
+
+// chooseWaveSize takes the first of the allowed sizes that the device can run. With none, any size will do.
+func (r *reader) chooseWaveSize(allowed []int) {
+	r.allowedWaveSizes = allowed
+	r.shader.WaveSize = r.Lanes
+	if i := slices.IndexFunc(allowed, r.canRunWaves); i >= 0 {
+		r.shader.WaveSize = allowed[i]
+		r.shader.FixesWaveSize = true
+	}
+	r.shader.Lanes = max(r.Lanes, r.shader.WaveSize)
+}
+
+// checkWaveSize refuses a shader that could tell that its waves have another size than it asks for.
+func (r *reader) checkWaveSize() {
+	if r.shader.UsesWaves && len(r.allowedWaveSizes) > 0 && !r.shader.FixesWaveSize {
+		unsupported("WaveSize %v; this device's waves have at most %d threads", r.allowedWaveSizes, r.MaxLanes)
+	}
+}
+
+// firstLane returns where the thread's wave starts among the device's lanes.
+func (r *reader) firstLane() scalar {
+	return r.OpInt(ir.And, r.ThreadIndex(), r.shader.Lanes-r.shader.WaveSize)
+}
+
+// inWave returns the part of a mask of the device's lanes that is about the thread's wave.
+func (r *reader) inWave(mask scalar) scalar {
 	r.shader.UsesWaves = true
-	return r.Members()
+	if r.shader.Lanes == r.shader.WaveSize {
+		return mask
+	}
+	return r.and(r.Op(ir.Shr, mask, r.firstLane()), r.allLanes())
+}
+
+func (r *reader) ballot(cond scalar) scalar { return r.inWave(r.Ballot(cond, r.together)) }
+
+func (r *reader) shuffle(v, lane scalar) scalar {
+	if r.shader.Lanes != r.shader.WaveSize {
+		lane = r.or(r.firstLane(), r.OpInt(ir.And, lane, r.shader.WaveSize-1))
+	}
+	return r.Shuffle(v, lane, r.together)
+}
+
+// members returns the threads of the wave that are here together. It comes before a ballot or a shuffle.
+func (r *reader) members() scalar {
+	r.together = r.Members()
+	return r.inWave(r.together)
 }
 
 func (r *reader) lane() scalar {
 	r.shader.UsesWaves = true
-	return r.OpInt(ir.And, r.ThreadIndex(), r.WaveSize-1)
+	return r.OpInt(ir.And, r.ThreadIndex(), r.shader.WaveSize-1)
 }
 
 func (r *reader) laneBit() scalar    { return r.Op(ir.Shl, r.word(1), r.lane()) }
 func (r *reader) lanesBelow() scalar { return r.OpInt(ir.Sub, r.laneBit(), 1) }
-func (r *reader) allLanes() scalar   { return r.word(1<<r.WaveSize - 1) }
+func (r *reader) allLanes() scalar   { return r.word(1<<r.shader.WaveSize - 1) }
 
 func (r *reader) ballotOf(mask scalar) []scalar {
 	return []scalar{r.and(mask, r.allLanes()), r.word(0), r.word(0), r.word(0)}
@@ -41,11 +91,11 @@ func (r *reader) waveBuiltIn(which uint32) []scalar {
 	upToHere := r.or(r.lanesBelow(), r.laneBit())
 	switch which {
 	case spv.BuiltInSubgroupSize:
-		return []scalar{r.word(r.WaveSize)}
+		return []scalar{r.word(r.shader.WaveSize)}
 	case spv.BuiltInNumSubgroups:
-		return []scalar{r.word((r.Kernel.GroupThreads() + r.WaveSize - 1) / r.WaveSize)}
+		return []scalar{r.word((r.Kernel.GroupThreads() + r.shader.WaveSize - 1) / r.shader.WaveSize)}
 	case spv.BuiltInSubgroupId:
-		return []scalar{r.OpInt(ir.Div, r.ThreadIndex(), r.WaveSize)}
+		return []scalar{r.OpInt(ir.Div, r.ThreadIndex(), r.shader.WaveSize)}
 	case spv.BuiltInSubgroupLocalInvocationId:
 		return []scalar{r.lane()}
 	case spv.BuiltInSubgroupEqMask:
@@ -78,7 +128,7 @@ func (r *reader) wave(op spv.Op, t *typ, x []uint32) []scalar {
 		})
 	}
 	from := func(position scalar) []scalar {
-		return mapped(r.data(x[0]).parts, func(v scalar) scalar { return r.Shuffle(v, position, members) })
+		return mapped(r.data(x[0]).parts, func(v scalar) scalar { return r.shuffle(v, position) })
 	}
 	number := func() scalar { return r.toWord(r.scalar(x[1])) }
 	mask := func(name id) scalar { return r.and(r.data(name).parts[0], r.allLanes()) }
@@ -99,19 +149,19 @@ func (r *reader) wave(op spv.Op, t *typ, x []uint32) []scalar {
 	case spv.OpGroupNonUniformQuadSwap:
 		return from(r.Op(ir.Xor, r.lane(), r.OpInt(ir.Add, number(), 1)))
 	case spv.OpGroupNonUniformBallot:
-		return r.ballotOf(r.Ballot(r.scalar(x[0]), members))
+		return r.ballotOf(r.ballot(r.scalar(x[0])))
 	case spv.OpGroupNonUniformElect:
 		result = r.OpInt(ir.Eq, r.and(members, r.lanesBelow()), 0)
 	case spv.OpGroupNonUniformAll:
-		result = r.Op(ir.Eq, r.Ballot(r.scalar(x[0]), members), members)
+		result = r.Op(ir.Eq, r.ballot(r.scalar(x[0])), members)
 	case spv.OpGroupNonUniformAny:
-		result = r.OpInt(ir.Ne, r.Ballot(r.scalar(x[0]), members), 0)
+		result = r.OpInt(ir.Ne, r.ballot(r.scalar(x[0])), 0)
 	case spv.OpGroupNonUniformAllEqual:
 		same := r.truth(true)
 		for i, first := range from(r.lowestBit(members)) {
 			same = r.and(same, r.Op(ir.Eq, first, r.data(x[0]).parts[i]))
 		}
-		result = r.Op(ir.Eq, r.Ballot(same, members), members)
+		result = r.Op(ir.Eq, r.ballot(same), members)
 	case spv.OpGroupNonUniformInverseBallot:
 		result = r.OpInt(ir.Ne, r.and(mask(x[0]), r.laneBit()), 0)
 	case spv.OpGroupNonUniformBallotBitExtract:
@@ -133,7 +183,7 @@ func (r *reader) wave(op spv.Op, t *typ, x []uint32) []scalar {
 // scan combines the members' values by pointer jumping, which works whichever threads take part.
 // x holds the kind of scan, the value and the size of a cluster.
 func (r *reader) scan(op ir.Op, t *typ, v scalar, x []uint32, members scalar) scalar {
-	peers, size := members, r.WaveSize
+	peers, size := members, r.shader.WaveSize
 	if x[0] == spv.GroupOperationClusteredReduce {
 		r.needOperands(x, 3)
 		size = min(r.literal(x[2]), size)
@@ -144,18 +194,18 @@ func (r *reader) scan(op ir.Op, t *typ, v scalar, x []uint32, members scalar) sc
 	exists := func(lane scalar) scalar { return r.OpInt(ir.Lt, lane, 32) }
 	previous := r.highestBit(r.and(peers, r.lanesBelow()))
 	for reach, link := 1, previous; reach < size; reach *= 2 {
-		v = r.Select(exists(link), r.combine(op, r.Shuffle(v, link, members), v), v)
+		v = r.Select(exists(link), r.combine(op, r.shuffle(v, link), v), v)
 		if 2*reach < size {
-			link = r.Select(exists(link), r.Shuffle(link, link, members), link)
+			link = r.Select(exists(link), r.shuffle(link, link), link)
 		}
 	}
 	switch x[0] {
 	case spv.GroupOperationInclusiveScan:
 		return v
 	case spv.GroupOperationExclusiveScan:
-		return r.Select(exists(previous), r.Shuffle(v, previous, members), r.identity(op, t, v.Type))
+		return r.Select(exists(previous), r.shuffle(v, previous), r.identity(op, t, v.Type))
 	}
-	return r.Shuffle(v, r.highestBit(peers), members)
+	return r.shuffle(v, r.highestBit(peers))
 }
 
 func (r *reader) identity(op ir.Op, t *typ, held ir.Type) scalar {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
+	"github.com/weft/weft/internal/target/spirv"
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
@@ -31,6 +32,10 @@ func (d *device) checkModule(m backend.Module) error {
 		return fmt.Errorf("%d bytes of shared memory are %w: %s allows %d", m.SharedBytes, backend.ErrUnsupported, d.adapter.Name, most)
 	}
 	return d.checkGroupSize(m.GroupSize)
+}
+
+func (d *device) HasFloatControl(mode uint32, bits int) bool {
+	return slices.Contains(d.target.Controls, spirv.FloatControl{Mode: mode, Bits: uint32(bits)})
 }
 
 func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {

@@ -1,0 +1,48 @@
+package shader
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+func (c *compilation) withDXC(ctx context.Context) ([]byte, error) {
+	options := c.hlslOptions()
+	args := []string{"-spirv", "-T", "cs_6_6", "-E", c.Entry, "-fspv-target-env=vulkan1.1", fmt.Sprint("-O", c.Optimization)}
+	if options.SixteenBits {
+		args = append(args, "-enable-16bit-types")
+	}
+	if !options.KeepBindings {
+		args = append(args, "-fvk-auto-shift-bindings")
+		args = append(args, shifts()...)
+	}
+	args = slices.Concat(args, c.layoutArguments(), c.common(), c.Flags)
+
+	text, preprocessErr := c.preprocessWithDXC(ctx, args)
+	source, err := c.scan(text, options)
+	if err != nil {
+		return nil, err
+	}
+	// If preprocessing failed, compiling says why more clearly.
+	code, printed, err := c.build(ctx, args, []string{"-Fo", c.output(), c.input})
+	if err = cmp.Or(err, preprocessErr); err != nil {
+		return nil, err
+	}
+	c.passOnWarnings(printed)
+	return c.annotate(code, source, options)
+}
+
+func (c *compilation) preprocessWithDXC(ctx context.Context, args []string) (string, error) {
+	path := filepath.Join(c.dir, "shader.i")
+	if _, _, err := c.run(ctx, args, []string{"-Fi", path, "-P", c.input}); err != nil {
+		// Older releases have no -Fi.
+		if _, _, err := c.run(ctx, args, []string{"-P", path, c.input}); err != nil {
+			return "", err
+		}
+	}
+	text, err := os.ReadFile(path)
+	return string(text), err
+}

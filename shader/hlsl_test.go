@@ -1,0 +1,181 @@
+package shader_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
+	"github.com/weft/weft/shader"
+)
+
+// The right values here are those of the Direct3D 11.3 Functional Specification and
+// of shader model 6.6's. Offsets and registers are those that DXC reports for DXIL.
+
+var oneGroup = [3]int{1, 1, 1}
+
+// eachModule runs a test on every device, with the modules that are kept of a source and with a fresh one from each compiler.
+func eachModule(t *testing.T, name string, test func(t *testing.T, d *weft.Device, code []byte)) {
+	source := "testdata/hlsl/" + name + ".hlsl"
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		for _, compiler := range compilersOf[".hlsl"] {
+			t.Run(compiler, func(t *testing.T) { test(t, d, module(t, source, compiler)) })
+		}
+	})
+	eachCompiler(t, func(t *testing.T, _ string, options shader.Options) {
+		test(t, wefttest.Open(t, "cpu"), compile(t, source, options))
+	})
+}
+
+func run(t *testing.T, d *weft.Device, code []byte, args weft.Args) {
+	t.Helper()
+	require.NoError(t, newKernel(t, d, code, weft.KernelOptions{}).Run(t.Context(), oneGroup, args))
+}
+
+func TestDirect3DLayout(t *testing.T) {
+	type settings struct {
+		words [3]uint32
+		place [3]float32
+	}
+	type tone struct {
+		gain  float32
+		bias  [2]float32
+		level int32
+	}
+	floats := table(12, func(i int) float32 { return float32(i) })
+	eachModule(t, "layout", func(t *testing.T, d *weft.Device, code []byte) {
+		got, colour := make([]float32, 8), make([]uint8, 4)
+		run(t, d, code, weft.Args{
+			"push": settings{[3]uint32{5, 6, 7}, [3]float32{20, 21, 22}}, "b0": tone{2, [2]float32{3, 1e6}, -70000},
+			"t0": floats, "t1": floats, "u0": got, "u1": colour,
+		})
+		equal(t, "results", got, []float32{2, 1e6, -70000, 0.2, 7, 22, 8, 10})
+		equal(t, "colour", colour, []uint8{0, 255, 51, 255})
+	})
+}
+
+func TestDirect3DRegisters(t *testing.T) {
+	eachModule(t, "registers", func(t *testing.T, d *weft.Device, code []byte) {
+		var got [7]uint32
+		args := weft.Args{
+			"t0": uint32(7), "t1": words(math.Float32bits(1), 3), "b0": uint32(2),
+			"u0": &got[0], "u1": &got[1], "u2": &got[2], "u3": &got[3], "u4": &got[4], "7": &got[5], "list.counter": &got[6],
+			"t7,space1": uint32(0), "b2": uint32(0), "forgotten": uint32(0),
+		}
+		for _, native := range []bool{false, d.Adapter().Backend == "vulkan"} {
+			clear(got[:])
+			require.NoError(t, newKernel(t, d, code, weft.KernelOptions{Native: native}).Run(t.Context(), oneGroup, args))
+			equal(t, "results", got[:], []uint32{1, 7, 5, 4, 14, 6, 1})
+		}
+		info := require.Must(weft.Reflect(code, weft.KernelOptions{}))
+		if b, err := info.Find("u5"); err != nil || b.Name != "numbered" {
+			t.Errorf("u5 is %v, %v", b, err)
+		}
+	})
+}
+
+func TestDirect3DArithmetic(t *testing.T) {
+	const ones = math.MaxUint32
+	eachModule(t, "arithmetic", func(t *testing.T, d *weft.Device, code []byte) {
+		got := make([]uint32, 17)
+		run(t, d, code, weft.Args{
+			"t0": []int32{0, -7, 2, 33},
+			"t1": []float32{float32(math.NaN()), 70000, 1.0007, -1e-10, 1 + 0x1p-12, 1 + 0x1p-11},
+			"u0": got,
+		})
+		equal(t, "integers", got[:8], []uint32{ones, ones, ones, 4, ones - 3, 1, 19, 2})
+		equal(t, "floats", got[8:], []uint32{0, 0, math.MaxInt32, 0x7bff, 0x3c00, 1, 0x3f7fffff, 0, 0})
+	})
+}
+
+func TestWaveSizeIsHonouredOrRefused(t *testing.T) {
+	for _, size := range []int{4, 32, 64} {
+		t.Run(fmt.Sprint(size), func(t *testing.T) {
+			want := table(64, func(i int) [4]uint32 {
+				first := i / size * size
+				odd := uint32(0xaaaaaaaa)>>max(32-size, 0) + uint32(i-first)/2
+				return [4]uint32{uint32(size), uint32(size*first + size*(size-1)/2), uint32(first + 1), odd * uint32(i%2)}
+			})
+			eachModule(t, fmt.Sprint("waves", size), func(t *testing.T, d *weft.Device, code []byte) {
+				most := 32
+				if d.Adapter().Backend == "vulkan" {
+					most = newKernel(t, d, affine(t), weft.KernelOptions{}).WaveSize
+				}
+				if size > most {
+					_, err := d.NewKernel(code, weft.KernelOptions{})
+					wefttest.Refused(t, err, weft.ErrUnsupported, "WaveSize")
+					return
+				}
+				got := make([][4]uint32, 64)
+				run(t, d, code, weft.Args{"u0": got})
+				equal(t, "results", got, want)
+			})
+		})
+	}
+}
+
+func TestQuadsAreSquares(t *testing.T) {
+	const width = 6
+	want := table(48, func(i int) [3]uint32 {
+		x, y := uint32(i%width), uint32(i/width)
+		return [3]uint32{y*width + (x ^ 1), (y^1)*width + x, (y&^1)*width + x&^1}
+	})
+	eachModule(t, "quads", func(t *testing.T, d *weft.Device, code []byte) {
+		got := make([][3]uint32, len(want))
+		run(t, d, code, weft.Args{"u0": got})
+		equal(t, "results", got, want)
+	})
+}
+
+// withMode returns a module with one more execution mode.
+func withMode(code []byte, mode ...uint32) []byte {
+	all := require.Must(spirvreader.Words(code))
+	at := spv.HeaderWords
+	for _, in := range require.Must(spv.Split(all)) {
+		if in.Op == spv.OpExecutionMode {
+			var added spv.Section
+			added.Add(spv.OpExecutionMode, append([]uint32{in.Operands[0]}, mode...)...)
+			return words(slices.Insert(all, at, added...)...)
+		}
+		at += 1 + len(in.Operands)
+	}
+	return nil
+}
+
+func TestSubnormalModes(t *testing.T) {
+	const subnormal, minusZero = 0x80080000, 0x80000000 // The first is -2^-130.
+	code := module(t, "testdata/hlsl/subnormals.hlsl", "slang")
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		got := []uint32{subnormal, math.Float32bits(0x1p-65), 1, 1, 1, 1}
+		run(t, d, withMode(code, spv.ExecutionModeDenormFlushToZero, 32), weft.Args{"u0": got})
+		equal(t, "flushed", got[2:], []uint32{minusZero, minusZero, 0, subnormal})
+
+		k, err := d.NewKernel(withMode(code, spv.ExecutionModeDenormPreserve, 32), weft.KernelOptions{})
+		if errors.Is(err, weft.ErrUnsupported) && d.Adapter().Backend == "vulkan" {
+			wefttest.Refused(t, err, weft.ErrUnsupported, "DenormPreserve")
+			return
+		}
+		require.NoError(t, err)
+		require.NoError(t, wefttest.Closing(t, k).Run(t.Context(), oneGroup, weft.Args{"u0": got}))
+		equal(t, "kept", got[4:], []uint32{subnormal - minusZero, subnormal})
+	})
+}
+
+func TestOtherExecutionModesAreRefusedByName(t *testing.T) {
+	modes := map[string][]uint32{
+		"RoundingModeRTZ":       {spv.ExecutionModeRoundingModeRTZ, 32},
+		"SubgroupsPerWorkgroup": {spv.ExecutionModeSubgroupsPerWorkgroup, 2},
+		"OriginUpperLeft":       {spv.ExecutionModeOriginUpperLeft},
+	}
+	for _, name := range slices.Sorted(maps.Keys(modes)) {
+		_, err := weft.Reflect(withMode(affine(t), modes[name]...), weft.KernelOptions{})
+		wefttest.Refused(t, err, weft.ErrUnsupported, name)
+	}
+}

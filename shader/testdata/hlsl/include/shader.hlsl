@@ -1,0 +1,1 @@
+[[vk::binding(7)]] RWStructuredBuffer<uint> numbered : register(u5);

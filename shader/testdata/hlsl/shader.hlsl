@@ -1,0 +1,2 @@
+// Has the name that a copy of the including source might have.
+#include "include/shader.hlsl"

@@ -1,0 +1,2 @@
+#define LANES 32
+#include "waves.inc"

@@ -1,0 +1,2 @@
+#define LANES 64
+#include "waves.inc"
