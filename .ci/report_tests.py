@@ -1,4 +1,4 @@
-"""Summarise `go test -json` from standard input. Any skip but for want of a GPU or of an instruction set is a failure."""
+"""Summarise `go test -json` from standard input. Any skip but for want of hardware is a failure."""
 
 import json
 import re
