@@ -6,6 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/op"
@@ -39,11 +41,15 @@ func TestSubnormalWeightsAreZeroAndSubnormalDataIsNot(t *testing.T) {
 			filter, bias := constant(m, subnormal, 16, 1, 3, 3), constant(m, subnormal, 16)
 			return m.apply(op.Convolution{GroupCount: 16}, input(m, large, 1, 16, 5, 5), filter, bias)
 		}},
+		"a filter that is computed": {0, func(m *model) value {
+			filter := m.apply(op.Multiply{}, constant(m, 2, 16, 1, 3, 3), constant(m, subnormal, 16, 1, 1, 1))
+			return m.apply(lower.Fitted{Op: op.Convolution{GroupCount: 16}}, input(m, large, 1, 16, 5, 5), filter)
+		}},
 		"bias added afterwards": {0, func(m *model) value {
 			return m.apply(op.Add{}, m.apply(op.Gemm{}, input(m, 0, 4, 8), constant(m, 1, 8, 16)), constant(m, subnormal, 16))
 		}},
 		"batch normalisation": {0, func(m *model) value {
-			tiny := constant(m, subnormal, 1, 4, 1, 1)
+			tiny := m.apply(lower.Reshape{Shape: sym.Consts(1, 4, 1, 1)}, constant(m, subnormal, 4))
 			return m.apply(op.BatchNormalization{}, input(m, large, 1, 4, 3, 3), tiny, constant(m, 1, 1, 4, 1, 1), tiny, tiny)
 		}},
 		"the smallest normal weights": {8 * large * 0x1p-126, func(m *model) value {
