@@ -161,8 +161,8 @@ def measure(args: argparse.Namespace, folder: Path) -> dict[str, float]:
     }
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def main(description: str | None, models: dict[str, Model]) -> int:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--weft", required=True, help="the weft binary")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--only", help="model names, separated by commas")
@@ -175,13 +175,13 @@ def main() -> int:
 
     print(f"{args.threads} threads (times in ms)")
     speeds, wrong = [], False
-    for name in args.only.split(",") if args.only else MODELS:
+    for name in args.only.split(",") if args.only else models:
         with tempfile.TemporaryDirectory() as temporary:
             folder = (args.models or Path(temporary)) / name
             if not (folder / "model.onnx").exists():
-                export(MODELS[name], folder)
+                export(models[name], folder)
             row = measure(args, folder)
-        right = row["error"] <= MODELS[name].tolerance
+        right = row["error"] <= models[name].tolerance
         print(f"{name:18}" + "  ".join(f"{k} {v:<9.4g}" for k, v in row.items()), "" if right else "WRONG", flush=True)
         speeds.append(row["speed"])
         wrong |= not right
@@ -190,4 +190,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(main(__doc__, MODELS))

@@ -220,8 +220,11 @@ func (b *Builder) Atomic(combine Op, at Access, index *Value, operands ...*Value
 }
 
 // Prefetch asks for an element to be brought into the cache.
-func (b *Builder) Prefetch(at Access, index *Value) {
-	b.Append(&Instr{Op: Prefetch, Args: []*Value{index}, Access: at})
+func (b *Builder) Prefetch(at Access, index *Value) { b.PrefetchTo(1, at, index) }
+
+// PrefetchTo is Prefetch into the cache of level 1 or 2. A target may ignore the level.
+func (b *Builder) PrefetchTo(level int, at Access, index *Value) {
+	b.Append(&Instr{Op: Prefetch, Args: []*Value{index}, Access: at, Imm: uint64(level - 1)})
 }
 
 // Fence orders the thread's stores.

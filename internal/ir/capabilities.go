@@ -10,6 +10,9 @@ type Capabilities struct {
 	NoFloat64, NoInt64 bool // the target has no such arithmetic
 	Estimates          bool // Exp2Estimate and its kin exist
 
+	// Multiprocessors counts those of a GPU, or the threads that share a Range kernel's work items.
+	Multiprocessors int
+
 	// For Range.
 	VectorLanes     int    // 32-bit lanes in a vector register
 	VectorRegisters int    // how many there are
@@ -32,7 +35,6 @@ type Capabilities struct {
 	MaxSharedBytes             int
 	MaxGroups                  [3]int
 	MaxBuffers                 int // bindings of one kernel; 0 for no limit
-	Multiprocessors            int
 
 	// Overlap says that a kernel starts before the one ahead has ended, and runs until it first needs a buffer.
 	Overlap bool

@@ -90,7 +90,7 @@ const (
 	Atomic          Op = "atomic"
 	Exchange        Op = "exchange"
 	CompareExchange Op = "compareexchange"
-	Prefetch        Op = "prefetch" // (index); a hint that may point anywhere
+	Prefetch        Op = "prefetch" // (index); a hint that may point anywhere, for the cache of level Imm+1
 	// Fence makes the thread's earlier stores visible to the whole device before its later ones.
 	Fence Op = "fence"
 )

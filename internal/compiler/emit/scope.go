@@ -171,6 +171,9 @@ func (s *Scope) compute(e *loop.Expr) *ir.Value {
 		bad := k.Op(ir.Not, s.Value(e.Args[0]))
 		k.raise(k.ReduceLanes(ir.Or, k.Both(s.Mask(bad.Type.Lanes), bad)), e.Fault)
 		return s.Value(e.Args[1])
+	case loop.Quantised:
+		q, _ := e.Quantisation()
+		return s.Value(q.Arithmetic())
 	case loop.Placeholder:
 		panic(fmt.Sprintf("emit: a %v placeholder was not given", e.Type))
 	}

@@ -79,6 +79,7 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 	case *loop.Product:
 		c.scheduler.Prepare(def)
 		c.scan(v, def.A, def.B, sizesOf(def.Depth))
+		c.scan(v, def.Auxiliary...)
 	case *loop.Attention:
 		c.scan(v, attentionExprs(def)...)
 	case *loop.Update:

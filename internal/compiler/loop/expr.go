@@ -24,6 +24,7 @@ const (
 	Branch                  // Args[1] if Args[0], else Args[2]; only the chosen one reads memory
 	Fold                    // a reduction: Op over Args[0], with each of Vars counting up to its Index
 	Assertion               // Args[1]; the run fails with Fault unless Args[0]
+	Quantised               // (Args[0] - Args[1]) * Args[2], for codes of type Bits: see Quantisation
 	Placeholder             // a value that a schedule supplies
 )
 

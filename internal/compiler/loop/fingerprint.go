@@ -18,6 +18,7 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 	if p := n.Product; p != nil {
 		f.vars(p.Batch, p.Rows, p.Columns, p.Depth)
 		f.exprs(p.A, p.B, p.Result)
+		f.exprs(p.Auxiliary...)
 		f.text(fmt.Sprintf("%v %#v", p.Operand, p.Attr))
 	}
 	if a := n.Attention; a != nil {

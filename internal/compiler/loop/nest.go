@@ -88,6 +88,10 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 		p := *n.Product
 		p.A, p.B = r.Expr(p.A), r.Expr(p.B)
 		p.Result = r.Expr(p.Result)
+		p.Auxiliary = slices.Clone(p.Auxiliary)
+		for i, e := range p.Auxiliary {
+			p.Auxiliary[i] = r.Expr(e)
+		}
 		m.Product = &p
 	}
 	if n.Attention != nil {
@@ -108,6 +112,9 @@ func (n *Nest) Walk(visit func(*Expr)) {
 	if p := n.Product; p != nil {
 		w.Expr(p.A)
 		w.Expr(p.B)
+		for _, e := range p.Auxiliary {
+			w.Expr(e)
+		}
 	}
 	if a := n.Attention; a != nil {
 		for _, e := range []*Expr{a.Q, a.K, a.V, a.Score} {
@@ -228,8 +235,8 @@ func (n *Nest) String() string {
 	list("for", n.Points())
 	list("inner", n.Inner)
 	list("serial", n.Serial)
-	if n.Product != nil {
-		fmt.Fprintf(&text, "  _ = %v\n", n.Product.Sum())
+	if p := n.Product; p != nil {
+		fmt.Fprintf(&text, "  _ = add{%v < %v}(mul(%v, %v))\n", sym.Exprs(p.Depth), sym.Sizes(p.Depth), p.A, p.B)
 	}
 	if a := n.Attention; a != nil {
 		fmt.Fprintf(&text, "  _ = attention(%v, %v, %v, score %v)\n", a.Q, a.K, a.V, a.Score)

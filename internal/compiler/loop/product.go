@@ -22,8 +22,12 @@ type Product struct {
 	Operand tensor.DType
 	// Result stands for the sum in a Nest's stores.
 	Result *Expr
-	// Attr is the scheduler's own note, from Prepare to Schedule.
-	Attr any
+	// Int8Activations allows a schedule to round A to int8, with a scale for each block in which B is quantised.
+	Int8Activations bool
+	// Attr is the scheduler's own note, from Prepare to Schedule, and Auxiliary
+	// holds further values that its kernel needs, such as the scales of packed weights.
+	Attr      any
+	Auxiliary []*Expr
 }
 
 // Contract returns the tensor whose element i is the sum over every k below

@@ -98,6 +98,8 @@ func (r *Rewriter) rebuild(e *Expr) *Expr {
 		return fold(e.Op, e.Vars, index, args[0])
 	case Assertion:
 		return Assert(args[0], args[1], e.Fault)
+	case Quantised:
+		return quantisationOf(e.Bits, args).Expr()
 	}
 	if r.Leaf != nil {
 		if leaf := r.Leaf(e, index); leaf != nil {
@@ -226,6 +228,8 @@ func (e *Expr) format(depth int) string {
 		name = "if"
 	case Assertion:
 		name = "assert"
+	case Quantised:
+		name = "dequantise"
 	case Fold:
 		name = fmt.Sprintf("%s{%v < %v}", e.Op, sym.Exprs(e.Vars), e.Index)
 	}

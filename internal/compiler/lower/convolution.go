@@ -22,6 +22,9 @@ type correlation struct {
 	*sliding
 	groups, in, out sym.Expr
 	operand         tensor.DType
+	// For quantised operands, these give the numbers that stored elements stand for. channel is the response's.
+	imageValue  func(code *loop.Expr) *loop.Expr
+	filterValue func(code *loop.Expr, channel sym.Expr) *loop.Expr
 }
 
 // epilogue turns the sum at an index of a convolution's output into that element.
@@ -99,16 +102,28 @@ func (k correlation) responseShape(batch sym.Expr) []sym.Expr {
 // isDepthwise reports whether each group is too small for a matrix product.
 func (k correlation) isDepthwise() bool { return k.in.Is(1) && !k.groups.Is(1) }
 
+// terms returns the two factors for one tap. index is a batch item, the image's channel and
+// a window, and weight is a channel of the response and one within its group.
+func (k correlation) terms(image, filter *loop.Tensor, index, weight, tap []sym.Expr) (a, b *loop.Expr) {
+	at := k.position(spatial(index), tap)
+	a = image.At(withSpatial(index, at)...)
+	b = filter.At(slices.Concat(weight, tap)...)
+	if k.imageValue != nil {
+		a, b = k.imageValue(a), k.filterValue(b, weight[0])
+	}
+	return loop.If(loop.Inside(at, k.image), a, a.Like(0)), b
+}
+
 // respond returns the response of an image to a filter, in type t.
 func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish epilogue) *loop.Tensor {
 	image = channelsLast(image)
-	axes, zero := len(k.taps), loop.Int(image.Type, 0)
+	axes := len(k.taps)
 	if k.isDepthwise() {
 		filter = loop.Stored(filter, append(loop.RowMajor(filter.Rank())[1:], 0))
 		return mapChannelsLast(t, k.responseShape(image.Shape[0]), func(i []sym.Expr) *loop.Expr {
 			return finish(loop.Sum(k.taps, func(tap []sym.Expr) *loop.Expr {
-				weight := filter.At(slices.Concat([]sym.Expr{i[1], {}}, tap)...)
-				return k.read(image, zero, loop.Replace(i, 1, i[1].Div(k.out)), tap).Mul(weight)
+				a, b := k.terms(image, filter, loop.Replace(i, 1, i[1].Div(k.out)), []sym.Expr{i[1], {}}, tap)
+				return a.Mul(b)
 			}), i)
 		})
 	}
@@ -121,49 +136,11 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 	sums := loop.Contract(k.operand, shape, append(slices.Clone(k.taps), k.in), func(i, d []sym.Expr) (*loop.Expr, *loop.Expr) {
 		tap, channel := d[:axes], d[axes]
 		row := within(i, k.out, i[axes+2])[1]
-		return k.read(image, zero, within(i, k.in, channel), tap), filter.At(slices.Concat([]sym.Expr{row, channel}, tap)...)
+		return k.terms(image, filter, within(i, k.in, channel), []sym.Expr{row, channel}, tap)
 	})
 	result := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(sums.At(i...), within(i, k.out, i[axes+2])) })
 	return loop.View(result, k.responseShape(image.Shape[0]), func(i []sym.Expr) []sym.Expr {
 		return slices.Concat(i[:1], spatial(i), []sym.Expr{i[1].Div(k.out), i[1].Mod(k.out)})
-	})
-}
-
-// spread is the adjoint of respond with respect to the image. Positions with the
-// same remainder of the stride (a phase) meet the same taps, so each phase is a
-// forward correlation with a smaller filter, and no work goes into multiplying
-// the zeros between strides. One product gives all the phases as channels.
-func (k correlation) spread(response, filter *loop.Tensor, t tensor.DType, finish epilogue) *loop.Tensor {
-	axes, strides := len(k.taps), sym.Consts(k.strides...)
-	channels := slices.Concat([]sym.Expr{k.groups}, strides, []sym.Expr{k.in})
-	phased := correlation{groups: k.groups, in: k.out, out: sym.Product(channels[1:]), operand: k.operand}
-	phased.sliding = &sliding{image: k.windows, strides: slices.Repeat([]int{1}, axes)}
-	first := make([]sym.Expr, axes) // the stride that the image starts in
-	for axis, stride := range k.strides {
-		count, step := k.overlap(axis)
-		first[axis] = k.start[axis].DivInt(stride)
-		phased.taps, phased.dilations = append(phased.taps, count), append(phased.dilations, step)
-		phased.start = append(phased.start, count.AddInt(-1).MulInt(step).Sub(first[axis]))
-		phased.windows = append(phased.windows, k.start[axis].Add(k.image[axis]).CeilDivInt(stride).Sub(first[axis]))
-	}
-	weights := loop.Map(filter.Type, slices.Concat([]sym.Expr{sym.Product(channels), k.out}, phased.taps), func(i []sym.Expr) *loop.Expr {
-		channel, exists := sym.Unflatten(i[0], channels), loop.Truth(true)
-		source := []sym.Expr{channel[0].Mul(k.out).Add(i[1]), channel[axes+1]}
-		for axis, m := range spatial(i) {
-			tap, ok := k.overlappingTap(axis, channel[1+axis], phased.taps[axis].AddInt(-1).Sub(m))
-			source, exists = append(source, tap), exists.And(ok)
-		}
-		return loop.If(exists, filter.At(source...), loop.Int(filter.Type, 0))
-	})
-	sums := phased.respond(response, weights, loop.Widened(t), keepSum)
-	return mapChannelsLast(t, k.imageShape(response.Shape[0]), func(i []sym.Expr) *loop.Expr {
-		channel, window := []sym.Expr{i[1].Div(k.in)}, make([]sym.Expr, axes)
-		for axis, stride := range k.strides {
-			p := i[2+axis].Add(k.start[axis])
-			channel, window[axis] = append(channel, p.ModInt(stride)), p.DivInt(stride).Sub(first[axis])
-		}
-		flat := sym.Flatten(append(channel, i[1].Mod(k.in)), channels)
-		return finish(sums.At(slices.Concat([]sym.Expr{i[0], flat}, window)...), i)
 	})
 }
 

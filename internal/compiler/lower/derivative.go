@@ -39,6 +39,9 @@ func (d *differentiator) derive(e *loop.Expr) *loop.Expr {
 		return e.Like(1)
 	case e.Kind == loop.Assertion:
 		return d.slope(e.Args[1])
+	case e.Kind == loop.Quantised:
+		q, _ := e.Quantisation()
+		return d.slope(q.Arithmetic())
 	case e.Kind == loop.Fold:
 		return d.throughFold(e)
 	case isChoice(e):

@@ -23,6 +23,9 @@ func gemm(c *Context, o op.Gemm) *loop.Tensor {
 		b = transposeMatrices(b)
 	}
 	sums := c.matmul(a.Type, a, b)
+	if product, ok := sums.Def.(*loop.Product); ok {
+		_, product.Int8Activations = c.operator.(WithInt8Activations)
+	}
 	c.checkStretches("C", bias, sums.Shape)
 	alpha, beta := valueOr(o.Alpha, 1), valueOr(o.Beta, 1)
 	scaled := sums.Type

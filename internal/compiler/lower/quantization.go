@@ -2,6 +2,7 @@ package lower
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -71,27 +72,56 @@ func (q quantization) along(c *Context, axis int, shape []sym.Expr) quantization
 		} else if p.Count().Is(1) {
 			return loop.Reshape(p, nil)
 		}
-		p = alongAxis(withRank(p, min(p.Rank(), len(shape))), axis, len(shape))
-		return c.stretchable(q.name+name, p, shape)
+		placed := c.stretchable(q.name+name, alongAxis(withRank(p, min(p.Rank(), len(shape))), axis, len(shape)), shape)
+		return cmp.Or(uniformZeroPoint(p), placed)
 	}
 	return quantization{q.name, place("Scale", q.scale), place("ZeroPoint", q.zero)}
 }
 
-// offset returns x - zero, exactly.
-func (q quantization) offset(x *loop.Expr, index []sym.Expr) *loop.Expr {
-	if q.zero == nil {
-		return x
+// uniformZeroPoint returns p as a scalar if it is a constant of bytes that are all the same, and otherwise nil.
+// Weights usually have a zero point of 0 for each channel, and a product that knows so does less work.
+func uniformZeroPoint(p *loop.Tensor) *loop.Tensor {
+	def, ok := p.Def.(*loop.Constant)
+	if !ok || p.Type.Bits() != 8 || len(def.Data) == 0 || slices.Min(def.Data) != slices.Max(def.Data) {
+		return nil
 	}
-	t := tensor.Int32
-	if q.zero.Type.Bits() > 16 {
-		t = tensor.Int64
-	}
-	return x.Convert(t).Sub(q.zero.Broadcast(index).Convert(t))
+	return loop.NewConstant(p.Type, nil, def.Data[:1])
 }
 
-// real returns the number that x stands for, computed for type t.
-func (q quantization) real(t tensor.DType, x *loop.Expr, index []sym.Expr) *loop.Expr {
-	return mulOptional(q.offset(x, index).Convert(t), q.scale, index)
+// zeroAt returns a zero point of at most 16 bits as an int32.
+func (q quantization) zeroAt(index []sym.Expr) *loop.Expr {
+	if q.zero == nil {
+		return loop.Int(tensor.Int32, 0)
+	}
+	return q.zero.Broadcast(index).Convert(tensor.Int32)
+}
+
+// parts returns x - zero in the form that products take apart. x is of type t, which has at most 8 bits.
+func (q quantization) parts(t tensor.DType, x *loop.Expr, index []sym.Expr) loop.Quantisation {
+	return loop.Quantisation{Type: t, Code: x.Convert(tensor.Int32), Zero: q.zeroAt(index)}
+}
+
+// offset returns x - zero, exactly. x is of type t.
+func (q quantization) offset(t tensor.DType, x *loop.Expr, index []sym.Expr) *loop.Expr {
+	switch {
+	case t.Bits() <= 8:
+		return q.parts(t, x, index).Expr()
+	case t.Bits() <= 16:
+		return x.Convert(tensor.Int32).Sub(q.zeroAt(index))
+	case q.zero == nil:
+		return x
+	}
+	return x.Convert(tensor.Int64).Sub(q.zero.Broadcast(index).Convert(tensor.Int64))
+}
+
+// real returns the number that x's element stands for, computed for type t. The parameters are those at block.
+func (q quantization) real(t tensor.DType, x *loop.Tensor, index, block []sym.Expr) *loop.Expr {
+	if x.Type.Bits() > 8 {
+		return mulOptional(q.offset(x.Type, x.Broadcast(index), block).Convert(t), q.scale, block)
+	}
+	parts := q.parts(x.Type, x.Broadcast(index), block)
+	parts.Scale = q.scale.Broadcast(block).Convert(t)
+	return parts.Expr()
 }
 
 // integer returns the element of type t that stands for x.
@@ -100,8 +130,7 @@ func (q quantization) integer(t tensor.DType, x *loop.Expr, index []sym.Expr) *l
 	if !x.Type.IsFloat() || scale.Type == tensor.Float64 {
 		x = x.Convert(scale.Type)
 	}
-	steps := loop.Apply(ir.RoundEven, x.Div(scale.Convert(x.Type)))
-	return addOptional(loop.Select(steps.Eq(steps), steps, steps.Like(0)), q.zero, index).Cast(t)
+	return q.round(t, zeroForNaN(x.Div(scale.Convert(x.Type))), index)
 }
 
 func quantizeLinear(c *Context, _ op.QuantizeLinear) *loop.Tensor {
@@ -114,7 +143,7 @@ func dequantizeLinear(c *Context, _ op.DequantizeLinear) *loop.Tensor {
 	x, q := c.integerInput(0, "Input"), c.quantizationAt(1, "")
 	c.checkLike("ZeroPoint", q.zero, x)
 	t := c.dequantizedType(q)
-	return loop.Map(t, q.shape(c, x.Shape), func(i []sym.Expr) *loop.Expr { return q.real(t, x.Broadcast(i), i) })
+	return loop.Map(t, q.shape(c, x.Shape), func(i []sym.Expr) *loop.Expr { return q.real(t, x, i, i) })
 }
 
 // blocksOf returns a function from an index of x to that of its block's parameters.
@@ -153,7 +182,7 @@ func dequantizeBlocks(c *Context, o op.Dequantize) *loop.Tensor {
 	x, q := c.integerInput(0, "Input"), c.quantizationAt(1, "")
 	c.checkLike("ZeroPoint", q.zero, x)
 	t, block := c.dequantizedType(q), c.blocksOf(op.Quantize(o), x, q)
-	return loop.Inline(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.real(t, x.At(i...), block(i)) })
+	return loop.Inline(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.real(t, x, i, block(i)) })
 }
 
 func dynamicQuantizeLinear(c *Context, _ op.DynamicQuantizeLinear) []*loop.Tensor {
@@ -181,6 +210,6 @@ func quantizedLinearAdd(c *Context, _ op.QuantizedLinearAdd) *loop.Tensor {
 	out := c.quantizationAt(6, "Output")
 	t, f := c.quantizedType(out), out.scale.Type
 	return loop.Map(t, out.shape(c, qa.shape(c, a.Shape), qb.shape(c, b.Shape)), func(i []sym.Expr) *loop.Expr {
-		return out.integer(t, qa.real(f, a.Broadcast(i), i).Add(qb.real(f, b.Broadcast(i), i)), i)
+		return out.integer(t, qa.real(f, a, i, i).Add(qb.real(f, b, i, i)), i)
 	})
 }

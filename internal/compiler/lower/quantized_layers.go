@@ -25,9 +25,14 @@ func (c *Context) offsetInput(slot int, name string) (*loop.Tensor, quantization
 	return x, quantization{name: name, zero: c.checkLike(name+"ZeroPoint", c.Optional(slot+1), x)}
 }
 
-// centre returns x less its zero point, in type t.
+// centre returns x less its zero point, in type t. Bytes stay as they lie in memory, for their readers to centre.
 func (q quantization) centre(t tensor.DType, x *loop.Tensor) *loop.Tensor {
-	return loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.offset(x.At(i...), i).Convert(t) })
+	centred := func(i []sym.Expr) *loop.Expr { return q.offset(x.Type, x.At(i...), i).Convert(t) }
+	if t == tensor.Int16 {
+		x = loop.Strided(x)
+		return loop.Inline(t, x.Shape, centred)
+	}
+	return loop.Map(t, x.Shape, centred)
 }
 
 // centredType returns a type that holds a and b less their zero points: wide, if they have more than 8 bits.
@@ -94,15 +99,15 @@ func quantizedLinearMatrixMultiply(c *Context, _ op.QuantizedLinearMatrixMultipl
 	p := c.multiplyIntegers(a, qa, b, qb, tensor.Float64)
 	out := c.quantizationAt(6, "Output").along(c, p.sums.Rank()-2, p.sums.Shape)
 	t := c.quantizedType(out)
+	requantize := c.requantizer(t, p.rows, p.columns, out)
 	return loop.Reshape(loop.Map(t, p.sums.Shape, func(i []sym.Expr) *loop.Expr {
-		return out.integer(t, scaledSum(out.scale.Type, p.sums.At(i...), p.rows, p.columns, i), i)
+		return requantize(p.sums.At(i...), i)
 	}), p.shape)
 }
 
 // integerConvolution is a convolution of quantised operands. Its parameters broadcast to the output.
 type integerConvolution struct {
 	correlation
-	image, filter   *loop.Tensor // less their zero points
 	input, channels quantization
 	shape           []sym.Expr
 }
@@ -114,10 +119,12 @@ func (c *Context) convolveIntegers(o op.ConvolutionInteger, x *loop.Tensor, qx q
 	}, x, filter)}
 	k.operand, k.shape = centredType(x, filter, tensor.Int32), k.responseShape(x.Shape[0])
 	k.input, k.channels = qx.along(c, 0, ones(x.Rank())), qf.along(c, 1, loop.Replace(ones(x.Rank()), 1, filter.Shape[0]))
-	k.image = k.input.centre(k.operand, x)
-	k.filter = loop.Map(k.operand, filter.Shape, func(i []sym.Expr) *loop.Expr {
-		return k.channels.offset(filter.At(i...), loop.Replace(i, 1, i[0])).Convert(k.operand)
-	})
+	k.imageValue = func(code *loop.Expr) *loop.Expr {
+		return k.input.offset(x.Type, code, make([]sym.Expr, x.Rank())).Convert(k.operand)
+	}
+	k.filterValue = func(code *loop.Expr, channel sym.Expr) *loop.Expr {
+		return k.channels.offset(filter.Type, code, loop.Replace(make([]sym.Expr, x.Rank()), 1, channel)).Convert(k.operand)
+	}
 	return k
 }
 
@@ -125,7 +132,7 @@ func convolutionInteger(c *Context, o op.ConvolutionInteger) *loop.Tensor {
 	x, qx := c.offsetInput(0, "Input")
 	filter, qf := c.offsetInput(2, "Filter")
 	k := c.convolveIntegers(o, x, qx, filter, qf)
-	return k.respond(k.image, k.filter, tensor.Int32, keepSum)
+	return k.respond(x, filter, tensor.Int32, keepSum)
 }
 
 func quantizedLinearConvolution(c *Context, o op.QuantizedLinearConvolution) *loop.Tensor {
@@ -136,8 +143,9 @@ func quantizedLinearConvolution(c *Context, o op.QuantizedLinearConvolution) *lo
 	c.checkStretches("Bias", bias, k.shape)
 	out := c.quantizationAt(7, "Output").along(c, 1, k.shape)
 	t := c.quantizedType(out)
-	return k.respond(k.image, k.filter, t, func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
-		return out.integer(t, scaledSum(out.scale.Type, addOptional(sum, bias, i), k.input, k.channels, i), i)
+	requantize := c.requantizer(t, k.input, k.channels, out)
+	return k.respond(x, filter, t, func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
+		return requantize(addOptional(sum, bias, i), i)
 	})
 }
 
@@ -146,8 +154,17 @@ func quantizedLinearAveragePooling(c *Context, o op.QuantizedLinearAveragePoolin
 	s := c.pool(averageWindow(op.AveragePooling(o)), x.Shape, c.Declared(0).Shape)
 	channels := withSpatial(x.Shape, ones(x.Rank()-2))
 	q, out := q.along(c, 1, channels), c.quantizationAt(3, "Output").along(c, 1, channels)
-	t, centred := c.quantizedType(out), q.centre(centredType(x, x, tensor.Int64), x)
-	return s.reduce(ir.Add, centred, loop.Int(centred.Type, 0), asItIs, t, func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
+	t, wide := c.quantizedType(out), centredType(x, x, tensor.Int64)
+	finish := func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
 		return out.integer(t, mulOptional(s.share(sum.Convert(out.scale.Type), i, o.IncludePadding), q.scale, i), i)
-	})
+	}
+	if q.zero != nil && !q.zero.Count().Is(1) {
+		centred := q.centre(wide, x)
+		return s.reduce(ir.Add, centred, loop.Int(wide, 0), asItIs, t, finish)
+	}
+	// With one zero point the codes are read as they are, and padding reads as that.
+	origin := make([]sym.Expr, x.Rank())
+	padding := addOptional(loop.Int(x.Type, 0), q.zero, origin)
+	centre := func(code *loop.Expr) *loop.Expr { return q.offset(x.Type, code, origin).Convert(wide) }
+	return s.reduce(ir.Add, x, padding, centre, t, finish)
 }

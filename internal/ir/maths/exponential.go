@@ -26,7 +26,10 @@ func (c *calculator) reduceExp(x value, offset int) (r, word value) {
 
 // expTimes returns eˣ·2^shift.
 func (c *calculator) expTimes(x value, shift int) value {
-	return c.scaledExp(c.reduceExp(c.clamp(x, -c.expLimit, c.expLimit), 2*c.bias+shift))
+	// At the lower bound both scales are exactly 0. A masked score then gives 0 without
+	// underflowing, which Intel's processors do in microcode.
+	lowest := -float64(2*c.bias+shift) * math.Ln2
+	return c.scaledExp(c.reduceExp(c.clamp(x, lowest, c.expLimit), 2*c.bias+shift))
 }
 
 func (c *calculator) exp(x value) value {

@@ -119,6 +119,9 @@ func (f *folder) compute(e *loop.Expr, in frame) *loop.Expr {
 		return f.element(e.Tensor, index)
 	case loop.Fold:
 		return f.reduction(e, index, in)
+	case loop.Quantised:
+		q, _ := e.Quantisation()
+		return f.expr(q.Arithmetic(), in)
 	case loop.Placeholder:
 		return nil
 	}

@@ -14,15 +14,18 @@ func init() {
 	defineOne("Gemm", func(c *call) *value {
 		c.check(c.in(0).rank() == 2 && c.in(1).rank() == 2, "A is %v and B is %v; both must be matrices", c.in(0).Type, c.in(1).Type)
 		o := op.Gemm{TransA: c.flag("transA"), TransB: c.flag("transB"), Alpha: new(c.float("alpha", 1)), Beta: new(c.float("beta", 1))}
-		return c.apply(o, c.inputs...)
+		return c.multiplyCodes(c.apply(o, c.inputs...), o, c.in(0), c.in(1), c.optional(2))
 	})
-	defineOne("Conv", func(c *call) *value { return c.apply(c.fitted(c.convolution()), c.inputs...) })
+	defineOne("Conv", func(c *call) *value { return c.convolveCodes(c.apply(c.fitted(c.convolution()), c.inputs...)) })
 	defineOne("ConvTranspose", func(c *call) *value {
 		o := c.convolution()
 		o.Direction, o.OutputPadding = op.Backward, c.ints("output_padding")
 		return c.apply(c.fitted(o), c.inputs...)
 	})
 	define("MaxPool", func(c *call) []*value {
+		if y := c.maxPoolCodes(c.pooling()); y != nil {
+			return []*value{y}
+		}
 		return c.add(c.fitted(c.pooling()), []node.Type{{}, {Elem: sizeType}}, c.in(0))
 	})
 	defineOne("AveragePool", func(c *call) *value {
@@ -56,7 +59,7 @@ func (c *call) matMul(a, b *value) *value {
 	if fused := c.fuseAttention(a, b, product); fused != nil {
 		return fused
 	}
-	return product
+	return c.multiplyCodes(product, op.Gemm{}, a, b, nil)
 }
 
 func (c *call) autoPad() string {

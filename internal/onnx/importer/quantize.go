@@ -2,6 +2,7 @@ package importer
 
 import (
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -18,11 +19,11 @@ func init() {
 			if zero := c.optional(2); zero != nil {
 				usual = zero.Elem
 			}
-			return c.quantization(c.elementType("output_dtype", usual), op.QuantizeLinear{}, func(o op.Quantize) op.Operator { return o })
+			return c.quantization(c.elementType("output_dtype", usual), c.quantize, func(o op.Quantize) op.Operator { return o })
 		})
 		defineOne(domain+"DequantizeLinear", func(c *call) *value {
 			t := c.elementType("output_dtype", c.in(1).Elem)
-			return c.quantization(t, op.DequantizeLinear{}, func(o op.Quantize) op.Operator { return op.Dequantize(o) })
+			return c.quantization(t, c.dequantize, func(o op.Quantize) op.Operator { return op.Dequantize(o) })
 		})
 	}
 	define("DynamicQuantizeLinear", func(c *call) []*value { return c.quantizeDynamically(c.in(0)) })
@@ -44,16 +45,18 @@ func init() {
 	defineOne("com.microsoft.MatMulNBits", matMulNBits)
 }
 
-func (c *call) quantization(t tensor.DType, linear op.Operator, blocked func(op.Quantize) op.Operator) *value {
+func (c *call) quantization(
+	t tensor.DType, linear func(t tensor.DType, x, scale, zero *value) *value, blocked func(op.Quantize) op.Operator,
+) *value {
 	x, scale, zero := c.in(0), c.in(1), c.optional(2)
 	if scale.count().Is(1) {
-		return c.applyAs(t, nil, linear, x, c.reshape(scale), c.reshape(zero))
+		return linear(t, x, c.reshape(scale), c.reshape(zero))
 	}
 	axis := c.axis(c.int("axis", 1), x.rank())
 	if block := c.int("block_size", 0); block > 0 {
 		return c.applyAs(t, nil, blocked(op.Quantize{BlockSizes: c.static(loop.Replace(ones(x.rank()), axis, sym.Const(block))...)}), x, scale, zero)
 	}
-	return c.applyAs(t, nil, linear, x, c.along(scale, axis, x.rank()), c.along(zero, axis, x.rank()))
+	return linear(t, x, c.along(scale, axis, x.rank()), c.along(zero, axis, x.rank()))
 }
 
 func (c *call) quantizeDynamically(x *value) []*value {
@@ -93,5 +96,10 @@ func matMulNBits(c *call) *value {
 		zero = unpack(zero, blocks, blocks)
 	}
 	expanded := c.applyAs(c.in(0).Elem, nil, op.Dequantize{BlockSizes: []int{1, block}}, weights, scales, zero)
+	// The level is the least accuracy that A needs: 0 or 1 for float32, 2 for float16, 3 for bfloat16 and 4 for int8.
+	const int8Level = 4
+	if c.int("accuracy_level", 0) == int8Level {
+		return c.apply(lower.WithInt8Activations{Gemm: op.Gemm{TransB: true}}, c.in(0), expanded, c.optional(5))
+	}
 	return c.apply(op.Gemm{TransB: true}, c.in(0), expanded, c.optional(5))
 }

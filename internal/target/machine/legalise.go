@@ -177,7 +177,7 @@ func (l *legaliser) instr(in *ir.Instr) {
 	case ir.Atomic:
 		l.parts[in.Results[0].ID] = []*ir.Value{l.atomic(in)}
 	case ir.Prefetch:
-		b.Prefetch(in.Access, l.lanes(in.Args[0], 0, 1))
+		b.PrefetchTo(int(in.Imm)+1, in.Access, l.lanes(in.Args[0], 0, 1))
 	case ir.Const, ir.Splat, ir.Iota, ir.Extract, ir.Pack, ir.ReduceLanes:
 		n := l.width(in.Results[0].Type)
 		l.fill(in.Results[0], n, func(first int) *ir.Value { return l.arrange(in, first, n) })

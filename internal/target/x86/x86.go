@@ -142,7 +142,7 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.store(in)
 	case ir.Prefetch:
 		return s.access(s.Address(in.Access, in.Args[0]), &instr{Effect: true}, func(_ place, _ []place, m operand) {
-			s.asm.legacy(prefetch, 1, m)
+			s.asm.legacy(prefetch, 1+int(in.Imm), m) // prefetcht0 or prefetcht1
 		})
 	case ir.Fence:
 		return s.Add(&instr{Effect: true, Emit: func(place, []place) {

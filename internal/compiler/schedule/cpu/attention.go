@@ -15,8 +15,6 @@ import (
 const (
 	longestHead = 1024 // depth or features that the kernel's scratch holds
 	fewQueries  = 3    // too few to fill the lanes, as in decoding
-	// tilesPerKeyBlock keeps the scores of a block of keys in L1.
-	tilesPerKeyBlock = 40
 )
 
 // KeepsWhole holds for attention that is computed in float32, with heads of a known size.
@@ -55,10 +53,14 @@ type attentionKernel struct {
 
 func (b *builder) flashAttention() *emit.Launch {
 	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: max(lineFloats, b.lanes)}
-	a.height = maxTileHeight(b.Caps, a.width/b.lanes)
+	if b.lanes == lineFloats && !b.Guards.AtMost(a.Query.Size, b.lanes) {
+		a.width = 2 * b.lanes // With one vector in a row, each multiply-add would need a load.
+	}
+	a.height = min(maxTileHeight(b.Caps, a.width/b.lanes), maxRowPointers)
 	depth, _ := a.Depth.Size.Int()
 	features, _ := a.Feature.Size.Int()
-	blockKeys := tilesPerKeyBlock * a.height
+	// The scores of a block of keys take half of L1.
+	blockKeys := roundUp(b.Caps.CacheBytes[0]/2/tensor.Float32.Bytes(a.width), a.height)
 	a.packedQ = b.newScratch(tensor.Float32, depth*a.width)
 	a.scores = b.newScratch(tensor.Float32, (blockKeys+1)*a.width)
 	a.output = b.newScratch(tensor.Float32, (features+1)*a.width) // The last row is 1 over the softmax's sum.

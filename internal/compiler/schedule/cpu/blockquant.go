@@ -2,8 +2,6 @@ package cpu
 
 import (
 	"math"
-	"math/bits"
-	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
@@ -12,160 +10,257 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// quantised is a weight of the form float(q - zero) * scale.
-type quantised struct {
-	q, zero, scale *loop.Expr
-	bits           int // of q
-	least          int // value of q
+// blockPlan is the Attr of a product whose weights are quantised in blocks along the depth. They stay at 4 or 8
+// bits. B names panels of words of unsigned codes, and Auxiliary the scale and the zero point of each block.
+type blockPlan struct {
+	width           int // of a panel
+	bits, blockSize int
+	quantisesA      bool // A is rounded to int8, a block at a time, for dot products of bytes
 }
 
-func isOp(e *loop.Expr, op ir.Op) bool { return e.Kind == loop.Arithmetic && e.Op == op }
+// The places in Auxiliary. Each holds an element of panels, or else a value that all blocks share.
+const (
+	scaleAt = iota
+	zeroAt
+)
 
-// integerIn returns e without the conversions between 32-bit integers that wrap it.
-func integerIn(e *loop.Expr) *loop.Expr {
-	for isOp(e, ir.Convert) && e.Args[0].Type.IsInteger() && e.Args[0].Type.Bits() == 32 {
-		e = e.Args[0]
-	}
-	return e
-}
+const (
+	// maxBlockSize keeps the sum of a block of int8 within int16.
+	maxBlockSize = 256
+	// minBlockToQuantise is the smallest block that MatMulNBits has. A smaller one would not repay its scale.
+	minBlockToQuantise = 16
+)
 
-func asQuantised(b *loop.Expr) (w quantised, ok bool) {
-	if b.Type != tensor.Float32 || !isOp(b, ir.Mul) || !isOp(b.Args[0], ir.Convert) {
-		return w, false
-	}
-	w.q, w.zero, w.scale = integerIn(b.Args[0]), loop.Int(tensor.Int32, 0), b.Args[1]
-	if isOp(w.q, ir.Sub) && w.q.Type == tensor.Int32 {
-		w.q, w.zero = integerIn(w.q.Args[0]), w.q.Args[1]
-	}
-	switch q := w.q; {
-	case q.Kind == loop.Element && q.Tensor.Type.Bits() == 8 && q.Type.IsInteger():
-		w.bits = 8
-	case isOp(q, ir.And) && q.Type == tensor.Uint32 && q.Args[1].Kind == loop.Literal && q.Args[1].Bits == 15,
-		isOp(q, ir.Shr) && q.Type == tensor.Int32 && q.Args[1].Kind == loop.Literal && q.Args[1].Bits == 28:
-		w.bits = 4
-	default:
-		return w, false
-	}
-	if w.q.Type.IsSigned() {
-		w.least = -1 << (w.bits - 1)
-	}
-	return w, true
-}
+func (q blockPlan) codesPerWord() int  { return 8 * wordBytes / q.bits }
+func (q blockPlan) wordsPerBlock() int { return q.blockSize / q.codesPerWord() }
 
-// prepareBlockQuantised reports whether B is quantised in blocks along the depth. If
-// so it packs the integers of each column into words, which a tile decodes as it goes.
-func prepareBlockQuantised(p *loop.Product, layout panelLayout) bool {
-	w, ok := asQuantised(p.B)
-	if !ok || len(p.Depth) != 1 || len(p.Columns) != 1 {
+// shiftOf returns where a code lies in its word. The low halves of the bytes hold the first
+// four 4-bit codes, and the high halves the rest, so that a mask makes bytes of either.
+func (q blockPlan) shiftOf(code int) int { return code%wordBytes*8 + code/wordBytes*q.bits }
+
+// prepareBlockQuantised reports whether B is quantised in blocks that divide the depth, and prepares p if so.
+func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
+	weights, ok := p.B.Quantisation()
+	if !ok || p.B.Type != tensor.Float32 || len(p.Depth) != 1 || !weights.Code.DependsOn(p.Columns...) {
 		return false
 	}
-	perWord := 32 / w.bits
-	depth, _ := p.Depth[0].Size.Int()
-	for size := 1 << min(bits.TrailingZeros(uint(depth)), 8); size >= perWord && depth > 0; size /= 2 {
-		split := sym.NewIndices("k", sym.Consts(depth/size, size/perWord, perWord))
-		k := sym.Flatten(sym.Exprs(split), sym.Sizes(split))
-		at := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{p.Depth[0]: k}) }
-		zero, scale := at(w.zero, k), at(w.scale, k)
-		if zero.DependsOn(split[1:]...) || scale.DependsOn(split[1:]...) {
-			continue
-		}
-		packed := func(e *loop.Expr, t tensor.DType, depth []*sym.Var) *loop.Expr {
-			if !e.DependsOn(p.Columns...) {
-				return e
-			}
-			layout.stored = t
-			return packPanels(&loop.Product{Batch: p.Batch, Columns: p.Columns, Depth: depth, B: e}, layout)
-		}
-		number := func(n int) *loop.Expr { return loop.Int(tensor.Int32, int64(n)) }
-		word := number(0)
-		for i := range perWord {
-			q := at(w.q, k.Sub(split[2].Expr()).AddInt(i)).Convert(tensor.Int32).Sub(number(w.least))
-			word = word.Or(loop.Apply(ir.Shl, q, number(i*w.bits)))
-		}
-		shift := loop.Number(tensor.Int32, split[2].Expr().MulInt(w.bits))
-		q := loop.Apply(ir.Shr, packed(word, tensor.Int32, split[:2]), shift).And(number(1<<w.bits - 1))
-		zeroType := tensor.Int32
-		if _, narrow := asQuantised(w.zero.Convert(tensor.Float32).Mul(w.scale)); narrow {
-			zeroType = tensor.Int16
-		}
-		scale = packed(scale, tensor.Float32, split[:1])
-		offset := packed(number(w.least).Sub(zero), zeroType, split[:1]).Convert(tensor.Float32).Mul(scale)
-		if !word.DependsOn(p.Columns...) {
-			return false
-		}
-		layout.dequantises = true
-		p.A, p.B, p.Attr = at(p.A, k), loop.Apply(ir.FMA, q.Convert(tensor.Float32), scale, offset), layout
-		p.Depth = sym.Varying(split)
-		return true
+	plan := blockPlan{bits: weights.Type.Bits(), blockSize: blockSizeOf(weights, p.Depth[0])}
+	if plan.blockSize < plan.codesPerWord() {
+		return false
 	}
-	return false
+	plan.width = max(lineFloats, min(2*s.caps.VectorLanes, 2*lineFloats), s.caps.VectorLanes)
+	plan.quantisesA = p.Int8Activations && plan.blockSize >= minBlockToQuantise
+	at := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{p.Depth[0]: k}) }
+	unsigned := func(e *loop.Expr) *loop.Expr { return e.Sub(loop.Lowest(weights.Type).Convert(tensor.Int32)) }
+	perBlock := func(e *loop.Expr, t tensor.DType) *loop.Expr {
+		if len(e.Indices()) == 0 {
+			return e
+		}
+		blocks := []sym.Expr{p.Depth[0].Size.DivInt(plan.blockSize)}
+		return packSteps(p, t, plan.width, blocks, func(block []sym.Expr) *loop.Expr {
+			return at(e, block[0].MulInt(plan.blockSize)).Convert(t)
+		})
+	}
+	words := []sym.Expr{p.Depth[0].Size.DivInt(plan.codesPerWord())}
+	p.A = materialise(p.A)
+	p.B = packSteps(p, tensor.Int32, plan.width, words, func(step []sym.Expr) *loop.Expr {
+		word := int32Of(0)
+		for i := range plan.codesPerWord() {
+			code := at(unsigned(weights.Code), step[0].MulInt(plan.codesPerWord()).AddInt(i))
+			word = word.Or(loop.Apply(ir.Shl, code, int32Of(plan.shiftOf(i))))
+		}
+		return word
+	})
+	p.Auxiliary = []*loop.Expr{
+		scaleAt: perBlock(weights.Scale, tensor.Float32),
+		zeroAt:  perBlock(unsigned(weights.Zero), tensor.Uint8),
+	}
+	p.Attr = plan
+	return true
 }
 
-// quantisedGemv returns the sums of a tile of one row. With no other rows to share
-// the decoding, it multiplies by the integers where they lie in their words, and
-// scales the sums of each block.
-func (p *gemmKernel) quantisedGemv(row *emit.Scope, columnTile sym.Expr) []*ir.Value {
-	n := p.nest.Product
-	masked, scale, offset := n.B.Args[0].Args[0], n.B.Args[1], n.B.Args[2]
-	word, mask := masked.Args[0].Args[0], masked.Args[1].Bits
-	inBlock := slices.IndexFunc(n.Depth, func(v *sym.Var) bool { return !scale.DependsOn(v) && !offset.DependsOn(v) })
-	columns := func(s *emit.Scope, v int) *emit.Scope { return s.WithFlat(n.Columns, p.columnsOf(columnTile, v)) }
-	// shift returns where a step's integer is left. The last would be taken for signed at the top of its word.
-	shift := func(depth []sym.Expr) (at int, isLast bool) {
-		step, _ := last(depth).Int()
-		if at = step * bits.Len64(mask); mask<<at >= 1<<31 {
-			return 0, true
+// blockSizeOf returns the largest power of two that divides the depth into blocks with one scale and zero point each.
+func blockSizeOf(weights loop.Quantisation, depth *sym.Var) int {
+	length, known := depth.Size.Int()
+	for size := maxBlockSize; known && size > 1; size /= 2 {
+		if length%size != 0 {
+			continue
 		}
-		return at, false
+		block, within := sym.NewIndex("block", sym.Const(length/size)), sym.NewIndex("k", sym.Const(size))
+		split := sym.Bindings{depth: block.Expr().MulInt(size).Add(within.Expr())}
+		if !weights.Scale.Substitute(split).DependsOn(within) && !weights.Zero.Substitute(split).DependsOn(within) {
+			return size
+		}
 	}
-	vectors, sum := p.tileVectors(), ir.F32.WithLanes(p.lanes)
-	return p.carryOver(row, n.Depth[:inBlock], slices.Repeat([]*ir.Value{p.Bits(sum, 0)}, vectors), func(block *emit.Scope, totals []*ir.Value) []*ir.Value {
-		sums := p.multiply(microkernel{
-			rows: 1, vectors: vectors + 1, accumulator: sum, depth: p.depth[inBlock:], unrolled: true,
-			a: func(_ int, depth []sym.Expr) *ir.Value {
-				at, _ := shift(depth)
-				return p.Mul(p.Splat(block.WithAll(n.Depth[inBlock:], depth).Value(n.A), sum.Lanes), p.Float(sum, math.Ldexp(1, -at)))
-			},
-			b: func(v int, depth []sym.Expr) *ir.Value {
-				at, isLast := shift(depth)
-				if v == vectors { // The extra sum is that of A.
-					return p.Float(sum, math.Ldexp(1, at))
-				}
-				w := columns(block, v).WithAll(n.Depth[inBlock:], depth).Value(word)
-				if isLast {
-					w = p.Bitcast(p.OpInt(ir.Shr, p.Bitcast(w, tensor.Uint32), 32-bits.Len64(mask)), tensor.Int32)
-				} else {
-					w = p.OpInt(ir.And, w, int(mask<<at))
-				}
-				return p.Convert(w, tensor.Float32)
-			},
-		})
-		for v := range totals {
-			s := columns(block, v)
-			totals[v] = p.Add(totals[v], p.Op(ir.FMA, sums[v], s.Value(scale), p.Mul(sums[vectors], s.Value(offset))))
+	return 1
+}
+
+// blockGemmKernel is the kernel of a blockPlan.
+type blockGemmKernel struct {
+	*gemmKernel
+	blockPlan
+	blocks sym.Expr
+}
+
+func (s scheduler) scheduleBlockGemm(n *loop.Nest, guards *sym.Guards, plan blockPlan) []*emit.Launch {
+	b := s.newBuilder(n, guards)
+	vectors := plan.width / b.lanes
+	depth, _ := sym.Count(n.Product.Depth).Int()
+	shape := gemmShape{
+		panelWidth:    plan.width,
+		maxPanels:     b.Caps.VectorRegisters / 8,
+		bytes:         operandBytes{row: tensor.Float32.Bytes(depth), column: depth * plan.bits / 8},
+		maxBlockBytes: b.Caps.CacheBytes[1] / 3,
+	}
+	// Each vector of B needs up to three more registers to decode it.
+	shape.maxHeight = max((b.Caps.VectorRegisters-4*vectors-2)/vectors, 3)
+	steps := depth * 2 // for the decoding
+	if plan.quantisesA {
+		shape.maxHeight = max((b.Caps.VectorRegisters-2*vectors-4)/(2*vectors), 2) // It has two sets of accumulators.
+		steps = depth / 2
+	} else {
+		shape.maxHeight = min(max(shape.maxHeight, min(maxTileHeight(b.Caps, vectors), 6)), b.addressableRows())
+	}
+	q := blockGemmKernel{gemmKernel: b.newGemm(shape), blockPlan: plan, blocks: sym.Const(depth / plan.blockSize)}
+
+	var launches []*emit.Launch
+	sumsOf := q.floatSums
+	if plan.quantisesA {
+		activations := newInt8Activations(n.Product, plan.blockSize)
+		launches = append(launches, s.newBuilder(n, guards).quantiseActivations(activations))
+		sumsOf = func(t registerTile) []*ir.Value { return q.integerSums(t, activations) }
+	}
+	product := q.eachItem(q.tileCycles(sym.Const(steps)), func(item gemmItem) { q.eachRegisterTile(item, sumsOf) })
+	return append(launches, product)
+}
+
+// weightBlock reads the weights of one block, for the vectors of a tile.
+type weightBlock struct {
+	index       sym.Expr
+	word        func(i sym.Expr, vector int) *ir.Value
+	scale, zero func(vector int) *ir.Value // a float32 and an int32
+}
+
+// eachBlock runs body for each block of the depth, and carries a tile's float32 sums through.
+func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums []*ir.Value) []*ir.Value) []*ir.Value {
+	p := q.product
+	codes := q.panelsOf(p.B, q.blocks.MulInt(q.wordsPerBlock()), t.batch, t.columnTile)
+	prefetch := codes.prefetcher(q.wordsPerBlock())
+	parameter := func(e *loop.Expr, block sym.Expr, elem tensor.DType) func(int) *ir.Value {
+		return func(vector int) *ir.Value {
+			if len(e.Indices()) == 0 {
+				return q.Convert(t.batch.Value(e), elem)
+			}
+			return q.Convert(q.panelsOf(e, q.blocks, t.batch, t.columnTile).vector(block, vector), elem)
 		}
-		return totals
+	}
+	zeros := q.zeros(ir.F32.WithLanes(q.lanes), len(t.rows)*q.tileVectors())
+	return q.Repeat(q.blocks, zeros, func(block sym.Expr, sums []*ir.Value) []*ir.Value {
+		first := block.MulInt(q.wordsPerBlock())
+		if prefetch != nil {
+			prefetch(first)
+		}
+		return body(weightBlock{
+			index: block,
+			word:  func(i sym.Expr, vector int) *ir.Value { return codes.vector(first.Add(i), vector) },
+			scale: parameter(p.Auxiliary[scaleAt], block, tensor.Float32),
+			zero:  parameter(p.Auxiliary[zeroAt], block, tensor.Int32),
+		}, sums)
 	})
 }
 
-// packPairs returns B packed so that two steps of the depth share a 32-bit word.
-func packPairs(p *loop.Product, layout panelLayout) *loop.Expr {
-	k := last(p.Depth)
-	pair := sym.NewIndex("pair", k.Size.DivInt(2))
-	half := func(i int) *loop.Expr { return p.B.Substitute(sym.Bindings{k: pair.Expr().MulInt(2).AddInt(i)}) }
-	both := *p
-	both.Depth = append(slices.Clone(p.Depth[:len(p.Depth)-1]), pair)
-	both.B = half(0).And(p.B.Like(0xffff)).Or(loop.Apply(ir.Shl, half(1), p.B.Like(16)))
-	return packPanels(&both, layout).Substitute(sym.Bindings{pair: k.Expr().DivInt(2)})
+// blockMicrokernel returns a microkernel over one block, whose depth is [word, code in the word]. It lacks B.
+func (q blockGemmKernel) blockMicrokernel(t registerTile, block sym.Expr) microkernel {
+	depth := sym.Consts(q.wordsPerBlock(), q.codesPerWord())
+	return microkernel{
+		rows:        len(t.rows),
+		vectors:     q.tileVectors(),
+		accumulator: ir.F32.WithLanes(q.lanes),
+		depth:       depth,
+		a: func(row int, k []sym.Expr) *ir.Value {
+			position := block.MulInt(q.blockSize).Add(sym.Flatten(k, depth))
+			return t.rows[row].WithFlat(q.product.Depth, position).Value(q.product.A)
+		},
+	}
 }
 
-// pairOfA returns A at an even step of the depth in the low half of a word, and at the next step in the high half.
-func (p *gemmKernel) pairOfA(at func(step int) *emit.Scope) *ir.Value {
-	a := p.nest.Product.A
-	if a.Kind == loop.Element && a.Tensor.Type == tensor.Int16 {
-		if offset := at(0).Resolve(a.Index[0]); at(1).Resolve(a.Index[0]).Equal(offset.AddInt(1)) && offset.ModInt(2).Is(0) {
-			return p.arrayOf(a.Tensor, tensor.Int32).load(offset.DivInt(2))
-		}
+// codeShift returns where the code of a microkernel's step lies in its word.
+func (q blockGemmKernel) codeShift(k []sym.Expr) int {
+	code, _ := k[1].Int() // A word's codes are few enough to be unrolled.
+	return q.shiftOf(code)
+}
+
+// code returns the code at a shift in a word, as an int32.
+func (q blockGemmKernel) code(word *ir.Value, shift int) *ir.Value {
+	shifted := q.Bitcast(q.OpInt(ir.Shr, q.Bitcast(word, tensor.Uint32), shift), tensor.Int32)
+	if shift+q.bits == 8*wordBytes {
+		return shifted
 	}
-	return p.Op(ir.Or, p.OpInt(ir.And, at(0).Value(a), 0xffff), p.OpInt(ir.Shl, at(1).Value(a), 16))
+	return q.OpInt(ir.And, shifted, 1<<q.bits-1)
+}
+
+// floatSums returns a tile's sums, in float32 throughout.
+func (q blockGemmKernel) floatSums(t registerTile) []*ir.Value {
+	if len(t.rows) > 1 {
+		return q.dequantisingSums(t)
+	}
+	sums := q.factoredSums(t)
+	// Factoring out the zero point subtracts an infinity in A from itself.
+	total := sums[0]
+	for _, sum := range sums[1:] {
+		total = q.Add(total, sum)
+	}
+	total = q.ReduceLanes(ir.Add, total)
+	isFinite := q.Op(ir.Le, q.Op(ir.Abs, total), q.Float(ir.F32, math.MaxFloat32))
+	return q.IfElse(isFinite, func() []*ir.Value { return sums }, func() []*ir.Value { return q.dequantisingSums(t) })
+}
+
+// dequantisingSums turns each vector of codes into weights, which the tile's rows share.
+func (q blockGemmKernel) dequantisingSums(t registerTile) []*ir.Value {
+	return q.eachBlock(t, func(w weightBlock, sums []*ir.Value) []*ir.Value {
+		scales, offsets := make([]*ir.Value, q.tileVectors()), make([]*ir.Value, q.tileVectors())
+		for v := range scales {
+			scales[v] = w.scale(v)
+			offsets[v] = q.Mul(q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32), scales[v])
+		}
+		m := q.blockMicrokernel(t, w.index)
+		m.b = func(v int, k []sym.Expr) *ir.Value {
+			code := q.code(w.word(k[0], v), q.codeShift(k))
+			return q.Op(ir.FMA, q.Convert(code, tensor.Float32), scales[v], offsets[v])
+		}
+		return q.depthLoops(m, nil, sums)
+	})
+}
+
+// factoredSums is for one row, which has no others to share the decoding. It computes each block as
+// scale × (Σ a×code - zero × Σ a), and masks a code where it lies in its word, with a scaled down to match.
+func (q blockGemmKernel) factoredSums(t registerTile) []*ir.Value {
+	vectors := q.tileVectors()
+	// keptShift is 0 for the topmost code, which is shifted down since it would be taken for signed.
+	keptShift := func(k []sym.Expr) int { return q.codeShift(k) % (8*wordBytes - q.bits) }
+	return q.eachBlock(t, func(w weightBlock, totals []*ir.Value) []*ir.Value {
+		m := q.blockMicrokernel(t, w.index)
+		m.vectors++ // The extra sum is Σ a.
+		a := m.a
+		m.a = func(row int, k []sym.Expr) *ir.Value {
+			return q.Mul(q.Splat(a(row, k), q.lanes), q.Float(m.accumulator, math.Ldexp(1, -keptShift(k))))
+		}
+		m.b = func(v int, k []sym.Expr) *ir.Value {
+			switch shift := keptShift(k); {
+			case v == vectors:
+				return q.Float(m.accumulator, math.Ldexp(1, shift))
+			case shift == 0:
+				return q.Convert(q.code(w.word(k[0], v), q.codeShift(k)), tensor.Float32)
+			default:
+				return q.Convert(q.OpInt(ir.And, w.word(k[0], v), (1<<q.bits-1)<<shift), tensor.Float32)
+			}
+		}
+		sums := q.multiply(m)
+		for v := range totals {
+			minusZero := q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32)
+			centred := q.Op(ir.FMA, minusZero, sums[vectors], sums[v])
+			totals[v] = q.Op(ir.FMA, centred, w.scale(v), totals[v])
+		}
+		return totals
+	})
 }

@@ -99,6 +99,12 @@ func (a array) load(offset sym.Expr) *ir.Value {
 	return a.b.Load(at, lanes, index, nil)
 }
 
+// loadMasked loads only the lanes that are on in s.
+func (a array) loadMasked(s *emit.Scope, offset sym.Expr) *ir.Value {
+	at, index, lanes := a.b.Address(a.memory, a.elem, offset)
+	return a.b.Load(at, lanes, index, s.Mask(lanes))
+}
+
 func (a array) store(offset sym.Expr, v *ir.Value) {
 	at, index, lanes := a.b.Address(a.memory, a.elem, offset)
 	a.b.Store(at, index, a.b.Splat(v, lanes), nil)
@@ -107,4 +113,12 @@ func (a array) store(offset sym.Expr, v *ir.Value) {
 func (a array) prefetch(offset sym.Expr) {
 	at, index, _ := a.b.Address(a.memory, a.elem, offset)
 	a.b.Prefetch(at, index)
+}
+
+// prefetchRun asks for count elements of a stream to be brought into L2. L1 has room for too few requests.
+func (a array) prefetchRun(offset sym.Expr, count int) {
+	for i := 0; i < count; i += lineBytes / a.elem.Bytes(1) {
+		at, index, _ := a.b.Address(a.memory, a.elem, offset.AddInt(i))
+		a.b.PrefetchTo(2, at, index)
+	}
 }

@@ -5,10 +5,12 @@
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
 //   - gemm.go: matrix products, and convolutions as implicit GEMM
+//   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
+//   - blockquant.go: products with weights that are quantised in blocks
 //   - winograd.go: 3x3 convolutions by Winograd's F(m,3)
 //   - attention.go: attention with an online softmax
 //
-// The last three share the register-tiled microkernel of microkernel.go.
+// The products share the register-tiled microkernel of microkernel.go.
 package cpu
 
 import (
@@ -36,7 +38,11 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if n.Product != nil {
 		switch plan := n.Product.Attr.(type) {
 		case panelLayout:
-			return []*emit.Launch{s.newBuilder(n, guards).gemm(plan)}
+			return []*emit.Launch{s.newBuilder(n, guards).elementGemm(plan)}
+		case wordPlan:
+			return []*emit.Launch{s.scheduleWordGemm(n, guards, plan)}
+		case blockPlan:
+			return s.scheduleBlockGemm(n, guards, plan)
 		case winogradPlan:
 			return s.scheduleWinograd(n, guards, plan)
 		}

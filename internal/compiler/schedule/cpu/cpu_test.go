@@ -52,40 +52,11 @@ func TestProducts(t *testing.T) {
 			return m.apply(op.Gemm{}, m.input(f32, 2, rows, depth), m.input(f32, 2, depth, columns))
 		}
 		depth, columns = abs(depth), abs(columns)
-		for _, t := range []tensor.DType{f32, tensor.Float16, tensor.Float64} {
+		for _, t := range []tensor.DType{f32, tensor.Float16, tensor.BFloat16, tensor.Float64} {
 			cases[fmt.Sprint("layer", t, s)] = func(m *model) value {
 				layer := op.Gemm{TransB: true, FusedActivation: op.Gelu{}}
 				return m.apply(layer, m.input(t, rows, depth), m.constant(t, columns, depth), m.constant(t, columns))
 			}
-		}
-		cases[fmt.Sprint("integers", s)] = func(m *model) value {
-			return m.apply(op.MatrixMultiplyInteger{}, m.input(tensor.Uint8, rows, depth), m.input(tensor.Uint8),
-				m.constant(tensor.Int8, depth, columns), m.constant(tensor.Int8, columns))
-		}
-	}
-	for _, t := range []tensor.DType{tensor.Uint4, tensor.Int4, tensor.Int8} {
-		for _, s := range [][2]int{{1, 64}, {7, 21}} {
-			cases[fmt.Sprint("blocks", t, s)] = func(m *model) value {
-				w := m.apply(op.Dequantize{}, m.constant(t, s[1], 96), m.constant(f32, s[1], 3), m.constant(t, s[1], 3))
-				return m.apply(op.Gemm{TransB: true}, m.input(f32, s[0], 96), w)
-			}
-		}
-	}
-	agree(t, cases)
-}
-
-func TestConvolutions(t *testing.T) {
-	cases := map[string]func(*model) value{}
-	for _, c := range []struct{ batch, in, out, height, width, taps, stride, padding, groups int }{
-		{1, 3, 16, 12, 11, 7, 2, 3, 1}, {2, 8, 24, 5, 6, 1, 1, 0, 1}, {1, 8, 20, -7, -6, 3, 2, 1, 2}, {1, 16, 32, 6, 6, 1, 2, 0, 1},
-		{1, 16, 16, 7, 7, 3, 1, 1, 1}, {2, 12, 12, 5, 7, 3, 1, 1, 3}, {-1, 32, 48, -9, -13, 3, 1, 1, 1}, {2, 32, 32, 11, 12, 3, 1, 0, 1}, {1, 16, 32, 5, 390, 3, 1, 1, 1},
-	} {
-		cases[fmt.Sprint(c)] = func(m *model) value {
-			padding := []int{c.padding, c.padding}
-			conv := op.Convolution{
-				Strides: []int{c.stride, c.stride}, StartPadding: padding, EndPadding: padding, GroupCount: c.groups, FusedActivation: op.Relu{},
-			}
-			return m.apply(conv, m.input(f32, c.batch, c.in, c.height, c.width), m.constant(f32, c.out, c.in/c.groups, c.taps, c.taps), m.constant(f32, c.out))
 		}
 	}
 	agree(t, cases)

@@ -1,6 +1,9 @@
 package cpu
 
 import (
+	"math"
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -10,129 +13,85 @@ import (
 const (
 	// maxInlinedEpilogue is the most instructions of an epilogue that is written out for each accumulator.
 	maxInlinedEpilogue = 16
-	// minGemmItems is how many work items a product with few rows is cut into.
-	minGemmItems = 8
+	// A column block takes up to a third of L2, which leaves room for the next one and for A. Nothing prefetches a
+	// thread's first block, so it is also kept to maxPrefetchedBlock bytes: on a Xeon, MiniLM took 8% longer with 680 KB.
+	maxPrefetchedBlock = 170 << 10
 )
 
-// gemmKernel is a matrix product with a fused epilogue. A is read where it lies, a
-// scalar at a time, which makes a convolution an implicit GEMM: no im2col matrix is
-// built. B is read from packed panels.
-//
-// A work item is one row tile times a cache block of column tiles. The row tiles of a
-// block follow each other, so the block stays in L2 while a tile's part of A stays in L1.
+// gemmKernel is what all matrix products share: the loops over work items and tiles, the
+// prefetching of B's panels, and the fused epilogue. They differ in their microkernels.
 type gemmKernel struct {
 	*builder
-	rowTiling
-	product       *loop.Product
-	layout        panelLayout
-	columns       sym.Expr
-	depth         []sym.Expr
-	panelsPerTile int // several if the tile has few rows
-	tilesPerBlock int // column tiles in a cache block
-	// A row block is the row tiles that meet one cache block before any meets the next.
-	tilesPerRowBlock sym.Expr
-	tileInRowBlock   sym.Expr // of the current work item
+	blocking
+	product        *loop.Product
+	panelWidth     int
+	tileInRowBlock sym.Expr // of the current work item
 }
 
-func (b *builder) gemm(layout panelLayout) *emit.Launch {
-	p := b.nest.Product
-	b.lanes = layout.lanes
-	g := gemmKernel{builder: b, product: p, layout: layout, columns: sym.Count(p.Columns), depth: sym.Sizes(p.Depth)}
-	if layout.pairs {
-		g.depth[len(g.depth)-1] = last(g.depth).DivInt(2)
-	}
-	g.chooseRegisterTile()
-	g.chooseCacheBlock()
+// gemmShape describes a microkernel.
+type gemmShape struct {
+	panelWidth int
+	// A tile has up to maxHeight rows. With fewer rows it takes up to maxPanels panels.
+	maxHeight, maxPanels int
+	bytes                operandBytes
+	maxBlockBytes        int
+}
 
+func (b *builder) newGemm(shape gemmShape) *gemmKernel {
+	p := b.nest.Product
+	columns := sym.Count(p.Columns)
+	rows := b.newRowTiling(sym.Count(p.Rows), shape.maxHeight)
+	panelsPerTile := 1
+	if panels, known := columns.CeilDivInt(shape.panelWidth).Int(); known {
+		panelsPerTile = max(min(shape.maxHeight/rows.height, shape.maxPanels, panels/b.threads()), 1)
+		for panels%panelsPerTile != 0 {
+			panelsPerTile--
+		}
+	}
+	shape.bytes.result = b.nest.Stores[0].Buffer.Type.Bytes(1)
+	tileWidth := panelsPerTile * shape.panelWidth
+	return &gemmKernel{
+		builder:    b,
+		blocking:   b.newBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes, shape.maxBlockBytes),
+		product:    p,
+		panelWidth: shape.panelWidth,
+	}
+}
+
+func (g *gemmKernel) tileVectors() int { return g.tileWidth / g.lanes }
+
+// tileCycles estimates the time of a tile of vector accumulators with the given steps.
+func (g *gemmKernel) tileCycles(steps sym.Expr) sym.Expr {
 	const multiplyAddsPerCycle, multiplyAddLatency, epilogueSteps = 2, 4, 4
 	stepCycles := max(g.height*g.tileVectors()/multiplyAddsPerCycle, multiplyAddLatency)
-	tileCycles := sym.Product(g.depth).AddInt(epilogueSteps).MulInt(stepCycles)
-	cycles := tileCycles.Mul(sym.Min(g.columnTiles(), sym.Const(g.tilesPerBlock)))
+	return steps.AddInt(epilogueSteps).MulInt(stepCycles)
+}
 
-	rowBlocks := g.chooseRowBlocks()
-	g.tilesPerRowBlock = g.tiles.CeilDiv(rowBlocks)
-	parallel := len(p.Batch)
-	if parallel > 0 && g.sharesCacheLines(last(p.Batch)) {
+// gemmItem is a work item.
+type gemmItem struct {
+	batch          *emit.Scope
+	rowTile, block sym.Expr
+}
+
+// eachItem finishes the kernel.
+func (g *gemmKernel) eachItem(tileCycles sym.Expr, body func(gemmItem)) *emit.Launch {
+	batch := g.product.Batch
+	parallel := len(batch)
+	if parallel > 0 && g.sharesCacheLines(last(batch)) {
 		parallel--
 	}
-	parallelBatch, serialBatch := p.Batch[:parallel], p.Batch[parallel:]
-	counts := append(sym.Sizes(parallelBatch), rowBlocks, g.columnBlocks(), g.tilesPerRowBlock)
-	return b.parallelFor(counts, cycles.Mul(sym.Count(serialBatch)), func(item []sym.Expr) {
-		batch := b.Scope().WithAll(parallelBatch, item[:parallel])
+	parallelBatch, serialBatch := batch[:parallel], batch[parallel:]
+	cycles := tileCycles.Mul(sym.Min(g.columnTiles(), sym.Const(g.tilesPerBlock))).Mul(sym.Count(serialBatch))
+	counts := append(sym.Sizes(parallelBatch), g.rowBlocks, g.columnBlocks(), g.tilesPerRowBlock())
+	return g.parallelFor(counts, cycles, func(item []sym.Expr) {
+		s := g.Scope().WithAll(parallelBatch, item[:parallel])
 		rowBlock, columnBlock := item[parallel], item[parallel+1]
 		g.tileInRowBlock = item[parallel+2]
-		rowTile := rowBlock.Mul(g.tilesPerRowBlock).Add(g.tileInRowBlock)
-		b.ifLess(rowTile, g.tiles, func() {
-			batch.Loops(serialBatch, func(batch *emit.Scope) {
-				g.workItem(batch, b.computed(rowTile, g.tiles), columnBlock)
-			})
+		rowTile := g.firstTile(rowBlock).Add(g.tileInRowBlock)
+		g.ifLess(rowTile, g.firstTile(rowBlock.AddInt(1)), func() {
+			s.Loops(serialBatch, func(s *emit.Scope) { body(gemmItem{s, g.computed(rowTile, g.tiles), columnBlock}) })
 		})
 	})
-}
-
-func (g *gemmKernel) tileWidth() int         { return g.panelsPerTile * g.layout.width }
-func (g *gemmKernel) tileVectors() int       { return g.tileWidth() / g.lanes }
-func (g *gemmKernel) columnTiles() sym.Expr  { return g.columns.CeilDivInt(g.tileWidth()) }
-func (g *gemmKernel) columnBlocks() sym.Expr { return g.columnTiles().CeilDivInt(g.tilesPerBlock) }
-
-// chooseRegisterTile takes as many rows as fit the registers. With few rows it takes several panels.
-func (g *gemmKernel) chooseRegisterTile() {
-	maxHeight := maxTileHeight(g.Caps, g.layout.width/g.lanes)
-	g.rowTiling = g.newRowTiling(sym.Count(g.product.Rows), maxHeight)
-	g.panelsPerTile = 1
-	panels, known := g.columns.CeilDivInt(g.layout.width).Int()
-	if !known {
-		return
-	}
-	maxPanels := 4
-	if g.layout.dequantises {
-		maxPanels = 2 // Each register of B needs three more to decode it.
-	}
-	g.panelsPerTile = min(maxHeight/g.height, maxPanels)
-	for panels%g.panelsPerTile != 0 {
-		g.panelsPerTile--
-	}
-}
-
-// chooseCacheBlock fills a third of L2, which leaves room for the next block and for A.
-func (g *gemmKernel) chooseCacheBlock() {
-	const smallestDepthClass = 256 // A symbolic depth is rounded up to this times a power of 4.
-	steps := sym.Product(g.depth)
-	depth, known := steps.Int()
-	if !known {
-		depth = smallestDepthClass
-		for !g.Guards.AtMost(steps, depth) {
-			depth *= 4
-		}
-	}
-	tileBytes := g.layout.stored.Bytes(max(depth, 1) * g.tileWidth())
-	g.tilesPerBlock = max(1, g.Caps.CacheBytes[1]/3/tileBytes)
-	if tiles, known := g.columnTiles().Int(); known {
-		blocks := ceilDiv(tiles, g.tilesPerBlock)
-		if g.Guards.AtMost(g.tiles.Mul(sym.Count(g.product.Batch)), minGemmItems) {
-			blocks = max(blocks, minGemmItems)
-		}
-		g.tilesPerBlock = ceilDiv(tiles, blocks)
-	}
-	if g.tilesPerBlock > 2 {
-		g.tilesPerBlock = roundUp(g.tilesPerBlock, 2) // The epilogue takes two panels at once.
-	}
-}
-
-// chooseRowBlocks returns into how many blocks the row tiles are cut. With several, threads
-// share out rows, as those of the neighbouring kernels do, but each reads all of B.
-func (g *gemmKernel) chooseRowBlocks() sym.Expr {
-	const minTiles, usualTiles = 8, 32
-	if g.columnBlocks().Is(1) || g.Guards.AtMost(g.tiles, minTiles) {
-		return sym.Const(1)
-	}
-	depth := sym.Product(g.depth)
-	activations := g.rows.Mul(depth.Add(g.columns))
-	weights := depth.Mul(g.columns)
-	if g.Guards.AtMost(activations.Sub(weights), 0) {
-		return sym.Const(1)
-	}
-	return g.tiles.CeilDivInt(2 * usualTiles).MulInt(2)
 }
 
 // sharesCacheLines reports whether the results of neighbours along a batch index, such
@@ -142,53 +101,72 @@ func (g *gemmKernel) sharesCacheLines(v *sym.Var) bool {
 	return linear && sym.AtMost(step, sym.Const(lineFloats))
 }
 
-func (g *gemmKernel) workItem(batch *emit.Scope, rowTile, block sym.Expr) {
+// registerTile is one tile of a work item.
+type registerTile struct {
+	batch      *emit.Scope
+	rows       []*emit.Scope
+	columnTile sym.Expr
+}
+
+// columnsOf returns the columns in one vector of a tile's row.
+func (g *gemmKernel) columnsOf(columnTile sym.Expr, vector int) sym.Expr {
+	return columnTile.MulInt(g.tileWidth).AddInt(vector * g.lanes).Add(g.Lane(g.lanes))
+}
+
+// eachRegisterTile does a work item. sumsOf returns a tile's accumulators, row by row.
+func (g *gemmKernel) eachRegisterTile(item gemmItem, sumsOf func(registerTile) []*ir.Value) {
 	vectors := g.tileVectors()
-	// eachTile runs the microkernel along the block, and passes on each accumulator.
-	eachTile := func(use func(rows []*emit.Scope, row int, columns sym.Expr, sum *ir.Value)) {
-		g.withHeight(g.rowTiling, rowTile, func(first sym.Expr, height int) {
-			rows := make([]*emit.Scope, height)
-			for r := range rows {
-				rows[r] = batch.WithFlat(g.product.Rows, first.AddInt(r))
+	eachSum := func(use func(t registerTile, row int, columns sym.Expr, sum *ir.Value)) {
+		g.withHeight(g.rowTiling, item.rowTile, func(first sym.Expr, height int) {
+			t := registerTile{batch: item.batch, rows: make([]*emit.Scope, height)}
+			for r := range t.rows {
+				t.rows[r] = item.batch.WithFlat(g.product.Rows, first.AddInt(r))
 			}
-			g.eachInBlock(block, g.tilesPerBlock, g.columnTiles(), func(columnTile sym.Expr) {
-				g.prefetchNextEpilogue(batch, first, height, columnTile)
-				for i, sum := range g.tileSums(batch, rows, columnTile) {
-					use(rows, i/vectors, g.columnsOf(columnTile, i%vectors), sum)
+			g.eachInBlock(item.block, g.tilesPerBlock, g.columnTiles(), func(columnTile sym.Expr) {
+				t.columnTile = columnTile
+				g.prefetchNextEpilogue(item.batch, first, height, columnTile)
+				for i, sum := range sumsOf(t) {
+					use(t, i/vectors, g.columnsOf(columnTile, i%vectors), sum)
 				}
 			})
 		})
 	}
-	if g.columns.ModInt(g.tileWidth()).Is(0) && instructionCount(g.nest.Epilogue()) <= maxInlinedEpilogue {
-		eachTile(func(rows []*emit.Scope, row int, columns sym.Expr, sum *ir.Value) {
-			g.epilogue(rows[row], columns, sum)
-		})
+	if g.columns.ModInt(g.tileWidth).Is(0) && instructionCount(g.nest.Epilogue()) <= maxInlinedEpilogue {
+		eachSum(func(t registerTile, row int, columns sym.Expr, sum *ir.Value) { g.epilogue(t.rows[row], columns, sum) })
 		return
 	}
 
 	// The sums of the whole item wait in scratch, so that the epilogue's code is written only once.
-	blockWidth := g.tilesPerBlock * g.tileWidth()
-	firstColumn := block.MulInt(blockWidth)
-	sums := g.newScratch(g.product.Result.Type, g.height*blockWidth)
-	eachTile(func(_ []*emit.Scope, row int, columns sym.Expr, sum *ir.Value) {
-		sums.store(columns.Sub(firstColumn).AddInt(row*blockWidth), sum)
+	width := g.blockWidth()
+	firstColumn := item.block.MulInt(width)
+	sums := g.newScratch(g.product.Result.Type, g.height*width)
+	eachSum(func(_ registerTile, row int, columns sym.Expr, sum *ir.Value) {
+		sums.store(columns.Sub(firstColumn).AddInt(row*width), sum)
 	})
-	firstRow := g.computed(g.firstRow(rowTile), g.rows)
-	columns := g.epilogueLoop(firstColumn, blockWidth)
-	g.Between(firstRow, g.firstRow(rowTile.AddInt(1)), g.rows, func(row sym.Expr) {
-		columns.each(batch.WithFlat(g.product.Rows, row), func(s *emit.Scope, column sym.Expr) {
-			sum := sums.load(row.Sub(firstRow).MulInt(blockWidth).Add(column))
+	g.epilogueFromScratch(item, sums, firstColumn, width)
+}
+
+// epilogueFromScratch runs the epilogue on the sums of a row tile and of width columns.
+func (g *gemmKernel) epilogueFromScratch(item gemmItem, sums array, firstColumn sym.Expr, width int) {
+	firstRow := g.computed(g.firstRow(item.rowTile), g.rows)
+	columns := g.epilogueLoop(firstColumn, width)
+	g.Between(firstRow, g.firstRow(item.rowTile.AddInt(1)), g.rows, func(row sym.Expr) {
+		columns.each(item.batch.WithFlat(g.product.Rows, row), func(s *emit.Scope, column sym.Expr) {
+			sum := sums.load(row.Sub(firstRow).MulInt(width).Add(column))
 			g.epilogue(s, firstColumn.Add(column), sum)
 		})
 	})
 }
 
-// epilogueLoop returns the loop over a block's columns, unrolled as far as its stores stay consecutive.
-func (g *gemmKernel) epilogueLoop(firstColumn sym.Expr, blockWidth int) vectorLoop {
+// epilogueLoop returns the loop over some columns, unrolled as far as its stores stay consecutive.
+func (g *gemmKernel) epilogueLoop(firstColumn sym.Expr, width int) vectorLoop {
 	const maxRegisters = 4
-	size := sym.Const(blockWidth)
+	size := sym.Const(width)
+	if columns, known := g.columns.Int(); known && columns <= width {
+		size = g.columns
+	}
 	unrolled := g.unrolledLanes(size, maxRegisters)
-	if !g.columns.ModInt(blockWidth).Is(0) {
+	if !g.columns.Mod(size).Is(0) {
 		size = sym.Min(g.columns.Sub(firstColumn), size)
 	}
 	columns := g.newVectorLoop(size, unrolled)
@@ -221,7 +199,7 @@ func (g *gemmKernel) epilogue(row *emit.Scope, columns sym.Expr, sum *ir.Value) 
 // prefetchNextEpilogue asks for what the epilogue of the tile below this one reads and writes.
 func (g *gemmKernel) prefetchNextEpilogue(batch *emit.Scope, first sym.Expr, height int, columnTile sym.Expr) {
 	p := g.product
-	cachedResults := g.Caps.CacheBytes[1] / 8 // float32 in half of L2
+	cachedResults := g.Caps.CacheBytes[1] / 2 / g.nest.Stores[0].Buffer.Type.Bytes(1)
 	if len(p.Rows) == 0 || g.Guards.AtMost(sym.Count(g.nest.Points()), cachedResults) {
 		return
 	}
@@ -234,92 +212,121 @@ func (g *gemmKernel) prefetchNextEpilogue(batch *emit.Scope, first sym.Expr, hei
 			continue
 		}
 		for row := range height {
-			for column := 0; column < g.tileWidth(); column += lineFloats {
+			for column := 0; column < g.tileWidth; column += lineBytes / e.Tensor.Type.Bytes(1) {
 				s := batch.WithFlat(p.Rows, first.AddInt(height+row))
-				s = s.WithFlat(p.Columns, columnTile.MulInt(g.tileWidth()).AddInt(column))
+				s = s.WithFlat(p.Columns, columnTile.MulInt(g.tileWidth).AddInt(column))
 				g.arrayOf(e.Tensor, e.Tensor.Type).prefetch(s.Resolve(e.Index[0]))
 			}
 		}
 	}
 }
 
-// atDepth binds the depth of a microkernel's step in s. Of a pair, half is 0 or 1.
-func (g *gemmKernel) atDepth(s *emit.Scope, depth []sym.Expr, half int) *emit.Scope {
-	if g.layout.pairs {
-		depth = loop.Replace(depth, len(depth)-1, last(depth).MulInt(2).AddInt(half))
-	}
-	return s.WithAll(g.product.Depth, depth)
+// panelReader reads a column tile of a packed array, which is laid out as [batch..., panel, step, column].
+type panelReader struct {
+	g *gemmKernel
+	array
+	start, steps sym.Expr
 }
 
-// columnsOf returns the columns in one vector of a tile's row.
-func (g *gemmKernel) columnsOf(columnTile sym.Expr, vector int) sym.Expr {
-	return columnTile.MulInt(g.tileWidth()).AddInt(vector * g.lanes).Add(g.Lane(g.lanes))
+// panelsOf returns the reader of the array that e, a result of packPanels or packSteps, is an element of.
+// The panels are addressed from column 0: past the last column they hold zeros, which e does not know.
+func (g *gemmKernel) panelsOf(e *loop.Expr, steps sym.Expr, batch *emit.Scope, columnTile sym.Expr) panelReader {
+	inner := slices.Concat(g.product.Columns, g.product.Depth)
+	origin := batch.WithAll(inner, make([]sym.Expr, len(inner))).Resolve(e.Index[0])
+	start := origin.Add(columnTile.MulInt(g.tileWidth).Mul(steps))
+	return panelReader{g: g, array: g.arrayOf(e.Tensor, e.Tensor.Type), start: start, steps: steps}
 }
 
-func (g *gemmKernel) tileSums(batch *emit.Scope, rows []*emit.Scope, columnTile sym.Expr) []*ir.Value {
-	if g.layout.dequantises && len(rows) == 1 {
-		return g.quantisedGemv(rows[0], columnTile)
-	}
-	return g.multiply(g.microkernel(batch, rows, columnTile))
+// offset returns the place of a column of the tile, at a step.
+func (r panelReader) offset(step sym.Expr, column int) sym.Expr {
+	width := r.g.panelWidth
+	return r.start.Add(r.steps.MulInt(column / width).Add(step).MulInt(width)).AddInt(column % width)
 }
 
-func (g *gemmKernel) microkernel(batch *emit.Scope, rows []*emit.Scope, columnTile sym.Expr) microkernel {
-	p, width := g.product, g.layout.width
-	m := microkernel{
-		rows:        len(rows),
-		vectors:     g.tileVectors(),
-		accumulator: ir.Scalar(p.Result.Type).WithLanes(g.lanes),
-		depth:       g.depth,
-		pairs:       g.layout.pairs,
-	}
-	m.a = func(row int, depth []sym.Expr) *ir.Value {
-		if g.layout.pairs {
-			return g.pairOfA(func(half int) *emit.Scope { return g.atDepth(rows[row], depth, half) })
-		}
-		return g.atDepth(rows[row], depth, 0).Value(p.A)
-	}
-	if g.layout.dequantises {
-		m.b = func(vector int, depth []sym.Expr) *ir.Value {
-			return g.atDepth(batch.WithFlat(p.Columns, g.columnsOf(columnTile, vector)), depth, 0).Value(p.B)
-		}
-		return m
-	}
-	packed := g.arrayOf(p.B.Tensor, g.layout.stored)
-	steps := sym.Product(g.depth)
-	panelSize := steps.MulInt(width)
-	// The panels are addressed from column 0: past the last column B is zero, which its own expression does not know.
-	columnZero := batch.WithAll(p.Columns, make([]sym.Expr, len(p.Columns)))
-	offset := func(depth []sym.Expr) sym.Expr {
-		inFirstPanel := g.atDepth(columnZero, depth, 0).Resolve(p.B.Index[0])
-		return inFirstPanel.Add(columnTile.MulInt(g.panelsPerTile).Mul(panelSize))
-	}
-	m.b = func(vector int, depth []sym.Expr) *ir.Value {
-		panel, column := vector*g.lanes/width, vector*g.lanes%width
-		return packed.load(offset(depth).Add(panelSize.MulInt(panel)).AddInt(column).Add(g.Lane(g.lanes)))
-	}
-	if share := g.prefetchShare(); share > 0 {
-		// The first row tiles fetch a part each of the same panel in the next block.
-		part := sym.Min(g.tileInRowBlock, sym.Const(ceilDiv(width, share)-1))
-		nextPanel := offset(make([]sym.Expr, len(g.depth))).Add(panelSize.MulInt(g.tilesPerBlock))
-		m.prefetch = func(depth []sym.Expr) {
-			step := part.Mul(steps).Add(sym.Flatten(depth, g.depth))
-			packed.prefetch(nextPanel.Add(step.MulInt(share)))
-		}
-	}
-	return m
+// vector loads one vector of a step.
+func (r panelReader) vector(step sym.Expr, vector int) *ir.Value {
+	return r.load(r.offset(step, vector*r.g.lanes).Add(r.g.Lane(r.g.lanes)))
 }
 
-// prefetchShare returns how many elements of the next block a tile fetches for each step of its depth, or 0.
-func (g *gemmKernel) prefetchShare() int {
-	const maxRowTiles = 64 // With more, the first tile's wait is nothing beside the others' work.
-	if g.panelsPerTile > 1 || g.columnBlocks().Is(1) || !g.Guards.AtMost(g.tilesPerRowBlock, maxRowTiles) {
-		return 0
-	}
-	for share := 1; share*depthUnroll <= lineFloats; share *= 2 {
-		tilesNeeded := ceilDiv(g.layout.width, share)
-		if !g.Guards.AtMost(g.tilesPerRowBlock, tilesNeeded-1) {
-			return share
+// prefetcher returns what to call at one in every stride steps, so that B comes from
+// memory while the arithmetic goes on. It returns nil where that would gain nothing.
+func (r panelReader) prefetcher(stride int) func(step sym.Expr) {
+	const (
+		maxRowTiles = 64 // With more, the first tile's wait is nothing beside the others' work.
+		// streamDistance, in bytes, is a few times the latency of memory times one core's bandwidth.
+		streamDistance = 4096
+	)
+	g := r.g
+	line := lineBytes / r.elem.Bytes(1)
+	rowTiles := g.tilesPerRowBlock()
+	if g.Guards.AtMost(rowTiles, 1) {
+		// Nothing is read twice, so each panel is a stream.
+		ahead := streamDistance / r.elem.Bytes(1)
+		return func(step sym.Expr) {
+			for column := 0; column < g.tileWidth; column += g.panelWidth {
+				r.prefetchRun(r.offset(step, column).AddInt(ahead), stride*g.panelWidth)
+			}
 		}
 	}
-	return 0
+	if g.columnBlocks().Is(1) || !g.Guards.AtMost(rowTiles, maxRowTiles) {
+		return nil
+	}
+	// The first row tiles fetch a part each of the same column tile in the next block.
+	share := ceilDiv(line, stride) // elements for each step
+	for !g.Guards.AtMost(sym.Const(ceilDiv(g.tileWidth, share)).Sub(rowTiles), 0) {
+		share *= 2
+	}
+	part := sym.Min(g.tileInRowBlock, sym.Const(ceilDiv(g.tileWidth, share)-1))
+	next := r.start.Add(r.steps.MulInt(g.blockWidth()))
+	return func(step sym.Expr) { r.prefetchRun(next.Add(part.Mul(r.steps).Add(step).MulInt(share)), stride*share) }
+}
+
+// elementGemm is the product of operands with one element in each lane. A is read where it lies, a
+// scalar at a time, which makes a convolution an implicit GEMM: no im2col matrix is built.
+func (b *builder) elementGemm(layout panelLayout) *emit.Launch {
+	p := b.nest.Product
+	b.lanes = layout.lanes
+	depth := sym.Sizes(p.Depth)
+	steps := sym.Product(depth)
+	length := b.estimate(steps, largestEstimate)
+	g := b.newGemm(gemmShape{
+		panelWidth:    layout.width,
+		maxHeight:     min(maxTileHeight(b.Caps, layout.width/b.lanes), b.addressableRows()),
+		maxPanels:     4,
+		bytes:         operandBytes{row: p.A.Type.Bytes(length), column: p.B.Tensor.Type.Bytes(length)},
+		maxBlockBytes: min(b.Caps.CacheBytes[1]/3, maxPrefetchedBlock),
+	})
+	return g.eachItem(g.tileCycles(steps), func(item gemmItem) {
+		g.eachRegisterTile(item, func(t registerTile) []*ir.Value {
+			panels := g.panelsOf(p.B, steps, t.batch, t.columnTile)
+			m := microkernel{
+				rows:        len(t.rows),
+				vectors:     g.tileVectors(),
+				accumulator: ir.Scalar(p.Result.Type).WithLanes(g.lanes),
+				depth:       depth,
+				a:           func(row int, k []sym.Expr) *ir.Value { return t.rows[row].WithAll(p.Depth, k).Value(p.A) },
+				b:           func(vector int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(k, depth), vector) },
+			}
+			if prefetch := panels.prefetcher(depthUnroll); prefetch != nil {
+				m.prefetch = func(k []sym.Expr) { prefetch(sym.Flatten(k, depth)) }
+			}
+			return g.multiply(m)
+		})
+	})
+}
+
+// addressableRows returns how many rows of A a microkernel can read in place.
+func (b *builder) addressableRows() int {
+	p := b.nest.Product
+	if len(p.Rows) != 1 || p.A.Kind != loop.Element {
+		return maxRowPointers
+	}
+	step, _, linear := p.A.Index[0].Linear(p.Rows[0])
+	stride, known := step.Int()
+	// Rows that are a multiple of this apart compete for the ways of one or two sets of L1.
+	const conflictBytes = 2048
+	if !linear || !known || p.A.Tensor.Type.Bytes(stride)%conflictBytes == 0 {
+		return maxRowPointers
+	}
+	return math.MaxInt // They lie at constant offsets from one pointer.
 }

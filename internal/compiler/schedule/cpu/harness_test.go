@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
 
@@ -67,6 +68,17 @@ func (m *model) constant(t tensor.DType, shape ...int) value {
 	return m.graph.AddConstant("w", t, shape, m.data(t, shape))
 }
 
+// valuesOf returns the elements of a float32 constant.
+func (m *model) valuesOf(constant value) []float64 {
+	data := constant.Node.Op.(node.Constant).Data
+	return require.Must(require.Must(tensor.FromBytes(f32, []int{len(data) / 4}, data)).Float64s())
+}
+
+// set changes an element of a float32 input.
+func (m *model) set(input, at int, x float64) {
+	binary.LittleEndian.PutUint32(m.inputs[input].Bytes()[4*at:], math.Float32bits(float32(x)))
+}
+
 func (m *model) apply(op any, inputs ...value) value {
 	results, err := lower.Add(&m.graph, &node.Node{Op: op, Inputs: inputs})
 	if err != nil {
@@ -108,30 +120,51 @@ func (m *model) run(driver backend.Driver, options exec.Options) []float64 {
 	return values
 }
 
-// agree holds the schedules to the plain one, on this processor and, with its checks of every
-// access, on the reference device as if that were AVX2 or NEON.
-func agree(t *testing.T, cases map[string]func(*model) value) {
-	caches := [3]int{32 << 10, 32 << 10, 1 << 20} // Small, so that small products have several blocks.
-	drivers := map[string]backend.Driver{
-		"cpu":         cpu.Driver{},
-		"8 lanes":     reference.Driver{Caps: &ir.Capabilities{Model: ir.Range, VectorLanes: 8, VectorRegisters: 16, CacheBytes: caches}},
-		"4 lanes":     reference.Driver{Caps: &ir.Capabilities{Model: ir.Range, VectorLanes: 4, VectorRegisters: 32, CacheBytes: caches}},
-		"interpreted": cpu.Driver{Interpret: true},
-	}
+// pretended returns the reference device, with its checks of every access, as if it were some processor.
+func pretended(lanes, registers, threads int, dot ir.Op, tiles []ir.TileProduct) backend.Driver {
+	return reference.Driver{Caps: &ir.Capabilities{
+		Model:           ir.Range,
+		VectorLanes:     lanes,
+		VectorRegisters: registers,
+		Multiprocessors: threads,
+		CacheBytes:      [3]int{32 << 10, 32 << 10, 1 << 20}, // Small, so that small products have several blocks.
+		ByteDot:         dot,
+		TileProducts:    tiles,
+		TileRegisters:   8,
+	}}
+}
+
+var processors = map[string]backend.Driver{
+	"cpu":         cpu.Driver{},
+	"AVX2":        pretended(8, 16, 1, "", nil),
+	"NEON":        pretended(4, 32, 3, ir.DotS8S8, nil),
+	"AMX":         pretended(16, 32, 16, ir.DotU8S8, ir.AMXProducts()),
+	"interpreted": cpu.Driver{Interpret: true},
+}
+
+// agree holds the schedules of all the processors to the plain one.
+func agree(t *testing.T, cases map[string]func(*model) value) { agreeWithin(t, 1e-5, cases) }
+
+// agreeWithin is agree with a bound on the relative error of float32.
+func agreeWithin(t *testing.T, tolerance float64, cases map[string]func(*model) value) {
 	for name, build := range cases {
 		t.Run(name, func(t *testing.T) {
 			m := newModel(t, build)
-			y, tolerance := m.graph.Outputs[0], 1e-5
-			if y.Elem == tensor.Float16 {
+			tolerance := tolerance
+			switch elem := m.graph.Outputs[0].Elem; {
+			case elem == tensor.Float16:
 				tolerance = 2e-3
-			} else if y.Elem.IsInteger() {
+			case elem == tensor.BFloat16:
+				tolerance = 1e-2
+			case elem.IsInteger():
 				tolerance = 0
 			}
 			want := m.run(cpu.Driver{}, exec.Options{Plain: true})
-			for device, driver := range drivers {
+			for device, driver := range processors {
 				var difference, size float64
 				for i, got := range m.run(driver, exec.Options{}) {
-					difference, size = math.Hypot(difference, got-want[i]), math.Hypot(size, want[i])
+					difference = math.Hypot(difference, got-want[i])
+					size = math.Hypot(size, want[i])
 				}
 				if size == 0 || !(difference <= tolerance*size) {
 					t.Errorf("%s: the result is %g away from one of size %g", device, difference, size)

@@ -14,26 +14,30 @@ type microkernel struct {
 	rows, vectors int
 	accumulator   ir.Type // of one vector
 	depth         []sym.Expr
-	pairs         bool // A and B hold two int16 in each lane
+	dot           ir.Op // if set, each lane of A and B is a word of several integers, which this multiplies
 	a             func(row int, depth []sym.Expr) *ir.Value
 	b             func(vector int, depth []sym.Expr) *ir.Value
-	unrolled      bool // the last index of the depth must be a constant at each step
+	aIsSigned     bool // A is the second operand of dot, whose bytes are the signed ones
+	rolled        bool // the code is to be short rather than quick
 	// prefetch, if set, is called once for every depthUnroll steps.
 	prefetch func(depth []sym.Expr)
 }
 
 const (
-	lineFloats  = 16 // float32 in a cache line
-	depthUnroll = 4  // steps in one turn of the loop, to hide the loop's own instructions
+	lineBytes   = 64 // of a cache line
+	lineFloats  = lineBytes / 4
+	depthUnroll = 4 // steps in one turn of the loop, to hide the loop's own instructions
 	// maxUnrolledSteps lets short inner indices be unrolled whole, such as 7 taps of 3 channels.
 	maxUnrolledSteps = 24
+	// maxAccumulatorRows is enough accumulators for the latency of any multiply-add, with a single vector in each row.
+	maxAccumulatorRows = 14
 	// maxRowPointers is how many rows of A can each have their address in a general register.
 	maxRowPointers = 8
 )
 
 // maxTileHeight returns the most rows that a tile can have, beside one row of B and one broadcast of A.
 func maxTileHeight(caps ir.Capabilities, vectors int) int {
-	return min((caps.VectorRegisters-vectors-1)/vectors, maxRowPointers)
+	return min((caps.VectorRegisters-vectors-1)/vectors, maxAccumulatorRows)
 }
 
 // multiply runs a microkernel and returns its sums, row by row.
@@ -52,7 +56,8 @@ func (b *builder) depthLoops(m microkernel, outer []sym.Expr, sums []*ir.Value) 
 	steps, known := sym.Product(inner).Int()
 	unroll := 1
 	switch {
-	case known && steps <= maxUnrolledSteps && (len(outer) > 0 || m.unrolled || steps < 2*depthUnroll):
+	case m.rolled:
+	case known && steps <= maxUnrolledSteps && (len(outer) > 0 || steps < 2*depthUnroll):
 		unroll, _ = size.Int()
 	case len(inner) == 1:
 		unroll = depthUnroll
@@ -87,10 +92,13 @@ func (b *builder) outerProduct(m microkernel, depth []sym.Expr, sums []*ir.Value
 		scalar := m.a(row, depth)
 		for v, vector := range vectors {
 			i := row*m.vectors + v
-			if m.pairs {
-				next[i] = b.Op(ir.DotS16, scalar, vector, sums[i])
-			} else {
+			switch {
+			case m.dot == "":
 				next[i] = b.MultiplyAdd(scalar, vector, sums[i])
+			case m.aIsSigned:
+				next[i] = b.Op(m.dot, vector, scalar, sums[i])
+			default:
+				next[i] = b.Op(m.dot, scalar, vector, sums[i])
 			}
 		}
 	}

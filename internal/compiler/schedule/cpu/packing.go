@@ -12,12 +12,12 @@ import (
 // panelLayout is the Attr of a product whose B has been packed into panels: B is an element of a
 // copy that is laid out as [batch..., panel, depth..., column in the panel], and padded with zeros.
 type panelLayout struct {
-	width       int // columns in a panel
-	lanes       int // in one register
-	stored      tensor.DType
-	pairs       bool // an element holds the int16 of two steps of the last depth
-	dequantises bool // B is not an element, but is computed from several such copies
+	width int // columns in a panel
+	lanes int // in one register
 }
+
+// fewChannels, such as an image's three, are too few for a vector to run along.
+const fewChannels = 4
 
 // Prepare packs B and pads A, unless so few sums share an element of B that the copy cannot pay.
 func (s scheduler) Prepare(p *loop.Product) {
@@ -27,81 +27,114 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if columnsKnown && columns <= few || rowsKnown && rows <= few && !p.B.IsConstant() {
 		return
 	}
-	if s.prepareWinograd(p) {
+	if s.prepareWinograd(p) || s.prepareIntegers(p) || s.prepareBFloat16(p) || s.prepareBlockQuantised(p) {
 		return
 	}
-	layout := panelLayout{width: 2, lanes: 1, stored: p.B.Type} // for 64-bit types, which have no vectors
+	layout := panelLayout{width: 2, lanes: 1} // for 64-bit types, which are done a lane at a time
 	if p.B.Type.Bits() <= 32 {
-		layout.lanes = s.caps.VectorLanes
-		layout.width = s.panelWidth(sym.Count(p.Columns))
+		layout = panelLayout{width: s.panelWidth(sym.Count(p.Columns)), lanes: s.caps.VectorLanes}
 	}
-	if p.Operand == tensor.Int16 && last(p.Depth).Size.ModInt(2).Is(0) {
-		layout.pairs = true
-		p.A = materialise(p.A, p.Operand)
-		p.B = packPairs(p, layout)
-		p.Attr = layout
-		return
-	}
-	p.A = materialise(p.A, p.A.Type)
-	if prepareBlockQuantised(p, layout) {
-		return
-	}
+	stored := p.B.Type
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
-		layout.stored = p.Operand
+		stored = p.Operand
 	}
-	p.B = packPanels(p, layout)
+	p.A = materialise(p.A)
+	p.B = packPanels(p, stored, layout.width)
 	p.Attr = layout
 }
 
-// panelWidth returns the width that takes the least time for some columns, padding included.
+// panelWidth returns the width of the register tile that takes the least time for some columns, padding included.
 func (s scheduler) panelWidth(columns sym.Expr) int {
-	const (
-		usual, wide = lineFloats, 24
-		widePenalty = 1.05 // The wide tile is taken only where it saves more than this in padding.
-	)
 	lanes := s.caps.VectorLanes
 	n, known := columns.Int()
-	switch {
-	case lanes >= usual:
-		return lanes
-	case known && n <= usual/2:
-		return max(usual/2, lanes)
-	case known && widePenalty*float64(roundUp(n, wide)) < float64(roundUp(n, usual)):
-		return wide
+	unit := max(lanes, lineFloats/2)
+	if lanes > lineFloats || known && n <= unit {
+		return unit
 	}
-	return usual
+	// The widths in order of speed. With 16 registers a wider tile is so low that it reads much of B for its
+	// arithmetic. With AVX-512, 6x64 has the fewest loads, and on a Xeon was a few per cent ahead of 8x48 and 14x32.
+	widths := []int{2 * unit, 3 * unit}
+	if lanes == lineFloats {
+		widths = []int{4 * unit, 3 * unit, 2 * unit}
+	}
+	if !known {
+		return 2 * unit
+	}
+	const worthwhileSaving = 0.05 // of the columns, padding included
+	best := widths[0]
+	for _, width := range widths[1:] {
+		if (1+worthwhileSaving)*float64(roundUp(n, width)) < float64(roundUp(n, best)) {
+			best = width
+		}
+	}
+	return best
 }
 
 // packPanels returns B as an element of its packed copy.
-func packPanels(p *loop.Product, layout panelLayout) *loop.Expr {
-	columns := sym.Count(p.Columns)
-	width := sym.Const(layout.width)
-	b := p.B
-	if b.Kind == loop.Element && b.IsConstant() {
-		b = cmp.Or(b.Tensor.Copied(), b.Tensor).At(b.Index...)
+func packPanels(p *loop.Product, stored tensor.DType, width int) *loop.Expr {
+	b := withoutCopy(p.B)
+	if b.Type == tensor.Float32 && b.IsConstant() {
+		b = loop.FlushSubnormal(b)
 	}
-	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDiv(width)}, sym.Sizes(p.Depth), []sym.Expr{width})
-	packed := loop.Map(layout.stored, shape, func(i []sym.Expr) *loop.Expr {
-		batch, panel, depth := i[:len(p.Batch)], i[len(p.Batch)], i[len(p.Batch)+1:len(i)-1]
-		column := panel.Mul(width).Add(last(i))
-		point := slices.Concat(batch, sym.Unflatten(column, sym.Sizes(p.Columns)), depth)
-		value := b.Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns, p.Depth), point))
-		if value.Type == tensor.Float32 && p.B.IsConstant() {
-			value = loop.FlushSubnormal(value)
-		}
-		return loop.If(loop.Below(column, columns), value, value.Like(0))
+	panels := newPanels(p, stored, width, sym.Sizes(p.Depth), func(depth []sym.Expr) *loop.Expr {
+		return b.Substitute(sym.Bind(p.Depth, depth))
 	})
-	packed.Name = "packed"
-	column := sym.Flatten(sym.Exprs(p.Columns), sym.Sizes(p.Columns))
-	panel, inPanel := []sym.Expr{column.Div(width)}, []sym.Expr{column.Mod(width)}
-	index := slices.Concat(sym.Exprs(p.Batch), panel, sym.Exprs(p.Depth), inPanel)
-	return loop.Stored(packed, loop.RowMajor(len(shape))).At(index...)
+	return panels(sym.Exprs(p.Depth))
 }
 
-// materialise returns a as one unmasked element of type t, which the microkernel can broadcast from
+// packSteps is packPanels for any value over Batch, Columns and steps that are not those of the depth.
+// The element that it returns serves only to find the copy, and to bound its offsets.
+func packSteps(
+	p *loop.Product, stored tensor.DType, width int, steps []sym.Expr, value func(step []sym.Expr) *loop.Expr,
+) *loop.Expr {
+	k := sym.Flatten(sym.Exprs(p.Depth), sym.Sizes(p.Depth))
+	someStep := make([]sym.Expr, len(steps))
+	for axis, size := range steps {
+		someStep[axis] = sym.Min(k, size.AddInt(-1))
+	}
+	return newPanels(p, stored, width, steps, value)(someStep)
+}
+
+// newPanels defines a copy [batch..., panel, steps..., column in the panel] that is padded with
+// zeros, and returns the function that reads it at the product's Batch and Columns.
+func newPanels(
+	p *loop.Product, stored tensor.DType, width int, steps []sym.Expr, value func(step []sym.Expr) *loop.Expr,
+) func(step []sym.Expr) *loop.Expr {
+	columns := sym.Count(p.Columns)
+	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDivInt(width)}, steps, sym.Consts(width))
+	packed := loop.Map(stored, shape, func(i []sym.Expr) *loop.Expr {
+		batch, panel, step := i[:len(p.Batch)], i[len(p.Batch)], i[len(p.Batch)+1:len(i)-1]
+		column := panel.MulInt(width).Add(last(i))
+		point := slices.Concat(batch, sym.Unflatten(column, sym.Sizes(p.Columns)))
+		element := value(step).Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns), point))
+		return loop.If(loop.Below(column, columns), element, element.Like(0))
+	})
+	packed.Name = "packed"
+	packed = loop.Stored(packed, loop.RowMajor(len(shape)))
+	column := sym.Flatten(sym.Exprs(p.Columns), sym.Sizes(p.Columns))
+	panel, inPanel := []sym.Expr{column.DivInt(width)}, []sym.Expr{column.ModInt(width)}
+	return func(step []sym.Expr) *loop.Expr {
+		return packed.At(slices.Concat(sym.Exprs(p.Batch), panel, step, inPanel)...)
+	}
+}
+
+// withoutCopy returns e, read from the original if it is an element of a constant's copy, which is then not made.
+func withoutCopy(e *loop.Expr) *loop.Expr {
+	if e.Kind != loop.Element || !e.IsConstant() {
+		return e
+	}
+	return cmp.Or(e.Tensor.Copied(), e.Tensor).At(e.Index...)
+}
+
+// isZeroPadding reports whether when, which may be nil, tests only that an element lies inside its tensor.
+func isZeroPadding(when, element *loop.Expr) bool {
+	return when == nil || when.Key() == loop.Inside(element.Index, element.Tensor.Shape).Key()
+}
+
+// materialise returns a as one unmasked element of its own type, which the microkernel can broadcast from
 // memory. That is possible if a is computed from one element, perhaps under the test that this lies
 // inside its tensor. A copy then holds the computed values, with the padding written out as zeros.
-func materialise(a *loop.Expr, t tensor.DType) *loop.Expr {
+func materialise(a *loop.Expr) *loop.Expr {
 	value, when, _ := a.Read()
 	var element *loop.Expr
 	value.Walk(func(e *loop.Expr) {
@@ -109,48 +142,57 @@ func materialise(a *loop.Expr, t tensor.DType) *loop.Expr {
 			element = e
 		}
 	})
-	if element == nil {
-		return a
-	}
-	x := element.Tensor
-	if a == element && x.Type == t {
-		if _, computed := x.Def.(*loop.Mapping); computed && x.Strides == nil && t == tensor.Int16 {
-			loop.Stored(x, loop.RowMajor(x.Rank())) // A pair must lie together.
-		}
+	if element == nil || a == element && element.Tensor.Type == a.Type || !isZeroPadding(when, element) {
 		return a
 	}
 	valueOf := func(other *loop.Expr) *loop.Expr { return loop.Replacing(element, other).Expr(value) }
 	if len(valueOf(loop.NewPlaceholder(element.Type, nil)).Indices()) > 0 {
 		return a // It varies by more than the one element.
 	}
-	if when != nil && when.Key() != loop.Inside(element.Index, x.Shape).Key() {
-		return a
-	}
-	shape := slices.Clone(x.Shape)
-	index := slices.Clone(element.Index)
-	padding := make([]sym.Expr, x.Rank()) // before the first element
-	if when != nil {
-		for axis, i := range index {
-			padding[axis] = sym.Max(i.Lower().MulInt(-1), sym.Expr{})
-			index[axis] = i.Add(padding[axis])
-			shape[axis] = sym.Max(shape[axis], i.Upper().AddInt(1)).Add(padding[axis])
-		}
-	}
+	x := element.Tensor
 	order := memoryOrder(x)
 	// Runs cannot see the source of a constant, which may be a Fixed input.
 	if value.IsConstant() || !element.IsConstant() {
 		x = cmp.Or(x.Copied(), x)
 	}
-	const fewChannels = 4 // Interleaving so few, as an image's three, would cost more than it saves.
+	// Interleaving a few channels would cost more than it saves.
 	if x.Rank() > 0 && x.Strides != nil && sym.AtMost(x.Shape[last(order)], sym.Const(fewChannels)) {
 		order = memoryOrder(x)
 	}
-	padded := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr {
+	var padding *loop.Expr
+	if when != nil {
+		padding = a.Like(0)
+	}
+	return paddedCopy(a.Type, x.Shape, order, element.Index, func(i []sym.Expr) *loop.Expr {
+		return valueOf(x.At(i...))
+	}, padding)
+}
+
+// paddedCopy stores the tensor of the given shape and values, in the given order, and returns its element
+// at index. Unless padding is nil, index may lie outside the shape, and the copy holds padding there.
+func paddedCopy(
+	t tensor.DType, shape []sym.Expr, order []int, index []sym.Expr,
+	value func(index []sym.Expr) *loop.Expr, padding *loop.Expr,
+) *loop.Expr {
+	paddedShape := slices.Clone(shape)
+	index = slices.Clone(index)
+	before := make([]sym.Expr, len(shape))
+	if padding != nil {
+		for axis, i := range index {
+			before[axis] = sym.Max(i.Lower().MulInt(-1), sym.Expr{})
+			index[axis] = i.Add(before[axis])
+			paddedShape[axis] = sym.Max(shape[axis], i.Upper().AddInt(1)).Add(before[axis])
+		}
+	}
+	padded := loop.Map(t, paddedShape, func(i []sym.Expr) *loop.Expr {
+		if padding == nil {
+			return value(i)
+		}
 		source := make([]sym.Expr, len(i))
 		for axis := range i {
-			source[axis] = i[axis].Sub(padding[axis])
+			source[axis] = i[axis].Sub(before[axis])
 		}
-		return loop.If(loop.Inside(source, x.Shape), valueOf(x.At(source...)), a.Like(0))
+		return loop.If(loop.Inside(source, shape), value(source), padding)
 	})
 	padded.Name = "padded"
 	return loop.Stored(padded, order).At(index...)

@@ -12,7 +12,7 @@ const (
 	// functionInstructions is roughly the length of one function of package maths, such as exp.
 	functionInstructions = 20
 	// maxUnrolledLanes and maxUnrolledInstructions bound the code of one turn of a vector loop.
-	maxUnrolledLanes        = 32
+	maxUnrolledLanes        = 64
 	maxUnrolledInstructions = 400
 	// turnsToHideTail is how many turns make the time of a loop's remainder unimportant.
 	turnsToHideTail = 8

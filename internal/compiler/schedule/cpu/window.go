@@ -41,7 +41,7 @@ func windowOf(n *loop.Nest, lanes int) *loop.Expr {
 	if !known || last(taps) > widestWindow {
 		return nil
 	}
-	if !window.DependsOn(channel) || sym.AtMost(channel.Size, sym.Const(lanes/2)) {
+	if !window.DependsOn(channel) || sym.AtMost(channel.Size, sym.Const(min(lanes/2, fewChannels))) {
 		return nil
 	}
 	return window
@@ -109,7 +109,7 @@ func (w windowKernel) accumulateTaps(s *emit.Scope, axis int, first sym.Expr, to
 	if axis == len(window.Vars) {
 		next := make([]*ir.Value, len(totals))
 		for i, total := range totals {
-			next[i] = s.With(w.column, first.AddInt(i)).Accumulate(window.Op, total, window.Args[0])
+			next[i] = w.accumulate(s.With(w.column, first.AddInt(i)), window.Op, total, window.Args[0])
 		}
 		return next
 	}

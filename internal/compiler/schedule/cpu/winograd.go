@@ -41,11 +41,12 @@ func (t winogradTransform) outputSide() int { return len(t.output) }
 func (t winogradTransform) points() int     { return t.inputSide() * t.inputSide() }
 
 // winogradPlan is the Attr of a 3x3 convolution that is done by Winograd's algorithm. Its A
-// is unchanged, and its B only names the transformed filter, which is laid out
-// as [panel, point, channel, column in the panel].
+// is unchanged, and its B only names the transformed filter, which is laid out as [panel,
+// point, channel, column in the panel]. Auxiliary names the panels of the filter itself.
 type winogradPlan struct {
 	winogradTransform
 	channels     int
+	width        int         // of a panel
 	image, start [2]sym.Expr // the input's height and width, and where in it the first window starts
 }
 
@@ -59,7 +60,13 @@ func (s scheduler) prepareWinograd(p *loop.Product) bool {
 	if !ok {
 		return false
 	}
-	p.B = plan.transformFilter(p)
+	plan.width = lineFloats
+	if twoRegisters := 2 * s.caps.VectorLanes; sym.Count(p.Columns).ModInt(twoRegisters).Is(0) {
+		plan.width = max(plan.width, twoRegisters)
+	}
+	packed := packPanels(p, tensor.Float32, plan.width)
+	p.B = plan.transformFilter(packed, p.Depth[2])
+	p.Auxiliary = []*loop.Expr{packed}
 	p.Attr = plan
 	return true
 }
@@ -79,8 +86,7 @@ func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 	columns, _ := sym.Count(p.Columns).Int()
 	fillsLines := min(plan.channels, columns) > 0 && plan.channels%lineFloats == 0 && columns%lineFloats == 0
 	channelsLast := x.Strides != nil && x.Strides[1].Is(1) && element.Index[1].Equal(channel.Expr())
-	zeroPadded := when == nil || when.Key() == loop.Inside(element.Index, x.Shape).Key()
-	if !fillsLines || !channelsLast || !zeroPadded || !p.B.IsConstant() {
+	if !fillsLines || !channelsLast || !isZeroPadding(when, element) || !p.B.IsConstant() {
 		return plan, false
 	}
 	for axis, window := range p.Rows[len(p.Rows)-2:] {
@@ -126,7 +132,7 @@ func chooseTransform(outputs []*sym.Var) (best winogradTransform, gains bool) {
 }
 
 // transformFilter returns an element of the transformed filter, G × taps × Gᵀ.
-func (w winogradPlan) transformFilter(p *loop.Product) *loop.Expr {
+func (w winogradPlan) transformFilter(packed *loop.Expr, channel *sym.Var) *loop.Expr {
 	var data []byte
 	for _, down := range w.filter {
 		for _, across := range w.filter {
@@ -137,8 +143,7 @@ func (w winogradPlan) transformFilter(p *loop.Product) *loop.Expr {
 		}
 	}
 	factors := loop.NewConstant(tensor.Float32, []int{w.points(), 3, 3}, data)
-	packed := packPanels(p, panelLayout{width: lineFloats, stored: tensor.Float32})
-	shape := slices.Concat(packed.Tensor.Shape[:1], sym.Consts(w.points(), w.channels, lineFloats))
+	shape := slices.Concat(packed.Tensor.Shape[:1], sym.Consts(w.points(), w.channels, w.width))
 	transformed := loop.Map(tensor.Float32, shape, func(i []sym.Expr) *loop.Expr {
 		panel, point, channel, column := i[0], i[1], i[2], i[3]
 		return loop.Sum(sym.Consts(3, 3), func(tap []sym.Expr) *loop.Expr {
@@ -147,7 +152,7 @@ func (w winogradPlan) transformFilter(p *loop.Product) *loop.Expr {
 	})
 	transformed.Name = "winograd"
 	stored := loop.Stored(transformed, loop.RowMajor(len(shape)))
-	return stored.At(packed.Index[0], sym.Expr{}, p.Depth[2].Expr(), last(packed.Index))
+	return stored.At(packed.Index[0], sym.Expr{}, channel.Expr(), last(packed.Index))
 }
 
 // applyMatrix returns matrix × vector. Every row of the matrix has a 1, from which its sum starts.

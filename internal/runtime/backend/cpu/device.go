@@ -74,7 +74,9 @@ func (d Driver) Open(index int, options backend.Options) (backend.Device, error)
 	if options.Threads > 0 {
 		threads = min(threads, options.Threads)
 	}
-	return &device{adapter: adapterFor(target), target: target, pool: newPool(threads)}, nil
+	adapter := adapterFor(target)
+	adapter.Caps.Multiprocessors = threads
+	return &device{adapter: adapter, target: target, pool: newPool(threads)}, nil
 }
 
 type device struct {
