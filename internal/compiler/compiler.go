@@ -73,6 +73,9 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 	buffers := layout.New(graph)
 	plan.addSteps(graph, buffers)
 	plan.addHomes(graph, buffers)
+	if fuse {
+		plan.mergeRecurrentSteps(scheduler.BufferLimit())
+	}
 	plan.replaceInputs(g)
 	return plan, nil
 }

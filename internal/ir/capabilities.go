@@ -8,6 +8,7 @@ type Capabilities struct {
 	Model Model // the model that the device is fastest in, and so its schedules
 
 	NoFloat64, NoInt64 bool // the target has no such arithmetic
+	Atomics64          bool // Atomic takes 64-bit integers in Global memory
 	Estimates          bool // Exp2Estimate and its kin exist
 
 	// Multiprocessors counts those of a GPU, or the threads that share a Range kernel's work items.

@@ -246,6 +246,81 @@ def caches() -> None:
     )
 
 
+def transforms() -> None:
+    """Lengths with small factors, with a middling one, and prime. ONNX Runtime's are less exact than numpy's."""
+    for length in 360, 2 * 131, 257:
+        folder = ROOT / f"fourier_{length}"
+        model = parse(
+            f"""(float[2,{length - 3},1] x, float[1,{length},2] z) => (float[] half, float[] back, float[] real) {{
+            half = DFT<onesided=1>(x, length)  back = DFT<inverse=1>(z)  real = DFT<inverse=1, onesided=1>(half, length) }}""",
+            length=i64(length),
+        )
+        x, z = f(2, length - 3, 1), f(1, length, 2)
+        half = np.fft.rfft(x[..., 0].astype(np.float64), length)
+        back = np.fft.ifft(z[..., 0].astype(np.float64) + 1j * z[..., 1])
+        outputs = [np.stack([y.real, y.imag], -1) for y in (half, back)] + [np.fft.irfft(half, length)[..., None]]
+        given = parse("(float[2,?,1] x, float[1,?,2] z) => (float[] a, float[] b, float[] c) {}", **dict(zip("abc", map(f32, outputs), strict=True)))
+        record(folder, model, [x, z], oracle=given)
+
+
+def long_windows() -> None:
+    case(
+        "pooling_long_windows",
+        21,
+        """(float[1,3,h,w] x) => (float[] a, float[] b, int64[] at, float[] c, float[] d, int64[] where) {
+        a = AveragePool<kernel_shape=[9,11], pads=[4,5,4,5]>(x)
+        b, at = MaxPool<kernel_shape=[13,13], pads=[6,6,6,6], strides=[2,1]>(x)
+        c = AveragePool<kernel_shape=[40,30], pads=[20,25,39,3], strides=[7,3], count_include_pad=1>(x)
+        d, where = MaxPool<kernel_shape=[21,2], dilations=[2,1], pads=[20,0,20,0]>(x) }""",
+        [f(1, 3, 7, 6)],
+        [f(1, 3, 2, 9)],
+    )
+
+
+def boxes() -> None:
+    corner = f(2, 90, 2)
+    found = np.concatenate([corner, corner + 2 + f(2, 90, 2) / 2], -1)
+    scores = np.round(f(2, 3, 90), 1)
+    scores[0, 1] = -5
+    case(
+        "suppression_by_class",
+        21,
+        """(float[2,n,4] boxes, float[2,3,n] scores) => (int64[] few, int64[] all, int64[] none) {
+        few = NonMaxSuppression(boxes, scores, four, overlap, least)
+        all = NonMaxSuppression<center_point_box=1>(boxes, scores, many, overlap)
+        none = NonMaxSuppression(boxes, scores, many, overlap, high) }""",
+        [found, scores],
+        [found[:, :1].copy(), scores[..., :1].copy()],
+        four=i64([4]),
+        many=i64([1000]),
+        overlap=f32([0.3]),
+        least=f32([0.2]),
+        high=f32([9]),
+    )
+
+
+def invariants() -> None:
+    """The loop carries weights unchanged, and does work that is the same in every turn, some of which would fail."""
+    case(
+        "loop_invariants",
+        21,
+        """(float[t,9] x, float[9,9] given, int64[2,1] rows) => (float[] last, float[] same, float[] each) {
+        w = MatMul(left, right)  shape = Shape(x)  count = Gather(shape, zero)
+        same, last, also, each = Loop(count, go, w, start, given) <body = b (int64 i, bool c, float[9,9] u, float[9] h, float[9,9] v)
+            => (bool again, float[9,9] u2, float[9] next, float[9,9] v2, float[2,1,9] picked) {
+            again = Identity(c)  u2 = Identity(u)  v2 = Identity(v)  both = MatMul(u, v)  turned = Transpose(both)
+            now = Gather(x, i)  old = MatMul(h, turned)  new = MatMul(now, u)  sum = Add(old, new)  next = Tanh(sum)
+            picked = Gather(given, rows) }> }""",
+        [f(3, 9), f(9, 9) / 3, i64([[1], [8]])],
+        [f(0, 9), f(9, 9), i64([[1], [100]])],
+        left=f(9, 2) / 2,
+        right=f(2, 9) / 2,
+        start=f(9),
+        zero=i64(0),
+        go=np.array(True),
+    )
+
+
 def noise() -> None:
     """A model for tests of its own, since its outputs are not fixed. The If makes a variant for short inputs."""
     model = parse(
@@ -267,4 +342,6 @@ def noise() -> None:
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
+        family()
+    for family in transforms, long_windows, boxes, invariants:
         family()

@@ -14,6 +14,9 @@ func Cost(n *loop.Nest) sym.Expr {
 	for _, s := range n.Stores {
 		cost = cost.Add(exprCost(s.Value)).AddInt(1)
 	}
+	if n.Scan != nil {
+		cost = cost.Add(exprCost(n.Scan.Body))
+	}
 	for _, r := range n.Reductions {
 		cost = cost.Add(exprCost(r.Body))
 	}

@@ -73,6 +73,14 @@ func (s *Scope) Loops(vars []*sym.Var, body func(*Scope)) {
 
 // Point does all of a nest's work at the point, or lanes of points, that its Axes are bound to.
 func (s *Scope) Point(n *loop.Nest) {
+	if n.Scan != nil {
+		s.scan(n)
+		return
+	}
+	if n.While != nil {
+		s.Search(n, func(step *Scope) { step.Store(n.Stores...) })
+		return
+	}
 	for _, r := range n.Reductions {
 		s = s.Given(r.Result, s.Value(r.Fold(n.Inner)))
 	}

@@ -80,6 +80,8 @@ func scratchFor(x *loop.Tensor) int {
 		return schedule.ProductScratch
 	case *loop.Attention:
 		return schedule.AttentionScratch
+	case *loop.Linewise:
+		return schedule.LinewiseScratch
 	case *loop.Mapping:
 		if def.Body.Kind == loop.Fold {
 			return schedule.ReductionScratch
@@ -107,6 +109,9 @@ func (limit bufferLimit) fit(x *loop.Tensor) {
 		b := loop.Use{Expr: def.B, Over: slices.Concat(def.Batch, def.Columns, def.Depth)}
 		operands := loop.Outline(x, limit.forReads(scratchFor(x), def.A, def.B), a, b)
 		def.A, def.B = operands[0], operands[1]
+	case *loop.Linewise:
+		body := loop.Use{Expr: def.Body, Over: def.Axes}
+		def.Body = loop.Outline(x, limit.forReads(scratchFor(x), def.Body), body)[0]
 	case *loop.Update:
 		limit.fitUpdate(x, def)
 	}

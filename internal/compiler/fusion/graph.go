@@ -84,6 +84,8 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 		c.scan(v, attentionExprs(def)...)
 	case *loop.Update:
 		c.visitUpdate(v, def)
+	case *loop.Linewise:
+		c.scan(v, def.Body, sizesOf(def.Axes))
 	case *loop.State:
 		v.Constant = false
 		v.Within = c.recurrences[def.Of]
@@ -117,6 +119,9 @@ func updateExprs(u *loop.Update) []*loop.Expr {
 		for _, index := range w.Index {
 			exprs = append(exprs, asExpr(index))
 		}
+	}
+	if u.While != nil {
+		exprs = append(exprs, u.While)
 	}
 	return exprs
 }

@@ -14,6 +14,7 @@ const (
 	maxRoots      = 6   // outputs of one group
 	maxRecomputed = 6   // operations that may be done again for each use of a broadcast element
 	shortFold     = 32  // a reduction this short stays inside its element's expression, in one thread
+	shortestRow   = 16  // unless it is a kernel's whole work, and has a few vectors of neighbouring elements
 )
 
 // Group is a set of values that one kernel computes.
@@ -162,7 +163,7 @@ func (g *Group) take(v *Value, a access) bool {
 	if reduction := v.reduction(); reduction != nil {
 		length := sym.Count(reduction.Vars)
 		n, fixed := length.Int()
-		short := fixed && n <= shortFold
+		short := fixed && n <= shortFold && !(v.Stored && n >= shortestRow && v.foldsAlongMemory(reduction))
 		if (!short || !once) && g.fitsRows(v, a, length) {
 			g.takeReduction(v, a, reduction)
 			return true
@@ -183,6 +184,17 @@ func (g *Group) take(v *Value, a access) bool {
 	}
 	g.add(v, a, nil)
 	return true
+}
+
+// foldsAlongMemory reports whether v's reduction has one index, along which all that it reads is consecutive.
+func (v *Value) foldsAlongMemory(reduction *loop.Expr) bool {
+	return len(reduction.Vars) == 1 && !slices.ContainsFunc(v.sites, func(s site) bool {
+		strides := s.of.Strides
+		if strides == nil {
+			strides = sym.Strides(s.of.Shape)
+		}
+		return !sym.Dot(s.index, strides).MovesByOne(reduction.Vars[0])
+	})
 }
 
 func (g *Group) hasRoomFor(v *Value, a access) bool {
@@ -213,8 +225,14 @@ func (g *Group) computesOnce(v *Value, a access) bool {
 func (g *Group) add(v *Value, a access, rowVars []*sym.Var) {
 	v.Group = g
 	g.bindings = g.bindings.with(v)
-	def, ok := v.Def.(*loop.Mapping)
-	if !ok {
+	var axes []*sym.Var
+	switch def := v.Def.(type) {
+	case *loop.Mapping:
+		axes = def.Axes
+	case *loop.Linewise: // Like a fold, it leaves no room for a product or a shared reduction.
+		axes = def.Axes
+		a = access{index: sym.Exprs(axes), count: sym.Count(axes), folded: true}
+	default:
 		for _, s := range v.sites {
 			s.of.accesses = append(s.of.accesses, access{})
 		}
@@ -222,7 +240,7 @@ func (g *Group) add(v *Value, a access, rowVars []*sym.Var) {
 	}
 	g.size += v.size
 	g.reads += len(v.sites) - len(v.accesses)
-	vars := slices.Concat(def.Axes, rowVars)
+	vars := slices.Concat(axes, rowVars)
 	point := slices.Concat(a.index, g.AlongRow(rowVars))
 	r := loop.Rewriter{Bindings: sym.Bind(vars, point)}
 	for _, s := range v.sites {

@@ -17,6 +17,8 @@ func (l *Layout) Nest(g *fusion.Group) *loop.Nest {
 	switch def := root.Def.(type) {
 	case *loop.Update:
 		in.writeUpdate(root, def)
+	case *loop.Linewise:
+		in.writeLinewise(root, def)
 	case *loop.External:
 		in.writeExternal(def)
 	default:
@@ -147,6 +149,10 @@ func (in *inliner) writeUpdate(v *fusion.Value, def *loop.Update) {
 	n.Axes = sym.Varying(def.Parallel)
 	n.Serial = sym.Varying(def.Serial)
 	r := in.rewriter(nil, nil)
+	if def.While != nil {
+		n.Serial = def.Serial // A search needs its index, even for one step.
+		n.While = r.Expr(def.While)
+	}
 	for _, w := range def.Writes {
 		store := loop.Store{Value: r.Expr(w.Value), When: r.Expr(w.When)}
 		if v.Type.IsInteger() {
@@ -157,6 +163,29 @@ func (in *inliner) writeUpdate(v *fusion.Value, def *loop.Update) {
 			n.Stores = append(n.Stores, store)
 		}
 	}
+}
+
+func (in *inliner) writeLinewise(v *fusion.Value, def *loop.Linewise) {
+	n := in.nest
+	position := def.Axes[def.Axis]
+	n.Axes = sym.Varying(slices.Delete(slices.Clone(def.Axes), def.Axis, def.Axis+1))
+	n.Serial = []*sym.Var{position}
+	body := in.rewriter(nil, nil).Expr(def.Body)
+	point := sym.Exprs(def.Axes)
+	var store loop.Store
+	if def.Combine == "" {
+		n.Sort = loop.NewSort(n.Axes, body, v.Shape[def.Axis])
+		point[def.Axis] = n.Sort.Rank.Expr()
+		store.Value = n.Sort.Position
+	} else {
+		n.Scan = loop.NewScan(def.Combine, n.Axes, position, body)
+		store.Value = n.Scan.Result
+		if v.Type.IsInteger() {
+			store.Value = store.Value.Cast(v.Type) // Memory would not wrap a 4-bit value.
+		}
+	}
+	store.Buffer, store.Offset = in.place(v, point)
+	n.Stores = []loop.Store{store}
 }
 
 func (in *inliner) writeExternal(def *loop.External) {

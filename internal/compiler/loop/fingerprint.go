@@ -31,6 +31,15 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		f.text(string(r.Op))
 		f.exprs(r.Body, r.Result)
 	}
+	if n.Scan != nil {
+		f.text("scan " + string(n.Scan.Op))
+		f.exprs(n.Scan.Body, n.Scan.Result)
+	}
+	if n.Sort != nil {
+		f.vars([]*sym.Var{n.Sort.Rank})
+		f.exprs(n.Sort.Key, n.Sort.Position, n.Sort.SortedKey)
+	}
+	f.exprs(n.While)
 	for _, s := range n.Stores {
 		f.buffer(s.Buffer)
 		f.index(s.Offset)

@@ -36,7 +36,8 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 //   - element-wise: Stores at each point of Axes;
 //   - rows: at each point of Axes, Reductions over Inner in order, then Stores,
 //     at each point of Inner if their offset depends on it;
-//   - serial: at each point of Axes, Stores at each point of Serial in order;
+//   - serial: at each point of Axes, Stores at each point of Serial in order. With a Scan, a Sort
+//     or a While there is one Serial index;
 //   - a Product, or an Attention, with Stores at each of its results. Axes is empty;
 //   - an External, which no schedule sees. Stores only names the buffers that it writes.
 //
@@ -50,6 +51,9 @@ type Nest struct {
 	Inner      []*sym.Var
 	Reductions []Reduction
 	Serial     []*sym.Var
+	Scan       *Reduction // Its Result is the running total, each step included.
+	Sort       *Sort
+	While      *Expr // The steps end at the first for which it is false.
 	Product    *Product
 	Attention  *Attention
 	External   *External
@@ -73,6 +77,14 @@ type Store struct {
 	When   *Expr
 }
 
+// Condition returns When, or true if there is none.
+func (s Store) Condition() *Expr {
+	if s.When == nil {
+		return Truth(true)
+	}
+	return s.When
+}
+
 // Rewrite returns a copy of n with every expression rewritten. The lists of indices stay as they are.
 func (n *Nest) Rewrite(r *Rewriter) *Nest {
 	m := *n
@@ -84,6 +96,13 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 	for i, s := range m.Stores {
 		m.Stores[i] = Store{s.Buffer, r.Index(s.Offset), r.Expr(s.Value), r.Expr(s.When)}
 	}
+	if n.Scan != nil {
+		m.Scan = &Reduction{n.Scan.Op, r.Expr(n.Scan.Body), r.Expr(n.Scan.Result)}
+	}
+	if s := n.Sort; s != nil {
+		m.Sort = &Sort{Key: r.Expr(s.Key), Rank: s.Rank, Position: r.Expr(s.Position), SortedKey: r.Expr(s.SortedKey)}
+	}
+	m.While = r.Expr(n.While)
 	if n.Product != nil {
 		p := *n.Product
 		p.A, p.B = r.Expr(p.A), r.Expr(p.B)
@@ -130,6 +149,13 @@ func (n *Nest) Walk(visit func(*Expr)) {
 	for _, r := range n.Reductions {
 		w.Expr(r.Body)
 	}
+	if n.Scan != nil {
+		w.Expr(n.Scan.Body)
+	}
+	if n.Sort != nil {
+		w.Expr(n.Sort.Key)
+	}
+	w.Expr(n.While)
 	for _, s := range n.Stores {
 		w.Expr(s.When)
 		w.Expr(s.Value)
@@ -191,6 +217,8 @@ func (n *Nest) Points() []*sym.Var {
 		return slices.Concat(n.Product.Batch, n.Product.Rows, n.Product.Columns)
 	case n.Attention != nil:
 		return n.Attention.Axes()
+	case n.Sort != nil:
+		return append(slices.Clone(n.Axes), n.Sort.Rank)
 	}
 	return n.Axes
 }
@@ -200,6 +228,31 @@ func (n *Nest) Points() []*sym.Var {
 func (n *Nest) StoresWith(axes []*sym.Var, result, value *Expr) *Nest {
 	stores := &Nest{Name: n.Name, Axes: axes, Stores: n.Stores, Step: n.Step}
 	return stores.Rewrite(Replacing(result, value))
+}
+
+// StepFolds returns the reductions over one index that the conditions of n's stores always
+// compute. The schedule of a search shares them among lanes or threads.
+func (n *Nest) StepFolds() []*Expr {
+	var folds []*Expr
+	seen := map[sym.Key]bool{}
+	var visit func(e *Expr)
+	visit = func(e *Expr) {
+		if seen[e.key] {
+			return
+		}
+		seen[e.key] = true
+		if e.Kind == Fold && len(e.Vars) == 1 {
+			folds = append(folds, e)
+		} else if e.Kind == Arithmetic {
+			for _, arg := range e.Args {
+				visit(arg)
+			}
+		}
+	}
+	for _, s := range n.Stores {
+		visit(s.Condition())
+	}
+	return folds
 }
 
 // Epilogue returns a nest of n's stores alone, for asking what they read and compute.
@@ -243,6 +296,15 @@ func (n *Nest) String() string {
 	}
 	for _, r := range n.Reductions {
 		fmt.Fprintf(&text, "  _ = %s of %v\n", r.Op, r.Body)
+	}
+	if n.Scan != nil {
+		fmt.Fprintf(&text, "  _ = running %s of %v\n", n.Scan.Op, n.Scan.Body)
+	}
+	if n.Sort != nil {
+		fmt.Fprintf(&text, "  _ = sorted by %v\n", n.Sort.Key)
+	}
+	if n.While != nil {
+		fmt.Fprintf(&text, "  while %v\n", n.While)
 	}
 	for _, s := range n.Stores {
 		fmt.Fprintf(&text, "  %q[%v] = %v\n", s.Buffer.Name, s.Offset, s.Value)

@@ -18,7 +18,7 @@ type Tensor struct {
 	Name  string
 	Type  tensor.DType
 	Shape []sym.Expr
-	// Def is an *Input, *Constant, *Mapping, *Product, *Attention, *Update,
+	// Def is an *Input, *Constant, *Mapping, *Product, *Attention, *Update, *Linewise,
 	// *State, *Repeated or *Written; in a Nest it is a *Buffer.
 	Def any
 	// Strides, once set, say that the tensor is kept in memory, and how.

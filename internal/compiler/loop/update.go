@@ -4,13 +4,13 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/internal/ir"
 )
 
 // Update is a tensor that starts as Start and is then written in place.
 type Update struct {
 	Start            *Tensor
 	Parallel, Serial []*sym.Var
+	While            *Expr // nil if every step is taken
 	Writes           []Write
 }
 
@@ -25,7 +25,7 @@ type Write struct {
 // thread for each index p below parallel takes the indices s below serial in
 // row-major order. A step reads self as the steps before it left it, and then
 // writes. No thread may read an element that another writes; if two write the
-// same element, either wins. Scatters, scans and greedy searches have this form.
+// same element, either wins. Scatters have this form.
 func Updated(start *Tensor, parallel, serial []sym.Expr, step func(self *Tensor, p, s []sym.Expr) []Write) *Tensor {
 	u := &Update{Start: start, Parallel: sym.NewIndices("p", parallel), Serial: sym.NewIndices("s", serial)}
 	self := New(start.Type, start.Shape, u)
@@ -33,42 +33,16 @@ func Updated(start *Tensor, parallel, serial []sym.Expr, step func(self *Tensor,
 	return self
 }
 
-// A line of more than longScan elements gets a blocked scan: each thread scans scanBlock
-// elements, the blocks' totals are scanned in turn, and a last step adds them in.
-const (
-	scanBlock = 256
-	longScan  = 4 * scanBlock
-)
-
-// Scan returns the running op of body along an axis of shape, each element included, in body's type.
-func Scan(op ir.Op, shape []sym.Expr, axis int, body func(index []sym.Expr) *Expr) *Tensor {
-	values := mapOwnType(shape, body)
-	if length, ok := shape[axis].Int(); ok && length > longScan {
-		return scanInBlocks(op, values, axis)
-	}
-	steps := sym.Max(shape[axis].AddInt(-1), sym.Expr{})
-	lines := Replace(shape, axis, sym.Const(1))
-	return Updated(values, lines, []sym.Expr{steps}, func(self *Tensor, p, s []sym.Expr) []Write {
-		before := Replace(p, axis, s[0])
-		here := Replace(p, axis, s[0].AddInt(1))
-		return []Write{{Index: here, Value: Apply(op, self.At(before...), self.At(here...))}}
-	})
-}
-
-func scanInBlocks(op ir.Op, values *Tensor, axis int) *Tensor {
-	last := values.Rank()
-	identity := Identity(op, values.Type)
-	blocks := Replace(values.Shape, axis, values.Shape[axis].CeilDivInt(scanBlock))
-	within := Scan(op, append(slices.Clone(blocks), sym.Const(scanBlock)), last, func(i []sym.Expr) *Expr {
-		return values.AtOr(identity, Replace(i[:last], axis, i[axis].MulInt(scanBlock).Add(i[last]))...)
-	})
-	totals := Scan(op, blocks, axis, func(i []sym.Expr) *Expr {
-		return within.At(append(slices.Clone(i), sym.Const(scanBlock-1))...)
-	})
-	return Map(values.Type, values.Shape, func(i []sym.Expr) *Expr {
-		block := i[axis].DivInt(scanBlock)
-		before := totals.AtOr(identity, Replace(i, axis, block.AddInt(-1))...)
-		return Apply(op, before, within.At(append(Replace(i, axis, block), i[axis].ModInt(scanBlock))...))
+// Searched is Updated for threads that may stop early, as those of a greedy search do. Each
+// ends before the first of its steps for which step's condition is false.
+func Searched(
+	start *Tensor, parallel []sym.Expr, steps sym.Expr,
+	step func(self *Tensor, p []sym.Expr, s sym.Expr) (while *Expr, writes []Write),
+) *Tensor {
+	return Updated(start, parallel, []sym.Expr{steps}, func(self *Tensor, p, s []sym.Expr) []Write {
+		while, writes := step(self, p, s[0])
+		self.Def.(*Update).While = while
+		return writes
 	})
 }
 

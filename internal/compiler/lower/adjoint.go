@@ -164,6 +164,6 @@ func (f flow) scatter(shape []sym.Expr) *loop.Tensor {
 		at := loop.Rewriter{Bindings: sym.Bind(f.vars, i)}
 		index, share := at.Indices(f.index), at.Expr(value)
 		// Where the read did not happen its index may be anything, and the share is zero.
-		return loop.Write{Index: index, Value: self.At(index...).Add(share), When: share.Ne(share.Like(0)).And(loop.Inside(index, shape))}
+		return loop.Write{Index: index, Value: self.At(index...).Add(share), When: loop.Inside(index, shape)}
 	})
 }

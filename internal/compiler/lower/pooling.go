@@ -69,14 +69,91 @@ func (s *sliding) stored(x *loop.Tensor) *loop.Tensor {
 	return channelsLast(x)
 }
 
+const (
+	// passCost is about what storing and loading a partial result costs, in taps.
+	passCost = 16
+	// longWindow is the length from which a window is worth clipping to the image. Shorter ones are unrolled.
+	longWindow = 17
+)
+
+// separated returns slidings along the last axis that has several taps and along the
+// others, which together do s, or nil if that would save less than half of the work.
+func (s *sliding) separated() (rows, others *sliding) {
+	taps, isFixed := sym.Ints(s.taps)
+	if !isFixed || s.isGlobal() {
+		return nil, nil
+	}
+	last := len(taps) - 1
+	for last > 0 && taps[last] == 1 {
+		last--
+	}
+	// Each result has this many taps along the other axes, and this many rows to itself.
+	otherTaps, ownRows := 1.0, 1.0
+	for axis := range last {
+		otherTaps *= float64(taps[axis])
+		ownRows *= float64(s.strides[axis])
+	}
+	if direct := otherTaps * float64(taps[last]); 2*(ownRows*float64(taps[last])+otherTaps)+passCost > direct {
+		return nil, nil
+	}
+	rows = s.along(s.image, func(axis int) bool { return axis == last })
+	return rows, s.along(rows.windows, func(axis int) bool { return axis != last })
+}
+
+// along returns a sliding over an image that moves as s does along some axes, and leaves the others as they are.
+func (s *sliding) along(image []sym.Expr, moves func(axis int) bool) *sliding {
+	n := len(image)
+	part := &sliding{
+		image: image, windows: slices.Clone(image), taps: ones(n), start: make([]sym.Expr, n), end: make([]sym.Expr, n),
+		strides: slices.Repeat([]int{1}, n), dilations: slices.Repeat([]int{1}, n),
+	}
+	for axis := range image {
+		if moves(axis) {
+			part.windows[axis] = s.windows[axis]
+			part.taps[axis] = s.taps[axis]
+			part.start[axis], part.end[axis] = s.start[axis], s.end[axis]
+			part.strides[axis], part.dilations[axis] = s.strides[axis], s.dilations[axis]
+		}
+	}
+	return part
+}
+
+// reduceTaps combines term over the taps of a window. Where a long window overhangs the image, it visits only
+// as many taps as the image has room for, so term must give the identity of combine outside the image.
+func (s *sliding) reduceTaps(combine ir.Op, window []sym.Expr, term func(tap []sym.Expr) *loop.Expr) *loop.Expr {
+	counts := slices.Clone(s.taps)
+	first := make([]sym.Expr, len(counts))
+	for axis, taps := range s.taps {
+		room := s.image[axis].CeilDivInt(s.dilations[axis])
+		if sym.AtMost(taps, sym.Const(longWindow-1)) || sym.AtMost(taps, room) {
+			continue
+		}
+		counts[axis] = sym.Min(taps, room)
+		inPadding := s.start[axis].Sub(window[axis].MulInt(s.strides[axis])).CeilDivInt(s.dilations[axis])
+		first[axis] = sym.Min(sym.Max(inPadding, sym.Expr{}), taps.Sub(counts[axis]))
+	}
+	return loop.Reduce(combine, counts, func(r []sym.Expr) *loop.Expr {
+		tap := make([]sym.Expr, len(r))
+		for axis := range r {
+			tap[axis] = first[axis].Add(r[axis])
+		}
+		return term(tap)
+	})
+}
+
 // reduce combines term of the elements of each window of x, where padding reads
 // as outside, and finishes each result to type t.
 func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue) *loop.Tensor {
 	x = s.stored(x)
 	shape := withSpatial(x.Shape, s.windows)
+	if rows, others := s.separated(); rows != nil {
+		partial := rows.reduce(combine, x, outside, term, loop.Widened(x.Type), keepSum)
+		return others.reduce(combine, partial, term(outside), asItIs, t, finish)
+	}
 	if !s.isGlobal() {
 		return mapChannelsLast(t, shape, func(i []sym.Expr) *loop.Expr {
-			return finish(loop.Reduce(combine, s.taps, func(tap []sym.Expr) *loop.Expr { return term(s.read(x, outside, i, tap)) }), i)
+			found := func(tap []sym.Expr) *loop.Expr { return term(s.read(x, outside, i, tap)) }
+			return finish(s.reduceTaps(combine, spatial(i), found), i)
 		})
 	}
 	totals := loop.ReduceAxes(combine, x.Shape, loop.RowMajor(x.Rank())[2:], func(i []sym.Expr) *loop.Expr { return term(x.At(i...)) })
@@ -133,7 +210,7 @@ func (s *sliding) winners(x, maxima *loop.Tensor) *loop.Tensor {
 	x = s.stored(x)
 	none := loop.Highest(tensor.Int32)
 	return mapChannelsLast(tensor.Int32, maxima.Shape, func(i []sym.Expr) *loop.Expr {
-		first := loop.Reduce(ir.Min, s.taps, func(tap []sym.Expr) *loop.Expr {
+		first := s.reduceTaps(ir.Min, spatial(i), func(tap []sym.Expr) *loop.Expr {
 			at := s.position(spatial(i), tap)
 			v := x.At(withSpatial(i, at)...)
 			number := loop.Select(v.Eq(maxima.At(i...).Cast(x.Type)).Or(v.Ne(v)), loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)

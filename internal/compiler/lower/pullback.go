@@ -87,6 +87,8 @@ func (r *reversal) visit(x *loop.Tensor) bool {
 		for _, write := range def.Writes {
 			values = append(values, write.Value)
 		}
+	case *loop.Linewise:
+		values = append(values, def.Body)
 	case *loop.Repeated:
 		sources = slices.Concat(def.Of.Start, def.Of.Next, def.Of.Each)
 	}
@@ -145,7 +147,7 @@ func (r *reversal) passBack(x, g *loop.Tensor) {
 	case *loop.Update:
 		r.throughUpdate(x, def, g)
 	default:
-		r.Fail("a recurrence has no gradient")
+		r.Fail("a scan or a recurrence has no gradient")
 	}
 }
 

@@ -1,11 +1,13 @@
 package lower
 
 import (
+	"reflect"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
 )
 
 func init() {
@@ -63,37 +65,66 @@ func (c *Context) recurrent(kind cell) *recurrent {
 	return r
 }
 
-// sweep holds the operands of one direction, in the widened type.
-type sweep struct {
-	inputs         *loop.Tensor // [steps, batch, gates*hidden], in order of time
+// pass is a range of directions whose steps are taken together. Its tensors have an axis of directions.
+type pass struct{ first, count int }
+
+// passes returns one pass for all directions, unless their activations differ.
+func (r *recurrent) passes() []pass {
+	each := len(r.usual)
+	if r.directions == 1 || reflect.DeepEqual(r.activations[:each], r.activations[each:]) {
+		return []pass{{0, r.directions}}
+	}
+	return []pass{{0, 1}, {1, 1}}
+}
+
+// passOperands holds what the steps of a pass read, in the widened type but for the recurrence weights.
+type passOperands struct {
+	inputs         *loop.Tensor // [steps, directions, batch, gates*hidden], in order of time
 	start, weights []*loop.Tensor
 }
 
-// sweep multiplies the input of every step by Weight at once, which leaves little for the steps to do.
-func (r *recurrent) sweep(direction int) sweep {
-	t, width, d := loop.Widened(r.x.Type), r.hidden.MulInt(r.gates), sym.Const(direction)
-	part := func(x *loop.Tensor, skipped sym.Expr, shape ...sym.Expr) *loop.Tensor {
+func (o passOperands) list() []*loop.Tensor {
+	return slices.Concat([]*loop.Tensor{o.inputs}, o.start, o.weights)
+}
+
+// operands multiplies the input of every step by Weight at once, which leaves little for the steps to do.
+func (r *recurrent) operands(p pass, recurrenceType tensor.DType) passOperands {
+	t := loop.Widened(r.x.Type)
+	width := r.hidden.MulInt(r.gates)
+	directions := sym.Const(p.count)
+	own := func(x *loop.Tensor) *loop.Tensor { return piece(x, 0, sym.Const(p.first), directions) }
+	// row returns a stretch of each direction's vector, shaped to broadcast over the batch.
+	row := func(x *loop.Tensor, skipped, length sym.Expr) *loop.Tensor {
+		shape := []sym.Expr{directions, sym.Const(1), length}
 		if x == nil {
 			return zeros(t, shape)
 		}
-		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return x.At(slices.Concat([]sym.Expr{d, i[0].Add(skipped)}, i[1:])...) })
+		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return own(x).At(i[0], skipped.Add(i[2])) })
 	}
-	var none sym.Expr
-	x, weight, bias := loop.Strided(r.x), loop.Strided(r.weight), part(r.bias, none, width)
-	sums := loop.Contract(x.Type, []sym.Expr{r.steps, r.batch, width}, x.Shape[2:], func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
-		return x.At(i[0], i[1], k[0]), weight.At(d, i[2], k[0])
+
+	x := loop.Strided(r.x)
+	weight := loop.Strided(own(r.weight))
+	shape := []sym.Expr{r.steps, r.batch, directions, width}
+	sums := loop.Contract(x.Type, shape, x.Shape[2:], func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
+		return x.At(i[0], i[1], k[0]), weight.At(i[2], i[3], k[0])
 	})
-	s := sweep{
-		inputs:  loop.Map(t, sums.Shape, func(i []sym.Expr) *loop.Expr { return addOptional(sums.At(i...), bias, i) }),
-		weights: []*loop.Tensor{loop.Strided(part(r.recurrence, none, width, r.hidden)), part(r.bias, width, width)},
+	bias := row(r.bias, sym.Expr{}, width)
+	inputs := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return sums.At(i...).Add(bias.At(i[2], sym.Expr{}, i[3])) })
+	o := passOperands{
+		inputs:  loop.Transpose(inputs, []int{0, 2, 1, 3}),
+		weights: []*loop.Tensor{loop.Strided(converted(own(r.recurrence), recurrenceType)), row(r.bias, width, width)},
 	}
 	if r.peephole != nil {
-		s.weights = append(s.weights, part(r.peephole, none, r.hidden.MulInt(3)))
+		o.weights = append(o.weights, row(r.peephole, sym.Expr{}, r.hidden.MulInt(3)))
 	}
 	for _, start := range r.starts {
-		s.start = append(s.start, part(start, none, r.batch, r.hidden))
+		if start == nil {
+			o.start = append(o.start, zeros(t, []sym.Expr{directions, r.batch, r.hidden}))
+		} else {
+			o.start = append(o.start, converted(own(start), t))
+		}
 	}
-	return s
+	return o
 }
 
 func (r *recurrent) length(item sym.Expr) sym.Expr {
@@ -103,25 +134,32 @@ func (r *recurrent) length(item sym.Expr) sym.Expr {
 	return loop.ClampedIndex(r.lengths.At(item), r.steps.AddInt(1))
 }
 
-// reordered takes x [steps, batch, width] from the order of time to the order of
-// a direction's steps, or back. Past an item's length it is 0.
-func (r *recurrent) reordered(direction int, x *loop.Tensor) *loop.Tensor {
+// reordered takes x [steps, directions, batch, width] from the order of time to
+// the order of each direction's steps, or back. Past an item's length it is 0.
+func (r *recurrent) reordered(p pass, x *loop.Tensor) *loop.Tensor {
 	return loop.Inline(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
-		length, at := r.length(i[1]), i[0]
-		if direction == 1 || r.direction == op.Backward {
-			at = length.AddInt(-1).Sub(at)
+		step := i[0]
+		length := r.length(i[2])
+		isBackward := i[1].AddInt(p.first) // 0 or 1
+		if r.direction == op.Backward {
+			isBackward = sym.Const(1)
 		}
-		return loop.If(loop.Below(i[0], length), x.At(at, i[1], i[2]), loop.Int(x.Type, 0))
+		mirrored := length.AddInt(-1).Sub(step)
+		at := step.Add(isBackward.Mul(mirrored.Sub(step)))
+		return loop.If(loop.Below(step, length), x.At(loop.Replace(i, 0, at)...), loop.Int(x.Type, 0))
 	})
 }
 
 // step returns the state after one step. Items that have ended keep theirs.
-func (r *recurrent) step(direction int, step sym.Expr, input *loop.Tensor, state, weights []*loop.Tensor) []*loop.Tensor {
-	s := cellStep{r.c, input, state, weights, r.activations[direction*len(r.usual):], r.clip}
+func (r *recurrent) step(p pass, step sym.Expr, input *loop.Tensor, state, weights []*loop.Tensor) []*loop.Tensor {
+	s := cellStep{
+		c: r.c, input: input, state: state, weights: weights,
+		activations: r.activations[p.first*len(r.usual):], clip: r.clip,
+	}
 	next := r.advance(s)
 	for n, x := range next {
 		next[n] = s.each(func(i []sym.Expr) *loop.Expr {
-			return loop.Select(loop.Below(step, r.length(i[0])), x.At(i...), state[n].At(i...))
+			return loop.Select(loop.Below(step, r.length(i[1])), x.At(i...), state[n].At(i...))
 		})
 	}
 	return next
@@ -129,65 +167,64 @@ func (r *recurrent) step(direction int, step sym.Expr, input *loop.Tensor, state
 
 func (r *recurrent) outputs() []*loop.Tensor {
 	parts := make([][]*loop.Tensor, 1+len(r.states))
-	for direction := range r.directions {
-		s := r.sweep(direction)
-		inputs := r.reordered(direction, s.inputs)
-		last, hidden := loop.Repeat(r.steps, s.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-			next = r.step(direction, step, subtensor(inputs, step), state, s.weights)
+	for _, p := range r.passes() {
+		o := r.operands(p, r.x.Type)
+		inputs := r.reordered(p, o.inputs)
+		last, hidden := loop.Repeat(r.steps, o.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
+			next = r.step(p, step, subtensor(inputs, step), state, o.weights)
 			return next, next[:1]
 		})
-		for n, x := range append([]*loop.Tensor{r.reordered(direction, hidden[0])}, last...) {
+		for n, x := range append([]*loop.Tensor{r.reordered(p, hidden[0])}, last...) {
 			parts[n] = append(parts[n], x)
 		}
 	}
 	outputs := make([]*loop.Tensor, len(parts))
 	for n, part := range parts {
-		axis := part[0].Rank() - 2
-		outputs[n] = loop.Map(r.x.Type, slices.Insert(slices.Clone(part[0].Shape), axis, sym.Const(r.directions)), func(i []sym.Expr) *loop.Expr {
-			at := slices.Delete(slices.Clone(i), axis, axis+1)
-			return loop.If(loop.Same(i[axis], sym.Expr{}), part[0].At(at...), part[len(part)-1].At(at...))
-		})
-		outputs[n] = r.c.fit(n, withRank(outputs[n], max(outputs[n].Rank(), r.c.Inputs[0].Rank())))
+		y := part[0]
+		if len(part) > 1 {
+			y = r.c.Apply(op.Join{Axis: y.Rank() - 3}, part)[0]
+		}
+		y = converted(y, r.x.Type)
+		outputs[n] = r.c.fit(n, withRank(y, max(y.Rank(), r.c.Inputs[0].Rank())))
 	}
 	return outputs
-}
-
-// operands lists the tensors of a sweep.
-func (s sweep) operands() []*loop.Tensor {
-	return slices.Concat([]*loop.Tensor{s.inputs}, s.start, s.weights)
 }
 
 // gradients is backpropagation through time. The steps run again to keep their
 // states, and then backwards; what comes before them is differentiated as usual.
 func (r *recurrent) gradients(g []*loop.Tensor) []*loop.Tensor {
+	t := loop.Widened(r.x.Type)
 	var operands []*loop.Tensor
-	for direction := range r.directions {
-		d, t := sym.Const(direction), loop.Widened(r.x.Type)
-		sequence := subtensor(loop.Transpose(withRank(g[0], 4), []int{1, 0, 2, 3}), d)
+	for _, p := range r.passes() {
+		own := func(x *loop.Tensor, axis int) *loop.Tensor {
+			return converted(piece(x, axis, sym.Const(p.first), sym.Const(p.count)), t)
+		}
 		var last []*loop.Tensor
 		for _, state := range g[1:] {
-			last = append(last, converted(subtensor(withRank(state, 3), d), t))
+			last = append(last, own(withRank(state, 3), 0))
 		}
-		operands = append(operands, r.sweepBack(direction, converted(sequence, t), last)...)
+		operands = append(operands, r.passBack(p, own(withRank(g[0], 4), 1), last)...)
 	}
 	return r.c.pullback(r.c.Inputs, operands, func(inputs []*loop.Tensor) (operands []*loop.Tensor) {
 		again := (&Context{Inputs: inputs, requirements: r.c.requirements, outer: r.c}).recurrent(r.cell)
-		for direction := range r.directions {
-			operands = append(operands, again.sweep(direction).operands()...)
+		for _, p := range r.passes() {
+			operands = append(operands, again.operands(p, t).list()...)
 		}
 		return operands
 	})
 }
 
-// sweepBack returns the gradients of a sweep's operands, from those of its hidden states and its last state.
-func (r *recurrent) sweepBack(direction int, sequence *loop.Tensor, last []*loop.Tensor) []*loop.Tensor {
-	s, states := r.sweep(direction), len(r.states)
-	inputs, arriving := r.reordered(direction, s.inputs), r.reordered(direction, sequence)
-	_, before := loop.Repeat(r.steps, s.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-		return r.step(direction, step, subtensor(inputs, step), state, s.weights), state
+// passBack returns the gradients of a pass's operands, from those of its hidden states and its last state.
+func (r *recurrent) passBack(p pass, sequence *loop.Tensor, last []*loop.Tensor) []*loop.Tensor {
+	o := r.operands(p, loop.Widened(r.x.Type))
+	states := len(r.states)
+	inputs := r.reordered(p, o.inputs)
+	arriving := r.reordered(p, sequence)
+	_, before := loop.Repeat(r.steps, o.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
+		return r.step(p, step, subtensor(inputs, step), state, o.weights), state
 	})
 	carried := slices.Clone(last)
-	for _, w := range s.weights {
+	for _, w := range o.weights {
 		carried = append(carried, zeros(w.Type, w.Shape))
 	}
 	plus := func(a, b *loop.Tensor) *loop.Tensor { return r.c.zipped(a.Type, a, b, (*loop.Expr).Add) }
@@ -198,13 +235,13 @@ func (r *recurrent) sweepBack(direction int, sequence *loop.Tensor, last []*loop
 			operands = append(operands, subtensor(state, step))
 		}
 		dNext := append([]*loop.Tensor{plus(carried[0], subtensor(arriving, step))}, carried[1:states]...)
-		found := r.c.pullback(append(operands, s.weights...), dNext, func(x []*loop.Tensor) []*loop.Tensor {
-			return r.step(direction, step, x[0], x[1:1+states], x[1+states:])
+		found := r.c.pullback(append(operands, o.weights...), dNext, func(x []*loop.Tensor) []*loop.Tensor {
+			return r.step(p, step, x[0], x[1:1+states], x[1+states:])
 		})
 		for n := states; n < len(carried); n++ {
 			found[1+n] = plus(found[1+n], carried[n])
 		}
 		return found[1:], found[:1]
 	})
-	return append([]*loop.Tensor{r.reordered(direction, reversed(dInputs[0], 0))}, totals...)
+	return append([]*loop.Tensor{r.reordered(p, reversed(dInputs[0], 0))}, totals...)
 }

@@ -16,14 +16,14 @@ type cell struct {
 	advance            func(s cellStep) (next []*loop.Tensor)
 }
 
-// The weights that every step of a direction uses. The last may be absent.
+// The weights that every step uses. The last may be absent.
 const (
-	recurrenceWeights = iota // [gates*hidden, hidden]
-	recurrenceBias           // [gates*hidden]
-	peepholeWeights          // [3*hidden]
+	recurrenceWeights = iota // [directions, gates*hidden, hidden]
+	recurrenceBias           // [directions, 1, gates*hidden]
+	peepholeWeights          // [directions, 1, 3*hidden]
 )
 
-// cellStep is one step of one direction. Its tensors have a row for each item of the batch.
+// cellStep is one step of a pass. Its input and state are [directions, batch, width].
 type cellStep struct {
 	c              *Context
 	input          *loop.Tensor // times Weight, plus that bias
@@ -34,17 +34,20 @@ type cellStep struct {
 
 // block returns the part of x's last axis that belongs to a gate, at an index of the state.
 func (s cellStep) block(x *loop.Tensor, gate int, i []sym.Expr) *loop.Expr {
-	return x.Broadcast(loop.Replace(i, 1, s.state[0].Shape[1].MulInt(gate).Add(i[1])))
+	return x.Broadcast(loop.Replace(i, 2, s.state[0].Shape[2].MulInt(gate).Add(i[2])))
 }
 
 // feedback multiplies h by the recurrence weights of count gates from first, and adds their biases.
 func (s cellStep) feedback(h *loop.Tensor, first, count int) *loop.Tensor {
-	skipped, shape := h.Shape[1].MulInt(first), loop.Replace(h.Shape, 1, h.Shape[1].MulInt(count))
-	sums := loop.Contract(h.Type, shape, h.Shape[1:], func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
-		return h.At(i[0], k[0]), s.weights[recurrenceWeights].At(skipped.Add(i[1]), k[0])
+	hidden := h.Shape[2]
+	skipped := hidden.MulInt(first)
+	shape := loop.Replace(h.Shape, 2, hidden.MulInt(count))
+	weights := s.weights[recurrenceWeights]
+	sums := loop.Contract(weights.Type, shape, []sym.Expr{hidden}, func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
+		return h.At(i[0], i[1], k[0]), weights.At(i[0], skipped.Add(i[2]), k[0])
 	})
 	return loop.Map(h.Type, shape, func(i []sym.Expr) *loop.Expr {
-		return sums.At(i...).Add(s.weights[recurrenceBias].At(skipped.Add(i[1])))
+		return sums.At(i...).Add(s.weights[recurrenceBias].At(i[0], sym.Expr{}, skipped.Add(i[2])))
 	})
 }
 

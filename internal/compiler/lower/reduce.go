@@ -150,13 +150,13 @@ func (c *Context) cumulative(combine ir.Op, axis int, direction op.AxisDirection
 
 func running(combine ir.Op, x *loop.Tensor, axis int, direction op.AxisDirection, exclusive bool) *loop.Tensor {
 	x = travelling(x, axis, direction)
-	totals := loop.Scan(combine, x.Shape, axis, func(i []sym.Expr) *loop.Expr {
+	totals := loop.Scan(combine, x.Type, x.Shape, axis, func(i []sym.Expr) *loop.Expr {
 		if exclusive {
 			return x.AtOr(loop.Identity(combine, x.Type), loop.Replace(i, axis, i[axis].AddInt(-1))...)
 		}
 		return x.At(i...)
 	})
-	return converted(travelling(totals, axis, direction), x.Type)
+	return travelling(totals, axis, direction)
 }
 
 // cumulativeProductGradient multiplies what comes before each element by what it owes to those
@@ -176,7 +176,7 @@ func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Te
 		i = loop.Replace(i, axis, steps.AddInt(-1).Sub(i[axis]))
 		return loop.Write{Index: i, Value: self.At(i...).Add(x.At(next(i)...).Mul(self.At(next(i)...)))}
 	})
-	return travelling(c.zipped(wide, running(ir.Mul, x, axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
+	return travelling(c.zipped(wide, running(ir.Mul, converted(x, wide), axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
 }
 
 func nonZeroCoordinates(c *Context, _ op.NonZeroCoordinates) []*loop.Tensor {
@@ -187,7 +187,9 @@ func nonZeroCoordinates(c *Context, _ op.NonZeroCoordinates) []*loop.Tensor {
 		x = withRank(x, columns)
 	}
 	flat, t := flattened(rounded(x)), c.indexType(1)
-	found := loop.Scan(ir.Add, flat.Shape, 0, func(i []sym.Expr) *loop.Expr { return truth(flat.At(i...)).Convert(tensor.Uint32) })
+	found := loop.Scan(ir.Add, tensor.Uint32, flat.Shape, 0, func(i []sym.Expr) *loop.Expr {
+		return truth(flat.At(i...)).Convert(tensor.Uint32)
+	})
 	count := filled(tensor.Uint32, ones(1), found.AtOr(loop.Int(tensor.Uint32, 0), x.Count().AddInt(-1)))
 	rows := zeros(t, []sym.Expr{x.Count(), sym.Const(x.Rank())})
 	if x.Rank() > 0 {

@@ -17,9 +17,6 @@ type TopK struct {
 	Smallest bool
 }
 
-// maxSorted bounds the length of a sorted axis, so that twice a position fits in an int32.
-const maxSorted = 1 << 30
-
 func init() {
 	define(func(c *Context, o op.TopK) []*loop.Tensor { return topK(c, TopK{o.Axis, sym.Const(o.K), o.Smallest}) })
 	defineGradient(func(c *Context, o op.TopK, y, g []*loop.Tensor) []*loop.Tensor {
@@ -33,7 +30,7 @@ func topK(c *Context, o TopK) []*loop.Tensor {
 	axis := c.Axis("Axis", o.Axis, x.Rank())
 	c.AtMost(sym.Expr{}, o.K, "K is %v; it must not be negative", o.K)
 	c.AtMost(o.K, x.Shape[axis], "K is %v; it must be at most %v, the size on Axis %d", o.K, x.Shape[axis], axis)
-	c.AtMost(x.Shape[axis], sym.Const(maxSorted), "the size on Axis %d is %v; it must be at most 2^30", axis, x.Shape[axis])
+	c.AtMost(x.Shape[axis], sym.Const(loop.MaxSorted), "the size on Axis %d is %v; it must be at most 2^30", axis, x.Shape[axis])
 	order := sortedOrder(x, axis, o.K, o.Smallest)
 	values := loop.Map(x.Type, order.Shape, func(i []sym.Expr) *loop.Expr {
 		return x.At(loop.Replace(i, axis, loop.AsIndex(order.At(i...), x.Shape[axis]))...)
@@ -55,14 +52,13 @@ func sortKey(x *loop.Expr) *loop.Expr {
 }
 
 // sortedOrder returns the int32 positions of the k smallest or largest elements along an axis, in
-// that order; equal ones keep theirs. It is a merge sort that keeps only k of each run, with a
-// kernel for each doubling in which every element finds its own source.
+// that order; equal ones keep theirs.
 func sortedOrder(x *loop.Tensor, axis int, k sym.Expr, smallest bool) *loop.Tensor {
 	if k.Is(0) || x.Count().Is(0) {
 		return zeros(tensor.Int32, loop.Replace(x.Shape, axis, k))
 	}
 	x = rounded(x)
-	keys := loop.Map(sortKey(loop.Int(x.Type, 0)).Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+	keys := loop.Inline(sortKey(loop.Int(x.Type, 0)).Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		if smallest {
 			return sortKey(x.At(i...))
 		}
@@ -71,91 +67,60 @@ func sortedOrder(x *loop.Tensor, axis int, k sym.Expr, smallest bool) *loop.Tens
 	if k.Is(1) {
 		return extreme(ir.Min, keys, []int{axis}, op.Increasing)
 	}
-	length := x.Shape[axis]
-	positions := loop.Map(tensor.Int32, x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Number(tensor.Int32, i[axis]) })
-	r := runs{keys: loop.Stored(keys, loop.RowMajor(x.Rank())), order: positions, axis: axis}
-	_, most := k.Range()
-	longest, known := length.Int()
-	if !known {
-		// A few doublings past k leave little for the general merge, which is slower.
-		if most = 1 << bits.Len(uint(most-1)); most <= 1<<12 {
-			longest = 32 * most
-		}
+	if block := selectionBlock(x.Shape[axis], k); block > 0 {
+		return selectByBlocks(keys, axis, k, block)
 	}
-	width := 1
-	for span := 2; span < 2*longest; span *= 2 {
-		kept := min(span, most)
-		remaining := length.DivInt(span).MulInt(kept).Add(sym.Min(length.ModInt(span), sym.Const(kept)))
-		r.order = r.merge(remaining, loop.Int(tensor.Int32, int64(width)), func(i sym.Expr) (start, n *loop.Expr) {
-			return loop.Number(tensor.Int32, i.DivInt(kept).MulInt(2*width)), loop.Number(tensor.Int32, i.ModInt(kept))
+	return loop.SortedOrder(x.Shape, axis, k, elements(keys))
+}
+
+const (
+	// A line is worth selecting from if it has more than shortLine elements, and leastSurplus times as many as are wanted.
+	shortLine    = 128
+	leastSurplus = 16
+	// usualBlock serves sizes that are symbolic.
+	usualBlock = 32
+)
+
+// selectionBlock returns the length of the blocks with which selectByBlocks sorts the fewest
+// elements, about the square root of length/k, or 0 if the line is better sorted whole.
+func selectionBlock(length, k sym.Expr) int {
+	n, isLengthFixed := length.Int()
+	wanted, isKFixed := k.Int()
+	switch {
+	case sym.AtMost(length, k.MulInt(leastSurplus)) || sym.AtMost(length, sym.Const(shortLine)):
+		return 0
+	case isLengthFixed && isKFixed:
+		return 1 << (bits.Len(uint(n/wanted)) / 2)
+	}
+	return usualBlock
+}
+
+// selectByBlocks returns the positions of the k smallest keys along an axis. They all lie in
+// the k blocks whose minima are smallest, so one pass over the keys leaves little to sort.
+func selectByBlocks(keys *loop.Tensor, axis int, k sym.Expr, block int) *loop.Tensor {
+	highest := loop.Highest(keys.Type)
+	blocks := keys.Shape[axis].CeilDivInt(block)
+	minima := loop.Map(keys.Type, loop.Replace(keys.Shape, axis, blocks), func(i []sym.Expr) *loop.Expr {
+		return loop.Reduce(ir.Min, sym.Consts(block), func(within []sym.Expr) *loop.Expr {
+			return keys.AtOr(highest, loop.Replace(i, axis, i[axis].MulInt(block).Add(within[0]))...)
 		})
-		width = kept
-	}
-	if !known {
-		r.order = r.mergeAll(width)
-	}
-	return piece(r.order, axis, sym.Expr{}, k)
-}
-
-// runs are stretches of positions along an axis, of one width but for the last, each sorted by keys.
-type runs struct {
-	keys, order *loop.Tensor
-	axis        int
-}
-
-// mergeAll merges whole runs, whose width is a power of two, as many times as a symbolic length needs.
-func (r runs) mergeAll(width int) *loop.Tensor {
-	length := r.order.Shape[r.axis]
-	var doublings sym.Expr
-	for span := width; span < maxSorted; span *= 2 {
-		doublings = doublings.Add(sym.Clamp(length.AddInt(-span), sym.Expr{}, sym.Const(1)))
-	}
-	last, _ := loop.Repeat(doublings, []*loop.Tensor{r.order}, func(step sym.Expr, state []*loop.Tensor) (next, _ []*loop.Tensor) {
-		width := loop.Apply(ir.Shl, loop.Int(tensor.Int32, int64(width)), loop.Number(tensor.Int32, step))
-		return []*loop.Tensor{runs{r.keys, state[0], r.axis}.merge(length, width, func(i sym.Expr) (start, n *loop.Expr) {
-			position := loop.Number(tensor.Int32, i)
-			n = position.And(width.Times(2).Plus(-1))
-			return position.Sub(n), n
-		})}, nil
 	})
-	return last[0]
-}
+	minima = loop.Stored(minima, loop.RowMajor(keys.Rank()))
+	count := sym.Min(k, blocks)
+	best := loop.SortedOrder(minima.Shape, axis, count, elements(minima))
 
-// merge merges pairs of runs. place says, for each of length results, where its pair starts and which entry of the merge it is.
-func (r runs) merge(length sym.Expr, width *loop.Expr, place func(i sym.Expr) (start, n *loop.Expr)) *loop.Tensor {
-	layout, have := loop.RowMajor(r.keys.Rank()), r.order.Shape[r.axis]
-	// The search reads keys that lie side by side, not through the order.
-	keys := loop.Stored(loop.Map(r.keys.Type, r.order.Shape, func(i []sym.Expr) *loop.Expr {
-		return r.keys.At(loop.Replace(i, r.axis, loop.AsIndex(r.order.At(i...), r.keys.Shape[r.axis]))...)
-	}), layout)
-	return loop.Stored(loop.Map(tensor.Int32, loop.Replace(r.order.Shape, r.axis, length), func(i []sym.Expr) *loop.Expr {
-		at := func(x *loop.Tensor, position *loop.Expr) *loop.Expr {
-			return x.At(loop.Replace(i, r.axis, loop.ClampedIndex(position, have))...)
-		}
-		start, n := place(i[r.axis])
-		return at(r.order, mergedFrom(start, width, loop.Number(tensor.Int32, have), n, func(first, second *loop.Expr) *loop.Expr {
-			return at(keys, first).Le(at(keys, second))
-		}))
-	}), layout)
-}
-
-// mergedFrom returns where entry n of the merge of the two runs at start comes from, by bisection.
-func mergedFrom(start, width, end, n *loop.Expr, precedes func(first, second *loop.Expr) *loop.Expr) *loop.Expr {
-	middle := start.Add(width).Min(end)
-	end = middle.Add(width).Min(end)
-
-	// The n entries before this one are those of the first run below left, and of the second below sum-left.
-	sum := start.Add(middle).Add(n)
-	left, limit := sum.Sub(end).Max(start), start.Add(n).Min(middle)
-	widest := uint64(maxSorted / 2)
-	if width.Kind == loop.Literal {
-		widest = width.Bits
+	// The chosen blocks go back into the order of the line, so that the earliest of equal keys wins.
+	inLine := loop.SortedOrder(best.Shape, axis, count, elements(best))
+	source := func(i []sym.Expr, candidate sym.Expr) sym.Expr {
+		choice := loop.AsIndex(inLine.At(loop.Replace(i, axis, candidate.DivInt(block))...), count)
+		chosen := loop.AsIndex(best.At(loop.Replace(i, axis, choice)...), blocks)
+		return chosen.MulInt(block).Add(candidate.ModInt(block))
 	}
-	for stride := 1 << bits.Len64(widest) >> 1; stride > 0; stride /= 2 {
-		next := left.Plus(float64(stride))
-		fits := loop.If(width.Ge(n.Like(float64(stride))), precedes(next.Plus(-1), sum.Sub(next)), loop.Truth(false))
-		left = loop.Select(next.Le(limit).And(fits), next, left)
-	}
-	right := sum.Sub(left)
-	return loop.Select(left.Lt(middle).And(right.Ge(end).Or(precedes(left, right))), left, right)
+	candidates := count.MulInt(block)
+	order := loop.SortedOrder(loop.Replace(keys.Shape, axis, candidates), axis, k, func(i []sym.Expr) *loop.Expr {
+		return keys.AtOr(highest, loop.Replace(i, axis, source(i, i[axis]))...)
+	})
+	return loop.Map(tensor.Int32, order.Shape, func(i []sym.Expr) *loop.Expr {
+		return loop.Number(tensor.Int32, source(i, loop.AsIndex(order.At(i...), candidates)))
+	})
 }

@@ -33,6 +33,7 @@ type Flusher interface{ FlushesWeights() }
 const (
 	ProductScratch   = 1 // the partial sums of split-K
 	AttentionScratch = 3 // the partial sums, maxima and totals of keys that are split among groups
+	LinewiseScratch  = 2 // the keys and positions of a sort, or the totals of a scan's blocks
 	ReductionScratch = 1 // for each reduction of a nest: the partial results of a long row
 )
 
@@ -58,6 +59,8 @@ func (p Plain) BufferLimit() int { return p.MaxBuffers }
 func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if n.Product != nil {
 		n = n.WithoutProduct()
+	} else if n.Sort != nil {
+		n = n.SortByCounting()
 	}
 	k := emit.New(n, ir.Capabilities(p), guards)
 	points := sym.Count(n.Axes)

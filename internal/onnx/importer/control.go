@@ -172,11 +172,21 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 	}
 	for {
 		in, parameters := c.within(), make([]*value, len(types))
+		in.repeats = true
 		for i, t := range types {
 			parameters[i] = &value{Type: t, name: c.label(), home: in.region}
 		}
 		again, next, kept := r.body(in, parameters[0], parameters[1], parameters[2:])
 		c.check(isTensor(again) && again.Elem == boolType && allTensors(kept), "its body must give a bool and then tensors")
+		var unchanged []int
+		for slot, v := range next {
+			if v == parameters[2+slot] {
+				unchanged = append(unchanged, slot)
+			}
+		}
+		if len(unchanged) > 0 {
+			return c.repeatWithout(r, unchanged)
+		}
 		if c.widen(types[2:], next, varies) {
 			continue
 		}
@@ -186,8 +196,11 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 		s.inputs = slices.Concat([]*value{r.count, r.condition}, r.carried, captured)
 		s.Regions = []*node.Graph{in.emit(slices.Concat(parameters, captured), outputs)}
 		turns := sym.NewSize(c.label()).Expr()
-		if r.count != nil && r.count.isKnown() && r.condition.is(1) && (again == parameters[1] || again.is(1)) {
-			turns = c.max(c.sizesOf(r.count)[0], sym.Expr{})
+		if r.count != nil && r.condition.is(1) && (again == parameters[1] || again.is(1)) {
+			s.inputs[1] = nil // Only the count ends it, so no condition need be read back.
+			if r.count.isKnown() {
+				turns = c.max(c.sizesOf(r.count)[0], sym.Expr{})
+			}
 		}
 		for _, t := range types[2:] {
 			s.outputs = append(s.outputs, c.seenFromOutside(t.Elem, t.Shape))

@@ -16,7 +16,9 @@ import (
 type region struct {
 	*builder
 	outer    *region
+	repeats  bool // it is the body of a loop
 	steps    []*step
+	adopted  []*step // constant steps of outer regions, which it does again
 	measured map[*value]*value
 	shared   map[sharing]*value
 }
@@ -26,6 +28,7 @@ type step struct {
 	node.Node
 	inputs, outputs []*value
 	needed          bool
+	isConstant      bool
 	// past, if set, says that the step hides from query i each key after past+i.
 	past *value
 }
@@ -69,7 +72,10 @@ func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*va
 		}
 		s.outputs = append(s.outputs, v)
 	}
-	return r.record(s)
+	if len(requirements) > 0 {
+		return r.record(s)
+	}
+	return r.homeFor(s).record(s)
 }
 
 // sharing identifies something that each layer of a model would compute alike.
@@ -94,6 +100,7 @@ func (r *region) record(s *step) []*value {
 	for _, v := range s.outputs {
 		v.name, v.step, v.home = s.Name, s, r
 	}
+	s.isConstant = s.readsOnlyConstants()
 	r.steps = append(r.steps, s)
 	return slices.Clone(s.outputs)
 }
@@ -104,6 +111,8 @@ func (r *region) captures(outputs []*value) (outer []*value) {
 		for _, v := range values {
 			switch {
 			case v == nil || v.isKnown():
+			case v.home != r && v.step != nil && v.step.isConstant:
+				r.adopt(v.step)
 			case v.home != r && !slices.Contains(outer, v):
 				outer = append(outer, v)
 			case v.home == r && v.step != nil:
@@ -136,10 +145,8 @@ func (r *region) emit(inputs, outputs []*value) *node.Graph {
 		}
 		return found
 	}
-	for _, s := range r.steps {
-		if !s.needed {
-			continue
-		}
+	own := slices.DeleteFunc(slices.Clone(r.steps), func(s *step) bool { return !s.needed })
+	for _, s := range slices.Concat(r.adopted, own) {
 		n, types := s.Node, make([]node.Type, len(s.outputs))
 		for i, v := range s.outputs {
 			types[i] = v.Type

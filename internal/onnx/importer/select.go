@@ -6,7 +6,6 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
-	"github.com/weft/weft/tensor"
 )
 
 // The sizes of these operators' results depend on data, which the run reads back.
@@ -17,7 +16,6 @@ func init() {
 		return c.gather(x, c.where(c.in(1)), axis)
 	})
 	define("Unique", unique)
-	defineOne("NonMaxSuppression", suppress)
 }
 
 func (c *call) axisOrFlat() (x *value, axis int) {
@@ -32,16 +30,27 @@ func (c *call) nonZero(x *value) *value {
 	if x.rank() == 0 {
 		x = c.flat(x)
 	}
-	found := c.add(op.NonZeroCoordinates{}, []node.Type{{Elem: sizeType}, {Elem: sizeType}}, x)
-	count, isFixed := found[0].number()
-	if isFixed {
-		return c.narrow(found[1], 0, sym.Expr{}, sym.Const(int(count)))
-	}
-	return c.view(found[1], []sym.Expr{c.readBack(found[0], 0)[0], sym.Const(x.rank())}, func(i []sym.Expr) []sym.Expr { return i })
+	return c.coordinates(c.where(x), x.Shape)
 }
 
-// where returns the positions of a vector's elements that are not zero.
-func (c *call) where(vector *value) *value { return c.flat(c.nonZero(c.flat(vector))) }
+// coordinates returns a row for each row-major position in a shape.
+func (c *call) coordinates(positions *value, shape []sym.Expr) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Map(sizeType, []sym.Expr{in[0].Count(), sym.Const(len(shape))}, func(i []sym.Expr) *loop.Expr {
+			chosen := loop.Int(sizeType, 0)
+			if in[0].Count().Is(0) {
+				return chosen
+			}
+			for axis, x := range sym.Unflatten(loop.AsIndex(in[0].At(i[0]), sym.Product(shape)), shape) {
+				chosen = loop.Select(loop.Below(i[1], sym.Const(axis)), chosen, loop.Number(sizeType, x))
+			}
+			return chosen
+		})
+	}, positions)
+}
+
+// where returns the row-major positions of x's elements that are not zero.
+func (c *call) where(x *value) *value { return c.members(c.nonZeroBits(x)) }
 
 // sortOrder returns the positions of x's elements along its last axis, in a stable order of their values.
 func (c *call) sortOrder(x *value, rising bool) *value {
@@ -82,64 +91,4 @@ func unique(c *call) []*value {
 		firsts, counts, groups = c.gather(firsts, byAppearance, 0), c.gather(counts, byAppearance, 0), c.gather(c.inverse(byAppearance), groups, 0)
 	}
 	return []*value{c.gather(x, firsts, axis), firsts, groups, counts}
-}
-
-func suppress(c *call) *value {
-	boxes, scores := c.floating(0), c.floating(1)
-	const misfit = "boxes is %v and scores %v; they must be [batch boxes 4] and [batch classes boxes]"
-	c.check(boxes.rank() == 3 && scores.rank() == 3, misfit, boxes.Type, scores.Type)
-	c.agree(boxes.Shape[2], sym.Const(4), misfit, boxes.Type, scores.Type)
-	c.agree(boxes.Shape[0], scores.Shape[0], "boxes and scores differ in batch size")
-	c.agree(boxes.Shape[1], scores.Shape[2], "boxes and scores differ in their count of boxes")
-	order, isCentred := c.sortOrder(scores, false), c.flag("center_point_box")
-	passes := c.apply(op.LogicalGreaterThan{}, scores, c.setting(4, known(scores.Elem, nil, loop.Lowest(scores.Elem))))
-	chosen := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return chooseBoxes(in[0], in[1], in[2], in[3].At(), in[4].At(), isCentred)
-	}, boxes, order, passes, c.setting(2, scalar(sizeType, 0)), c.setting(3, scalar(boxes.Elem, 0)))
-	places := c.nonZero(chosen)
-	return c.concat(1, c.narrow(places, 1, sym.Expr{}, sym.Const(2)), c.unsqueeze(c.apply(op.GatherND{}, order, places), 1))
-}
-
-// chooseBoxes marks, for each class, which of its boxes survive, taken in order.
-func chooseBoxes(boxes, order, passes *loop.Tensor, limit, overlap *loop.Expr, isCentred bool) *loop.Tensor {
-	// Each class keeps the boxes chosen so far, and after them their count.
-	count, t := order.Shape[2], tensor.Int32
-	start := loop.Map(t, loop.Replace(order.Shape, 2, count.MulInt(2).AddInt(1)), func([]sym.Expr) *loop.Expr { return loop.Int(t, 0) })
-	state := loop.Updated(start, order.Shape[:2], order.Shape[2:], func(self *loop.Tensor, p, s []sym.Expr) []loop.Write {
-		at := func(i sym.Expr) []sym.Expr { return []sym.Expr{p[0], p[1], i} }
-		number, taken := order.At(at(s[0])...), self.At(at(count)...)
-		box := loop.AsIndex(number, count)
-		isWanted := passes.At(at(box)...).And(taken.Convert(sizeType).Lt(limit))
-		rivals := loop.AsIndex(loop.Select(isWanted, taken, taken.Like(0)), count.AddInt(1))
-		clashes := loop.Sum([]sym.Expr{rivals}, func(r []sym.Expr) *loop.Expr {
-			return overlapOf(boxes, p[0], box, loop.ClampedIndex(self.At(at(r[0])...), count), isCentred).Gt(overlap).Convert(t)
-		})
-		keep := isWanted.And(clashes.Eq(taken.Like(0)))
-		return []loop.Write{
-			{Index: at(loop.AsIndex(taken, count)), Value: number.Convert(t), When: keep},
-			{Index: at(count), Value: taken.Plus(1), When: keep},
-			{Index: at(count.AddInt(1).Add(s[0])), Value: taken.Like(1), When: keep},
-		}
-	})
-	return loop.View(state, order.Shape, func(i []sym.Expr) []sym.Expr { return loop.Replace(i, 2, i[2].Add(count).AddInt(1)) })
-}
-
-// overlapOf returns the intersection of two boxes over their union, which is NaN for two empty ones.
-func overlapOf(boxes *loop.Tensor, item, a, b sym.Expr, isCentred bool) *loop.Expr {
-	span := func(box sym.Expr, axis int) (low, high *loop.Expr) {
-		u, v := boxes.At(item, box, sym.Const(axis)), boxes.At(item, box, sym.Const(axis+2))
-		if isCentred {
-			return u.Sub(v.Times(0.5)), u.Add(v.Times(0.5))
-		}
-		return u.Min(v), u.Max(v)
-	}
-	one := loop.Float(boxes.Type, 1)
-	areaA, areaB, shared := one, one, one
-	for axis := range 2 {
-		lowA, highA := span(a, axis)
-		lowB, highB := span(b, axis)
-		areaA, areaB = areaA.Mul(highA.Sub(lowA)), areaB.Mul(highB.Sub(lowB))
-		shared = shared.Mul(highA.Min(highB).Sub(lowA.Max(lowB)).Max(one.Like(0)))
-	}
-	return shared.Div(areaA.Add(areaB).Sub(shared))
 }

@@ -2,12 +2,9 @@ package importer
 
 import (
 	"math"
-	"slices"
 
-	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -62,42 +59,8 @@ func fourier(c *call) *value {
 	} else if n = c.static(x.Shape[axis])[0]; isInverse && isOneSided {
 		n = 2 * (n - 1)
 	}
-	y := c.transform(c.moveAxis(x, axis, x.rank()-2), n, isInverse, isOneSided)
+	y := c.transform(c.moveAxis(x, axis, x.rank()-2), spectrum{length: n, isInverse: isInverse, isOneSided: isOneSided})
 	return c.moveAxis(y, x.rank()-2, axis)
-}
-
-// transform is the Fourier transform of length n along x's last axis but one, as a matrix product.
-func (c *call) transform(x *value, n int, isInverse, isOneSided bool) *value {
-	last := x.rank() - 1
-	parts, samples, bins, results := c.static(x.Shape[last])[0], n, n, 2
-	c.check(x.Elem.IsFloat() && (parts == 1 || parts == 2) && n > 0 && n <= maxSignalTable, "it cannot transform %v at length %d", x.Type, n)
-	if isOneSided && isInverse {
-		samples, results = n/2+1, 1
-	} else if isOneSided {
-		bins = n/2 + 1
-	}
-	x = c.narrow(x, last-1, sym.Expr{}, c.min(x.Shape[last-1], sym.Const(samples)))
-	// A quarter of a turn, which takes a real part to an imaginary one, is n steps of this table.
-	cosines, turn, scale := make([]float64, 4*n), -4, 1.0
-	if isInverse {
-		turn, scale = 4, 1/float64(n)
-	}
-	for i := range cosines {
-		if i != n && i != 3*n {
-			cosines[i] = scale * math.Cos(math.Pi*float64(i)/float64(2*n))
-		}
-	}
-	shape := slices.Concat(x.Shape[last-1:], sym.Consts(bins, results))
-	matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return loop.Map(in[0].Type, shape, func(i []sym.Expr) *loop.Expr {
-			w := in[0].At(i[0].Mul(i[2]).MulInt(turn).Add(i[1].Sub(i[3]).MulInt(n)).ModInt(4 * n))
-			// Each bin of a real signal but the first and the middle also stands for its mirror image.
-			isPaired := loop.Truth(results == 1).And(loop.Below(sym.Expr{}, i[0])).And(loop.Below(i[0].MulInt(2), sym.Const(n)))
-			return loop.Select(isPaired, w.Times(2), w)
-		})
-	}, floatVector(x.Elem, cosines))
-	y := c.apply(op.Gemm{}, c.flatten(x, last-1), c.flatten(matrix, 2))
-	return c.reshape(y, slices.Concat(x.Shape[:last-1], shape[2:])...)
 }
 
 func shortTimeFourier(c *call) *value {
@@ -117,7 +80,7 @@ func shortTimeFourier(c *call) *value {
 	if window != nil {
 		frames = c.mul(frames, c.along(window, 0, 2))
 	}
-	return c.transform(frames, n, false, c.int("onesided", 1) != 0)
+	return c.transform(frames, spectrum{length: n, isOneSided: c.int("onesided", 1) != 0})
 }
 
 func melWeights(c *call) *value {

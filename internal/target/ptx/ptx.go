@@ -45,7 +45,7 @@ func (a Arch) Overlaps() bool { return a >= Hopper }
 // Capabilities returns what kernels may use on a card of this architecture.
 func (a Arch) Capabilities(multiprocessors, sharedBytes int) ir.Capabilities {
 	return ir.Capabilities{
-		Model: ir.Threads, Estimates: true, Overlap: a.Overlaps(),
+		Model: ir.Threads, Estimates: true, Atomics64: true, Overlap: a.Overlaps(),
 		SubgroupSize: 32, MaxGroupThreads: 1024, MaxSharedBytes: sharedBytes,
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Multiprocessors: multiprocessors,
 		MaxBuffers: 384, // Parameters have 4 KiB, and tensor maps need some.

@@ -4,6 +4,7 @@
 //   - elementwise.go: element-wise work and transpositions
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
+//   - serial.go, sort.go: scans, searches, scatters and sorts
 //   - gemm.go: matrix products, and convolutions as implicit GEMM
 //   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
 //   - blockquant.go: products with weights that are quantised in blocks
@@ -48,6 +49,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		}
 		n = n.ProductAsRows(n.Points())
 	}
+	if len(n.Serial) > 0 {
+		return s.scheduleSerial(n, guards)
+	}
 	if callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
 	}
@@ -57,7 +61,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return []*emit.Launch{s.newBuilder(n, guards).slidingWindow(window)}
 	case len(n.Inner) > 0 && vectorisesAlongRows(n):
 		return []*emit.Launch{s.newBuilder(n, guards).rowReduction()}
-	case len(n.Axes) > 0 && (len(n.Serial) == 0 || storesConsecutively(n)):
+	case len(n.Axes) > 0:
 		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
 	}
 	return schedule.Plain(s.caps).Schedule(n, guards)

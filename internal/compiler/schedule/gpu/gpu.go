@@ -65,7 +65,7 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	case n.Attention != nil:
 		return j.attention(n)
 	case len(n.Serial) > 0:
-		return schedule.Plain(j.caps).Schedule(n, j.guards)
+		return j.serial(n)
 	case hasRows(n):
 		return j.rows(n)
 	}

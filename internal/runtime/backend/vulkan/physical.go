@@ -205,6 +205,7 @@ func (p *physical) describe() {
 	p.target.Float16 = all(f12.ShaderFloat16) && slices.Contains(p.target.Controls, spirv.FloatControl{Mode: spv.ExecutionModeRoundingModeRTE, Bits: 16})
 	p.adapter.Caps = ir.Capabilities{
 		Model: ir.Threads, NoFloat64: !p.target.Float64, Estimates: true,
+		Atomics64:       p.target.Int64 && p.target.Int64Atomics,
 		SubgroupSize:    p.target.SubgroupSize,
 		MaxGroupThreads: int(min(p.limits.MaxComputeWorkGroupInvocations, p.limits.MaxComputeWorkGroupSize[0])),
 		MaxSharedBytes:  int(p.limits.MaxComputeSharedMemorySize),

@@ -1,0 +1,252 @@
+package importer
+
+import (
+	"math"
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
+)
+
+// A long Fourier transform is a mixed-radix Stockham FFT. Each stage is a product with the small
+// matrix of one radix, so it runs on the matrix kernels of every device. A length with a large prime
+// factor becomes a convolution of a smooth length, by Bluestein's algorithm.
+//
+// Signals are held as [part, sample, item], where part 0 is real and part 1, if there is one, imaginary.
+
+const (
+	// longestDirect is the longest transform that is one matrix product, and the largest radix.
+	longestDirect = 256
+	// usualRadix balances a stage's arithmetic, which grows with the radix, against its passes over memory.
+	usualRadix = 20
+)
+
+// spectrum says which Fourier transform is wanted.
+type spectrum struct {
+	length                int
+	isInverse, isOneSided bool
+}
+
+// samples returns how many elements the transform reads.
+func (s spectrum) samples() int {
+	if s.isOneSided && s.isInverse {
+		return s.length/2 + 1
+	}
+	return s.length
+}
+
+// resultShape returns how many elements the transform gives, and how many parts each has.
+func (s spectrum) resultShape() []sym.Expr {
+	switch {
+	case s.isOneSided && s.isInverse:
+		return sym.Consts(s.length, 1)
+	case s.isOneSided:
+		return sym.Consts(s.length/2+1, 2)
+	}
+	return sym.Consts(s.length, 2)
+}
+
+// scale returns the factor of all the results.
+func (s spectrum) scale() float64 {
+	if s.isInverse {
+		return 1 / float64(s.length)
+	}
+	return 1
+}
+
+// transform is the Fourier transform along x's last axis but one. The last holds the parts of a number.
+func (c *call) transform(x *value, s spectrum) *value {
+	axis := x.rank() - 2
+	parts := c.static(x.Shape[axis+1])[0]
+	c.check(x.Elem.IsFloat() && (parts == 1 || parts == 2), "it cannot transform %v", x.Type)
+	c.check(s.length > 0 && s.length <= maxSignalTable, "its length is %d; it must lie in [1, %d]", s.length, maxSignalTable)
+	x = c.narrow(x, axis, sym.Expr{}, c.min(x.Shape[axis], sym.Const(s.samples())))
+	items := c.reshape(x, sym.Product(x.Shape[:axis]), x.Shape[axis], x.Shape[axis+1])
+	var y *value
+	if s.length <= longestDirect {
+		y = c.transformDirectly(items, s)
+	} else {
+		y = c.transformInStages(items, s)
+	}
+	return c.reshape(y, slices.Concat(x.Shape[:axis], s.resultShape())...)
+}
+
+// rotations returns [part, count]: the points of the unit circle at turns(i).
+func (c *call) rotations(t tensor.DType, count int, turns func(i int) float64) *value {
+	const roundingNoise = 1e-15 // what float64 gives in the place of 0 at a quarter turn
+	numbers := make([]float64, 2*count)
+	for i := range count {
+		numbers[count+i], numbers[i] = math.Sincos(2 * math.Pi * turns(i))
+	}
+	for i, x := range numbers {
+		if math.Abs(x) < roundingNoise {
+			numbers[i] = 0
+		}
+	}
+	table, err := tensor.Vector(numbers...).Convert(loop.Widened(t))
+	c.check(err == nil, "its table of sines: %v", err)
+	return constant("", table.DType(), []int{2, count}, table.Bytes())
+}
+
+// roots returns the n-th roots of unity, in the order in which a transform takes them.
+func (c *call) roots(t tensor.DType, n int, isInverse bool) *value {
+	return c.rotations(t, n, func(i int) float64 { return direction(isInverse) * float64(i) / float64(n) })
+}
+
+func direction(isInverse bool) float64 {
+	if isInverse {
+		return 1
+	}
+	return -1
+}
+
+// share returns what one part of a number adds to one part of its product with the factor at an index of table.
+func share(table *loop.Tensor, index, from, to sym.Expr) *loop.Expr {
+	imaginary := table.At(sym.Const(1), index).Mul(loop.Number(table.Type, to.Sub(from)))
+	return loop.Select(loop.Same(from, to), table.At(sym.Expr{}, index), imaginary)
+}
+
+// rotated returns one part of the product of a factor of table with the number whose parts x gives.
+func rotated(table *loop.Tensor, index, part sym.Expr, x func(part sym.Expr) *loop.Expr) *loop.Expr {
+	crossed := x(sym.Const(1).Sub(part)).Mul(table.At(sym.Const(1), index))
+	sign := loop.Number(table.Type, part.MulInt(2).AddInt(-1))
+	return x(part).Mul(table.At(sym.Expr{}, index)).Add(crossed.Mul(sign))
+}
+
+// transformDirectly multiplies x [item, sample, part] by the whole matrix of the transform.
+func (c *call) transformDirectly(x *value, s spectrum) *value {
+	shape := slices.Concat(x.Shape[1:], s.resultShape())
+	t := x.Elem
+	matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr {
+			w := share(in[0], i[0].Mul(i[2]).ModInt(s.length), i[1], i[3]).Times(s.scale())
+			if !s.isInverse || !s.isOneSided {
+				return w
+			}
+			// Each bin of a real signal but the first and the middle also stands for its mirror image.
+			isPaired := loop.Below(sym.Expr{}, i[0]).And(loop.Below(i[0].MulInt(2), sym.Const(s.length)))
+			return loop.Select(isPaired, w.Times(2), w)
+		})
+	}, c.roots(t, s.length, s.isInverse))
+	return c.apply(op.Gemm{}, c.flatten(x, 1), c.flatten(matrix, 2))
+}
+
+// transformInStages takes x [item, sample, part] to and from the form that the FFT works on.
+func (c *call) transformInStages(x *value, s spectrum) *value {
+	t := x.Elem
+	n := sym.Const(s.length)
+	signal := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		x := in[0]
+		zero := loop.Int(t, 0)
+		return loop.Map(zero.Type, []sym.Expr{x.Shape[2], n, x.Shape[0]}, func(i []sym.Expr) *loop.Expr {
+			part, sample, item := i[0], i[1], i[2]
+			given := x.AtOr(zero, item, sample, part)
+			if s.samples() == s.length {
+				return given
+			}
+			// The rest of a real signal's spectrum is the conjugate of its mirror image.
+			mirrored := x.AtOr(zero, item, n.Sub(sample), part).Mul(loop.Number(t, sym.Const(1).Sub(part.MulInt(2))))
+			return loop.If(loop.Below(sample, sym.Const(s.samples())), given, mirrored)
+		})
+	}, x)
+	if radicesOf(s.length) != nil {
+		signal = c.stockham(signal, s.length, s.isInverse)
+	} else {
+		signal = c.bluestein(signal, s.length, s.isInverse)
+	}
+	shape := slices.Concat(x.Shape[:1], s.resultShape())
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return in[0].At(i[2], i[1], i[0]).Times(s.scale()) })
+	}, signal)
+}
+
+// radicesOf returns factors of n, each at most longestDirect, or nil if there are none such.
+func radicesOf(n int) []int {
+	var radices []int
+	for n > 1 {
+		radix := 1
+		for r := 2; r <= usualRadix || radix == 1 && r <= longestDirect; r++ {
+			if n%r == 0 {
+				radix = r
+			}
+		}
+		if radix == 1 {
+			return nil
+		}
+		radices = append(radices, radix)
+		n /= radix
+	}
+	return radices
+}
+
+// stockham transforms signals of length n, without scaling. After each stage, what is left to
+// transform is [part, rest, bins done, item], so that the results come out in order.
+func (c *call) stockham(x *value, n int, isInverse bool) *value {
+	roots := c.roots(x.Elem, n, isInverse)
+	items := x.Shape[2]
+	done := 1
+	for _, radix := range radicesOf(n) {
+		rest := n / done / radix
+		shape := []sym.Expr{sym.Const(2), sym.Const(radix), x.Shape[0], sym.Const(radix)}
+		matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+			return loop.Map(in[0].Type, shape, func(i []sym.Expr) *loop.Expr {
+				return share(in[0], i[1].Mul(i[3]).ModInt(radix).MulInt(n/radix), i[2], i[0])
+			})
+		}, roots)
+		x = c.apply(op.Gemm{}, c.flatten(matrix, 2), c.reshape(x, x.Shape[0].MulInt(radix), items.MulInt(n/radix)))
+		x = c.reshape(x, sym.Const(2), sym.Const(radix), sym.Const(rest), items.MulInt(done))
+		if rest > 1 {
+			x = c.twiddle(x, roots, done)
+		}
+		done *= radix
+	}
+	return c.reshape(x, sym.Const(2), sym.Const(n), items)
+}
+
+// twiddle rotates x [part, bin, rest, others] between two stages, and swaps its middle axes.
+func (c *call) twiddle(x, roots *value, step int) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		x := in[0]
+		y := loop.Map(x.Type, loop.Pick(x.Shape, []int{0, 2, 1, 3}), func(i []sym.Expr) *loop.Expr {
+			rest, bin := i[1], i[2]
+			return rotated(in[1], rest.Mul(bin).MulInt(step), i[0], func(part sym.Expr) *loop.Expr {
+				return x.At(part, bin, rest, i[3])
+			})
+		})
+		return loop.Stored(y, loop.RowMajor(y.Rank()))
+	}, x, roots)
+}
+
+// bluestein transforms signals of any length n. Since jk = (j*j + k*k - (k-j)*(k-j))/2, the
+// transform is a convolution with a chirp, and that is done with transforms of a power of two.
+func (c *call) bluestein(x *value, n int, isInverse bool) *value {
+	padded := 1
+	for padded < 2*n-1 {
+		padded *= 2
+	}
+	turns := func(i int) float64 { return direction(isInverse) * float64(i*i%(2*n)) / float64(2*n) }
+	chirp := c.rotations(x.Elem, n, turns)
+	// The results below n read only the taps within n of either end. The device transforms them once.
+	taps := c.rotations(x.Elem, padded, func(i int) float64 { return -turns(min(i, padded-i)) })
+	response := c.squeeze(c.stockham(c.unsqueeze(taps, 2), padded, false), 2)
+	response = c.mul(response, scalar(x.Elem, 1/float64(padded)))
+
+	x = c.stockham(c.modulate(x, chirp, padded), padded, false)
+	x = c.stockham(c.modulate(x, response, padded), padded, true)
+	return c.modulate(x, chirp, n)
+}
+
+// modulate multiplies each sample by its factor in table [part, sample], and cuts or pads the signals to a length.
+func (c *call) modulate(x, table *value, length int) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		x, table := in[0], in[1]
+		zero := loop.Int(x.Type, 0)
+		return loop.Map(x.Type, []sym.Expr{sym.Const(2), sym.Const(length), x.Shape[2]}, func(i []sym.Expr) *loop.Expr {
+			product := rotated(table, i[1], i[0], func(part sym.Expr) *loop.Expr { return x.AtOr(zero, part, i[1], i[2]) })
+			return loop.If(loop.Below(i[1], table.Shape[1]), product, zero)
+		})
+	}, x, table)
+}
