@@ -1,6 +1,10 @@
 package exec
 
-import "github.com/weft/weft/internal/runtime/backend"
+import (
+	"errors"
+
+	"github.com/weft/weft/internal/runtime/backend"
+)
 
 // leastRegrowth keeps a small block, such as a mask that gains an element each step, from growing again and again.
 const leastRegrowth = 64 << 10
@@ -10,14 +14,18 @@ type block struct{ memory backend.Memory }
 
 // reserve makes the block at least so large. If it has to grow, its contents are lost.
 func (b *block) reserve(d *Device, bytes int, place backend.Place) error {
+	roomy := bytes
 	if b.memory != nil {
 		if b.memory.Size() >= bytes {
 			return nil
 		}
-		bytes = max(sizeClass(bytes), leastRegrowth)
+		roomy = max(sizeClass(bytes), leastRegrowth)
 	}
 	b.release()
-	memory, err := d.Allocate(bytes, place)
+	memory, err := d.Allocate(roomy, place)
+	if roomy > bytes && errors.Is(err, backend.ErrOutOfMemory) {
+		memory, err = d.Allocate(bytes, place)
+	}
 	if err != nil {
 		return err
 	}

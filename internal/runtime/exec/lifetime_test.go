@@ -137,3 +137,38 @@ func TestPanicWhileCompilingIsAnError(t *testing.T) {
 	}
 	want(t, require.Must(p.Run(t.Context(), inputs, exec.RunOptions{}))[0], -1, -2)
 }
+
+// A leak would use the budget up.
+func TestPanicInARunLeavesNoMemoryBehind(t *testing.T) {
+	const count = 1 << 16
+	opaque := struct{ backend.Device }{require.Must(cpu.Driver{}.Open(0, backend.Options{}))} // It borrows no memory.
+	d := exec.NewDevice(drivers.WithBudget(opaque, 4*4*count))
+	defer d.Close()
+	g := &node.Graph{}
+	weights := g.AddConstant("w", tensor.Float32, []int{count}, make([]byte, 4*count))
+	g.AddOutputs(apply(g, op.Add{}, g.AddInput("x", floats(sym.Const(count))).Value, weights))
+	inputs := []*tensor.Tensor{require.Must(tensor.Zeros(tensor.Float32, count))}
+	for range 4 {
+		p := require.Must(exec.Compile(d, g, exec.Options{}))
+		_, err := p.Run(t.Context(), inputs, exec.RunOptions{Profile: func(exec.KernelRun) { panic("in a run") }})
+		if err == nil || !strings.Contains(err.Error(), "in a run") {
+			t.Fatalf("got %v, want the panic's text", err)
+		}
+		p.Close()
+	}
+}
+
+func TestMemoryRegrowsToTheLastOfTheBudget(t *testing.T) {
+	const count = 1<<16 + 256 // just past a size class
+	opaque := struct{ backend.Device }{require.Must(cpu.Driver{}.Open(0, backend.Options{}))}
+	d := exec.NewDevice(drivers.WithBudget(opaque, 4*count+32<<10))
+	defer d.Close()
+	g := &node.Graph{}
+	g.AddOutputs(apply(g, op.Reduce{Function: op.ReduceMax}, g.AddInput("x", floats(sym.NewSize("n").Expr())).Value))
+	p := require.Must(exec.Compile(d, g, exec.Options{}))
+	defer p.Close()
+	for _, n := range []int{16, count} {
+		_, err := p.Run(t.Context(), []*tensor.Tensor{require.Must(tensor.Zeros(tensor.Float32, n))}, exec.RunOptions{})
+		require.NoError(t, err)
+	}
+}

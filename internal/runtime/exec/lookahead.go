@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 )
 
 // mostStepsAhead bounds the time and the memory that one look ahead takes.
@@ -78,8 +79,11 @@ func (in *instance) workAhead(ctx context.Context, stepsAhead int) (wait func())
 	sizes, _ := in.forecast.last.after(1)
 	var group sync.WaitGroup
 	group.Go(func() {
-		// The run that needs the list meets any error again.
-		in.forecast.next, _ = listLaunches(ctx, in.segment.routine, sizes, in.memory)
+		// The run that needs the list meets any error again. A panic here would end the process.
+		_ = fault.Guard(func() (err error) {
+			in.forecast.next, err = listLaunches(ctx, in.segment.routine, sizes, in.memory)
+			return err
+		})
 	})
 	return group.Wait
 }

@@ -68,10 +68,14 @@ func (p *Program) ready(ctx context.Context) error {
 func (p *Program) compile() error {
 	graphs, steps := split(p.graph)
 	stages := make([]stage, len(graphs))
+	defer func() {
+		if p.stages == nil { // After a panic too, or their weights would outlive the model.
+			closeStages(stages)
+		}
+	}()
 	for i, part := range graphs {
 		stages[i].step = steps[i]
 		if err := stages[i].compile(p.device, part, p.options); err != nil {
-			closeStages(stages)
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/jit"
 	"github.com/weft/weft/internal/runtime/weights"
 	"github.com/weft/weft/tensor"
@@ -46,7 +47,8 @@ func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
 func (s *segment) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
 	in := s.takeInstance()
 	in.workspace = s.shared.workspaces.take(in.workspace)
-	if err := in.execute(ctx, sizes, inputs, outputs, o); err != nil {
+	err := fault.Guard(func() error { return in.execute(ctx, sizes, inputs, outputs, o) })
+	if err != nil {
 		// The device may still be at work in this memory, so no other run may have it.
 		in.close()
 		in.workspace.release()
