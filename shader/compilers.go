@@ -55,6 +55,14 @@ func (c *compilation) placeInput() error {
 	return os.WriteFile(c.input, c.source, 0o600)
 }
 
+// replaceInput gives the compiler another text, after a prelude that may be empty.
+func (c *compilation) replaceInput(prelude string, text []byte) error {
+	if prelude != "" {
+		text = slices.Concat([]byte(prelude+"\n#line 1\n"), text)
+	}
+	return os.WriteFile(c.input, text, 0o600)
+}
+
 // common returns the arguments that all the compilers spell alike.
 func (c *compilation) common() (args []string) {
 	for _, name := range slices.Sorted(maps.Keys(c.Defines)) {

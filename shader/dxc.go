@@ -7,6 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+
+	"github.com/weft/weft/internal/userkernel/hlsl"
 )
 
 func (c *compilation) withDXC(ctx context.Context) ([]byte, error) {
@@ -26,19 +29,44 @@ func (c *compilation) withDXC(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := c.replaceInput(source.DXCPrelude(), c.source); err != nil {
+		return nil, err
+	}
 	// If preprocessing failed, compiling says why more clearly.
 	code, printed, err := c.build(ctx, args, []string{"-Fo", c.output(), c.input})
 	if err = cmp.Or(err, preprocessErr); err != nil {
 		return nil, err
 	}
+	if err := c.checkRawMatrices(ctx, source, args); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.name, err)
+	}
 	c.passOnWarnings(printed)
 	return c.annotate(code, source, options)
+}
+
+// legacyOrderFlag asks DXC for row-major matrices in byte-address buffers. Releases that lack it have no other order there.
+const legacyOrderFlag = "-fspv-use-legacy-buffer-matrix-order"
+
+func (c *compilation) checkRawMatrices(ctx context.Context, source *hlsl.Source, args []string) error {
+	if c.hasFlag(legacyOrderFlag) {
+		return nil // The user has chosen.
+	}
+	usual := hlsl.ColumnMajor
+	if c.hasFlag("-Zpr") {
+		usual = hlsl.RowMajor
+	}
+	return source.CheckForDXC(usual, sync.OnceValue(func() hlsl.Order {
+		if _, err := c.preprocessWithDXC(ctx, append(args, legacyOrderFlag)); err != nil {
+			return hlsl.RowMajor
+		}
+		return hlsl.ColumnMajor
+	}))
 }
 
 func (c *compilation) preprocessWithDXC(ctx context.Context, args []string) (string, error) {
 	path := filepath.Join(c.dir, "shader.i")
 	if _, _, err := c.run(ctx, args, []string{"-Fi", path, "-P", c.input}); err != nil {
-		// Older releases have no -Fi.
+		// Releases before 1.7.2212 have no -Fi.
 		if _, _, err := c.run(ctx, args, []string{"-P", path, c.input}); err != nil {
 			return "", err
 		}

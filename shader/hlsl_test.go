@@ -95,6 +95,41 @@ func TestDirect3DArithmetic(t *testing.T) {
 	})
 }
 
+func TestDirect3DConstants(t *testing.T) {
+	const ones = math.MaxUint32
+	eachModule(t, "constants", func(t *testing.T, d *weft.Device, code []byte) {
+		got := make([]uint32, 13)
+		run(t, d, code, weft.Args{"t0": words(1, 0), "t1": words(0, 10), "u0": got})
+		equal(t, "shifts", got[:9], []uint32{2, ones, ones - 3, 4, 2, 5, 64, 1, 16})
+		equal(t, "complements", got[9:11], []uint32{ones - 1, ones})
+		equal(t, "lit", got[11:], []uint32{9, 0})
+	})
+}
+
+// The reference device reports a race unless the kernel orders its accesses across groups.
+func TestCoherentBuffersNeedNoBarrier(t *testing.T) {
+	eachModule(t, "coherent", func(t *testing.T, d *weft.Device, code []byte) {
+		seen := make([]uint32, 2)
+		k := newKernel(t, d, code, weft.KernelOptions{})
+		require.NoError(t, k.Run(t.Context(), [3]int{2, 1, 1}, weft.Args{"u0": make([]uint32, 2), "u1": seen}))
+		if seen[0]+seen[1] == 0 {
+			t.Error("neither group saw the other's flag")
+		}
+	})
+}
+
+func TestLayoutsThatACompilerGetsWrongAreRefused(t *testing.T) {
+	sources := map[string]string{
+		"slangc": "struct M { int2x2 m; };",
+		"dxc":    "struct M { row_major float2x2 m; column_major float2x2 n; };",
+	}
+	const rest = " RWByteAddressBuffer b; [numthreads(1, 1, 1)] void main() { b.Store(0, b.Load<M>(0).m[0][1]); }"
+	eachCompiler(t, func(t *testing.T, _ string, options shader.Options) {
+		_, err := shader.Compile(t.Context(), "raw.hlsl", []byte(sources[options.Compiler]+rest), options)
+		wefttest.Refused(t, err, errors.ErrUnsupported, "2x2")
+	})
+}
+
 func TestWaveSizeIsHonouredOrRefused(t *testing.T) {
 	for _, size := range []int{4, 32, 64} {
 		t.Run(fmt.Sprint(size), func(t *testing.T) {

@@ -89,6 +89,12 @@ func (c *compilation) withSlang(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	if c.language == hlslLanguage {
+		usual := map[string]hlsl.Order{rowMajor: hlsl.RowMajor, columnMajor: hlsl.ColumnMajor}[matrices]
+		if err := source.CheckForSlang(usual, options.SixteenBits); err != nil {
+			return nil, fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
 	if code, err = c.noteFormats(code); err != nil {
 		return nil, err
 	}
@@ -102,10 +108,11 @@ func (c *compilation) buildWithSlang(ctx context.Context, source *hlsl.Source, o
 		shifted = nil
 	}
 	build := func(text []byte) ([]byte, string, error) {
-		if typedefs := source.SlangTypedefs(options.SixteenBits); typedefs != "" && c.language == hlslLanguage {
-			text = slices.Concat([]byte(typedefs+"\n#line 1\n"), text)
+		var prelude string
+		if c.language == hlslLanguage {
+			prelude = source.SlangPrelude(options.SixteenBits)
 		}
-		if err := os.WriteFile(c.input, text, 0o600); err != nil {
+		if err := c.replaceInput(prelude, text); err != nil {
 			return nil, "", err
 		}
 		return c.build(ctx, args, shifted)
@@ -127,7 +134,7 @@ func (c *compilation) buildWithSlang(ctx context.Context, source *hlsl.Source, o
 			return nil, err
 		}
 	}
-	if changed := source.ForSlang(options.SixteenBits); changed != "" {
+	if changed := source.ForSlang(options.SixteenBits, c.language == hlslLanguage); changed != "" {
 		code, _, err = build([]byte(changed))
 	}
 	return code, err

@@ -42,6 +42,11 @@ func (b Binding) Data(value any) (data []byte, shared bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
+	if b.InGo {
+		if err := checkInts(reflect.TypeOf(value), data); err != nil {
+			return nil, false, err
+		}
+	}
 	given := numberType(value)
 	wanted, err := b.Takes(given)
 	if err != nil || wanted == given {

@@ -135,6 +135,18 @@ func TestLanguageAgreesWithGo(t *testing.T) {
 	})
 }
 
+func TestIntsBeyond32BitsAreRefused(t *testing.T) {
+	k := open(t, wefttest.Open(t, "cpu"), newLanguageKernel)
+	run := func(count, offset int) error {
+		records := make([]record, 16)
+		records[15].count = count
+		return k.Run(t.Context(), [3]int{1, 1, 1}, records, make(run, 16), offset, false, [2]uint8{})
+	}
+	wefttest.Refused(t, run(0, math.MaxInt32+1), weft.ErrInvalid, "offset: 2147483648 overflows int")
+	wefttest.Refused(t, run(math.MinInt32-1, 0), weft.ErrInvalid, "count: -2147483649 overflows int")
+	require.NoError(t, run(math.MinInt32, math.MaxInt32))
+}
+
 func TestHypotAtTheEdges(t *testing.T) {
 	sides := [][2]float64{{3e200, -4e200}, {3e-200, 4e-200}, {0, 0}, {math.NaN(), math.Inf(-1)}, {1, math.NaN()}, {0, -2}}
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {

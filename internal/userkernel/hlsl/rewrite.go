@@ -13,16 +13,19 @@ type edit struct {
 }
 
 // ForSlang returns the source with the changes that make Slang read it as DXC does, or "" if it needs none.
-func (s *Source) ForSlang(sixteenBits bool) string {
-	tokens := split(s.text)
-	edits := append(s.packPushConstants(), s.wrapShiftCounts(tokens)...)
+// Unless isHLSL, its arithmetic stays Slang's.
+func (s *Source) ForSlang(sixteenBits, isHLSL bool) string {
+	edits := s.packPushConstants()
+	if isHLSL {
+		edits = append(edits, s.wrapShiftCounts()...)
+	}
 	if !sixteenBits {
-		edits = append(edits, widenHalfLiterals(tokens)...)
+		edits = append(edits, widenHalfLiterals(split(s.text))...)
 	}
 	if len(edits) == 0 {
 		return ""
 	}
-	slices.SortFunc(edits, func(a, b edit) int { return a.start - b.start })
+	slices.SortStableFunc(edits, func(a, b edit) int { return a.start - b.start })
 	var text strings.Builder
 	done := 0
 	for _, e := range edits {
@@ -66,26 +69,31 @@ func widenHalfLiterals(tokens []token) (edits []edit) {
 	return edits
 }
 
-var (
-	wordLiteral = regexp.MustCompile(`^(\d+|0[xX][[:xdigit:]]+)[uU]$`)
-	// looserThanShift lists the tokens that end a shift's operand.
-	looserThanShift = strings.Fields("( ) [ ] { } , ; = ? : & | ^ return")
-)
+// slangNot promotes a bool to an int before ~, where Slang would negate it.
+const slangNot = "int operator~(bool x) { return ~int(x); } " +
+	"vector<int, N> operator~<let N : int>(vector<bool, N> x) { return ~vector<int, N>(x); } " +
+	"matrix<int, R, C> operator~<let R : int, let C : int>(matrix<bool, R, C> x) { return ~matrix<int, R, C>(x); } "
 
-// wrapShiftCounts takes the count modulo 32 in a shift of constants such as 1u << BITS, which Slang would make 0.
-func (s *Source) wrapShiftCounts(tokens []token) (edits []edit) {
-	for i, t := range tokens {
-		if t.text != "<<" && t.text != ">>" || !wordLiteral.MatchString(at(tokens, i-1)) {
-			continue
-		}
-		before, after := at(tokens, i-2), at(tokens, i+2)
-		if before == ")" || after == "(" || !slices.Contains(looserThanShift, before) || !slices.Contains(looserThanShift, after) {
-			continue
-		}
-		count := tokens[i+1]
-		if n, ok := evaluate([]token{count}, s.constants); ok && n >= 32 {
-			edits = append(edits, edit{count.start, count.end, "(" + count.text + " & 31)"})
-		}
+// SlangPrelude returns the declarations that make Slang read the source as DXC does, or "" if it needs none.
+func (s *Source) SlangPrelude(sixteenBits bool) string {
+	prelude := s.slangTypedefs(sixteenBits)
+	if s.Has("~") {
+		prelude += slangNot
 	}
-	return edits
+	return prelude
+}
+
+// dxcLit has the power that Direct3D's lit has, where DXC writes a product for SPIR-V.
+// It needs a name of its own, since DXC prefers an intrinsic to a declared function.
+const dxcLit = `float4 weft_lit(float l, float h, float m) { return float4(1, l < 0 ? 0 : l, l < 0 || h < 0 ? 0 : pow(h, m), 1); }
+#define lit weft_lit`
+
+// DXCPrelude returns the declarations that make DXC write for SPIR-V what it does for Direct3D, or "" if it needs none.
+func (s *Source) DXCPrelude() (prelude string) {
+	walk(s.tokens, func(tokens []token, i int) {
+		if tokens[i].text == "lit" && at(tokens, i+1) == "(" {
+			prelude = dxcLit
+		}
+	})
+	return prelude
 }

@@ -10,6 +10,7 @@ import (
 // Source is the declarations of a preprocessed shader.
 type Source struct {
 	text      string
+	tokens    []token
 	words     map[string]bool // every token's text
 	resources []*resource
 	functions map[string]attributes
@@ -80,7 +81,8 @@ func Scan(text string) *Source {
 	for _, t := range flat {
 		s.words[t.text] = true
 	}
-	s.scanScope(nest(flat), "")
+	s.tokens = nest(flat)
+	s.scanScope(s.tokens, "")
 	return s
 }
 

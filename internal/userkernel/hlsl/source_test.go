@@ -26,7 +26,7 @@ func TestWaveSizes(t *testing.T) {
 
 func TestTypedefsLeaveTheSourcesOwnNames(t *testing.T) {
 	source := Scan(`static const uint half = 4; typedef float min16float; half3 f(min16uint2x2 m) { printf("half2"); }`)
-	if got, want := source.SlangTypedefs(false), "typedef float3 half3; typedef uint2x2 min16uint2x2; "; got != want {
+	if got, want := source.slangTypedefs(false), "typedef float3 half3; typedef uint2x2 min16uint2x2; "; got != want {
 		t.Errorf("the typedefs are %q, want %q", got, want)
 	}
 }

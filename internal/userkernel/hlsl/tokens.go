@@ -1,7 +1,7 @@
 // Package hlsl reads from preprocessed HLSL what its compilers drop or disagree on
 // when they write SPIR-V, and puts that into their modules.
 //
-// It looks only at declarations outside functions. What it does not recognise stays as the compiler has it.
+// It is no parser: it knows tokens, brackets and declarations. What it does not recognise stays as the compiler has it.
 package hlsl
 
 import (
@@ -44,6 +44,7 @@ func nest(flat []token) []token {
 			if last > 0 {
 				outer := levels[last-1]
 				outer[len(outer)-1].inner = levels[last]
+				outer[len(outer)-1].end = t.end
 				levels = levels[:last]
 			}
 		default:
@@ -77,6 +78,9 @@ func commaSeparated(tokens []token) (parts [][]token) {
 	return parts
 }
 
+// angleBrackets holds how many lists of a template's arguments each token opens.
+var angleBrackets = map[string]int{"<": 1, ">": -1, ">>": -2}
+
 // cutArguments splits tokens that may start with <...> into what that holds and the rest.
 func cutArguments(tokens []token) (arguments, rest []token) {
 	if at(tokens, 0) != "<" {
@@ -84,7 +88,7 @@ func cutArguments(tokens []token) (arguments, rest []token) {
 	}
 	depth := 0
 	for i, t := range tokens {
-		depth += map[string]int{"<": 1, ">": -1, ">>": -2}[t.text]
+		depth += angleBrackets[t.text]
 		if depth <= 0 {
 			return tokens[1:i], tokens[i+1:]
 		}

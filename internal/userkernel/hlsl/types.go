@@ -53,9 +53,9 @@ func (s *Source) SixteenBitType() string {
 	return ""
 }
 
-// SlangTypedefs returns one line that gives half, min16float and their kin the widths that they have in Direct3D.
+// slangTypedefs returns one line that gives half, min16float and their kin the widths that they have in Direct3D.
 // In Slang half always has 16 bits, and the others do not exist.
-func (s *Source) SlangTypedefs(sixteenBits bool) string {
+func (s *Source) slangTypedefs(sixteenBits bool) string {
 	var line strings.Builder
 	for _, match := range s.builtInTypes() {
 		if scalar := resolveScalar(match[1], sixteenBits); scalar != match[1] {

@@ -15,10 +15,15 @@ type Contents struct {
 	Scalars []tensor.DType
 	// Normalised says that its integers stand for fractions.
 	Normalised bool
+	// InGo says that it is a parameter of a kernel in Go, where int and uint have 32 bits.
+	InGo bool
 }
 
 // GoValuesName names the buffer that holds those parameters of a Go kernel that are no slices.
 const GoValuesName = "weft.values"
+
+// isGo reports whether the module is as `weft gen` writes them. Other compilers name themselves or their language.
+func (r *reader) isGo() bool { return r.generator == 0 && r.language == unknownLanguage }
 
 // describeContents fills in the Contents of a resource that the entry point uses.
 func (r *reader) describeContents(v *variable) {
@@ -31,7 +36,8 @@ func (r *reader) describeContents(v *variable) {
 	case !r.noteOn(v.name).Raw && !strings.HasSuffix(r.names[v.typ.name], "ByteAddressBuffer"):
 		resource.Scalars = r.scalarTypes(v.typ)
 	}
-	holdsGoValues := r.language == unknownLanguage && resource.Name == GoValuesName && resource.Kind == Buffer
+	resource.InGo = r.isGo()
+	holdsGoValues := resource.InGo && resource.Name == GoValuesName && resource.Kind == Buffer
 	if resource.Kind == ConstantBuffer || resource.Kind == PushConstants || holdsGoValues {
 		resource.MinBytes = r.end(&pointer{variable: v, to: v.typ})
 	}

@@ -108,6 +108,9 @@ func (r *reader) load(p value) value {
 		})
 		return value{typ: t, parts: parts}
 	}
+	if v.coherent {
+		r.Fence() // Another group may have written it, so no cache or earlier load will do.
+	}
 	var parts []scalar
 	for scalars := r.scalarsAt(p.pointer); len(parts) < len(scalars); {
 		rest := scalars[len(parts):]

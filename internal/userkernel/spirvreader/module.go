@@ -7,6 +7,9 @@ import (
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
+// generatorWord is where a module's header names its compiler.
+const generatorWord = 2
+
 // module is the instructions of a module, sorted by what they are for.
 type module struct {
 	entries      []entry
@@ -18,6 +21,7 @@ type module struct {
 	decorations  map[decorated][]uint32
 	functions    map[id]*function
 
+	generator         uint32 // the number that Khronos has given the compiler, and its version
 	language          uint32 // of the source
 	notes             Notes
 	hasQuadOperations bool

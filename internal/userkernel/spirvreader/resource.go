@@ -56,6 +56,7 @@ type variable struct {
 	slot        int        // inValues
 	memory      *ir.Memory // natural and explicit, once it is used
 	resource    int        // in Shader.Resources, or -1
+	coherent    bool       // globallycoherent in HLSL; coherent or volatile in GLSL
 	held        value      // the resource that a function's variable names
 }
 
@@ -110,6 +111,7 @@ func (r *reader) declareResource(v *variable) {
 	if readOnly && resource.Kind == RWBuffer {
 		resource.Kind = Buffer
 	}
+	v.coherent = r.isCoherent(v)
 	resource.Set, _ = r.decoration(v.name, whole, spv.DecorationDescriptorSet)
 	resource.Binding, _ = r.decoration(v.name, whole, spv.DecorationBinding)
 	resource.NotedRegister = r.noteOn(v.name).Register
@@ -119,6 +121,18 @@ func (r *reader) declareResource(v *variable) {
 		resource.Kind = Counter
 	}
 	v.resource, r.shader.Resources = len(r.shader.Resources), append(r.shader.Resources, resource)
+}
+
+func (r *reader) isCoherent(v *variable) bool {
+	isMarked := func(target id, member int) bool {
+		return r.has(target, member, spv.DecorationCoherent) || r.has(target, member, spv.DecorationVolatile)
+	}
+	for i := range v.typ.members {
+		if isMarked(v.typ.name, i) {
+			return true
+		}
+	}
+	return isMarked(v.name, whole)
 }
 
 // ResourceName returns the key of a resource whose variable has the given name.
