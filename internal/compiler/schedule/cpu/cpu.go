@@ -52,7 +52,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if len(n.Serial) > 0 {
 		return s.scheduleSerial(n, guards)
 	}
-	if callsFunctionOf64Bits(n) {
+	if !s.caps.Vectors64 && callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
 	}
 	window := windowOf(n, s.caps.VectorLanes)
@@ -68,7 +68,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 }
 
 // callsFunctionOf64Bits reports whether n calls functions of 64-bit values, which
-// targets do one lane at a time, so that vectors would only multiply the code.
+// some targets do one lane at a time, so that vectors would only multiply the code.
 func callsFunctionOf64Bits(n *loop.Nest) bool {
 	return anyPart(n, func(e *loop.Expr) bool { return e.Kind == loop.Function && e.Type.Bits() == 64 })
 }

@@ -289,9 +289,13 @@ func (b *builder) elementGemm(layout panelLayout) *emit.Launch {
 	depth := sym.Sizes(p.Depth)
 	steps := sym.Product(depth)
 	length := b.estimate(steps, largestEstimate)
+	registers := layout.width / b.lanes // in a row of a panel
+	if b.lanes > 1 && p.B.Type.Bits() == 64 {
+		registers *= 2
+	}
 	g := b.newGemm(gemmShape{
 		panelWidth:    layout.width,
-		maxHeight:     min(maxTileHeight(b.Caps, layout.width/b.lanes), b.addressableRows()),
+		maxHeight:     min(maxTileHeight(b.Caps, registers), b.addressableRows()),
 		maxPanels:     4,
 		bytes:         operandBytes{row: p.A.Type.Bytes(length), column: p.B.Tensor.Type.Bytes(length)},
 		maxBlockBytes: min(b.Caps.CacheBytes[1]/3, maxPrefetchedBlock),

@@ -125,6 +125,7 @@ func pretended(lanes, registers, threads int, dot ir.Op, tiles []ir.TileProduct)
 	return reference.Driver{Caps: &ir.Capabilities{
 		Model:           ir.Range,
 		VectorLanes:     lanes,
+		Vectors64:       lanes > 4,
 		VectorRegisters: registers,
 		Multiprocessors: threads,
 		CacheBytes:      [3]int{32 << 10, 32 << 10, 1 << 20}, // Small, so that small products have several blocks.

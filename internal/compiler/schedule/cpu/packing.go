@@ -30,9 +30,11 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if s.prepareWinograd(p) || s.prepareIntegers(p) || s.prepareBFloat16(p) || s.prepareBlockQuantised(p) {
 		return
 	}
-	layout := panelLayout{width: 2, lanes: 1} // for 64-bit types, which are done a lane at a time
+	layout := panelLayout{width: 2, lanes: 1} // for 64-bit types that are done a lane at a time
 	if p.B.Type.Bits() <= 32 {
 		layout = panelLayout{width: s.panelWidth(sym.Count(p.Columns)), lanes: s.caps.VectorLanes}
+	} else if p.B.Type == tensor.Float64 && s.caps.Vectors64 {
+		layout = panelLayout{width: s.caps.VectorLanes, lanes: s.caps.VectorLanes} // two registers
 	}
 	stored := p.B.Type
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
