@@ -65,6 +65,7 @@ func fourier(c *call) *value {
 
 func shortTimeFourier(c *call) *value {
 	x, step, window := c.ranked(0, 2), c.length(1), c.optional(2)
+	c.check(x.rank() <= 3, "the signal is %v; it must have 2 or 3 axes", x.Type)
 	if x.rank() == 2 {
 		x = c.unsqueeze(x, 2)
 	}
