@@ -98,11 +98,12 @@ func TestDirect3DArithmetic(t *testing.T) {
 func TestDirect3DConstants(t *testing.T) {
 	const ones = math.MaxUint32
 	eachModule(t, "constants", func(t *testing.T, d *weft.Device, code []byte) {
-		got := make([]uint32, 13)
+		got := make([]uint32, 17)
 		run(t, d, code, weft.Args{"t0": words(1, 0), "t1": words(0, 10), "u0": got})
 		equal(t, "shifts", got[:9], []uint32{2, ones, ones - 3, 4, 2, 5, 64, 1, 16})
 		equal(t, "complements", got[9:11], []uint32{ones - 1, ones})
-		equal(t, "lit", got[11:], []uint32{9, 0})
+		equal(t, "lit", got[11:13], []uint32{9, 0})
+		equal(t, "msad4", got[13:], []uint32{153, 6, 92, 113}) // the example in Microsoft's reference
 	})
 }
 

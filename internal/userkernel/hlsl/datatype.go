@@ -24,6 +24,7 @@ type dataType struct {
 	tail int // the padding at its end, which Slang leaves out
 	// shifted says that some member lies elsewhere if such padding is left out.
 	shifted  bool
+	hasBool  bool
 	matrices []matrix
 }
 
@@ -146,6 +147,7 @@ func structOf(name string, fields []member) dataType {
 		}
 		s.extent = extent{size: start + size, align: max(s.align, field.typ.align)}
 		s.tail = field.typ.tail
+		s.hasBool = s.hasBool || field.typ.hasBool
 		s.shifted = s.shifted || field.typ.shifted || start != unpaddedStart
 		for _, m := range field.typ.matrices {
 			if !slices.Contains(s.matrices, m) {
@@ -229,7 +231,7 @@ func (t *typeTable) numeric(name string, order Order) dataType {
 	}
 	rows, _ := strconv.Atoi(cmp.Or(match[2], "1"))
 	columns, _ := strconv.Atoi(cmp.Or(match[3], "1"))
-	typ := dataType{name: name, extent: extent{size: rows * columns * width, align: width}}
+	typ := dataType{name: name, extent: extent{size: rows * columns * width, align: width}, hasBool: scalar == "bool"}
 	if rows > 1 && columns > 1 {
 		isFloat := scalar != "bool" && !strings.Contains(scalar, "int")
 		typ.matrices = []matrix{{name, order, isFloat}}

@@ -66,6 +66,10 @@ func (s *Source) CheckForSlang(usual Order, sixteenBits bool) error {
 		if typ.shifted || typ.tail > 0 {
 			return fmt.Errorf(padding, errors.ErrUnsupported, "sizeof("+typ.name+")")
 		}
+		if typ.hasBool {
+			return fmt.Errorf("%w: with Slang, sizeof(%s), since Slang counts a bool as one byte and not four; "+
+				"use uint for it, or compile with dxc", errors.ErrUnsupported, typ.name)
+		}
 	}
 	for _, r := range s.resources {
 		if typ, _ := t.cutType(r.element); typ.shifted && s.Has("GetDimensions") {

@@ -47,6 +47,7 @@ func TestLayoutsThatSlangGetsWrongAreRefused(t *testing.T) {
 		"cbuffer C : register(b0) { float a; bool3x3 b; }":                            "column-major bool3x3",
 		"[[vk::push_constant]] Whole pushed;":                                         "column-major uint2x2",
 		"void f(uint n, uint stride) { items.GetDimensions(n, stride); }":             "GetDimensions",
+		"struct Flags { bool a, b; }; uint f() { return sizeof(Flags); }":             "counts a bool",
 		"int4x4 global;": "column-major int4x4",
 	} {
 		checkRefusal(t, source, Scan(declarations+source).CheckForSlang(ColumnMajor, false), want)

@@ -68,32 +68,3 @@ func widenHalfLiterals(tokens []token) (edits []edit) {
 	}
 	return edits
 }
-
-// slangNot promotes a bool to an int before ~, where Slang would negate it.
-const slangNot = "int operator~(bool x) { return ~int(x); } " +
-	"vector<int, N> operator~<let N : int>(vector<bool, N> x) { return ~vector<int, N>(x); } " +
-	"matrix<int, R, C> operator~<let R : int, let C : int>(matrix<bool, R, C> x) { return ~matrix<int, R, C>(x); } "
-
-// SlangPrelude returns the declarations that make Slang read the source as DXC does, or "" if it needs none.
-func (s *Source) SlangPrelude(sixteenBits bool) string {
-	prelude := s.slangTypedefs(sixteenBits)
-	if s.Has("~") {
-		prelude += slangNot
-	}
-	return prelude
-}
-
-// dxcLit has the power that Direct3D's lit has, where DXC writes a product for SPIR-V.
-// It needs a name of its own, since DXC prefers an intrinsic to a declared function.
-const dxcLit = `float4 weft_lit(float l, float h, float m) { return float4(1, l < 0 ? 0 : l, l < 0 || h < 0 ? 0 : pow(h, m), 1); }
-#define lit weft_lit`
-
-// DXCPrelude returns the declarations that make DXC write for SPIR-V what it does for Direct3D, or "" if it needs none.
-func (s *Source) DXCPrelude() (prelude string) {
-	walk(s.tokens, func(tokens []token, i int) {
-		if tokens[i].text == "lit" && at(tokens, i+1) == "(" {
-			prelude = dxcLit
-		}
-	})
-	return prelude
-}

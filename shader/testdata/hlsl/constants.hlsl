@@ -26,4 +26,6 @@ void main()
     results[10] = (~(given[0] > 0)).y;
     results[11] = uint(round(lit(0.5, 3, one * 2).z));
     results[12] = uint(lit(-0.5, 3, one * 2).z);
+    uint4 sums = msad4(0xA100B2C3 * one, uint2(0xD7B0C372, 0x4F57C2A3), uint4(1, 2, 3, 4));
+    for (uint i = 0; i < 4; i++) results[13 + i] = sums[i];
 }
