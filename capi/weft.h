@@ -68,7 +68,10 @@ typedef enum weft_type {
     WEFT_INT8, WEFT_INT16, WEFT_INT32, WEFT_INT64,
     WEFT_UINT8, WEFT_UINT16, WEFT_UINT32, WEFT_UINT64,
     WEFT_INT4, WEFT_UINT4, /* two to a byte, the earlier in the low bits */
-    WEFT_BOOL              /* one byte, 0 or 1 */
+    WEFT_BOOL,             /* one byte, 0 or 1 */
+    WEFT_FLOAT8E4M3FN, WEFT_FLOAT8E4M3FNUZ, WEFT_FLOAT8E5M2, WEFT_FLOAT8E5M2FNUZ, WEFT_FLOAT8E8M0,
+    WEFT_FLOAT4E2M1,       /* two to a byte */
+    WEFT_INT2, WEFT_UINT2  /* four to a byte */
 } weft_type;
 
 /* Packed, row-major elements in host memory. */

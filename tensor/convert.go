@@ -12,9 +12,9 @@ import (
 
 // bits returns element i of a host tensor as it lies in memory.
 func (x *Tensor) bits(i int) uint64 {
-	switch x.dtype.Bits() {
-	case 4:
-		return uint64(x.data[i/2] >> (i % 2 * 4) & 15)
+	switch width := x.dtype.Bits(); width {
+	case 2, 4:
+		return uint64(x.data[i*width/8] >> (i * width % 8) & (1<<width - 1))
 	case 8:
 		return uint64(x.data[i])
 	case 16:
@@ -26,10 +26,11 @@ func (x *Tensor) bits(i int) uint64 {
 }
 
 func (x *Tensor) setBits(i int, bits uint64) {
-	switch x.dtype.Bits() {
-	case 4:
-		shift := i % 2 * 4
-		x.data[i/2] = x.data[i/2]&^(15<<shift) | byte(bits&15)<<shift
+	switch width := x.dtype.Bits(); width {
+	case 2, 4:
+		at, shift := i*width/8, i*width%8
+		mask := byte(1<<width-1) << shift
+		x.data[at] = x.data[at]&^mask | byte(bits)<<shift&mask
 	case 8:
 		x.data[i] = byte(bits)
 	case 16:
@@ -62,6 +63,9 @@ func (x *Tensor) float(i int) float64 {
 	case BFloat16:
 		return float64(math.Float32frombits(uint32(x.bits(i)) << 16))
 	}
+	if x.dtype.IsMinifloat() {
+		return x.dtype.minifloat().Decode(x.bits(i))
+	}
 	n, negative := x.integer(i)
 	if negative {
 		return float64(int64(n))
@@ -71,6 +75,11 @@ func (x *Tensor) float(i int) float64 {
 
 // setFloat rounds f into element i of a float tensor, and reports whether it stayed in range.
 func (x *Tensor) setFloat(i int, f float64) bool {
+	if x.dtype.IsMinifloat() {
+		code, ok := x.dtype.minifloat().Encode(f)
+		x.setBits(i, code)
+		return ok
+	}
 	switch x.dtype {
 	case Float64:
 		x.setBits(i, math.Float64bits(f))
@@ -108,9 +117,9 @@ func (x *Tensor) setInteger(i int, n uint64, negative bool) bool {
 }
 
 func (x *Tensor) set(i int, from *Tensor) bool {
-	if x.dtype.IsFloat() {
+	if x.dtype.hasFractions() {
 		return x.setFloat(i, from.float(i))
-	} else if !from.dtype.IsFloat() {
+	} else if !from.dtype.hasFractions() {
 		n, negative := from.integer(i)
 		return x.setInteger(i, n, negative)
 	}
@@ -161,7 +170,7 @@ func (x *Tensor) format(i int) string {
 	switch {
 	case x.dtype == Bool:
 		return strconv.FormatBool(x.bits(i) != 0)
-	case x.dtype.IsFloat():
+	case x.dtype.hasFractions():
 		return strconv.FormatFloat(x.float(i), 'g', -1, max(x.dtype.Bits(), 32))
 	}
 	n, negative := x.integer(i)

@@ -119,7 +119,7 @@ func TestShardedSafetensors(t *testing.T) {
 }
 
 func TestATypeThatWeftLacksIsNamed(t *testing.T) {
-	for file, want := range map[string]string{"float8": `"w" has the element type "F8_E4M3"`, "complex": `"C64"`} {
+	for file, want := range map[string]string{"complex": `has the element type "C64"`} {
 		_, _, err := tensor.LoadSafetensors("testdata/" + file + ".safetensors")
 		if expectError(t, err, want); !errors.Is(err, errors.ErrUnsupported) {
 			t.Errorf("%v is not ErrUnsupported", err)

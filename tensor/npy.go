@@ -23,7 +23,10 @@ var (
 		Uint8: "u1", Uint16: "u2", Uint32: "u4", Uint64: "u8", Bool: "b1",
 	}
 	// npyWider gives the types that numpy lacks a type that holds all their values.
-	npyWider = map[DType]DType{BFloat16: Float32, Int4: Int8, Uint4: Uint8}
+	npyWider = map[DType]DType{
+		BFloat16: Float32, Int4: Int8, Uint4: Uint8, Int2: Int8, Uint2: Uint8, Float4E2M1: Float32, Float8E8M0: Float32,
+		Float8E4M3FN: Float32, Float8E4M3FNUZ: Float32, Float8E5M2: Float32, Float8E5M2FNUZ: Float32,
+	}
 
 	npyDescr = regexp.MustCompile(`['"]descr['"]\s*:\s*['"]([<>|=]?)([^'"]*)['"]`)
 	npyOrder = regexp.MustCompile(`['"]fortran_order['"]\s*:\s*(True|False)`)

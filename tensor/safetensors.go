@@ -1,6 +1,8 @@
 package tensor
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -10,22 +12,33 @@ import (
 	"os"
 	"slices"
 
-	"github.com/nlpodyssey/safetensors"
-
 	"github.com/weft/weft/internal/atomicfile"
 	"github.com/weft/weft/internal/fault"
 )
 
-var safetensorsTypes = map[DType]safetensors.DType{
-	Float16: safetensors.F16, BFloat16: safetensors.BF16, Float32: safetensors.F32, Float64: safetensors.F64,
-	Int8: safetensors.I8, Int16: safetensors.I16, Int32: safetensors.I32, Int64: safetensors.I64,
-	Uint8: safetensors.U8, Uint16: safetensors.U16, Uint32: safetensors.U32, Uint64: safetensors.U64,
-	Bool: safetensors.BOOL,
+// A safetensors file is the length of its header, the header in JSON, and the tensors' bytes with no gaps.
+const (
+	lengthBytes = 8
+	metadataKey = "__metadata__"
+)
+
+// safetensorsEntry is what the header says of one tensor.
+type safetensorsEntry struct {
+	DType   string `json:"dtype"`
+	Shape   []int  `json:"shape"`
+	Offsets [2]int `json:"data_offsets"`
+}
+
+var safetensorsTypes = map[DType]string{
+	Float16: "F16", BFloat16: "BF16", Float32: "F32", Float64: "F64", Bool: "BOOL",
+	Int8: "I8", Int16: "I16", Int32: "I32", Int64: "I64", Uint8: "U8", Uint16: "U16", Uint32: "U32", Uint64: "U64",
+	Float8E4M3FN: "F8_E4M3", Float8E4M3FNUZ: "F8_E4M3FNUZ", Float8E5M2: "F8_E5M2", Float8E5M2FNUZ: "F8_E5M2FNUZ",
+	Float8E8M0: "F8_E8M0", Float4E2M1: "F4",
 }
 
 // LoadSafetensors reads the tensors of a safetensors file by name, and its metadata.
 // Given the model.safetensors.index.json of a sharded checkpoint, it reads all the shards.
-// A file with a type that weft lacks, such as F8_E4M3, gives [errors.ErrUnsupported].
+// A file with a type that weft lacks, such as C64, gives [errors.ErrUnsupported].
 func LoadSafetensors(path string) (tensors map[string]*Tensor, metadata map[string]string, err error) {
 	file, err := os.ReadFile(path)
 	if err != nil {
@@ -46,93 +59,116 @@ func loadOneFile(path string) (map[string]*Tensor, map[string]string, error) {
 }
 
 func parseSafetensors(path string, file []byte) (tensors map[string]*Tensor, metadata map[string]string, err error) {
-	headerBytes, header, err := safetensors.ReadMetadata(file)
+	entries, metadata, data, err := splitSafetensors(file)
 	if err != nil {
-		if name, lacking := findLackingType(file); lacking != "" {
-			return nil, nil, lackingType(path, name, lacking)
-		}
 		return nil, nil, fmt.Errorf("%s: not a whole safetensors file (it starts with %q): %w", path, file[:min(len(file), 24)], err)
 	}
-	data := file[lengthBytes+headerBytes:]
 	tensors = map[string]*Tensor{}
-	for name, info := range header.Tensors() {
-		t, known := keyOf(safetensorsTypes, info.DType)
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		entry := entries[name]
+		t, known := keyOf(safetensorsTypes, entry.DType)
 		if !known {
-			return nil, nil, lackingType(path, name, info.DType.String())
+			return nil, nil, fault.Errorf(errors.ErrUnsupported, "%s: %q has the element type %q, which weft lacks", path, name, entry.DType)
 		}
-		shape := make([]int, len(info.Shape))
-		for axis, size := range info.Shape {
-			shape[axis] = int(size)
-		}
-		start, end := info.DataOffsets[0], info.DataOffsets[1]
-		if start > end || end > uint64(len(data)) {
-			return nil, nil, fmt.Errorf("%s: %q lies at bytes %d to %d of only %d", path, name, start, end, len(data))
-		}
-		if tensors[name], err = FromBytes(t, shape, data[start:end:end]); err != nil {
+		start, end := entry.Offsets[0], entry.Offsets[1]
+		if tensors[name], err = FromBytes(t, entry.Shape, data[start:end:end]); err != nil {
 			return nil, nil, fmt.Errorf("%s: %q: %w", path, name, err)
 		}
 		tensors[name].normaliseBools()
 	}
-	return tensors, header.Metadata(), nil
+	return tensors, metadata, nil
 }
 
-func lackingType(path, name, dtype string) error {
-	return fault.Errorf(errors.ErrUnsupported, "%s: %q has the element type %q, which weft lacks", path, name, dtype)
-}
-
-// lengthBytes is the size of the header's length, with which a file starts.
-const lengthBytes = 8
-
-// findLackingType returns the first tensor of a readable header whose type weft lacks, and that type.
-func findLackingType(file []byte) (name, lacking string) {
+// splitSafetensors returns a file's header, and its data, which the entries cover exactly.
+func splitSafetensors(file []byte) (entries map[string]safetensorsEntry, metadata map[string]string, data []byte, err error) {
 	if len(file) < lengthBytes || binary.LittleEndian.Uint64(file) > uint64(len(file)-lengthBytes) {
-		return "", ""
+		return nil, nil, nil, errors.New("its header runs past its end")
 	}
-	var header map[string]struct{ DType string }
-	if json.Unmarshal(file[lengthBytes:][:binary.LittleEndian.Uint64(file)], &header) != nil {
-		return "", ""
+	headerEnd := lengthBytes + binary.LittleEndian.Uint64(file)
+	var header map[string]json.RawMessage
+	if err := json.Unmarshal(file[lengthBytes:headerEnd], &header); err != nil {
+		return nil, nil, nil, err
 	}
-	known := map[string]bool{"": true}
-	for _, t := range safetensorsTypes {
-		known[t.String()] = true
-	}
-	for _, name := range slices.Sorted(maps.Keys(header)) {
-		if name != "__metadata__" && !known[header[name].DType] {
-			return name, header[name].DType
+	entries = map[string]safetensorsEntry{}
+	for name, text := range header {
+		var entry safetensorsEntry
+		if name == metadataKey {
+			err = json.Unmarshal(text, &metadata)
+		} else {
+			err = json.Unmarshal(text, &entry)
+			entries[name] = entry
+		}
+		if err != nil {
+			return nil, nil, nil, fmt.Errorf("%q: %w", name, err)
 		}
 	}
-	return "", ""
+
+	data = file[headerEnd:]
+	end := 0
+	byOffsets := func(a, b safetensorsEntry) int { return slices.Compare(a.Offsets[:], b.Offsets[:]) }
+	for _, entry := range slices.SortedFunc(maps.Values(entries), byOffsets) {
+		if entry.DType == "" || entry.Shape == nil {
+			return nil, nil, nil, errors.New("a tensor lacks its type or its shape")
+		}
+		if entry.Offsets[0] != end || entry.Offsets[1] < end {
+			return nil, nil, nil, fmt.Errorf("its tensors overlap or leave a gap at byte %d", end)
+		}
+		end = entry.Offsets[1]
+	}
+	if end != len(data) {
+		return nil, nil, nil, fmt.Errorf("its tensors take %d bytes, but it holds %d", end, len(data))
+	}
+	return entries, metadata, data, nil
 }
 
 // SaveSafetensors writes host or device tensors, and metadata that may be nil.
 // It replaces the file at path atomically, so a crash never costs the last checkpoint.
 func SaveSafetensors(path string, tensors map[string]*Tensor, metadata map[string]string) error {
-	views := map[string]safetensorsView{}
+	hosts := map[string]*Tensor{}
 	for name, x := range tensors {
 		x, err := x.Host()
-		if err != nil {
+		switch {
+		case err != nil:
 			return fmt.Errorf("%s: %q: %w", path, name, err)
-		} else if _, ok := safetensorsTypes[x.dtype]; !ok {
+		case safetensorsTypes[x.dtype] == "":
 			return fmt.Errorf("%s: %q is %v, which safetensors has no type for", path, name, x.dtype)
-		} else if name == "__metadata__" {
+		case x.Len()*x.dtype.Bits()%8 != 0:
+			return fmt.Errorf("%s: %q is %v, but safetensors holds only whole bytes", path, name, x.Desc())
+		case name == metadataKey:
 			return fmt.Errorf("%s: safetensors keeps the name %q for itself", path, name)
 		}
-		views[name] = safetensorsView{x}
+		hosts[name] = x
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return safetensors.SerializeToWriter(views, metadata, w) })
+	return atomicfile.Write(path, func(w io.Writer) error { return writeSafetensors(w, hosts, metadata) })
 }
 
-// safetensorsView stands in for the library's own view, which refuses a scalar.
-type safetensorsView struct{ x *Tensor }
-
-func (v safetensorsView) DType() safetensors.DType { return safetensorsTypes[v.x.dtype] }
-func (v safetensorsView) Data() []byte             { return v.x.data }
-func (v safetensorsView) DataLen() uint64          { return uint64(len(v.x.data)) }
-
-func (v safetensorsView) Shape() []uint64 {
-	shape := make([]uint64, len(v.x.shape))
-	for axis, size := range v.x.shape {
-		shape[axis] = uint64(size)
+// writeSafetensors puts the widest types first and pads the header, so that every tensor is aligned.
+func writeSafetensors(w io.Writer, tensors map[string]*Tensor, metadata map[string]string) error {
+	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
+		return cmp.Or(tensors[b].dtype.Bits()-tensors[a].dtype.Bits(), cmp.Compare(a, b))
+	})
+	header := map[string]any{}
+	if len(metadata) > 0 {
+		header[metadataKey] = metadata
 	}
-	return shape
+	var data [][]byte
+	end := 0
+	for _, name := range names {
+		x := tensors[name]
+		header[name] = safetensorsEntry{safetensorsTypes[x.dtype], append([]int{}, x.shape...), [2]int{end, end + len(x.data)}}
+		data = append(data, x.data)
+		end += len(x.data)
+	}
+	text, err := json.Marshal(header)
+	if err != nil {
+		return err
+	}
+	text = append(text, bytes.Repeat([]byte(" "), -len(text)&(lengthBytes-1))...)
+	length := binary.LittleEndian.AppendUint64(nil, uint64(len(text)))
+	for _, part := range append([][]byte{length, text}, data...) {
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
 }

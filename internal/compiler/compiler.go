@@ -125,8 +125,8 @@ func lowerGraph(g *node.Graph, nodes []*node.Node, scheduler schedule.Scheduler,
 		if strides == nil {
 			strides = sym.Strides(x.Shape)
 		}
-		if x.Type.Bits() == 4 {
-			x = loop.PackNibbles(x, strides)
+		if loop.IsPacked(x.Type) {
+			x = loop.Pack(x, strides)
 			strides = sym.Consts(1)
 		}
 		x = loop.Copy(x)

@@ -12,8 +12,12 @@ from ._library import Error, Status, Tensor, text
 
 # In the order of weft_type, which counts from 1.
 _SCALARS: list[Any] = ["f4", "f2", ml_dtypes.bfloat16, "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
-_NIBBLES = [np.dtype(ml_dtypes.int4), np.dtype(ml_dtypes.uint4)]
-DTYPES: dict[int, np.dtype[Any]] = dict(enumerate(map(np.dtype, [*_SCALARS, *_NIBBLES, "bool"]), start=1))
+_SCALARS += [ml_dtypes.int4, ml_dtypes.uint4, "bool", ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz]
+_SCALARS += [ml_dtypes.float8_e5m2, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float8_e8m0fnu, ml_dtypes.float4_e2m1fn]
+_SCALARS += [ml_dtypes.int2, ml_dtypes.uint2]
+DTYPES: dict[int, np.dtype[Any]] = dict(enumerate(map(np.dtype, _SCALARS), start=1))
+# numpy gives each of these a byte, and weft packs them.
+_BITS = {"int4": 4, "uint4": 4, "float4_e2m1fn": 4, "int2": 2, "uint2": 2}
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
 
@@ -38,9 +42,9 @@ def to_tensor(name: str, value: ArrayLike) -> tuple[Tensor, NDArray[Any]]:
     number, sizes = _NUMBERS.get(array.dtype), (ctypes.c_int64 * array.ndim)(*array.shape)
     if number is None:
         raise Error(f"input {name!r} has dtype {array.dtype}, which weft lacks", Status.UNSUPPORTED)
-    if array.dtype in _NIBBLES:
-        nibbles = np.pad(array.reshape(-1).view(np.uint8) & 15, (0, array.size % 2))
-        array = nibbles[::2] | nibbles[1::2] << 4
+    if bits := _BITS.get(array.dtype.name):
+        fields = np.pad(array.reshape(-1).view(np.uint8) & (2**bits - 1), (0, -array.size % (8 // bits)))
+        array = np.bitwise_or.reduce(fields.reshape(-1, 8 // bits) << np.arange(0, 8, bits, np.uint8), axis=1)
     return Tensor(text(name), number, len(sizes), sizes, array.ctypes.data, array.nbytes), array
 
 
@@ -49,6 +53,7 @@ def from_tensor(tensor: Tensor) -> NDArray[Any]:
     dtype, shape = DTYPES[tensor.type], tensor.sizes[: tensor.rank]
     data = np.empty(tensor.bytes, np.uint8)
     ctypes.memmove(data.ctypes.data, tensor.data, tensor.bytes)
-    if dtype in _NIBBLES:
-        data = np.stack([data & 15, data >> 4], axis=-1).reshape(-1)[: math.prod(shape)]
+    if bits := _BITS.get(dtype.name):
+        fields = data.reshape(-1, 1) >> np.arange(0, 8, bits, np.uint8) & (2**bits - 1)
+        data = fields.reshape(-1)[: math.prod(shape)]
     return data.view(dtype).reshape(shape)

@@ -17,12 +17,12 @@ type Buffer struct {
 	Settled bool
 }
 
-// NewBuffer returns a vector in memory. 4-bit elements take a byte each there.
+// NewBuffer returns a vector in memory. Elements of a packed type take a byte each there.
 func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
-	switch t {
-	case tensor.Int4:
+	switch {
+	case t.IsSigned() && IsPacked(t):
 		t = tensor.Int8
-	case tensor.Uint4:
+	case IsPacked(t):
 		t = tensor.Uint8
 	}
 	buffer := New(t, []sym.Expr{length}, &Buffer{})

@@ -100,15 +100,15 @@ func (e *Expr) Cast(t tensor.DType) *Expr {
 	case e.Kind == Element && e.Tensor.Type == t && e.Tensor.Strides != nil: // Memory has rounded it.
 		return e
 	case t.IsFloat():
-		return FromBits(t, e.toSingle().ToBits(t))
+		return FromBits(t, e.ToSingle().ToBits(t))
 	case e.Type.IsFloat():
 		return e.Convert(t).Max(Lowest(t)).Min(Highest(t))
 	}
 	return FromBits(t, e.Convert(tensor.Uint32))
 }
 
-// toSingle converts to float32 by rounding to odd, so that a second rounding, to 16 bits, gives the nearest value.
-func (e *Expr) toSingle() *Expr {
+// ToSingle converts to float32 by rounding to odd, so that a second rounding, to 16 bits or fewer, gives the nearest value.
+func (e *Expr) ToSingle() *Expr {
 	single := e.Convert(tensor.Float32)
 	if e.Type != tensor.Float64 {
 		return single

@@ -66,9 +66,9 @@ func inMemory(t tensor.DType, shape, strides []sym.Expr, def any) *Tensor {
 	if strides == nil {
 		strides = sym.Strides(shape)
 	}
-	if t.Bits() == 4 {
-		bytes := inMemory(tensor.Uint8, []sym.Expr{Extent(shape, strides).CeilDivInt(2)}, nil, def)
-		return Inline(t, shape, func(i []sym.Expr) *Expr { return nibble(t, bytes, sym.Dot(i, strides)) })
+	if IsPacked(t) {
+		bytes := inMemory(tensor.Uint8, []sym.Expr{Extent(shape, strides).CeilDivInt(8 / t.Bits())}, nil, def)
+		return Inline(t, shape, func(i []sym.Expr) *Expr { return unpacked(t, bytes, sym.Dot(i, strides)) })
 	}
 	x := New(t, shape, def)
 	x.Strides = strides

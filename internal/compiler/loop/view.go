@@ -131,11 +131,14 @@ func Strided(x *Tensor) *Tensor {
 	return Stored(x, RowMajor(x.Rank()))
 }
 
-// nibble returns the 4-bit element at a position among bytes that hold two each, the low half first.
-func nibble(t tensor.DType, bytes *Tensor, at sym.Expr) *Expr {
-	pair := bytes.At(at.DivInt(2))
-	shift := Number(tensor.Uint32, at.ModInt(2).MulInt(4))
-	return FromBits(t, Apply(ir.Shr, pair, shift))
+// IsPacked reports whether kernels know memory of type t only as bytes.
+func IsPacked(t tensor.DType) bool { return t.Bits() < 8 || t.IsMinifloat() }
+
+// unpacked returns the element at a position among the bytes of a packed type, in which the low bits come first.
+func unpacked(t tensor.DType, bytes *Tensor, at sym.Expr) *Expr {
+	perByte := 8 / t.Bits()
+	shift := Number(tensor.Uint32, at.ModInt(perByte).MulInt(t.Bits()))
+	return FromBits(t, Apply(ir.Shr, bytes.At(at.DivInt(perByte)), shift))
 }
 
 // Image returns the memory that holds x with the given strides, as a vector of
@@ -157,12 +160,17 @@ func Image(x *Tensor, strides []sym.Expr, extent sym.Expr) *Tensor {
 	})
 }
 
-// PackNibbles returns the bytes that hold a 4-bit tensor with the given strides.
-func PackNibbles(x *Tensor, strides []sym.Expr) *Tensor {
-	bytes := Extent(x.Shape, strides).CeilDivInt(2)
-	image := Image(x, strides, bytes.MulInt(2))
+// Pack returns the bytes that hold a tensor of a packed type with the given strides.
+func Pack(x *Tensor, strides []sym.Expr) *Tensor {
+	perByte := 8 / x.Type.Bits()
+	bytes := Extent(x.Shape, strides).CeilDivInt(perByte)
+	image := Image(x, strides, bytes.MulInt(perByte))
 	return Map(tensor.Uint8, []sym.Expr{bytes}, func(i []sym.Expr) *Expr {
-		low, high := image.At(i[0].MulInt(2)), image.At(i[0].MulInt(2).AddInt(1))
-		return low.ToBits(x.Type).Or(high.ToBits(x.Type).Times(16))
+		packed := Int(tensor.Uint8, 0)
+		for n := range perByte {
+			field := image.At(i[0].MulInt(perByte).AddInt(n)).ToBits(x.Type)
+			packed = packed.Or(field.Times(float64(int(1) << (n * x.Type.Bits()))))
+		}
+		return packed
 	})
 }

@@ -47,7 +47,9 @@ func (c *Context) run() []*loop.Tensor {
 	}
 	c.checkFieldRanges()
 	c.asked = map[int]bool{}
+	c.checkMinifloats(c.Inputs)
 	results := rule(c, c.operator)
+	c.checkMinifloats(results)
 	for slot, x := range c.Inputs {
 		c.Check(x == nil || c.asked[slot], "input %d is given; the operator takes no such input", slot)
 	}

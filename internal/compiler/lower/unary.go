@@ -48,7 +48,10 @@ func init() {
 		if t == x.Type {
 			return x
 		}
-		x = rounded(x)
+		if t.IsMinifloat() {
+			return c.Apply(Encode{Type: t}, c.Inputs)[0]
+		}
+		x = rounded(Decoded(x))
 		return loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return x.At(i...).Cast(t) })
 	})
 

@@ -35,7 +35,7 @@ var layers = []string{
 	"internal/runtime/backend",
 	"internal/target",
 	"internal/ir internal/compiler/sym",
-	"tensor internal/runtime/devicetensor internal/atomicfile internal/fault",
+	"tensor internal/runtime/devicetensor internal/atomicfile internal/fault internal/minifloat",
 }
 
 func layerOf(t *testing.T, folder string) int {
