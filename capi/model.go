@@ -19,7 +19,7 @@ import (
 )
 
 // weft_type has the numbers of tensor.DType; this does not compile otherwise.
-var _ = [1]struct{}{}[C.WEFT_BOOL-tensor.Bool]
+var _ = [1]struct{}{}[C.WEFT_UINT2-tensor.Uint2]
 
 type model struct {
 	*onnx.Model
@@ -97,12 +97,13 @@ type result struct {
 	pinned  runtime.Pinner
 }
 
-func newResult(ports []onnx.Port, outputs []*tensor.Tensor) *result {
+func newResult(names []string, outputs map[string]*tensor.Tensor) *result {
 	r := &result{}
-	r.outputs = allocate[C.weft_tensor](&r.memory, len(outputs))
-	for i, x := range outputs {
+	r.outputs = allocate[C.weft_tensor](&r.memory, len(names))
+	for i, name := range names {
+		x := outputs[name]
 		into := &r.outputs[i]
-		into.name, into._type = r.memory.text(ports[i].Name), C.weft_type(x.DType())
+		into.name, into._type = r.memory.text(name), C.weft_type(x.DType())
 		into.rank, into.sizes = C.int32_t(len(x.Shape())), r.memory.sizes(x.Shape())
 		if data := x.Bytes(); len(data) > 0 {
 			r.pinned.Pin(&data[0])
@@ -151,11 +152,11 @@ func weft_model_run(handle C.weft_model, inputs *C.const_tensor, count C.size_t,
 				return nil, fault.Invalidf("input %q: %v", name, err)
 			}
 		}
-		outputs, err := m.RunWith(context.Background(), byName, weft.RunOptions{})
+		outputs, err := m.Run(context.Background(), byName)
 		if err != nil {
 			return nil, err
 		}
-		return newResult(m.Outputs(), outputs), nil
+		return newResult(m.OutputNames(outputs), outputs), nil
 	})
 }
 

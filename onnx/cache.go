@@ -170,7 +170,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 		return nil, err
 	}
 	c.length, c.growth = length, growth
-	named := m.byName(outputs)
+	named := byName(v.OutputNames, outputs)
 	for _, output := range c.links {
 		delete(named, output)
 	}

@@ -46,6 +46,12 @@ type Port struct {
 	AnyShape bool
 	// Optional says that a run may leave this input out.
 	Optional bool
+	// Sequence says that the port is a list of tensors, each of which Desc describes. See [ItemName].
+	Sequence bool
+	// Labels, or TextLabels if they are strings, name the columns of a classifier's probabilities.
+	// The file declares such an output as one map for each sample, which a ZipMap node makes.
+	Labels     []int64
+	TextLabels []string
 }
 
 // An Option tells [Load] something about the inputs, or gives it a seed.
@@ -114,7 +120,10 @@ func describe(declared []format.Port, fixed map[string]int) []Port {
 				desc = desc.WithSymbol(axis, dim.Name)
 			}
 		}
-		ports[i] = Port{Name: p.Name, Desc: desc, AnyShape: p.Dims == nil, Optional: p.Optional}
+		ports[i] = Port{
+			Name: p.Name, Desc: desc, AnyShape: p.Dims == nil, Optional: p.Optional,
+			Sequence: p.Sequence, Labels: p.Labels, TextLabels: p.TextLabels,
+		}
 	}
 	return ports
 }
@@ -129,6 +138,8 @@ func clonePorts(ports []Port) []Port {
 	ports = slices.Clone(ports)
 	for i := range ports {
 		ports[i].Desc = directml.CloneDesc(ports[i].Desc)
+		ports[i].Labels = slices.Clone(ports[i].Labels)
+		ports[i].TextLabels = slices.Clone(ports[i].TextLabels)
 	}
 	return ports
 }
@@ -136,25 +147,32 @@ func clonePorts(ports []Port) []Port {
 // Run computes the model's outputs, as host tensors by name. The inputs may lie
 // on the host or on the model's device. The first run compiles the model.
 func (m *Model) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
-	outputs, err := m.RunWith(ctx, inputs, weft.RunOptions{})
+	names, outputs, err := m.run(ctx, inputs, weft.RunOptions{})
 	if err != nil {
 		return nil, err
 	}
-	return m.byName(outputs), nil
+	return byName(names, outputs), nil
 }
 
-func (m *Model) byName(outputs []*tensor.Tensor) map[string]*tensor.Tensor {
+func byName(names []string, outputs []*tensor.Tensor) map[string]*tensor.Tensor {
 	named := make(map[string]*tensor.Tensor, len(outputs))
 	for i, x := range outputs {
-		named[m.outputs[i].Name] = x
+		named[names[i]] = x
 	}
 	return named
 }
 
 // RunWith is [Model.Run] for callers who keep outputs on the device, give their
 // own memory for them, or want a profile. The results, and options.Into, are in
-// the order of [Model.Outputs].
+// the order of [Model.Outputs], with the items of a sequence in its place.
 func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, options weft.RunOptions) (outputs []*tensor.Tensor, err error) {
+	_, outputs, err = m.run(ctx, inputs, options)
+	return outputs, err
+}
+
+func (m *Model) run(
+	ctx context.Context, inputs map[string]*tensor.Tensor, options weft.RunOptions,
+) (names []string, outputs []*tensor.Tensor, err error) {
 	if inputs == nil {
 		inputs = map[string]*tensor.Tensor{}
 	}
@@ -164,10 +182,11 @@ func (m *Model) RunWith(ctx context.Context, inputs map[string]*tensor.Tensor, o
 			return err
 		}
 		defer v.release()
+		names = v.OutputNames
 		outputs, err = v.run(ctx, m.object, m.random.supply(v.Result, inputs), options, 0)
 		return err
 	})
-	return outputs, m.explain(err)
+	return names, outputs, m.explain(err)
 }
 
 func (m *Model) explain(err error) error {

@@ -82,7 +82,7 @@ func TestRefusedModels(t *testing.T) {
 		kind  error
 		words []string
 	}{
-		"unsupported": {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "TfIdfVectorizer", "float8e4m3fn", "string", `"words"`}},
+		"unsupported": {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "ImageDecoder", "complex64", "string", `"words"`}},
 		"cycle":       {onnx.ErrFormat, []string{"its own result"}},
 		"undefined":   {onnx.ErrFormat, []string{`"ghost"`, "Add"}},
 		"misshapen":   {nil, []string{`"y"`, "float32[2 3]"}},

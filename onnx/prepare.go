@@ -56,12 +56,13 @@ func (m *Model) prepare(ctx context.Context, runs []Shapes) error {
 // placeholders returns inputs that have the given shapes, and no elements.
 func (m *Model) placeholders(shapes Shapes) (map[string]*tensor.Tensor, error) {
 	inputs := map[string]*tensor.Tensor{}
+	ports := m.inputPorts(shapes)
 	for name := range shapes {
-		if !slices.ContainsFunc(m.inputs, func(p Port) bool { return p.Name == name }) {
+		if !slices.ContainsFunc(ports, func(p Port) bool { return p.Name == name }) {
 			return nil, fmt.Errorf("%w: the model has no input %q", ErrInput, name)
 		}
 	}
-	for _, port := range m.inputs {
+	for _, port := range ports {
 		shape, given := shapes[port.Name]
 		if !given {
 			if port.Optional || port.AnyShape || slices.Contains(port.Desc.Sizes, tensor.Dynamic) {

@@ -26,7 +26,7 @@ func (f *inputFlags) addTo(command *cobra.Command) {
 func (f inputFlags) read(ports []onnx.Port, notes io.Writer) (map[string]*tensor.Tensor, error) {
 	inputs := map[string]*tensor.Tensor{}
 	for _, flag := range f {
-		port, file, err := matchInput(flag, ports)
+		port, file, err := matchInput(flag, itemPorts(ports, len(f)))
 		if err != nil {
 			return nil, err
 		} else if inputs[port.Name] != nil {
@@ -45,6 +45,22 @@ func (f inputFlags) read(ports []onnx.Port, notes io.Writer) (map[string]*tensor
 		inputs[port.Name] = x
 	}
 	return inputs, nil
+}
+
+// itemPorts returns the ports with each sequence replaced by its first count items.
+func itemPorts(ports []onnx.Port, count int) (items []onnx.Port) {
+	for _, port := range ports {
+		if !port.Sequence {
+			items = append(items, port)
+			continue
+		}
+		for i := range count {
+			item := port
+			item.Name = onnx.ItemName(port.Name, i)
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 // matchInput splits NAME=FILE. Both may hold "=", so the longest of the model's names that fits decides.
@@ -99,6 +115,7 @@ func (f dimFlags) parse(inputs []tensor.Desc) (map[string]int, error) {
 // fillInputs makes up each input that is required and was not given. A symbolic
 // size comes from --dim or from an input that was given, and is otherwise 1.
 func fillInputs(inputs map[string]*tensor.Tensor, ports []onnx.Port, dims dimFlags) error {
+	ports = itemPorts(ports, 1)
 	var descs []tensor.Desc
 	for _, port := range ports {
 		descs = append(descs, port.Desc)

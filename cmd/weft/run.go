@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/onnx"
+	"github.com/weft/weft/tensor"
 )
 
 func newRunCommand() *cobra.Command {
@@ -27,16 +28,18 @@ func newRunCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			outputs, err := model.RunWith(command.Context(), inputs, weft.RunOptions{})
+			named, err := model.Run(command.Context(), inputs)
 			if err != nil {
 				return err
 			}
-			for k, port := range model.Outputs() {
+			var outputs []*tensor.Tensor
+			for k, name := range model.OutputNames(named) {
+				outputs = append(outputs, named[name])
 				summary, err := summarise(outputs[k])
 				if err != nil {
 					return err
 				}
-				printf(command.OutOrStdout(), "%d %s: %v\n%s", k, printable(port.Name), outputs[k], summary)
+				printf(command.OutOrStdout(), "%d %s: %v\n%s", k, printable(name), outputs[k], summary)
 			}
 			return writeOutputs(flags.out, outputs)
 		})

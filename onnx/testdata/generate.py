@@ -413,7 +413,7 @@ def refused() -> None:
     (ROOT.parent / "refused").mkdir(exist_ok=True)
     for name, text in {
         "unsupported": """(float[2] x, string[1] words) => (float[] y) {
-            a = local.Mystery(x)  b = local.Mystery(a)  c = TfIdfVectorizer(b)  y = Cast<to=17>(c) }""",
+            a = local.Mystery(x)  b = local.Mystery(a)  c = ImageDecoder(b)  y = Cast<to=14>(c) }""",
         "unknown_attribute": "(float[2] x) => (float[] y) { y = com.microsoft.Gelu<novelty=1>(x) }",
         "future_function": """(float[2] x) => (float[] y) { y = local.F(x) }
             <domain: "local", opset_import: ["": 99]> F (x) => (y) { y = Neg(x) }""",

@@ -14,13 +14,11 @@ from pathlib import Path
 
 import onnx
 
-PASSING = 1450
+PASSING = 1616
 # A failure is known if its line from `weft verify` matches one of these.
 KNOWN = {
     "refused: strings are out of scope": r"not supported: .*type string",
-    "refused: 8-, 4- and 2-bit types that weft lacks": r"not supported: .*type (float[48]|u?int2)",
-    "refused: a sequence is no input or output": r"not supported: .*type sequence",
-    "refused: out of scope": r"not supported: operator (ai.onnx.ml.|TfIdfVectorizer|ImageDecoder)",
+    "refused: image files are out of scope": r"not supported: operator ImageDecoder",
     "refused: the optimisers of ai.onnx.preview.training": r"not supported: operator ai.onnx.preview.training",
     "refused: RoiAlign's mode max": r"test_roialign_mode_max: .*not supported",
     "it expects numpy's random numbers": r"test_(bernoulli\w*|training_dropout(_default)?(_mask)?): .*element",

@@ -44,7 +44,7 @@ def to_tensor(name: str, value: ArrayLike) -> tuple[Tensor, NDArray[Any]]:
         raise Error(f"input {name!r} has dtype {array.dtype}, which weft lacks", Status.UNSUPPORTED)
     if bits := _BITS.get(array.dtype.name):
         fields = np.pad(array.reshape(-1).view(np.uint8) & (2**bits - 1), (0, -array.size % (8 // bits)))
-        array = np.bitwise_or.reduce(fields.reshape(-1, 8 // bits) << np.arange(0, 8, bits, np.uint8), axis=1)
+        array = np.bitwise_or.reduce(fields.reshape(-1, 8 // bits) << np.arange(0, 8, bits, dtype=np.uint8), axis=1)
     return Tensor(text(name), number, len(sizes), sizes, array.ctypes.data, array.nbytes), array
 
 
@@ -54,6 +54,6 @@ def from_tensor(tensor: Tensor) -> NDArray[Any]:
     data = np.empty(tensor.bytes, np.uint8)
     ctypes.memmove(data.ctypes.data, tensor.data, tensor.bytes)
     if bits := _BITS.get(dtype.name):
-        fields = data.reshape(-1, 1) >> np.arange(0, 8, bits, np.uint8) & (2**bits - 1)
+        fields = data.reshape(-1, 1) >> np.arange(0, 8, bits, dtype=np.uint8) & (2**bits - 1)
         data = fields.reshape(-1)[: math.prod(shape)]
     return data.view(dtype).reshape(shape)

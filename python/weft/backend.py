@@ -17,6 +17,17 @@ import weft
 __all__ = ["Backend", "PreparedModel", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
+def _is_sequence(declared: onnx.TypeProto) -> bool:
+    return declared.HasField("sequence_type") or declared.optional_type.elem_type.HasField("sequence_type")
+
+
+def _items(outputs: Mapping[str, Any], sequence: str) -> list[Any]:
+    items: list[Any] = []
+    while (name := f"{sequence}[{len(items)}]") in outputs:
+        items.append(outputs[name])
+    return items
+
+
 class PreparedModel(base.BackendRep):
     """A model that is loaded on a device."""
 
@@ -26,6 +37,7 @@ class PreparedModel(base.BackendRep):
         weakref.finalize(self, cleanup.close)
         cleanup.callback(shutil.rmtree, path.parent, ignore_errors=True)
         path.write_bytes(model.SerializeToString())
+        self._sequences = {port.name for port in model.graph.input if _is_sequence(port.type)}
         with weft.Device(adapter) as device:
             self._model = cleanup.enter_context(weft.Model(device, path))
 
@@ -37,9 +49,15 @@ class PreparedModel(base.BackendRep):
                 message = f"{len(arrays)} inputs were given; the model takes {len(self._model.inputs)}"
                 raise weft.Error(message, weft.Status.INVALID)
             inputs = {port.name: array for port, array in zip(self._model.inputs, arrays, strict=False)}
-        present = {name: array for name, array in inputs.items() if array is not None}
+        present: dict[str, Any] = {}
+        for name, value in inputs.items():
+            if name in self._sequences:
+                present |= {f"{name}[{i}]": item for i, item in enumerate(value or [])}
+            elif value is not None:
+                present[name] = value
         outputs, names = self._model.run(present), [port.name for port in self._model.outputs]
-        return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
+        values = [outputs[name] if name in outputs else _items(outputs, name) for name in names]
+        return base.namedtupledict("Outputs", names)(*values)
 
 
 class Backend(base.Backend):

@@ -25,6 +25,9 @@ type Fit struct {
 	Sizes []sym.Expr
 	// ColumnMajor makes the first spatial axis the fastest in max pooling's indices.
 	ColumnMajor bool
+	// AllowShort counts the windows of an image that is too short for one as ONNX Runtime's pooling does,
+	// with a quotient rounded towards zero: one that overhangs, or none. It needs a fixed size.
+	AllowShort bool
 }
 
 // AutoPadding pads so that the output's size is the input's over the stride, or
@@ -112,6 +115,10 @@ func (c *Context) slideOver(image, taps []sym.Expr, f windowFields) *sliding {
 		}
 		padded := size.Add(s.start[axis]).Add(s.end[axis])
 		room := padded.Sub(span)
+		if n, ok := room.Int(); ok && fit.AllowShort && n < 0 && n > -2*stride {
+			s.windows[axis] = sym.Const(n/stride + 1)
+			continue
+		}
 		if fit.Ceil {
 			room = sym.Min(room.AddInt(stride-1), size.Add(s.start[axis]).AddInt(-1))
 		}

@@ -30,6 +30,8 @@ func (d *decoder) model(message []byte) *Model {
 		d.fail("it holds no graph with outputs: it is truncated, or no ONNX model")
 	} else if len(m.Opsets) == 0 {
 		d.fail("it names no operator set: it is truncated, or older than ONNX 1.0")
+	} else {
+		m.Graph.unzip()
 	}
 	return m
 }
@@ -183,13 +185,23 @@ func (d *decoder) portType(p *Port, message []byte) {
 		case 1:
 			d.tensorType(p, f.bytes)
 		case 4:
-			p.Foreign = "sequence"
+			if p.Sequence {
+				p.Foreign = "nested sequence"
+				return
+			}
+			p.Sequence = true
+			for _, inner := range d.fields(f.bytes) {
+				d.portType(p, inner.bytes)
+			}
 		case 5:
 			p.Foreign = "map"
+			if p.Sequence {
+				p.Foreign = sequenceOfMaps
+			}
 		case 8:
 			p.Foreign = "sparse tensor"
 		case 9:
-			if p.Optional {
+			if p.Optional || p.Sequence {
 				p.Foreign = "nested optional"
 				return
 			}

@@ -46,31 +46,39 @@ func (d *decoder) wholeModel(data []byte) (*Model, error) {
 }
 
 // ReadTensorFile reads a file that holds one TensorProto, as ONNX's test data does.
-func ReadTensorFile(path string) (*tensor.Tensor, error) { return readFile(path, (*decoder).tensor) }
-
-// ReadOptionalFile is ReadTensorFile for an OptionalProto. It returns nil if that is empty.
-func ReadOptionalFile(path string) (*tensor.Tensor, error) {
-	return readFile(path, (*decoder).optional)
+func ReadTensorFile(path string) (*tensor.Tensor, error) {
+	tensors, err := ReadPortFile(path, Port{})
+	if err != nil {
+		return nil, err
+	}
+	return tensors[0], nil
 }
 
-func readFile(path string, decode func(*decoder, []byte) *Tensor) (x *tensor.Tensor, err error) {
+// ReadPortFile reads the value of a port: one tensor, the items of a sequence, or nothing for an empty optional.
+func ReadPortFile(path string, port Port) (tensors []*tensor.Tensor, err error) {
 	d := &decoder{files: &files{model: path, load: snapshotFile}}
 	data, err := d.files.open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, d.files.close()) }()
-	t := decode(d, data)
-	if t != nil && t.Foreign != "" {
-		d.fail("its elements are %s, which weft does not compute with", t.Foreign)
+	contents := d.contents(data, port)
+	for _, t := range contents {
+		if t.Foreign != "" {
+			d.fail("its elements are %s, which weft does not compute with", t.Foreign)
+		}
 	}
 	if d.err != nil {
 		return nil, d.explain(data)
-	} else if t == nil {
-		return nil, nil
 	}
-	// The capacity makes Go align the copy for any element type.
-	return tensor.FromBytes(t.Elem, t.Shape, append(make([]byte, 0, (len(t.Data)+15)&^15), t.Data...))
+	for _, t := range contents {
+		x, err := t.Copy()
+		if err != nil {
+			return nil, err
+		}
+		tensors = append(tensors, x)
+	}
+	return tensors, nil
 }
 
 // Files that people take for ONNX models, by the bytes at an offset.

@@ -70,7 +70,12 @@ type Port struct {
 	Dims []Dim        // nil if the rank is unknown
 	// Optional says that a run may leave the input out.
 	Optional bool
-	// Foreign names a type that no tensor can hold, such as "string" or "sequence".
+	// Sequence says that the port is a list of tensors, each of which Elem and Dims describe.
+	Sequence bool
+	// Labels or TextLabels name the columns of an output that a ZipMap gives.
+	Labels     []int64
+	TextLabels []string
+	// Foreign names a type that no tensor can hold, such as "string" or "map".
 	Foreign string
 }
 
@@ -95,6 +100,9 @@ func (p Port) String() string {
 	switch {
 	case p.Foreign != "":
 		return p.Foreign
+	case p.Sequence:
+		p.Sequence = false
+		return "sequence of " + p.String()
 	case p.Elem == 0:
 		return "any tensor"
 	case p.Dims == nil:

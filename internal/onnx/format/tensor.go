@@ -20,16 +20,21 @@ type Tensor struct {
 	Foreign string
 }
 
+// Copy returns the tensor in memory of its own.
+func (t *Tensor) Copy() (*tensor.Tensor, error) {
+	// The capacity makes Go align the copy for any element type.
+	return tensor.FromBytes(t.Elem, t.Shape, append(make([]byte, 0, (len(t.Data)+15)&^15), t.Data...))
+}
+
 var elementTypes = map[int]tensor.DType{
 	1: tensor.Float32, 2: tensor.Uint8, 3: tensor.Int8, 4: tensor.Uint16, 5: tensor.Int16, 6: tensor.Int32,
 	7: tensor.Int64, 9: tensor.Bool, 10: tensor.Float16, 11: tensor.Float64, 12: tensor.Uint32, 13: tensor.Uint64,
-	16: tensor.BFloat16, 21: tensor.Uint4, 22: tensor.Int4,
+	16: tensor.BFloat16, 17: tensor.Float8E4M3FN, 18: tensor.Float8E4M3FNUZ, 19: tensor.Float8E5M2,
+	20: tensor.Float8E5M2FNUZ, 21: tensor.Uint4, 22: tensor.Int4, 23: tensor.Float4E2M1, 24: tensor.Float8E8M0,
+	25: tensor.Uint2, 26: tensor.Int2,
 }
 
-var foreignTypes = map[int]string{
-	8: "string", 14: "complex64", 15: "complex128", 17: "float8e4m3fn", 18: "float8e4m3fnuz", 19: "float8e5m2",
-	20: "float8e5m2fnuz", 23: "float4e2m1", 24: "float8e8m0", 25: "uint2", 26: "int2",
-}
+var foreignTypes = map[int]string{8: "string", 14: "complex64", 15: "complex128", 27: "float6e2m3", 28: "float6e3m2"}
 
 // ElementType returns the type that ONNX gives a number to, or else its name.
 func ElementType(code int) (t tensor.DType, foreign string) {
@@ -126,24 +131,21 @@ func (d *decoder) listedElements(message []byte, width int) []byte {
 	return data
 }
 
-func (d *decoder) sparseTensor(message []byte) *Tensor {
-	t := &Tensor{Foreign: "sparse tensor"}
+// contents returns the tensors in a port's value: a TensorProto or a SequenceProto, which may lie in an OptionalProto.
+func (d *decoder) contents(message []byte, p Port) (tensors []*Tensor) {
+	if !p.Optional && !p.Sequence {
+		return []*Tensor{d.tensor(message)}
+	}
+	const tensorField, sequenceField = 3, 5 // in both messages
 	for id, f := range d.fields(message) {
-		if id == 1 {
-			t.Name = d.tensor(f.bytes).Name
+		switch {
+		case id == tensorField:
+			tensors = append(tensors, d.tensor(f.bytes))
+		case id == sequenceField && p.Optional && p.Sequence:
+			tensors = d.contents(f.bytes, Port{Sequence: true})
+		case id > tensorField:
+			d.fail("it is a sequence or an optional that holds no tensors")
 		}
 	}
-	return t
-}
-
-// optional returns the tensor that an OptionalProto holds, or nil.
-func (d *decoder) optional(message []byte) (t *Tensor) {
-	for id, f := range d.fields(message) {
-		if id == 3 {
-			t = d.tensor(f.bytes)
-		} else if id > 3 {
-			d.fail("it is an optional that holds no tensor")
-		}
-	}
-	return t
+	return tensors
 }

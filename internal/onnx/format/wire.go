@@ -14,6 +14,8 @@ type decoder struct {
 	files *files
 	depth int
 	err   error
+
+	sparseBytes int // of the sparse tensors so far, as dense ones
 }
 
 // maxNesting bounds how deep graphs lie within graphs.

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/sym"
@@ -44,6 +45,13 @@ func (c *call) requiredInt(name string) int { return c.int(c.required(name).Name
 func (c *call) positive(name string) int {
 	n := c.requiredInt(name)
 	c.check(n > 0, "attribute %s is %d; it must be positive", name, n)
+	return n
+}
+
+// extent returns a required attribute that is a size, and small enough to multiply by another.
+func (c *call) extent(name string) int {
+	n := c.positive(name)
+	c.check(n <= math.MaxInt32, "attribute %s has the impossible size %d", name, n)
 	return n
 }
 

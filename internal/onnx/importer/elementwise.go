@@ -31,7 +31,7 @@ var plain = map[string]op.Operator{
 
 func init() {
 	for name, operator := range plain {
-		defineOne(name, func(c *call) *value { return c.recognize(c.apply(operator, c.inputs...)) })
+		defineOne(name, func(c *call) *value { return c.recognize(c.apply(operator, c.operands()...)) })
 	}
 	for name, operator := range map[string]func(c *call) op.Operator{
 		"Celu":            func(c *call) op.Operator { return op.Celu{Alpha: c.float("alpha", 1)} },
@@ -64,6 +64,7 @@ func init() {
 	defineOne("CastLike", func(c *call) *value { return c.cast(c.in(0), c.in(1).Elem) })
 	defineOne("Gelu", func(c *call) *value { return c.gelu(c.in(0), c.choice("approximate", "none", "tanh") == "tanh") })
 	defineOne("Mish", func(c *call) *value { return c.mul(c.in(0), c.apply(op.Tanh{}, c.apply(op.Softplus{}, c.in(0)))) })
+	defineOne("SwiGLU", func(c *call) *value { return c.mul(c.as("Swish", c.in(0)), c.in(1)) })
 	defineOne("Sign", sign)
 	defineOne("Clip", clip)
 	defineOne("IsInf", isInfinite)
@@ -84,7 +85,9 @@ func (c *call) div(a, b *value) *value { return c.apply(op.Divide{}, a, b) }
 func (c *call) cast(x *value, t tensor.DType) *value {
 	if x.Elem == t {
 		return x
-	} else if x.Elem.IsFloat() && t.Bits() == 4 { // ONNX keeps the low bits where op.Cast would saturate.
+	} else if t.IsMinifloat() {
+		return c.encoded(x, t)
+	} else if !x.Elem.IsInteger() && t.Bits() < 8 { // ONNX keeps the low bits where op.Cast would saturate.
 		x = c.cast(x, tensor.Int32)
 	}
 	return c.applyAs(t, nil, op.Cast{}, x)

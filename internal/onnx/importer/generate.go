@@ -40,7 +40,7 @@ func (c *call) positions(count sym.Expr) *value {
 func constantNode(c *call) *value {
 	c.check(len(c.node.Attributes) == 1, "it must have one attribute")
 	switch name := c.node.Attributes[0].Name; name {
-	case "value":
+	case "value", "sparse_value":
 		return c.tensorAttribute(c.required(name))
 	case "value_int":
 		return numbers(nil, sym.Const(c.requiredInt(name)))

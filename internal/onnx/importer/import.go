@@ -126,12 +126,7 @@ func (b *builder) attempt() (more *refinement, err error) {
 	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
 	edge := &call{scope: s, node: &format.Node{Operator: "Cache", Name: "cache"}}
 	inputs := edge.bindInputs()
-	outputs := s.outputs(b.model.Graph)
-	for i, v := range outputs {
-		if port := b.model.Graph.Outputs[i]; !isTensor(v) {
-			b.refuse(ErrUnsupported, "output %q is no tensor", port.Name)
-		}
-	}
+	outputs := b.itemizeOutputs(s.outputs(b.model.Graph))
 	b.current = edge
 	replaced := edge.replaceCached(outputs)
 	if b.randomInput != nil {
@@ -139,9 +134,9 @@ func (b *builder) attempt() (more *refinement, err error) {
 	}
 	top.captures(outputs)
 	g := top.emit(inputs, outputs)
-	for i, port := range b.model.Graph.Outputs {
+	for i, outputName := range b.result.OutputNames {
 		if g.Outputs[i].Node != nil {
-			g.Outputs[i].Name = port.Name
+			g.Outputs[i].Name = outputName
 		}
 		if name, ok := replaced[i]; ok {
 			g.Outputs[i].Replaces = g.Inputs[slices.IndexFunc(g.Inputs, func(in *node.Input) bool { return in.Name == name })]
@@ -170,7 +165,7 @@ func (c *call) bindInputs() (inputs []*value) {
 	b, s := c.builder, c.scope
 	ports, _ := b.model.Graph.Ports()
 	symbols := map[string]*sym.Var{}
-	for _, port := range ports {
+	for _, port := range itemized(ports, b.options.Example) {
 		given := b.options.Example[port.Name]
 		if port.Optional && given == nil {
 			if s.constants[port.Name] == nil {
@@ -200,6 +195,7 @@ func (c *call) bindInputs() (inputs []*value) {
 		b.result.expected = append(b.result.expected, expected)
 		s.values[port.Name] = v
 	}
+	c.bindSequences(ports)
 	return inputs
 }
 

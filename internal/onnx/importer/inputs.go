@@ -63,12 +63,20 @@ func checkOptions(m *format.Model, o Options) error {
 	if o.Example == nil {
 		return nil
 	}
+	given := itemized(ports, o.Example)
 	for _, name := range slices.Sorted(maps.Keys(o.Example)) {
-		if !slices.ContainsFunc(ports, func(p format.Port) bool { return p.Name == name }) {
-			return fmt.Errorf("%w: the model has no input %q; it has %s", ErrInput, name, format.Names(ports))
+		if slices.ContainsFunc(given, func(p format.Port) bool { return p.Name == name }) {
+			continue
 		}
+		for _, port := range ports {
+			if port.Sequence && (name == port.Name || strings.HasPrefix(name, port.Name+"[")) {
+				return fmt.Errorf("%w: %q is a sequence: give its items as %q, %q and so on, with no gap",
+					ErrInput, port.Name, ItemName(port.Name, 0), ItemName(port.Name, 1))
+			}
+		}
+		return fmt.Errorf("%w: the model has no input %q; it has %s", ErrInput, name, format.Names(ports))
 	}
-	for _, port := range ports {
+	for _, port := range given {
 		if err := checkInput(port, o.Example[port.Name], o); err != nil {
 			return fmt.Errorf("%w: %q %w", ErrInput, port.Name, err)
 		}

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
@@ -90,6 +91,7 @@ func (c *call) pooling() op.MaxPooling {
 // fitted adds the ways of placing windows that only ONNX has.
 func (c *call) fitted(operator op.Operator) lower.Fitted {
 	fit := lower.Fit{Ceil: c.flag("ceil_mode"), ColumnMajor: c.flag("storage_order")}
+	fit.AllowShort = strings.HasSuffix(c.node.Operator, "Pool")
 	switch c.autoPad() {
 	case "SAME_UPPER":
 		fit.Padding = lower.SameUpper

@@ -8,26 +8,24 @@ import (
 	"github.com/weft/weft/op"
 )
 
+// microsoft starts the full names of ONNX Runtime's own operators.
+const microsoft = "com.microsoft."
+
 // These are the operators that ONNX Runtime's optimisers write into models.
 func init() {
-	const domain = "com.microsoft."
-	defineOne(domain+"Gelu", func(c *call) *value { return c.gelu(c.in(0), false) })
-	defineOne(domain+"BiasGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.in(1)), false) })
-	defineOne(domain+"FastGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.optional(1)), true) })
-	defineOne(domain+"QuickGelu", func(c *call) *value {
+	defineOne(microsoft+"Gelu", func(c *call) *value { return c.gelu(c.in(0), false) })
+	defineOne(microsoft+"BiasGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.in(1)), false) })
+	defineOne(microsoft+"FastGelu", func(c *call) *value { return c.gelu(c.plus(c.in(0), c.optional(1)), true) })
+	defineOne(microsoft+"QuickGelu", func(c *call) *value {
 		return c.apply(lower.Literally(op.Swish{SigmoidInputScale: c.float("alpha", 1.702)}), c.in(0))
 	})
-	defineOne(domain+"FusedMatMul", func(c *call) *value {
-		c.without("transBatchA", "transBatchB")
-		return c.apply(op.Gemm{TransA: c.flag("transA"), TransB: c.flag("transB"), Alpha: new(c.float("alpha", 1))}, c.in(0), c.in(1))
-	})
-	define(domain+"SkipLayerNormalization", func(c *call) []*value { return c.skipNormalization(c.optional(3), c.optional(4), false) })
-	define(domain+"SkipSimplifiedLayerNormalization", func(c *call) []*value { return c.skipNormalization(nil, c.optional(3), true) })
-	define(domain+"EmbedLayerNormalization", embedAndNormalize)
-	defineOne(domain+"RotaryEmbedding", microsoftRotation)
-	define(domain+"Attention", projectedAttention)
-	define(domain+"MultiHeadAttention", multiHeadAttention)
-	define(domain+"GroupQueryAttention", groupQueryAttention)
+	define(microsoft+"SkipLayerNormalization", func(c *call) []*value { return c.skipNormalization(c.optional(3), c.optional(4), false) })
+	define(microsoft+"SkipSimplifiedLayerNormalization", func(c *call) []*value { return c.skipNormalization(nil, c.optional(3), true) })
+	define(microsoft+"EmbedLayerNormalization", embedAndNormalize)
+	defineOne(microsoft+"RotaryEmbedding", microsoftRotation)
+	define(microsoft+"Attention", projectedAttention)
+	define(microsoft+"MultiHeadAttention", multiHeadAttention)
+	define(microsoft+"GroupQueryAttention", groupQueryAttention)
 }
 
 func (c *call) skipNormalization(beta, bias *value, isRMS bool) []*value {
@@ -45,11 +43,16 @@ func embedAndNormalize(c *call) []*value {
 	if c.optional(1) != nil {
 		sum = c.plus(sum, c.gather(c.ranked(4, 2), c.in(1), 0))
 	}
-	lengths := c.fill(ids.Shape[:1], scalar(ids.Elem, 0))
-	if c.optional(7) != nil {
-		lengths = c.flat(c.reduce(op.ReduceSum, c.in(7), 1))
-	}
+	lengths := c.maskLengths(ids, c.optional(7))
 	return []*value{c.apply(op.MeanVarianceNormalization{Epsilon: c.float("epsilon", 1e-12)}, sum, c.in(5), c.in(6)), lengths, sum}
+}
+
+// maskLengths returns how many tokens of each item a mask keeps, or zeros if there is none.
+func (c *call) maskLengths(ids, mask *value) *value {
+	if mask == nil {
+		return c.fill(ids.Shape[:1], scalar(ids.Elem, 0))
+	}
+	return c.flat(c.reduce(op.ReduceSum, mask, 1))
 }
 
 func microsoftRotation(c *call) *value {
@@ -66,19 +69,11 @@ func microsoftRotation(c *call) *value {
 
 // attendWithPadding is the attention of Attention and MultiHeadAttention. The last
 // fresh keys are not of the past. padding is a length for each item, or 0 for each masked key.
-func (c *call) attendWithPadding(q, k, v *value, fresh sym.Expr, padding, bias *value) *value {
+func (c *call) attendWithPadding(q, k, v *value, fresh sym.Expr, padding, bias *value) (y, scores *value) {
 	s := c.score(q, k)
 	s.bias(bias)
 	if padding != nil {
-		switch padding = c.cast(padding, sizeType); padding.rank() {
-		case 1:
-			c.agree(padding.Shape[0], q.Shape[0], "a mask of one axis must hold a length for each item")
-			padding = c.apply(op.LogicalLessThan{}, s.keyPositions(), c.along(padding, 0, 4))
-		case 2:
-			padding = c.unsqueeze(padding, 1, 2)
-		default:
-			padding = c.unsqueeze(padding, 1)
-		}
+		padding = s.unpadded(c.cast(padding, sizeType))
 		s.bias(c.apply(op.If{}, c.cast(padding, boolType), scalar(q.Elem, 0), scalar(q.Elem, c.float("mask_filter_value", hiddenScore))))
 	}
 	if c.flag("unidirectional") {
@@ -93,23 +88,55 @@ func (c *call) attendWithPadding(q, k, v *value, fresh sym.Expr, padding, bias *
 			s.keep(c.apply(op.LogicalOr{}, isPast, isLast))
 		}
 	}
-	y, _ := s.weigh(v)
-	return c.joinHeads(y)
+	y, _ = s.weigh(v)
+	return c.joinHeads(y), s.ungrouped(s.scores)
+}
+
+// unpadded returns, for a mask in any of ONNX Runtime's forms, what is not 0 where a query sees a key.
+func (s *scoring) unpadded(mask *value) *value {
+	batch, queries, keys := s.scores.Shape[0], s.scores.Shape[3], s.scores.Shape[4]
+	switch mask.rank() {
+	case 1: // Each item's end comes first. A mask of twice that length goes on with each item's start.
+		bound := func(first sym.Expr) *value { return s.along(s.narrow(mask, 0, first, batch), 0, 4) }
+		isKept := s.apply(op.LogicalLessThan{}, s.keyPositions(), bound(sym.Expr{}))
+		if hasEndsAlone, _ := s.compare(mask.Shape[0], batch); hasEndsAlone {
+			return isKept
+		}
+		if hasStarts, _ := s.compare(mask.Shape[0], batch.MulInt(2)); !hasStarts {
+			s.agree(mask.Shape[0], batch.MulInt(3).AddInt(2), "a mask of one axis must hold a length for each item")
+			return isKept
+		}
+		return s.apply(op.LogicalAnd{}, isKept, s.apply(op.LogicalGreaterThanOrEqual{}, s.keyPositions(), bound(batch)))
+	case 2:
+		return s.unsqueeze(mask, 1, 2)
+	case 4: // It is made for the longest sequence.
+		return s.narrow(s.narrow(mask, 2, keys.Sub(queries), queries), 3, sym.Expr{}, keys)
+	}
+	return s.unsqueeze(mask, 1)
 }
 
 func projectedAttention(c *call) []*value {
+	projected := c.apply(op.Gemm{}, c.ranked(0, 3), c.ranked(1, 2), c.optional(2))
+	return c.attendToProjected(projected, c.optional(3), c.optional(4), c.optional(5))
+}
+
+// attendToProjected is the rest of Attention and QAttention, once queries, keys and values lie side by side.
+func (c *call) attendToProjected(projected, padding, past, bias *value) []*value {
 	c.without("do_rotary", "past_present_share_buffer")
-	weights, heads := c.ranked(1, 2), c.positive("num_heads")
+	heads := c.positive("num_heads")
 	widths := sym.Consts(c.ints("qkv_hidden_sizes")...)
-	if third := weights.Shape[1].DivInt(3); len(widths) != 3 {
+	if third := projected.Shape[2].DivInt(3); len(widths) != 3 {
 		widths = []sym.Expr{third, third, third}
 	}
-	parts := c.pieces(c.apply(op.Gemm{}, c.ranked(0, 3), weights, c.optional(2)), 2, widths...)
+	parts := c.pieces(projected, 2, widths...)
 	q, k, v := c.heads(parts[0], heads), c.heads(parts[1], heads), c.heads(parts[2], heads)
-	if c.optional(4) != nil {
-		k, v = c.afterPast(c.pick(c.ranked(4, 5), 0, sym.Expr{}), k), c.afterPast(c.pick(c.in(4), 0, sym.Const(1)), v)
+	if past != nil {
+		c.check(past.rank() == 5, "past is %v; it must have 5 axes", past.Type)
+		k = c.afterPast(c.pick(past, 0, sym.Expr{}), k)
+		v = c.afterPast(c.pick(past, 0, sym.Const(1)), v)
 	}
-	results := []*value{c.attendWithPadding(q, k, v, q.Shape[2], c.optional(3), c.optional(5)), nil}
+	y, _ := c.attendWithPadding(q, k, v, q.Shape[2], padding, bias)
+	results := []*value{y, nil}
 	if c.wants(1) {
 		results[1] = c.concat(0, c.unsqueeze(k, 0), c.unsqueeze(v, 0))
 	}
@@ -132,7 +159,8 @@ func multiHeadAttention(c *call) []*value {
 		parts[i] = c.heads(x, heads)
 	}
 	k, v := c.afterPast(c.optional(6), parts[1]), c.afterPast(c.optional(7), parts[2])
-	return []*value{c.attendWithPadding(parts[0], k, v, parts[1].Shape[2], c.optional(4), c.optional(5)), k, v}
+	y, scores := c.attendWithPadding(parts[0], k, v, parts[1].Shape[2], c.optional(4), c.optional(5))
+	return []*value{y, k, v, scores}
 }
 
 func groupQueryAttention(c *call) []*value {

@@ -2,7 +2,6 @@ package importer
 
 import (
 	"github.com/weft/weft/internal/compiler/loop"
-	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -42,12 +41,14 @@ func init() {
 	defineOne("com.microsoft.DynamicQuantizeMatMul", func(c *call) *value {
 		return c.apply(op.MatrixMultiplyIntegerToFloat{}, append(c.quantizeDynamically(c.in(0)), c.slots(1, 2, 3, 4)...)...)
 	})
-	defineOne("com.microsoft.MatMulNBits", matMulNBits)
 }
 
 func (c *call) quantization(
 	t tensor.DType, linear func(t tensor.DType, x, scale, zero *value) *value, blocked func(op.Quantize) op.Operator,
 ) *value {
+	if c.hasMinifloats(t) {
+		return c.minifloatQuantization(t)
+	}
 	x, scale, zero := c.in(0), c.in(1), c.optional(2)
 	if scale.count().Is(1) {
 		return linear(t, x, c.reshape(scale), c.reshape(zero))
@@ -67,39 +68,4 @@ func (c *call) quantizeDynamically(x *value) []*value {
 func (c *call) integerConvolution() op.ConvolutionInteger {
 	o := c.convolution()
 	return op.ConvolutionInteger{Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding, GroupCount: o.GroupCount}
-}
-
-func matMulNBits(c *call) *value {
-	rows, depth, block, bits := c.positive("N"), c.positive("K"), c.positive("block_size"), c.int("bits", 4)
-	t := map[int]tensor.DType{4: tensor.Uint4, 8: tensor.Uint8}[bits]
-	if t == 0 || c.optional(4) != nil {
-		c.refuse(ErrUnsupported, "bits must be 4 or 8, and g_idx must be left out")
-	}
-	blocks := (depth + block - 1) / block
-	// unpack returns the first elements of each row of a packed constant.
-	unpack := func(v *value, columns, stored int) *value {
-		if v.data == nil {
-			c.refuse(ErrUnsupported, "%q must be a constant", v.name)
-		}
-		stored = t.Bytes(stored) * 8 / bits
-		c.check(len(v.data)/rows == t.Bytes(stored) && len(v.data)%rows == 0, "%q is %v, which does not fit N, K and block_size", v.name, v.Type)
-		return c.narrow(constant(v.name, t, []int{rows, stored}, v.data), 1, sym.Expr{}, sym.Const(columns))
-	}
-	grid := sym.Consts(rows, blocks)
-	weights, scales, zero := unpack(c.in(1), depth, blocks*block), c.reshape(c.in(2), grid...), c.optional(3)
-	switch {
-	case zero == nil:
-		zero = c.fill(grid, constant("", t, nil, []byte{1 << (bits - 1)}))
-	case zero.Elem.IsFloat():
-		c.refuse(ErrUnsupported, "zero points that are floats")
-	default:
-		zero = unpack(zero, blocks, blocks)
-	}
-	expanded := c.applyAs(c.in(0).Elem, nil, op.Dequantize{BlockSizes: []int{1, block}}, weights, scales, zero)
-	// The level is the least accuracy that A needs: 0 or 1 for float32, 2 for float16, 3 for bfloat16 and 4 for int8.
-	const int8Level = 4
-	if c.int("accuracy_level", 0) == int8Level {
-		return c.apply(lower.WithInt8Activations{Gemm: op.Gemm{TransB: true}}, c.in(0), expanded, c.optional(5))
-	}
-	return c.apply(op.Gemm{TransB: true}, c.in(0), expanded, c.optional(5))
 }

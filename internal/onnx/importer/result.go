@@ -14,6 +14,8 @@ import (
 type Result struct {
 	// Graph has the model's outputs, and those of its inputs that did not become constants.
 	Graph *node.Graph
+	// OutputNames names those outputs. Each item of a sequence is one.
+	OutputNames []string
 	// Sizes holds the graph's symbolic sizes in the example, or else typical ones.
 	Sizes sym.Values
 

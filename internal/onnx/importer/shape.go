@@ -34,10 +34,15 @@ func init() {
 	defineOne("Concat", func(c *call) *value { return c.concat(c.requiredInt("axis"), c.inputs...) })
 	defineOne("Tile", func(c *call) *value { return c.apply(lower.Tile{Repeats: c.sizesOf(c.in(1))}, c.in(0)) })
 	defineOne("DepthToSpace", func(c *call) *value {
-		order := map[string]op.DepthSpaceOrder{"CRD": op.ColumnRowDepth}[c.choice("mode", "DCR", "CRD")]
-		return c.apply(op.DepthToSpace{BlockSize: c.positive("blocksize"), Order: order}, c.in(0))
+		return c.apply(op.DepthToSpace{BlockSize: c.positive("blocksize"), Order: c.depthOrder()}, c.in(0))
 	})
-	defineOne("SpaceToDepth", func(c *call) *value { return c.apply(op.SpaceToDepth{BlockSize: c.positive("blocksize")}, c.in(0)) })
+	defineOne("SpaceToDepth", func(c *call) *value {
+		return c.apply(op.SpaceToDepth{BlockSize: c.positive("blocksize"), Order: c.depthOrder()}, c.in(0))
+	})
+}
+
+func (c *call) depthOrder() op.DepthSpaceOrder {
+	return map[string]op.DepthSpaceOrder{"CRD": op.ColumnRowDepth}[c.choice("mode", "DCR", "CRD")]
 }
 
 func (c *call) reshape(x *value, shape ...sym.Expr) *value {

@@ -11,8 +11,8 @@ import (
 
 // The versions of the standard operator set that the importer knows.
 const (
-	oldestOpset = 7
-	newestOpset = 26
+	oldestOpset = 6
+	newestOpset = 28
 )
 
 // walk visits every graph of a model, and every function as a graph, with the operator sets that hold there.
@@ -97,8 +97,7 @@ func Unsupported(m *format.Model) []string {
 }
 
 // changedBeforeOldest lists the operators whose versions before oldestOpset have a meaning that the importer lacks.
-var changedBeforeOldest = strings.Fields(`Add And BatchNormalization Cast Concat Div Dropout Equal GRU Gemm Greater
-	LSTM Less Mul Or PRelu Pad Pow RNN Reshape Sub Tile Upsample Xor`)
+var changedBeforeOldest = []string{"Cast", "Concat", "Pad", "Reshape", "Tile"}
 
 func knowsVersion(operator string, version int) bool {
 	return version > 0 && version <= newestOpset && (version >= oldestOpset || !slices.Contains(changedBeforeOldest, operator))

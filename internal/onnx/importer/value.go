@@ -76,7 +76,7 @@ func (v *value) isKnown() bool { return v.data != nil || v.symbolic != nil }
 func (v *value) isSmall() bool {
 	n, ok := v.count().Int()
 	_, isFixed := sym.Ints(v.Shape)
-	return ok && isFixed && n <= maxKnown && v.Elem.Bits() >= 8
+	return ok && isFixed && n <= maxKnown && !loop.IsPacked(v.Elem)
 }
 
 // elements returns the elements of a value that the host knows.

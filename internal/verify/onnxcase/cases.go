@@ -36,7 +36,7 @@ func Run(ctx context.Context, dev *weft.Device, folder string) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
-	optional, err := declaredOptional(filepath.Join(folder, "model.onnx"))
+	declared, err := declaredPorts(filepath.Join(folder, "model.onnx"))
 	if err != nil {
 		return err
 	}
@@ -45,24 +45,24 @@ func Run(ctx context.Context, dev *weft.Device, folder string) (err error) {
 		return fmt.Errorf("%s has no test_data_set_0", folder)
 	}
 	for _, set := range sets {
-		if err := runSet(ctx, model, set, optional, tolerance); err != nil {
+		if err := runSet(ctx, model, set, declared, tolerance); err != nil {
 			return fmt.Errorf("%s: %w", filepath.Base(set), err)
 		}
 	}
 	return nil
 }
 
-// declaredOptional says which inputs have an optional type, and so an OptionalProto for a file.
-func declaredOptional(path string) (map[string]bool, error) {
+// declaredPorts returns the inputs and outputs by name. Their declared types say what kind of message each file holds.
+func declaredPorts(path string) (map[string]format.Port, error) {
 	file, err := format.Peek(path)
 	if err != nil {
 		return nil, err
 	}
-	optional := map[string]bool{}
-	for _, port := range file.Graph.Inputs {
-		optional[port.Name] = port.Optional
+	ports := map[string]format.Port{}
+	for _, port := range slices.Concat(file.Graph.Inputs, file.Graph.Outputs) {
+		ports[port.Name] = port
 	}
-	return optional, file.Close()
+	return ports, file.Close()
 }
 
 // numbered returns the paths that pattern gives for 0, 1, 2... as long as they exist.
@@ -76,37 +76,54 @@ func numbered(folder, pattern string) (paths []string) {
 	}
 }
 
-func runSet(ctx context.Context, model *onnx.Model, set string, optional map[string]bool, tolerance Tolerance) error {
+func runSet(ctx context.Context, model *onnx.Model, set string, declared map[string]format.Port, tolerance Tolerance) error {
 	given, wanted := numbered(set, "input_%d.pb"), numbered(set, "output_%d.pb")
 	if len(given) > len(model.Inputs()) || len(wanted) != len(model.Outputs()) {
 		return fmt.Errorf("it has %d inputs and %d outputs; the model has %d and %d", len(given), len(wanted), len(model.Inputs()), len(model.Outputs()))
 	}
 	inputs := map[string]*tensor.Tensor{}
 	for i, path := range given {
-		name, read := model.Inputs()[i].Name, format.ReadTensorFile
-		if optional[name] {
-			read = format.ReadOptionalFile
-		}
-		x, err := read(path)
+		port := declared[model.Inputs()[i].Name]
+		tensors, err := format.ReadPortFile(path, port)
 		if err != nil {
 			return err
 		}
-		inputs[name] = x
+		for n, x := range tensors {
+			inputs[nameIn(port, n)] = x
+		}
 	}
-	outputs, err := model.RunWith(ctx, inputs, weft.RunOptions{})
+	outputs, err := model.Run(ctx, inputs)
 	if err != nil {
 		return err
 	}
 	for i, path := range wanted {
-		want, err := format.ReadTensorFile(path)
+		port := declared[model.Outputs()[i].Name]
+		want, err := format.ReadPortFile(path, port)
 		if err != nil {
 			return err
 		}
-		if err := tolerance.Compare(outputs[i], want); err != nil {
-			return fmt.Errorf("output %q: %w", model.Outputs()[i].Name, err)
+		got := []*tensor.Tensor{outputs[port.Name]}
+		if port.Sequence {
+			got = onnx.Items(outputs, port.Name)
+		}
+		if len(got) != len(want) {
+			return fmt.Errorf("output %q has %d items, want %d", port.Name, len(got), len(want))
+		}
+		for n := range want {
+			if err := tolerance.Compare(got[n], want[n]); err != nil {
+				return fmt.Errorf("output %q: %w", nameIn(port, n), err)
+			}
 		}
 	}
 	return nil
+}
+
+// nameIn returns the name of a port's nth tensor.
+func nameIn(port format.Port, n int) string {
+	if port.Sequence {
+		return onnx.ItemName(port.Name, n)
+	}
+	return port.Name
 }
 
 // Tolerance lets a float differ from the right one by Absolute + Relative*|right|.
@@ -144,7 +161,7 @@ func (t Tolerance) Compare(got, want *tensor.Tensor) error {
 	}
 	for i := range a {
 		same := a[i] == b[i]
-		if want.DType().IsFloat() {
+		if want.DType().IsFloat() || want.DType().IsMinifloat() {
 			same = same || math.IsNaN(a[i]) && math.IsNaN(b[i]) || !math.IsInf(b[i], 0) && math.Abs(a[i]-b[i]) <= t.Absolute+t.Relative*math.Abs(b[i])
 		} else if want.DType().Bits() == 64 {
 			same = slices.Equal(got.Bytes()[8*i:][:8], want.Bytes()[8*i:][:8])

@@ -61,7 +61,7 @@ func (b *builder) quantiseActivations(a int8Activations) *emit.Launch {
 
 // integerSums returns a tile's sums: exact dot products of each block, times the two scales.
 func (q blockGemmKernel) integerSums(t registerTile, a int8Activations) []*ir.Value {
-	const lowHalves = 0x0f0f0f0f
+	const lowBits = 0x01010101 // of each byte
 	vectors := q.tileVectors()
 	depth := sym.Consts(q.wordsPerBlock(), q.codesPerWord()/wordBytes)
 	return q.eachBlock(t, func(w weightBlock, totals []*ir.Value) []*ir.Value {
@@ -79,11 +79,11 @@ func (q blockGemmKernel) integerSums(t registerTile, a int8Activations) []*ir.Va
 			return q.arrayOf(a.codes, tensor.Int32).load(word)
 		}
 		m.b = func(v int, k []sym.Expr) *ir.Value { return w.word(k[0], v) }
-		if q.bits == 4 {
+		if q.bits < 8 {
 			m.dot = ir.DotU7S8
 			m.b = func(v int, k []sym.Expr) *ir.Value {
-				half, _ := k[1].Int()
-				return q.OpInt(ir.And, q.OpInt(ir.Shr, w.word(k[0], v), half*q.bits), lowHalves)
+				field, _ := k[1].Int()
+				return q.OpInt(ir.And, q.OpInt(ir.Shr, w.word(k[0], v), field*q.bits), lowBits*(1<<q.bits-1))
 			}
 		}
 		// The sums start from -zero × Σ a. The upper half of a zero point's lane is 0.
