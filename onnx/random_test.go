@@ -71,7 +71,7 @@ func TestASeedRepeatsTheSequenceOfRuns(t *testing.T) {
 		model := loadNoise(t, dev, options...)
 		return fmt.Sprint(draw(t, model, 8)[output], draw(t, model, 40)[output])
 	}
-	if sequence("chosen", onnx.WithSeed(0)) != sequence("chosen", onnx.WithSeed(0)) {
+	if first := sequence("chosen", onnx.WithSeed(0)); first != sequence("chosen", onnx.WithSeed(0)) {
 		t.Error("one seed gave two sequences")
 	}
 	if sequence("repeated", onnx.WithSeed(0)) == sequence("repeated", onnx.WithSeed(1)) {

@@ -77,7 +77,13 @@ def images() -> None:
         [f(1, 2, 8, 6)],
         last=i64(-1),
     )
-    case("resize_opset10", 10, "(float[1,1,5,8] x) => (float[] y) { y = Resize(x, by) }", [f(1, 1, 5, 8)], by=f32([1, 1, 1.5, 0.6]))
+    case(
+        "resize_opset10",
+        10,
+        "(float[1,1,5,8] x) => (float[] y) { y = Resize(x, by) }",
+        [f(1, 1, 5, 8)],
+        by=f32([1, 1, 1.5, 0.6]),
+    )
     case(
         "regions_without_area",
         16,
@@ -195,7 +201,10 @@ def as_pytorch_too() -> None:
         21,
         """(float[2,40] x) => (int64[] count) { first = ReduceMin<keepdims=0>(x)  step = ReduceMax<keepdims=0>(x)
         r = Range(first, one, step)  count = Size(r) }""",
-        *([f32([[first] * 40, [1 / n] * 40])] for first, n in [(0, 49), (0, 25), (0, 10), (-0.1, 10), (-0.1, 30), (-0.1, 70)]),
+        *(
+            [f32([[first] * 40, [1 / n] * 40])]
+            for first, n in [(0, 49), (0, 25), (0, 10), (-0.1, 10), (-0.1, 30), (-0.1, 70)]
+        ),
         one=f32(1),
     )
 
@@ -259,7 +268,11 @@ def transforms() -> None:
         half = np.fft.rfft(x[..., 0].astype(np.float64), length)
         back = np.fft.ifft(z[..., 0].astype(np.float64) + 1j * z[..., 1])
         outputs = [np.stack([y.real, y.imag], -1) for y in (half, back)] + [np.fft.irfft(half, length)[..., None]]
-        given = parse("(float[2,?,1] x, float[1,?,2] z) => (float[] a, float[] b, float[] c) {}", **dict(zip("abc", map(f32, outputs), strict=True)))
+        given = parse(
+            "(float[2,?,1] x, float[1,?,2] z) => (float[] a, float[] b, float[] c) {}",
+            21,
+            **dict(zip("abc", map(f32, outputs), strict=True)),
+        )
         record(folder, model, [x, z], oracle=given)
 
 

@@ -163,7 +163,8 @@ func (g *Group) take(v *Value, a access) bool {
 	if reduction := v.reduction(); reduction != nil {
 		length := sym.Count(reduction.Vars)
 		n, fixed := length.Int()
-		short := fixed && n <= shortFold && !(v.Stored && n >= shortestRow && v.foldsAlongMemory(reduction))
+		isRow := v.Stored && n >= shortestRow && v.foldsAlongMemory(reduction)
+		short := fixed && n <= shortFold && !isRow
 		if (!short || !once) && g.fitsRows(v, a, length) {
 			g.takeReduction(v, a, reduction)
 			return true

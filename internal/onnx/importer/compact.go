@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"math/bits"
-
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -11,8 +9,8 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// Stream compaction, for NonZero and its kin. One pass packs the elements' truth into a bit set, which
-// then answers rank ("how many lie before this one?") and select ("where is the n-th?") for each result.
+// Stream compaction, for NonZero and its kin. One pass packs the elements' truth into a bit
+// set, and a scan of its words' counts tells where each word's results go.
 
 const (
 	wordBits = 32
@@ -51,9 +49,17 @@ func (c *call) members(set bitSet[*value]) *value {
 		length = c.readBack(total, 0)[0]
 	}
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return loop.Map(sizeType, []sym.Expr{length}, func(i []sym.Expr) *loop.Expr {
-			return selectBit(bitSet[*loop.Tensor]{in[0], in[1]}, loop.Number(tensor.Uint32, i[0])).Convert(sizeType)
-		})
+		words, counts := in[0], in[1]
+		start := loop.Map(sizeType, []sym.Expr{length}, func([]sym.Expr) *loop.Expr { return loop.Int(sizeType, 0) })
+		// Each word writes the positions of its own bits, so a sparse set takes few steps.
+		step := func(_ *loop.Tensor, p []sym.Expr, turn sym.Expr) (*loop.Expr, []loop.Write) {
+			word := words.At(p...)
+			rank := loop.Number(tensor.Uint32, turn)
+			place := loop.AsIndex(countBefore(counts, p[0]).Add(rank), length)
+			position := loop.Number(sizeType, p[0].MulInt(wordBits)).Add(selectBit(word, rank).Convert(sizeType))
+			return rank.Lt(loop.Apply(ir.PopCount, word)), []loop.Write{{Index: []sym.Expr{place}, Value: position}}
+		}
+		return loop.Searched(start, words.Shape, sym.Const(wordBits), step)
 	}, set.words, set.counts)
 }
 
@@ -74,24 +80,12 @@ func rankOf(set bitSet[*loop.Tensor], position sym.Expr) *loop.Expr {
 	return countBefore(set.counts, word).Add(countBelow(set.words.AtOr(bit.Like(0), word), bit))
 }
 
-// selectBit returns the position of the set bit that has a given rank, by bisecting the words and then the bits.
-func selectBit(set bitSet[*loop.Tensor], rank *loop.Expr) *loop.Expr {
-	words := set.words.Count()
-	_, mostWords := words.Range()
-	mostWords = min(mostWords, maxCompacted/wordBits+1)
-	word := rank.Like(0)
-	for stride := 1 << bits.Len(uint(mostWords)) / 2; stride > 0; stride /= 2 {
-		// The last word's count exceeds every rank, so no step goes past it.
-		reached := set.counts.At(loop.ClampedIndex(word.Plus(float64(stride-1)), words))
-		further := loop.Select(reached.Le(rank), word.Plus(float64(stride)), word)
-		word = loop.If(loop.Below(sym.Const(stride), words), further, word)
-	}
-	index := loop.AsIndex(word, words)
-	rank = rank.Sub(countBefore(set.counts, index))
+// selectBit returns the place in a word of the set bit that has a given rank, by bisection.
+func selectBit(word, rank *loop.Expr) *loop.Expr {
 	bit := rank.Like(0)
 	for stride := wordBits / 2; stride > 0; stride /= 2 {
 		next := bit.Plus(float64(stride))
-		bit = loop.Select(countBelow(set.words.At(index), next).Le(rank), next, bit)
+		bit = loop.Select(countBelow(word, next).Le(rank), next, bit)
 	}
-	return word.Times(wordBits).Add(bit)
+	return bit
 }

@@ -210,9 +210,15 @@ func (c *call) stockham(x *value, n int, isInverse bool) *value {
 func (c *call) twiddle(x, roots *value, step int) *value {
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		x := in[0]
+		bins := x.Shape[1]
+		// The factors are laid out once in the order in which they are read.
+		factors := loop.Map(x.Type, []sym.Expr{sym.Const(2), x.Shape[2].Mul(bins)}, func(i []sym.Expr) *loop.Expr {
+			return in[1].At(i[0], i[1].Div(bins).Mul(i[1].Mod(bins)).MulInt(step))
+		})
+		factors = loop.Stored(factors, loop.RowMajor(2))
 		y := loop.Map(x.Type, loop.Pick(x.Shape, []int{0, 2, 1, 3}), func(i []sym.Expr) *loop.Expr {
 			rest, bin := i[1], i[2]
-			return rotated(in[1], rest.Mul(bin).MulInt(step), i[0], func(part sym.Expr) *loop.Expr {
+			return rotated(factors, rest.Mul(bins).Add(bin), i[0], func(part sym.Expr) *loop.Expr {
 				return x.At(part, bin, rest, i[3])
 			})
 		})

@@ -117,8 +117,12 @@ func (b *builder) radixSort() *emit.Launch {
 			r.keys.store(r.first.Add(positions), keys)
 			r.positions.store(r.first.Add(positions), b.int32(positions))
 		})
+		varying := r.varyingBits() // A digit that all the keys share needs no pass.
 		side := b.Repeat(sym.Const(passes), b.zeros(ir.I32, 1), func(pass sym.Expr, side []*ir.Value) []*ir.Value {
-			return []*ir.Value{r.pass(pass, side[0])}
+			shift := b.Convert(b.Index(pass.MulInt(digitBits)), keyType)
+			differs := b.OpInt(ir.Ne, b.OpInt(ir.And, b.Op(ir.Shr, varying, shift), digitValues-1), 0)
+			move := func() []*ir.Value { return []*ir.Value{r.pass(shift, side[0])} }
+			return b.IfElse(differs, move, func() []*ir.Value { return side })
 		})
 		b.Loop(n.Sort.Rank.Size, func(rank sym.Expr) {
 			at := r.copyAt(side[0]).Add(rank)
@@ -132,10 +136,17 @@ func (r radixSorter) copyAt(side *ir.Value) sym.Expr {
 	return r.first.Add(r.Wrap(side, sym.Const(2)).Mul(r.room))
 }
 
-// pass sorts one copy by a digit, and returns which copy holds the result.
-func (r radixSorter) pass(pass sym.Expr, side *ir.Value) *ir.Value {
+// varyingBits returns the bits in which some key of the first copy differs from its first key.
+func (r radixSorter) varyingBits() *ir.Value {
+	first := r.keys.load(r.first)
+	return r.Repeat(r.length, r.zeros(first.Type, 1), func(i sym.Expr, bits []*ir.Value) []*ir.Value {
+		return []*ir.Value{r.Op(ir.Or, bits[0], r.Op(ir.Xor, first, r.keys.load(r.first.Add(i))))}
+	})[0]
+}
+
+// pass sorts one copy into the other by the digit that starts at a bit, and returns which that other is.
+func (r radixSorter) pass(shift, side *ir.Value) *ir.Value {
 	keyType := r.keys.elem
-	shift := r.Convert(r.Index(pass.MulInt(digitBits)), keyType)
 	// Flipping the sign bit of a signed key puts the negative ones first.
 	sign := r.Bits(ir.Scalar(keyType), loop.Lowest(keyType).Bits)
 	digit := func(key *ir.Value) sym.Expr {
@@ -154,21 +165,18 @@ func (r radixSorter) pass(pass sym.Expr, side *ir.Value) *ir.Value {
 	})
 	r.Loop(r.length, func(i sym.Expr) { increment(digit(r.keys.load(from.Add(i)))) })
 
-	allAlike := r.Op(ir.Eq, r.counters.load(digit(r.keys.load(from))), r.int32(r.length))
-	return r.IfElse(allAlike, func() []*ir.Value { return []*ir.Value{side} }, func() []*ir.Value {
-		// Each count becomes the place of the first key with that digit.
-		r.Repeat(sym.Const(digitValues), r.zeros(ir.I32, 1), func(digit sym.Expr, total []*ir.Value) []*ir.Value {
-			count := r.counters.load(digit)
-			r.counters.store(digit, total[0])
-			return []*ir.Value{r.Add(total[0], count)}
-		})
-		other := r.OpInt(ir.Xor, side, 1)
-		r.Loop(r.length, func(i sym.Expr) {
-			key := r.keys.load(from.Add(i))
-			to := r.copyAt(other).Add(r.Wrap(increment(digit(key)), r.length))
-			r.keys.store(to, key)
-			r.positions.store(to, r.positions.load(from.Add(i)))
-		})
-		return []*ir.Value{other}
-	})[0]
+	// Each count becomes the place of the first key with that digit.
+	r.Repeat(sym.Const(digitValues), r.zeros(ir.I32, 1), func(digit sym.Expr, total []*ir.Value) []*ir.Value {
+		count := r.counters.load(digit)
+		r.counters.store(digit, total[0])
+		return []*ir.Value{r.Add(total[0], count)}
+	})
+	other := r.OpInt(ir.Xor, side, 1)
+	r.Loop(r.length, func(i sym.Expr) {
+		key := r.keys.load(from.Add(i))
+		to := r.copyAt(other).Add(r.Wrap(increment(digit(key)), r.length))
+		r.keys.store(to, key)
+		r.positions.store(to, r.positions.load(from.Add(i)))
+	})
+	return other
 }

@@ -59,7 +59,7 @@ func (j job) scatter(n *loop.Nest) []*emit.Launch {
 }
 
 func (j job) planScatter(n *loop.Nest) *scatterPlan {
-	if len(n.Stores) != 1 {
+	if len(n.Stores) != 1 || n.While != nil {
 		return nil
 	}
 	store := n.Stores[0]

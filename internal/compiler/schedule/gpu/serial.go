@@ -22,7 +22,7 @@ func (j job) serial(n *loop.Nest) []*emit.Launch {
 		return j.sort(n)
 	case n.Scan != nil:
 		return j.scan(n)
-	case n.While != nil:
+	case n.While != nil && len(n.StepFolds()) > 0:
 		return []*emit.Launch{j.search(n)}
 	}
 	if launches := j.scatter(n); launches != nil {
