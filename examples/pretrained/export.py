@@ -11,6 +11,7 @@ import shutil
 import warnings
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from huggingface_hub import hf_hub_download
 Axes = dict[int, str]
 Inputs = dict[str, tuple[torch.Tensor, Axes]]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 TEXT: Axes = {0: "batch", 1: "length"}
 
 
@@ -127,6 +129,30 @@ def whisper(folder: Path) -> None:
     write(folder, Wrapped(model, transcribe), inputs, ["logits"])
 
 
+def mask_rcnn(folder: Path) -> None:
+    """Write torchvision's Mask R-CNN for small images. Its weights are seeded, as Hugging Face lacks them."""
+    from torchvision.models.detection import maskrcnn_resnet50_fpn
+
+    torch.manual_seed(0)
+    model = maskrcnn_resnet50_fpn(
+        weights_backbone=None,
+        num_classes=5,
+        min_size=192,
+        max_size=256,
+        rpn_post_nms_top_n_test=50,
+        box_detections_per_img=10,
+        box_score_thresh=0.26,
+    )
+    # Untrained, activations grow from layer to layer and scores saturate, unless they are normalised.
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1.0
+    model.backbone.train()(torch.randn(2, 3, 192, 192))
+    inputs = {"image": (torch.rand(3, 120, 160), {1: "height", 2: "width"})}
+    names = ["boxes", "labels", "scores", "masks"]
+    write(folder, Wrapped(model, lambda x: itemgetter(*names)(model([x])[0])), inputs, names)
+
+
 MODELS: dict[str, Callable[[Path], None]] = {
     "minilm": partial(published, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": partial(published, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
@@ -141,6 +167,9 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "smollm2-4bit": smollm_4bit,
     "whisper-tiny": whisper,
     "piper": partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro": partial(published, KOKORO, "onnx/model.onnx"),
+    "kokoro-int8": partial(published, KOKORO, "onnx/model_quantized.onnx"),
+    "mask-rcnn": mask_rcnn,
 }
 
 

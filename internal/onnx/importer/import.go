@@ -97,11 +97,10 @@ type builder struct {
 	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
 	randomInput *value            // once a node has drawn from it
 
-	current       *call // for messages
-	guessed       bool  // whether a choice rests on the example or, without one, on typical inputs
-	conversions   int
-	resizeEntries int
-	depth         int
+	current     *call // for messages
+	guessed     bool  // whether a choice rests on the example or, without one, on typical inputs
+	conversions int
+	depth       int
 }
 
 func (b *builder) dependsOnExample() bool {

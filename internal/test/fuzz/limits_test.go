@@ -151,7 +151,7 @@ func outsizeModels() map[string]outsize {
 		"interpolation that wraps": {single(floatInput(3), integers("s", 1<<63-1), linearResize("y x")), "elements"},
 		"many long interpolations": {repeated(100, floatInput(3)+start+integers("s", 1<<22), func(n names) string {
 			return linearResize(n("h@ y@")) + graphNode("ReduceSum", n("y# h@"))
-		}), "entries"},
+		}), "memory"},
 		"wide join": {single(floatInput(1), graphNode("Concat", "y"+strings.Repeat(" x", 5000), intAttribute("axis", 0))), ""},
 		"wide sum":  {single(floatInput(1), graphNode("Sum", "y"+strings.Repeat(" x", 5000))), ""},
 	}

@@ -53,9 +53,14 @@ zero = numpy_helper.from_array(np.array(0, np.int64), "zero")
 ports = [scalar("turns", TensorProto.INT64)], [scalar("y", TensorProto.INT64)]
 save("loop.onnx", make_graph([loop], "loop", *ports, [zero]))
 
-# A bilinear Resize, which makes a variant for each image size, and then two layers. The tests write weights.bin.
+# A bilinear Resize and two layers. Float arithmetic on its shape makes a variant for each image size.
+# The tests write weights.bin.
 resizing = [
-    make_node("Resize", ["image", "", "scales"], ["larger"], mode="linear"),
+    make_node("Shape", ["image"], ["shape"]),
+    make_node("Cast", ["shape"], ["float_shape"], to=TensorProto.FLOAT),
+    make_node("Mul", ["float_shape", "scales"], ["float_sizes"]),
+    make_node("Cast", ["float_sizes"], ["sizes"], to=TensorProto.INT64),
+    make_node("Resize", ["image", "", "", "sizes"], ["larger"], mode="linear"),
     make_node("ReduceMean", ["larger"], ["mean"], axes=[2, 3], keepdims=0),
     make_node("MatMul", ["mean", "ones"], ["hidden"]),
     make_node("MatMul", ["hidden", "large"], ["y"]),
