@@ -12,6 +12,9 @@ type Quantisation struct {
 	Code, Zero *Expr        // int32
 	// Scale is a float, usually one for each block of codes. Without it the value is an int32.
 	Scale *Expr
+	// Levels, if there are any, are a codebook: the value is then Levels[Code] * Scale, and Zero is 0.
+	// There is one constant of Scale's type for each code of an unsigned Type.
+	Levels []*Expr
 }
 
 // Expr returns the value as an expression that keeps its parts.
@@ -22,18 +25,31 @@ func (q Quantisation) Expr() *Expr {
 	e := Expr{Kind: Quantised, Type: tensor.Int32, Bits: uint64(q.Type), Args: []*Expr{q.Code, q.Zero}}
 	if q.Scale != nil {
 		e.Type = q.Scale.Type
-		e.Args = append(e.Args, q.Scale)
+		e.Args = append(append(e.Args, q.Scale), q.Levels...)
 	}
 	return build(e)
 }
 
 // Arithmetic returns the value as plain arithmetic.
 func (q Quantisation) Arithmetic() *Expr {
+	if len(q.Levels) > 0 {
+		return LookUp(q.Levels, q.Code).Mul(q.Scale)
+	}
 	centred := q.Code.Sub(q.Zero)
 	if q.Scale == nil {
 		return centred
 	}
 	return centred.Convert(q.Scale.Type).Mul(q.Scale)
+}
+
+// LookUp returns levels[code], for a power of two of levels. It selects by each bit in turn, and reads no memory.
+func LookUp(levels []*Expr, code *Expr) *Expr {
+	half := len(levels) / 2
+	if half == 0 {
+		return levels[0]
+	}
+	isHigh := code.And(code.Like(float64(half))).Ne(code.Like(0))
+	return Select(isHigh, LookUp(levels[half:], code), LookUp(levels[:half], code))
 }
 
 // Quantisation returns the parts of e, if it is Quantised.
@@ -48,6 +64,7 @@ func quantisationOf(codeType uint64, args []*Expr) Quantisation {
 	q := Quantisation{Type: tensor.DType(codeType), Code: args[0], Zero: args[1]}
 	if len(args) > 2 {
 		q.Scale = args[2]
+		q.Levels = args[3:]
 	}
 	return q
 }

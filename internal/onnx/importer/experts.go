@@ -150,10 +150,11 @@ func (c *call) throughExperts(layer expertLayer, rows, experts *value) *value {
 	c.agree(weights.Shape[0], c.in(1).Shape[1], "%q must have a matrix for each of the router's experts", weights.name)
 	weights = c.reshape(weights, weights.Shape[0], sym.Product(weights.Shape[1:]).Div(rows.Shape[2]), rows.Shape[2])
 	y := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		rows, weights, experts := loop.Strided(in[0]), in[1], in[2]
+		rows, weights := loop.Strided(in[0]), in[1]
+		experts := loop.Stored(in[2], []int{0})
 		shape := loop.Replace(rows.Shape, 2, weights.Shape[1])
 		sums := loop.Contract(rows.Type, shape, rows.Shape[2:], func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
-			expert := loop.ClampedIndex(experts.At(i[0]), weights.Shape[0])
+			expert := loop.AsIndex(experts.At(i[0]), weights.Shape[0])
 			return rows.At(i[0], i[1], k[0]), weights.At(expert, i[2], k[0])
 		})
 		return loop.Map(rows.Type, shape, func(i []sym.Expr) *loop.Expr { return sums.At(i...) })

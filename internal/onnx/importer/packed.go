@@ -1,6 +1,8 @@
 package importer
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -80,37 +82,89 @@ func gatherBlockQuantized(c *call) *value {
 
 func matMulNBits(c *call) *value {
 	c.without("weight_prepacked")
-	x := c.floating(0)
+	x := c.ranked(0, 1)
 	block := c.extent("block_size")
 	bits := c.packedBits("bits")
 	shape := sym.Consts(c.extent("N"), c.extent("K"))
 	grid := loop.Replace(shape, 1, shape[1].CeilDivInt(block))
 	codes := c.unpack(c.in(1), loop.Replace(shape, 1, grid[1].MulInt(block*bits).CeilDivInt(8)), bits, shape[1])
 	scales := c.reshape(c.floating(2), grid...)
+	bias := c.optional(5)
 	zeros := c.optional(3)
-	if zeros != nil && zeros.Elem.IsFloat() {
-		zeros = c.reshape(zeros, grid...)
-	} else {
+	if zeros == nil || !zeros.Elem.IsFloat() {
+		// Only ONNX Runtime's kernels say what g_idx means. With it, the processor's reads no packed zero points.
+		if c.optional(4) != nil {
+			zeros = nil
+		}
 		zeros = c.zeroPoints(zeros, bits, grid)
 	}
+	zeros = c.reshape(zeros, grid...)
 
-	var weights *value
 	if groups := c.optional(4); groups != nil {
-		// Gathering the blocks' numbers checks them.
-		groups = c.gather(c.positions(grid[1]), c.narrow(c.flat(groups), 0, sym.Expr{}, shape[1]), 0)
-		weights = c.dequantizeGroups(codes, scales, zeros, c.cast(groups, tensor.Int32))
-	} else if zeros.Elem.IsFloat() {
-		groups := c.generate(tensor.Int32, shape[1:], func(i []sym.Expr) *loop.Expr { return loop.Number(tensor.Int32, i[0].DivInt(block)) })
-		weights = c.dequantizeGroups(codes, scales, zeros, groups)
-	} else {
-		weights = c.applyAs(x.Elem, nil, op.Dequantize{BlockSizes: []int{1, block}}, codes, scales, zeros)
+		order := columnsByGroup(groups, c.static(shape[1])[0], block)
+		if order == nil {
+			// Gathering the blocks' numbers checks them.
+			groups = c.gather(c.positions(grid[1]), c.narrow(c.flat(groups), 0, sym.Expr{}, shape[1]), 0)
+			return c.apply(op.Gemm{TransB: true}, x, c.dequantizeGroups(codes, scales, zeros, c.cast(groups, tensor.Int32)), bias)
+		}
+		c.agree(x.Shape[x.rank()-1], shape[1], "its input is %v, but K is %v", x.Type, shape[1])
+		x = c.gather(x, order, x.rank()-1)
+		codes = c.permuteColumns(codes, order)
 	}
+	if zeros.Elem.IsFloat() {
+		// The product takes the usual zero points. What the true ones add needs only the sum of each block of x.
+		usual := c.zeroPoints(nil, bits, grid)
+		offsets := c.mul(c.sub(c.cast(usual, zeros.Elem), zeros), scales)
+		bias = c.apply(op.Gemm{TransB: true}, c.blockSums(x, block), offsets, bias)
+		zeros = usual
+	}
+
+	weights := c.applyAs(x.Elem, nil, op.Dequantize{BlockSizes: []int{1, block}}, codes, scales, zeros)
 	// The level is the least accuracy that A needs: 0 or 1 for float32, 2 for float16, 3 for bfloat16 and 4 for int8.
 	const int8Level = 4
 	if c.int("accuracy_level", 0) == int8Level {
-		return c.apply(lower.WithInt8Activations{Gemm: op.Gemm{TransB: true}}, x, weights, c.optional(5))
+		return c.apply(lower.WithInt8Activations{Gemm: op.Gemm{TransB: true}}, x, weights, bias)
 	}
-	return c.apply(op.Gemm{TransB: true}, x, weights, c.optional(5))
+	return c.apply(op.Gemm{TransB: true}, x, weights, bias)
+}
+
+// columnsByGroup returns the order of columns that brings each group together as a whole
+// block, as GPTQ's activation order allows. It returns nil if there is no such order.
+func columnsByGroup(groups *value, columns, block int) *value {
+	if groups.data == nil || !groups.Elem.IsInteger() || !groups.count().Is(columns) {
+		return nil
+	}
+	groupOf := groups.elements()
+	order := loop.RowMajor(columns)
+	slices.SortStableFunc(order, func(a, b int) int { return compareLiterals(groupOf[a], groupOf[b]) })
+	for position, column := range order {
+		if floatOf(groupOf[column]) != float64(position/block) {
+			return nil
+		}
+	}
+	return vectorOf(tensor.Int32, order)
+}
+
+// permuteColumns is a gather that leaves the matrix packed.
+func (c *call) permuteColumns(matrix, order *value) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Inline(in[0].Type, in[0].Shape, func(i []sym.Expr) *loop.Expr {
+			return in[0].At(i[0], loop.AsIndex(in[1].At(i[1]), in[0].Shape[1]))
+		})
+	}, matrix, order)
+}
+
+// blockSums adds up x in blocks along its last axis.
+func (c *call) blockSums(x *value, block int) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		x := in[0]
+		last := x.Rank() - 1
+		return loop.Map(x.Type, loop.Replace(x.Shape, last, x.Shape[last].CeilDivInt(block)), func(i []sym.Expr) *loop.Expr {
+			return loop.Sum(sym.Consts(block), func(k []sym.Expr) *loop.Expr {
+				return x.AtOr(loop.Int(x.Type, 0), loop.Replace(i, last, i[last].MulInt(block).Add(k[0]))...)
+			})
+		})
+	}, x)
 }
 
 // dequantizeGroups is op.Dequantize of a matrix whose columns each name their block, and whose zero points may be floats.
@@ -148,15 +202,24 @@ func matMulBnb4(c *call) *value {
 	c.check(c.in(1).Elem == tensor.Uint8, "input 1 is %v; it must hold bytes", c.in(1).Type)
 	bytes := c.narrow(c.flat(c.in(1)), 0, sym.Expr{}, sym.Product(shape).CeilDivInt(2))
 	scales := c.narrow(c.flat(c.floating(2)), 0, sym.Expr{}, sym.Product(shape).CeilDivInt(block))
+	var levels []*loop.Expr
+	for _, level := range bnb4Levels[kind] {
+		levels = append(levels, loop.Float(x.Elem, level))
+	}
 	weights := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		bytes, scales, levels := in[0], in[1], in[2]
+		bytes, scales := in[0], in[1]
 		return loop.Inline(x.Elem, shape, func(i []sym.Expr) *loop.Expr {
 			at := sym.Flatten(i, shape)
 			// The high half of a byte comes first.
 			code := bitField(bytes.At(at.DivInt(2)), sym.Const(4).Sub(at.ModInt(2).MulInt(4)), 4)
-			level := levels.At(loop.AsIndex(code, levels.Shape[0]))
-			return level.Mul(scales.At(at.DivInt(block)).Convert(level.Type)).Convert(x.Elem)
+			return loop.Quantisation{
+				Type:   tensor.Uint4,
+				Code:   code.Convert(tensor.Int32),
+				Zero:   loop.Int(tensor.Int32, 0),
+				Scale:  scales.At(at.DivInt(block)).Convert(x.Elem),
+				Levels: levels,
+			}.Expr()
 		})
-	}, bytes, scales, floatVector(tensor.Float32, bnb4Levels[kind]))
+	}, bytes, scales)
 	return c.apply(op.Gemm{TransB: c.int("transB", 1) != 0}, x, weights)
 }

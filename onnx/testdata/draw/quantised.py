@@ -184,9 +184,13 @@ def matmul_bnb4() -> Node:
 
 @family
 def matmul_nbits() -> Node:
-    bits, k = pick(2, 4, 8), pick(48, 40)
+    bits, k = pick(2, 4, 4, 8), pick(48, 48, 40)
     zeros = pick(None, integers(np.uint8, 5, -(-3 * bits // 8)), floats(5, 3) + 2)
-    groups = maybe(below(3, k, dtype=np.int32)) if bits == 4 and k == 48 else None
+    groups = (
+        pick(None, below(3, k, dtype=np.int32), random.permutation(k).astype(np.int32) // 16)
+        if bits == 4 and k == 48
+        else None
+    )
     inputs = [Given(floats(2, k)), integers(np.uint8, 5, 3, 2 * bits), scales(5, 3), zeros, groups, maybe(floats(5))]
     return Node(
         "MatMulNBits",

@@ -10,12 +10,13 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// blockPlan is the Attr of a product whose weights are quantised in blocks along the depth. They stay at 4 or 8
+// blockPlan is the Attr of a product whose weights are quantised in blocks along the depth. They stay at 2, 4 or 8
 // bits. B names panels of words of unsigned codes, and Auxiliary the scale and the zero point of each block.
 type blockPlan struct {
 	width           int // of a panel
 	bits, blockSize int
-	quantisesA      bool // A is rounded to int8, a block at a time, for dot products of bytes
+	levels          []*loop.Expr // the weights' codebook, if they have one
+	quantisesA      bool         // A is rounded to int8, a block at a time, for dot products of bytes
 }
 
 // The places in Auxiliary. Each holds an element of panels, or else a value that all blocks share.
@@ -44,12 +45,12 @@ func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
 	if !ok || p.B.Type != tensor.Float32 || len(p.Depth) != 1 || !weights.Code.DependsOn(p.Columns...) {
 		return false
 	}
-	plan := blockPlan{bits: weights.Type.Bits(), blockSize: blockSizeOf(weights, p.Depth[0])}
+	plan := blockPlan{bits: weights.Type.Bits(), blockSize: blockSizeOf(weights, p.Depth[0]), levels: weights.Levels}
 	if plan.blockSize < plan.codesPerWord() {
 		return false
 	}
 	plan.width = max(lineFloats, min(2*s.caps.VectorLanes, 2*lineFloats), s.caps.VectorLanes)
-	plan.quantisesA = p.Int8Activations && plan.blockSize >= minBlockToQuantise
+	plan.quantisesA = p.Int8Activations && plan.blockSize >= minBlockToQuantise && len(plan.levels) == 0
 	at := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{p.Depth[0]: k}) }
 	unsigned := func(e *loop.Expr) *loop.Expr { return e.Sub(loop.Lowest(weights.Type).Convert(tensor.Int32)) }
 	perBlock := func(e *loop.Expr, t tensor.DType) *loop.Expr {
@@ -201,7 +202,7 @@ func (q blockGemmKernel) code(word *ir.Value, shift int) *ir.Value {
 
 // floatSums returns a tile's sums, in float32 throughout.
 func (q blockGemmKernel) floatSums(t registerTile) []*ir.Value {
-	if len(t.rows) > 1 {
+	if len(t.rows) > 1 || len(q.levels) > 0 {
 		return q.dequantisingSums(t)
 	}
 	sums := q.factoredSums(t)
@@ -226,6 +227,10 @@ func (q blockGemmKernel) dequantisingSums(t registerTile) []*ir.Value {
 		m := q.blockMicrokernel(t, w.index)
 		m.b = func(v int, k []sym.Expr) *ir.Value {
 			code := q.code(w.word(k[0], v), q.codeShift(k))
+			if len(q.levels) > 0 {
+				placeholder := loop.NewPlaceholder(tensor.Int32, nil)
+				return q.Mul(t.batch.Given(placeholder, code).Value(loop.LookUp(q.levels, placeholder)), scales[v])
+			}
 			return q.Op(ir.FMA, q.Convert(code, tensor.Float32), scales[v], offsets[v])
 		}
 		return q.depthLoops(m, nil, sums)

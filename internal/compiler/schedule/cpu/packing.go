@@ -24,7 +24,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 	const few = 2
 	columns, columnsKnown := sym.Count(p.Columns).Int()
 	rows, rowsKnown := sym.Count(p.Rows).Int()
-	if columnsKnown && columns <= few || rowsKnown && rows <= few && !p.B.IsConstant() {
+	if columnsKnown && columns <= few || rowsKnown && rows <= few && !p.B.IsConstant() && selectorOf(p.B, p.Batch) == nil {
 		return
 	}
 	if s.prepareWinograd(p) || s.prepareIntegers(p) || s.prepareBFloat16(p) || s.prepareBlockQuantised(p) {
@@ -103,12 +103,21 @@ func newPanels(
 	p *loop.Product, stored tensor.DType, width int, steps []sym.Expr, value func(step []sym.Expr) *loop.Expr,
 ) func(step []sym.Expr) *loop.Expr {
 	columns := sym.Count(p.Columns)
-	shape := slices.Concat(sym.Sizes(p.Batch), []sym.Expr{columns.CeilDivInt(width)}, steps, sym.Consts(width))
+	matrices := p.Batch
+	selector := selectorOf(value(make([]sym.Expr, len(steps))), p.Batch)
+	if selector != nil {
+		matrices = []*sym.Var{selector}
+	}
+	shape := slices.Concat(sym.Sizes(matrices), []sym.Expr{columns.CeilDivInt(width)}, steps, sym.Consts(width))
 	packed := loop.Map(stored, shape, func(i []sym.Expr) *loop.Expr {
-		batch, panel, step := i[:len(p.Batch)], i[len(p.Batch)], i[len(p.Batch)+1:len(i)-1]
+		batch, panel, step := i[:len(matrices)], i[len(matrices)], i[len(matrices)+1:len(i)-1]
 		column := panel.MulInt(width).Add(last(i))
-		point := slices.Concat(batch, sym.Unflatten(column, sym.Sizes(p.Columns)))
-		element := value(step).Substitute(sym.Bind(slices.Concat(p.Batch, p.Columns), point))
+		element := value(step).Substitute(sym.Bind(p.Columns, sym.Unflatten(column, sym.Sizes(p.Columns))))
+		if selector != nil {
+			element = selecting(element, selector, batch[0])
+		} else {
+			element = element.Substitute(sym.Bind(p.Batch, batch))
+		}
 		return loop.If(loop.Below(column, columns), element, element.Like(0))
 	})
 	packed.Name = "packed"
@@ -116,8 +125,44 @@ func newPanels(
 	column := sym.Flatten(sym.Exprs(p.Columns), sym.Sizes(p.Columns))
 	panel, inPanel := []sym.Expr{column.DivInt(width)}, []sym.Expr{column.ModInt(width)}
 	return func(step []sym.Expr) *loop.Expr {
-		return packed.At(slices.Concat(sym.Exprs(p.Batch), panel, step, inPanel)...)
+		return packed.At(slices.Concat(sym.Exprs(matrices), panel, step, inPanel)...)
 	}
+}
+
+// selectorOf returns the index by which data picks one of several constant matrices for b, as a mixture
+// of experts does, or nil. Those matrices are packed once each, and not for each use in each run.
+func selectorOf(b *loop.Expr, batch []*sym.Var) (selector *sym.Var) {
+	b.Walk(func(part *loop.Expr) {
+		for _, index := range part.Index {
+			for a := range index.Atoms() {
+				if a.Kind != sym.Unknown {
+					continue
+				}
+				if source, ok := a.Var.Data.(*loop.Expr); ok && source.Kind == loop.Element && isSubset(source.Indices(), batch) {
+					selector = a.Var
+				}
+			}
+		}
+	})
+	if selector == nil {
+		return nil
+	}
+	_, isFixed := selector.Size.Int()
+	one := selecting(b, selector, sym.NewIndex("matrix", selector.Size).Expr())
+	if !isFixed || !one.IsConstant() || one.DependsOn(batch...) {
+		return nil
+	}
+	return selector
+}
+
+func isSubset(some, all []*sym.Var) bool {
+	return !slices.ContainsFunc(some, func(v *sym.Var) bool { return !slices.Contains(all, v) })
+}
+
+// selecting returns b where its selector has the given value.
+func selecting(b *loop.Expr, selector *sym.Var, matrix sym.Expr) *loop.Expr {
+	source := selector.Data.(*loop.Expr)
+	return loop.Replacing(source, loop.Number(source.Type, matrix)).Expr(b)
 }
 
 // withoutCopy returns e, read from the original if it is an element of a constant's copy, which is then not made.
