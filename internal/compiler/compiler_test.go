@@ -178,7 +178,7 @@ func TestWideConcatenationIsCutIntoPiecesOfItsOwnSize(t *testing.T) {
 		if bound := len(n.Buffers()); bound >= limit {
 			t.Errorf("%d buffers leave none for the parameters in\n%v", bound, n)
 		}
-		count, _ := n.Stores[0].Buffer.Count().Int()
+		count, _ := sym.Count(n.Points()).Int()
 		written += count
 	}
 	// A tree of kernels that each join three or more pieces has at most five levels.
@@ -197,5 +197,26 @@ func TestLongChainsAreCut(t *testing.T) {
 	plan, err := Compile(&b.Graph, schedule.Plain{}, true)
 	if n := len(Nests(plan.Run)); err != nil || n < 10 || n > 100 {
 		t.Errorf("%d kernels and error %v, want some tens", n, err)
+	}
+}
+
+func TestConcatenationBeforeAConvolutionIsWrittenInPlace(t *testing.T) {
+	b := &builder{T: t}
+	x := b.input(batch, size(4), length, size(8))
+	branch := func(channels int) *node.Value {
+		return b.apply(op.Relu{}, b.apply(op.Convolution{}, x, b.weight(channels, 4, 1, 1)))
+	}
+	joined := b.apply(op.Join{Axis: 1}, branch(8), branch(6), branch(2))
+	// One kernel puts the input's channels last, and the others are the convolutions.
+	b.wantNoDivisions(b.compile(5, b.apply(op.Convolution{}, joined, b.weight(4, 16, 1, 1))))
+}
+
+func TestWindowBeforeANormalisationIsComputedOnce(t *testing.T) {
+	b := &builder{T: t}
+	x := b.input(batch, size(16), size(8), size(8))
+	y := b.apply(op.Convolution{GroupCount: 16}, x, b.weight(16, 1, 3, 3), b.weight(16))
+	plan := b.compile(3, b.apply(op.MeanVarianceNormalization{Axes: []int{1}}, y))
+	if rows := plan.Run[2].Nest; rows.Contains(loop.Fold) {
+		t.Errorf("each pass computes the window again in\n%v", rows)
 	}
 }

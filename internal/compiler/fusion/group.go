@@ -174,6 +174,8 @@ func (g *Group) take(v *Value, a access) bool {
 		}
 	}
 	switch {
+	case v.hasFold && g.isAlongRows(a): // Each pass along the row would compute it again.
+		return false
 	case once:
 	case v.hasFold || a.folded:
 		return false
@@ -196,6 +198,11 @@ func (v *Value) foldsAlongMemory(reduction *loop.Expr) bool {
 		}
 		return !sym.Dot(s.index, strides).MovesByOne(reduction.Vars[0])
 	})
+}
+
+// isAlongRows reports whether a read moves along the rows of the group's reductions.
+func (g *Group) isAlongRows(a access) bool {
+	return slices.ContainsFunc(a.index, func(i sym.Expr) bool { return i.DependsOn(g.Inner...) })
 }
 
 func (g *Group) hasRoomFor(v *Value, a access) bool {

@@ -14,13 +14,17 @@ import (
 type Layout struct {
 	graph   *fusion.Graph
 	buffers map[*fusion.Value]*loop.Tensor
+	pieces  map[*fusion.Value]piece // the values that lie in a concatenation
 }
 
 // New starts the layout of a graph. It takes the groups away from the values whose copies it elides.
 func New(graph *fusion.Graph) *Layout {
-	l := &Layout{graph: graph, buffers: map[*fusion.Value]*loop.Tensor{}}
+	l := &Layout{graph: graph, buffers: map[*fusion.Value]*loop.Tensor{}, pieces: map[*fusion.Value]piece{}}
 	for _, v := range graph.Values {
 		l.elideCopy(v)
+	}
+	for _, v := range graph.Values {
+		l.elideConcatenation(v)
 	}
 	return l
 }
@@ -61,6 +65,9 @@ func belongsToRecurrence(v *fusion.Value) bool {
 
 // place returns the buffer and offset of a stored value's element. A value with no layout yet becomes row-major.
 func (l *Layout) place(v *fusion.Value, index []sym.Expr) (*loop.Tensor, sym.Expr) {
+	if p, ok := l.pieces[v]; ok {
+		return l.place(v.Into, p.indexInWhole(index))
+	}
 	if v.Into != nil {
 		return l.place(v.Into, slices.Concat(v.Prefix, index))
 	}
