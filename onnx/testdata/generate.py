@@ -408,6 +408,71 @@ def exported() -> None:
         record(ROOT / name, model, *sets)
 
 
+def long_masks() -> None:
+    """Masks long enough for attention to skip blocks, and inputs for which that would be wrong."""
+    q, k, v = f(1, 1, 200, 2), f(1, 1, 200, 2), f(1, 1, 200, 2)
+
+    def spoilt(x: Array, value: float) -> Array:
+        x = x.copy()
+        x[0, 0, -1, 0] = value
+        return x
+
+    case(
+        "attention_causal_exported",
+        """(float[1,1,n,2] q, float[1,1,n,2] k, float[1,1,n,2] v) => (float[] y) {
+        n = Shape<start=2, end=3>(q)  square = Concat<axis=0>(n, n)  ones = Expand(one, square)
+        past = Trilu<upper=0>(ones)  future = Equal(past, zero)  mask = Where(future, lowest, zero)
+        kt = Transpose<perm=[0,1,3,2]>(k)  a = Mul(q, scale)  b = Mul(kt, scale)  dots = MatMul(a, b)
+        scores = Add(dots, mask)  p = Softmax(scores)  y = MatMul(p, v) }""",
+        [q, k, v],
+        [q, k, spoilt(v, np.inf)],
+        [q, spoilt(k, np.nan), v],
+        [f(1, 1, 3, 2), f(1, 1, 3, 2), f(1, 1, 3, 2)],
+        one=np.array(1, np.float32),
+        zero=np.array(0, np.float32),
+        lowest=np.array(-np.inf, np.float32),
+        scale=np.array(0.8, np.float32),
+    )
+    case(
+        "attention_finite_band",
+        """(float[1,2,200,2] q, float[1,1,200,2] k, float[1,1,200,2] v, int64[2] band) => (float[] y) {
+        i = Range(first, count, step)  rows = Unsqueeze(i, ones)  distance = Sub(rows, i)
+        near = Gather(band, first)  far = Gather(band, step)
+        a = GreaterOrEqual(distance, near)  b = Less(distance, far)  seen = And(a, b)  mask = Where(seen, zero, low)
+        kt = Transpose<perm=[0,1,3,2]>(k)  dots = MatMul(q, kt)  scores = Add(dots, mask)  p = Softmax(scores)
+        y = MatMul(p, v) }""",
+        [f(1, 2, 200, 2), k, v, i64([0, 20])],
+        [np.round(2 * f(1, 2, 200, 2)), np.round(2 * k), v, i64([70, 199])],  # The first rows are masked whole.
+        [np.sign(f(1, 2, 200, 2)), spoilt(k, 1e5), v, i64([0, 199])],  # One key outweighs the mask.
+        first=i64(0),
+        count=i64(200),
+        step=i64(1),
+        ones=i64([1]),
+        zero=np.array(0, np.float32),
+        low=np.array(-65504, np.float32),
+    )
+
+
+def concatenations() -> None:
+    """Pieces that are computed in their places, one of which has another reader."""
+    random = np.random.default_rng(1)
+    x, wa, wb, wc, wd = (
+        np.asarray(random.standard_normal(shape) / 2, np.float32)
+        for shape in [(2, 3, 5, 6), (8, 3, 3, 3), (5, 3, 1, 1), (4, 13, 3, 3), (4, 8, 3, 3)]
+    )
+    case(
+        "concatenation_in_place",
+        """(float[n,3,h,6] x) => (float[] y) {
+        a = Conv<pads=[1,1,1,1]>(x, wa)  r = Relu(a)  b = Conv(x, wb)  joined = Concat<axis=1>(r, b)
+        c = Conv(joined, wc)  d = Conv(r, wd)  y = Add(c, d) }""",
+        [x],
+        wa=wa,
+        wb=wb,
+        wc=wc,
+        wd=wd,
+    )
+
+
 def refused() -> None:
     header = '<domain: "local", opset_import: ["local": 1]>'
     (ROOT.parent / "refused").mkdir(exist_ok=True)
@@ -428,5 +493,5 @@ def refused() -> None:
 
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in sizes, control, rewrites, decoders, microsoft, exported, refused:
+    for family in sizes, control, rewrites, decoders, microsoft, exported, long_masks, concatenations, refused:
         family()

@@ -70,6 +70,11 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 		decomposed.Name = x.Name
 		x.Def = loop.Copy(decomposed).Def
 	}
+	if m, ok := x.Def.(*loop.Mapping); ok {
+		if preparer, ok := c.scheduler.(schedule.WindowPreparer); ok && m.Body.Contains(loop.Fold) {
+			preparer.PrepareWindows(m)
+		}
+	}
 	c.limit.fit(x)
 	switch def := x.Def.(type) {
 	case *loop.Input:
@@ -109,7 +114,7 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 }
 
 func attentionExprs(a *loop.Attention) []*loop.Expr {
-	return []*loop.Expr{a.Q, a.K, a.V, a.Score, asExpr(a.Keys), sizesOf([]*sym.Var{a.Key, a.Depth})}
+	return append(a.Exprs(), asExpr(a.FirstKey), asExpr(a.Keys), sizesOf([]*sym.Var{a.Key, a.Depth}))
 }
 
 func updateExprs(u *loop.Update) []*loop.Expr {

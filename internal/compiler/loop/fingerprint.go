@@ -24,7 +24,12 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 	if a := n.Attention; a != nil {
 		f.vars(a.Batch, []*sym.Var{a.Query, a.Key, a.Depth, a.Feature})
 		f.exprs(a.Q, a.K, a.V, a.Dot, a.Score, a.Result)
+		f.index(a.FirstKey)
 		f.index(a.Keys)
+		if b := a.Blocks; b != nil {
+			f.exprs(b.Gap, b.Peak)
+			f.text(fmt.Sprint(b.Scale, b.Infinite))
+		}
 		f.add(int(a.Operand))
 	}
 	for _, r := range n.Reductions {

@@ -114,13 +114,7 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 		m.Product = &p
 	}
 	if n.Attention != nil {
-		a := *n.Attention
-		a.Q, a.K, a.V = r.Expr(a.Q), r.Expr(a.K), r.Expr(a.V)
-		a.Keys = r.Index(a.Keys)
-		a.Dot = r.Expr(a.Dot)
-		a.Score = r.Expr(a.Score)
-		a.Result = r.Expr(a.Result)
-		m.Attention = &a
+		m.Attention = n.Attention.rewrite(r)
 	}
 	return &m
 }
@@ -136,9 +130,10 @@ func (n *Nest) Walk(visit func(*Expr)) {
 		}
 	}
 	if a := n.Attention; a != nil {
-		for _, e := range []*Expr{a.Q, a.K, a.V, a.Score} {
+		for _, e := range a.Exprs() {
 			w.Expr(e)
 		}
+		w.Index(a.FirstKey)
 		w.Index(a.Keys)
 	}
 	if n.External != nil {
@@ -205,7 +200,7 @@ func (n *Nest) IndexExprs() []sym.Expr {
 		all = append(all, s.Offset)
 	}
 	if n.Attention != nil {
-		all = append(all, n.Attention.Keys)
+		all = append(all, n.Attention.FirstKey, n.Attention.Keys)
 	}
 	return all
 }

@@ -144,11 +144,17 @@ func (s *sliding) reduceTaps(combine ir.Op, window []sym.Expr, term func(tap []s
 // reduce combines term of the elements of each window of x, where padding reads
 // as outside, and finishes each result to type t.
 func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue) *loop.Tensor {
-	x = s.stored(x)
+	return s.reduceAsStored(combine, s.stored(x), outside, term, t, finish)
+}
+
+// reduceAsStored is reduce with no say in how x is stored. A partial result then lies as the image does.
+func (s *sliding) reduceAsStored(
+	combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue,
+) *loop.Tensor {
 	shape := withSpatial(x.Shape, s.windows)
 	if rows, others := s.separated(); rows != nil {
-		partial := rows.reduce(combine, x, outside, term, loop.Widened(x.Type), keepSum)
-		return others.reduce(combine, partial, term(outside), asItIs, t, finish)
+		partial := rows.reduceAsStored(combine, x, outside, term, loop.Widened(x.Type), keepSum)
+		return others.reduceAsStored(combine, partial, term(outside), asItIs, t, finish)
 	}
 	if !s.isGlobal() {
 		return mapChannelsLast(t, shape, func(i []sym.Expr) *loop.Expr {

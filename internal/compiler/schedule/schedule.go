@@ -25,6 +25,10 @@ type Scheduler interface {
 	BufferLimit() int
 }
 
+// WindowPreparer is a Scheduler that sees each mapping with a reduction before fusion.
+// It may have the mapping read the same elements from another tensor.
+type WindowPreparer interface{ PrepareWindows(m *loop.Mapping) }
+
 // Flusher is a Scheduler for a device that is slow with subnormal numbers. The subnormal float32 weights and biases
 // of layers count as zero: Prepare flushes the constants that it packs, and the compiler the others.
 type Flusher interface{ FlushesWeights() }

@@ -101,6 +101,16 @@ func (s *scoring) hideFuture(past *value) {
 	s.scores.step.past = s.along(past, 0, 3)
 }
 
+// hideOutsideWindow is hideFuture for a sliding window, which holds a query's own key and those just before it.
+func (s *scoring) hideOutsideWindow(past *value, window int) {
+	distances := s.distances(past)
+	isPast := s.apply(op.LogicalGreaterThanOrEqual{}, distances, scalar(sizeType, 0))
+	isNear := s.apply(op.LogicalLessThan{}, distances, scalar(sizeType, float64(window)))
+	s.keep(s.apply(op.LogicalAnd{}, isPast, isNear))
+	s.scores.step.past = s.along(past, 0, 3)
+	s.scores.step.window = min(window, sym.MaxSize)
+}
+
 // weigh returns the weighted values, and the weights, with an axis of heads.
 func (s *scoring) weigh(v *value) (y, weights *value) {
 	weights = s.apply(op.Softmax{Axes: []int{4}}, s.scores)

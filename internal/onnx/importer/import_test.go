@@ -37,6 +37,8 @@ func importNamed(t *testing.T, name string) *Result {
 func TestRewrites(t *testing.T) {
 	for name, want := range map[string]map[string]int{
 		"attention_masked_whole":       {"Attention": 1, "Softmax": 0, "Gemm": 0},
+		"attention_causal_exported":    {"Attention": 1, "MaskSummary": 1},
+		"attention_finite_band":        {"Attention": 1, "MaskSummary": 1},
 		"attention_lookalikes":         {"Attention": 0, "Softmax": 2},
 		"layer_norm_written_out":       {"MeanVarianceNormalization": 1, "Reduce": 0},
 		"layer_norm_lookalike":         {"Reduce": 1},

@@ -194,9 +194,10 @@ func groupQueryAttention(c *call) []*value {
 	s.softCap()
 	s.bias(c.optional(10))
 	if window := c.int("local_window_size", -1); window > 0 {
-		s.keep(c.apply(op.LogicalLessThan{}, s.distances(past), scalar(sizeType, float64(window))))
+		s.hideOutsideWindow(past, window)
+	} else {
+		s.hideFuture(past)
 	}
-	s.hideFuture(past)
 	y, _ := s.weigh(v)
 	return []*value{c.joinHeads(y), k, v}
 }

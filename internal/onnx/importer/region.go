@@ -31,6 +31,8 @@ type step struct {
 	isConstant      bool
 	// past, if set, says that the step hides from query i each key after past+i.
 	past *value
+	// window, if not 0, says that it also hides all but so many keys up to that one.
+	window int
 }
 
 // add applies an operator. If the host knows the inputs and the results are small, it computes them.

@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
 )
 
 // adjustment is one element-wise step between the products of queries with keys and their softmax.
@@ -20,35 +21,70 @@ type adjustment struct {
 // maxAdjustments bounds the search for the product behind a softmax.
 const maxAdjustments = 10
 
+// fusedAttention is a softmax between two products, with what lies between them.
+type fusedAttention struct {
+	adjustments []adjustment
+	window      int // as a step has it
+	mask        blockMask
+	zeroesNaN   bool
+	result      tensor.DType
+}
+
+// The inputs of a fusedAttention's step. The adjustments' operands follow.
+const (
+	slotQueries = iota
+	slotKeys
+	slotValues
+	slotPast // may be absent, like the next two
+	slotMaskGap
+	slotMaskPeak
+	slotOperands
+)
+
 // fuseAttention returns weights times values as one attention step, if the
 // weights are the softmax of element-wise adjustments of a matrix product.
 func (c *call) fuseAttention(weights, values, product *value) *value {
-	weights, zeroesNaN := withoutNaNGuard(uncast(weights))
+	var f fusedAttention
+	weights, f.zeroesNaN = withoutNaNGuard(uncast(weights))
 	softmax, in, ok := madeBy[op.Softmax](uncast(weights))
 	if !ok || weights.rank() < 2 || !slices.Equal(softmax.Axes, []int{weights.rank() - 1}) {
 		return nil
 	}
-	scores, past := in[0], (*value)(nil)
-	if scores.step != nil && scores.step.past != nil {
-		scores, past = scores.step.inputs[1], scores.step.past
+	scores := in[0]
+	var past *value
+	if hiding := scores.step; hiding != nil && hiding.past != nil {
+		scores = hiding.inputs[1]
+		past = hiding.past
+		f.window = hiding.window
 	}
 	dots, adjustments := traceScores(scores, maxAdjustments)
 	if dots == nil {
 		return nil
 	}
-	q, k, n := dots.step.inputs[0], dots.step.inputs[1], dots.rank()-2
-	if n < 0 || q.Elem != values.Elem || q.rank() != n+2 || k.rank() != n+2 || values.rank() != n+2 ||
-		stretches(dots.Shape, in[0].Shape) || stretches(q.Shape[:n], product.Shape[:n]) {
+	q, k := dots.step.inputs[0], dots.step.inputs[1]
+	// PyTorch's older exporter leaves a masked float16 softmax in float32, and widens the values to match.
+	if _, narrow, ok := madeBy[op.Cast](values); ok && narrow[0].Elem == q.Elem && values.Elem == tensor.Float32 {
+		values = narrow[0]
+	}
+	f.result = product.Elem
+	n := dots.rank() - 2
+	if n < 0 || q.Elem != values.Elem || q.rank() != n+2 || k.rank() != n+2 || values.rank() != n+2 {
+		return nil
+	}
+	if stretches(dots.Shape, in[0].Shape) || stretches(q.Shape[:n], product.Shape[:n]) {
 		return nil
 	}
 	q, adjustments = withoutScale(q, adjustments)
-	k, adjustments = withoutScale(k, adjustments)
-	inputs := []*value{q, c.moveAxis(k, n, n+1), values, past}
-	for _, a := range adjustments {
+	k, f.adjustments = withoutScale(k, adjustments)
+	if past == nil {
+		f.mask = c.findBlockMask(f.adjustments)
+	}
+	inputs := []*value{q, c.moveAxis(k, n, n+1), values, past, f.mask.gap, f.mask.peak}
+	for _, a := range f.adjustments {
 		inputs = append(inputs, a.operands...)
 	}
 	return c.apply(lower.Formula{Name: "Attention", Rule: func(l *lower.Context) []*loop.Tensor {
-		return []*loop.Tensor{attend(l.Inputs, adjustments, zeroesNaN)}
+		return []*loop.Tensor{f.lower(l.Inputs)}
 	}}, inputs...)
 }
 
@@ -106,34 +142,53 @@ func withoutScale(x *value, adjustments []adjustment) (*value, []adjustment) {
 	return x, adjustments
 }
 
-// attend takes queries, keys, values, the optional length of the past, and then the adjustments' operands.
-func attend(in []*loop.Tensor, adjustments []adjustment, zeroesNaN bool) *loop.Tensor {
-	v, past := in[2], in[3]
+func (f fusedAttention) scoring(in []*loop.Tensor) loop.Scoring {
 	scoring := loop.Scoring{Score: func(score *loop.Expr, batch []sym.Expr, query, key sym.Expr) *loop.Expr {
-		operands, at := in[4:], append(slices.Clone(batch), query, key)
-		for _, a := range adjustments {
+		operands := in[slotOperands:]
+		at := append(slices.Clone(batch), query, key)
+		for _, a := range f.adjustments {
 			args := slices.Repeat([]*loop.Expr{score}, len(a.operands))
 			for i := range args {
 				if operands[i] != nil {
 					args[i] = operands[i].Broadcast(at)
 				}
 			}
-			score, operands = adjust(a.operator, args), operands[len(args):]
+			score = adjust(a.operator, args)
+			operands = operands[len(args):]
 		}
 		return score
 	}}
-	if keys := v.Shape[v.Rank()-2]; past != nil {
-		scoring.Keys = func(batch []sym.Expr, query sym.Expr) sym.Expr {
-			return sym.Clamp(keysBefore(past.Broadcast(batch), keys).Add(query).AddInt(1), sym.Expr{}, keys)
+	if gap := in[slotMaskGap]; gap != nil {
+		scoring.Mask = &loop.MaskSummary{Gap: gap, Peak: in[slotMaskPeak], Scale: f.mask.scale, Infinite: f.mask.infinite}
+	}
+	past := in[slotPast]
+	if past == nil {
+		return scoring
+	}
+	keys := in[slotValues].Shape[in[slotValues].Rank()-2]
+	// behind returns the bound that lies so far before the end of a query's past.
+	behind := func(distance int) func(batch []sym.Expr, query sym.Expr) sym.Expr {
+		return func(batch []sym.Expr, query sym.Expr) sym.Expr {
+			own := keysBefore(past.Broadcast(batch), keys).Add(query)
+			return sym.Clamp(own.AddInt(1-distance), sym.Expr{}, keys)
 		}
 	}
-	y := loop.Attend(in[0], in[1], v, scoring)
-	if !zeroesNaN {
-		return loop.Map(v.Type, y.Shape, func(i []sym.Expr) *loop.Expr { return y.At(i...) })
+	scoring.Keys = behind(0)
+	if f.window > 0 {
+		scoring.FirstKey = behind(f.window)
+	}
+	return scoring
+}
+
+func (f fusedAttention) lower(in []*loop.Tensor) *loop.Tensor {
+	v := in[slotValues]
+	y := loop.Attend(in[slotQueries], in[slotKeys], v, f.scoring(in))
+	if !f.zeroesNaN {
+		return loop.Map(f.result, y.Shape, func(i []sym.Expr) *loop.Expr { return y.At(i...) })
 	}
 	// A row of zero weights gives 0, or NaN where a value is not finite.
 	unweighted := loop.ReduceAxes(ir.Add, v.Shape, []int{v.Rank() - 2}, func(i []sym.Expr) *loop.Expr { return v.At(i...).Times(0) })
-	return loop.Map(v.Type, y.Shape, func(i []sym.Expr) *loop.Expr {
+	return loop.Map(f.result, y.Shape, func(i []sym.Expr) *loop.Expr {
 		return loop.Select(y.At(i...).Ne(y.At(i...)), unweighted.Broadcast(i), y.At(i...))
 	})
 }
@@ -141,10 +196,16 @@ func attend(in []*loop.Tensor, adjustments []adjustment, zeroesNaN bool) *loop.T
 func adjust(operator any, x []*loop.Expr) *loop.Expr {
 	switch operator.(type) {
 	case op.Add:
+		if x[0].Kind == loop.Arithmetic && x[0].Op == ir.Mul {
+			return loop.Apply(ir.FMA, x[0].Args[0], x[0].Args[1], x[1])
+		}
 		return x[0].Add(x[1])
 	case op.Subtract:
 		return x[0].Sub(x[1])
 	case op.Multiply:
+		if isScaled(x[0]) && x[1].Kind == loop.Literal { // Exporters scale both queries and keys.
+			return x[0].Args[0].Mul(x[0].Args[1].Mul(x[1]))
+		}
 		return x[0].Mul(x[1])
 	case op.Divide:
 		return x[0].Div(x[1])
@@ -156,6 +217,11 @@ func adjust(operator any, x []*loop.Expr) *loop.Expr {
 		return loop.Select(x[0].Convert(boolType), x[1], x[2])
 	}
 	return loop.Call(maths.Tanh, x[0])
+}
+
+// isScaled reports whether e is something times a constant.
+func isScaled(e *loop.Expr) bool {
+	return e.Kind == loop.Arithmetic && e.Op == ir.Mul && e.Args[1].Kind == loop.Literal
 }
 
 func keysBefore(past *loop.Expr, keys sym.Expr) sym.Expr {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/ir/maths"
@@ -27,14 +28,20 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool {
 }
 
 func (s scheduler) scheduleAttention(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
-	if !guards.AtMost(n.Attention.Query.Size, fewQueries) {
-		return []*emit.Launch{s.newBuilder(n, guards).flashAttention()}
+	scheduleAll := func(steps []*loop.Nest) (launches []*emit.Launch) {
+		for _, step := range steps {
+			launches = append(launches, s.Schedule(step, guards)...)
+		}
+		return launches
 	}
-	var launches []*emit.Launch
-	for _, step := range unfusedAttention(n) {
-		launches = append(launches, s.Schedule(step, guards)...)
+	if guards.AtMost(n.Attention.Query.Size, fewQueries) {
+		if seesFewOfItsKeys(n.Attention) {
+			return []*emit.Launch{s.newBuilder(n, guards).decodeAttention()}
+		}
+		return scheduleAll(unfusedAttention(n))
 	}
-	return launches
+	steps, ranges := schedule.FindKeyRanges(n, guards)
+	return append(scheduleAll(steps), s.newBuilder(n, guards).flashAttention(ranges))
 }
 
 // attentionKernel is FlashAttention: a panel of queries meets the keys a block at a time, and an online
@@ -51,7 +58,8 @@ type attentionKernel struct {
 	packedQ, scores, output array
 }
 
-func (b *builder) flashAttention() *emit.Launch {
+// flashAttention leaves out the keys that a panel does not see, and those outside ranges, which may be nil.
+func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
 	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: max(lineFloats, b.lanes)}
 	if b.lanes == lineFloats && !b.Guards.AtMost(a.Query.Size, b.lanes) {
 		a.width = 2 * b.lanes // With one vector in a row, each multiply-add would need a load.
@@ -75,9 +83,8 @@ func (b *builder) flashAttention() *emit.Launch {
 		b.Loop(a.Depth.Size, func(d sym.Expr) { a.packedQ.store(a.row(d), a.queries.With(a.Depth, d).Value(a.Q)) })
 		b.Loop(a.Feature.Size, func(f sym.Expr) { a.output.store(a.row(f), b.Bits(ir.F32, 0)) })
 
-		lastInPanel := a.batch.With(a.Query, sym.Min(firstQuery.AddInt(a.width-1), lastQuery))
-		keys := b.Wrap(lastInPanel.Index(a.Keys), a.Key.Size.AddInt(1))
-		sum := a.eachKeyBlock(keys, blockKeys)
+		first, end := a.keysOfPanel(firstQuery, ranges)
+		sum := a.eachKeyBlock(first, end, blockKeys)
 		hasKeys := b.NonNegative(a.Key.Size.AddInt(-1))
 		reciprocal := b.Op(ir.Div, b.Float(ir.F32, 1), sum)
 		a.output.store(a.row(a.Feature.Size), b.Select(hasKeys, reciprocal, b.Bits(sum.Type, 0)))
@@ -88,16 +95,29 @@ func (b *builder) flashAttention() *emit.Launch {
 // row returns the offsets of a whole row of scratch.
 func (a *attentionKernel) row(i sym.Expr) sym.Expr { return i.MulInt(a.width).Add(a.Lane(a.width)) }
 
-// eachKeyBlock is the online softmax over the first keys. It returns the sum of the weights.
-func (a *attentionKernel) eachKeyBlock(keys sym.Expr, blockKeys int) *ir.Value {
+// keysOfPanel returns the range of keys that matter to any query of a panel.
+func (a *attentionKernel) keysOfPanel(firstQuery sym.Expr, ranges *schedule.KeyRanges) (first, end sym.Expr) {
+	lastQuery := sym.Min(firstQuery.AddInt(a.width-1), a.Query.Size.AddInt(-1))
+	bound := func(keys, query sym.Expr) sym.Expr { return a.batch.With(a.Query, query).Resolve(keys) }
+	first, end = bound(a.FirstKey, firstQuery), bound(a.Keys, lastQuery)
+	if ranges != nil {
+		r := ranges.ForQueries(firstQuery, lastQuery, a.width, bound)
+		first, end = r.First, sym.Min(r.End, end)
+	}
+	size := a.Key.Size.AddInt(1)
+	return a.computed(first, size), a.computed(end, size)
+}
+
+// eachKeyBlock is the online softmax over a range of keys. It returns the sum of the weights.
+func (a *attentionKernel) eachKeyBlock(firstKey, end sym.Expr, blockKeys int) *ir.Value {
 	vector := ir.F32.WithLanes(a.width)
 	// A finite maximum keeps a block of masked keys from making the later ones NaN.
 	start := []*ir.Value{a.Float(vector, -math.MaxFloat32), a.Bits(vector, 0)}
-	blocks, maxBlocks := keys.CeilDivInt(blockKeys), a.Key.Size.CeilDivInt(blockKeys)
+	blocks, maxBlocks := end.Sub(firstKey).CeilDivInt(blockKeys), a.Key.Size.CeilDivInt(blockKeys)
 	return a.Carry(sym.Expr{}, blocks, maxBlocks, start, func(block sym.Expr, carried []*ir.Value) []*ir.Value {
 		oldMax, oldSum := carried[0], carried[1]
-		first := block.MulInt(blockKeys)
-		count := a.computed(sym.Min(keys.Sub(first), sym.Const(blockKeys)), sym.Const(blockKeys+1))
+		first := firstKey.Add(block.MulInt(blockKeys))
+		count := a.computed(sym.Min(end.Sub(first), sym.Const(blockKeys)), sym.Const(blockKeys+1))
 		newMax := a.computeScores(first, count, oldMax)
 		rescale := maths.Call(a.Builder, maths.Exp, a.Sub(oldMax, newMax))
 		newSum := a.Op(ir.FMA, oldSum, rescale, a.exponentiate(count, newMax))
@@ -136,7 +156,7 @@ func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value)
 			a.scores.store(a.row(firstRow.AddInt(row)), dot)
 		}
 	})
-	masked := loop.Select(loop.Below(a.Key.Expr(), a.Keys), a.Score, loop.Lowest(a.Score.Type))
+	masked := loop.Select(a.Sees(), a.Score, loop.Lowest(a.Score.Type))
 	return a.Repeat(count, []*ir.Value{oldMax}, func(i sym.Expr, greatest []*ir.Value) []*ir.Value {
 		s := a.queries.With(a.Key, a.computed(first.Add(i), a.Key.Size))
 		score := s.Given(a.Dot, a.scores.load(a.row(i))).Value(masked)

@@ -6,8 +6,11 @@ import (
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/ir/maths"
+	"github.com/weft/weft/tensor"
 )
 
 // attention is an attention nest as the templates see it. They are all FlashAttention
@@ -18,29 +21,41 @@ type attention struct {
 	*loop.Attention
 	nest            *loop.Nest
 	q, k, v         operand
-	depth, features int      // the sizes of a head of Q and K, and of V
-	split           *sym.Var // counts the shares of the keys in flash-decoding, or is nil
+	depth, features int                 // the sizes of a head of Q and K, and of V
+	split           *sym.Var            // counts the shares of the keys in flash-decoding, or is nil
+	ranges          *schedule.KeyRanges // that the mask leaves, or nil
 }
 
-// attentionTemplate returns what builds a on this device, or nil.
-func attentionTemplate(caps ir.Capabilities, a *loop.Attention) func(*attention) *emit.Launch {
-	const maxHead = 128
-	sizes, fixed := sym.Ints([]sym.Expr{a.Depth.Size, a.Feature.Size})
-	if !fixed || !isHalf(a.Operand) || slices.Min(sizes) < 2 || slices.Max(sizes) > maxHead {
-		return nil
-	}
+// maxHead is the largest head whose outputs fit the registers.
+const maxHead = 256
+
+// tensorCoreTemplate returns what builds attention on the device's matrix instructions, or nil.
+func tensorCoreTemplate(caps ir.Capabilities, elem tensor.DType, depth, features int) func(*attention) *emit.Launch {
 	switch {
+	case !isHalf(elem):
+		return nil
 	case caps.GroupMatrix:
 		return (*attention).withWarpgroups
-	case caps.WarpMatrix && caps.AsyncCopy:
+	case hasWarpAttention(caps, depth, features):
 		return (*attention).withWarps
-	case hasCooperativeAttention(caps, a.Operand, sizes[0], sizes[1]):
+	case hasCooperativeAttention(caps, elem, depth, features):
 		return (*attention).withCooperativeMatrices
 	}
 	return nil
 }
 
-func (s scheduler) KeepsWhole(a *loop.Attention) bool { return attentionTemplate(s.caps, a) != nil }
+// KeepsWhole holds where a template takes the attention. A head that is too large for the
+// tensor cores' template is decomposed, for two products on them beat one kernel without them.
+func (s scheduler) KeepsWhole(a *loop.Attention) bool {
+	sizes, fixed := sym.Ints([]sym.Expr{a.Depth.Size, a.Feature.Size})
+	if !fixed || a.Q.Type != tensor.Float32 || slices.Min(sizes) < 2 || slices.Max(sizes) > maxHead {
+		return false
+	}
+	if tensorCoreTemplate(s.caps, a.Operand, sizes[0], sizes[1]) != nil {
+		return true
+	}
+	return !hasTensorCores(s.caps, a.Operand) && hasScalarAttention(s.caps, sizes[0], sizes[1])
+}
 
 func (j job) attention(n *loop.Nest) []*emit.Launch {
 	a := &attention{job: j, Attention: n.Attention, nest: n}
@@ -52,12 +67,50 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	a.q = newOperand(a.Q, []*sym.Var{a.Query}, []*sym.Var{a.Depth})
 	a.k = newOperand(a.WhereSeen(a.K), []*sym.Var{a.Key}, []*sym.Var{a.Depth})
 	a.v = newOperand(a.WhereSeen(a.V), []*sym.Var{a.Feature}, []*sym.Var{a.Key})
-	build := attentionTemplate(j.caps, a.Attention)
-	if splits := a.keySplits(); splits > 1 {
-		return a.flashDecoding(splits, build)
+
+	build := tensorCoreTemplate(j.caps, a.Operand, a.depth, a.features)
+	resident := 1
+	launches := a.findKeyRanges(build != nil)
+	switch {
+	case build == nil && a.suitsVectors():
+		build = (*attention).withVectors
+		resident = threadsToFill / usualGroupThreads
+	case build == nil:
+		build = (*attention).withScalars
+	case j.caps.GroupMatrix && a.isTiny():
+		build = (*attention).withWarps
 	}
-	return []*emit.Launch{build(a)}
+	if splits := a.keySplits(resident); splits > 1 {
+		return append(launches, a.flashDecoding(splits, build)...)
+	}
+	return append(launches, build(a))
 }
+
+// findKeyRanges sets ranges if there is a block mask and it is worth a pass over K and V, and returns that pass.
+func (a *attention) findKeyRanges(onTensorCores bool) []*emit.Launch {
+	// Below this, attention on tensor cores takes little longer than reading its operands.
+	const minTensorCoreKeys = 512
+	if a.Blocks == nil || onTensorCores && a.guards.AtMost(a.Key.Size, minTensorCoreKeys-1) {
+		return nil
+	}
+	var steps []*loop.Nest
+	steps, a.ranges = schedule.FindKeyRanges(a.nest, a.guards)
+	var launches []*emit.Launch
+	for _, step := range steps {
+		launches = append(launches, a.schedule(step)...)
+	}
+	return launches
+}
+
+// isTiny reports whether a whole head is one small tile. Many resident groups of warps then hide
+// latency better than one persistent group: 1.3 to 1.8 times on an H200, with 49 keys and heads of 32 to 64.
+func (a *attention) isTiny() bool {
+	longest := sym.Max(a.Query.Size, a.Key.Size)
+	return max(a.depth, a.features) <= swizzleWidth && a.guards.AtMost(longest, warpAttentionKeys)
+}
+
+// isTriangular reports whether later queries may see more keys than earlier ones.
+func (a *attention) isTriangular() bool { return a.ranges != nil || a.Keys.DependsOn(a.Query) }
 
 // batchAndSplit returns the indices that tell blocks of queries apart, but for their queries.
 func (a *attention) batchAndSplit() []*sym.Var {
@@ -73,74 +126,148 @@ func (a *attention) blockCount(queries int) sym.Expr {
 }
 
 // queryBlock is a block of queries on its way past the keys, inside a kernel.
+// It leaves out the steps that none of its queries sees.
 type queryBlock struct {
 	*attention
 	builder    *kernelBuilder
 	scope      *emit.Scope // binds the batch
 	firstQuery sym.Expr
-	keys       int      // in a step
+	stepKeys   int
 	skipped    sym.Expr // steps before its first
 	steps      sym.Expr // at least 1
-	seenByAll  sym.Expr // how many keys every one of its queries sees
+	// No mask touches the keys between these, for any of its queries.
+	clearFirst, clearEnd sym.Expr
 }
 
 // queryBlock returns the block with the given number. Later queries, which may see more keys, go first.
 func (a *attention) queryBlock(k *kernelBuilder, number sym.Expr, queries, keys int) *queryBlock {
 	count := a.Query.Size.CeilDivInt(queries)
-	b := &queryBlock{attention: a, builder: k, keys: keys}
-	b.scope = k.Scope().WithFlat(a.batchAndSplit(), number.Div(count))
-	fromEnd := count.AddInt(-1).Sub(number.Mod(count))
-	b.firstQuery = k.Wrap(k.Index(fromEnd), count).MulInt(queries)
-	b.steps = b.seenBy(b.firstQuery.AddInt(queries - 1)).CeilDivInt(keys)
-	b.seenByAll = b.seenBy(b.firstQuery)
+	return a.queryBlockAt(k, number.Div(count), count.AddInt(-1).Sub(number.Mod(count)), queries, keys)
+}
+
+// queryBlockAt returns the block at an index along the queries, for a point of batchAndSplit.
+func (a *attention) queryBlockAt(k *kernelBuilder, batch, index sym.Expr, queries, keys int) *queryBlock {
+	b := &queryBlock{attention: a, builder: k, stepKeys: keys}
+	b.scope = k.Scope().WithFlat(a.batchAndSplit(), batch)
+	b.firstQuery = k.Wrap(k.Index(index), a.Query.Size.CeilDivInt(queries)).MulInt(queries)
+	lastQuery := b.firstQuery.AddInt(queries - 1)
+	first, end := b.bound(a.FirstKey, b.firstQuery), b.bound(a.Keys, lastQuery)
+	b.clearFirst, b.clearEnd = b.bound(a.FirstKey, lastQuery), b.bound(a.Keys, b.firstQuery)
+	if a.ranges != nil {
+		r := a.ranges.ForQueries(b.firstQuery, lastQuery, queries, b.bound)
+		upToEnd := func(key sym.Expr) sym.Expr { return k.Wrap(k.Index(sym.Min(key, a.Key.Size)), a.Key.Size.AddInt(1)) }
+		first, end = upToEnd(r.First), upToEnd(r.End)
+		b.clearFirst, b.clearEnd = upToEnd(r.ClearFirst), upToEnd(r.ClearEnd)
+	}
+	b.skipped = first.DivInt(keys)
+	b.steps = end.CeilDivInt(keys).Sub(b.skipped)
 	if a.split != nil {
-		share := b.steps.CeilDiv(a.split.Size)
-		skipped := b.scope.Resolve(a.split.Expr()).Mul(share)
-		b.skipped = k.Wrap(k.Index(skipped), a.Key.Size.AddInt(1).Add(a.split.Size))
-		b.steps = sym.Min(share, b.steps.Sub(b.skipped))
+		share := sym.Max(b.steps, sym.Expr{}).CeilDiv(a.split.Size)
+		earlier := b.scope.Resolve(a.split.Expr()).Mul(share)
+		earlier = k.Wrap(k.Index(earlier), a.Key.Size.AddInt(1).Add(a.split.Size))
+		b.skipped = b.skipped.Add(earlier)
+		b.steps = sym.Min(share, b.steps.Sub(earlier))
 	}
 	b.steps = sym.Max(b.steps, sym.Const(1))
 	return b
 }
 
 // firstKey returns where a step starts.
-func (b *queryBlock) firstKey(step sym.Expr) sym.Expr { return b.skipped.Add(step).MulInt(b.keys) }
+func (b *queryBlock) firstKey(step sym.Expr) sym.Expr { return b.skipped.Add(step).MulInt(b.stepKeys) }
 
 // clamped returns query, or the last one if the block runs past the end.
 func (b *queryBlock) clamped(query sym.Expr) sym.Expr { return sym.Min(query, b.Query.Size.AddInt(-1)) }
 
-// seenBy returns how many keys a query sees.
-func (b *queryBlock) seenBy(query sym.Expr) sym.Expr {
-	return b.scope.With(b.Query, b.clamped(query)).Resolve(b.Keys)
+// bound returns the value for one query of a bound on the keys.
+func (b *queryBlock) bound(keys, query sym.Expr) sym.Expr {
+	return b.scope.With(b.Query, b.clamped(query)).Resolve(keys)
 }
 
-// modify applies the score's expression to the products of a query with a vector of keys.
-func (b *queryBlock) modify(dots func() *ir.Value, query, key sym.Expr, lanes int) *ir.Value {
-	scope := b.builder.bind(b.scope, []*sym.Var{b.Key}, key, lanes).With(b.Query, b.clamped(query))
-	return scope.Given(b.Dot, dots()).Value(b.Score)
-}
-
-// maskUnlessAllSeen returns scores, with minus infinity where isSeen is false.
-// Only the steps on the edge of the mask pay for that.
-func (b *queryBlock) maskUnlessAllSeen(step sym.Expr, scores []*ir.Value, isSeen func(i int) *ir.Value) []*ir.Value {
+// isSeen returns whether a query sees a key, or nil if it always does.
+func (b *queryBlock) isSeen(query, key sym.Expr) *ir.Value {
 	k := b.builder
-	allSeen := k.NonNegative(b.seenByAll.Sub(b.firstKey(step.AddInt(1))))
-	return k.IfElse(allSeen, func() []*ir.Value { return scores }, func() []*ir.Value {
-		k.Pin()
-		masked := make([]*ir.Value, len(scores))
-		for i, score := range scores {
-			masked[i] = k.Select(isSeen(i), score, k.minusInfinity())
+	return k.Both(k.below(b.bound(b.FirstKey, query), key.AddInt(1)), k.below(key, b.bound(b.Keys, query)))
+}
+
+// bindQuery returns the scope of a row of the block.
+func (b *queryBlock) bindQuery(row sym.Expr) *emit.Scope {
+	return b.builder.bind(b.scope, b.q.outer, b.firstQuery.Add(row), 1)
+}
+
+// epilogue returns the epilogue of the results that start at (top, left) in the block.
+func (b *queryBlock) epilogue(top sym.Expr, left int) epilogue {
+	return func(row, column sym.Expr, values *ir.Value) []emit.Pending {
+		scope := b.builder.bind(b.bindQuery(top.Add(row)), b.v.outer, column.AddInt(left), values.Type.Lanes)
+		return scope.Given(b.Result, values).Prepare(b.outputStores()...)
+	}
+}
+
+// scores turns vectors of a step's products into masked scores, but for deferredScale. place
+// says where each vector starts in the block and the step. Only the steps on the edge of a mask pay for it.
+func (b *queryBlock) scores(step sym.Expr, dots []*ir.Value, place func(i int) (row, column sym.Expr)) []*ir.Value {
+	k := b.builder
+	each := func(vectors []*ir.Value, change func(v *ir.Value, query, key sym.Expr) *ir.Value) []*ir.Value {
+		changed := make([]*ir.Value, len(vectors))
+		for i, v := range vectors {
+			row, column := place(i)
+			changed[i] = change(v, b.firstQuery.Add(row), b.firstKey(step).Add(column))
 		}
-		return masked
+		return changed
+	}
+	if _, plain := b.plainScale(); !plain && b.ranges == nil {
+		dots = each(dots, b.applyScore)
+	}
+	isClear := k.Both(k.below(b.clearFirst, b.firstKey(step).AddInt(1)), k.NonNegative(b.clearEnd.Sub(b.firstKey(step.AddInt(1)))))
+	return k.IfElse(isClear, func() []*ir.Value {
+		if b.ranges == nil || b.Blocks.Scale == b.deferredScale() {
+			return dots
+		}
+		return each(dots, func(v *ir.Value, _, _ sym.Expr) *ir.Value { return k.Mul(v, k.Float(ir.F32, b.Blocks.Scale)) })
+	}, func() []*ir.Value {
+		k.Pin()
+		if b.ranges != nil {
+			return each(each(dots, b.applyScore), b.hideUnseen)
+		}
+		return each(dots, b.hideUnseen)
 	})
+}
+
+// applyScore computes Score, but for deferredScale, from the products of a query with a vector of keys.
+func (b *queryBlock) applyScore(dots *ir.Value, query, key sym.Expr) *ir.Value {
+	k := b.builder
+	lanes := dots.Type.Lanes
+	scope := k.bind(b.scope, []*sym.Var{b.Key}, key, lanes).With(b.Query, b.clamped(query))
+	return k.Splat(scope.Given(b.Dot, dots).Value(b.Score.Times(1/b.deferredScale())), lanes)
+}
+
+// hideUnseen gives minus infinity to those of a vector of keys that a query does not see.
+func (b *queryBlock) hideUnseen(scores *ir.Value, query, key sym.Expr) *ir.Value {
+	k := b.builder
+	if seen := b.isSeen(query, key.Add(k.lane(scores.Type.Lanes))); seen != nil {
+		return k.Select(seen, scores, k.minusInfinity())
+	}
+	return scores
+}
+
+// exponent returns the power of two that is a score's weight, beside its row's maximum.
+func (b *queryBlock) exponent(score, rowMax *ir.Value) *ir.Value {
+	k := b.builder
+	finiteMax := k.Op(ir.Max, rowMax, k.Float(ir.F32, -math.MaxFloat32)) // A row may have seen nothing yet.
+	return k.Mul(k.Sub(score, finiteMax), k.Float(ir.F32, b.log2Scale()))
+}
+
+// weight returns a score's weight, beside its row's maximum.
+func (b *queryBlock) weight(score, rowMax *ir.Value) *ir.Value {
+	if b.caps.Estimates {
+		return b.builder.Op(ir.Exp2Estimate, b.exponent(score, rowMax))
+	}
+	return maths.Call(b.builder.Builder, maths.Exp2, b.exponent(score, rowMax))
 }
 
 func (k *kernelBuilder) minusInfinity() *ir.Value { return k.Float(ir.F32, math.Inf(-1)) }
 
 // plainScale returns the positive number that the score is the product times, if that is all it is.
-// The templates then leave the products as they are, and fold the factor into the exponential.
 func (a *attention) plainScale() (factor float64, plain bool) {
-	const minFactor, maxFactor = 0x1p-20, 0x1p20 // Beyond these, scaling later could change what overflows.
 	e := a.Score
 	factor = 1
 	for e.Kind == loop.Arithmetic && (e.Op == ir.Mul || e.Op == ir.Div) {
@@ -158,14 +285,23 @@ func (a *attention) plainScale() (factor float64, plain bool) {
 		}
 		e = rest
 	}
-	if e.Key() == a.Dot.Key() && factor > minFactor && factor < maxFactor {
+	if e.Key() == a.Dot.Key() && canDefer(factor) {
 		return factor, true
 	}
 	return 1, false
 }
 
-// log2Scale returns what turns a difference of scores into a power of two.
-func (a *attention) log2Scale() float64 {
+// canDefer reports whether scaling by a factor later, and not at once, leaves alone what overflows.
+func canDefer(factor float64) bool { return factor > 0x1p-20 && factor < 0x1p20 }
+
+// deferredScale returns the factor that the templates leave out of the scores, and fold into the exponential.
+func (a *attention) deferredScale() float64 {
+	if a.ranges != nil && a.Blocks.Infinite && canDefer(a.Blocks.Scale) {
+		return a.Blocks.Scale
+	}
 	factor, _ := a.plainScale()
-	return factor * math.Log2E
+	return factor
 }
+
+// log2Scale returns what turns a difference of scores into a power of two.
+func (a *attention) log2Scale() float64 { return a.deferredScale() * math.Log2E }

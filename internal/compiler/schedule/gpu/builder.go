@@ -88,6 +88,15 @@ func (k *kernelBuilder) bind(s *emit.Scope, vars []*sym.Var, first sym.Expr, lan
 	return s.Masked(k.below(vector, sym.Product(vectors))).WithAll(vars, index)
 }
 
+// combine returns op over values, in order.
+func (k *kernelBuilder) combine(op ir.Op, values []*ir.Value) *ir.Value {
+	total := values[0]
+	for _, v := range values[1:] {
+		total = k.Op(op, total, v)
+	}
+	return total
+}
+
 // butterfly is an all-reduce by shuffles: each of width neighbouring threads
 // in a subgroup gets the combination of their scalars.
 func (k *kernelBuilder) butterfly(op ir.Op, v *ir.Value, width int) *ir.Value {

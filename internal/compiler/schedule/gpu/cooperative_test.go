@@ -22,12 +22,17 @@ func cooperating(subgroup, m, n, k int) backend.Device {
 	})
 }
 
-func vulkanDevice(t testing.TB) backend.Device {
+func anyVulkanDevice(t testing.TB) backend.Device {
 	d, err := vulkan.Driver{}.Open(0, backend.Options{})
 	if err != nil {
 		t.Skipf("needs a GPU, or a Vulkan driver: %v", err)
 	}
 	t.Cleanup(func() { require.Must(0, d.Close()) })
+	return d
+}
+
+func vulkanDevice(t testing.TB) backend.Device {
+	d := anyVulkanDevice(t)
 	if len(d.Adapter().Caps.CooperativeMatrix) == 0 {
 		t.Skip("needs a GPU with cooperative matrices, or lavapipe 26")
 	}
@@ -83,6 +88,7 @@ func TestCooperativeAttention(t *testing.T) {
 			attending(f16, "causal", 1, 1, sized(s, 40), sized(s, 50), 8, 12),
 			attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
 			attending(f16, "causal", 1, 3, 66, 40, 72, 16),
+			attending(f16, "window", 1, 1, 150, 150, 8, 8),
 			steepAttention(),
 		} {
 			if caps := d.Adapter().Caps; New(caps).KeepsWhole(n.Attention) {

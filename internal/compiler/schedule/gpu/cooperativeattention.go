@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"math"
-
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -34,8 +32,9 @@ var smallestCooperativeChoice = cooperativeChoice{4, 1}
 
 // layOut sizes the template for a head, or returns nil if the device cannot run it.
 func (choice cooperativeChoice) layOut(caps ir.Capabilities, elem tensor.DType, depth, features int) *cooperativeAttention {
+	const maxCooperativeHead = 128 // The queries too stay in registers.
 	m, ok := matrixShape(caps, elem)
-	if !ok || isEmulated(m) && (max(depth, features) > 2*m.K || choice.stride > 1) {
+	if !ok || max(depth, features) > maxCooperativeHead || isEmulated(m) && (max(depth, features) > 2*m.K || choice.stride > 1) {
 		return nil
 	}
 	c := &cooperativeAttention{MatrixShape: m, subgroups: choice.subgroups}
@@ -153,22 +152,14 @@ func (c *cooperativeAttention) share() (first sym.Expr, count int) {
 	return first, c.keys / c.rowThreads
 }
 
-// scores returns the thread's masked scores, but for a plain scale, in vectors.
-func (c *cooperativeAttention) scores(top, step sym.Expr) []*ir.Value {
-	k := c.builder
-	query := c.firstQuery.Add(top).Add(c.row)
-	key := func(i int) sym.Expr { return c.firstKey(step).Add(c.column).AddInt(i * chunkLanes) }
+// loadScores returns the thread's scores, in vectors.
+func (c *cooperativeAttention) loadScores(top, step sym.Expr) []*ir.Value {
 	first, count := c.share()
-	vectors := make([]*ir.Value, count/chunkLanes)
-	for i := range vectors {
-		vectors[i] = c.scratch.load(first.AddInt(i*chunkLanes), chunkLanes)
-		if _, plain := c.plainScale(); !plain {
-			vectors[i] = k.Splat(c.modify(func() *ir.Value { return vectors[i] }, query, key(i), chunkLanes), chunkLanes)
-		}
+	dots := make([]*ir.Value, count/chunkLanes)
+	for i := range dots {
+		dots[i] = c.scratch.load(first.AddInt(i*chunkLanes), chunkLanes)
 	}
-	return c.maskUnlessAllSeen(step, vectors, func(i int) *ir.Value {
-		return k.NonNegative(c.seenBy(query).Sub(key(i)).Sub(k.Lane(chunkLanes)).AddInt(-1))
-	})
+	return c.scores(step, dots, func(i int) (row, column sym.Expr) { return top.Add(c.row), c.column.AddInt(i * chunkLanes) })
 }
 
 // softmaxStep turns the scratch's scores into weights, and returns the next maximum, sum and outputs.
@@ -176,11 +167,7 @@ func (c *cooperativeAttention) scores(top, step sym.Expr) []*ir.Value {
 func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *ir.Value, outputs []*ir.Value) []*ir.Value {
 	const maxExponent = 8
 	k := c.builder
-	vectors := c.scores(top, step)
-	exponent := func(score, rowMax *ir.Value) *ir.Value {
-		finiteMax := k.Op(ir.Max, rowMax, k.Float(ir.F32, -math.MaxFloat32)) // A row may have seen nothing yet.
-		return k.Mul(k.Sub(score, finiteMax), k.Float(ir.F32, c.log2Scale()))
-	}
+	vectors := c.loadScores(top, step)
 	// A NaN need not reach the maximum, for its weight spoils the row anyway.
 	newMax := rowMax
 	for _, scores := range vectors {
@@ -190,11 +177,11 @@ func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *i
 		}
 	}
 	newMax = k.butterfly(ir.Max, newMax, c.rowThreads)
-	hasRisen := k.Op(ir.Lt, k.Float(ir.F32, maxExponent), exponent(newMax, rowMax))
+	hasRisen := k.Op(ir.Lt, k.Float(ir.F32, maxExponent), c.exponent(newMax, rowMax))
 	isFirst := k.Op(ir.Eq, rowMax, k.minusInfinity())
 	next := k.IfElse(k.anyInSubgroup(k.Op(ir.Or, hasRisen, isFirst)), func() []*ir.Value {
 		k.Pin()
-		correction := k.Op(ir.Exp2Estimate, exponent(rowMax, newMax))
+		correction := c.weight(rowMax, newMax)
 		return append([]*ir.Value{newMax, k.Mul(rowSum, correction)}, c.scaleRows(outputs, correction)...)
 	}, func() []*ir.Value {
 		return append([]*ir.Value{rowMax, rowSum}, outputs...)
@@ -202,7 +189,7 @@ func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *i
 	rowMax, rowSum, outputs = next[0], next[1], next[2:]
 	k.CooperativeBarrier()
 	for i, scores := range vectors {
-		weights := k.Op(ir.Exp2Estimate, exponent(scores, rowMax))
+		weights := c.weight(scores, rowMax)
 		rowSum = k.Add(rowSum, k.ReduceLanes(ir.Add, weights))
 		c.weights.store(c.weights.offset(top.Add(c.row), c.column.AddInt(i*chunkLanes)), weights)
 	}
@@ -238,6 +225,6 @@ func (c *cooperativeAttention) storeOutput(top sym.Expr, rowMax, rowSum *ir.Valu
 	}
 	isLong := (&loop.Nest{Stores: c.outputStores()}).Contains(loop.Function)
 	for left := 0; left < c.features; left += c.keys {
-		c.scratch.runEpilogue(outputs[left/c.N:][:c.keys/c.N], isLong, c.epilogue(top, left))
+		c.scratch.runEpilogue(outputs[left/c.N:][:c.keys/c.N], chunkLanes, isLong, c.epilogue(top, left))
 	}
 }

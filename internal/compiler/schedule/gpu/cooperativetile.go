@@ -139,7 +139,7 @@ func (s cooperativeShape) build(p *gemm, t tile) *emit.Launch {
 		}
 		isLong := p.nest.Epilogue().Contains(loop.Function)
 		for i := range s.high {
-			scratch.runEpilogue(sums[i*s.wide:][:s.wide], isLong, p.epilogue(k, at, row.AddInt(i*m.M), column))
+			scratch.runEpilogue(sums[i*s.wide:][:s.wide], p.storeLanes(chunkLanes), isLong, p.epilogue(k, at, row.AddInt(i*m.M), column))
 		}
 	})
 }
@@ -240,19 +240,19 @@ func (s accumulatorScratch) put(matrices []*ir.Value) (rows, columns int) {
 	return shape.Rows, columns
 }
 
-// runEpilogue hands matrices to an epilogue in vectors of eight columns. A long epilogue is not unrolled.
-func (s accumulatorScratch) runEpilogue(matrices []*ir.Value, isLong bool, finish epilogue) {
+// runEpilogue hands matrices to an epilogue in vectors of so many columns. A long epilogue is not unrolled.
+func (s accumulatorScratch) runEpilogue(matrices []*ir.Value, lanes int, isLong bool, finish epilogue) {
 	k := s.k
 	threads := k.Caps.SubgroupSize
 	rows, columns := s.put(matrices)
 	prepare := func(i sym.Expr) []emit.Pending {
-		position := i.MulInt(threads).Add(k.thread.ModInt(threads)).MulInt(chunkLanes)
+		position := i.MulInt(threads).Add(k.thread.ModInt(threads)).MulInt(lanes)
 		row, column := position.DivInt(columns), position.ModInt(columns)
-		sums := s.load(s.start.Add(row.MulInt(scratchPitch(columns))).Add(column), chunkLanes)
+		sums := s.load(s.start.Add(row.MulInt(scratchPitch(columns))).Add(column), lanes)
 		return finish(row, column, sums)
 	}
-	vectors := rows * columns / (threads * chunkLanes)
-	if isLong {
+	vectors := rows * columns / (threads * lanes)
+	if isLong || lanes == 1 {
 		k.Loop(sym.Const(vectors), func(i sym.Expr) { k.Commit(prepare(i)) })
 	} else {
 		var pending []emit.Pending

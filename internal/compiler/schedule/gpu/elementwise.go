@@ -1,8 +1,6 @@
 package gpu
 
 import (
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -26,9 +24,6 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 		!j.guards.AtMost(points, minPeeledPoints) && !j.guards.Divides(lanes, points)
 	if !peelsTail {
 		lanes = j.alignedLanes(n, n.Axes)
-	}
-	if factor := j.coarseningFactor(n, lanes); factor > 1 {
-		return j.elementWise(coarsened(n, factor))
 	}
 	if reduces && lanes > 2 && !j.fillsDevice(points.DivInt(lanes), 4) {
 		lanes = 2 // The work is short of threads, not of bandwidth.
@@ -73,49 +68,6 @@ func (j job) vectorsPerThread(n *loop.Nest, lanes int) int {
 		}
 	}
 	return minInFlight
-}
-
-// coarseningFactor returns how many neighbouring windows, as in depthwise
-// convolution, a thread should take so that it loads what they share only once.
-func (j job) coarseningFactor(n *loop.Nest, lanes int) int {
-	const maxTaps = 25 // the most that emit unrolls; windows in loops would share nothing
-	windows := 0
-	unrolled := true
-	n.Walk(func(e *loop.Expr) {
-		if e.Kind == loop.Fold {
-			taps, fixed := sym.Product(e.Index).Int()
-			windows++
-			unrolled = unrolled && fixed && taps <= maxTaps && len(e.Vars) > 1
-		}
-	})
-	if windows != 1 || !unrolled || len(n.Axes) < 2 || hasRows(n) || len(n.Stores) > 1 {
-		return 1
-	}
-	width := n.Axes[len(n.Axes)-2].Size
-	for _, factor := range []int{4, 2} {
-		threads := sym.Count(n.Axes).DivInt(lanes * factor)
-		if j.fillsDevice(threads, 1) && j.guards.Divides(factor, width) {
-			return factor
-		}
-	}
-	return 1
-}
-
-// coarsened returns n with factor neighbours along its last axis but one at each point.
-func coarsened(n *loop.Nest, factor int) *loop.Nest {
-	at := len(n.Axes) - 2
-	fine := n.Axes[at]
-	coarse := sym.NewIndex(fine.Name, fine.Size.DivInt(factor))
-	wide := *n
-	wide.Axes = slices.Clone(n.Axes)
-	wide.Axes[at] = coarse
-	wide.Stores = nil
-	for i := range factor {
-		bindings := sym.Bindings{fine: coarse.Expr().MulInt(factor).AddInt(i)}
-		neighbour := n.Rewrite(&loop.Rewriter{Bindings: bindings})
-		wide.Stores = append(wide.Stores, neighbour.Stores...)
-	}
-	return &wide
 }
 
 // vectorOrTail does a vector of the only axis, or element by element what is left of that axis.

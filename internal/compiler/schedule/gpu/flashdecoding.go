@@ -20,14 +20,15 @@ const (
 	splitSumStore
 )
 
-// keySplits returns how many groups should share the keys of a block of queries.
-func (a *attention) keySplits() int {
+// keySplits returns how many groups should share the keys of a block of queries,
+// if a multiprocessor wants so many resident groups.
+func (a *attention) keySplits(resident int) int {
 	const minKeys = 256 // in a split
 	const maxSplits = 16
 	if a.guards.AtMost(a.Key.Size, 2*minKeys) || !a.guards.AtMost(a.Query.Size, wgmmaRows) {
 		return 1
 	}
-	toFill := a.caps.Multiprocessors / a.sizeClass(a.Batch)
+	toFill := resident * a.caps.Multiprocessors / a.sizeClass(a.Batch)
 	return floorPower(min(toFill, a.guards.Class(a.Key.Size)/minKeys, maxSplits))
 }
 

@@ -45,44 +45,69 @@ func (k *kernelBuilder) warpRowInWarpgroup() sym.Expr {
 	return k.thread.DivInt(warpThreads).ModInt(warpgroupWarps).MulInt(mmaRows)
 }
 
-// storeFragment hands a fragment to an epilogue in vectors of eight columns. Unless
-// the second operand was permuted, the threads of a quad first exchange pairs.
-func (k *kernelBuilder) storeFragment(f fragment, permuted bool, finish epilogue) {
+// storeFragment hands a fragment to an epilogue in vectors of up to eight columns, which is how many
+// lanes the output's alignment allows. permuted says that the second operand was staged so.
+func (k *kernelBuilder) storeFragment(f fragment, permuted bool, lanes int, finish epilogue) {
 	const vectorsAtOnce = 8 // whose loads overlap
 	vectors := len(f) / chunkLanes
 	var pending []emit.Pending
 	for v := range vectors {
-		// Each 32 columns give the thread a vector in its upper row and one in its lower.
+		// Each 32 columns give the thread eight values in its upper row and eight in its lower.
 		block, half := v/2, v%2
 		values := make([]*ir.Value, chunkLanes)
 		for i := range values {
 			mma := block*quadThreads + i/2
 			values[i] = f[mma*mmaLanes+half*2+i%2]
 		}
-		if !permuted {
-			k.transposeInQuad(values)
+		left := block * quadThreads * chunkLanes
+		if lanes == 1 {
+			pending = append(pending, k.storeRowByRow(values, permuted, half, left, finish)...)
+		} else {
+			if !permuted {
+				k.exchange(values, 1, 2)
+				k.exchange(values, 2, 4)
+			}
+			column := k.thread.ModInt(quadThreads).MulInt(chunkLanes).AddInt(left)
+			for i := 0; i < chunkLanes; i += lanes {
+				pending = append(pending, finish(k.fragmentRow(half), column.AddInt(i), k.Pack(values[i:i+lanes]...))...)
+			}
 		}
-		column := k.thread.ModInt(quadThreads).AddInt(block * quadThreads).MulInt(chunkLanes)
-		pending = append(pending, finish(k.fragmentRow(half), column, k.Pack(values...))...)
-		if (v+1)%vectorsAtOnce == 0 || v+1 == vectors {
+		if (v+1)%vectorsAtOnce == 0 || v+1 == vectors || lanes == 1 && half == 1 {
 			k.Commit(pending)
 			pending = nil
 		}
 	}
 }
 
-// transposeInQuad transposes the four pairs of each of a quad's four threads, by shuffles.
-func (k *kernelBuilder) transposeInQuad(values []*ir.Value) {
-	for _, bit := range []int{1, 2} {
-		isLower := k.isZero(k.thread.DivInt(bit).ModInt(2))
-		for i := range values {
-			other := i | 2*bit
-			if other == i {
-				continue
-			}
-			received := k.ShuffleXor(k.Select(isLower, values[other], values[i]), bit)
-			values[i] = k.Select(isLower, values[i], received)
-			values[other] = k.Select(isLower, received, values[other])
+// storeRowByRow serves outputs too unaligned for vectors. It transposes a block of 8 rows
+// by 32 columns so that each thread has a column, and the warp's scalar stores are coalesced.
+func (k *kernelBuilder) storeRowByRow(values []*ir.Value, permuted bool, half, left int, finish epilogue) []emit.Pending {
+	for bit := 1; bit < len(values); bit *= 2 {
+		k.exchange(values, quadThreads*bit, bit)
+	}
+	inQuad := k.thread.ModInt(quadThreads)
+	value := k.fragmentRow(0) // which of its eight values each thread of the quad's column gave this one
+	column := inQuad.MulInt(chunkLanes).Add(value)
+	if !permuted {
+		column = value.DivInt(2).MulInt(mmaColumns).Add(inQuad.MulInt(2)).Add(value.ModInt(2))
+	}
+	var pending []emit.Pending
+	for row, sum := range values {
+		pending = append(pending, finish(sym.Const(half*mmaRows/2+row), column.AddInt(left), sum)...)
+	}
+	return pending
+}
+
+// exchange is one step of a transposition by shuffles: it swaps a bit of the thread's index with a bit of the values'.
+func (k *kernelBuilder) exchange(values []*ir.Value, threadBit, valueBit int) {
+	isLower := k.isZero(k.thread.DivInt(threadBit).ModInt(2))
+	for i := range values {
+		other := i | valueBit
+		if other == i {
+			continue
 		}
+		received := k.ShuffleXor(k.Select(isLower, values[other], values[i]), threadBit)
+		values[i] = k.Select(isLower, values[i], received)
+		values[other] = k.Select(isLower, received, values[other])
 	}
 }

@@ -48,13 +48,23 @@ func (j job) product(n *loop.Nest) []*emit.Launch {
 	const shallowDepth = 4 // not worth a tile
 	product := n.Product
 	if j.guards.AtMost(sym.Count(product.Depth), shallowDepth) {
-		return j.schedule(n.WithoutProduct())
+		return j.schedule(n.StoresWith(inOutputOrder(n), product.Result, product.Sum()))
 	}
 	if j.guards.AtMost(sym.Min(sym.Count(product.Rows), sym.Count(product.Columns)), 1) {
 		return j.schedule(j.asGemv(n))
 	}
 	p := j.newGemm(n)
 	return p.launches(p.cheapest())
+}
+
+// inOutputOrder returns the points of a product with the one that the output is contiguous along last.
+func inOutputOrder(n *loop.Nest) []*sym.Var {
+	p := n.Product
+	if !isContiguous(n.Stores[0].Offset, p.Rows...) {
+		return n.Points()
+	}
+	inner := len(p.Rows) - 1
+	return slices.Concat(p.Batch, p.Rows[:inner], p.Columns, p.Rows[inner:])
 }
 
 // asGemv returns a product with one row or one column as a reduction, which runs at the speed of memory.
@@ -187,6 +197,19 @@ func (p *gemm) epilogue(k *kernelBuilder, at tileOrigin, top, left sym.Expr) epi
 		s = k.bind(s, p.b.outer, at.column.Add(left.Add(column)), sums.Type.Lanes)
 		return s.Given(p.nest.Product.Result, sums).Prepare(p.nest.Stores...)
 	}
+}
+
+// storeLanes returns the lanes, up to most, of the vectors that the epilogue should get. It is 1 where
+// the output's rows are too unaligned for vectors, and the tile should coalesce scalar stores instead.
+func (p *gemm) storeLanes(most int) int {
+	const minLanes = 4
+	if len(p.b.outer) == 0 || !isContiguous(p.nest.Stores[0].Offset, p.b.outer...) {
+		return most
+	}
+	if lanes := p.guards.Alignment(last(p.b.outer).Size, most); lanes >= minLanes {
+		return lanes
+	}
+	return 1
 }
 
 // epilogueOperands returns the elements that the epilogue reads afresh for each result, such as a residual.

@@ -69,6 +69,12 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	case hasRows(n):
 		return j.rows(n)
 	}
+	if launches := j.slidingWindow(n); launches != nil {
+		return launches
+	}
+	if launch := j.sharedGather(n); launch != nil {
+		return []*emit.Launch{launch}
+	}
 	if launch := j.transpose(n); launch != nil {
 		return []*emit.Launch{launch}
 	}
@@ -101,3 +107,8 @@ func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
 func last[T any](items []T) T { return items[len(items)-1] }
 
 func isHalf(t tensor.DType) bool { return t == tensor.Float16 || t == tensor.BFloat16 }
+
+// hasTensorCores reports whether the device may have matrix instructions for elem.
+func hasTensorCores(caps ir.Capabilities, elem tensor.DType) bool {
+	return isHalf(elem) && (caps.WarpMatrix || len(caps.CooperativeMatrix) > 0)
+}

@@ -35,7 +35,9 @@ func checkScheduled(t *testing.T, d backend.Device, sizes sym.Values, nests ...*
 		r := newTrial(t, d, n, sizes)
 		launches := r.scheduled()
 		r.check(n.Name, r.commands(launches))
-		kernels = append(kernels, launches[0].Kernel)
+		for _, l := range launches {
+			kernels = append(kernels, l.Kernel)
+		}
 	}
 	return kernels
 }
@@ -64,6 +66,21 @@ func TestPortableSchedules(t *testing.T) {
 	}
 }
 
+func TestCoarsenedThreads(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		windowed(f16, false, false, 19, 32, 7, 1, 1),
+		windowed(f32, true, true, 19, 12, 5, 1, 2),
+		windowed(f16, true, true, sized(s, 37), 9, 3, 2, 1),
+		windowed(f32, false, true, 26, 32, 3, 2, 2),
+		windowed(f16, true, false, 12, 24, 3, 1, 1),
+		gathering(f16, 43, 201),
+		reversal(f32, 40, 2, 13, 3),
+	}
+	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+	t.Run("vulkan", func(t *testing.T) { checkScheduled(t, anyVulkanDevice(t), s, nests...) })
+}
+
 // checkTiles gives every nest and every tile a trial.
 func checkTiles(t *testing.T, d backend.Device, sizes sym.Values, nests ...*loop.Nest) (kernels []*ir.Kernel) {
 	for turn, n := range nests {
@@ -87,7 +104,9 @@ func TestScalarTiles(t *testing.T) {
 		return checkTiles(t, d, s,
 			matrixProduct(f32, transposedB, 1, 130, 132, 20),
 			matrixProduct(f16, computedB, 1, sized(s, 35), 67, 37),
-			convolution(f32, 0, 1, 9, 4, 8, 3, 1))
+			convolution(f32, 0, 1, 9, 4, 8, 3, 1),
+			convolution(f32, transposedResult, 1, 5, 4, 24, 3, 1),
+			matrixProduct(f32, 0, 2, 30, 41, 7))
 	})
 }
 
@@ -124,12 +143,44 @@ func TestAttention(t *testing.T) {
 		attending(f16, "causal", 1, 1, sized(s, 70), sized(s, 140), 32, 32),
 		attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
 		attending(f16, "causal", 1, 1, 3, 520, 16, 16),
+		attending(f16, "window", 1, 1, 300, 300, 8, 8),
+		attending(f16, "blocks", 1, 1, 520, 520, 8, 8),
 	}
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
 			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 		})
 	}
+}
+
+func TestWideHeads(t *testing.T) {
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel {
+		return checkScheduled(t, d, nil,
+			attending(f16, "causal", 1, 3, 66, 70, 256, 200),
+			attending(f16, "", 1, 1, 9, 70, 80, 80))
+	})
+}
+
+func TestAttentionWithoutTensorCores(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		attending(f32, "causal", 1, 2, 70, 90, 40, 40),
+		attending(f16, "added", 1, 1, sized(s, 7), sized(s, 41), 20, 136),
+		attending(f32, "finite blocks", 1, 1, 200, 200, 4, 6),
+		attending(f32, "window", 1, 1, 150, 150, 4, 4),
+		attending(f32, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 24),
+		attending(f16, "causal", 2, 1, 3, 50, 256, 80),
+		attending(f32, "", 1, 2, 2, 9, 256, 250),
+	}
+	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+	t.Run("vulkan", func(t *testing.T) {
+		d := anyVulkanDevice(t)
+		for _, n := range nests {
+			if New(d.Adapter().Caps).KeepsWhole(n.Attention) {
+				checkScheduled(t, d, s, n)
+			}
+		}
+	})
 }
 
 func TestOnePlusErf(t *testing.T) {

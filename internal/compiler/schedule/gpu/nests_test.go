@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -107,6 +108,52 @@ func depthwise(t tensor.DType, side, channels int) *loop.Nest {
 	return &loop.Nest{Name: fmt.Sprint(t, " depthwise ", side, channels), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
 }
 
+// windowed is a depthwise convolution with a bias, in which the image and the result may have their channels first.
+func windowed(t tensor.DType, planarImage, planarResult bool, side any, channels, window, stride, dilation int) *loop.Nest {
+	size, isSymbolic := side.(sym.Expr)
+	if !isSymbolic {
+		size = sym.Const(side.(int))
+	}
+	c, plane := indices(channels), indices(size.CeilDivInt(stride), size.CeilDivInt(stride))
+	image := loop.NewBuffer("image", t, size.Mul(size).MulInt(channels))
+	filter := loop.NewBuffer("filter", t, sym.Const(window*window*channels))
+	value := loop.Sum(sym.Consts(window, window), func(tap []sym.Expr) *loop.Expr {
+		var position []sym.Expr
+		for axis, i := range plane {
+			position = append(position, i.Expr().MulInt(stride).Add(tap[axis].AddInt(-window/2).MulInt(dilation)))
+		}
+		shape := []sym.Expr{size, size}
+		offset := sym.Flatten(position, shape).MulInt(channels).Add(c[0].Expr())
+		if planarImage {
+			offset = c[0].Expr().Mul(size).Mul(size).Add(sym.Flatten(position, shape))
+		}
+		pixel := loop.If(loop.Inside(position, shape), image.At(offset), loop.Int(t, 0))
+		return pixel.Mul(filter.At(sym.Flatten(append(tap, c[0].Expr()), sym.Consts(window, window, channels))))
+	})
+	axes := slices.Concat(plane, c)
+	if planarResult {
+		axes = slices.Concat(c, plane)
+	}
+	name := fmt.Sprint(t, " windows ", planarImage, planarResult, side, channels, window, stride, dilation)
+	return &loop.Nest{Name: name, Axes: axes, Stores: []loop.Store{storing(t, value.Add(packed(t, c)), axes)}}
+}
+
+// gathering picks each row's elements by one list of positions.
+func gathering(t tensor.DType, rows, columns int) *loop.Nest {
+	axes := indices(rows, columns)
+	position := loop.ClampedIndex(packed(tensor.Int32, axes[1:]), sym.Const(7))
+	value := loop.NewBuffer("table", t, sym.Const(7*rows)).At(axes[0].Expr().MulInt(7).Add(position))
+	return &loop.Nest{Name: fmt.Sprint(t, " gather ", rows, columns), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
+}
+
+// reversal reverses the order of a tensor's axes.
+func reversal(t tensor.DType, sizes ...any) *loop.Nest {
+	axes := indices(sizes...)
+	other := slices.Clone(axes)
+	slices.Reverse(other)
+	return &loop.Nest{Name: fmt.Sprint(t, " reversal ", sizes), Axes: axes, Stores: []loop.Store{storing(t, packed(t, other), axes)}}
+}
+
 // softmax normalises the middle axis, and stores each row's total too.
 func softmax(t tensor.DType, outer, length, inner any) *loop.Nest {
 	before, after := indices(outer), indices(inner)
@@ -131,7 +178,8 @@ func sum(t tensor.DType, transposed bool, sizes ...any) *loop.Nest {
 	return &loop.Nest{Name: fmt.Sprint(t, " sum ", transposed, sizes), Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
 }
 
-// attending is attention whose heads lie side by side in memory. mask is "", "causal" or "added".
+// attending is attention whose heads lie side by side in memory. mask is "", "causal",
+// "window", "added", or "blocks" or "finite blocks" for an added band with a summary.
 func attending(t tensor.DType, mask string, batch, heads, queries, keys any, depth, features int) *loop.Nest {
 	b, h, q, k, d, f := indices(batch), indices(heads), indices(queries), indices(keys), indices(depth), indices(features)
 	a := &loop.Attention{
@@ -139,7 +187,15 @@ func attending(t tensor.DType, mask string, batch, heads, queries, keys any, dep
 		Q: packed(t, b, q, h, d), K: packed(t, b, k, h, d), V: packed(t, b, k, f),
 	}
 	a.Dot, a.Result = loop.NewPlaceholder(f32, slices.Concat(b, h, q, k)), loop.NewPlaceholder(f32, a.Axes())
-	switch a.Score = a.Dot.Times(0.1); mask {
+	a.Score = a.Dot.Times(0.1)
+	switch mask {
+	case "window":
+		a.FirstKey = sym.Clamp(a.Query.Expr().AddInt(-70), sym.Expr{}, a.Key.Size.AddInt(-1))
+		a.Keys = sym.Min(a.Query.Expr().AddInt(3), a.Key.Size)
+	case "blocks":
+		addBand(a, math.Inf(-1))
+	case "finite blocks":
+		addBand(a, -65504)
 	case "causal":
 		a.Keys = sym.Min(a.Query.Expr().AddInt(3), a.Key.Size)
 	case "added":
@@ -147,6 +203,23 @@ func attending(t tensor.DType, mask string, batch, heads, queries, keys any, dep
 	}
 	name := fmt.Sprintf("%v attention %s %vx%v %vx%v %dx%d", t, mask, batch, heads, queries, keys, depth, features)
 	return &loop.Nest{Name: name, Attention: a, Stores: []loop.Store{storing(t, a.Result, b, q, h, f)}}
+}
+
+// addBand adds a mask that hides all but the 300 keys up to a query's own.
+func addBand(a *loop.Attention, hidden float64) {
+	const width = 300
+	zero := a.Dot.Like(0)
+	distance := a.Query.Expr().Sub(a.Key.Expr())
+	within := func(d sym.Expr, low, high int) *loop.Expr {
+		inside := loop.AtMost(sym.Const(low), d).And(loop.Below(d, sym.Const(high)))
+		return loop.Select(inside, zero, zero.Like(hidden))
+	}
+	a.Score = a.Score.Add(within(distance, 0, width))
+	corners := a.Query.Expr().DivInt(loop.MaskBlock).Sub(a.Key.Expr().DivInt(loop.MaskBlock)).MulInt(loop.MaskBlock)
+	const slack = loop.MaskBlock - 1
+	a.Blocks = &loop.BlockMask{Scale: 0.1, Infinite: math.IsInf(hidden, -1)}
+	a.Blocks.Gap = within(corners, -slack, width+slack)
+	a.Blocks.Peak = within(corners, slack, width-slack).Abs()
 }
 
 // withoutAttention returns nests that the plain schedule takes, and that do what n does.
@@ -159,7 +232,7 @@ func withoutAttention(n *loop.Nest) []*loop.Nest {
 		return loop.Reduction{Op: ir.Add, Body: e}.Fold([]*sym.Var{v})
 	}
 	grid := slices.Concat(a.Batch, []*sym.Var{a.Query, a.Key})
-	raised := loop.Select(loop.Below(a.Key.Expr(), a.Keys), loop.Call(maths.Exp, a.Score), a.Score.Like(0))
+	raised := loop.Select(a.Sees(), loop.Call(maths.Exp, a.Score), a.Score.Like(0))
 	store := storing(f32, raised, grid)
 	weight := store.Buffer.At(store.Offset)
 	return []*loop.Nest{

@@ -11,9 +11,9 @@ import (
 // the depth. A depth that cannot be copied in aligned chunks, such as the three
 // channels of an image, is padded in both operands.
 func (s scheduler) Prepare(p *loop.Product) {
+	readPointwiseInPlace(p)
 	const fewResults = 1 << 12 // which do not repay padded copies
-	hasTensorCores := s.caps.WarpMatrix || len(s.caps.CooperativeMatrix) > 0
-	if !hasTensorCores || !isHalf(p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
+	if !hasTensorCores(s.caps, p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
 	depth := last(p.Depth)
@@ -41,6 +41,25 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if a != nil && b != nil {
 		p.A, p.B = a, b
 		p.Depth = append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
+	}
+}
+
+// readPointwiseInPlace has a 1x1 convolution read an input with its channels first where it lies, as
+// a transposed matrix, and not from a copy. Each channel must start at a whole vector.
+func readPointwiseInPlace(p *loop.Product) {
+	const minLanes = 4
+	if p.A.Kind != loop.Element || len(p.Depth) != 1 || len(p.Rows) == 0 {
+		return
+	}
+	input := copiedInput(p.A.Tensor)
+	if input == nil {
+		return
+	}
+	offset := sym.Dot(p.A.Index, input.Strides)
+	step, _, linear := offset.Linear(p.Depth[0])
+	isAligned := linear && step.ModInt(minLanes).Is(0)
+	if isContiguous(offset, p.Rows...) && (isAligned || !isHalf(p.Operand)) {
+		p.A = input.At(p.A.Index...)
 	}
 }
 

@@ -33,8 +33,8 @@ func randomNest(seed uint64, sizes sym.Values) *loop.Nest {
 	case 2:
 		return sum(t, r.IntN(2) == 0, size(3), size(90), size(90))
 	case 3:
-		mask := []string{"", "causal", "added"}[r.IntN(3)]
-		return attending(f16, mask, 1, 1+r.IntN(2), size(150), size(600), 2+r.IntN(40), 2+r.IntN(40))
+		mask := []string{"", "causal", "added", "window"}[r.IntN(4)]
+		return attending(t, mask, 1, 1+r.IntN(2), size(150), size(600), 2+r.IntN(40), 2+r.IntN(40))
 	}
 	return matrixProduct(t, f, 1+r.IntN(2), size(200), size(200), size(150))
 }

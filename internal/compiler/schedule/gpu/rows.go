@@ -104,6 +104,12 @@ func (j job) layOutColumnwise(n *loop.Nest, length int) rowLayout {
 		}
 		l.rowThreads *= 2
 	}
+	// Where there are several passes, more threads may keep the whole row in their registers.
+	_, perElement := emit.SplitStores(n)
+	toCache := ceilPower(ceilDiv(length, maxCachedVectors))
+	if len(n.Reductions)+len(perElement) > 1 && toCache*l.rowSets <= maxThreads {
+		l.rowThreads = max(l.rowThreads, toCache)
+	}
 	l.rowSets = max(l.rowSets, min(usualGroupThreads, maxThreads)/l.rowThreads)
 	return l
 }
@@ -114,6 +120,9 @@ func (j job) layOutContiguous(n *loop.Nest, length int) rowLayout {
 	l := rowLayout{innerLanes: j.alignedLanes(n, n.Inner), rowLanes: 1}
 	vectors := ceilDiv(length, l.innerLanes)
 	threads := ceilPower(ceilDiv(vectors, usualRowVectors))
+	if l.innerLanes == 1 {
+		threads = ceilPower(ceilDiv(vectors, maxCachedVectors)) // Scalar loads need more of them in flight.
+	}
 	if !j.fillsDevice(sym.Count(n.Axes), threads) {
 		threads = ceilPower(vectors)
 	}
@@ -276,10 +285,7 @@ func (r *rowKernel) allReduceColumns(op ir.Op, v *ir.Value) *ir.Value {
 		for i := range values {
 			values[i] = partials.load(slot(r.member.ModInt(next).AddInt(i*next)), r.rowLanes)
 		}
-		v = values[0]
-		for _, value := range values[1:] {
-			v = r.Op(op, v, value)
-		}
+		v = r.combine(op, values)
 	}
 	return v
 }

@@ -17,17 +17,19 @@ const microTile = 4
 // scalarShape is the threads of a scalar tile, and the micro-tiles of each thread, down and across.
 type scalarShape struct{ threadsDown, threadsAcross, down, across int }
 
+// The first shapes are square or nearly. The others suit one side that is narrow, or a
+// multiple of 24, 80 or 96, as the channels of a convolution often are.
 var scalarShapes = []scalarShape{
 	{16, 16, 2, 2}, {16, 8, 2, 2}, {8, 16, 2, 1}, {8, 8, 1, 1}, {4, 16, 1, 1}, {16, 4, 1, 1},
+	{8, 16, 3, 2}, {4, 32, 5, 1}, {4, 32, 3, 1}, {4, 32, 2, 1}, {2, 64, 3, 1}, {2, 64, 1, 1},
+	{16, 8, 2, 3}, {16, 8, 2, 1}, {64, 2, 1, 3}, {64, 2, 1, 1},
 }
 
 // scalarTiles is the register-blocked, double-buffered GEMM on plain multiply-adds. It serves every type and device.
 func (p *gemm) scalarTiles() []tile {
 	const (
 		usualDepth = 16
-		// The rate falls short of its peak by the loads from shared memory, which
-		// more micro-tiles share. These three belong to the cost model.
-		peakRate, loadPenalty, latency = 100, 40, 900
+		latency    = 900 // for the cost model
 
 		residentMicroTiles = 2048 // that a multiprocessor's registers hold
 		maxResident        = 8
@@ -38,26 +40,47 @@ func (p *gemm) scalarTiles() []tile {
 		threads := s.threadsDown * s.threadsAcross
 		microTiles := s.down * s.across
 		t := tile{
-			rows:     s.threadsDown * s.down * microTile,
-			columns:  s.threadsAcross * s.across * microTile,
-			depth:    usualDepth,
-			rate:     peakRate - loadPenalty/float64(microTiles),
-			latency:  latency,
-			resident: min(residentMicroTiles/threads/microTiles, maxResident),
-			build:    s.build,
+			rows:    s.threadsDown * s.down * microTile,
+			columns: s.threadsAcross * s.across * microTile,
+			depth:   usualDepth,
+			latency: latency,
+			build:   s.build,
 		}
-		fitsShared := func() bool {
-			return elem.Bytes(2*t.depth*(t.rows+t.columns+2*microTile)) <= p.caps.MaxSharedBytes
-		}
-		for t.depth > microTile && !fitsShared() {
+		sharedBytes := func() int { return elem.Bytes(2 * t.depth * (t.rows + t.columns + 2*microTile)) }
+		// A long side makes a thread hold many loads, for which a shorter step leaves the registers.
+		if p.guards.AtMost(sym.Count(p.a.depth), t.depth/2) || t.rows+t.columns > 2*threads {
 			t.depth /= 2
 		}
+		for t.depth > microTile && sharedBytes() > p.caps.MaxSharedBytes {
+			t.depth /= 2
+		}
+		// The loads in flight take about as many registers as one more micro-tile.
+		t.resident = min(residentMicroTiles/threads/microTiles, maxResident)
+		if threads == 128 && microTiles != 4 && t.rows != t.columns {
+			t.resident = min(t.resident, 4096/threads/(2*microTiles+4))
+		}
+		t.rate = s.rate(p, t)
 		fitsRegisters := elem.Bits() == 32 || microTiles <= 2
-		if threads <= p.caps.MaxGroupThreads && fitsShared() && fitsRegisters {
+		if threads <= p.caps.MaxGroupThreads && sharedBytes() <= p.caps.MaxSharedBytes && fitsRegisters {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
+}
+
+// rate estimates the multiply-adds in a cycle from the share that they have of a thread's instructions.
+func (s scalarShape) rate(p *gemm, t tile) float64 {
+	const peakRate, sharedLoadCost, fetchCost, maskedFetchCost = 125, 5, 10, 22
+	fetch := func(o operand, outer int) float64 {
+		vectors := float64(outer) / float64(microTile*s.threadsDown*s.threadsAcross)
+		if _, mask, plain := o.value.Read(); plain && mask == nil {
+			return fetchCost * vectors
+		}
+		return maskedFetchCost * vectors
+	}
+	products := float64(s.down * s.across * microTile * microTile)
+	loads := sharedLoadCost*float64(s.down+s.across) + fetch(p.a, t.rows) + fetch(p.b, t.columns)
+	return peakRate * products / (products + loads)
 }
 
 // doubleBuffer is two blocks of an operand in shared memory, each by depth and then outer.
@@ -80,29 +103,37 @@ func (d doubleBuffer) offset(buffer, outer, depth sym.Expr) sym.Expr {
 	return buffer.MulInt(d.depth).Add(depth).MulInt(d.pitch()).Add(outer)
 }
 
+// reader returns the function that loads a micro-tile's side at one depth of a buffer.
+func (d doubleBuffer) reader(buffer sym.Expr, depth int) func(outer sym.Expr) *ir.Value {
+	return func(outer sym.Expr) *ir.Value { return d.load(d.offset(buffer, outer, sym.Const(depth)), microTile) }
+}
+
 // fetch loads the block at (outer, depth) into registers, and returns the function that puts it in a buffer.
 func (d doubleBuffer) fetch(scope *emit.Scope, outer, depth sym.Expr, threads int) (put func(buffer sym.Expr)) {
 	type vector struct {
-		down, in sym.Expr
-		value    *ir.Value
+		down, in      sym.Expr
+		value, inside *ir.Value
 	}
 	_, width := orient(d.operand, d.outer, d.depth)
-	lanes := min(microTile, d.outer*d.depth/threads)
+	lanes := floorPower(min(microTile, d.outer*d.depth/threads))
 	var vectors []vector
 	for first := 0; first < d.outer*d.depth; first += threads * lanes {
 		position := d.k.thread.MulInt(lanes).AddInt(first)
 		down, in := orient(d.operand, position.DivInt(width), position.ModInt(width))
-		value := d.operand.load(d.k, scope, outer.Add(down), depth.Add(in), lanes)
-		vectors = append(vectors, vector{down, in, value})
+		inside := d.k.below(position, sym.Const(d.outer*d.depth))
+		value := d.operand.load(d.k, scope.Masked(inside), outer.Add(down), depth.Add(in), lanes)
+		vectors = append(vectors, vector{down, in, value, inside})
 	}
 	return func(buffer sym.Expr) {
 		for _, v := range vectors {
 			offset := d.offset(buffer, v.down, v.in)
-			if d.operand.transposed {
-				d.store(offset, v.value)
-			} else {
-				d.scatter(offset, d.pitch(), v.value)
-			}
+			d.k.If(v.inside, func() {
+				if d.operand.transposed {
+					d.store(offset, v.value)
+				} else {
+					d.scatter(offset, d.pitch(), v.value)
+				}
+			})
 		}
 	}
 }
@@ -167,8 +198,33 @@ func (s scalarShape) build(p *gemm, t tile) *emit.Launch {
 			return sums
 		})
 		finish := p.epilogue(k, at, sym.Expr{}, sym.Expr{})
+		byRows := p.storeLanes(microTile) == 1 && s.hasWarpsOf4By8(p.caps)
 		for n, sum := range sums {
-			k.Commit(finish(rowOf(n/s.across), columnOf(n%s.across), sum))
+			row, column := rowOf(n/s.across), columnOf(n%s.across)
+			if byRows {
+				k.Commit(k.storeMicroRows(row, column, sum, finish))
+			} else {
+				k.Commit(finish(row, column, sum))
+			}
 		}
 	})
+}
+
+// hasWarpsOf4By8 reports whether position gives each 32 threads, within a subgroup, 4 by 8 micro-tiles.
+func (s scalarShape) hasWarpsOf4By8(caps ir.Capabilities) bool {
+	return caps.SubgroupSize >= warpThreads && s.threadsDown >= 4 && s.threadsAcross >= 8
+}
+
+// storeMicroRows serves outputs too unaligned for vectors. The four threads of a warp that lie one under
+// another transpose their vectors, so that each scalar store of the warp covers 32 neighbours in one row.
+func (k *kernelBuilder) storeMicroRows(row, column sym.Expr, sums *ir.Value, finish epilogue) []emit.Pending {
+	values := k.fragmentOf(sums)
+	k.exchange(values, 8, 1)
+	k.exchange(values, 16, 2)
+	down := k.thread.DivInt(8).ModInt(4)
+	var pending []emit.Pending
+	for i, value := range values {
+		pending = append(pending, finish(row.Add(sym.Const(i).Sub(down).MulInt(microTile)), column.Add(down), value)...)
+	}
+	return pending
 }

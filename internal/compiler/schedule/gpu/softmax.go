@@ -1,10 +1,8 @@
 package gpu
 
 import (
-	"math"
 	"slices"
 
-	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 )
@@ -21,6 +19,9 @@ func (a *attention) stageOperands(k *kernelBuilder, queries, keys, queryStages, 
 	v = k.stage(a.v, a.Operand, a.Batch, staging{blockShape{features, keys}, keyStages, false})
 	return q, key, v
 }
+
+// outputColumns returns the features, rounded up so that each thread of a quad stores whole vectors.
+func (a *attention) outputColumns() int { return roundUp(a.features, quadThreads*chunkLanes) }
 
 // perRow has a value for a fragment's upper row and one for its lower.
 type perRow = [2]*ir.Value
@@ -47,21 +48,16 @@ func unpackSoftmaxState(carried []*ir.Value) (s softmaxState, more []*ir.Value) 
 	return softmaxState{max: perRow(carried[0:2]), sum: perRow(carried[2:4])}, carried[4:]
 }
 
-// scores turns a fragment of products into masked scores, but for a plain scale. row is its first in the block.
-func (b *queryBlock) scores(dots fragment, row, step sym.Expr) fragment {
+// fragmentScores is scores for a fragment whose first row in the block is top.
+func (b *queryBlock) fragmentScores(dots fragment, top, step sym.Expr) fragment {
 	k := b.builder
-	query := func(i int) sym.Expr { return b.firstQuery.Add(row).Add(k.fragmentRow(i / 2 % 2)) }
-	key := func(i int) sym.Expr { return b.firstKey(step).Add(k.fragmentColumn(i)) }
-	if _, plain := b.plainScale(); !plain {
-		for i := 0; i < len(dots); i += 2 {
-			pair := b.modify(func() *ir.Value { return k.Pack(dots[i], dots[i+1]) }, query(i), key(i), 2)
-			dots[i] = k.Extract(pair, 0)
-			dots[i+1] = k.Extract(pair, 1)
-		}
+	var pairs []*ir.Value
+	for pair := range slices.Chunk(dots, 2) {
+		pairs = append(pairs, k.Pack(pair...))
 	}
-	return b.maskUnlessAllSeen(step, dots, func(i int) *ir.Value {
-		return k.NonNegative(b.seenBy(query(i)).Sub(key(i)).AddInt(-1))
-	})
+	return k.fragmentOf(b.scores(step, pairs, func(i int) (row, column sym.Expr) {
+		return top.Add(k.fragmentRow(i % 2)), k.fragmentColumn(2 * i)
+	})...)
 }
 
 // packRow returns the elements of a fragment's upper (0) or lower (1) row as a vector.
@@ -77,22 +73,18 @@ func (k *kernelBuilder) packRow(f fragment, half int) *ir.Value {
 // state, and the correction that each row's earlier sums must be multiplied by.
 func (b *queryBlock) softmaxStep(dots fragment, row, step sym.Expr, old softmaxState) (fragment, softmaxState, perRow) {
 	k := b.builder
-	scores := b.scores(dots, row, step)
+	scores := b.fragmentScores(dots, row, step)
 	weights := make(fragment, len(scores))
 	var state softmaxState
 	var correction perRow
 	for half := range 2 {
 		ownMax := k.ReduceLanes(ir.Max, k.packRow(scores, half))
 		state.max[half] = k.Op(ir.Max, old.max[half], k.butterfly(ir.Max, ownMax, quadThreads))
-		finiteMax := k.Op(ir.Max, state.max[half], k.Float(ir.F32, -math.MaxFloat32)) // A row may have seen nothing yet.
-		weigh := func(score *ir.Value) *ir.Value {
-			return k.Op(ir.Exp2Estimate, k.Mul(k.Sub(score, finiteMax), k.Float(ir.F32, b.log2Scale())))
-		}
 		for i := 2 * half; i < len(scores); i += mmaLanes {
-			weights[i] = weigh(scores[i])
-			weights[i+1] = weigh(scores[i+1])
+			weights[i] = b.weight(scores[i], state.max[half])
+			weights[i+1] = b.weight(scores[i+1], state.max[half])
 		}
-		correction[half] = weigh(old.max[half])
+		correction[half] = b.weight(old.max[half], state.max[half])
 		ownSum := k.ReduceLanes(ir.Add, k.packRow(weights, half))
 		state.sum[half] = k.Op(ir.FMA, old.sum[half], correction[half], ownSum)
 	}
@@ -136,19 +128,5 @@ func (b *queryBlock) storeOutput(row sym.Expr, state softmaxState, outputs ...*i
 	for _, output := range outputs {
 		results = append(results, k.fragmentOf(k.scaleRows(output, factors))...)
 	}
-	columns := roundUp(b.features, quadThreads*chunkLanes)
-	k.storeFragment(results[:columns/2], false, b.epilogue(row, 0))
-}
-
-// bindQuery returns the scope of a row of the block.
-func (b *queryBlock) bindQuery(row sym.Expr) *emit.Scope {
-	return b.builder.bind(b.scope, b.q.outer, b.firstQuery.Add(row), 1)
-}
-
-// epilogue returns the epilogue of the results that start at (top, left) in the block.
-func (b *queryBlock) epilogue(top sym.Expr, left int) epilogue {
-	return func(row, column sym.Expr, values *ir.Value) []emit.Pending {
-		scope := b.builder.bind(b.bindQuery(top.Add(row)), b.v.outer, column.AddInt(left), values.Type.Lanes)
-		return scope.Given(b.Result, values).Prepare(b.outputStores()...)
-	}
+	k.storeFragment(results, false, chunkLanes, b.epilogue(row, 0))
 }

@@ -174,10 +174,18 @@ func (k *kernelBuilder) specialise(consumers int, pipelines []*pipeline, produce
 }
 
 // persistentGrid shares items among groups that stay on their multiprocessors. Each takes one item in a round.
-type persistentGrid struct{ items, groups sym.Expr }
+type persistentGrid struct {
+	items, groups sym.Expr
+	run           int // neighbouring items that a group takes one after another
+}
 
 func newPersistentGrid(items sym.Expr, maxGroups int) persistentGrid {
-	return persistentGrid{items, sym.Min(items, sym.Const(maxGroups))}
+	return persistentGrid{items, sym.Min(items, sym.Const(maxGroups)), 1}
+}
+
+// inPairs returns the grid with runs of two.
+func (g persistentGrid) inPairs() persistentGrid {
+	return persistentGrid{g.items, sym.Min(g.groups, g.items.CeilDivInt(2)), 2}
 }
 
 // roundVisitor does a group's item of one round, and returns the new carried values.
@@ -186,16 +194,20 @@ type roundVisitor func(round, item sym.Expr, carried []*ir.Value) []*ir.Value
 // eachRound visits the group's item in every stride-th round from first, and carries values through.
 func (k *kernelBuilder) eachRound(g persistentGrid, first sym.Expr, stride int, carried []*ir.Value, body roundVisitor) {
 	group := k.Wrap(k.Position(ir.GroupID, 0), g.groups)
-	maxRounds := g.items.CeilDiv(g.groups)
-	rounds := g.items.Sub(group).CeilDiv(g.groups)
+	perLap := g.groups.MulInt(g.run)
+	maxRounds := g.items.CeilDiv(perLap).MulInt(g.run)
+	var rounds sym.Expr
+	for i := range g.run {
+		rounds = rounds.Add(g.items.Sub(group.MulInt(g.run)).AddInt(-i).CeilDiv(perLap))
+	}
 	if maxRounds.Is(1) {
 		rounds = maxRounds
 	}
 	visit := func(i *ir.Value, carried []*ir.Value) []*ir.Value {
 		k.Pin()
 		round := k.Wrap(i, maxRounds)
-		item := k.Wrap(k.Index(round.Mul(g.groups).Add(group)), g.items)
-		return body(round, item, carried)
+		item := round.DivInt(g.run).Mul(perLap).Add(group.MulInt(g.run)).Add(round.ModInt(g.run))
+		return body(round, k.Wrap(k.Index(item), g.items), carried)
 	}
 	k.For(k.Index(first), k.Index(rounds), k.Index(sym.Const(stride)), carried, visit)
 }

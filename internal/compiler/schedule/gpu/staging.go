@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
@@ -39,7 +40,7 @@ type stagedOperand struct {
 	lanes        int  // of one copy
 	permuted     bool // the lines are in the order of permutedRow
 	tensorMap    int
-	batch        []*sym.Var // the further axes of the tensor map
+	batch        []sym.Expr // the further coordinates of the tensor map
 }
 
 // blockShape is the size of a block of an operand.
@@ -86,43 +87,53 @@ func (o operand) copyLanes(guards *sym.Guards, elem tensor.DType) int {
 	return lanes
 }
 
-// describeTensor returns the operand as a strided tensor with the given axes, each flattened, if it is one.
-func (s *stagedOperand) describeTensor(axes [][]*sym.Var) (m ir.TensorMap, ok bool) {
-	element, _, _ := s.value.Read()
-	rest := element.Index[0]
-	for axis, vars := range axes {
-		if len(vars) == 0 {
-			return m, false
-		}
-		step, _, _ := rest.Linear(last(vars))
+// describeTensor returns the operand as a strided tensor, if it is one. The axes are its contiguous and its
+// strided one, each flattened, and then one for each coordinate of the batch, such as a head's group.
+func (s *stagedOperand) describeTensor(batch []*sym.Var) (m ir.TensorMap, coordinates []sym.Expr, ok bool) {
+	addAxis := func(count, step sym.Expr) bool {
 		stride, fixedStride := step.Int()
-		size, fixedSize := sym.Count(vars).Int()
-		isAligned := axis == 0 || stride%chunkLanes == 0
-		if !fixedStride || !fixedSize || stride <= 0 || size > math.MaxInt32 || !isAligned {
-			return m, false
-		}
-		rest = rest.Sub(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)).Mul(step))
+		size, fixedSize := count.Int()
+		isAligned := len(m.Sizes) == 0 || stride%chunkLanes == 0
 		m.Sizes = append(m.Sizes, size)
 		m.Strides = append(m.Strides, stride)
 		m.Box = append(m.Box, 1)
+		return fixedStride && fixedSize && stride > 0 && size <= math.MaxInt32 && isAligned
 	}
-	m.Elem = s.elem
-	m.Offset, ok = rest.Int()
-	return m, ok && m.Offset%chunkLanes == 0
+	element, _, _ := s.value.Read()
+	rest := element.Index[0]
+	strided, contiguous := orient(s.operand, s.outer, s.depth)
+	for _, vars := range [][]*sym.Var{contiguous, strided} {
+		if len(vars) == 0 {
+			return m, nil, false
+		}
+		step, _, _ := rest.Linear(last(vars))
+		if !addAxis(sym.Count(vars), step) {
+			return m, nil, false
+		}
+		rest = rest.Sub(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)).Mul(step))
+	}
+	isOutsideBatch := func(v *sym.Var) bool { return !slices.Contains(batch, v) }
+	if loop.IsComputed(rest) || slices.ContainsFunc(rest.AppendIndices(nil), isOutsideBatch) {
+		return m, nil, false
+	}
+	offset, terms := rest.Terms()
+	for _, term := range terms {
+		coordinate := sym.Term{Coefficient: 1, Factors: term.Factors}.Expr()
+		if !coordinate.IsNonNegative() || !addAxis(coordinate.Upper().AddInt(1), sym.Const(term.Coefficient)) {
+			return m, nil, false
+		}
+		coordinates = append(coordinates, coordinate)
+	}
+	m.Elem, m.Offset = s.elem, offset
+	return m, coordinates, offset%chunkLanes == 0
 }
 
 // tryTMA changes the method to viaTMA if a tensor map can describe the operand.
-func (s *stagedOperand) tryTMA(batch []*sym.Var) {
+func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
 	const maxAxes = 5 // of a tensor map
 	element, mask, _ := s.value.Read()
-	batch = slices.DeleteFunc(slices.Clone(batch), func(v *sym.Var) bool { return !element.DependsOn(v) })
-	strided, contiguous := orient(s.operand, s.outer, s.depth)
-	axes := slices.AppendSeq([][]*sym.Var{contiguous, strided}, slices.Chunk(batch, 1))
-	if mask != nil || len(axes) > maxAxes {
-		return
-	}
-	m, ok := s.describeTensor(axes)
-	if !ok {
+	m, batch, ok := s.describeTensor(batchIndices)
+	if !ok || mask != nil || len(m.Sizes) > maxAxes {
 		return
 	}
 	m.Box[0] = swizzleWidth
@@ -229,7 +240,7 @@ func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, 
 			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(permutedLines)}
 		}
 		args := []*ir.Value{k.int32(s.lineStart(stage, sym.Const(panel), sym.Expr{})), k.int32(stage)}
-		for _, c := range append(coordinates, sym.Exprs(s.batch)...) {
+		for _, c := range append(coordinates, s.batch...) {
 			args = append(args, k.int32(scope.Resolve(c)))
 		}
 		k.TensorLoad(s.tensorMap, ir.Access{Memory: s.memory, Elem: s.elem}, barriers, args...)

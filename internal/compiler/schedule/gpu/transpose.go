@@ -9,70 +9,79 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// transposedReads returns an axis other than the last, and the reads that are
-// contiguous along it and strided along the last.
-func (j job) transposedReads(n *loop.Nest) (*sym.Var, []*loop.Expr) {
-	const minSide = 8 // Caches absorb the strides of shorter axes.
+const (
+	smallTransposeSide, largeTransposeSide = 32, 64
+	// minTransposedAxis is the shortest axis that is worth turning. Caches absorb the strides of shorter ones.
+	minTransposedAxis = 8
+)
+
+// transposedReads returns an axis other than the last, the reads that are contiguous along it and
+// strided along the last, and the last axis with, if it is short, as many before it as fill a tile.
+func (j job) transposedReads(n *loop.Nest) (down *sym.Var, across []*sym.Var, reads []*loop.Expr) {
 	isConditional := func(s loop.Store) bool { return s.When != nil }
 	if len(n.Axes) < 2 || n.Contains(loop.Branch) || n.Contains(loop.Fold) {
-		return nil, nil
+		return nil, nil, nil
 	}
 	if slices.ContainsFunc(n.Stores, isConditional) {
-		return nil, nil
+		return nil, nil, nil
 	}
-	across := last(n.Axes)
-	for _, axis := range n.Axes[:len(n.Axes)-1] {
-		var reads []*loop.Expr
-		for _, read := range n.Reads() {
+	for at, axis := range n.Axes[:len(n.Axes)-1] {
+		reads = slices.DeleteFunc(n.Reads(), func(read *loop.Expr) bool {
 			offset := read.Index[0]
-			if isContiguous(offset, axis) && read.DependsOn(across) && !isContiguous(offset, across) {
-				reads = append(reads, read)
-			}
+			return !isContiguous(offset, axis) || !read.DependsOn(last(n.Axes)) || isContiguous(offset, n.Axes...)
+		})
+		if len(reads) == 0 {
+			continue
 		}
-		if len(reads) > 0 && !j.guards.AtMost(sym.Min(axis.Size, across.Size), minSide-1) {
-			return axis, reads
+		first := len(n.Axes) - 1
+		for first-1 > at && j.guards.AtMost(sym.Count(n.Axes[first:]), smallTransposeSide-1) {
+			first--
+		}
+		across = n.Axes[first:]
+		if !j.guards.AtMost(sym.Min(axis.Size, sym.Count(across)), minTransposedAxis-1) {
+			return axis, across, reads
 		}
 	}
-	return nil, nil
+	return nil, nil, nil
 }
 
 // transpose turns square tiles in shared memory, so that both reads and writes
 // are coalesced. It returns nil for a nest that has no need.
 func (j job) transpose(n *loop.Nest) *emit.Launch {
-	const smallSide, largeSide, wantedThreads = 32, 64, 256
-	down, reads := j.transposedReads(n)
+	const wantedThreads = 256
+	downAxis, across, reads := j.transposedReads(n)
 	elementBytes := 0
 	for _, read := range reads {
 		elementBytes += read.Type.Bytes(1)
 	}
 	fits := func(side int) bool { return elementBytes*side*(side+1) <= j.caps.MaxSharedBytes }
-	if len(reads) == 0 || !fits(smallSide) {
+	if len(reads) == 0 || !fits(smallTransposeSide) {
 		return nil
 	}
-	across := last(n.Axes)
-	side := smallSide
-	if fits(largeSide) && !j.guards.AtMost(sym.Min(down.Size, across.Size), smallSide) {
-		side = largeSide
+	down := []*sym.Var{downAxis}
+	side := smallTransposeSide
+	if fits(largeTransposeSide) && !j.guards.AtMost(sym.Min(downAxis.Size, sym.Count(across)), side) {
+		side = largeTransposeSide
 	}
-	others := slices.DeleteFunc(slices.Clone(n.Axes), func(v *sym.Var) bool { return v == down || v == across })
-	grid := []sym.Expr{sym.Count(others), down.Size.CeilDivInt(side), across.Size.CeilDivInt(side)}
+	others := slices.DeleteFunc(slices.Clone(n.Axes[:len(n.Axes)-len(across)]), func(v *sym.Var) bool { return v == downAxis })
+	grid := []sym.Expr{sym.Count(others), downAxis.Size.CeilDivInt(side), sym.Count(across).CeilDivInt(side)}
 	pitch := side + 1 // The padding puts a column in different banks.
 	threads := j.groupThreads(wantedThreads)
 
 	k := j.newKernel(n, threads)
 	return k.eachGroup(sym.Product(grid), func(group sym.Expr) {
 		tile := sym.Unflatten(group, grid)
-		origin := map[*sym.Var]sym.Expr{down: tile[1].MulInt(side), across: tile[2].MulInt(side)}
-		// eachVector covers the tile with vectors along one axis. Each starts at first in its line.
-		eachVector := func(along, other *sym.Var, visit func(s *emit.Scope, first, line sym.Expr, lanes int)) {
-			lanes := min(j.alignedLanes(n, []*sym.Var{along}), side*side/threads)
+		origin := map[*sym.Var]sym.Expr{downAxis: tile[1].MulInt(side), across[0]: tile[2].MulInt(side)}
+		// eachVector covers the tile with vectors along one side. Each starts at first in its line.
+		eachVector := func(along, other []*sym.Var, visit func(s *emit.Scope, first, line sym.Expr, lanes int)) {
+			lanes := min(j.alignedLanes(n, along), side*side/threads)
 			for i := range side * side / lanes / threads {
 				position := k.thread.AddInt(i * threads).MulInt(lanes)
 				first := position.ModInt(side)
 				line := position.DivInt(side)
 				s := k.Scope().WithFlat(others, tile[0])
-				s = k.bind(s, []*sym.Var{other}, origin[other].Add(line), 1)
-				s = k.bind(s, []*sym.Var{along}, origin[along].Add(first), lanes)
+				s = k.bind(s, other, origin[other[0]].Add(line), 1)
+				s = k.bind(s, along, origin[along[0]].Add(first), lanes)
 				visit(s, first, line, lanes)
 			}
 		}

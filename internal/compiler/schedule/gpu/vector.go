@@ -43,6 +43,12 @@ func vectorLanes(n *loop.Nest, vars []*sym.Var) int {
 			lanes = max(lanes, min(vectorBits/a.buffer.Type.Bits(), maxLanes))
 		}
 	}
+	// Neighbouring threads should not write far apart, as they would with long vectors of 64-bit results.
+	for _, store := range n.Stores {
+		if isContiguous(store.Offset, vars...) && store.Buffer.Type.Bits() == 64 {
+			lanes = min(lanes, 2*vectorBits/64)
+		}
+	}
 	return lanes
 }
 

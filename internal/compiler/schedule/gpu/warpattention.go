@@ -4,17 +4,36 @@ import (
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
 )
+
+// The sizes of the template. It takes fewer queries where that fills the device, or where more do not fit.
+const (
+	warpAttentionKeys               = 64
+	fewWarpQueries, manyWarpQueries = 64, 128
+)
+
+func warpAttentionFits(caps ir.Capabilities, queries, depth, features int) bool {
+	depth, features = roundUp(depth, swizzleWidth), roundUp(features, swizzleWidth)
+	elements := queries*depth + attentionStages*warpAttentionKeys*(depth+features)
+	return tensor.Float16.Bytes(elements) <= caps.MaxSharedBytes
+}
+
+func hasWarpAttention(caps ir.Capabilities, depth, features int) bool {
+	return caps.WarpMatrix && caps.AsyncCopy && warpAttentionFits(caps, fewWarpQueries, depth, features)
+}
 
 // withWarps is FlashAttention-2 (Dao, 2023) on mma.sync: each warp has 16 queries, and all share the keys.
 func (a *attention) withWarps() *emit.Launch {
-	const keys, stages = 64, 2
-	queries := 128
-	if a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors) {
-		queries = 64
+	const keys, stages = warpAttentionKeys, attentionStages
+	queries := manyWarpQueries
+	isSmall := a.guards.AtMost(a.Query.Size, fewWarpQueries) || a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors)
+	if isSmall || !warpAttentionFits(a.caps, queries, a.depth, a.features) {
+		queries = fewWarpQueries
 	}
 	threads := warpThreads * queries / mmaRows
 	k := a.newKernel(a.nest, threads)
+	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
 	q, key, v := a.stageOperands(k, queries, keys, 1, stages)
 	everyone := loaders{k.thread, threads}
 	row := k.thread.DivInt(warpThreads).MulInt(mmaRows)
@@ -43,8 +62,7 @@ func (a *attention) withWarps() *emit.Launch {
 			return state.carriedWith(outputs...)
 		}
 		q.fill(b.scope, everyone, zero, b.firstQuery, zero)
-		columns := roundUp(a.features, quadThreads*chunkLanes)
-		carried := k.newSoftmaxState().carriedWith(k.zeros(columns/mmaColumns, mmaLanes)...)
+		carried := k.newSoftmaxState().carriedWith(k.zeros(a.outputColumns()/mmaColumns, mmaLanes)...)
 		state, outputs := unpackSoftmaxState(k.multistage(b.steps, stages, carried, fill, attend))
 		b.storeOutput(row, state, outputs...)
 	})

@@ -25,19 +25,43 @@ func (a *attention) withWarpgroups() *emit.Launch {
 	if a.guards.AtMost(a.Query.Size, wgmmaRows) || a.guards.AtMost(a.blockCount(wgmmaRows), a.caps.Multiprocessors) {
 		consumers = 1
 	}
+	// A wide head leaves neither the registers nor the shared memory for long steps.
+	isWide := max(a.depth, a.features) > maxHead/2
 	keys := 128
-	if a.guards.AtMost(a.Key.Size, 64) {
+	if isWide || a.guards.AtMost(a.Key.Size, 64) {
 		keys = 64
+	}
+	queryStages := attentionStages
+	if isWide && consumers > 1 {
+		queryStages = 1
 	}
 	k := a.newSpecialisedKernel(a.nest, consumers)
 	w := &warpgroupAttention{kernelBuilder: k, attention: a, queries: consumers * wgmmaRows, keys: keys}
-	w.q, w.k, w.v = a.stageOperands(k, w.queries, keys, attentionStages, attentionStages)
-	w.qPipe = w.newPipeline(attentionStages, consumers, w.q)
+	w.q, w.k, w.v = a.stageOperands(k, w.queries, keys, queryStages, attentionStages)
+	w.qPipe = w.newPipeline(queryStages, consumers, w.q)
 	w.kPipe = w.newPipeline(attentionStages, consumers, w.k)
 	w.vPipe = w.newPipeline(attentionStages, consumers, w.v)
 	w.grid = newPersistentGrid(a.blockCount(w.queries), a.caps.Multiprocessors)
+	if a.isTriangular() && !a.guards.AtMost(a.Query.Size, w.queries) && !a.guards.AtMost(w.grid.items, a.caps.Multiprocessors) {
+		w.grid = w.grid.inPairs()
+	}
 	w.specialise(consumers, []*pipeline{w.qPipe, w.kPipe, w.vPipe}, w.produce, w.consume)
 	return w.Launch(w.grid.groups)
+}
+
+// block returns the block of queries with the given number. On a grid of pairs the order is last, first, last
+// but one, second and so on, so that under a causal mask every pair takes as long as any other.
+func (w *warpgroupAttention) block(number sym.Expr) *queryBlock {
+	a := w.attention
+	if w.grid.run == 1 {
+		return a.queryBlock(w.kernelBuilder, number, w.queries, w.keys)
+	}
+	count := a.Query.Size.CeilDivInt(w.queries)
+	turn := w.Wrap(w.Index(number.Mod(count)), count)
+	fromStart := turn.DivInt(2)
+	fromEnd := count.AddInt(-1).Sub(fromStart)
+	index := w.Select(w.OpInt(ir.Eq, w.Index(turn.ModInt(2)), 0), w.Index(fromEnd), w.Index(fromStart))
+	return a.queryBlockAt(w.kernelBuilder, number.Div(count), w.Wrap(index, count), w.queries, w.keys)
 }
 
 // eachBlock visits the group's blocks of queries. round is a block's position
@@ -45,7 +69,7 @@ func (a *attention) withWarpgroups() *emit.Launch {
 func (w *warpgroupAttention) eachBlock(body func(b *queryBlock, round, start sym.Expr)) {
 	const anyPosition = 1 << 30
 	visit := func(round, item sym.Expr, carried []*ir.Value) []*ir.Value {
-		b := w.attention.queryBlock(w.kernelBuilder, item, w.queries, w.keys)
+		b := w.block(item)
 		start := w.Wrap(carried[0], sym.Const(anyPosition))
 		body(b, round, start)
 		// Only a position's stage and the parity of its lap matter.
@@ -119,7 +143,7 @@ func (w *warpgroupAttention) attend(b *queryBlock, top, round, start sym.Expr) {
 
 	w.qPipe.acquire(round)
 	weights, state, _ := softmax(w.issueQK(top, round, start), 0, sym.Expr{}, w.newSoftmaxState())
-	output := w.zeros(1, roundUp(w.attention.features, swizzleWidth)/2)[0]
+	output := w.zeros(1, w.attention.outputColumns()/2)[0]
 	carried := append(state.carriedWith(output), b.asOperands(weights)...)
 	lastStep := b.steps.AddInt(-1)
 	carried = w.Repeat(lastStep, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {

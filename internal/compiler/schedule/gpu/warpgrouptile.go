@@ -135,7 +135,8 @@ func (w *warpgroupGemm) consume(consumer sym.Expr) {
 		}
 		for i, sum := range w.mainLoop(row, round) {
 			top := row.AddInt(i * wgmmaRows).Add(w.warpRowInWarpgroup())
-			w.storeFragment(w.fragmentOf(sum), w.b.permuted, w.gemm.epilogue(w.kernelBuilder, at, top, sym.Expr{}))
+			finish := w.gemm.epilogue(w.kernelBuilder, at, top, sym.Expr{})
+			w.storeFragment(w.fragmentOf(sum), w.b.permuted, w.gemm.storeLanes(chunkLanes), finish)
 		}
 	})
 }

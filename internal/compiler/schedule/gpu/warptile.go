@@ -67,7 +67,7 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 		sums := k.multistage(p.steps(t), s.stages, k.zeros(mmasDown*mmasAcross, mmaLanes), fill, multiply)
 		for i := range mmasDown {
 			results := k.fragmentOf(sums[i*mmasAcross:][:mmasAcross]...)
-			k.storeFragment(results, b.permuted, p.epilogue(k, at, row.AddInt(i*mmaRows), column))
+			k.storeFragment(results, b.permuted, p.storeLanes(chunkLanes), p.epilogue(k, at, row.AddInt(i*mmaRows), column))
 		}
 	})
 }
