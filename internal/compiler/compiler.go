@@ -75,6 +75,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 	plan.addHomes(graph, buffers)
 	if fuse {
 		plan.mergeRecurrentSteps(scheduler.BufferLimit())
+		plan.keepRecurrencesWhole(scheduler)
 	}
 	plan.replaceInputs(g)
 	return plan, nil

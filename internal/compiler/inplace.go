@@ -100,7 +100,8 @@ func (p *Plan) isDoneWith(from, to *loop.Tensor, reads []int, write int) bool {
 }
 
 func isElementWise(n *loop.Nest) bool {
-	return n.Product == nil && n.Attention == nil && n.External == nil && len(n.Inner)+len(n.Serial) == 0
+	return n.Product == nil && n.Attention == nil && n.External == nil && n.Repetition == nil &&
+		len(n.Inner)+len(n.Serial) == 0
 }
 
 // uses lists, for each buffer, the steps that read it and those that write it.

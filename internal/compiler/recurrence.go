@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
@@ -41,6 +42,25 @@ func (p *Plan) mergeRecurrentSteps(bufferLimit int) {
 	}
 }
 
+// keepRecurrencesWhole makes one nest of each recurrence that the scheduler can do in one kernel.
+func (p *Plan) keepRecurrencesWhole(scheduler schedule.Scheduler) {
+	repeater, ok := scheduler.(schedule.Repeater)
+	if !ok {
+		return
+	}
+	for i, step := range p.Run {
+		r := &loop.Repetition{Counter: step.Counter, Body: Nests(step.Body)}
+		if len(r.Body) > 0 && canBind(r.Nest(), scheduler.BufferLimit()) && repeater.RepeatsWhole(r) {
+			p.Run[i] = Step{Nest: r.Nest()}
+		}
+	}
+}
+
+func canBind(n *loop.Nest, bufferLimit int) bool {
+	const otherBindings = 2 // the parameters and the error word
+	return bufferLimit == 0 || len(n.Buffers())+otherBindings <= bufferLimit
+}
+
 // storesEveryPoint reports whether n is element-wise, with a place of its own for each point.
 func storesEveryPoint(n *loop.Nest) bool {
 	scatters := slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil || loop.IsComputed(s.Offset) })
@@ -69,8 +89,7 @@ func merged(first, second *loop.Nest, bufferLimit int) *loop.Nest {
 		return nil
 	}})
 	first.Stores = append(first.Stores, second.Stores...)
-	const otherBindings = 2 // the parameters and the error word
-	if len(first.Stores) > maxMergedStores || bufferLimit > 0 && len(first.Buffers())+otherBindings > bufferLimit {
+	if len(first.Stores) > maxMergedStores || !canBind(first, bufferLimit) {
 		return nil
 	}
 	return first

@@ -334,6 +334,36 @@ def invariants() -> None:
     )
 
 
+def recurrences() -> None:
+    """A GPU does the narrow layers in one kernel each, and the wide ones step by step."""
+    case(
+        "recurrent_layers",
+        21,
+        """(float[t,b,5] x, int32[b] lengths) => (float[] a, float[] c, float[] g, float[] r, float[] wide, float[] wider) {
+        a, last, c = LSTM<hidden_size=6, direction="bidirectional">(x, w4, r4, b4, lengths)
+        g = GRU<hidden_size=7>(x, w3, r3)
+        r = RNN<hidden_size=3, direction="bidirectional", activations=["Tanh", "Relu"]>(x, w1, r1)
+        w = MatMul(left, right)  s = Sin(w)  u = Mul(s, small)  first = Slice(u, zeros, five, twos)
+        wide = RNN<hidden_size=200>(x, first, u)
+        four = Concat<axis=1>(u, u, u, u)  firsts = Concat<axis=1>(first, first, first, first)
+        all, wider = LSTM<hidden_size=200>(x, firsts, four) }""",
+        [f(3, 2, 5), np.array([2, 3], np.int32)],
+        [f(1, 1, 5), np.array([1], np.int32)],
+        **{
+            f"{name}{gates}": f(sides, gates * hidden, width) / 2
+            for gates, sides, hidden in [(4, 2, 6), (3, 1, 7), (1, 2, 3)]
+            for name, width in [("w", 5), ("r", hidden)]
+        },
+        b4=f(2, 48),
+        left=f(1, 200, 2),
+        right=f(2, 200),
+        small=f32(0.05),
+        zeros=i64([0]),
+        five=i64([5]),
+        twos=i64([2]),
+    )
+
+
 def noise() -> None:
     """A model for tests of its own, since its outputs are not fixed. The If makes a variant for short inputs."""
     model = parse(
@@ -356,5 +386,5 @@ if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
         family()
-    for family in transforms, long_windows, boxes, invariants:
+    for family in transforms, long_windows, boxes, invariants, recurrences:
         family()

@@ -43,6 +43,7 @@ type Kernel struct {
 	launch   Launch
 	step     *sym.Var
 	written  []*loop.Tensor
+	placed   map[*loop.Tensor]*ir.Memory
 	wrapped  map[*sym.Var]*ir.Value // the value behind each index from Wrap or Lane
 	wrappers map[wrapping]*sym.Var  // the inverse, so that one value is one index
 	lanes    map[int]*sym.Var       // the index from Lane, by the vector's width
@@ -94,8 +95,19 @@ func indicesFit32Bits(n *loop.Nest, guards *sym.Guards) bool {
 // Writes says, before its first use, that the kernel stores to a buffer that the nest's stores do not name.
 func (k *Kernel) Writes(buffer *loop.Tensor) { k.written = append(k.written, buffer) }
 
+// Place says that a buffer of the schedule's own lies in local memory, and needs no binding.
+func (k *Kernel) Place(buffer *loop.Tensor, local *ir.Memory) {
+	if k.placed == nil {
+		k.placed = map[*loop.Tensor]*ir.Memory{}
+	}
+	k.placed[buffer] = local
+}
+
 // Memory returns the binding of a buffer.
 func (k *Kernel) Memory(buffer *loop.Tensor) *ir.Memory {
+	if local := k.placed[buffer]; local != nil {
+		return local
+	}
 	if i := slices.Index(k.launch.Buffers, buffer); i >= 0 {
 		return k.Kernel.Buffers[i]
 	}

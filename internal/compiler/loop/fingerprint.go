@@ -10,7 +10,7 @@ import (
 // buffers they use, as the layers of a deep model do, and those buffers in
 // corresponding order. One schedule then serves them all.
 func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
-	if n.External != nil {
+	if n.External != nil || n.Repetition != nil {
 		return sym.UniqueKey(), n.Buffers()
 	}
 	f := &fingerprint{step: n.Step, numbers: map[any]int{}}

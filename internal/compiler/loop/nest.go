@@ -39,6 +39,7 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 //   - serial: at each point of Axes, Stores at each point of Serial in order. With a Scan, a Sort
 //     or a While there is one Serial index;
 //   - a Product, or an Attention, with Stores at each of its results. Axes is empty;
+//   - a Repetition of other nests. Axes only says whether they have work, and Stores what they write;
 //   - an External, which no schedule sees. Stores only names the buffers that it writes.
 //
 // All the values that are stored at one point are computed before any is stored.
@@ -57,9 +58,27 @@ type Nest struct {
 	Product    *Product
 	Attention  *Attention
 	External   *External
+	Repetition *Repetition
 	Stores     []Store
 	// Step is set inside a Recurrence. The kernel is told it, as it is told sizes.
 	Step *sym.Var
+}
+
+// Repetition is the nests of a recurrence, done in order for each value of Counter.
+type Repetition struct {
+	Counter *sym.Var
+	Body    []*Nest
+}
+
+// Nest returns the repetition as one nest, for a schedule that makes one kernel of it.
+func (r *Repetition) Nest() *Nest {
+	n := &Nest{Name: r.Body[0].Name, Axes: r.Body[0].Points(), Repetition: r}
+	for _, inner := range r.Body {
+		for _, store := range inner.Stores {
+			n.Stores = append(n.Stores, Store{Buffer: store.Buffer, Offset: store.Offset, Value: store.Buffer.Touch()})
+		}
+	}
+	return n
 }
 
 // Reduction combines Body over a nest's Inner indices. Result stands for it in
@@ -120,8 +139,9 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 }
 
 // Walk calls visit for each distinct part of the nest's expressions.
-func (n *Nest) Walk(visit func(*Expr)) {
-	w := Walker{Visit: visit}
+func (n *Nest) Walk(visit func(*Expr)) { n.walk(&Walker{Visit: visit}) }
+
+func (n *Nest) walk(w *Walker) {
 	if p := n.Product; p != nil {
 		w.Expr(p.A)
 		w.Expr(p.B)
@@ -151,6 +171,11 @@ func (n *Nest) Walk(visit func(*Expr)) {
 		w.Expr(n.Sort.Key)
 	}
 	w.Expr(n.While)
+	if n.Repetition != nil {
+		for _, inner := range n.Repetition.Body {
+			inner.walk(w)
+		}
+	}
 	for _, s := range n.Stores {
 		w.Expr(s.When)
 		w.Expr(s.Value)
@@ -273,6 +298,9 @@ func (r Reduction) Fold(inner []*sym.Var) *Expr { return fold(r.Op, inner, sym.S
 func (n *Nest) String() string {
 	if n.External != nil {
 		return fmt.Sprintf("dispatch %q in %v groups\n", n.External.Kernel.Name, n.External.Groups)
+	}
+	if r := n.Repetition; r != nil {
+		return fmt.Sprintf("repeat %v < %v\n%v\n", r.Counter.Expr(), r.Counter.Size, r.Body)
 	}
 	var text strings.Builder
 	list := func(name string, vars []*sym.Var) {

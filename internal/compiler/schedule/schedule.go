@@ -33,6 +33,12 @@ type WindowPreparer interface{ PrepareWindows(m *loop.Mapping) }
 // of layers count as zero: Prepare flushes the constants that it packs, and the compiler the others.
 type Flusher interface{ FlushesWeights() }
 
+// Repeater is a Scheduler that can make one kernel of all the steps of some recurrences.
+type Repeater interface {
+	// RepeatsWhole reports whether Schedule takes r's nest.
+	RepeatsWhole(r *loop.Repetition) bool
+}
+
 // How many scratch buffers one launch may bind, on a device that limits buffers. Fusion leaves room for them.
 const (
 	ProductScratch   = 1 // the partial sums of split-K

@@ -50,6 +50,8 @@ func (l *launchList) describe(d dispatch) KernelRun {
 func (l *launchList) summary(n *loop.Nest) string {
 	count := func(vars ...*sym.Var) int { return l.sizes.Of(sym.Count(vars)) }
 	switch p, a := n.Product, n.Attention; {
+	case n.Repetition != nil:
+		return fmt.Sprintf("%d steps", count(n.Repetition.Counter))
 	case n.External != nil:
 		return "user's kernel"
 	case p != nil && len(p.Batch) > 0:

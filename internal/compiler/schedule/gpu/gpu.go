@@ -60,6 +60,8 @@ type job struct {
 
 func (j job) schedule(n *loop.Nest) []*emit.Launch {
 	switch {
+	case n.Repetition != nil:
+		return []*emit.Launch{j.persistent(n)}
 	case n.Product != nil:
 		return j.product(n)
 	case n.Attention != nil:

@@ -21,6 +21,8 @@ const (
 	fewUpdates = 24
 	// treeWidth is how many neighbours in the sorted order make one partial result. emit unrolls that many.
 	treeWidth = 16
+	// shortRange is the most nodes that are combined without their parents, which would save next to nothing.
+	shortRange = treeWidth + 4
 	// scatterBindings counts what a kernel here binds beside the nest's buffers: four of scratch,
 	// the parameters and the error word.
 	scatterBindings = 6
@@ -222,7 +224,7 @@ func (s *sortedScatter) node(level int, node sym.Expr) *loop.Expr {
 // buildTree computes, level by level, the nodes that lie within one run. No others are read.
 func (s *sortedScatter) buildTree() []*emit.Launch {
 	var nodes sym.Expr
-	for level := 1; !s.guards.AtMost(s.steps, nodeSpan(level)-1); level++ {
+	for level := 1; !s.guards.AtMost(s.steps, shortRange*nodeSpan(level-1)); level++ {
 		s.levelStarts = append(s.levelStarts, nodes)
 		nodes = nodes.Add(sym.Count(s.lines).Mul(s.steps.DivInt(nodeSpan(level))))
 	}
@@ -250,18 +252,20 @@ func (s *sortedScatter) reduceRange(level int, first, end *loop.Expr) *loop.Expr
 	}
 	width := first.Like(treeWidth)
 	roundDown := func(x *loop.Expr) *loop.Expr { return x.And(width.Neg()) }
-	innerFirst := roundDown(first.Plus(treeWidth - 1)).Min(end)
+	isShort := end.Sub(first).Le(first.Like(shortRange))
+	innerFirst := loop.Select(isShort, end, roundDown(first.Plus(treeWidth-1)))
 	innerEnd := roundDown(end).Max(innerFirst)
 	inner := s.orIdentity(innerFirst.Lt(innerEnd), s.reduceRange(level+1, innerFirst.Div(width), innerEnd.Div(width)))
 	total := loop.Apply(s.combine, s.reduceFew(level, first, innerFirst), inner)
 	return loop.Apply(s.combine, total, s.reduceFew(level, innerEnd, end))
 }
 
-// reduceFew combines fewer than treeWidth nodes. Their loads are written out, so that they overlap.
+// reduceFew combines nodes by themselves, a few at a time so that their loads overlap.
 func (s *sortedScatter) reduceFew(level int, first, end *loop.Expr) *loop.Expr {
-	total := loop.Reduce(s.combine, sym.Consts(treeWidth-1), func(i []sym.Expr) *loop.Expr {
-		node := first.Add(loop.Number(tensor.Int32, i[0]))
+	turns := end.Sub(first).Plus(minInFlight - 1).Div(first.Like(minInFlight))
+	counts := []sym.Expr{loop.AsIndex(turns, sym.Const(shortRange+1)), sym.Const(minInFlight)}
+	return loop.Reduce(s.combine, counts, func(i []sym.Expr) *loop.Expr {
+		node := first.Add(loop.Number(tensor.Int32, i[0].MulInt(minInFlight).Add(i[1])))
 		return s.orIdentity(node.Lt(end), s.node(level, loop.AsIndex(node, s.steps.DivInt(nodeSpan(level)))))
 	})
-	return s.orIdentity(first.Lt(end), total)
 }

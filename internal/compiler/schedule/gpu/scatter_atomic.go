@@ -19,7 +19,7 @@ const (
 	// multiprocessor. Below it, the sort's time is that of its launches.
 	stepsForEachProcessor = 512
 	// maxAtomicColumns is the widest row for which an atomic for each element beats sorting the rows.
-	maxAtomicColumns = 4
+	maxAtomicColumns = 32
 	// maxTableForUpdates bounds the entries of a table of winners, for each update.
 	maxTableForUpdates = 16
 )
@@ -108,8 +108,8 @@ const (
 	narrowBins     = 2 * exponentBins // for more steps: terms of 31 bits
 	// spreadTargets is how many sums a device needs so that its atomics seldom wait for each other.
 	// A smaller result is summed in several copies.
-	spreadTargets = 4096
-	maxCopies     = 64
+	spreadTargets = 1 << 16
+	maxCopies     = 16
 )
 
 // sumExactly adds float32 updates without rounding, so in any order, and rounds each total once.

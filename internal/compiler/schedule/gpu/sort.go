@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -185,26 +186,43 @@ func (k *tileKernel) share(entries []sortEntry) {
 	k.Barrier()
 }
 
-// mergePath returns how many of the first diagonal entries of a merge come from its first run.
-func (k *tileKernel) mergePath(in entryArrays, first, firstCount, second, secondCount, diagonal *ir.Value) *ir.Value {
-	bounds := []*ir.Value{k.OpInt(ir.Max, k.Sub(diagonal, secondCount), 0), k.Op(ir.Min, diagonal, firstCount)}
-	halve := func(bounds []*ir.Value) (again *ir.Value, next []*ir.Value) {
+// twoRuns are the runs of a merge, as offsets and counts of entries.
+type twoRuns struct {
+	in                                     entryArrays
+	first, firstCount, second, secondCount *ir.Value
+}
+
+// mergePath returns how many of the first diagonal entries of a merge come from its first run. It is a
+// binary search, or if several neighbours in a subgroup share it, one that cuts the range in as many parts.
+func (k *tileKernel) mergePath(runs twoRuns, diagonal *ir.Value, searchers int) *ir.Value {
+	parts := max(searchers, 2)
+	ownPart := k.int32(k.thread.ModInt(searchers).AddInt(1))
+	narrow := func(bounds []*ir.Value) (again *ir.Value, next []*ir.Value) {
 		low, high := bounds[0], bounds[1]
-		taken := k.Add(low, k.OpInt(ir.Shr, k.Sub(high, low), 1))
-		rival := k.OpInt(ir.Sub, k.Add(second, k.Sub(diagonal, taken)), 1)
-		needsMore := k.Op(ir.Le, in.key(k.Add(first, taken)), in.key(rival))
-		low = k.Select(needsMore, k.OpInt(ir.Add, taken, 1), low)
-		high = k.Select(needsMore, high, taken)
+		step := k.OpInt(ir.Add, k.OpInt(ir.Shr, k.Sub(high, low), bits.TrailingZeros(uint(parts))), 1)
+		probe := k.OpInt(ir.Sub, k.Add(low, k.Mul(ownPart, step)), 1)
+		var inside *ir.Value
+		if searchers > 1 {
+			inside = k.Op(ir.Lt, probe, high)
+			probe = k.Select(inside, probe, low)
+		}
+		rival := k.OpInt(ir.Sub, k.Add(runs.second, k.Sub(diagonal, probe)), 1)
+		needsMore := k.Both(inside, k.Op(ir.Le, runs.in.key(k.Add(runs.first, probe)), runs.in.key(rival)))
+		passed := k.butterfly(ir.Add, k.Convert(needsMore, tensor.Int32), searchers)
+		low = k.Add(low, k.Mul(passed, step))
+		high = k.Op(ir.Min, high, k.OpInt(ir.Sub, k.Add(low, step), 1))
 		return k.Op(ir.Lt, low, high), []*ir.Value{low, high}
 	}
-	search := func() []*ir.Value { return k.While(bounds, halve) }
+	bounds := []*ir.Value{k.OpInt(ir.Max, k.Sub(diagonal, runs.secondCount), 0), k.Op(ir.Min, diagonal, runs.firstCount)}
+	search := func() []*ir.Value { return k.While(bounds, narrow) }
 	return k.IfElse(k.Op(ir.Lt, bounds[0], bounds[1]), search, func() []*ir.Value { return slices.Clone(bounds) })[0]
 }
 
 // mergeShared merges the runs [first, middle) and [middle, end) of the tile in place. The thread takes
 // the entries from diagonal on.
 func (k *tileKernel) mergeShared(first, middle, end, diagonal *ir.Value) {
-	taken := k.mergePath(k.shared, first, k.Sub(middle, first), middle, k.Sub(end, middle), diagonal)
+	runs := twoRuns{in: k.shared, first: first, firstCount: k.Sub(middle, first), second: middle, secondCount: k.Sub(end, middle)}
+	taken := k.mergePath(runs, diagonal, 1)
 	left := k.Add(first, taken)
 	right := k.Add(middle, k.Sub(diagonal, taken))
 	keyAt := func(i *ir.Value) *ir.Value { return k.shared.key(k.OpInt(ir.Min, i, k.plan.tile-1)) }
@@ -248,6 +266,10 @@ func (s *sorter) mergeRuns(runTiles, from int, isLast bool) *emit.Launch {
 	n := s.nest
 	k := s.newTileKernel(s.width)
 	splits := k.newSharedArray(tensor.Int32, 2)
+	searchers := s.caps.SubgroupSize
+	if s.width < 2*searchers {
+		searchers = 1
+	}
 	wantedTiles := n.Sort.Rank.Size.CeilDivInt(s.tile)
 	// entriesFrom counts the entries that matter of the run that starts at a tile.
 	entriesFrom := func(tile sym.Expr) sym.Expr {
@@ -260,20 +282,24 @@ func (s *sorter) mergeRuns(runTiles, from int, isLast bool) *emit.Launch {
 		inPair := tile.ModInt(2 * runTiles)
 		pair := tile.Sub(inPair)
 		k.If(k.below(inPair, wantedTiles), func() {
-			in := k.copyOf(line, from)
-			first := k.int32(pair.MulInt(s.tile))
-			second := k.OpInt(ir.Add, first, runTiles*s.tile)
+			runs := twoRuns{
+				in:          k.copyOf(line, from),
+				first:       k.int32(pair.MulInt(s.tile)),
+				firstCount:  k.int32(entriesFrom(pair)),
+				second:      k.int32(pair.AddInt(runTiles).MulInt(s.tile)),
+				secondCount: k.int32(entriesFrom(pair.AddInt(runTiles))),
+			}
 			diagonal := k.int32(inPair.MulInt(s.tile))
-			// Two threads find where the tile starts and ends in the first run.
-			k.If(k.below(k.thread, sym.Const(2)), func() {
-				own := k.Add(diagonal, k.OpInt(ir.Mul, k.member, s.tile))
-				taken := k.mergePath(in, first, k.int32(entriesFrom(pair)), second, k.int32(entriesFrom(pair.AddInt(runTiles))), own)
-				splits.store(k.thread.ModInt(2), taken)
+			// Two subgroups find where the tile starts and ends in the first run.
+			k.If(k.below(k.thread, sym.Const(2*searchers)), func() {
+				side := k.thread.DivInt(searchers).ModInt(2)
+				taken := k.mergePath(runs, k.Add(diagonal, k.int32(side.MulInt(s.tile))), searchers)
+				k.If(k.isZero(k.thread.ModInt(searchers)), func() { splits.store(side, taken) })
 			})
 			k.Barrier()
 			skipped := splits.load(sym.Expr{}, 1)
 			middle := k.Sub(splits.load(sym.Const(1), 1), skipped)
-			k.loadRuns(in, k.Add(first, skipped), k.Add(second, k.Sub(diagonal, skipped)), middle)
+			k.loadRuns(runs.in, k.Add(runs.first, skipped), k.Add(runs.second, k.Sub(diagonal, skipped)), middle)
 			k.mergeShared(k.Int(ir.I32, 0), middle, k.Int(ir.I32, int64(s.tile)), k.OpInt(ir.Mul, k.member, s.items))
 			if isLast {
 				k.storeResults(k.Scope().WithFlat(n.Axes, line), tile.MulInt(s.tile))
