@@ -131,7 +131,7 @@ func (c *Cache) run(ctx context.Context, inputs map[string]*tensor.Tensor, onDev
 }
 
 func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDevice bool) (map[string]*tensor.Tensor, error) {
-	m, all := c.model, make(map[string]*tensor.Tensor, len(inputs)+len(c.ports)+1)
+	all := make(map[string]*tensor.Tensor, len(inputs)+len(c.ports)+1)
 	maps.Copy(all, inputs)
 	for _, port := range c.ports {
 		if inputs[port.Name] != nil {
@@ -139,11 +139,21 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 		}
 		all[port.Name] = devicetensor.New(port.Elem, c.shapeOf(port, c.length, inputs), nil)
 	}
-	v, err := m.programs.acquire(ctx, all, c.links)
-	if err != nil {
-		return nil, err
-	}
-	defer v.release()
+	random := c.model.random.forRun()
+	var outputs map[string]*tensor.Tensor
+	err := c.model.programs.attempt(ctx, importer.Options{Example: all, Cached: c.links}, func(v *variant) (err error) {
+		outputs, err = c.stepWith(ctx, v, inputs, all, random, onDevice)
+		return err
+	})
+	return outputs, err
+}
+
+// stepWith takes a step with one variant. example holds the caller's inputs, and the shapes of the cached ones.
+func (c *Cache) stepWith(
+	ctx context.Context, v *variant, inputs, example map[string]*tensor.Tensor, random *randomRun, onDevice bool,
+) (_ map[string]*tensor.Tensor, err error) {
+	m := c.model
+	all := maps.Clone(example)
 	length := v.CachedLength(all)
 	if length > c.capacity {
 		return nil, fmt.Errorf("%w: the step needs %d positions, and the cache has %d", ErrInput, length, c.capacity)
@@ -164,7 +174,7 @@ func (c *Cache) step(ctx context.Context, inputs map[string]*tensor.Tensor, onDe
 	if growth == 1 && c.growth == 1 { // Decoding has begun, so prepare for every length up to the capacity.
 		stepsAhead = c.capacity - length
 	}
-	all = m.random.supply(v.Result, all)
+	all = random.supply(v.Result, all)
 	outputs, err := v.run(ctx, c.object, all, weft.RunOptions{Into: into, OnDevice: onDevice}, stepsAhead)
 	if err != nil {
 		return nil, err

@@ -177,14 +177,12 @@ func (m *Model) run(
 		inputs = map[string]*tensor.Tensor{}
 	}
 	err = m.object.Do(func() error {
-		v, err := m.programs.acquire(ctx, inputs, nil)
-		if err != nil {
+		random := m.random.forRun()
+		return m.programs.attempt(ctx, importer.Options{Example: inputs}, func(v *variant) error {
+			names = v.OutputNames
+			outputs, err = v.run(ctx, m.object, random.supply(v.Result, inputs), options, 0)
 			return err
-		}
-		defer v.release()
-		names = v.OutputNames
-		outputs, err = v.run(ctx, m.object, m.random.supply(v.Result, inputs), options, 0)
-		return err
+		})
 	})
 	return names, outputs, m.explain(err)
 }

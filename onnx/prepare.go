@@ -7,6 +7,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/onnx/importer"
 	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/tensor"
 )
@@ -32,7 +33,7 @@ func (m *Model) prepare(ctx context.Context, runs []Shapes) error {
 		if err != nil {
 			return err
 		}
-		v, err := m.programs.acquire(ctx, inputs, nil)
+		v, err := m.programs.acquire(ctx, importer.Options{Example: inputs})
 		if err != nil {
 			return err
 		}

@@ -62,15 +62,43 @@ func (p *programs) importFirst() error {
 	return err
 }
 
-// acquire returns a variant that serves the inputs, and that stays open until release.
+// maxAttempts bounds the variants that one run tries. Each finds at least one more answer than the last.
+const maxAttempts = 1 << 13
+
+// attempt calls run with a variant that serves the inputs. If the run fails
+// what that variant assumes of the sizes that it computes, it starts again with another.
+func (p *programs) attempt(ctx context.Context, request importer.Options, run func(*variant) error) (err error) {
+	for range maxAttempts {
+		v, importErr := p.acquire(ctx, request)
+		if importErr != nil {
+			return importErr
+		}
+		err = func() error {
+			defer v.release()
+			return run(v)
+		}()
+		misfit, ok := errors.AsType[*exec.SizeError](err)
+		if !ok {
+			break
+		}
+		request.Findings, ok = v.Revise(request.Findings, misfit.Sizes)
+		if !ok {
+			break
+		}
+	}
+	return err
+}
+
+// acquire returns a variant that serves a request's example, links and findings, and that stays open until release.
 // If ctx ends while it imports one, the import goes on, for later runs.
-func (p *programs) acquire(ctx context.Context, inputs map[string]*tensor.Tensor, cached map[string]string) (*variant, error) {
-	if v := p.find(inputs, cached); v != nil {
+func (p *programs) acquire(ctx context.Context, request importer.Options) (*variant, error) {
+	if v := p.find(request); v != nil {
 		return v, nil
 	}
 	options := p.options
-	options.Example = inputs
-	options.Cached = cached
+	options.Example = request.Example
+	options.Cached = request.Cached
+	options.Findings = request.Findings
 	options, err := options.Detach()
 	if err != nil {
 		return nil, err
@@ -80,7 +108,7 @@ func (p *programs) acquire(ctx context.Context, inputs map[string]*tensor.Tensor
 		if err := p.importing.LockContext(ctx); err != nil {
 			return nil, err
 		}
-		if v := p.find(inputs, cached); v != nil {
+		if v := p.find(request); v != nil {
 			p.importing.Unlock()
 			return v, nil
 		}
@@ -99,8 +127,10 @@ func (p *programs) acquire(ctx context.Context, inputs map[string]*tensor.Tensor
 	}
 }
 
-func (p *programs) find(inputs map[string]*tensor.Tensor, cached map[string]string) *variant {
-	return p.use(func(v *variant) bool { return maps.Equal(v.cached, cached) && v.Serves(inputs) })
+func (p *programs) find(request importer.Options) *variant {
+	return p.use(func(v *variant) bool {
+		return maps.Equal(v.cached, request.Cached) && v.Agrees(request.Findings) && v.Serves(request.Example)
+	})
 }
 
 // use counts a user of the most recently used variant that is wanted, and returns it, or nil.
@@ -163,6 +193,9 @@ func (v *variant) release() {
 
 func (v *variant) run(ctx context.Context, owner *lifetime.Object, inputs map[string]*tensor.Tensor, options weft.RunOptions, stepsAhead int) ([]*tensor.Tensor, error) {
 	run := exec.RunOptions{Into: options.Into, OnDevice: options.OnDevice, Profile: lifetime.Profile(options.Profile), StepsAhead: stepsAhead}
+	if v.IsProbe() {
+		run.Into = nil
+	}
 	return owner.Run(v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
 		return v.program.Run(ctx, inputs, o)
 	})

@@ -27,12 +27,23 @@ func newRandomSource(seed *uint64) *randomSource {
 	return &randomSource{seed: *seed}
 }
 
-// supply returns the inputs of a run, with the next random state if the graph takes one.
-func (s *randomSource) supply(graph *importer.Result, inputs map[string]*tensor.Tensor) map[string]*tensor.Tensor {
+// randomRun holds the random state of one run, which all its attempts share.
+type randomRun struct {
+	source *randomSource
+	state  *tensor.Tensor
+}
+
+func (s *randomSource) forRun() *randomRun { return &randomRun{source: s} }
+
+// supply returns the inputs of a run, with its random state if the graph takes one.
+func (r *randomRun) supply(graph *importer.Result, inputs map[string]*tensor.Tensor) map[string]*tensor.Tensor {
 	if !graph.Draws() {
 		return inputs
 	}
+	if r.state == nil {
+		r.state = importer.RandomState(r.source.seed, r.source.runs.Add(1)-1)
+	}
 	inputs = maps.Clone(inputs)
-	inputs[importer.RandomInput] = importer.RandomState(s.seed, s.runs.Add(1)-1)
+	inputs[importer.RandomInput] = r.state
 	return inputs
 }

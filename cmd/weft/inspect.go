@@ -51,7 +51,7 @@ func newInspectCommand() *cobra.Command {
 			printDOT(out, model.Graph)
 			return nil
 		}
-		if printModel(out, model); !*kernels {
+		if printModel(out, model, sizes); !*kernels {
 			return nil
 		}
 		return printKernels(out, model, sizes, device)
@@ -70,7 +70,7 @@ func symbolsOf(model *format.Model) []tensor.Desc {
 	return descs
 }
 
-func printModel(w io.Writer, model *format.Model) {
+func printModel(w io.Writer, model *format.Model, sizes map[string]int) {
 	section := func(title string, rows [][]string) {
 		if printf(w, "%s\n", title); len(rows) == 0 {
 			rows = [][]string{{"", "none"}}
@@ -93,7 +93,7 @@ func printModel(w io.Writer, model *format.Model) {
 	for _, name := range slices.Sorted(maps.Keys(counts)) {
 		operators = append(operators, []string{"", name, strconv.Itoa(counts[name])})
 	}
-	for _, what := range importer.Unsupported(model) {
+	for _, what := range importer.Refusals(model, importer.Options{Sizes: sizes}) {
 		unsupported = append(unsupported, []string{"", what})
 	}
 	inputs, outputs := model.Graph.Ports()

@@ -21,6 +21,9 @@ type Fit struct {
 	Padding AutoPadding
 	// Ceil rounds the number of windows up, but lets none start in the end padding.
 	Ceil bool
+	// Short lets the image be smaller than the window, as in ONNX Runtime's pooling. By less than a
+	// stride that gives one window, and by less than two strides none.
+	Short bool
 	// Sizes are the spatial sizes of a backward convolution's output. The padding follows from them.
 	Sizes []sym.Expr
 	// ColumnMajor makes the first spatial axis the fastest in max pooling's indices.
@@ -122,7 +125,12 @@ func (c *Context) slideOver(image, taps []sym.Expr, f windowFields) *sliding {
 		if fit.Ceil {
 			room = sym.Min(room.AddInt(stride-1), size.Add(s.start[axis]).AddInt(-1))
 		}
-		c.AtMost(sym.Expr{}, room, "the window spans %v along spatial axis %d; it must fit in the padded size, %v", span, axis, padded)
+		least := sym.Expr{}
+		if fit.Short {
+			room = sym.Max(room, sym.Min(padded.Sub(span).AddInt(stride-1), sym.Expr{}))
+			least = sym.Const(-stride)
+		}
+		c.AtMost(least, room, "the window spans %v along spatial axis %d; it must fit in the padded size, %v", span, axis, padded)
 		s.windows[axis] = room.DivInt(stride).AddInt(1)
 	}
 	return s

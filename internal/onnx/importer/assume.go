@@ -13,6 +13,11 @@ import (
 
 // unknowns returns the unknowns of es, and whether a run's inputs give them all.
 func (b *builder) unknowns(es ...sym.Expr) (vars []*sym.Var, fromInputs bool) {
+	vars = unknownsOf(es...)
+	return vars, !slices.ContainsFunc(vars, func(v *sym.Var) bool { return b.names[v] == "" })
+}
+
+func unknownsOf(es ...sym.Expr) (vars []*sym.Var) {
 	for _, e := range es {
 		for a := range e.Atoms() {
 			if a.Kind == sym.Unknown {
@@ -20,7 +25,7 @@ func (b *builder) unknowns(es ...sym.Expr) (vars []*sym.Var, fromInputs bool) {
 			}
 		}
 	}
-	return vars, !slices.ContainsFunc(vars, func(v *sym.Var) bool { return b.names[v] == "" })
+	return vars
 }
 
 func indicesOf(elements ...*loop.Expr) (sizes []sym.Expr) {
@@ -30,7 +35,7 @@ func indicesOf(elements ...*loop.Expr) (sizes []sym.Expr) {
 	return sizes
 }
 
-// fix starts the import again with the unknowns of es as numbers.
+// fix starts the import again with the unknowns of es, which the inputs give, as numbers.
 func (b *builder) fix(es ...sym.Expr) {
 	vars, fromInputs := b.unknowns(es...)
 	if !fromInputs || len(vars) == 0 {
@@ -180,12 +185,14 @@ func (b *builder) fixInputs(v *value, types ...tensor.DType) {
 
 // literals returns v's elements, which decide the graph's structure.
 func (r *region) literals(v *value) []*loop.Expr {
-	if r.fixInputs(v); !v.isKnown() {
-		r.refuse(ErrUnsupported, "it needs %q before the run, but the run computes that", v.name)
-	} else if v.symbolic != nil {
+	r.fixInputs(v)
+	if v.data != nil {
+		return v.elements()
+	}
+	if _, fromInputs := r.unknowns(indicesOf(v.symbolic...)...); v.isKnown() && fromInputs {
 		r.fix(indicesOf(v.symbolic...)...)
 	}
-	return v.elements()
+	return r.staticValue(v).elements()
 }
 
 func (r *region) intsOf(v *value) []int {
@@ -268,15 +275,7 @@ func (r *region) readBack(v *value, least int) []sym.Expr {
 	for i := range vars {
 		vars[i] = sym.NewBounded(v.name, least, sym.MaxSize)
 	}
+	r.sizes = append(r.sizes, vars...)
 	r.record(&step{Node: node.Node{Op: node.Measure{Sizes: vars}, Name: v.name}, inputs: []*value{v}, needed: true})
 	return sym.Exprs(vars)
-}
-
-// static returns sizes as numbers.
-func (b *builder) static(sizes ...sym.Expr) []int {
-	ints, ok := sym.Ints(sizes)
-	if !ok {
-		b.fix(sizes...)
-	}
-	return ints
 }

@@ -85,7 +85,7 @@ func (b *builder) learnSizes(buffer, x *value) {
 	found := map[string]int{}
 	for axis, size := range buffer.Shape {
 		if v := size.Var(); b.open[v] && axis < x.rank() && !b.open[x.Shape[axis].Var()] {
-			found[b.names[v]] = b.static(x.Shape[axis])[0]
+			found[b.names[v]] = b.top.static(x.Shape[axis])[0]
 		}
 	}
 	if len(found) > 0 {

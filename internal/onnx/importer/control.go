@@ -17,18 +17,21 @@ func init() {
 }
 
 // A loop whose turns the host can count is unrolled up to the first limit. One
-// that carries a sequence has to be unrolled, and has the second.
+// whose structure changes from turn to turn has to be unrolled, and has the second.
 const (
 	maxUnrolled         = 16
 	maxUnrolledSequence = 1 << 12
 )
 
 // within returns c as it adds steps to a new region.
-func (c *call) within() *call {
-	inner, s := *c, *c.scope
-	s.region = &region{builder: c.builder, outer: c.region}
-	inner.scope = &s
-	return &inner
+func (c *call) within() *call { return c.inRegion(&region{builder: c.builder, outer: c.region}) }
+
+// inRegion returns c as it adds steps to r.
+func (c *call) inRegion(r *region) *call {
+	moved, s := *c, *c.scope
+	s.region = r
+	moved.scope = &s
+	return &moved
 }
 
 // common returns a type that serves a and b, with a new size wherever they differ.
@@ -54,37 +57,57 @@ func branch(c *call) []*value {
 	} else if decided {
 		return c.run(c.region, graphs[1])
 	}
-	regions := []*region{c.within().region, c.within().region}
-	then, otherwise := c.run(regions[0], graphs[0]), c.run(regions[1], graphs[1])
-	s := &step{Node: node.Node{Op: node.If{}, Name: c.label()}}
-	for i, v := range then {
-		result, ok := &value{}, isTensor(v)
-		if ok {
-			result.Type, ok = common(v.Type, otherwise[i])
+	var regions [2]*region
+	var sides [2][]*value
+	isInlined := c.mustInline(func() {
+		for i, g := range graphs {
+			regions[i] = c.within().region
+			sides[i] = c.run(regions[i], g)
 		}
-		if !ok {
-			c.fixInputs(condition)
-			c.refuse(ErrUnsupported, "output %d must be a tensor of one type and rank in both branches, as the run computes the condition", i)
+	})
+	if !isInlined {
+		if results, ok := c.choose(condition, regions, sides); ok {
+			return results
 		}
-		s.outputs = append(s.outputs, result)
 	}
-	captured := regions[0].captures(then)
-	for _, v := range regions[1].captures(otherwise) {
+	if c.settle(condition, true) {
+		return c.run(c.region, graphs[0])
+	}
+	return c.run(c.region, graphs[1])
+}
+
+// choose records an If on two regions with the given results, if those are tensors of like types and ranks.
+func (c *call) choose(condition *value, regions [2]*region, sides [2][]*value) (results []*value, ok bool) {
+	s := &step{Node: node.Node{Op: node.If{}, Name: c.label()}}
+	for i, v := range sides[0] {
+		if !isTensor(v) {
+			return nil, false
+		}
+		t, ok := common(v.Type, sides[1][i])
+		if !ok {
+			return nil, false
+		}
+		s.outputs = append(s.outputs, &value{Type: t})
+	}
+	captured := regions[0].captures(sides[0])
+	for _, v := range regions[1].captures(sides[1]) {
 		if !slices.Contains(captured, v) {
 			captured = append(captured, v)
 		}
 	}
 	s.inputs = append([]*value{condition}, captured...)
-	s.Regions = []*node.Graph{regions[0].emit(captured, then), regions[1].emit(captured, otherwise)}
-	return c.recordControl(s)
+	s.Regions = []*node.Graph{regions[0].emit(captured, sides[0]), regions[1].emit(captured, sides[1])}
+	return c.recordControl(s), true
 }
 
 // recordControl records an If or a Loop. One that finds a size runs even if no step reads its elements.
 func (c *call) recordControl(s *step) []*value {
-	s.needed = slices.ContainsFunc(s.outputs, func(v *value) bool {
-		_, fromInputs := c.unknowns(v.Shape...)
-		return !fromInputs
-	})
+	for _, v := range s.outputs {
+		if vars, fromInputs := c.unknowns(v.Shape...); !fromInputs {
+			s.needed = true
+			c.sizes = sym.Union(c.sizes, vars...)
+		}
+	}
 	return c.record(s)
 }
 
@@ -93,6 +116,7 @@ func (c *call) recordControl(s *step) []*value {
 type repetition struct {
 	count, condition *value // either may be nil
 	carried          []*value
+	keeps            bool // whether the body gives values to keep
 	body             func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value)
 }
 
@@ -100,7 +124,7 @@ func loopNode(c *call) []*value {
 	c.check(len(c.inputs) >= 2, "it must have at least 2 inputs")
 	g, carried := c.graph("body"), c.inputs[2:]
 	c.check(len(g.Outputs) > len(carried), "its body must give the condition and %d carried values", len(carried))
-	return c.repeat(repetition{c.reshape(c.inputs[0]), c.reshape(c.inputs[1]), carried,
+	return c.repeat(repetition{c.reshape(c.inputs[0]), c.reshape(c.inputs[1]), carried, len(g.Outputs) > 1+len(carried),
 		func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
 			outputs := c.runTurn(turn, in.region, g, append([]*value{turn, condition}, carried...)...)
 			if again = condition; c.inputs[1] != nil {
@@ -114,19 +138,44 @@ func (c *call) repeat(r repetition) []*value {
 	if r.condition == nil {
 		r.condition = scalar(boolType, 1)
 	}
-	if allTensors(r.carried) {
-		if results := c.unroll(r, maxUnrolled); results != nil {
-			return results
-		}
-		return c.repeatOnDevice(r)
+	if results := c.unroll(r, maxUnrolled); results != nil {
+		return results
 	}
-	c.literals(r.condition)
+	var results []*value
+	c.mustInline(func() {
+		if allTensors(r.carried) {
+			results = c.repeatOnDevice(r)
+		} else { // What is wrong with ragged sequences may be right with real ones, and else is found again.
+			_ = c.invalidity(func() { results = c.repeatRagged(r) })
+		}
+	})
+	if results != nil {
+		return results
+	}
+	return c.unrollAsking(r)
+}
+
+// unrollAsking unrolls a loop for as many turns as the run finds it to take.
+func (c *call) unrollAsking(r repetition) []*value {
 	if r.count != nil {
-		c.literals(r.count)
+		r.count = known(r.count.Elem, nil, c.literals(r.count)...)
+	}
+	// Without a count, each guess that it goes on would need another.
+	count, isCounted := r.count.number()
+	goesOn := isCounted && count <= maxUnrolledSequence
+	r.condition = known(boolType, nil, loop.Truth(c.settle(r.condition, true)))
+	body := r.body
+	r.body = func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
+		again, next, kept = body(in, turn, condition, carried)
+		if in == c {
+			c.check(isTensor(again) && again.Elem == boolType, "its body must give a bool")
+			again = known(boolType, nil, loop.Truth(c.settle(again, goesOn)))
+		}
+		return again, next, kept
 	}
 	results := c.unroll(r, maxUnrolledSequence)
 	if results == nil {
-		c.refuse(ErrUnsupported, "it carries a sequence, so its turns must be known before the run, and at most %d", maxUnrolledSequence)
+		c.refuse(ErrUnsupported, "its structure changes from turn to turn, so it may take %d turns", maxUnrolledSequence)
 	}
 	return results
 }
@@ -134,7 +183,8 @@ func (c *call) repeat(r repetition) []*value {
 // unroll returns nil unless the host can tell that there are at most limit turns.
 func (c *call) unroll(r repetition, limit int) []*value {
 	count, isCounted := r.count.number()
-	if r.count != nil && !isCounted {
+	// A huge count is no more than a bound, on a loop that its condition ends.
+	if r.count != nil && !isCounted || count > float64(limit) && count <= maxUnrolledSequence {
 		return nil
 	}
 	var turns [][]*value
@@ -148,7 +198,13 @@ func (c *call) unroll(r repetition, limit int) []*value {
 		turns = append(turns, kept)
 	}
 	if turns == nil { // Only the body can tell the types of what no turn has kept.
-		_, _, kept := r.body(c.within(), scalar(sizeType, 0), scalar(boolType, 1), r.carried)
+		var kept []*value
+		if r.keeps {
+			isInlined := c.mustInline(func() { _, _, kept = r.body(c.within(), scalar(sizeType, 0), scalar(boolType, 1), r.carried) })
+			if isInlined {
+				c.refuse(ErrUnsupported, "it takes no turn, and the types of its stacked outputs depend on one")
+			}
+		}
 		for _, v := range kept {
 			r.carried = append(slices.Clip(r.carried), c.fill(append([]sym.Expr{{}}, v.Shape...), scalar(v.Elem, 0)))
 		}
@@ -176,8 +232,12 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 		for i, t := range types {
 			parameters[i] = &value{Type: t, name: c.label(), home: in.region}
 		}
-		again, next, kept := r.body(in, parameters[0], parameters[1], parameters[2:])
-		c.check(isTensor(again) && again.Elem == boolType && allTensors(kept), "its body must give a bool and then tensors")
+		outputs := in.forking(in.region, nil, func(side *call) []*value {
+			again, next, kept := r.body(side, parameters[0], parameters[1], parameters[2:])
+			c.check(isTensor(again) && again.Elem == boolType && allTensors(kept), "its body must give a bool and then tensors")
+			return slices.Concat([]*value{again}, next, kept)
+		})
+		again, next, kept := outputs[0], outputs[1:1+len(r.carried)], outputs[1+len(r.carried):]
 		var unchanged []int
 		for slot, v := range next {
 			if v == parameters[2+slot] {
@@ -187,10 +247,9 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 		if len(unchanged) > 0 {
 			return c.repeatWithout(r, unchanged)
 		}
-		if c.widen(types[2:], next, varies) {
+		if in.widen(types[2:], next, varies) {
 			continue
 		}
-		outputs := slices.Concat([]*value{again}, next, kept)
 		captured := in.captures(outputs)
 		s := &step{Node: node.Node{Op: node.Loop{Carried: len(next)}, Name: c.label()}}
 		s.inputs = slices.Concat([]*value{r.count, r.condition}, r.carried, captured)
@@ -219,7 +278,7 @@ func (c *call) widen(types []node.Type, next []*value, varies map[*sym.Var]bool)
 	for i, v := range next {
 		t, ok := common(types[i], v)
 		if !ok {
-			c.refuse(ErrUnsupported, "carried value %d changes its type or rank from turn to turn", i)
+			c.inline()
 		}
 		for axis, size := range types[i].Shape {
 			if varies[size.Var()] {
@@ -282,7 +341,7 @@ func (c *call) scan(inputs []*value, directions string) []*value {
 		scanned[i] = c.reversedIf(entry(c.ints(directions), i, 0) != 0, x)
 		c.agree(x.Shape[0], scanned[0].Shape[0], "the scanned inputs differ in length")
 	}
-	results := c.repeat(repetition{count: numbers(nil, scanned[0].Shape[0]), carried: inputs[:states],
+	results := c.repeat(repetition{count: numbers(nil, scanned[0].Shape[0]), carried: inputs[:states], keeps: len(g.Outputs) > states,
 		body: func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
 			arguments := slices.Clone(carried)
 			for _, x := range scanned {

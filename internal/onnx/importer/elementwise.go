@@ -31,7 +31,7 @@ var plain = map[string]op.Operator{
 
 func init() {
 	for name, operator := range plain {
-		defineOne(name, func(c *call) *value { return c.recognize(c.apply(operator, c.operands()...)) })
+		defineOne(name, func(c *call) *value { return c.recognize(c.apply(operator, c.broadcast(0, c.operands()...)...)) })
 	}
 	for name, operator := range map[string]func(c *call) op.Operator{
 		"Celu":            func(c *call) op.Operator { return op.Celu{Alpha: c.float("alpha", 1)} },
@@ -51,7 +51,7 @@ func init() {
 		"Mod":      modulus,
 		"BitShift": bitShift,
 	} {
-		defineOne(name, func(c *call) *value { return c.apply(operator(c), c.inputs...) })
+		defineOne(name, func(c *call) *value { return c.apply(operator(c), c.broadcast(0, c.inputs...)...) })
 	}
 	defineOne("Identity", func(c *call) *value { return c.optional(0) })
 	defineOne("Max", func(c *call) *value { return c.combine(op.Max{}) })
@@ -96,7 +96,7 @@ func (c *call) cast(x *value, t tensor.DType) *value {
 func (c *call) combine(operator op.Operator) *value {
 	total := c.in(0)
 	for slot := 1; slot < len(c.inputs); slot++ {
-		total = c.apply(operator, total, c.in(slot))
+		total = c.apply(operator, c.broadcast(0, total, c.in(slot))...)
 	}
 	return total
 }

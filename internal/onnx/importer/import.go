@@ -9,9 +9,9 @@ package importer
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/fault"
@@ -38,6 +38,8 @@ type Options struct {
 	// Cached names inputs that grow in place, each with the output that is its next
 	// value. The example needs only their types and shapes, in which a size may be OpenSize.
 	Cached map[string]string
+	// Findings are what earlier attempts at the example's run have found.
+	Findings Findings
 }
 
 // Import returns the model's graph. Its constants point into the model's files.
@@ -51,15 +53,22 @@ func Import(m *format.Model, o Options) (*Result, error) {
 	if err := checkOptions(m, o); err != nil {
 		return nil, err
 	}
-	fixed := refinement{sizes: map[string]bool{}, inputs: map[string]bool{}, found: map[string]int{}}
+	fixed := newRefinement()
+	cautious := false
 	for {
-		b := &builder{model: m, options: o, fixed: fixed, result: newResult(), names: map[*sym.Var]string{}}
+		b := newBuilder(m, o, fixed)
+		b.cautious = cautious
 		more, err := b.attempt()
 		switch {
 		case errors.Is(err, fault.ErrInternal):
 			return nil, err
 		case o.Example == nil && (more != nil || err != nil && b.guessed):
-			return nil, ErrNeedsInputs
+			return nil, surveyed(m, o, ErrNeedsInputs)
+		case o.Example == nil && errors.Is(err, ErrUnsupported) && !b.isPastLimits:
+			return nil, surveyed(m, o, err)
+		case err != nil && b.speculated: // The guess may be to blame.
+			cautious = true
+			continue
 		case err != nil && o.Example != nil && b.dependsOnExample():
 			return nil, fmt.Errorf("%w (with inputs %s)", err, describeInputs(o))
 		case err != nil:
@@ -67,9 +76,7 @@ func Import(m *format.Model, o Options) (*Result, error) {
 		case more == nil:
 			return b.result, nil
 		}
-		maps.Copy(fixed.sizes, more.sizes)
-		maps.Copy(fixed.inputs, more.inputs)
-		maps.Copy(fixed.found, more.found)
+		fixed.add(*more)
 	}
 }
 
@@ -97,10 +104,26 @@ type builder struct {
 	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
 	randomInput *value            // once a node has drawn from it
 
-	current     *call // for messages
-	guessed     bool  // whether a choice rests on the example or, without one, on typical inputs
-	conversions int
-	depth       int
+	asked      map[*format.Node]int // how many questions each node has asked
+	told       map[sym.Key][]int    // the answers so far
+	speculated bool                 // whether an answer is a guess
+	cautious   bool                 // whether none may be
+	survey     *survey              // nil in a real import
+
+	current      *call // for messages
+	guessed      bool  // whether a choice rests on the example or, without one, on typical inputs
+	conversions  int
+	isPastLimits bool // on the count and the nesting of nodes
+	depth        int
+}
+
+func newBuilder(m *format.Model, o Options, fixed refinement) *builder {
+	b := &builder{
+		model: m, options: o, fixed: fixed, result: newResult(),
+		names: map[*sym.Var]string{}, asked: map[*format.Node]int{}, told: map[sym.Key][]int{},
+	}
+	b.result.general = o.Findings.general
+	return b
 }
 
 func (b *builder) dependsOnExample() bool {
@@ -125,9 +148,19 @@ func (b *builder) attempt() (more *refinement, err error) {
 	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
 	edge := &call{scope: s, node: &format.Node{Operator: "Cache", Name: "cache"}}
 	inputs := edge.bindInputs()
-	outputs := b.itemizeOutputs(s.outputs(b.model.Graph))
-	b.current = edge
-	replaced := edge.replaceCached(outputs)
+	var outputs []*value
+	var replaced map[int]string
+	ended := catch(b, func(probe) bool { return true }, func() {
+		outputs = s.outputs(b.model.Graph)
+		failIfLost(outputs)
+		b.current = edge
+		outputs = edge.itemizeOutputs(outputs)
+		replaced = edge.replaceCached(outputs)
+	})
+	if ended != nil {
+		outputs = nil
+		b.result.OutputNames = nil
+	}
 	if b.randomInput != nil {
 		inputs = append(inputs, b.randomInput)
 	}
@@ -174,7 +207,10 @@ func (c *call) bindInputs() (inputs []*value) {
 		}
 		v := &value{Type: b.inputType(port, given, symbols), name: port.Name, home: s.region, isInput: true}
 		expected := expectation{name: port.Name, Type: v.Type}
-		if b.fixed.inputs[port.Name] {
+		if b.fixed.inputs[port.Name] && b.survey != nil {
+			count := b.top.static(v.count())[0]
+			v = known(v.Elem, b.top.static(v.Shape...), slices.Repeat([]*loop.Expr{loop.Int(v.Elem, 1)}, count)...)
+		} else if b.fixed.inputs[port.Name] {
 			if isPlaceholder(given) {
 				b.refuse(ErrInput, "the model's structure depends on the value of %q, which a shape does not give", port.Name)
 			}
@@ -218,6 +254,8 @@ func (b *builder) inputType(port format.Port, given *tensor.Tensor, symbols map[
 		name, size := dim.Name, min(typicalSize, limit)
 		if given != nil {
 			size = given.Shape()[axis]
+		} else if b.survey != nil && !b.fixed.inputs[port.Name] {
+			size = min(b.survey.size, limit)
 		}
 		if size == OpenSize {
 			t.Shape[axis] = b.openSize(port, axis)

@@ -56,6 +56,8 @@ func init() {
 }
 
 func (c *call) matMul(a, b *value) *value {
+	operands := c.broadcast(2, a, b)
+	a, b = operands[0], operands[1]
 	product := c.apply(op.Gemm{}, a, b)
 	if fused := c.fuseAttention(a, b, product); fused != nil {
 		return fused
@@ -101,7 +103,29 @@ func (c *call) fitted(operator op.Operator) lower.Fitted {
 	if sizes := c.ints("output_shape"); len(sizes) > 0 {
 		fit.Sizes = sym.Consts(sizes[max(len(sizes)-(c.ranked(0, 3).rank()-2), 0):]...)
 	}
+	switch operator.(type) {
+	case op.MaxPooling, op.AveragePooling, op.LpPooling:
+		fit.Short = fit.Padding == 0 && c.mayBeShort()
+	}
 	return lower.Fitted{Op: operator, Fit: fit}
+}
+
+// mayBeShort reports whether a pooling must serve an image that is smaller than its window.
+func (c *call) mayBeShort() bool {
+	x, p := c.ranked(0, 3), c.pooling()
+	for i, size := range x.Shape[2:] {
+		span := sym.Const((entry(p.WindowSize, i, 1)-1)*entry(p.Dilations, i, 1) + 1)
+		padded := size.AddInt(entry(p.StartPadding, i, 0) + entry(p.EndPadding, i, 0))
+		_, isFixed := size.Int()
+		switch {
+		case sym.AtMost(span, padded):
+		case isFixed:
+			return true
+		case !c.variantsCheck(size) && !c.takesUsualCase():
+			return true
+		}
+	}
+	return false
 }
 
 func maxUnpool(c *call) *value {

@@ -18,7 +18,9 @@ type region struct {
 	outer    *region
 	repeats  bool // it is the body of a loop
 	steps    []*step
-	adopted  []*step // constant steps of outer regions, which it does again
+	adopted  []*step    // constant steps of outer regions, which it does again
+	path     *path      // if it is the body of a loop, or part of one
+	sizes    []*sym.Var // that its steps find
 	measured map[*value]*value
 	shared   map[sharing]*value
 }
@@ -55,7 +57,7 @@ func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*va
 	}
 	results, requirements, err := lower.Node(&s.Node, standIns)
 	if symbolic, ok := errors.AsType[*lower.SymbolicError](err); ok {
-		r.fix(symbolic.Size)
+		return r.add(operator, declared, r.withStatic(symbolic.Size, inputs)...)
 	} else if err != nil {
 		panic(failure{err})
 	}
@@ -78,6 +80,11 @@ func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*va
 		return r.record(s)
 	}
 	return r.homeFor(s).record(s)
+}
+
+// defines reports whether the inputs or r's own steps give all of vars.
+func (r *region) defines(vars []*sym.Var) bool {
+	return !slices.ContainsFunc(vars, func(v *sym.Var) bool { return r.names[v] == "" && !slices.Contains(r.sizes, v) })
 }
 
 // sharing identifies something that each layer of a model would compute alike.

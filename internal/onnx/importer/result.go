@@ -24,6 +24,11 @@ type Result struct {
 	margins      map[sym.Key]sym.Expr // none may be negative
 	cachedLength sym.Expr             // after a run
 	conditions   []*loop.Expr         // all must hold
+
+	// The run checks these.
+	assumptions     []assumption
+	general         bool
+	takesUsualCases bool
 }
 
 type expectation struct {

@@ -70,7 +70,9 @@ func (s *scope) runOn(occasion []*value, r *region, g *format.Graph, inputs []*v
 	for i, v := range inputs {
 		inner.values[g.Inputs[i].Name] = v
 	}
-	return inner.outputs(g)
+	outputs := inner.outputs(g)
+	failIfLost(outputs)
+	return outputs
 }
 
 func (s *scope) outputs(g *format.Graph) []*value {
@@ -85,7 +87,9 @@ func (s *scope) lookUp(name string) *value {
 	if v, ok := s.values[name]; ok {
 		return v
 	}
-	if n := s.producers[name]; n != nil {
+	if n := s.producers[name]; n != nil && s.survey != nil {
+		s.surveyNode(n)
+	} else if n != nil {
 		s.convert(n)
 	} else if t := s.constants[name]; t != nil {
 		s.values[name] = constant(name, t.Elem, t.Shape, t.Data)
@@ -101,13 +105,18 @@ func (s *scope) convert(n *format.Node) {
 	s.current = c
 	s.check(!s.started[n], "it depends on its own result")
 	s.started[n] = true
+	defer delete(s.started, n) // A detour may bring it here again.
 	s.conversions++
-	if s.depth++; s.depth > maxChain || s.conversions > maxConversions || s.nesting > maxNesting {
+	s.depth++
+	if s.depth > maxChain || s.conversions > maxConversions || s.nesting > maxNesting {
+		s.isPastLimits = true
 		s.refuse(ErrUnsupported, "a model may have %d nodes, in chains of %d, nested %d deep", maxConversions, maxChain, maxNesting)
 	}
 	for _, name := range n.Inputs {
 		c.inputs = append(c.inputs, s.lookUp(name))
 	}
+	failIfLost(c.inputs)
+	c.fixOnes()
 	var results []*value
 	if f := findFunction(s.model, n); f != nil {
 		results = c.expand(f)

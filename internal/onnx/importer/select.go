@@ -5,7 +5,9 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
 )
 
 // The sizes of these operators' results depend on data, which the run reads back.
@@ -62,24 +64,30 @@ func (c *call) inverse(order *value) *value {
 	return c.apply(op.ScatterElements{}, order, order, c.positions(order.Shape[0]))
 }
 
+// rowOrder returns the positions of a matrix's rows in lexical order: a stable sort by each column, from the last.
+func (c *call) rowOrder(rows *value) *value {
+	count, width := rows.Shape[0], rows.Shape[1]
+	sortByColumn := func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
+		column := in.gather(rows, in.sub(numbers(nil, width.AddInt(-1)), turn), 1)
+		order := in.gather(carried[0], in.sortOrder(in.gather(column, carried[0], 0), true), 0)
+		return condition, []*value{order}, nil
+	}
+	sorted := c.repeat(repetition{count: numbers(nil, width), carried: []*value{c.positions(count)}, body: sortByColumn})
+	return c.reshape(sorted[0], count)
+}
+
 func unique(c *call) []*value {
 	x, axis := c.axisOrFlat()
 	rows := c.flatten(c.moveAxis(x, axis, 0), 1)
-	count, width := rows.Shape[0], c.static(rows.Shape[1])[0]
-	if width > maxKnown {
-		c.refuse(ErrUnsupported, "its slices have %d elements; the limit is %d", width, maxKnown)
-	}
-	order := c.positions(count)
-	for column := width - 1; column >= 0; column-- { // Stable sorts, from the last column, order whole rows.
-		order = c.gather(order, c.sortOrder(c.gather(c.pick(rows, 1, sym.Const(column)), order, 0), true), 0)
-	}
+	count, width := rows.Shape[0], rows.Shape[1]
+	order := c.rowOrder(rows)
 	isFirst := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(sizeType, []sym.Expr{count}, func(i []sym.Expr) *loop.Expr {
-			differs := loop.Same(i[0], sym.Expr{})
-			for _, column := range sym.Consts(loop.RowMajor(width)...) {
-				differs = differs.Or(in[0].At(i[0], column).Ne(in[0].At(sym.Max(i[0].AddInt(-1), sym.Expr{}), column)))
-			}
-			return differs.Convert(sizeType)
+			previous := sym.Max(i[0].AddInt(-1), sym.Expr{})
+			isNew := loop.Reduce(ir.Max, []sym.Expr{width}, func(column []sym.Expr) *loop.Expr {
+				return in[0].At(i[0], column[0]).Ne(in[0].At(previous, column[0])).Convert(tensor.Uint32)
+			})
+			return loop.Same(i[0], sym.Expr{}).Or(isNew.Convert(boolType)).Convert(sizeType)
 		})
 	}, c.gather(rows, order, 0))
 	starts := c.where(isFirst)

@@ -58,7 +58,8 @@ func (c *call) bindSequences(ports []format.Port) {
 }
 
 // itemizeOutputs returns the model's outputs with each sequence replaced by its items, and notes their names.
-func (b *builder) itemizeOutputs(outputs []*value) (flat []*value) {
+func (c *call) itemizeOutputs(outputs []*value) (flat []*value) {
+	b := c.builder
 	for i, v := range outputs {
 		port := b.model.Graph.Outputs[i]
 		switch {
@@ -70,8 +71,9 @@ func (b *builder) itemizeOutputs(outputs []*value) (flat []*value) {
 		case len(b.options.Cached) > 0:
 			b.refuse(ErrUnsupported, "output %q is a sequence, which a model with a cache cannot give", port.Name)
 		default:
-			flat = append(flat, v.items...)
-			for n := range v.items {
+			items := c.itemsOf(v)
+			flat = append(flat, items...)
+			for n := range items {
 				b.result.OutputNames = append(b.result.OutputNames, ItemName(port.Name, n))
 			}
 		}

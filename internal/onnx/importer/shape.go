@@ -15,7 +15,7 @@ func init() {
 	defineOne("Reshape", reshape)
 	defineOne("Squeeze", squeeze)
 	defineOne("Unsqueeze", func(c *call) *value { return c.unsqueeze(c.in(0), c.listed("axes", 1)...) })
-	defineOne("Expand", func(c *call) *value { return c.apply(lower.Expand{Shape: c.sizesOf(c.in(1))}, c.in(0)) })
+	defineOne("Expand", expand)
 	defineOne("Flatten", func(c *call) *value {
 		x, axis := c.in(0), c.int("axis", 1)
 		if axis != x.rank() {
@@ -136,6 +136,9 @@ func shapeOf(c *call) *value {
 
 func reshape(c *call) *value {
 	x, shape, inferred := c.in(0), c.sizesOf(c.in(1)), -1
+	if !c.variantsCheck(shape...) && !isPlainShape(x, shape) && !c.takesUsualCase() {
+		return c.reshape(x, c.resolvedShape(x, shape)...)
+	}
 	for axis, size := range shape {
 		if size.Is(-1) {
 			c.check(inferred < 0, "the shape %v has -1 twice", shape)
@@ -156,16 +159,52 @@ func reshape(c *call) *value {
 	return c.reshape(x, shape...)
 }
 
+// isPlainShape reports whether a shape for x is sure to hold no -1, nor a 0 that copies.
+func isPlainShape(x *value, shape []sym.Expr) bool {
+	mayBeNegative := func(size sym.Expr) bool { return !size.IsNonNegative() }
+	return sym.Product(shape).Equal(x.count()) && !slices.ContainsFunc(shape, mayBeNegative)
+}
+
+// resolvedShape returns the sizes that a Reshape of x means by a shape, any of whose sizes may be -1 or 0 in the run.
+func (c *call) resolvedShape(x *value, shape []sym.Expr) []sym.Expr {
+	number := func(size sym.Expr) *loop.Expr { return loop.Number(sizeType, size) }
+	zero := number(sym.Expr{})
+	count := number(x.count())
+	isOpen := func(size *loop.Expr) *loop.Expr { return size.Eq(size.Like(-1)) }
+	// Without a -1, an empty tensor keeps a computed 0, as in PyTorch.
+	copies := count.Ne(zero)
+	for _, size := range shape {
+		copies = copies.Or(isOpen(number(size)))
+	}
+	sizes := make([]*loop.Expr, len(shape))
+	others := zero.Like(1)
+	for axis, size := range shape {
+		sizes[axis] = number(size)
+		if axis < x.rank() && !c.flag("allowzero") {
+			isCopy := sizes[axis].Eq(zero).And(copies.Or(loop.Truth(size.Is(0))))
+			sizes[axis] = loop.Select(isCopy, number(x.Shape[axis]), sizes[axis])
+		}
+		others = others.Mul(sizes[axis].Abs())
+	}
+	for axis, size := range sizes {
+		sizes[axis] = loop.Select(isOpen(size), count.Div(others), size)
+	}
+	resolved := c.readBack(known(sizeType, []int{len(sizes)}, sizes...), 0)
+	for axis, size := range shape {
+		if n, isFixed := size.Int(); isFixed && n > 0 {
+			resolved[axis] = size
+		}
+	}
+	return resolved
+}
+
 func squeeze(c *call) *value {
 	x, axes := c.in(0), c.listed("axes", 1)
 	if len(axes) > 0 {
 		return c.squeeze(x, c.axes(axes, x.rank())...)
 	}
 	for axis, size := range x.Shape {
-		isSingle, decided := c.decide(known(boolType, nil, loop.Same(size, sym.Const(1))))
-		if !decided {
-			c.fix(size)
-		} else if isSingle {
+		if c.isOne(size) {
 			axes = append(axes, axis)
 		}
 	}

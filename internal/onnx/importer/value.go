@@ -28,6 +28,7 @@ type value struct {
 	isInput bool // of the model
 
 	items  []*value // of a sequence
+	ragged *ragged  // in their place, if the run computes how many there are
 	prefix prefix   // of a cached tensor
 }
 

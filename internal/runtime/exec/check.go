@@ -15,7 +15,11 @@ import (
 )
 
 // SizeError says that a run's sizes break a rule that was left to be checked then.
-type SizeError struct{ message string }
+type SizeError struct {
+	message string
+	// Sizes holds all that the run had found by then.
+	Sizes sym.Values
+}
 
 func (e *SizeError) Error() string { return e.message }
 func (e *SizeError) Unwrap() error { return fault.ErrInvalid }
@@ -35,7 +39,7 @@ func newSizeError(message string, values sym.Values, exprs ...sym.Expr) *SizeErr
 	if facts != nil {
 		message += " (" + strings.Join(facts, ", ") + ")"
 	}
-	return &SizeError{message}
+	return &SizeError{message, values}
 }
 
 func checkRequirements(requirements []lower.Requirement, sizes sym.Values) error {
