@@ -130,6 +130,9 @@ func (b *builder) dependsOnExample() bool {
 	return b.guessed || len(b.fixed.sizes)+len(b.fixed.inputs) > 0
 }
 
+// edgeNode stands for the work on a model's inputs and outputs. It is the same in each import, as it may ask questions.
+var edgeNode = &format.Node{Operator: "Cache", Name: "cache"}
+
 func (b *builder) attempt() (more *refinement, err error) {
 	defer func() {
 		switch cause := recover().(type) {
@@ -146,7 +149,7 @@ func (b *builder) attempt() (more *refinement, err error) {
 	b.top = top
 	b.open = map[*sym.Var]bool{}
 	s := newScope(top, nil, b.model.Graph, b.model.Opsets)
-	edge := &call{scope: s, node: &format.Node{Operator: "Cache", Name: "cache"}}
+	edge := &call{scope: s, node: edgeNode}
 	inputs := edge.bindInputs()
 	var outputs []*value
 	var replaced map[int]string
