@@ -120,7 +120,9 @@ func (c *Cache) RunOnDevice(ctx context.Context, inputs map[string]*tensor.Tenso
 	return c.run(ctx, inputs, true)
 }
 
-func (c *Cache) run(ctx context.Context, inputs map[string]*tensor.Tensor, onDevice bool) (outputs map[string]*tensor.Tensor, err error) {
+func (c *Cache) run(
+	ctx context.Context, inputs map[string]*tensor.Tensor, onDevice bool,
+) (outputs map[string]*tensor.Tensor, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	err = c.object.Do(func() error {
@@ -162,12 +164,14 @@ func (c *Cache) stepWith(
 	for _, port := range c.ports {
 		shape := c.shapeOf(port, c.capacity, inputs)
 		v.CloseSizes(port.Name, shape)
-		if all[port.Name], err = c.buffer(port.Port, shape); err != nil {
+		all[port.Name], err = c.buffer(port.Port, shape)
+		if err != nil {
 			return nil, err
 		}
 		into[slices.IndexFunc(m.outputs, func(p Port) bool { return p.Name == c.links[port.Name] })] = all[port.Name]
 	}
-	if all[importer.LengthInput], err = tensor.Zeros(tensor.Uint8, 0, c.length); err != nil {
+	all[importer.LengthInput], err = tensor.Zeros(tensor.Uint8, 0, c.length)
+	if err != nil {
 		return nil, err
 	}
 	growth, stepsAhead := length-c.length, 0
@@ -227,7 +231,8 @@ func (c *Cache) buffer(port format.Port, shape []int) (*tensor.Tensor, error) {
 		if slices.Equal(old.Shape(), shape) {
 			return old, nil
 		} else if c.length > 0 {
-			return nil, fmt.Errorf("%w: the step needs %q as %v, but the cache holds %v; the batch size may change only after Truncate(0)", ErrInput, port.Name, shape, old.Shape())
+			return nil, fmt.Errorf("%w: the step needs %q as %v, but the cache holds %v; "+
+				"the batch size may change only after Truncate(0)", ErrInput, port.Name, shape, old.Shape())
 		}
 		delete(c.buffers, port.Name)
 		if err := old.Close(); err != nil {

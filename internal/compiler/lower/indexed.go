@@ -75,7 +75,8 @@ type targets struct {
 func (c *Context) trailing(name string, count int, x *loop.Tensor) *loop.Tensor {
 	c.Check(count >= 0 && count <= x.Rank(), "%s is %d; it must lie in [0, %d]", name, count, x.Rank())
 	kept := withRank(x, cmp.Or(count, x.Rank()))
-	c.Check(count == 0 || kept.Rank() == count, "%s is %d; the sizes %v must be 1 before that many last ones", name, count, x.Shape)
+	c.Check(count == 0 || kept.Rank() == count,
+		"%s is %d; the sizes %v must be 1 before that many last ones", name, count, x.Shape)
 	return kept
 }
 
@@ -99,7 +100,8 @@ func (c *Context) elementTargets(axis int, x, indices *loop.Tensor) targets {
 	c.Check(indices.Rank() == x.Rank(), "Indices has sizes %v; it must have %d axes", indices.Shape, x.Rank())
 	for other, size := range indices.Shape {
 		if other != axis {
-			c.AtMost(size, x.Shape[other], "Indices has sizes %v; but for Axis %d they must lie within %v", indices.Shape, axis, x.Shape)
+			c.AtMost(size, x.Shape[other],
+				"Indices has sizes %v; but for Axis %d they must lie within %v", indices.Shape, axis, x.Shape)
 		}
 	}
 	return targets{
@@ -113,7 +115,8 @@ func (c *Context) elementTargets(axis int, x, indices *loop.Tensor) targets {
 func (c *Context) sliceTargets(batch int, x, indices *loop.Tensor) targets {
 	last := indices.Rank() - 1
 	c.Check(last >= 0, "Indices has no axis; its last one must hold the coordinates")
-	c.Check(batch >= 0 && batch <= min(last, x.Rank()), "BatchDimensionCount is %d; it must lie in [0, %d]", batch, min(last, x.Rank()))
+	c.Check(batch >= 0 && batch <= min(last, x.Rank()),
+		"BatchDimensionCount is %d; it must lie in [0, %d]", batch, min(last, x.Rank()))
 	width := c.Static("the last size of Indices", indices.Shape[last])
 	c.Check(batch+width <= x.Rank(), "Indices has sizes %v; the last must be at most %d", indices.Shape, x.Rank()-batch)
 	c.SameShape("the batch of Indices", indices.Shape[:batch], x.Shape[:batch])
@@ -159,7 +162,8 @@ func (how indexing) require(c *Context, x *loop.Tensor, inside, value *loop.Expr
 }
 
 func (c *Context) checkSomethingToIndex(x *loop.Tensor, to targets) {
-	c.AtMost(sym.Min(sym.Product(to.shape), sym.Const(1)), x.Count(), "Input has sizes %v; it must have an element for the indices to pick", x.Shape)
+	c.AtMost(sym.Min(sym.Product(to.shape), sym.Const(1)), x.Count(),
+		"Input has sizes %v; it must have an element for the indices to pick", x.Shape)
 }
 
 func (how indexing) gather(c *Context, x *loop.Tensor, from targets) *loop.Tensor {
@@ -192,7 +196,9 @@ func (how indexing) scatter(c *Context, x *loop.Tensor, to targets) *loop.Tensor
 }
 
 // inOrder makes a write for each index of shape: one after another along the serial axes, and side by side along the rest.
-func inOrder(start *loop.Tensor, shape []sym.Expr, serial []int, write func(self *loop.Tensor, index []sym.Expr) loop.Write) *loop.Tensor {
+func inOrder(
+	start *loop.Tensor, shape []sym.Expr, serial []int, write func(self *loop.Tensor, index []sym.Expr) loop.Write,
+) *loop.Tensor {
 	if start.Count().Is(0) || sym.Product(shape).Is(0) {
 		return start
 	}

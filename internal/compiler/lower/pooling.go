@@ -48,11 +48,17 @@ func (c *Context) pool(o op.MaxPooling, image, pooled []sym.Expr) *sliding {
 }
 
 func averageWindow(o op.AveragePooling) op.MaxPooling {
-	return op.MaxPooling{WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding}
+	return op.MaxPooling{
+		WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations,
+		StartPadding: o.StartPadding, EndPadding: o.EndPadding,
+	}
 }
 
 func lpWindow(o op.LpPooling) op.MaxPooling {
-	return op.MaxPooling{WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding}
+	return op.MaxPooling{
+		WindowSize: o.WindowSize, Strides: o.Strides, Dilations: o.Dilations,
+		StartPadding: o.StartPadding, EndPadding: o.EndPadding,
+	}
 }
 
 // isGlobal reports whether there is one window, which is the whole image.
@@ -143,7 +149,9 @@ func (s *sliding) reduceTaps(combine ir.Op, window []sym.Expr, term func(tap []s
 
 // reduce combines term of the elements of each window of x, where padding reads
 // as outside, and finishes each result to type t.
-func (s *sliding) reduce(combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue) *loop.Tensor {
+func (s *sliding) reduce(
+	combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue,
+) *loop.Tensor {
 	return s.reduceAsStored(combine, s.stored(x), outside, term, t, finish)
 }
 
@@ -162,7 +170,9 @@ func (s *sliding) reduceAsStored(
 			return finish(s.reduceTaps(combine, spatial(i), found), i)
 		})
 	}
-	totals := loop.ReduceAxes(combine, x.Shape, loop.RowMajor(x.Rank())[2:], func(i []sym.Expr) *loop.Expr { return term(x.At(i...)) })
+	totals := loop.ReduceAxes(combine, x.Shape, loop.RowMajor(x.Rank())[2:], func(i []sym.Expr) *loop.Expr {
+		return term(x.At(i...))
+	})
 	return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(totals.At(i...), i) })
 }
 
@@ -184,7 +194,9 @@ func averagePoolingGrad(c *Context, o op.AveragePoolingGrad) *loop.Tensor {
 	s := c.pool(averageWindow(op.AveragePooling(o)), image, g.Shape)
 	c.SameShape("InputGradient", g.Shape, withSpatial(image, s.windows))
 	g = channelsLast(g)
-	return s.unpool(g.Type, image, func(window, _ []sym.Expr) *loop.Expr { return s.share(g.At(window...), window, o.IncludePadding) })
+	return s.unpool(g.Type, image, func(window, _ []sym.Expr) *loop.Expr {
+		return s.share(g.At(window...), window, o.IncludePadding)
+	})
 }
 
 // unpool returns the image whose elements are the sums of term over the taps
@@ -203,7 +215,9 @@ func lpPooling(c *Context, o op.LpPooling) *loop.Tensor {
 	c.Check(o.P >= 0, "P is %d; it must not be negative", o.P)
 	s, p := c.pool(lpWindow(o), x.Shape, c.Declared(0).Shape), float64(cmp.Or(o.P, 2))
 	term := func(v *loop.Expr) *loop.Expr { return raiseTo(v.Abs(), p) }
-	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), term, x.Type, func(sum *loop.Expr, _ []sym.Expr) *loop.Expr { return raiseTo(sum, 1/p) })
+	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), term, x.Type, func(sum *loop.Expr, _ []sym.Expr) *loop.Expr {
+		return raiseTo(sum, 1/p)
+	})
 }
 
 func (s *sliding) maxima(x *loop.Tensor) *loop.Tensor {
@@ -219,7 +233,8 @@ func (s *sliding) winners(x, maxima *loop.Tensor) *loop.Tensor {
 		first := s.reduceTaps(ir.Min, spatial(i), func(tap []sym.Expr) *loop.Expr {
 			at := s.position(spatial(i), tap)
 			v := x.At(withSpatial(i, at)...)
-			number := loop.Select(v.Eq(maxima.At(i...).Cast(x.Type)).Or(v.Ne(v)), loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)
+			isMaximum := v.Eq(maxima.At(i...).Cast(x.Type)).Or(v.Ne(v))
+			number := loop.Select(isMaximum, loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)), none)
 			return loop.If(loop.Inside(at, s.image), number, none)
 		})
 		return loop.Select(first.Eq(none), first.Like(-1), first)

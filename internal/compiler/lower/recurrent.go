@@ -48,12 +48,15 @@ func (c *Context) recurrent(kind cell) *recurrent {
 	}
 	c.Check(len(r.activations) == len(r.usual)*r.directions && !slices.Contains(r.activations, nil),
 		"Activations is %v; it must have %d for each direction", r.activations, len(r.usual))
-	r.steps, r.batch, r.hidden = r.x.Shape[0], r.x.Shape[1], c.fitRank("Recurrence", c.Input(2, "Recurrence"), 3).Shape[2]
-	directions, width := sym.Const(r.directions), r.hidden.MulInt(r.gates)
+	r.steps, r.batch = r.x.Shape[0], r.x.Shape[1]
+	r.hidden = c.fitRank("Recurrence", c.Input(2, "Recurrence"), 3).Shape[2]
+	directions := sym.Const(r.directions)
+	width := r.hidden.MulInt(r.gates)
 	take := func(name string, x *loop.Tensor, shape ...sym.Expr) *loop.Tensor {
 		return c.fitShape(name, c.checkLike(name, x, r.x), slices.Insert(shape, 0, directions)...)
 	}
-	r.weight, r.recurrence = take("Weight", c.Input(1, "Weight"), width, r.x.Shape[2]), take("Recurrence", c.Inputs[2], width, r.hidden)
+	r.weight = take("Weight", c.Input(1, "Weight"), width, r.x.Shape[2])
+	r.recurrence = take("Recurrence", c.Inputs[2], width, r.hidden)
 	r.bias = take("Bias", c.Optional(3), width.MulInt(2))
 	if len(r.states) > 1 { // Peepholes look at LSTM's second state.
 		r.peephole = take("Peephole", c.Optional(7), r.hidden.MulInt(3))

@@ -72,53 +72,85 @@ func (s cellStep) blockOf(x *loop.Tensor, gate int) elementAt {
 }
 
 func rnnCell(o op.RNN) cell {
-	return cell{1, []string{"HiddenInit"}, o.Activations, []op.Activation{op.Tanh{}}, o.Direction, o.ClipThreshold, func(s cellStep) []*loop.Tensor {
-		return []*loop.Tensor{s.gate(0, 0, elements(s.feedback(s.state[0], 0, 1)))}
-	}}
+	return cell{
+		gates: 1, states: []string{"HiddenInit"}, direction: o.Direction, clip: o.ClipThreshold,
+		activations: o.Activations, usual: []op.Activation{op.Tanh{}},
+		advance: func(s cellStep) []*loop.Tensor {
+			return []*loop.Tensor{s.gate(0, 0, elements(s.feedback(s.state[0], 0, 1)))}
+		},
+	}
 }
 
+// A cell's activations, in the order in which it lists them.
+const (
+	gateActivation = iota
+	candidateActivation
+	outputActivation
+)
+
 func gruCell(o op.GRU) cell {
-	usual := []op.Activation{op.Sigmoid{}, op.Tanh{}}
-	return cell{3, []string{"HiddenInit"}, o.Activations, usual, o.Direction, o.ClipThreshold, func(s cellStep) []*loop.Tensor {
-		h, together := s.state[0], 2
-		if o.LinearBeforeReset {
-			together = 3
-		}
-		fed := s.feedback(h, 0, together)
-		update, reset := s.gate(0, 0, s.blockOf(fed, 0)), s.gate(0, 1, s.blockOf(fed, 1))
-		recalled := func(i []sym.Expr) *loop.Expr { return reset.At(i...).Mul(s.block(fed, 2, i)) }
-		if !o.LinearBeforeReset {
-			recalled = elements(s.feedback(s.each(func(i []sym.Expr) *loop.Expr { return reset.At(i...).Mul(h.At(i...)) }), 2, 1))
-		}
-		candidate := s.gate(1, 2, recalled)
-		return []*loop.Tensor{s.each(func(i []sym.Expr) *loop.Expr {
-			z := update.At(i...)
-			return z.Like(1).Sub(z).Mul(candidate.At(i...)).Add(z.Mul(h.At(i...)))
-		})}
-	}}
+	return cell{
+		gates: 3, states: []string{"HiddenInit"}, direction: o.Direction, clip: o.ClipThreshold,
+		activations: o.Activations, usual: []op.Activation{op.Sigmoid{}, op.Tanh{}},
+		advance: func(s cellStep) []*loop.Tensor { return []*loop.Tensor{s.gru(o.LinearBeforeReset)} },
+	}
+}
+
+// gru returns the next hidden state.
+func (s cellStep) gru(linearBeforeReset bool) *loop.Tensor {
+	const updateGate, resetGate, hiddenGate = 0, 1, 2
+	h := s.state[0]
+	gatesInProduct := 2
+	if linearBeforeReset {
+		gatesInProduct = 3
+	}
+	fed := s.feedback(h, 0, gatesInProduct)
+	update := s.gate(gateActivation, updateGate, s.blockOf(fed, updateGate))
+	reset := s.gate(gateActivation, resetGate, s.blockOf(fed, resetGate))
+	recalled := func(i []sym.Expr) *loop.Expr { return reset.At(i...).Mul(s.block(fed, hiddenGate, i)) }
+	if !linearBeforeReset {
+		kept := s.each(func(i []sym.Expr) *loop.Expr { return reset.At(i...).Mul(h.At(i...)) })
+		recalled = elements(s.feedback(kept, hiddenGate, 1))
+	}
+	candidate := s.gate(candidateActivation, hiddenGate, recalled)
+	return s.each(func(i []sym.Expr) *loop.Expr {
+		z := update.At(i...)
+		return z.Like(1).Sub(z).Mul(candidate.At(i...)).Add(z.Mul(h.At(i...)))
+	})
 }
 
 func lstmCell(o op.LSTM) cell {
+	return cell{
+		gates: 4, states: []string{"HiddenInit", "CellMemInit"}, direction: o.Direction, clip: o.ClipThreshold,
+		activations: o.Activations, usual: []op.Activation{op.Sigmoid{}, op.Tanh{}, op.Tanh{}},
+		advance: func(s cellStep) []*loop.Tensor { return s.lstm(o.CoupleInputForget) },
+	}
+}
+
+// lstm returns the next hidden state and the next memory.
+func (s cellStep) lstm(coupleInputForget bool) []*loop.Tensor {
 	const inputGate, outputGate, forgetGate, cellGate = 0, 1, 2, 3
-	usual := []op.Activation{op.Sigmoid{}, op.Tanh{}, op.Tanh{}}
-	return cell{4, []string{"HiddenInit", "CellMemInit"}, o.Activations, usual, o.Direction, o.ClipThreshold, func(s cellStep) []*loop.Tensor {
-		fed, memory := s.feedback(s.state[0], 0, 4), s.state[1]
-		peeping := func(gate int, memory *loop.Tensor) *loop.Tensor {
-			return s.gate(0, gate, func(i []sym.Expr) *loop.Expr {
-				if len(s.weights) <= peepholeWeights {
-					return s.block(fed, gate, i)
-				}
-				return s.block(fed, gate, i).Add(s.block(s.weights[peepholeWeights], gate, i).Mul(memory.At(i...)))
-			})
-		}
-		admit, keep, candidate := peeping(inputGate, memory), peeping(forgetGate, memory), s.gate(1, cellGate, s.blockOf(fed, cellGate))
-		if o.CoupleInputForget {
-			keep = mapped(admit, func(v *loop.Expr) *loop.Expr { return v.Like(1).Sub(v) })
-		}
-		next := s.each(func(i []sym.Expr) *loop.Expr {
-			return keep.At(i...).Mul(memory.At(i...)).Add(admit.At(i...).Mul(candidate.At(i...)))
+	fed := s.feedback(s.state[0], 0, 4)
+	peeping := func(gate int, memory *loop.Tensor) *loop.Tensor {
+		return s.gate(gateActivation, gate, func(i []sym.Expr) *loop.Expr {
+			if len(s.weights) <= peepholeWeights {
+				return s.block(fed, gate, i)
+			}
+			return s.block(fed, gate, i).Add(s.block(s.weights[peepholeWeights], gate, i).Mul(memory.At(i...)))
 		})
-		show, shown := peeping(outputGate, next), s.c.activate(s.activations[2], next)
-		return []*loop.Tensor{s.each(func(i []sym.Expr) *loop.Expr { return show.At(i...).Mul(shown.At(i...)) }), next}
-	}}
+	}
+	memory := s.state[1]
+	admit := peeping(inputGate, memory)
+	keep := peeping(forgetGate, memory)
+	if coupleInputForget {
+		keep = mapped(admit, func(v *loop.Expr) *loop.Expr { return v.Like(1).Sub(v) })
+	}
+	candidate := s.gate(candidateActivation, cellGate, s.blockOf(fed, cellGate))
+	next := s.each(func(i []sym.Expr) *loop.Expr {
+		return keep.At(i...).Mul(memory.At(i...)).Add(admit.At(i...).Mul(candidate.At(i...)))
+	})
+	show := peeping(outputGate, next)
+	shown := s.c.activate(s.activations[outputActivation], next)
+	hidden := s.each(func(i []sym.Expr) *loop.Expr { return show.At(i...).Mul(shown.At(i...)) })
+	return []*loop.Tensor{hidden, next}
 }

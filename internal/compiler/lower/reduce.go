@@ -92,8 +92,12 @@ func logSumExp(x *loop.Tensor, axes []int) *loop.Tensor {
 		v := peak.Broadcast(i)
 		return loop.Select(v.Abs().Lt(loop.Highest(v.Type)), v, v.Like(0))
 	}
-	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.Exp, x.At(i...).Sub(shift(i))) })
-	return loop.Map(x.Type, total.Shape, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.Log, total.At(i...)).Add(shift(i)) })
+	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
+		return loop.Call(maths.Exp, x.At(i...).Sub(shift(i)))
+	})
+	return loop.Map(x.Type, total.Shape, func(i []sym.Expr) *loop.Expr {
+		return loop.Call(maths.Log, total.At(i...)).Add(shift(i))
+	})
 }
 
 // locate gives the position of the input's Min or Max.
@@ -176,7 +180,8 @@ func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Te
 		i = loop.Replace(i, axis, steps.AddInt(-1).Sub(i[axis]))
 		return loop.Write{Index: i, Value: self.At(i...).Add(x.At(next(i)...).Mul(self.At(next(i)...)))}
 	})
-	return travelling(c.zipped(wide, running(ir.Mul, converted(x, wide), axis, op.Increasing, true), owed, (*loop.Expr).Mul), axis, o.AxisDirection)
+	before := running(ir.Mul, converted(x, wide), axis, op.Increasing, true)
+	return travelling(c.zipped(wide, before, owed, (*loop.Expr).Mul), axis, o.AxisDirection)
 }
 
 func nonZeroCoordinates(c *Context, _ op.NonZeroCoordinates) []*loop.Tensor {

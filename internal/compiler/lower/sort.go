@@ -30,7 +30,8 @@ func topK(c *Context, o TopK) []*loop.Tensor {
 	axis := c.Axis("Axis", o.Axis, x.Rank())
 	c.AtMost(sym.Expr{}, o.K, "K is %v; it must not be negative", o.K)
 	c.AtMost(o.K, x.Shape[axis], "K is %v; it must be at most %v, the size on Axis %d", o.K, x.Shape[axis], axis)
-	c.AtMost(x.Shape[axis], sym.Const(loop.MaxSorted), "the size on Axis %d is %v; it must be at most 2^30", axis, x.Shape[axis])
+	c.AtMost(x.Shape[axis], sym.Const(loop.MaxSorted),
+		"the size on Axis %d is %v; it must be at most 2^30", axis, x.Shape[axis])
 	order := sortedOrder(x, axis, o.K, o.Smallest)
 	values := loop.Map(x.Type, order.Shape, func(i []sym.Expr) *loop.Expr {
 		return x.At(loop.Replace(i, axis, loop.AsIndex(order.At(i...), x.Shape[axis]))...)

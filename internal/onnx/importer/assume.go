@@ -57,7 +57,8 @@ func (r *region) require(need lower.Requirement) bool {
 	margin := need.High.Sub(need.Low)
 	isMet := r.options.Example == nil || r.result.Sizes.Of(margin) >= 0
 	// A size of 1 may be meant to broadcast.
-	if single := slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return r.result.Sizes[v] != 1 }); !isMet && len(single) > 0 {
+	single := slices.DeleteFunc(slices.Clone(vars), func(v *sym.Var) bool { return r.result.Sizes[v] != 1 })
+	if !isMet && len(single) > 0 {
 		r.fix(sym.Exprs(single)...)
 	}
 	if r.outer != nil {
@@ -112,7 +113,8 @@ func (b *builder) compare(low, high sym.Expr) (atMost, decided bool) {
 		return false, false
 	}
 	margin := high.Sub(low)
-	if atMost = b.result.Sizes.Of(margin) >= 0; !atMost {
+	atMost = b.result.Sizes.Of(margin) >= 0
+	if !atMost {
 		margin = low.Sub(high).AddInt(-1)
 	}
 	b.result.margins[margin.Key()], b.guessed = margin, true
@@ -152,7 +154,8 @@ func (r *region) decide(v *value) (truth, decided bool) {
 	} else if _, fromInputs := r.unknowns(indicesOf(condition)...); !fromInputs {
 		return false, false
 	}
-	if truth = holdsFor(condition, r.result.Sizes); !truth {
+	truth = holdsFor(condition, r.result.Sizes)
+	if !truth {
 		condition = condition.Not()
 	}
 	r.result.conditions, r.guessed = append(r.result.conditions, condition), true

@@ -103,7 +103,8 @@ func (c *call) cached(input *value, axis int) (start *value, inputs []*value) {
 		carrier := node.Type{Elem: lengthType, Shape: []sym.Expr{{}, c.pastLength}}
 		inputs = append(inputs, &value{Type: carrier, name: LengthInput, home: c.region})
 	}
-	buffer := &value{Type: node.Type{Elem: input.Elem, Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}, name: input.name, home: c.region}
+	whole := node.Type{Elem: input.Elem, Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}
+	buffer := &value{Type: whole, name: input.name, home: c.region}
 	return c.startOf(prefix{buffer, axis}, c.pastLength), append(inputs, buffer)
 }
 

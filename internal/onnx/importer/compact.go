@@ -40,7 +40,9 @@ func (c *call) nonZeroBits(x *value) bitSet[*value] {
 // members returns the int64 positions of a set's bits. The run reads their number back.
 func (c *call) members(set bitSet[*value]) *value {
 	total := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return loop.Map(sizeType, nil, func([]sym.Expr) *loop.Expr { return countBefore(in[0], in[0].Count()).Convert(sizeType) })
+		return loop.Map(sizeType, nil, func([]sym.Expr) *loop.Expr {
+			return countBefore(in[0], in[0].Count()).Convert(sizeType)
+		})
 	}, set.counts)
 	var length sym.Expr
 	if n, isFixed := total.number(); isFixed {

@@ -49,8 +49,10 @@ func common(a node.Type, b *value) (t node.Type, ok bool) {
 }
 
 func branch(c *call) []*value {
-	condition, graphs := c.reshape(c.in(0)), []*format.Graph{c.graph("then_branch"), c.graph("else_branch")}
-	c.check(condition.Elem == boolType && len(graphs[0].Outputs) == len(graphs[1].Outputs), "it must take a bool, and its branches must have as many outputs")
+	condition := c.reshape(c.in(0))
+	graphs := []*format.Graph{c.graph("then_branch"), c.graph("else_branch")}
+	c.check(condition.Elem == boolType && len(graphs[0].Outputs) == len(graphs[1].Outputs),
+		"it must take a bool, and its branches must have as many outputs")
 	c.fixInputs(condition, boolType)
 	if truth, decided := c.decide(condition); decided && truth {
 		return c.run(c.region, graphs[0])
@@ -127,7 +129,8 @@ func loopNode(c *call) []*value {
 	return c.repeat(repetition{c.reshape(c.inputs[0]), c.reshape(c.inputs[1]), carried, len(g.Outputs) > 1+len(carried),
 		func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
 			outputs := c.runTurn(turn, in.region, g, append([]*value{turn, condition}, carried...)...)
-			if again = condition; c.inputs[1] != nil {
+			again = condition
+			if c.inputs[1] != nil {
 				again = in.reshape(outputs[0])
 			}
 			return again, outputs[1 : 1+len(carried)], outputs[1+len(carried):]
@@ -222,12 +225,14 @@ func (c *call) unroll(r repetition, limit int) []*value {
 }
 
 func (c *call) repeatOnDevice(r repetition) []*value {
-	types, varies := []node.Type{{Elem: sizeType}, {Elem: boolType}}, map[*sym.Var]bool{}
+	types := []node.Type{{Elem: sizeType}, {Elem: boolType}}
+	varies := map[*sym.Var]bool{}
 	for _, v := range r.carried {
 		types = append(types, v.Type)
 	}
 	for {
-		in, parameters := c.within(), make([]*value, len(types))
+		in := c.within()
+		parameters := make([]*value, len(types))
 		in.repeats = true
 		for i, t := range types {
 			parameters[i] = &value{Type: t, name: c.label(), home: in.region}
@@ -334,7 +339,8 @@ func scan(c *call) []*value {
 
 func (c *call) scan(inputs []*value, directions string) []*value {
 	g, states := c.graph("body"), len(inputs)-c.positive("num_scan_inputs")
-	c.check(states >= 0 && len(g.Outputs) >= states && allTensors(inputs), "num_scan_inputs does not fit its inputs and its body")
+	c.check(states >= 0 && len(g.Outputs) >= states && allTensors(inputs),
+		"num_scan_inputs does not fit its inputs and its body")
 	scanned := slices.Clone(inputs[states:])
 	for i, x := range scanned {
 		x = c.moveAxis(x, c.axis(entry(c.ints("scan_input_axes"), i, 0), x.rank()), 0)

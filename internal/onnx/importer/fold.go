@@ -48,7 +48,8 @@ func (f *folder) tensor(x *loop.Tensor) *value {
 	count, _ := x.Count().Int()
 	elements := make([]*loop.Expr, count)
 	for i := range elements {
-		if elements[i] = f.element(x, sym.Unflatten(sym.Const(i), x.Shape)); elements[i] == nil {
+		elements[i] = f.element(x, sym.Unflatten(sym.Const(i), x.Shape))
+		if elements[i] == nil {
 			return nil
 		}
 	}
@@ -127,7 +128,8 @@ func (f *folder) compute(e *loop.Expr, in frame) *loop.Expr {
 	}
 	args := make([]*loop.Expr, len(e.Args))
 	for i, arg := range e.Args {
-		if args[i] = f.expr(arg, in); args[i] == nil {
+		args[i] = f.expr(arg, in)
+		if args[i] == nil {
 			return nil
 		} else if i == 0 && args[0].Kind == loop.Literal && (e.Kind == loop.Branch || e.Op == ir.Select) {
 			return f.expr(e.Args[2-args[0].Bits], in)

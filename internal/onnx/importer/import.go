@@ -182,7 +182,8 @@ func (b *builder) attempt() (more *refinement, err error) {
 }
 
 func (b *builder) refuse(kind error, text string, args ...any) {
-	if text = fmt.Sprintf(text, args...); b.current != nil {
+	text = fmt.Sprintf(text, args...)
+	if b.current != nil {
 		text = fmt.Sprintf("%s: %s", b.current, text)
 	}
 	panic(failure{fmt.Errorf("%w: %s", kind, text)})
@@ -242,7 +243,8 @@ const typicalSize = 8
 
 func (b *builder) inputType(port format.Port, given *tensor.Tensor, symbols map[string]*sym.Var) node.Type {
 	if given != nil {
-		if port.Elem = given.DType(); port.Dims == nil {
+		port.Elem = given.DType()
+		if port.Dims == nil {
 			port.Dims = slices.Repeat([]format.Dim{{Size: -1}}, len(given.Shape()))
 		}
 	} else if port.Elem == 0 || port.Dims == nil {

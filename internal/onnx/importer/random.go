@@ -34,24 +34,35 @@ func philoxWords(stream uint32, run, key uint64) []uint32 {
 func (r *Result) Draws() bool { return r.draws }
 
 func init() {
-	for name, draw := range map[string]func(c *call, t tensor.DType, shape []sym.Expr) *value{"RandomUniform": uniform, "RandomNormal": normal} {
-		defineOne(name, func(c *call) *value {
-			return draw(c, c.elementType("dtype", tensor.Float32), sym.Consts(c.required("shape").Ints...))
-		})
-		defineOne(name+"Like", func(c *call) *value { return draw(c, c.elementType("dtype", c.in(0).Elem), c.in(0).Shape) })
-	}
-	defineOne("Bernoulli", func(c *call) *value {
-		p := c.in(0)
-		return c.cast(c.apply(op.LogicalLessThan{}, c.fractions(p.Shape, 0), c.cast(p, tensor.Float32)), c.elementType("dtype", p.Elem))
-	})
-	defineOne("Multinomial", func(c *call) *value {
-		x := c.cast(c.ranked(0, 2), tensor.Float32)
-		// The greatest of the logits plus Gumbel noise is a sample of their softmax.
-		noise := c.fractions([]sym.Expr{x.Shape[0], sym.Const(c.int("sample_size", 1)), x.Shape[1]}, 0)
-		noise = c.apply(op.Log{}, c.apply(op.Negate{}, c.apply(op.Log{}, noise)))
-		return c.squeeze(c.applyAs(c.elementType("dtype", tensor.Int32), nil, op.ArgMax{Axes: []int{2}}, c.sub(c.unsqueeze(x, 1), noise)), 2)
-	})
+	defineDistribution("RandomUniform", uniform)
+	defineDistribution("RandomNormal", normal)
+	defineOne("Bernoulli", bernoulli)
+	defineOne("Multinomial", multinomial)
 	define("Dropout", dropout)
+}
+
+// defineDistribution defines an operator that takes its shape as an attribute, and its twin that copies an input's.
+func defineDistribution(name string, draw func(c *call, t tensor.DType, shape []sym.Expr) *value) {
+	defineOne(name, func(c *call) *value {
+		return draw(c, c.elementType("dtype", tensor.Float32), sym.Consts(c.required("shape").Ints...))
+	})
+	defineOne(name+"Like", func(c *call) *value { return draw(c, c.elementType("dtype", c.in(0).Elem), c.in(0).Shape) })
+}
+
+func bernoulli(c *call) *value {
+	p := c.in(0)
+	isOne := c.apply(op.LogicalLessThan{}, c.fractions(p.Shape, 0), c.cast(p, tensor.Float32))
+	return c.cast(isOne, c.elementType("dtype", p.Elem))
+}
+
+// multinomial takes the greatest of the logits plus Gumbel noise, which is a sample of their softmax.
+func multinomial(c *call) *value {
+	logits := c.cast(c.ranked(0, 2), tensor.Float32)
+	samples := sym.Const(c.int("sample_size", 1))
+	noise := c.fractions([]sym.Expr{logits.Shape[0], samples, logits.Shape[1]}, 0)
+	noise = c.apply(op.Log{}, c.apply(op.Negate{}, c.apply(op.Log{}, noise)))
+	noisy := c.sub(c.unsqueeze(logits, 1), noise)
+	return c.squeeze(c.applyAs(c.elementType("dtype", tensor.Int32), nil, op.ArgMax{Axes: []int{2}}, noisy), 2)
 }
 
 // hash returns a number that sets the node apart from the others of its graph, whose outputs have other names.

@@ -110,7 +110,8 @@ func (s *scope) convert(n *format.Node) {
 	s.depth++
 	if s.depth > maxChain || s.conversions > maxConversions || s.nesting > maxNesting {
 		s.isPastLimits = true
-		s.refuse(ErrUnsupported, "a model may have %d nodes, in chains of %d, nested %d deep", maxConversions, maxChain, maxNesting)
+		s.refuse(ErrUnsupported,
+			"a model may have %d nodes, in chains of %d, nested %d deep", maxConversions, maxChain, maxNesting)
 	}
 	for _, name := range n.Inputs {
 		c.inputs = append(c.inputs, s.lookUp(name))

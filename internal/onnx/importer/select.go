@@ -21,7 +21,8 @@ func init() {
 }
 
 func (c *call) axisOrFlat() (x *value, axis int) {
-	if x = c.in(0); c.has("axis") {
+	x = c.in(0)
+	if c.has("axis") {
 		return x, c.axis(c.int("axis", 0), x.rank())
 	}
 	return c.flat(x), 0
@@ -96,7 +97,9 @@ func unique(c *call) []*value {
 	groups := c.gather(c.sub(c.apply(op.CumulativeSummation{}, isFirst), scalar(sizeType, 1)), c.inverse(order), 0)
 	if c.int("sorted", 1) == 0 {
 		byAppearance := c.sortOrder(firsts, true)
-		firsts, counts, groups = c.gather(firsts, byAppearance, 0), c.gather(counts, byAppearance, 0), c.gather(c.inverse(byAppearance), groups, 0)
+		firsts = c.gather(firsts, byAppearance, 0)
+		counts = c.gather(counts, byAppearance, 0)
+		groups = c.gather(c.inverse(byAppearance), groups, 0)
 	}
 	return []*value{c.gather(x, firsts, axis), firsts, groups, counts}
 }

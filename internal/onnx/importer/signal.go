@@ -54,10 +54,13 @@ func fourier(c *call) *value {
 	c.check(axis < x.rank()-1, "the last axis holds real and imaginary parts, and cannot be transformed")
 	isInverse, isOneSided := c.flag("inverse"), c.flag("onesided")
 	var n int
-	if c.optional(1) != nil {
+	switch {
+	case c.optional(1) != nil:
 		n = c.length(1)
-	} else if n = c.static(x.Shape[axis])[0]; isInverse && isOneSided {
-		n = 2 * (n - 1)
+	case isInverse && isOneSided:
+		n = 2 * (c.static(x.Shape[axis])[0] - 1)
+	default:
+		n = c.static(x.Shape[axis])[0]
 	}
 	y := c.transform(c.moveAxis(x, axis, x.rank()-2), spectrum{length: n, isInverse: isInverse, isOneSided: isOneSided})
 	return c.moveAxis(y, x.rank()-2, axis)

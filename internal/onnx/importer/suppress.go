@@ -29,7 +29,9 @@ func suppress(c *call) *value {
 	candidates := c.members(passed)
 	candidates = c.gather(candidates, c.sortOrder(c.gather(c.flat(scores), candidates, 0), false), 0)
 	s := suppression{shape: scores.Shape, isCentred: c.flag("center_point_box")}
-	classes := c.each(tensor.Int32, func(x ...*loop.Expr) *loop.Expr { return loop.Number(tensor.Int32, s.classOf(x[0])) }, candidates)
+	classes := c.each(tensor.Int32, func(x ...*loop.Expr) *loop.Expr {
+		return loop.Number(tensor.Int32, s.classOf(x[0]))
+	}, candidates)
 	candidates = c.gather(candidates, c.sortOrder(classes, true), 0)
 
 	chosen := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
@@ -111,7 +113,8 @@ func (s suppression) choose(
 			{Index: []sym.Expr{counter(class)}, Value: taken.Plus(1), When: keep},
 		}
 		for n, x := range box {
-			writes = append(writes, loop.Write{Index: []sym.Expr{corner(n, first.Add(rivals))}, Value: x.Bitcast(t), When: keep})
+			place := corner(n, first.Add(rivals))
+			writes = append(writes, loop.Write{Index: []sym.Expr{place}, Value: x.Bitcast(t), When: keep})
 		}
 		return hasMore.And(taken.Convert(sizeType).Lt(limit)), writes
 	}

@@ -221,7 +221,13 @@ func (k *tileKernel) mergePath(runs twoRuns, diagonal *ir.Value, searchers int) 
 // mergeShared merges the runs [first, middle) and [middle, end) of the tile in place. The thread takes
 // the entries from diagonal on.
 func (k *tileKernel) mergeShared(first, middle, end, diagonal *ir.Value) {
-	runs := twoRuns{in: k.shared, first: first, firstCount: k.Sub(middle, first), second: middle, secondCount: k.Sub(end, middle)}
+	runs := twoRuns{
+		in:          k.shared,
+		first:       first,
+		firstCount:  k.Sub(middle, first),
+		second:      middle,
+		secondCount: k.Sub(end, middle),
+	}
 	taken := k.mergePath(runs, diagonal, 1)
 	left := k.Add(first, taken)
 	right := k.Add(middle, k.Sub(diagonal, taken))
