@@ -31,9 +31,10 @@ var laneConversions = map[[2]tensor.DType]opcode{
 	{tensor.Uint32, tensor.Uint64}:   vpmovzxdq,
 }
 
+func isLong(t tensor.DType) bool { return t == tensor.Int64 || t == tensor.Uint64 }
+
 // lacksConversion implements machine.Rules.IsScalar for AVX2.
 func lacksConversion(from, to tensor.DType) bool {
-	isLong := func(t tensor.DType) bool { return t == tensor.Int64 || t == tensor.Uint64 }
 	return isLong(from) && to.IsFloat() || from.IsFloat() && isLong(to) || from == tensor.Float64 && to == tensor.Uint32
 }
 

@@ -47,6 +47,11 @@ func (s *selector) arrange(in *ir.Instr) *value {
 	case ir.Pack:
 		return s.pack(in.Args, lengthOf(to))
 	case ir.Extract:
+		// AVX2 converts 64-bit integers a lane at a time, and loading one is quicker than extracting it.
+		if address, ok := s.foldable[in.Args[0]]; ok && !s.AVX512 && isLong(to.Elem) && s.IsLocal(in.Args[0]) {
+			address.Offset += int64(to.Elem.Bytes(int(in.Imm)))
+			return s.loadIntoGeneral(mov|wide, address)
+		}
 		return s.extract(x, from, int(in.Imm))
 	case machine.Half:
 		return s.half(x, lengthOf(from), in.Imm)

@@ -55,6 +55,12 @@ func (s *selector) loadIntoVector(op opcode, address machine.Address) *value {
 	})
 }
 
+func (s *selector) loadIntoGeneral(op opcode, address machine.Address) *value {
+	return s.access(address, &instr{Def: s.New(machine.General)}, func(d place, _ []place, m operand) {
+		s.asm.legacy(op, number(d), m)
+	})
+}
+
 func (s *selector) load(in *ir.Instr) *value {
 	if in.Args[0].Type.Lanes > 1 {
 		return s.gather(in)
@@ -74,9 +80,7 @@ func (s *selector) load(in *ir.Instr) *value {
 			return s.spread[result]
 		}
 	}
-	return s.access(address, &instr{Def: s.New(machine.General)}, func(d place, _ []place, m operand) {
-		s.asm.legacy(scalarLoads[stored], number(d), m)
-	})
+	return s.loadIntoGeneral(scalarLoads[stored], address)
 }
 
 func (s *selector) loadLanes(in *ir.Instr, address machine.Address) *value {
