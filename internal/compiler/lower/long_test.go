@@ -8,8 +8,11 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler"
 	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/internal/compiler/schedule/gpu"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/internal/test/devicetest"
 	"github.com/weft/weft/internal/test/require"
@@ -198,4 +201,22 @@ func TestScatterAddsExtremeNumbers(t *testing.T) {
 			t.Errorf("the sums are %v, not %v", got, want)
 		}
 	})
+}
+
+// On a GPU a recurrent layer's time is that of its launches.
+func TestAnLSTMTakesFewKernelsForEachStep(t *testing.T) {
+	for hidden, want := range map[int]int{16: 0, 300: 2} {
+		zeros := func(shape ...int) *tensor.Tensor { return require.Must(tensor.Zeros(tensor.Float32, shape...)) }
+		layer := on(op.LSTM{Direction: op.Bidirectional}, zeros(5, 3, 4), zeros(2, 4*hidden, 4), zeros(2, 4*hidden, hidden))
+		g, results, err := layer.build()
+		require.NoError(t, err)
+		g.AddOutputs(results...)
+		repeated := 0
+		for _, step := range require.Must(compiler.Compile(g, gpu.New(reference.GPU()), true)).Run {
+			repeated += len(step.Body)
+		}
+		if repeated != want {
+			t.Errorf("with %d cells, each step launches %d kernels, not %d", hidden, repeated, want)
+		}
+	}
 }
