@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"math"
 	"slices"
 	"strings"
 
@@ -46,6 +47,7 @@ func init() {
 	defineOne(microsoft+"BiasSoftmax", biasSoftmax)
 	defineOne(microsoft+"GatedAdd", func(c *call) *value { return c.plus(c.in(0), c.mul(c.in(1), c.in(2))) })
 	defineOne(microsoft+"GatedRMSNorm", gatedRMSNorm)
+	defineOne(microsoft+"EngramGate", engramGate)
 }
 
 // with returns the same node with other inputs.
@@ -211,4 +213,18 @@ func gatedRMSNorm(c *call) *value {
 	normalized := c.apply(op.MeanVarianceNormalization{SkipMean: true, Epsilon: c.epsilon()}, rows, scale)
 	gate := c.silu(c.cast(c.in(2), tensor.Float32))
 	return c.cast(c.mul(c.reshape(normalized, x.Shape...), gate), x.Elem)
+}
+
+func engramGate(c *call) *value {
+	normalized := func(slot int) *value {
+		o := op.MeanVarianceNormalization{SkipMean: true, Epsilon: c.epsilon()}
+		return c.apply(o, c.cast(c.ranked(slot, 4), tensor.Float32), c.cast(c.in(slot+3), tensor.Float32))
+	}
+	products := c.mul(normalized(0), normalized(1))
+	scale := scalar(tensor.Float32, 1/math.Sqrt(float64(c.static(products.Shape[3])[0])))
+	dots := c.mul(c.reduce(op.ReduceSum, products, 3), scale)
+	const least = 1e-6
+	roots := c.apply(op.Sqrt{}, c.apply(op.Max{}, c.apply(op.Abs{}, dots), scalar(tensor.Float32, least)))
+	gate := c.apply(op.Sigmoid{}, c.mul(c.apply(op.Sign{}, dots), roots))
+	return c.mul(c.cast(gate, c.in(2).Elem), c.unsqueeze(c.ranked(2, 3), 2))
 }

@@ -1,8 +1,6 @@
 package importer
 
 import (
-	"cmp"
-
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
@@ -25,7 +23,6 @@ func init() {
 	defineOne(microsoft+"RotaryEmbedding", microsoftRotation)
 	define(microsoft+"Attention", projectedAttention)
 	define(microsoft+"MultiHeadAttention", multiHeadAttention)
-	define(microsoft+"GroupQueryAttention", groupQueryAttention)
 }
 
 func (c *call) skipNormalization(beta, bias *value, isRMS bool) []*value {
@@ -161,43 +158,4 @@ func multiHeadAttention(c *call) []*value {
 	k, v := c.afterPast(c.optional(6), parts[1]), c.afterPast(c.optional(7), parts[2])
 	y, scores := c.attendWithPadding(parts[0], k, v, parts[1].Shape[2], c.optional(4), c.optional(5))
 	return []*value{y, k, v, scores}
-}
-
-func groupQueryAttention(c *call) []*value {
-	c.without("smooth_softmax", "qk_output")
-	heads, keyHeads := c.positive("num_heads"), c.positive("kv_num_heads")
-	var q, k, v *value
-	if c.optional(1) == nil {
-		parts := c.pieces(c.heads(c.in(0), heads+2*keyHeads), 1, sym.Consts(heads, keyHeads, keyHeads)...)
-		q, k, v = parts[0], parts[1], parts[2]
-	} else {
-		q, k, v = c.heads(c.in(0), heads), c.heads(c.in(1), keyHeads), c.heads(c.in(2), keyHeads)
-	}
-	// seqlens_k is each item's length less one. A first prompt that is padded on the right has no past either.
-	past := c.once(sharing{"past", [2]*value{c.in(5)}, q.Shape[2].Key()}, func() *value {
-		lengths := c.cast(c.flat(c.in(5)), sizeType)
-		return c.apply(op.Max{}, c.plus(lengths, numbers(nil, sym.Const(1).Sub(q.Shape[2]))), scalar(sizeType, 0))
-	})
-	places := c.once(sharing{what: "places", inputs: [2]*value{past}}, func() *value {
-		return c.plus(c.unsqueeze(past, 1), c.positions(q.Shape[2]))
-	})
-	if c.flag("do_rotary") {
-		positions := cmp.Or(c.optional(9), places)
-		q, k = c.embedRotations(q, c.in(7), c.in(8), positions, 0), c.embedRotations(k, c.in(7), c.in(8), positions, 0)
-	}
-	if c.optional(3) != nil {
-		total, ok := sizeOf(only(c, 6, c.measure(c.in(6)).elements()))
-		c.check(ok, "total_sequence_length must be an integer")
-		k, v = c.storeAt(c.ranked(3, 4), k, places, total), c.storeAt(c.ranked(4, 4), v, places, total)
-	}
-	s := c.score(q, k)
-	s.softCap()
-	s.bias(c.optional(10))
-	if window := c.int("local_window_size", -1); window > 0 {
-		s.hideOutsideWindow(past, window)
-	} else {
-		s.hideFuture(past)
-	}
-	y, _ := s.weigh(v)
-	return []*value{c.joinHeads(y), k, v}
 }

@@ -33,6 +33,7 @@ var microsoftSignatures = map[string]signature{
 		hidden_size input_forget`},
 	"DynamicQuantizeMatMul":   {5, 1, ""},
 	"EmbedLayerNormalization": {9, 3, "epsilon mask_index_type"},
+	"EngramGate":              {5, 1, "epsilon"},
 	"ExpandDims":              {2, 1, ""},
 	"FastGelu":                {2, 1, ""},
 	"FusedConv": {4, 1, `activation activation_params auto_pad dilations group kernel_shape
@@ -51,10 +52,13 @@ var microsoftSignatures = map[string]signature{
 	"GemmaRotaryEmbedding": {5, 2, ""},
 	"GridSample":           {2, 1, "align_corners mode padding_mode"},
 	"GroupNorm":            {3, 1, "activation channels_last epsilon groups"},
-	"GroupQueryAttention":  {11, 3, "do_rotary kv_num_heads local_window_size num_heads qk_output rotary_interleaved scale smooth_softmax softcap"},
-	"Inverse":              {1, 1, ""},
-	"LinearAttention":      {6, 2, "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},
-	"LinearAttentionGate":  {4, 2, ""},
+	"GroupQueryAttention": {16, 4, `causal do_rotary k_quant_type kv_cache_bit_width kv_num_heads
+		local_window_size num_heads qk_norm_epsilon qk_output
+		rotary_interleaved scale sliding_window_cache smooth_softmax softcap
+		v_quant_type`},
+	"Inverse":             {1, 1, ""},
+	"LinearAttention":     {6, 2, "chunk_size kv_num_heads q_num_heads scale state_window update_rule"},
+	"LinearAttentionGate": {4, 2, ""},
 	"MRotaryEmbedding": {4, 1, `interleaved is_packed_batching mrope_layout mrope_section num_heads
 		rotary_embedding_dim scale`},
 	"MatMulBnb4":           {3, 1, "K N block_size quant_type training_mode transB"},

@@ -101,6 +101,7 @@ def biased() -> Node:
 def gates() -> Node:
     x = Given(floats(2, 3, 8))
     return pick(
+        Node("EngramGate", [Given(floats(2, 3, 2, 8)), floats(2, 3, 2, 8), x, floats(2, 8), floats(2, 8)]),
         Node("GatedAdd", [x, floats(2, 3, 8), floats(2, 3, 1)]),
         Node("GatedRMSNorm", [x, floats(4), floats(2, 3, 8)], {"epsilon": maybe(0.1)}),
         Node("LinearAttentionGate", [x, floats(8), floats(8), floats(2, 3, 8)], outputs=2),

@@ -25,8 +25,8 @@ def runnable(name: str, count: int) -> list[Node]:
     random.seed(zlib.crc32(name.encode()))
     nodes, refusals = [], []
     for _ in range(count):
-        node = FAMILIES[name]()
         try:
+            node = FAMILIES[name]()
             node.want = right_values(node)
             nodes.append(node)
         except Exception as refusal:  # noqa: BLE001 (its errors have no common class)
