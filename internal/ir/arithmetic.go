@@ -183,6 +183,11 @@ func (b *Builder) ReduceLanes(combine Op, v *Value) *Value {
 	return b.pure(&Instr{Op: ReduceLanes, Args: []*Value{v}, Attr: combine}, v.Type.WithLanes(1))
 }
 
+// SwapLanes exchanges the lanes whose numbers differ by a bit.
+func (b *Builder) SwapLanes(v *Value, bit int) *Value {
+	return b.pure(&Instr{Op: SwapLanes, Args: []*Value{v}, Imm: uint64(bit)}, v.Type)
+}
+
 // Add returns x+y.
 func (b *Builder) Add(x, y *Value) *Value { return b.Op(Add, x, y) }
 

@@ -75,6 +75,8 @@ const (
 	// ReduceLanes combines the lanes with Attr (Add, Mul, Min, Max, And or Or)
 	// into a scalar, by halves: lane i with lane i+n/2, until one is left.
 	ReduceLanes Op = "reducelanes"
+	// SwapLanes exchanges the lanes whose numbers differ by the bit Imm. Range only; not for bools.
+	SwapLanes Op = "swaplanes"
 )
 
 // Memory. An index is an int32 or int64. A scalar index addresses consecutive
@@ -193,7 +195,8 @@ func (op Op) gives(t tensor.DType) tensor.DType {
 // HasEffect reports whether an instruction must run even if nothing uses its results. Control flow counts as having one.
 func (op Op) HasEffect() bool {
 	switch op {
-	case Const, Splat, Iota, Extract, Pack, ReduceLanes, Load, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount:
+	case Const, Splat, Iota, Extract, Pack, ReduceLanes, SwapLanes, Load,
+		RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount:
 		return false
 	}
 	return !op.IsLaneWise()

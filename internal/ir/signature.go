@@ -32,7 +32,8 @@ func (v *verifier) signature(in *Instr) error {
 		fits = are(args, Bool, U32) && are(results, U32)
 	case Shuffle:
 		fits = len(results) == 1 && results[0].Lanes == 1 && are(args, results[0], U32, U32)
-	case Const, Splat, Iota, Extract, Pack, ReduceLanes, RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount, ShuffleXor:
+	case Const, Splat, Iota, Extract, Pack, ReduceLanes, SwapLanes,
+		RangeBegin, RangeEnd, ThreadID, GroupID, GroupCount, ShuffleXor:
 		fits = len(results) == 1 && valueFits(in, args, results[0])
 	default:
 		if !in.Op.IsLaneWise() {
@@ -115,6 +116,8 @@ func valueFits(in *Instr, args []Type, t Type) bool {
 		return are(args) && t == I64
 	case ThreadID, GroupID, GroupCount:
 		return are(args) && t == I32 && in.Imm < 3
+	case SwapLanes:
+		return are(args, t) && t.Elem != tensor.Bool && bits.OnesCount64(in.Imm) == 1 && uint64(t.Lanes)%(2*in.Imm) == 0
 	case ShuffleXor:
 		return are(args, t) && t.Lanes == 1
 	}

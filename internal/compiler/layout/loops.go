@@ -33,9 +33,9 @@ var (
 	}
 )
 
-// arrangeLoops interchanges a nest's loops into the order of memory, splits them where that
+// ArrangeLoops interchanges a nest's loops into the order of memory, splits them where that
 // saves divisions, and coalesces neighbours. A product's loops are only coalesced.
-func arrangeLoops(n *loop.Nest) *loop.Nest {
+func ArrangeLoops(n *loop.Nest) *loop.Nest {
 	if n.Product != nil {
 		for _, list := range productLists {
 			n = reindex(n, list, loop.CoalesceIndices)

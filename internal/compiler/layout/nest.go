@@ -27,7 +27,7 @@ func (l *Layout) Nest(g *fusion.Group) *loop.Nest {
 	if len(in.nest.Stores) == 0 || sym.Count(in.nest.Points()).Is(0) {
 		return nil
 	}
-	return arrangeLoops(in.nest)
+	return ArrangeLoops(in.nest)
 }
 
 // inliner writes out the expressions of one group.

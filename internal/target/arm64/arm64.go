@@ -135,7 +135,7 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.load(in)
 	case ir.Atomic:
 		return s.atomic(in)
-	case ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes:
+	case ir.Splat, ir.Extract, ir.Pack, ir.SwapLanes:
 		return s.arrange(in)
 	case ir.Convert, ir.Bitcast, ir.ToHalf, ir.FromHalf:
 		return s.convert(in)

@@ -172,7 +172,7 @@ func (c *Compiler) instruction(in *ir.Instr) Step {
 		return extension(c, in)
 	}
 	switch in.Op {
-	case ir.Const, ir.Splat, ir.Iota, ir.Extract, ir.Pack, ir.ReduceLanes:
+	case ir.Const, ir.Splat, ir.Iota, ir.Extract, ir.Pack, ir.ReduceLanes, ir.SwapLanes:
 		return c.vector(in)
 	case ir.Load:
 		return c.access(in, in.Results[0], in.Args[1:]).load

@@ -35,6 +35,12 @@ func (c *Compiler) vector(in *ir.Instr) Step {
 				done += copy(dst[done:], dst[:done])
 			}
 		}
+	case ir.SwapLanes:
+		return func(b *Batch) {
+			for i := range result.lanes {
+				copy(b.Lanes(result.lane(i)), b.Lanes(args[0].lane(i^int(in.Imm))))
+			}
+		}
 	case ir.Pack:
 		return func(b *Batch) {
 			for i, arg := range args {

@@ -11,8 +11,6 @@ import (
 const (
 	// Tick counts down Header.Budget, and pauses the kernel at zero.
 	Tick ir.Op = "tick"
-	// SwapLanes exchanges the lanes whose numbers differ by the bit Imm.
-	SwapLanes ir.Op = "swaplanes"
 	// Half gives the lower half of a vector's lanes, or the upper if Imm is 1, and Join
 	// puts two halves together. They stand between 64-bit lanes and narrower ones.
 	Half ir.Op = "half"
@@ -178,7 +176,7 @@ func (l *legaliser) instr(in *ir.Instr) {
 		l.parts[in.Results[0].ID] = []*ir.Value{l.atomic(in)}
 	case ir.Prefetch:
 		b.PrefetchTo(int(in.Imm)+1, in.Access, l.lanes(in.Args[0], 0, 1))
-	case ir.Const, ir.Splat, ir.Iota, ir.Extract, ir.Pack, ir.ReduceLanes:
+	case ir.Const, ir.Splat, ir.Iota, ir.Extract, ir.Pack, ir.ReduceLanes, ir.SwapLanes:
 		n := l.width(in.Results[0].Type)
 		l.fill(in.Results[0], n, func(first int) *ir.Value { return l.arrange(in, first, n) })
 	default:
@@ -244,6 +242,11 @@ func (l *legaliser) arrange(in *ir.Instr, first, n int) *ir.Value {
 		return b.OpInt(ir.Add, b.Iota(t), first)
 	case ir.Extract:
 		return l.lanes(in.Args[0], int(in.Imm), 1)
+	case ir.SwapLanes:
+		if bit := int(in.Imm); bit >= n {
+			return l.lanes(in.Args[0], first^bit, n)
+		}
+		return b.Append(&ir.Instr{Op: ir.SwapLanes, Args: []*ir.Value{l.lanes(in.Args[0], first, n)}, Imm: in.Imm}, t)[0]
 	case ir.Pack:
 		return b.Pack(l.flatten(in.Args[first : first+n])...)
 	}
@@ -265,7 +268,7 @@ func (l *legaliser) reduce(combine ir.Op, parts ...*ir.Value) *ir.Value {
 		return l.reduceBools(combine, v)
 	}
 	for bit := t.Lanes / 2; bit > 0; bit /= 2 {
-		v = l.apply(combine, t, v, l.b.Append(&ir.Instr{Op: SwapLanes, Args: []*ir.Value{v}, Imm: uint64(bit)}, t)[0])
+		v = l.apply(combine, t, v, l.b.Append(&ir.Instr{Op: ir.SwapLanes, Args: []*ir.Value{v}, Imm: uint64(bit)}, t)[0])
 	}
 	return l.b.Extract(v, 0)
 }

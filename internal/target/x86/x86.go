@@ -155,7 +155,7 @@ func (s *selector) Select(in *ir.Instr) *value {
 		return s.atomic(in)
 	case ir.TileZero, ir.TileLoad, ir.TileStore, ir.TileMultiply:
 		return s.tile(in)
-	case ir.Splat, ir.Extract, ir.Pack, machine.SwapLanes, machine.Half, machine.Join, machine.LaneBits:
+	case ir.Splat, ir.Extract, ir.Pack, ir.SwapLanes, machine.Half, machine.Join, machine.LaneBits:
 		if in.Args[0].Type.Elem == tensor.Bool {
 			return s.arrangeBools(in)
 		}

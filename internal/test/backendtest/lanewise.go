@@ -192,6 +192,9 @@ func tryVectors(out *table, item *ir.Value, x operand) {
 	}
 	out.add("extract and pack "+t.String(), item, b.Pack(reversed...), func(row int) uint64 { return x.rows[row+lanes-1-2*(row%lanes)] })
 	out.add("splat "+t.String(), item, b.Splat(reversed[0], lanes), func(row int) uint64 { return x.rows[row/lanes*lanes+lanes-1] })
+	for bit := 1; lanes%(2*bit) == 0 && b.Kernel.Model == ir.Range && t.Elem != tensor.Bool; bit *= 2 {
+		out.add(fmt.Sprint("swap ", t, " by ", bit), item, b.SwapLanes(x.Value, bit), func(row int) uint64 { return x.rows[row^bit] })
+	}
 	if t.Elem.IsInteger() {
 		out.addInt("iota "+t.String(), item, b.Iota(t), func(row int) int { return row % lanes })
 	}

@@ -104,35 +104,81 @@ type blockGemmKernel struct {
 }
 
 func (s scheduler) scheduleBlockGemm(n *loop.Nest, guards *sym.Guards, plan blockPlan) []*emit.Launch {
+	const minRowsToExpand = 24 // several row tiles, which then share one decoding
 	b := s.newBuilder(n, guards)
-	vectors := plan.width / b.lanes
+	vectors, registers := plan.width/b.lanes, b.Caps.VectorRegisters
 	depth, _ := sym.Count(n.Product.Depth).Int()
 	shape := gemmShape{
 		panelWidth:    plan.width,
-		maxPanels:     b.Caps.VectorRegisters / 8,
+		maxHeight:     min(maxTileHeight(b.Caps, vectors), b.addressableRows()),
+		maxPanels:     registers / 8, // Each vector of B needs up to three more registers to decode it.
 		bytes:         operandBytes{row: tensor.Float32.Bytes(depth), column: depth * plan.bits / 8},
 		maxBlockBytes: b.Caps.CacheBytes[1] / 3,
 	}
-	// Each vector of B needs up to three more registers to decode it.
-	shape.maxHeight = max((b.Caps.VectorRegisters-4*vectors-2)/vectors, 3)
-	steps := depth * 2 // for the decoding
-	if plan.quantisesA {
-		shape.maxHeight = max((b.Caps.VectorRegisters-2*vectors-4)/(2*vectors), 2) // It has two sets of accumulators.
-		steps = depth / 2
-	} else {
-		shape.maxHeight = min(max(shape.maxHeight, min(maxTileHeight(b.Caps, vectors), 6)), b.addressableRows())
-	}
-	q := blockGemmKernel{gemmKernel: b.newGemm(shape), blockPlan: plan, blocks: sym.Const(depth / plan.blockSize)}
-
-	var launches []*emit.Launch
-	sumsOf := q.floatSums
-	if plan.quantisesA {
+	q := blockGemmKernel{blockPlan: plan, blocks: sym.Const(depth / plan.blockSize)}
+	expandedFits := tensor.Float32.Bytes(depth*plan.width) <= b.Caps.CacheBytes[1]/2
+	switch {
+	case plan.quantisesA:
+		shape.maxHeight = max((registers-2*vectors-4)/(2*vectors), 2) // It has two sets of accumulators.
+		q.gemmKernel = b.newGemm(shape)
 		activations := newInt8Activations(n.Product, plan.blockSize)
-		launches = append(launches, s.newBuilder(n, guards).quantiseActivations(activations))
-		sumsOf = func(t registerTile) []*ir.Value { return q.integerSums(t, activations) }
+		return []*emit.Launch{
+			s.newBuilder(n, guards).quantiseActivations(activations),
+			q.run(depth/2, func(t registerTile) []*ir.Value { return q.integerSums(t, activations) }),
+		}
+	case expandedFits && len(n.Product.Batch) == 0 && !guards.AtMost(sym.Count(n.Product.Rows), minRowsToExpand-1):
+		shape.maxPanels = 1
+		shape.maxBlockBytes = 0 // A block is one panel.
+		q.gemmKernel = b.newGemm(shape)
+		return []*emit.Launch{q.expandingGemm(depth)}
 	}
-	product := q.eachItem(q.tileCycles(sym.Const(steps)), func(item gemmItem) { q.eachRegisterTile(item, sumsOf) })
-	return append(launches, product)
+	const minHeight = 6 // With 16 registers, spilling a scale costs less than a lower tile.
+	shape.maxHeight = min(shape.maxHeight, max((registers-4*vectors-2)/vectors, minHeight))
+	q.gemmKernel = b.newGemm(shape)
+	return []*emit.Launch{q.run(2*depth, q.floatSums)}
+}
+
+// run finishes the kernel. A tile takes about as long as the given steps of a plain microkernel.
+func (q blockGemmKernel) run(steps int, sumsOf func(registerTile) []*ir.Value) *emit.Launch {
+	return q.eachItem(q.tileCycles(sym.Const(steps)), func(item gemmItem) { q.eachRegisterTile(item, sumsOf) })
+}
+
+// expandingGemm is for many rows. It expands a panel to float32 in scratch, where
+// it serves all the row tiles that the thread's chunk has for that panel.
+func (q blockGemmKernel) expandingGemm(depth int) *emit.Launch {
+	panel := q.newScratch(tensor.Float32, depth*q.width)
+	at := func(k sym.Expr, vector int) sym.Expr {
+		return k.MulInt(q.width).AddInt(vector * q.lanes).Add(q.Lane(q.lanes))
+	}
+	return q.eachItem(q.tileCycles(sym.Const(depth)), func(item gemmItem) {
+		isNewPanel := q.Op(ir.Or, q.startsChunk, q.NonNegative(q.tileInRowBlock.MulInt(-1)))
+		q.If(isNewPanel, func() {
+			q.eachBlock(registerTile{batch: item.batch, columnTile: item.block}, func(w weightBlock, _ []*ir.Value) []*ir.Value {
+				weight := q.dequantiser(w)
+				q.Loop(sym.Const(q.wordsPerBlock()), func(word sym.Expr) {
+					for code := range q.codesPerWord() {
+						k := w.index.MulInt(q.blockSize).Add(word.MulInt(q.codesPerWord())).AddInt(code)
+						for v := range q.tileVectors() {
+							panel.store(at(k, v), weight(v, []sym.Expr{word, sym.Const(code)}))
+						}
+					}
+				})
+				return nil
+			})
+		})
+		q.eachRegisterTile(item, func(t registerTile) []*ir.Value {
+			return q.multiply(microkernel{
+				rows:        len(t.rows),
+				vectors:     q.tileVectors(),
+				accumulator: ir.F32.WithLanes(q.lanes),
+				depth:       sym.Consts(depth),
+				a: func(row int, k []sym.Expr) *ir.Value {
+					return t.rows[row].WithFlat(q.product.Depth, k[0]).Value(q.product.A)
+				},
+				b: func(v int, k []sym.Expr) *ir.Value { return panel.load(at(k[0], v)) },
+			})
+		})
+	})
 }
 
 // weightBlock reads the weights of one block, for the vectors of a tile.
@@ -216,23 +262,28 @@ func (q blockGemmKernel) floatSums(t registerTile) []*ir.Value {
 	return q.IfElse(isFinite, func() []*ir.Value { return sums }, func() []*ir.Value { return q.dequantisingSums(t) })
 }
 
+// dequantiser returns the function that gives a vector of a block's weights at [word, code in the word].
+func (q blockGemmKernel) dequantiser(w weightBlock) func(vector int, k []sym.Expr) *ir.Value {
+	scales, offsets := make([]*ir.Value, q.tileVectors()), make([]*ir.Value, q.tileVectors())
+	for v := range scales {
+		scales[v] = w.scale(v)
+		offsets[v] = q.Mul(q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32), scales[v])
+	}
+	return func(v int, k []sym.Expr) *ir.Value {
+		code := q.code(w.word(k[0], v), q.codeShift(k))
+		if len(q.levels) > 0 {
+			placeholder := loop.NewPlaceholder(tensor.Int32, nil)
+			return q.Mul(q.Scope().Given(placeholder, code).Value(loop.LookUp(q.levels, placeholder)), scales[v])
+		}
+		return q.Op(ir.FMA, q.Convert(code, tensor.Float32), scales[v], offsets[v])
+	}
+}
+
 // dequantisingSums turns each vector of codes into weights, which the tile's rows share.
 func (q blockGemmKernel) dequantisingSums(t registerTile) []*ir.Value {
 	return q.eachBlock(t, func(w weightBlock, sums []*ir.Value) []*ir.Value {
-		scales, offsets := make([]*ir.Value, q.tileVectors()), make([]*ir.Value, q.tileVectors())
-		for v := range scales {
-			scales[v] = w.scale(v)
-			offsets[v] = q.Mul(q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32), scales[v])
-		}
 		m := q.blockMicrokernel(t, w.index)
-		m.b = func(v int, k []sym.Expr) *ir.Value {
-			code := q.code(w.word(k[0], v), q.codeShift(k))
-			if len(q.levels) > 0 {
-				placeholder := loop.NewPlaceholder(tensor.Int32, nil)
-				return q.Mul(t.batch.Given(placeholder, code).Value(loop.LookUp(q.levels, placeholder)), scales[v])
-			}
-			return q.Op(ir.FMA, q.Convert(code, tensor.Float32), scales[v], offsets[v])
-		}
+		m.b = q.dequantiser(w)
 		return q.depthLoops(m, nil, sums)
 	})
 }

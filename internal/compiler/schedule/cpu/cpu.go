@@ -1,7 +1,8 @@
 // Package cpu holds the schedules for processors. Each cuts a nest into work
 // items, which threads share, and vectorises the index along which memory is consecutive.
 //
-//   - elementwise.go: element-wise work and transpositions
+//   - elementwise.go: element-wise work
+//   - transpose.go: element-wise work that reads along another axis than it stores
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
 //   - serial.go, sort.go: scans, searches, scatters and sorts
@@ -36,6 +37,11 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if n.Attention != nil {
 		return s.scheduleAttention(n, guards)
 	}
+	if n.Product != nil && n.Product.Attr != nil {
+		if product, epilogue, ok := splitScatteredEpilogue(n, s.caps.VectorLanes); ok {
+			return append(s.Schedule(product, guards), s.Schedule(epilogue, guards)...)
+		}
+	}
 	if n.Product != nil {
 		switch plan := n.Product.Attr.(type) {
 		case panelLayout:
@@ -54,6 +60,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	}
 	if !s.caps.Vectors64 && callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
+	}
+	if t, ok := transpositionOf(n, s.caps.VectorLanes); ok {
+		return []*emit.Launch{s.newBuilder(n, guards).transpose(t)}
 	}
 	window := windowOf(n, s.caps.VectorLanes)
 	switch {

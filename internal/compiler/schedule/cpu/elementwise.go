@@ -13,10 +13,7 @@ const (
 	itemCycles = 2000
 	// itemOverheadCycles is an estimate of finding them.
 	itemOverheadCycles = 10
-	// maxTileRows and transposeTileColumns size the tile of a transposition. It then covers
-	// two whole cache lines of float32 in each direction.
-	maxTileRows          = 32
-	transposeTileColumns = 32
+	maxTileRows        = transposeTileSide
 )
 
 // elementwiseTile is a work item of an element-wise nest: some turns of the
@@ -74,7 +71,7 @@ func (b *builder) elementwise() *emit.Launch {
 	})
 }
 
-// chooseTile returns a tile that takes about itemCycles, or a square one for a transposition.
+// chooseTile returns a tile that takes about itemCycles, or a square one for a transposition by gathers.
 func (b *builder) chooseTile(
 	outer []*sym.Var, innermost *sym.Var, columns vectorLoop, stride func(*sym.Var) int,
 ) elementwiseTile {
@@ -90,7 +87,7 @@ func (b *builder) chooseTile(
 		// The later rows use up the cache lines that the first one gathers from.
 		tile.rowAxis = outer[consecutive]
 		tile.rows = maxTileRows
-		tile.turns = ceilDiv(transposeTileColumns, columns.unrolled)
+		tile.turns = ceilDiv(transposeTileSide, columns.unrolled)
 		tile.turnCycles = tile.turnCycles.AddInt(columns.unrolled)
 		return tile
 	}

@@ -81,7 +81,7 @@ func TestBFloat16Convolution(t *testing.T) {
 func blockProducts(operator any) map[string]func(*model) value {
 	cases := map[string]func(*model) value{}
 	for _, t := range []tensor.DType{tensor.Uint4, tensor.Int4, s8} {
-		for _, s := range [][2]int{{1, 64}, {-7, 21}} {
+		for _, s := range [][2]int{{1, 64}, {-7, 21}, {30, 40}} {
 			cases[fmt.Sprint(t, s)] = func(m *model) value {
 				var zero value
 				if t != tensor.Int4 {

@@ -52,6 +52,10 @@ type windowKernel struct {
 	*builder
 	window          *loop.Expr
 	column, channel *sym.Var // the output's last two axes
+	// inside is the test for padding, if the window has one. rowTests are those of its
+	// terms that a whole row of taps shares, for all the outputs of a tile.
+	inside   *loop.Expr
+	rowTests []*loop.Expr
 }
 
 // slidingWindow does a register tile of neighbouring outputs a tap at a time, so that
@@ -60,27 +64,63 @@ func (b *builder) slidingWindow(window *loop.Expr) *emit.Launch {
 	axes := b.nest.Axes
 	outer := axes[:len(axes)-2]
 	w := windowKernel{builder: b, window: window, column: axes[len(axes)-2], channel: last(axes)}
+	w.findPaddingTests()
 	width := w.column.Size
-	tile := maxWindowTile
-	for tile > minWindowTile && !width.ModInt(tile).Is(0) {
-		tile--
-	}
+	tile := windowTile(width)
 	wholeTiles := width.DivInt(tile)
 	cycles := sym.Product(window.Index).AddInt(2).Mul(w.channel.Size.CeilDivInt(b.lanes)).MulInt(tile)
 	counts := append(sym.Sizes(outer), width.CeilDivInt(tile))
 	return b.parallelFor(counts, cycles, func(item []sym.Expr) {
-		row := item[:len(outer)]
+		row := b.Scope().WithAll(outer, item[:len(outer)])
 		whole := func() {
+			// The bound on the first column decides most of the tests for padding along the row.
 			first := b.computed(last(item), wholeTiles).MulInt(tile)
-			b.peelBorder(outer, row, func(s *emit.Scope) { w.tile(s, first, tile) })
+			if _, known := width.Int(); !known {
+				first = b.computed(first, width.AddInt(1-tile))
+			}
+			w.tile(row, first, tile)
 		}
 		remainder := func() {
-			b.Between(wholeTiles.MulInt(tile), width, width, func(column sym.Expr) {
-				w.tile(b.Scope().WithAll(outer, row), column, 1)
-			})
+			b.Between(wholeTiles.MulInt(tile), width, width, func(column sym.Expr) { w.tile(row, column, 1) })
 		}
 		b.ifLessElse(last(item), wholeTiles, whole, remainder)
 	})
+}
+
+// windowTile returns the widest tile that leaves the fewest columns over, which are done one at a time.
+func windowTile(width sym.Expr) int {
+	n, known := width.Int()
+	if !known {
+		return minWindowTile
+	}
+	best := minWindowTile
+	for tile := minWindowTile; tile <= min(maxWindowTile, n); tile++ {
+		if n%tile <= n%best {
+			best = tile
+		}
+	}
+	return best
+}
+
+func (w *windowKernel) findPaddingTests() {
+	var branches []*loop.Expr
+	w.window.Walk(func(e *loop.Expr) {
+		if e.Kind == loop.Branch {
+			branches = append(branches, e)
+		}
+	})
+	if len(branches) != 1 {
+		return
+	}
+	w.inside = branches[0].Args[0]
+	for terms := []*loop.Expr{w.inside}; len(terms) > 0; terms = terms[1:] {
+		switch term := terms[0]; {
+		case term.Kind == loop.Arithmetic && term.Op == ir.And:
+			terms = append(terms, term.Args...)
+		case term.Kind == loop.NonNegative && !term.DependsOn(w.column, w.channel, last(w.window.Vars)):
+			w.rowTests = append(w.rowTests, term)
+		}
+	}
 }
 
 // tile computes and stores all the channels of count outputs, from column first.
@@ -106,12 +146,8 @@ func (w windowKernel) tile(s *emit.Scope, first sym.Expr, count int) {
 // accumulateTaps adds, to the totals of the outputs from column first, their taps along the window's axes from axis on.
 func (w windowKernel) accumulateTaps(s *emit.Scope, axis int, first sym.Expr, totals []*ir.Value) []*ir.Value {
 	window := w.window
-	if axis == len(window.Vars) {
-		next := make([]*ir.Value, len(totals))
-		for i, total := range totals {
-			next[i] = w.accumulate(s.With(w.column, first.AddInt(i)), window.Op, total, window.Args[0])
-		}
-		return next
+	if axis == len(window.Vars)-1 {
+		return w.accumulateRow(s, first, totals)
 	}
 	tap := func(i sym.Expr, totals []*ir.Value) []*ir.Value {
 		return w.accumulateTaps(s.With(window.Vars[axis], i), axis+1, first, totals)
@@ -124,6 +160,29 @@ func (w windowKernel) accumulateTaps(s *emit.Scope, axis int, first sym.Expr, to
 		totals = tap(sym.Const(i), totals)
 	}
 	return totals
+}
+
+// accumulateRow adds one row of taps. It tests once whether the row is padding, and not for each tap.
+func (w windowKernel) accumulateRow(s *emit.Scope, first sym.Expr, totals []*ir.Value) []*ir.Value {
+	taps, _ := last(w.window.Index).Int()
+	accumulate := func(s *emit.Scope) []*ir.Value {
+		next := slices.Clone(totals)
+		for tap := range taps {
+			atTap := s.With(last(w.window.Vars), sym.Const(tap))
+			for i := range next {
+				next[i] = w.accumulate(atTap.With(w.column, first.AddInt(i)), w.window.Op, next[i], w.window.Args[0])
+			}
+		}
+		return next
+	}
+	isInside, assumed := w.Int(ir.Bool, 1), s
+	for _, test := range w.rowTests {
+		isInside = w.Both(isInside, s.Value(test))
+		assumed = assumed.Given(test, w.Int(ir.Bool, 1))
+	}
+	return w.IfElse(isInside,
+		func() []*ir.Value { return accumulate(assumed) },
+		func() []*ir.Value { return accumulate(s.Given(w.inside, w.Int(ir.Bool, 0))) })
 }
 
 // interleave is list scheduling: it orders what build adds by the length of the
@@ -142,53 +201,4 @@ func (b *builder) interleave(build func()) {
 		}
 	}
 	slices.SortStableFunc(added, func(x, y *ir.Instr) int { return depth[x] - depth[y] })
-}
-
-// peelBorder runs body with vars bound to index. Where a window is wholly inside
-// its tensor, a second copy of body runs, from which the tests for padding fold away.
-func (b *builder) peelBorder(vars []*sym.Var, index []sym.Expr, body func(*emit.Scope)) {
-	inside := b.Int(ir.Bool, 1)
-	narrowed := slices.Clone(index)
-	for i, v := range vars {
-		lo, hi, ok := interior(b.nest, v)
-		if !ok {
-			continue
-		}
-		fromLow := index[i].AddInt(-lo)
-		inside = b.Both(inside, b.Both(b.NonNegative(fromLow), b.NonNegative(sym.Const(hi).Sub(index[i]))))
-		narrowed[i] = b.computed(fromLow, sym.Const(hi-lo+1)).AddInt(lo)
-	}
-	b.Branch(inside,
-		func() { body(b.Scope().WithAll(vars, narrowed)) },
-		func() { body(b.Scope().WithAll(vars, index)) })
-}
-
-// interior returns the values of v, if they are most but not all, for which the
-// tests that v shares with a window's indices always hold.
-func interior(n *loop.Nest, v *sym.Var) (lo, hi int, ok bool) {
-	size, known := v.Size.Int()
-	if !known {
-		return 0, 0, false
-	}
-	hi = size - 1
-	n.Walk(func(e *loop.Expr) {
-		if e.Kind != loop.NonNegative || !e.DependsOn(v) {
-			return
-		}
-		// The test is step*v + rest >= 0.
-		coefficient, rest, linear := e.Index[0].Linear(v)
-		step, known := coefficient.Int()
-		if !linear || !known || rest.DependsOn(n.Axes...) {
-			return
-		}
-		least, _ := rest.Range()
-		switch {
-		case step > 0:
-			lo = max(lo, (step-1-least)/step)
-		case step < 0:
-			hi = min(hi, (least-step)/-step-1)
-		}
-	})
-	count := hi - lo + 1
-	return lo, hi, count < size && 2*count >= size
 }

@@ -1,0 +1,186 @@
+package cpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/layout"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+)
+
+// transposeTileSide is the side of a work item: two whole cache lines of float32 in each direction.
+const transposeTileSide = 2 * lineFloats
+
+// transposition is an element-wise nest that stores along its last axis, the columns,
+// while some parts of its values are read along another axis, the rows.
+type transposition struct {
+	row, column *sym.Var
+	parts       []*loop.Expr
+}
+
+// transpositionOf returns n as a transposition, if both axes are long enough to fill most of a vector.
+func transpositionOf(n *loop.Nest, lanes int) (t transposition, ok bool) {
+	const maxParts = 4 // Each has its own code and scratch.
+	isShort := func(v *sym.Var) bool { return sym.AtMost(v.Size, sym.Const(max(lanes/2-1, fewChannels))) }
+	hasCondition := slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil })
+	if len(n.Axes) < 2 || len(n.Inner)+len(n.Serial) > 0 || lanes > lineFloats || hasCondition {
+		return t, false
+	}
+	t.column = last(n.Axes)
+	if isShort(t.column) || !storesConsecutively(n) {
+		return t, false
+	}
+	for _, row := range slices.Backward(n.Axes[:len(n.Axes)-1]) {
+		if isShort(row) {
+			continue
+		}
+		t.row = row
+		seen := map[sym.Key]bool{}
+		for _, store := range n.Stores {
+			t.findParts(store.Value, seen)
+		}
+		if len(t.parts) > 0 {
+			return t, len(t.parts) <= maxParts
+		}
+	}
+	return t, false
+}
+
+// findParts adds the largest parts of e that read along the rows and nowhere along the columns.
+func (t *transposition) findParts(e *loop.Expr, seen map[sym.Key]bool) {
+	if seen[e.Key()] || !e.DependsOn(t.row) || !e.DependsOn(t.column) {
+		return
+	}
+	seen[e.Key()] = true
+	readsAlong := func(v *sym.Var) bool {
+		return anyPart(e, func(part *loop.Expr) bool {
+			return part.Kind == loop.Element && part.DependsOn(t.row) && part.DependsOn(t.column) && part.Index[0].MovesByOne(v)
+		})
+	}
+	switch {
+	case !readsAlong(t.row):
+	case !readsAlong(t.column) && e.Type.Bits() == 32:
+		t.parts = append(t.parts, e)
+	case e.Kind != loop.Branch && e.Kind != loop.Fold: // Their operands cannot be computed by themselves.
+		for _, arg := range e.Args {
+			t.findParts(arg, seen)
+		}
+	}
+}
+
+// transpose computes the parts with vectors along the rows, turns them in
+// registers, and then does the rest with vectors along the columns. A work item is a square tile.
+func (b *builder) transpose(t transposition) *emit.Launch {
+	n, side := b.nest, transposeTileSide
+	others := slices.DeleteFunc(slices.Clone(n.Axes), func(v *sym.Var) bool { return v == t.row || v == t.column })
+	// A thread goes through its tiles along the shorter axis, so that few streams of memory are open at once.
+	counts := append(sym.Sizes(others), t.row.Size.CeilDivInt(side), t.column.Size.CeilDivInt(side))
+	rowsAt, columnsAt := len(others), len(others)+1
+	if knob("TORD", 0) == 0 && sym.AtMost(t.row.Size, t.column.Size) || knob("TORD", 0) == 1 {
+		counts[rowsAt], counts[columnsAt] = counts[columnsAt], counts[rowsAt]
+		rowsAt, columnsAt = columnsAt, rowsAt
+	}
+	const shuffleCycles = 8 // for each vector
+	cycles := emit.Cost(n).AddInt(shuffleCycles).MulInt(side * side / b.lanes)
+	return b.parallelFor(counts, cycles, func(item []sym.Expr) {
+		s := b.Scope().WithAll(others, item[:len(others)])
+		firstRow, firstColumn := item[rowsAt].MulInt(side), item[columnsAt].MulInt(side)
+		rows, columns := b.tileLoop(t.row, firstRow), b.tileLoop(t.column, firstColumn)
+		tiles := make([]array, len(t.parts))
+		for i, part := range t.parts {
+			tiles[i] = b.newScratch(part.Type, side*side)
+		}
+		// Columns past the last repeat it, so that whole squares can be turned.
+		paddedColumns := columns.size.CeilDivInt(b.lanes).MulInt(b.lanes)
+		b.Between(sym.Expr{}, paddedColumns, sym.Const(side), func(j sym.Expr) {
+			column := b.computed(sym.Min(firstColumn.Add(j), t.column.Size.AddInt(-1)), t.column.Size)
+			rows.each(s.With(t.column, column), func(s *emit.Scope, i sym.Expr) {
+				for p, part := range t.parts {
+					tiles[p].store(j.MulInt(side).Add(i), s.With(t.row, firstRow.Add(i)).Value(part))
+				}
+			})
+		})
+		for p, tile := range tiles {
+			tiles[p] = b.transposeTile(tile, columns.size, rows.size)
+		}
+		b.Between(sym.Expr{}, rows.size, sym.Const(side), func(i sym.Expr) {
+			columns.each(s.With(t.row, firstRow.Add(i)), func(s *emit.Scope, j sym.Expr) {
+				s = s.With(t.column, firstColumn.Add(j))
+				for p, part := range t.parts {
+					s = s.Given(part, tiles[p].load(i.MulInt(side).Add(j)))
+				}
+				s.Store(n.Stores...)
+			})
+		})
+	})
+}
+
+// tileLoop returns the loop along an axis within the tile that starts at first.
+func (b *builder) tileLoop(axis *sym.Var, first sym.Expr) vectorLoop {
+	size := sym.Const(transposeTileSide)
+	if !axis.Size.ModInt(transposeTileSide).Is(0) {
+		size = b.computed(sym.Min(axis.Size.Sub(first), size), size.AddInt(1))
+	}
+	l := b.newVectorLoop(size, max(b.lanes, b.unrolledLanes(sym.Const(transposeTileSide), transposeTileSide/b.lanes)))
+	l.masked = !axis.Size.ModInt(b.lanes).Is(0)
+	return l
+}
+
+// transposeTile returns the transpose of the first rows and columns of a tile, rounded up to whole vectors.
+func (b *builder) transposeTile(from array, rows, columns sym.Expr) array {
+	side := transposeTileSide
+	to := b.newScratch(from.elem, side*side)
+	at := func(row, column sym.Expr, i int) sym.Expr {
+		return row.MulInt(b.lanes).AddInt(i).MulInt(side).Add(column.MulInt(b.lanes)).Add(b.Lane(b.lanes))
+	}
+	squares := sym.Const(side / b.lanes)
+	b.Between(sym.Expr{}, rows.CeilDivInt(b.lanes), squares, func(row sym.Expr) {
+		b.Between(sym.Expr{}, columns.CeilDivInt(b.lanes), squares, func(column sym.Expr) {
+			square := make([]*ir.Value, b.lanes)
+			for i := range square {
+				square[i] = from.load(at(row, column, i))
+			}
+			b.transposeRegisters(square)
+			for i, v := range square {
+				to.store(at(column, row, i), v)
+			}
+		})
+	})
+	return to
+}
+
+// transposeRegisters is Eklundh's transposition: each stage exchanges one bit of the lane's number with that of the register's.
+func (b *builder) transposeRegisters(square []*ir.Value) {
+	laneNumbers := b.Iota(ir.I32.WithLanes(b.lanes))
+	for bit := 1; bit < b.lanes; bit *= 2 {
+		stays := b.OpInt(ir.Eq, b.OpInt(ir.And, laneNumbers, bit), 0) // in the lower register of a pair
+		for low := range square {
+			if high := low | bit; high != low {
+				moved := b.SwapLanes(b.Select(stays, square[high], square[low]), bit)
+				square[low] = b.Select(stays, square[low], moved)
+				square[high] = b.Select(stays, moved, square[high])
+			}
+		}
+	}
+}
+
+// splitScatteredEpilogue returns two nests for a product that stores along its rows, as into an image with
+// the channels first. One stores the sums as the microkernel has them, and a transposition does the epilogue.
+func splitScatteredEpilogue(n *loop.Nest, lanes int) (product, epilogue *loop.Nest, ok bool) {
+	p := n.Product
+	if len(p.Rows) == 0 || len(p.Columns) == 0 || !n.Stores[0].Offset.MovesByOne(last(p.Rows)) {
+		return nil, nil, false
+	}
+	points := n.Points()
+	sums := loop.NewBuffer("sums", p.Result.Type, sym.Count(points))
+	offset := sym.Flatten(sym.Exprs(points), sym.Sizes(points))
+	epilogue = layout.ArrangeLoops(n.StoresWith(points, p.Result, sums.At(offset)))
+	if _, ok := transpositionOf(epilogue, lanes); !ok {
+		return nil, nil, false
+	}
+	unfused := *n
+	unfused.Stores = []loop.Store{{Buffer: sums, Offset: offset, Value: p.Result}}
+	return &unfused, epilogue, true
+}
