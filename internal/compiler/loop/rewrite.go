@@ -22,14 +22,10 @@ type Rewriter struct {
 // Substitute returns e with the bindings put in.
 func (e *Expr) Substitute(b sym.Bindings) *Expr { return (&Rewriter{Bindings: b}).Expr(e) }
 
-// Replacing returns a rewriter that puts with in the place of old, an Element or a Placeholder.
+// Replacing returns a rewriter that puts with in the place of old, which is no Literal.
 func Replacing(old, with *Expr) *Rewriter {
-	return &Rewriter{Leaf: func(e *Expr, _ []sym.Expr) *Expr {
-		if e.key == old.key {
-			return with
-		}
-		return nil
-	}}
+	keep := func(*Expr, []sym.Expr) *Expr { return nil } // With a Leaf, every part is visited.
+	return &Rewriter{Leaf: keep, done: map[sym.Key]*Expr{old.key: with}}
 }
 
 // Index rewrites an index, and the values that it is computed from.

@@ -141,7 +141,7 @@ func softmax(c *Context, o op.Softmax) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	axes := c.axesOrLast(o.Axes, x)
 	shifted := lessPeak(x, axes)
-	raised := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.Exp, shifted(i)) })
+	raised := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.SoftmaxExp, shifted(i)) })
 	total := loop.ReduceAxes(ir.Add, x.Shape, axes, elements(raised))
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return raised.At(i...).Mul(reciprocal(total.Broadcast(i))) })
 }
@@ -150,7 +150,7 @@ func logSoftmax(c *Context, o op.LogSoftmax) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	axes := c.axesOrLast(o.Axes, x)
 	shifted := lessPeak(x, axes)
-	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.Exp, shifted(i)) })
+	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.SoftmaxExp, shifted(i)) })
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return shifted(i).Sub(loop.Call(maths.Log, total.Broadcast(i))) })
 }
 

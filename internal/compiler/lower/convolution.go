@@ -116,8 +116,14 @@ func (k correlation) terms(image, filter *loop.Tensor, index, weight, tap []sym.
 
 // respond returns the response of an image to a filter, in type t.
 func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish epilogue) *loop.Tensor {
-	image = channelsLast(image)
 	axes := len(k.taps)
+	if k.isDepthwise() && sym.Product(k.taps).Is(1) { // It only scales each channel, which suits any layout.
+		return loop.Map(t, k.responseShape(image.Shape[0]), func(i []sym.Expr) *loop.Expr {
+			a, b := k.terms(image, filter, loop.Replace(i, 1, i[1].Div(k.out)), []sym.Expr{i[1], {}}, make([]sym.Expr, axes))
+			return finish(a.Mul(b), i)
+		})
+	}
+	image = channelsLast(image)
 	if k.isDepthwise() {
 		filter = loop.Stored(filter, append(loop.RowMajor(filter.Rank())[1:], 0))
 		return mapChannelsLast(t, k.responseShape(image.Shape[0]), func(i []sym.Expr) *loop.Expr {

@@ -155,7 +155,7 @@ func functionPartial(y *loop.Expr, n int) *loop.Expr {
 	x, one, zero := y.Args[0], y.Like(1), y.Like(0)
 	belowOne := one.Sub(x).Mul(x.Plus(1))
 	switch y.Func {
-	case maths.Exp:
+	case maths.Exp, maths.SoftmaxExp:
 		return y
 	case maths.Exp2:
 		return y.Times(math.Ln2)

@@ -44,6 +44,16 @@ func (c *calculator) exp(x value) value {
 	return c.Mul(c.Op(ir.Exp2Estimate, t), c.plus(lost, 1))
 }
 
+// softmaxExp scales in one step, by exactly 0 where the result would be subnormal. Intel's
+// processors would compute such a weight, and each product with it, in microcode.
+func (c *calculator) softmaxExp(x value) value {
+	if c.estimates {
+		return c.exp(x)
+	}
+	r, word := c.reduceExp(c.Op(ir.Max, x, c.num(-float64(c.bias)*math.Ln2)), c.bias)
+	return c.Mul(c.polynomial(r, append([]float64{1, 1}, c.expm1Fit...)), c.powerOfTwo(word))
+}
+
 func (c *calculator) exp2(x value) value {
 	if c.estimates {
 		return c.Op(ir.Exp2Estimate, x)

@@ -6,7 +6,7 @@
 // many units in the last place from the correctly rounded ones:
 //
 //	0  FMod
-//	1  Exp, Exp2, Log, Log1p, Pow, Cosh, Erf, Rsqrt
+//	1  Exp, SoftmaxExp, Exp2, Log, Log1p, Pow, Cosh, Erf, Rsqrt
 //	2  Expm1, Log2, Sin, Cos, Asin, Acos, Atan, Atan2, Sinh, Tanh, Asinh, Acosh, Atanh, Sigmoid
 //	4  Tan
 //
@@ -50,33 +50,36 @@ const (
 	Sigmoid Func = "sigmoid"
 	Rsqrt   Func = "rsqrt"
 	FMod    Func = "fmod" // C's fmod: exact, with the sign of the dividend
+	// SoftmaxExp is Exp for an argument that is at most 0, or NaN. A result below twice the least normal number may be 0.
+	SoftmaxExp Func = "exp.softmax"
 )
 
 var unary = map[Func]struct {
 	build func(*calculator, value) value
 	eval  func(float64) float64
 }{
-	Exp:     {(*calculator).exp, math.Exp},
-	Exp2:    {(*calculator).exp2, math.Exp2},
-	Expm1:   {(*calculator).expm1, math.Expm1},
-	Log:     {(*calculator).log, math.Log},
-	Log2:    {(*calculator).log2, math.Log2},
-	Log1p:   {(*calculator).log1p, math.Log1p},
-	Sin:     {(*calculator).sin, math.Sin},
-	Cos:     {(*calculator).cos, math.Cos},
-	Tan:     {(*calculator).tan, math.Tan},
-	Asin:    {(*calculator).asin, math.Asin},
-	Acos:    {(*calculator).acos, math.Acos},
-	Atan:    {(*calculator).atan, math.Atan},
-	Sinh:    {(*calculator).sinh, math.Sinh},
-	Cosh:    {(*calculator).cosh, math.Cosh},
-	Tanh:    {(*calculator).tanh, math.Tanh},
-	Asinh:   {(*calculator).asinh, math.Asinh},
-	Acosh:   {(*calculator).acosh, math.Acosh},
-	Atanh:   {(*calculator).atanh, math.Atanh},
-	Erf:     {(*calculator).erf, math.Erf},
-	Sigmoid: {(*calculator).sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
-	Rsqrt:   {(*calculator).rsqrt, func(x float64) float64 { return 1 / math.Sqrt(x) }},
+	Exp:        {(*calculator).exp, math.Exp},
+	SoftmaxExp: {(*calculator).softmaxExp, math.Exp},
+	Exp2:       {(*calculator).exp2, math.Exp2},
+	Expm1:      {(*calculator).expm1, math.Expm1},
+	Log:        {(*calculator).log, math.Log},
+	Log2:       {(*calculator).log2, math.Log2},
+	Log1p:      {(*calculator).log1p, math.Log1p},
+	Sin:        {(*calculator).sin, math.Sin},
+	Cos:        {(*calculator).cos, math.Cos},
+	Tan:        {(*calculator).tan, math.Tan},
+	Asin:       {(*calculator).asin, math.Asin},
+	Acos:       {(*calculator).acos, math.Acos},
+	Atan:       {(*calculator).atan, math.Atan},
+	Sinh:       {(*calculator).sinh, math.Sinh},
+	Cosh:       {(*calculator).cosh, math.Cosh},
+	Tanh:       {(*calculator).tanh, math.Tanh},
+	Asinh:      {(*calculator).asinh, math.Asinh},
+	Acosh:      {(*calculator).acosh, math.Acosh},
+	Atanh:      {(*calculator).atanh, math.Atanh},
+	Erf:        {(*calculator).erf, math.Erf},
+	Sigmoid:    {(*calculator).sigmoid, func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
+	Rsqrt:      {(*calculator).rsqrt, func(x float64) float64 { return 1 / math.Sqrt(x) }},
 }
 
 var binary = map[Func]struct {

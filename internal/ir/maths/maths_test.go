@@ -117,6 +117,18 @@ func TestFloat32OverItsRange(t *testing.T) {
 	}
 }
 
+func TestSoftmaxExp(t *testing.T) {
+	args, want := [][]float64{{0}, {math.NaN()}}, []float64{1, math.NaN()}
+	for x := float32(-1e-3); x > -86; x *= 1.01 {
+		args, want = append(args, []float64{float64(x)}), append(want, math.Exp(float64(x)))
+	}
+	check(t, SoftmaxExp, ir.F64, ir.Capabilities{}, args, want, 1)
+	for _, x := range []float64{-88, -100, -1e4, math.Inf(-1)} {
+		args, want = append(args, []float64{x}), append(want, 0)
+	}
+	check(t, SoftmaxExp, ir.F32, ir.Capabilities{}, args, want, 1)
+}
+
 func TestSpecialValues(t *testing.T) {
 	for f, limit := range allowed {
 		args, want := cases(f, specials(), len(specials()))

@@ -66,10 +66,28 @@ func (b *builder) newBlocking(
 
 	k.rowBlocks = sym.Const(1)
 	if !k.columnBlocks().Is(1) {
-		// A row block's part of A should stay in L2 beside a column block.
-		tilesInCache := max(minRowBlockTiles, b.Caps.CacheBytes[1]/3/max(rows.height*bytes.row, 1))
-		k.rowBlocks = sym.Max(rows.tiles.CeilDivInt(down*tilesInCache), sym.Const(1)).MulInt(down)
+		k.rowBlocks = sym.Max(rows.tiles.CeilDivInt(down*b.tilesInCache(rows, bytes)), sym.Const(1)).MulInt(down)
 	}
+	return k
+}
+
+// tilesInCache returns how many row tiles of A stay in L2 beside a column block.
+func (b *builder) tilesInCache(rows rowTiling, bytes operandBytes) int {
+	return max(minRowBlockTiles, b.Caps.CacheBytes[1]/3/max(rows.height*bytes.row, 1))
+}
+
+// newPanelBlocking is for work items that are one panel times a whole row block. Each packs
+// its panel, so the rows are cut no further than the cache and the threads need.
+func (b *builder) newPanelBlocking(batch sym.Expr, rows rowTiling, columns sym.Expr, width int, bytes operandBytes) blocking {
+	const minRowsToRepayPacking, itemsPerThread = 48, 3
+	panels := b.estimate(batch, itemsPerThread*b.threads()) * ceilDiv(b.estimate(columns, largestEstimate), width)
+	rowBlocks := 1
+	if panels%b.threads() != 0 {
+		most := b.estimate(rows.rows, largestEstimate) / minRowsToRepayPacking
+		rowBlocks = max(min(ceilDiv(itemsPerThread*b.threads(), panels), most), 1)
+	}
+	k := blocking{rowTiling: rows, columns: columns, tileWidth: width, tilesPerBlock: 1}
+	k.rowBlocks = sym.Max(rows.tiles.CeilDivInt(2*b.tilesInCache(rows, bytes)), sym.Const(rowBlocks))
 	return k
 }
 

@@ -126,11 +126,10 @@ func (s scheduler) scheduleBlockGemm(n *loop.Nest, guards *sym.Guards, plan bloc
 			s.newBuilder(n, guards).quantiseActivations(activations),
 			q.run(depth/2, func(t registerTile) []*ir.Value { return q.integerSums(t, activations) }),
 		}
-	case expandedFits && len(n.Product.Batch) == 0 && !guards.AtMost(sym.Count(n.Product.Rows), minRowsToExpand-1):
-		shape.maxPanels = 1
-		shape.maxBlockBytes = 0 // A block is one panel.
+	case expandedFits && !guards.AtMost(sym.Count(n.Product.Rows), minRowsToExpand-1):
+		shape.packsInKernel = true
 		q.gemmKernel = b.newGemm(shape)
-		return []*emit.Launch{q.expandingGemm(depth)}
+		return []*emit.Launch{q.withOwnPanels(b.newScratch(tensor.Float32, depth*plan.width), q.expandPanel)}
 	}
 	const minHeight = 6 // With 16 registers, spilling a scale costs less than a lower tile.
 	shape.maxHeight = min(shape.maxHeight, max((registers-4*vectors-2)/vectors, minHeight))
@@ -143,41 +142,20 @@ func (q blockGemmKernel) run(steps int, sumsOf func(registerTile) []*ir.Value) *
 	return q.eachItem(q.tileCycles(sym.Const(steps)), func(item gemmItem) { q.eachRegisterTile(item, sumsOf) })
 }
 
-// expandingGemm is for many rows. It expands a panel to float32 in scratch, where
-// it serves all the row tiles that the thread's chunk has for that panel.
-func (q blockGemmKernel) expandingGemm(depth int) *emit.Launch {
-	panel := q.newScratch(tensor.Float32, depth*q.width)
-	at := func(k sym.Expr, vector int) sym.Expr {
-		return k.MulInt(q.width).AddInt(vector * q.lanes).Add(q.Lane(q.lanes))
-	}
-	return q.eachItem(q.tileCycles(sym.Const(depth)), func(item gemmItem) {
-		isNewPanel := q.Op(ir.Or, q.startsChunk, q.NonNegative(q.tileInRowBlock.MulInt(-1)))
-		q.If(isNewPanel, func() {
-			q.eachBlock(registerTile{batch: item.batch, columnTile: item.block}, func(w weightBlock, _ []*ir.Value) []*ir.Value {
-				weight := q.dequantiser(w)
-				q.Loop(sym.Const(q.wordsPerBlock()), func(word sym.Expr) {
-					for code := range q.codesPerWord() {
-						k := w.index.MulInt(q.blockSize).Add(word.MulInt(q.codesPerWord())).AddInt(code)
-						for v := range q.tileVectors() {
-							panel.store(at(k, v), weight(v, []sym.Expr{word, sym.Const(code)}))
-						}
-					}
-				})
-				return nil
-			})
+// expandPanel turns a panel into float32, for many rows to share.
+func (q blockGemmKernel) expandPanel(batch *emit.Scope, columnTile sym.Expr, panel array) {
+	q.eachBlock(registerTile{batch: batch, columnTile: columnTile}, func(w weightBlock, _ []*ir.Value) []*ir.Value {
+		weight := q.dequantiser(w)
+		q.Loop(sym.Const(q.wordsPerBlock()), func(word sym.Expr) {
+			for code := range q.codesPerWord() {
+				k := w.index.MulInt(q.blockSize).Add(word.MulInt(q.codesPerWord())).AddInt(code)
+				for v := range q.tileVectors() {
+					at := k.MulInt(q.width).AddInt(v * q.lanes).Add(q.Lane(q.lanes))
+					panel.store(at, weight(v, []sym.Expr{word, sym.Const(code)}))
+				}
+			}
 		})
-		q.eachRegisterTile(item, func(t registerTile) []*ir.Value {
-			return q.multiply(microkernel{
-				rows:        len(t.rows),
-				vectors:     q.tileVectors(),
-				accumulator: ir.F32.WithLanes(q.lanes),
-				depth:       sym.Consts(depth),
-				a: func(row int, k []sym.Expr) *ir.Value {
-					return t.rows[row].WithFlat(q.product.Depth, k[0]).Value(q.product.A)
-				},
-				b: func(v int, k []sym.Expr) *ir.Value { return panel.load(at(k[0], v)) },
-			})
-		})
+		return nil
 	})
 }
 
@@ -192,7 +170,10 @@ type weightBlock struct {
 func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums []*ir.Value) []*ir.Value) []*ir.Value {
 	p := q.product
 	codes := q.panelsOf(p.B, q.blocks.MulInt(q.wordsPerBlock()), t.batch, t.columnTile)
-	prefetch := codes.prefetcher(q.wordsPerBlock())
+	prefetch := codes.streamPrefetcher(q.wordsPerBlock())
+	if len(t.rows) > 0 {
+		prefetch = codes.prefetcher(q.wordsPerBlock())
+	}
 	parameter := func(e *loop.Expr, block sym.Expr, elem tensor.DType) func(int) *ir.Value {
 		return func(vector int) *ir.Value {
 			if len(e.Indices()) == 0 {

@@ -15,8 +15,6 @@ type builder struct {
 	*emit.Kernel
 	nest  *loop.Nest
 	lanes int // in one register
-	// startsChunk says whether the current work item is the first of its chunk, which finds scratch undefined.
-	startsChunk *ir.Value
 }
 
 func (s scheduler) newBuilder(n *loop.Nest, guards *sym.Guards) *builder {
@@ -29,7 +27,6 @@ func (b *builder) parallelFor(counts []sym.Expr, cycles sym.Expr, body func(inde
 	items := sym.Product(counts)
 	begin, end := b.Chunk(b.IndexType.Elem)
 	b.Each(begin, end, 1, func(item *ir.Value) {
-		b.startsChunk = b.Op(ir.Eq, item, begin)
 		index := sym.Unflatten(b.Wrap(item, items), counts)
 		for axis, i := range index {
 			index[axis] = b.computed(i, counts[axis])

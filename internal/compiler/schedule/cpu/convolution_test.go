@@ -25,6 +25,7 @@ func TestConvolutions(t *testing.T) {
 		{1, 3, 16, 12, 11, 7, 2, 3, 1}, {2, 8, 24, 5, 6, 1, 1, 0, 1}, {1, 8, 20, -7, -6, 3, 2, 1, 2},
 		{1, 16, 32, 6, 6, 1, 2, 0, 1}, {1, 16, 16, 7, 7, 3, 1, 1, 1}, {2, 12, 12, 5, 7, 3, 1, 1, 3},
 		{-1, 32, 48, -9, -13, 3, 1, 1, 1}, {2, 32, 32, 11, 12, 3, 1, 0, 1}, {1, 16, 32, 5, 390, 3, 1, 1, 1},
+		{2, 12, 20, 7, 7, 1, 1, 0, 2}, {-2, 8, 8, -5, -9, 1, 1, 0, 1}, {1, 6, 12, 5, 5, 1, 2, 1, 6},
 	} {
 		cases[fmt.Sprint(c)] = func(m *model) value {
 			conv := c.operator()
@@ -57,7 +58,7 @@ func (c convolution) byDefinition(x, filter []float64) (y, magnitudes []float64)
 
 // The two sizes take Winograd's F(2,3) and F(4,3).
 func TestAnOutlierReachesOnlyItsOwnWindows(t *testing.T) {
-	for _, c := range []convolution{{1, 16, 16, 7, 7, 3, 1, 1, 1}, {1, 16, 32, 13, 14, 3, 1, 1, 1}} {
+	for _, c := range []convolution{{1, 16, 16, 9, 10, 3, 1, 1, 1}, {1, 16, 32, 19, 18, 3, 1, 1, 1}} {
 		var filter []float64
 		m := newModel(t, func(m *model) value {
 			weights := m.constant(f32, c.filterShape()...)

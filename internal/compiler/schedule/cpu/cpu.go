@@ -16,6 +16,8 @@
 package cpu
 
 import (
+	"cmp"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/schedule"
@@ -34,15 +36,14 @@ func (scheduler) FlushesWeights() {}
 func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	lanes := s.caps.VectorLanes
 	if n.Attention != nil {
 		return s.scheduleAttention(n, guards)
 	}
-	if n.Product != nil && n.Product.Attr != nil {
-		if product, epilogue, ok := splitScatteredEpilogue(n, s.caps.VectorLanes); ok {
-			return append(s.Schedule(product, guards), s.Schedule(epilogue, guards)...)
-		}
-	}
 	if n.Product != nil {
+		if parts := splitProduct(n, lanes); parts != nil {
+			return s.scheduleEach(parts, guards)
+		}
 		switch plan := n.Product.Attr.(type) {
 		case panelLayout:
 			return []*emit.Launch{s.newBuilder(n, guards).elementGemm(plan)}
@@ -61,19 +62,33 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if !s.caps.Vectors64 && callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
 	}
-	if t, ok := transpositionOf(n, s.caps.VectorLanes); ok {
+	n = cmp.Or(rowsAsFold(n), n)
+	if parts := splitWindow(n, lanes); parts != nil {
+		return s.scheduleEach(parts, guards)
+	}
+	if t, ok := transpositionOf(n, lanes); ok {
 		return []*emit.Launch{s.newBuilder(n, guards).transpose(t)}
 	}
-	window := windowOf(n, s.caps.VectorLanes)
+	window := windowOf(n, lanes)
 	switch {
 	case window != nil:
 		return []*emit.Launch{s.newBuilder(n, guards).slidingWindow(window)}
+	case len(n.Inner) > 0 && vectorisesAlongRows(n) && hasShortRows(n, lanes):
+		return []*emit.Launch{s.newBuilder(n, guards).shortRowReduction()}
 	case len(n.Inner) > 0 && vectorisesAlongRows(n):
 		return []*emit.Launch{s.newBuilder(n, guards).rowReduction()}
 	case len(n.Axes) > 0:
 		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
 	}
 	return schedule.Plain(s.caps).Schedule(n, guards)
+}
+
+func (s scheduler) scheduleEach(nests []*loop.Nest, guards *sym.Guards) []*emit.Launch {
+	var launches []*emit.Launch
+	for _, n := range nests {
+		launches = append(launches, s.Schedule(n, guards)...)
+	}
+	return launches
 }
 
 // callsFunctionOf64Bits reports whether n calls functions of 64-bit values, which

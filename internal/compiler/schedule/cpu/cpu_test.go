@@ -20,10 +20,11 @@ func abs(n int) int { return max(n, -n) }
 
 func TestPointsAndRows(t *testing.T) {
 	cases := map[string]func(*model) value{}
-	for _, shape := range [][2]int{{1, 3}, {5, 3}, {3, 8}, {2, 37}, {-3, -75}, {2, 2500}, {40, 64}} {
+	for _, shape := range [][2]int{{1, 3}, {5, 3}, {3, 8}, {2, 37}, {-3, -75}, {2, 2500}, {40, 64}, {-35, -21}} {
 		for name, operator := range map[string]any{
 			"gelu": op.Gelu{}, "softmax": op.Softmax{}, "softmax down": op.Softmax{Axes: []int{0}},
 			"transpose": lower.Transpose{Order: []int{1, 0}}, "normalise": op.MeanVarianceNormalization{Axes: []int{1}},
+			"sum":           op.Reduce{Function: op.ReduceSum, Axes: []int{1}},
 			"normalise all": op.MeanVarianceNormalization{Axes: []int{0, 1}},
 		} {
 			cases[fmt.Sprint(name, shape)] = func(m *model) value { return m.apply(operator, m.input(f32, shape[0], shape[1])) }
@@ -36,6 +37,11 @@ func TestPointsAndRows(t *testing.T) {
 				conv := op.Convolution{Strides: strides, StartPadding: padding, EndPadding: padding, GroupCount: channels}
 				return m.apply(conv, m.input(f32, 2, channels, 9, 14), m.constant(f32, channels, 1, 3, 3))
 			}
+		}
+		cases[fmt.Sprint("depthwise, then normalised", stride)] = func(m *model) value {
+			conv := op.Convolution{Strides: strides, StartPadding: []int{3, 3}, EndPadding: []int{3, 3}, GroupCount: 40}
+			y := m.apply(conv, m.input(f32, 1, 40, 5, 9), m.constant(f32, 40, 1, 7, 7))
+			return m.apply(op.MeanVarianceNormalization{Axes: []int{3}}, m.apply(lower.Transpose{Order: []int{0, 2, 3, 1}}, y))
 		}
 		cases[fmt.Sprint("pooling", stride)] = func(m *model) value {
 			return m.apply(op.MaxPooling{WindowSize: []int{3, 3}, Strides: strides, StartPadding: padding}, m.input(f32, 1, 20, 9, -8))
@@ -50,6 +56,9 @@ func TestProducts(t *testing.T) {
 		rows, depth, columns := s[0], s[1], s[2]
 		cases[fmt.Sprint("inputs", s)] = func(m *model) value {
 			return m.apply(op.Gemm{}, m.input(f32, 2, rows, depth), m.input(f32, 2, depth, columns))
+		}
+		cases[fmt.Sprint("transposed inputs", s)] = func(m *model) value {
+			return m.apply(op.Gemm{TransB: true}, m.input(f32, rows, depth), m.input(f32, 2, columns, depth))
 		}
 		depth, columns = abs(depth), abs(columns)
 		for _, t := range []tensor.DType{f32, tensor.Float16, tensor.BFloat16, tensor.Float64} {

@@ -1,7 +1,6 @@
 package cpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -35,6 +34,7 @@ type gemmShape struct {
 	maxHeight, maxPanels int
 	bytes                operandBytes
 	maxBlockBytes        int
+	packsInKernel        bool // a work item is one panel, which it packs itself, times a row block
 }
 
 func (b *builder) newGemm(shape gemmShape) *gemmKernel {
@@ -42,7 +42,7 @@ func (b *builder) newGemm(shape gemmShape) *gemmKernel {
 	columns := sym.Count(p.Columns)
 	rows := b.newRowTiling(sym.Count(p.Rows), shape.maxHeight)
 	panelsPerTile := 1
-	if panels, known := columns.CeilDivInt(shape.panelWidth).Int(); known {
+	if panels, known := columns.CeilDivInt(shape.panelWidth).Int(); known && !shape.packsInKernel {
 		panelsPerTile = max(min(shape.maxHeight/rows.height, shape.maxPanels, panels/b.threads()), 1)
 		for panels%panelsPerTile != 0 {
 			panelsPerTile--
@@ -50,12 +50,13 @@ func (b *builder) newGemm(shape gemmShape) *gemmKernel {
 	}
 	shape.bytes.result = b.nest.Stores[0].Buffer.Type.Bytes(1)
 	tileWidth := panelsPerTile * shape.panelWidth
-	return &gemmKernel{
-		builder:    b,
-		blocking:   b.newBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes, shape.maxBlockBytes),
-		product:    p,
-		panelWidth: shape.panelWidth,
+	g := &gemmKernel{builder: b, product: p, panelWidth: shape.panelWidth}
+	if shape.packsInKernel {
+		g.blocking = b.newPanelBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes)
+	} else {
+		g.blocking = b.newBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes, shape.maxBlockBytes)
 	}
+	return g
 }
 
 func (g *gemmKernel) tileVectors() int { return g.tileWidth / g.lanes }
@@ -248,89 +249,34 @@ func (r panelReader) vector(step sym.Expr, vector int) *ir.Value {
 	return r.load(r.offset(step, vector*r.g.lanes).Add(r.g.Lane(r.g.lanes)))
 }
 
+// streamPrefetcher is prefetcher for panels that are read only once.
+func (r panelReader) streamPrefetcher(stride int) func(step sym.Expr) {
+	const distance = 4096 // bytes: a few times the latency of memory times one core's bandwidth
+	return func(step sym.Expr) {
+		for column := 0; column < r.g.tileWidth; column += r.g.panelWidth {
+			r.prefetchRun(r.offset(step, column).AddInt(distance/r.elem.Bytes(1)), stride*r.g.panelWidth)
+		}
+	}
+}
+
 // prefetcher returns what to call at one in every stride steps, so that B comes from
 // memory while the arithmetic goes on. It returns nil where that would gain nothing.
 func (r panelReader) prefetcher(stride int) func(step sym.Expr) {
-	const (
-		maxRowTiles = 64 // With more, the first tile's wait is nothing beside the others' work.
-		// streamDistance, in bytes, is a few times the latency of memory times one core's bandwidth.
-		streamDistance = 4096
-	)
+	const maxRowTiles = 64 // With more, the first tile's wait is nothing beside the others' work.
 	g := r.g
-	line := lineBytes / r.elem.Bytes(1)
 	rowTiles := g.tilesPerRowBlock()
 	if g.Guards.AtMost(rowTiles, 1) {
-		// Nothing is read twice, so each panel is a stream.
-		ahead := streamDistance / r.elem.Bytes(1)
-		return func(step sym.Expr) {
-			for column := 0; column < g.tileWidth; column += g.panelWidth {
-				r.prefetchRun(r.offset(step, column).AddInt(ahead), stride*g.panelWidth)
-			}
-		}
+		return r.streamPrefetcher(stride)
 	}
 	if g.columnBlocks().Is(1) || !g.Guards.AtMost(rowTiles, maxRowTiles) {
 		return nil
 	}
 	// The first row tiles fetch a part each of the same column tile in the next block.
-	share := ceilDiv(line, stride) // elements for each step
+	share := ceilDiv(lineBytes/r.elem.Bytes(1), stride) // elements for each step
 	for !g.Guards.AtMost(sym.Const(ceilDiv(g.tileWidth, share)).Sub(rowTiles), 0) {
 		share *= 2
 	}
 	part := sym.Min(g.tileInRowBlock, sym.Const(ceilDiv(g.tileWidth, share)-1))
 	next := r.start.Add(r.steps.MulInt(g.blockWidth()))
 	return func(step sym.Expr) { r.prefetchRun(next.Add(part.Mul(r.steps).Add(step).MulInt(share)), stride*share) }
-}
-
-// elementGemm is the product of operands with one element in each lane. A is read where it lies, a
-// scalar at a time, which makes a convolution an implicit GEMM: no im2col matrix is built.
-func (b *builder) elementGemm(layout panelLayout) *emit.Launch {
-	p := b.nest.Product
-	b.lanes = layout.lanes
-	depth := sym.Sizes(p.Depth)
-	steps := sym.Product(depth)
-	length := b.estimate(steps, largestEstimate)
-	registers := layout.width / b.lanes // in a row of a panel
-	if b.lanes > 1 && p.B.Type.Bits() == 64 {
-		registers *= 2
-	}
-	g := b.newGemm(gemmShape{
-		panelWidth:    layout.width,
-		maxHeight:     min(maxTileHeight(b.Caps, registers), b.addressableRows()),
-		maxPanels:     4,
-		bytes:         operandBytes{row: p.A.Type.Bytes(length), column: p.B.Tensor.Type.Bytes(length)},
-		maxBlockBytes: min(b.Caps.CacheBytes[1]/3, maxPrefetchedBlock),
-	})
-	return g.eachItem(g.tileCycles(steps), func(item gemmItem) {
-		g.eachRegisterTile(item, func(t registerTile) []*ir.Value {
-			panels := g.panelsOf(p.B, steps, t.batch, t.columnTile)
-			m := microkernel{
-				rows:        len(t.rows),
-				vectors:     g.tileVectors(),
-				accumulator: ir.Scalar(p.Result.Type).WithLanes(g.lanes),
-				depth:       depth,
-				a:           func(row int, k []sym.Expr) *ir.Value { return t.rows[row].WithAll(p.Depth, k).Value(p.A) },
-				b:           func(vector int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(k, depth), vector) },
-			}
-			if prefetch := panels.prefetcher(depthUnroll); prefetch != nil {
-				m.prefetch = func(k []sym.Expr) { prefetch(sym.Flatten(k, depth)) }
-			}
-			return g.multiply(m)
-		})
-	})
-}
-
-// addressableRows returns how many rows of A a microkernel can read in place.
-func (b *builder) addressableRows() int {
-	p := b.nest.Product
-	if len(p.Rows) != 1 || p.A.Kind != loop.Element {
-		return maxRowPointers
-	}
-	step, _, linear := p.A.Index[0].Linear(p.Rows[0])
-	stride, known := step.Int()
-	// Rows that are a multiple of this apart compete for the ways of one or two sets of L1.
-	const conflictBytes = 2048
-	if !linear || !known || p.A.Tensor.Type.Bytes(stride)%conflictBytes == 0 {
-		return maxRowPointers
-	}
-	return math.MaxInt // They lie at constant offsets from one pointer.
 }

@@ -14,6 +14,8 @@ import (
 type panelLayout struct {
 	width int // columns in a panel
 	lanes int // in one register
+	// packsInKernel says that there is no such copy: B is as it was, and each work item packs a panel for itself.
+	packsInKernel bool
 }
 
 // fewChannels, such as an image's three, are too few for a vector to run along.
@@ -30,19 +32,72 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if s.prepareWinograd(p) || s.prepareIntegers(p) || s.prepareBFloat16(p) || s.prepareBlockQuantised(p) {
 		return
 	}
-	layout := panelLayout{width: 2, lanes: 1} // for 64-bit types that are done a lane at a time
+	multiplyPlanes(p)
+	batchLeadingColumns(p, s.caps.VectorLanes)
+	plan := panelLayout{width: 2, lanes: 1} // for 64-bit types that are done a lane at a time
 	if p.B.Type.Bits() <= 32 {
-		layout = panelLayout{width: s.panelWidth(sym.Count(p.Columns)), lanes: s.caps.VectorLanes}
+		plan = panelLayout{width: s.panelWidth(sym.Count(p.Columns)), lanes: s.caps.VectorLanes}
 	} else if p.B.Type == tensor.Float64 && s.caps.Vectors64 {
-		layout = panelLayout{width: s.caps.VectorLanes, lanes: s.caps.VectorLanes} // two registers
+		plan = panelLayout{width: s.caps.VectorLanes, lanes: s.caps.VectorLanes} // two registers
 	}
 	stored := p.B.Type
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
 		stored = p.Operand
 	}
+	if p.A.Type == tensor.Float32 && p.A.IsConstant() {
+		p.A = loop.FlushSubnormal(p.A)
+	}
 	p.A = materialise(p.A)
-	p.B = packPanels(p, stored, layout.width)
-	p.Attr = layout
+	plan.packsInKernel = s.packsInKernel(p, plan.width)
+	if !plan.packsInKernel {
+		p.B = packPanels(p, stored, plan.width)
+	}
+	p.Attr = plan
+}
+
+// multiplyPlanes exchanges the operands of a pointwise convolution whose input lies with its channels first.
+// The filter then multiplies the planes as they are, and the copy with the channels last is not made.
+func multiplyPlanes(p *loop.Product) {
+	if p.A.Kind != loop.Element || p.B.Kind != loop.Element || len(p.Depth) != 1 || len(p.Rows) == 0 || p.A.IsConstant() {
+		return
+	}
+	planes := p.A.Tensor.Copied()
+	if planes == nil || planes.Strides == nil || !sym.Dot(p.A.Index, planes.Strides).MovesByOne(last(p.Rows)) {
+		return
+	}
+	p.A, p.B = withoutCopy(p.B), planes.At(p.A.Index...)
+	p.Rows, p.Columns = p.Columns, p.Rows
+}
+
+// batchLeadingColumns makes batch indices of those columns that B does not have together in memory with
+// the last ones, as the items of a batch of images. A vector then never reaches from one into the next.
+func batchLeadingColumns(p *loop.Product, lanes int) {
+	if p.B.Kind != loop.Element || p.B.Tensor.Strides == nil || p.B.IsConstant() {
+		return
+	}
+	offset := sym.Dot(p.B.Index, p.B.Tensor.Strides)
+	run := sym.Const(1) // the length of the columns that lie together
+	for i, v := range slices.Backward(p.Columns) {
+		if step, _, linear := offset.Linear(v); linear && step.Equal(run) {
+			run = run.Mul(v.Size)
+			continue
+		}
+		if !sym.AtMost(run, sym.Const(2*lanes)) {
+			p.Batch = slices.Concat(p.Columns[:i+1], p.Batch)
+			p.Columns = p.Columns[i+1:]
+		}
+		return
+	}
+}
+
+// packsInKernel reports whether B changes with each run, and has so few rows to serve that a pass of
+// its own through memory would cost more than packing some panels twice.
+func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
+	const maxRows = 512
+	depth, known := sym.Count(p.Depth).Int()
+	fits := known && p.B.Type.Bytes(depth*width) <= s.caps.CacheBytes[1]/2
+	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(knob("LOCAL", maxRows)))
+	return fits && isFew && p.B.Type.Bits() == 32 && len(p.Columns) > 0 && !p.B.IsConstant()
 }
 
 // panelWidth returns the width of the register tile that takes the least time for some columns, padding included.

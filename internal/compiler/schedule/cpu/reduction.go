@@ -110,6 +110,21 @@ func (r *rowPasses) newCache(i int) *array {
 
 // reduce makes one pass and returns the reduction's result. It leaves the terms in cache, unless that is nil.
 func (r *rowPasses) reduce(s *emit.Scope, reduction loop.Reduction, cache *array) *ir.Value {
+	main, tail := r.accumulate(s, reduction, cache)
+	if cache != nil {
+		r.cached = append(r.cached, cachedTerms{reduction.Body, *cache})
+	}
+	if !r.hasTail() {
+		return r.b.ReduceLanes(reduction.Op, main)
+	}
+	if main.Type == tail.Type {
+		return r.b.ReduceLanes(reduction.Op, r.b.Op(reduction.Op, main, tail))
+	}
+	return r.b.Op(reduction.Op, r.b.ReduceLanes(reduction.Op, main), r.b.ReduceLanes(reduction.Op, tail))
+}
+
+// accumulate makes one pass, and returns the accumulators of the main loop and of the tail.
+func (r *rowPasses) accumulate(s *emit.Scope, reduction loop.Reduction, cache *array) (main, tail *ir.Value) {
 	b, combine, body := r.b, reduction.Op, reduction.Body
 	accumulate := func(s *emit.Scope, position sym.Expr, total *ir.Value) *ir.Value {
 		s = r.scopeAt(s, position)
@@ -118,7 +133,6 @@ func (r *rowPasses) reduce(s *emit.Scope, reduction loop.Reduction, cache *array
 		}
 		return s.Accumulate(combine, total, body)
 	}
-	// The main loop and the tail have an accumulator each.
 	totals := []*ir.Value{b.Identity(combine, body.Type, r.unrolled), b.Identity(combine, body.Type, b.lanes)}
 	totals = b.carryOver(s, r.outer, totals, func(s *emit.Scope, totals []*ir.Value) []*ir.Value {
 		main := b.Repeat(r.turns(), totals[:1], func(turn sym.Expr, total []*ir.Value) []*ir.Value {
@@ -135,12 +149,59 @@ func (r *rowPasses) reduce(s *emit.Scope, reduction loop.Reduction, cache *array
 		})
 		return slices.Concat(main, tail)
 	})
-	if cache != nil {
-		r.cached = append(r.cached, cachedTerms{body, *cache})
+	return totals[0], totals[1]
+}
+
+// hasShortRows reports whether n only reduces each row to one value, and combining the lanes would be much of the work.
+func hasShortRows(n *loop.Nest, lanes int) bool {
+	const maxRegisters = 16 // in a row
+	_, along := emit.SplitStores(n)
+	if len(n.Reductions) != 1 || len(along) > 0 || len(n.Axes) == 0 || lanes > lineFloats {
+		return false
 	}
-	total := b.ReduceLanes(combine, totals[0])
-	if r.hasTail() {
-		total = b.Op(combine, total, b.ReduceLanes(combine, totals[1]))
+	hasManyRows := !sym.AtMost(last(n.Axes).Size, sym.Const(lanes-1))
+	isShort := sym.AtMost(sym.Count(n.Inner), sym.Const(maxRegisters*lanes))
+	return hasManyRows && isShort && n.Reductions[0].Body.Type.Bits() == 32
+}
+
+// shortRowReduction combines the lanes of a vector's worth of rows at once, which leaves each row's result in a lane.
+func (b *builder) shortRowReduction() *emit.Launch {
+	n := b.nest
+	reduction := n.Reductions[0]
+	var r rowPasses
+	r.outer, r.vectorised = b.splitVectorised(n.Inner)
+	r.vectorLoop = b.newVectorLoop(sym.Count(r.vectorised), b.lanes)
+	outer, axis := n.Axes[:len(n.Axes)-1], last(n.Axes)
+	rows := b.newVectorLoop(axis.Size, b.lanes)
+	partial := b.newScratch(reduction.Body.Type, b.lanes*b.lanes)
+	at := func(row sym.Expr) sym.Expr { return row.MulInt(b.lanes).Add(b.Lane(b.lanes)) }
+	cycles := emit.Cost(n).CeilDivInt(2).AddInt(2 * horizontalCycles)
+	return b.parallelFor(append(sym.Sizes(outer), axis.Size.CeilDivInt(b.lanes)), cycles, func(item []sym.Expr) {
+		s := b.Scope().WithAll(outer, item[:len(outer)])
+		b.Loop(sym.Const(b.lanes), func(i sym.Expr) {
+			row := sym.Min(last(item).MulInt(b.lanes).Add(i), axis.Size.AddInt(-1)) // Rows past the last repeat it.
+			main, tail := r.accumulate(s.With(axis, b.computed(row, axis.Size)), reduction, nil)
+			partial.store(at(i), b.Op(reduction.Op, main, tail))
+		})
+		totals := make([]*ir.Value, b.lanes)
+		for i := range totals {
+			totals[i] = partial.load(at(sym.Const(i)))
+		}
+		s, positions := rows.inTail(s, last(item))
+		s.With(axis, positions).Given(reduction.Result, b.reduceEach(reduction.Op, totals)).Store(n.Stores...)
+	})
+}
+
+// reduceEach returns the vector whose lane i combines the lanes of vectors[i]. Each stage halves the vectors.
+func (b *builder) reduceEach(combine ir.Op, vectors []*ir.Value) *ir.Value {
+	for bit := 1; len(vectors) > 1; bit *= 2 {
+		isLow := b.lanesWithout(bit)
+		var merged []*ir.Value
+		for pair := range slices.Chunk(vectors, 2) {
+			partners := b.SwapLanes(b.Select(isLow, pair[1], pair[0]), bit)
+			merged = append(merged, b.Op(combine, b.Select(isLow, pair[0], pair[1]), partners))
+		}
+		vectors = merged
 	}
-	return total
+	return vectors[0]
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/compiler/layout"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
@@ -54,14 +53,14 @@ func (t *transposition) findParts(e *loop.Expr, seen map[sym.Key]bool) {
 		return
 	}
 	seen[e.Key()] = true
-	readsAlong := func(v *sym.Var) bool {
+	readsTileAlong := func(v *sym.Var) bool {
 		return anyPart(e, func(part *loop.Expr) bool {
 			return part.Kind == loop.Element && part.DependsOn(t.row) && part.DependsOn(t.column) && part.Index[0].MovesByOne(v)
 		})
 	}
 	switch {
-	case !readsAlong(t.row):
-	case !readsAlong(t.column) && e.Type.Bits() == 32:
+	case !readsTileAlong(t.row):
+	case !readsTileAlong(t.column) && e.Type.Bits() == 32:
 		t.parts = append(t.parts, e)
 	case e.Kind != loop.Branch && e.Kind != loop.Fold: // Their operands cannot be computed by themselves.
 		for _, arg := range e.Args {
@@ -153,9 +152,8 @@ func (b *builder) transposeTile(from array, rows, columns sym.Expr) array {
 
 // transposeRegisters is Eklundh's transposition: each stage exchanges one bit of the lane's number with that of the register's.
 func (b *builder) transposeRegisters(square []*ir.Value) {
-	laneNumbers := b.Iota(ir.I32.WithLanes(b.lanes))
 	for bit := 1; bit < b.lanes; bit *= 2 {
-		stays := b.OpInt(ir.Eq, b.OpInt(ir.And, laneNumbers, bit), 0) // in the lower register of a pair
+		stays := b.lanesWithout(bit) // in the lower register of a pair
 		for low := range square {
 			if high := low | bit; high != low {
 				moved := b.SwapLanes(b.Select(stays, square[high], square[low]), bit)
@@ -166,21 +164,46 @@ func (b *builder) transposeRegisters(square []*ir.Value) {
 	}
 }
 
-// splitScatteredEpilogue returns two nests for a product that stores along its rows, as into an image with
-// the channels first. One stores the sums as the microkernel has them, and a transposition does the epilogue.
-func splitScatteredEpilogue(n *loop.Nest, lanes int) (product, epilogue *loop.Nest, ok bool) {
-	p := n.Product
-	if len(p.Rows) == 0 || len(p.Columns) == 0 || !n.Stores[0].Offset.MovesByOne(last(p.Rows)) {
-		return nil, nil, false
+// lanesWithout returns the mask of the lanes whose numbers lack a bit.
+func (b *builder) lanesWithout(bit int) *ir.Value {
+	return b.OpInt(ir.Eq, b.OpInt(ir.And, b.Iota(ir.I32.WithLanes(b.lanes)), bit), 0)
+}
+
+// readsAlong reports whether e reads an element that moves by one with v.
+func readsAlong(e *loop.Expr, v *sym.Var) bool {
+	return anyPart(e, func(part *loop.Expr) bool { return part.Kind == loop.Element && part.Index[0].MovesByOne(v) })
+}
+
+// clampedScopes returns a scope for each lane, with vars at a position from first on. Those past the last repeat it.
+func (b *builder) clampedScopes(s *emit.Scope, vars []*sym.Var, first sym.Expr) []*emit.Scope {
+	count := sym.Count(vars)
+	scopes := make([]*emit.Scope, b.lanes)
+	for i := range scopes {
+		position := sym.Min(first.AddInt(i), count.AddInt(-1))
+		if !position.IsAffine() {
+			position = b.computed(position, count)
+		}
+		scopes[i] = s.WithFlat(vars, position)
 	}
-	points := n.Points()
-	sums := loop.NewBuffer("sums", p.Result.Type, sym.Count(points))
-	offset := sym.Flatten(sym.Exprs(points), sym.Sizes(points))
-	epilogue = layout.ArrangeLoops(n.StoresWith(points, p.Result, sums.At(offset)))
-	if _, ok := transpositionOf(epilogue, lanes); !ok {
-		return nil, nil, false
-	}
-	unfused := *n
-	unfused.Stores = []loop.Store{{Buffer: sums, Offset: offset, Value: p.Result}}
-	return &unfused, epilogue, true
+	return scopes
+}
+
+// storeTransposed stores e, at position k of along and in scopes[i], at offset + k*stride + i. It reads with
+// vectors along that index, and stores whole squares, so to needs room for a multiple of the lanes.
+func (b *builder) storeTransposed(to array, offset sym.Expr, stride int, scopes []*emit.Scope, along *sym.Var, e *loop.Expr) {
+	b.Loop(along.Size.CeilDivInt(b.lanes), func(register sym.Expr) {
+		first := register.MulInt(b.lanes)
+		var mask *ir.Value
+		if !along.Size.ModInt(b.lanes).Is(0) {
+			mask = b.firstLanes(b.lanes, along.Size.Sub(first))
+		}
+		square := make([]*ir.Value, b.lanes)
+		for i, s := range scopes {
+			square[i] = b.Splat(s.Tail(mask).With(along, first.Add(b.Lane(b.lanes))).Value(e), b.lanes)
+		}
+		b.transposeRegisters(square)
+		for k, v := range square {
+			to.store(offset.Add(first.AddInt(k).MulInt(stride)).Add(b.Lane(b.lanes)), v)
+		}
+	})
 }

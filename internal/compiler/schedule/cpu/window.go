@@ -18,25 +18,33 @@ const (
 	maxWindowTile = 7
 )
 
-// windowOf returns a nest's one reduction, if that is over a small window of an
-// image whose channels are the last axis, as in pooling and depthwise convolution.
-func windowOf(n *loop.Nest, lanes int) *loop.Expr {
+// soleFold returns a nest's reduction within an expression, if it has exactly one and always computes it.
+func soleFold(n *loop.Nest) *loop.Expr {
 	var folds []*loop.Expr
-	guarded := false // The reduction may lie in a branch, where it must not always be computed.
+	guarded := false
 	n.Walk(func(e *loop.Expr) {
 		switch e.Kind {
 		case loop.Fold:
 			folds = append(folds, e)
 		case loop.Branch, loop.Assertion:
-			guarded = guarded || len(folds) > 0
+			guarded = guarded || e.Contains(loop.Fold)
 		}
 	})
-	isElementwise := len(n.Inner) == 0 && len(n.Serial) == 0
 	scatters := slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil })
-	if len(folds) != 1 || guarded || len(n.Axes) < 2 || !isElementwise || scatters {
+	if len(folds) != 1 || guarded || scatters {
 		return nil
 	}
-	window, channel := folds[0], last(n.Axes)
+	return folds[0]
+}
+
+// windowOf returns a nest's one reduction, if that is over a small window of an
+// image whose channels are the last axis, as in pooling and depthwise convolution.
+func windowOf(n *loop.Nest, lanes int) *loop.Expr {
+	window := soleFold(n)
+	if window == nil || len(n.Axes) < 2 || len(n.Inner)+len(n.Serial) > 0 {
+		return nil
+	}
+	channel := last(n.Axes)
 	taps, known := sym.Ints(window.Index)
 	if !known || last(taps) > widestWindow {
 		return nil

@@ -56,7 +56,7 @@ func (s scheduler) prepareWinograd(p *loop.Product) bool {
 	if !ok || s.caps.VectorLanes > lineFloats {
 		return false
 	}
-	plan.winogradTransform, ok = chooseTransform(p.Rows)
+	plan.winogradTransform, ok = chooseTransform(p.Rows, s.caps.VectorLanes)
 	if !ok {
 		return false
 	}
@@ -103,12 +103,11 @@ func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 // chooseTransform returns the quickest transform for outputs [batch..., height,
 // width], and whether it beats the direct product. A larger patch saves more
 // multiplications, but has more weights to fetch from memory.
-func chooseTransform(outputs []*sym.Var) (best winogradTransform, gains bool) {
-	const (
-		assumedSide = 64 // of a symbolic image
-		// rowsToHideFetch is how many rows must share a weight for their work to take as long as fetching it.
-		rowsToHideFetch = 12
-	)
+func chooseTransform(outputs []*sym.Var, lanes int) (best winogradTransform, gains bool) {
+	const assumedSide = 64 // of a symbolic image
+	// So many rows must share a weight for their work to take as long as fetching it: 12 with AVX2. On a Xeon with
+	// AVX-512, 14x14 images of 256 channels were an eighth quicker with the F(2,3) that this chooses than with F(4,3).
+	rowsToHideFetch := max(12, lanes*3/2)
 	size := func(e sym.Expr, assumed int) int {
 		if n, known := e.Int(); known {
 			return n

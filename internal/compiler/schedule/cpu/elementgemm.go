@@ -1,0 +1,141 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+)
+
+// elementGemm is the product of operands with one element in each lane. A is read where it lies, a
+// scalar at a time, which makes a convolution an implicit GEMM: no im2col matrix is built.
+func (b *builder) elementGemm(plan panelLayout) *emit.Launch {
+	p := b.nest.Product
+	b.lanes = plan.lanes
+	depth := sym.Sizes(p.Depth)
+	steps := sym.Product(depth)
+	length := b.estimate(steps, largestEstimate)
+	registers := plan.width / b.lanes // in a row of a panel
+	if b.lanes > 1 && p.B.Type.Bits() == 64 {
+		registers *= 2
+	}
+	g := b.newGemm(gemmShape{
+		panelWidth:    plan.width,
+		maxHeight:     min(maxTileHeight(b.Caps, registers), b.addressableRows()),
+		maxPanels:     4,
+		bytes:         operandBytes{row: p.A.Type.Bytes(length), column: p.Operand.Bytes(length)},
+		maxBlockBytes: min(b.Caps.CacheBytes[1]/3, maxPrefetchedBlock),
+		packsInKernel: plan.packsInKernel,
+	})
+	if plan.packsInKernel {
+		panel := b.newScratch(p.B.Type, roundUp(length, b.lanes)*plan.width)
+		return g.withOwnPanels(panel, g.packPanel)
+	}
+	return g.eachItem(g.tileCycles(steps), func(item gemmItem) {
+		g.eachRegisterTile(item, func(t registerTile) []*ir.Value {
+			panels := g.panelsOf(p.B, steps, t.batch, t.columnTile)
+			return g.multiplyElements(t, panels, panels.prefetcher(depthUnroll))
+		})
+	})
+}
+
+// multiplyElements runs the microkernel on a tile. prefetchB may be nil.
+func (g *gemmKernel) multiplyElements(t registerTile, panels panelReader, prefetchB func(step sym.Expr)) []*ir.Value {
+	p := g.product
+	depth := sym.Sizes(p.Depth)
+	prefetchA := g.nextRowsPrefetcher(t)
+	return g.multiply(microkernel{
+		rows:        len(t.rows),
+		vectors:     g.tileVectors(),
+		accumulator: ir.Scalar(p.Result.Type).WithLanes(g.lanes),
+		depth:       depth,
+		a:           func(row int, k []sym.Expr) *ir.Value { return t.rows[row].WithAll(p.Depth, k).Value(p.A) },
+		b:           func(vector int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(k, depth), vector) },
+		prefetch: func(k []sym.Expr) {
+			for _, prefetch := range []func(sym.Expr){prefetchA, prefetchB} {
+				if prefetch != nil {
+					prefetch(sym.Flatten(k, depth))
+				}
+			}
+		},
+	})
+}
+
+// rowStride returns the distance between the rows of A, if A is an element and that is a constant.
+func rowStride(p *loop.Product) (stride int, ok bool) {
+	if len(p.Rows) != 1 || p.A.Kind != loop.Element {
+		return 0, false
+	}
+	step, _, linear := p.A.Index[0].Linear(p.Rows[0])
+	stride, known := step.Int()
+	return stride, linear && known
+}
+
+// addressableRows returns how many rows of A a microkernel can read in place.
+func (b *builder) addressableRows() int {
+	// Rows that are a multiple of this apart compete for the ways of one or two sets of L1.
+	const conflictBytes = 2048
+	p := b.nest.Product
+	if stride, ok := rowStride(p); !ok || p.A.Tensor.Type.Bytes(stride)%conflictBytes == 0 {
+		return maxRowPointers
+	}
+	return math.MaxInt // They lie at constant offsets from one pointer.
+}
+
+// nextRowsPrefetcher returns what fetches the next tile's part of A, if that is one run of memory, or else nil.
+// The hardware's prefetchers follow a tile's short interleaved rows poorly.
+func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
+	p := g.product
+	stride, ok := rowStride(p)
+	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) || g.Guards.AtMost(g.tiles, 1) || knob("APF", 1) == 0 {
+		return nil
+	}
+	a := g.arrayOf(p.A.Tensor, p.A.Tensor.Type)
+	next := last(t.rows).With(p.Depth[0], sym.Expr{}).Resolve(p.A.Index[0]).AddInt(stride)
+	return func(step sym.Expr) { a.prefetchRun(next.Add(step.MulInt(g.height)), depthUnroll*g.height) }
+}
+
+// withOwnPanels finishes a kernel whose work items each fill one panel in scratch, and then use it for a row block.
+func (g *gemmKernel) withOwnPanels(panel array, fill func(batch *emit.Scope, columnTile sym.Expr, panel array)) *emit.Launch {
+	p := g.product
+	steps := sym.Count(p.Depth)
+	cycles := g.tileCycles(steps).Mul(g.tilesPerRowBlock().AddInt(1))
+	counts := append(sym.Sizes(p.Batch), g.rowBlocks, g.columnTiles())
+	return g.parallelFor(counts, cycles, func(item []sym.Expr) {
+		batch := g.Scope().WithAll(p.Batch, item[:len(p.Batch)])
+		rowBlock, columnTile := item[len(p.Batch)], last(item)
+		fill(batch, columnTile, panel)
+		g.Between(g.firstTile(rowBlock), g.firstTile(rowBlock.AddInt(1)), g.tiles, func(rowTile sym.Expr) {
+			g.eachRegisterTile(gemmItem{batch, rowTile, columnTile}, func(t registerTile) []*ir.Value {
+				return g.multiplyElements(t, panelReader{g: g, array: panel, steps: steps}, nil)
+			})
+		})
+	})
+}
+
+// packPanel copies one panel of B into scratch.
+func (g *gemmKernel) packPanel(batch *emit.Scope, columnTile sym.Expr, panel array) {
+	p, width := g.product, g.panelWidth
+	first := columnTile.MulInt(width)
+	if len(p.Depth) == 1 && g.lanes <= lineFloats && readsAlong(p.B, p.Depth[0]) && !readsAlong(p.B, last(p.Columns)) {
+		g.Loop(sym.Const(g.tileVectors()), func(vector sym.Expr) {
+			offset := vector.MulInt(g.lanes)
+			columns := g.clampedScopes(batch, p.Columns, first.Add(offset))
+			g.storeTransposed(panel, offset, width, columns, p.Depth[0], p.B)
+		})
+		return
+	}
+	batch.Loops(p.Depth, func(s *emit.Scope) {
+		step := s.Resolve(sym.Flatten(sym.Exprs(p.Depth), sym.Sizes(p.Depth)))
+		for offset := 0; offset < width; offset += g.lanes {
+			lane := g.Lane(g.lanes).AddInt(offset)
+			vector := s.WithFlat(p.Columns, first.Add(lane))
+			if !g.columns.ModInt(width).Is(0) {
+				vector = vector.Masked(g.firstLanes(g.lanes, g.columns.Sub(first).AddInt(-offset)))
+			}
+			panel.store(step.MulInt(width).Add(lane), vector.Value(p.B))
+		}
+	})
+}
