@@ -28,20 +28,14 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool {
 }
 
 func (s scheduler) scheduleAttention(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
-	scheduleAll := func(steps []*loop.Nest) (launches []*emit.Launch) {
-		for _, step := range steps {
-			launches = append(launches, s.Schedule(step, guards)...)
-		}
-		return launches
-	}
 	if guards.AtMost(n.Attention.Query.Size, fewQueries) {
 		if seesFewOfItsKeys(n.Attention) {
 			return []*emit.Launch{s.newBuilder(n, guards).decodeAttention()}
 		}
-		return scheduleAll(unfusedAttention(n))
+		return s.scheduleEach(unfusedAttention(n), guards)
 	}
 	steps, ranges := schedule.FindKeyRanges(n, guards)
-	return append(scheduleAll(steps), s.newBuilder(n, guards).flashAttention(ranges))
+	return append(s.scheduleEach(steps, guards), s.newBuilder(n, guards).flashAttention(ranges))
 }
 
 // attentionKernel is FlashAttention: a panel of queries meets the keys a block at a time, and an online
@@ -60,18 +54,15 @@ type attentionKernel struct {
 
 // flashAttention leaves out the keys that a panel does not see, and those outside ranges, which may be nil.
 func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
-	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: max(lineFloats, b.lanes)}
-	if b.lanes == lineFloats && !b.Guards.AtMost(a.Query.Size, b.lanes) {
-		a.width = 2 * b.lanes // With one vector in a row, each multiply-add would need a load.
-	}
+	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: b.queryPanelWidth()}
 	a.height = min(maxTileHeight(b.Caps, a.width/b.lanes), maxRowPointers)
 	depth, _ := a.Depth.Size.Int()
 	features, _ := a.Feature.Size.Int()
 	// The scores of a block of keys take half of L1.
 	blockKeys := roundUp(b.Caps.CacheBytes[0]/2/tensor.Float32.Bytes(a.width), a.height)
-	a.packedQ = b.newScratch(tensor.Float32, depth*a.width)
+	a.packedQ = b.newScratch(tensor.Float32, roundUp(depth, b.lanes)*a.width)
 	a.scores = b.newScratch(tensor.Float32, (blockKeys+1)*a.width)
-	a.output = b.newScratch(tensor.Float32, (features+1)*a.width) // The last row is 1 over the softmax's sum.
+	a.output = b.newScratch(tensor.Float32, roundUp(features, b.lanes)*a.width)
 
 	cycles := a.Keys.Upper().AddInt(a.width).MulInt(depth + features + functionInstructions)
 	counts := append(sym.Sizes(a.Batch), a.Query.Size.CeilDivInt(a.width))
@@ -80,16 +71,66 @@ func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
 		lastQuery := a.Query.Size.AddInt(-1) // Lanes past it repeat it.
 		a.batch = b.Scope().WithAll(a.Batch, item[:len(a.Batch)])
 		a.queries = a.batch.With(a.Query, b.computed(sym.Min(firstQuery.Add(b.Lane(a.width)), lastQuery), a.Query.Size))
-		b.Loop(a.Depth.Size, func(d sym.Expr) { a.packedQ.store(a.row(d), a.queries.With(a.Depth, d).Value(a.Q)) })
-		b.Loop(a.Feature.Size, func(f sym.Expr) { a.output.store(a.row(f), b.Bits(ir.F32, 0)) })
+		a.packQueries(firstQuery)
+		b.Loop(sym.Const(roundUp(features, b.lanes)), func(f sym.Expr) { a.output.store(a.row(f), b.Bits(ir.F32, 0)) })
 
 		first, end := a.keysOfPanel(firstQuery, ranges)
 		sum := a.eachKeyBlock(first, end, blockKeys)
 		hasKeys := b.NonNegative(a.Key.Size.AddInt(-1))
 		reciprocal := b.Op(ir.Div, b.Float(ir.F32, 1), sum)
-		a.output.store(a.row(a.Feature.Size), b.Select(hasKeys, reciprocal, b.Bits(sum.Type, 0)))
-		a.epilogue(firstQuery)
+		a.epilogue(firstQuery, b.Select(hasKeys, reciprocal, b.Bits(sum.Type, 0)))
 	})
+}
+
+// queryPanelWidth returns how many queries share one pass over K and V.
+func (b *builder) queryPanelWidth() int {
+	const longHead = 128 // depth and features together, from which reading K and V is much of the time
+	a := b.nest.Attention
+	queries := a.Query.Size
+	if b.lanes != lineFloats || b.Guards.AtMost(queries, b.lanes) {
+		return max(lineFloats, b.lanes)
+	}
+	narrow, wide := 2*b.lanes, 4*b.lanes // With one vector in a row, each multiply-add would need a load.
+	if sym.AtMost(a.Depth.Size.Add(a.Feature.Size), sym.Const(knob("LONG", longHead)-1)) {
+		return narrow
+	}
+	// The wide panel's padding may be a sixteenth of the queries.
+	extraPadding := queries.CeilDivInt(wide).MulInt(wide).Sub(queries.CeilDivInt(narrow).MulInt(narrow))
+	if b.Guards.AtMost(queries, 16*narrow) && !b.Guards.AtMost(extraPadding, 0) {
+		return narrow
+	}
+	return wide
+}
+
+// packQueries transposes a panel of Q, so that each lane has a query.
+func (a *attentionKernel) packQueries(firstQuery sym.Expr) {
+	if a.lanes > lineFloats || !readsAlong(a.Q, a.Depth) {
+		a.Loop(a.Depth.Size, func(d sym.Expr) { a.packedQ.store(a.row(d), a.queries.With(a.Depth, d).Value(a.Q)) })
+		return
+	}
+	a.Loop(sym.Const(a.width/a.lanes), func(vector sym.Expr) {
+		offset := vector.MulInt(a.lanes)
+		queries := a.clampedScopes(a.batch, []*sym.Var{a.Query}, firstQuery.Add(offset))
+		a.storeTransposed(a.packedQ, offset, a.width, queries, a.Depth, a.Q)
+	})
+}
+
+// prefetcher returns what fetches e, which is K or V, for a tile of keys from firstKey, a few
+// cache lines for each turn of the microkernel of the scores. It does nothing unless the head is a run of memory.
+func (a *attentionKernel) prefetcher(e *loop.Expr, head *sym.Var, firstKey sym.Expr) func(step sym.Expr) {
+	if e.Kind != loop.Element || !e.Index[0].MovesByOne(head) || !e.Index[0].IsAffine() || knob("KVPF", 1) == 0 {
+		return func(sym.Expr) {}
+	}
+	const turnsPerLine = lineFloats / depthUnroll
+	keysPerTurn := ceilDiv(a.height, turnsPerLine)
+	return func(step sym.Expr) {
+		turn := step.DivInt(depthUnroll)
+		line := a.batch.With(head, turn.DivInt(turnsPerLine).MulInt(lineFloats))
+		for i := range keysPerTurn {
+			key := firstKey.Add(turn.ModInt(turnsPerLine).MulInt(keysPerTurn)).AddInt(i)
+			a.arrayOf(e.Tensor, e.Tensor.Type).prefetchRun(line.With(a.Key, key).Resolve(e.Index[0]), 1)
+		}
+	}
 }
 
 // row returns the offsets of a whole row of scratch.
@@ -119,7 +160,7 @@ func (a *attentionKernel) eachKeyBlock(firstKey, end sym.Expr, blockKeys int) *i
 		first := firstKey.Add(block.MulInt(blockKeys))
 		count := a.computed(sym.Min(end.Sub(first), sym.Const(blockKeys)), sym.Const(blockKeys+1))
 		newMax := a.computeScores(first, count, oldMax)
-		rescale := maths.Call(a.Builder, maths.Exp, a.Sub(oldMax, newMax))
+		rescale := maths.Call(a.Builder, maths.SoftmaxExp, a.Sub(oldMax, newMax))
 		newSum := a.Op(ir.FMA, oldSum, rescale, a.exponentiate(count, newMax))
 		a.accumulateValues(first, count, rescale)
 		return []*ir.Value{newMax, newSum}
@@ -149,10 +190,16 @@ func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value)
 			key := first.Add(sym.Min(firstRow.AddInt(row), count.AddInt(-1)))
 			keys[row] = a.batch.With(a.Key, a.computed(key, a.Key.Size))
 		}
-		dots := a.multiply(a.microkernel(a.height, a.Depth.Size, a.packedQ, func(row int, d sym.Expr) *ir.Value {
+		m := a.microkernel(a.height, a.Depth.Size, a.packedQ, func(row int, d sym.Expr) *ir.Value {
 			return keys[row].With(a.Depth, d).Value(a.K)
-		}))
-		for row, dot := range dots {
+		})
+		prefetchKeys := a.prefetcher(a.K, a.Depth, first.Add(firstRow).AddInt(2*a.height))
+		prefetchValues := a.prefetcher(a.V, a.Feature, first.Add(firstRow))
+		m.prefetch = func(d []sym.Expr) {
+			prefetchKeys(d[0])
+			prefetchValues(d[0])
+		}
+		for row, dot := range a.multiply(m) {
 			a.scores.store(a.row(firstRow.AddInt(row)), dot)
 		}
 	})
@@ -166,9 +213,12 @@ func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value)
 	})[0]
 }
 
-// exponentiate turns count scores into weights and returns their sum. It takes two
-// keys at once, to have enough independent work for the length of exp's polynomial.
+// exponentiate turns count scores into weights and returns their sum. It takes four
+// registers at once, to have enough independent work for the length of exp's polynomial.
 func (a *attentionKernel) exponentiate(count sym.Expr, greatest *ir.Value) *ir.Value {
+	if a.width >= 4*a.lanes {
+		return a.exponentiateRows(count, greatest)
+	}
 	both := a.Lane(2 * a.width)
 	first, second := a.row(sym.Const(0)), a.row(sym.Const(1))
 	twoRows := a.newScratch(tensor.Float32, 2*a.width)
@@ -176,14 +226,19 @@ func (a *attentionKernel) exponentiate(count sym.Expr, greatest *ir.Value) *ir.V
 	twoRows.store(second, greatest)
 	greatest = twoRows.load(both)
 	a.scores.store(a.row(count), a.Float(ir.F32, math.Inf(-1))) // for an odd count
-	sums := a.Repeat(count.CeilDivInt(2), a.zeros(greatest.Type, 1), func(pair sym.Expr, sum []*ir.Value) []*ir.Value {
-		at := pair.MulInt(2 * a.width).Add(both)
-		weight := maths.Call(a.Builder, maths.Exp, a.Sub(a.scores.load(at), greatest))
+	twoRows.store(both, a.exponentiateRows(count.CeilDivInt(2), greatest))
+	return a.Add(twoRows.load(first), twoRows.load(second))
+}
+
+// exponentiateRows is exponentiate for the scores as count rows with the lanes of greatest.
+func (a *attentionKernel) exponentiateRows(count sym.Expr, greatest *ir.Value) *ir.Value {
+	lanes := greatest.Type.Lanes
+	return a.Repeat(count, a.zeros(greatest.Type, 1), func(row sym.Expr, sum []*ir.Value) []*ir.Value {
+		at := row.MulInt(lanes).Add(a.Lane(lanes))
+		weight := maths.Call(a.Builder, maths.SoftmaxExp, a.Sub(a.scores.load(at), greatest))
 		a.scores.store(at, weight)
 		return []*ir.Value{a.Add(sum[0], weight)}
-	})
-	twoRows.store(both, sums[0])
-	return a.Add(twoRows.load(first), twoRows.load(second))
+	})[0]
 }
 
 // accumulateValues rescales the output so far, and adds the weighted values of count keys.
@@ -202,15 +257,20 @@ func (a *attentionKernel) accumulateValues(first, count sym.Expr, rescale *ir.Va
 	})
 }
 
-// epilogue transposes the output to run along the features, normalises it and stores it.
-func (a *attentionKernel) epilogue(firstQuery sym.Expr) {
-	features := a.newVectorLoop(a.Feature.Size, a.lanes)
+// epilogue transposes the output to run along the features, scales each query's and stores it.
+func (a *attentionKernel) epilogue(firstQuery sym.Expr, scale *ir.Value) {
+	scales := a.newScratch(tensor.Float32, a.width)
+	scales.store(a.Lane(a.width), scale)
 	queries := sym.Min(a.Query.Size.Sub(firstQuery), sym.Const(a.width))
+	features, _ := a.Feature.Size.Int()
+	stride := roundUp(features, a.lanes)
+	transposed := a.newScratch(tensor.Float32, a.width*stride)
+	a.transposeArray(transposed, stride, a.output, a.width, a.Feature.Size, queries)
 	a.Between(sym.Expr{}, queries, sym.Const(a.width), func(i sym.Expr) {
-		scale := a.output.load(a.Feature.Size.MulInt(a.width).Add(i))
-		features.each(a.batch.With(a.Query, firstQuery.Add(i)), func(s *emit.Scope, f sym.Expr) {
-			sum := a.output.load(sym.Min(f, a.Feature.Size).MulInt(a.width).Add(i))
-			s.With(a.Feature, f).Given(a.Result, a.Mul(sum, scale)).Store(a.nest.Stores...)
+		query := a.batch.With(a.Query, firstQuery.Add(i))
+		a.newVectorLoop(a.Feature.Size, a.lanes).each(query, func(s *emit.Scope, f sym.Expr) {
+			result := a.Mul(transposed.load(i.MulInt(stride).Add(f)), scales.load(i))
+			s.With(a.Feature, f).Given(a.Result, result).Store(a.nest.Stores...)
 		})
 	})
 }
@@ -239,7 +299,7 @@ func unfusedAttention(n *loop.Nest) []*loop.Nest {
 
 	greatest := loop.NewPlaceholder(t, rows)
 	total := loop.NewPlaceholder(t, rows)
-	exponential := loop.Call(maths.Exp, scores.At(here).Sub(greatest))
+	exponential := loop.Call(maths.SoftmaxExp, scores.At(here).Sub(greatest))
 	softmax := &loop.Nest{
 		Axes:  rows,
 		Inner: []*sym.Var{key},

@@ -73,7 +73,7 @@ func TestProducts(t *testing.T) {
 
 func TestAttention(t *testing.T) {
 	cases := map[string]func(*model) value{}
-	for _, s := range [][4]int{{1, 9, 8, 8}, {-2, -40, 20, 12}, {5, 5, 1, 3}, {-19, -19, 16, 32}, {33, 250, 8, 9}} {
+	for _, s := range [][4]int{{1, 9, 8, 8}, {-2, -40, 20, 12}, {5, 5, 1, 3}, {-19, -19, 16, 32}, {33, 250, 8, 9}, {50, 53, 64, 70}} {
 		for _, causal := range []bool{false, true} {
 			cases[fmt.Sprint(s, causal)] = func(m *model) value {
 				attend := lower.Formula{Name: "attend", Rule: func(c *lower.Context) []*loop.Tensor {

@@ -69,9 +69,9 @@ func (a *decodeKernel) eachKeyBlock() *ir.Value {
 
 		scores := a.scores.load(all)
 		newMax := a.Op(ir.Max, oldMax, a.ReduceLanes(ir.Max, scores))
-		weights := maths.Call(a.Builder, maths.Exp, a.Sub(scores, newMax))
+		weights := maths.Call(a.Builder, maths.SoftmaxExp, a.Sub(scores, newMax))
 		a.scores.store(all, weights)
-		rescale := maths.Call(a.Builder, maths.Exp, a.Sub(oldMax, newMax))
+		rescale := maths.Call(a.Builder, maths.SoftmaxExp, a.Sub(oldMax, newMax))
 		a.accumulateValues(first, count, rescale)
 		return []*ir.Value{newMax, a.Op(ir.FMA, oldSum, rescale, a.ReduceLanes(ir.Add, weights))}
 	}

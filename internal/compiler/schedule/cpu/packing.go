@@ -97,7 +97,8 @@ func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
 	depth, known := sym.Count(p.Depth).Int()
 	fits := known && p.B.Type.Bytes(depth*width) <= s.caps.CacheBytes[1]/2
 	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(knob("LOCAL", maxRows)))
-	return fits && isFew && p.B.Type.Bits() == 32 && len(p.Columns) > 0 && !p.B.IsConstant()
+	changes := !p.B.IsConstant() && selectorOf(p.B, p.Batch) == nil
+	return fits && isFew && changes && p.B.Type.Bits() == 32 && len(p.Columns) > 0
 }
 
 // panelWidth returns the width of the register tile that takes the least time for some columns, padding included.

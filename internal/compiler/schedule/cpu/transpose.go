@@ -102,7 +102,8 @@ func (b *builder) transpose(t transposition) *emit.Launch {
 			})
 		})
 		for p, tile := range tiles {
-			tiles[p] = b.transposeTile(tile, columns.size, rows.size)
+			tiles[p] = b.newScratch(tile.elem, side*side)
+			b.transposeArray(tiles[p], side, tile, side, columns.size, rows.size)
 		}
 		b.Between(sym.Expr{}, rows.size, sym.Const(side), func(i sym.Expr) {
 			columns.each(s.With(t.row, firstRow.Add(i)), func(s *emit.Scope, j sym.Expr) {
@@ -127,27 +128,23 @@ func (b *builder) tileLoop(axis *sym.Var, first sym.Expr) vectorLoop {
 	return l
 }
 
-// transposeTile returns the transpose of the first rows and columns of a tile, rounded up to whole vectors.
-func (b *builder) transposeTile(from array, rows, columns sym.Expr) array {
-	side := transposeTileSide
-	to := b.newScratch(from.elem, side*side)
-	at := func(row, column sym.Expr, i int) sym.Expr {
-		return row.MulInt(b.lanes).AddInt(i).MulInt(side).Add(column.MulInt(b.lanes)).Add(b.Lane(b.lanes))
+// transposeArray transposes the first rows and columns of an array, rounded up to whole vectors.
+func (b *builder) transposeArray(to array, toStride int, from array, fromStride int, rows, columns sym.Expr) {
+	at := func(stride int, row, column sym.Expr, i int) sym.Expr {
+		return row.MulInt(b.lanes).AddInt(i).MulInt(stride).Add(column.MulInt(b.lanes)).Add(b.Lane(b.lanes))
 	}
-	squares := sym.Const(side / b.lanes)
-	b.Between(sym.Expr{}, rows.CeilDivInt(b.lanes), squares, func(row sym.Expr) {
-		b.Between(sym.Expr{}, columns.CeilDivInt(b.lanes), squares, func(column sym.Expr) {
+	b.Between(sym.Expr{}, rows.CeilDivInt(b.lanes), sym.Const(toStride/b.lanes), func(row sym.Expr) {
+		b.Between(sym.Expr{}, columns.CeilDivInt(b.lanes), sym.Const(fromStride/b.lanes), func(column sym.Expr) {
 			square := make([]*ir.Value, b.lanes)
 			for i := range square {
-				square[i] = from.load(at(row, column, i))
+				square[i] = from.load(at(fromStride, row, column, i))
 			}
 			b.transposeRegisters(square)
 			for i, v := range square {
-				to.store(at(column, row, i), v)
+				to.store(at(toStride, column, row, i), v)
 			}
 		})
 	})
-	return to
 }
 
 // transposeRegisters is Eklundh's transposition: each stage exchanges one bit of the lane's number with that of the register's.
