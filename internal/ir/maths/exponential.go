@@ -50,6 +50,11 @@ func (c *calculator) softmaxExp(x value) value {
 	if c.estimates {
 		return c.exp(x)
 	}
+	return c.flushingExp(x)
+}
+
+// flushingExp is exp for an x of at most (bias+1)·ln(2). It gives 0 or infinity a little before they are due.
+func (c *calculator) flushingExp(x value) value {
 	r, word := c.reduceExp(c.Op(ir.Max, x, c.num(-float64(c.bias)*math.Ln2)), c.bias)
 	return c.Mul(c.polynomial(r, append([]float64{1, 1}, c.expm1Fit...)), c.powerOfTwo(word))
 }
@@ -76,10 +81,10 @@ func (c *calculator) expm1(x value) value {
 }
 
 func (c *calculator) sigmoid(x value) value {
-	sum := c.plus(c.exp(c.neg(x)), 1)
 	if c.estimates {
-		return c.Op(ir.RecipEstimate, sum)
+		return c.Op(ir.RecipEstimate, c.plus(c.exp(c.neg(x)), 1))
 	}
+	sum := c.plus(c.flushingExp(c.atMost(c.neg(x), float64(c.bias+1)*math.Ln2)), 1)
 	return c.div(c.num(1), sum)
 }
 

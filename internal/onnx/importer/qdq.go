@@ -223,7 +223,8 @@ func (c *call) convolveCodes(y *value) *value {
 	return c.apply(lower.Rescale{}, sums, multiplier, bias)
 }
 
-// multiplyCodes returns y, the result of a Gemm of a, b and an optional bias, from an integer product if a and b are quantised.
+// multiplyCodes returns y, the result of a Gemm of a, b and an optional
+// bias, from an integer product if a and b are quantised.
 func (c *call) multiplyCodes(y *value, o op.Gemm, a, b, bias *value) *value {
 	isOne := func(factor *float64) bool { return factor == nil || *factor == 1 }
 	if y.isKnown() || a.rank() < 2 || b.rank() < 2 || o.TransA || !isOne(o.Alpha) || !isOne(o.Beta) {

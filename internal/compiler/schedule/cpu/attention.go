@@ -91,7 +91,7 @@ func (b *builder) queryPanelWidth() int {
 		return max(lineFloats, b.lanes)
 	}
 	narrow, wide := 2*b.lanes, 4*b.lanes // With one vector in a row, each multiply-add would need a load.
-	if sym.AtMost(a.Depth.Size.Add(a.Feature.Size), sym.Const(knob("LONG", longHead)-1)) {
+	if sym.AtMost(a.Depth.Size.Add(a.Feature.Size), sym.Const(longHead-1)) {
 		return narrow
 	}
 	// The wide panel's padding may be a sixteenth of the queries.
@@ -118,7 +118,7 @@ func (a *attentionKernel) packQueries(firstQuery sym.Expr) {
 // prefetcher returns what fetches e, which is K or V, for a tile of keys from firstKey, a few
 // cache lines for each turn of the microkernel of the scores. It does nothing unless the head is a run of memory.
 func (a *attentionKernel) prefetcher(e *loop.Expr, head *sym.Var, firstKey sym.Expr) func(step sym.Expr) {
-	if e.Kind != loop.Element || !e.Index[0].MovesByOne(head) || !e.Index[0].IsAffine() || knob("KVPF", 1) == 0 {
+	if e.Kind != loop.Element || !e.Index[0].MovesByOne(head) || !e.Index[0].IsAffine() {
 		return func(sym.Expr) {}
 	}
 	const turnsPerLine = lineFloats / depthUnroll

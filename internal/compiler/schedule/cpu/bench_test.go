@@ -36,7 +36,10 @@ func rate(b *testing.B, name string, products int, build func(*model) value) {
 }
 
 func BenchmarkProduct(b *testing.B) {
-	for _, s := range [][3]int{{1024, 1024, 1024}, {128, 384, 1536}, {128, 1536, 384}, {2048, 1536, 384}, {3136, 64, 256}, {49, 2048, 512}, {12544, 16, 96}, {1, 768, 3072}} {
+	for _, s := range [][3]int{
+		{1024, 1024, 1024}, {128, 384, 1536}, {128, 1536, 384}, {2048, 1536, 384},
+		{3136, 64, 256}, {49, 2048, 512}, {12544, 16, 96}, {1, 768, 3072},
+	} {
 		rate(b, fmt.Sprint(s), s[0]*s[1]*s[2], func(m *model) value {
 			return m.apply(op.Gemm{}, m.input(f32, s[0], s[1]), m.constant(f32, s[1], s[2]), m.constant(f32, s[2]))
 		})

@@ -78,7 +78,9 @@ func (b *builder) tilesInCache(rows rowTiling, bytes operandBytes) int {
 
 // newPanelBlocking is for work items that are one panel times a whole row block. Each packs
 // its panel, so the rows are cut no further than the cache and the threads need.
-func (b *builder) newPanelBlocking(batch sym.Expr, rows rowTiling, columns sym.Expr, width int, bytes operandBytes) blocking {
+func (b *builder) newPanelBlocking(
+	batch sym.Expr, rows rowTiling, columns sym.Expr, width int, bytes operandBytes,
+) blocking {
 	const minRowsToRepayPacking, itemsPerThread = 48, 3
 	panels := b.estimate(batch, itemsPerThread*b.threads()) * ceilDiv(b.estimate(columns, largestEstimate), width)
 	rowBlocks := 1

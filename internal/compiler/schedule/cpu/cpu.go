@@ -6,7 +6,8 @@
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
 //   - serial.go, sort.go: scans, searches, scatters and sorts
-//   - gemm.go: matrix products, and convolutions as implicit GEMM
+//   - gemm.go and elementgemm.go: matrix products, and convolutions as implicit GEMM
+//   - groups.go: convolutions in groups of a few channels
 //   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
 //   - blockquant.go: products with weights that are quantised in blocks
 //   - winograd.go: 3x3 convolutions by Winograd's F(m,3)
@@ -47,6 +48,8 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		switch plan := n.Product.Attr.(type) {
 		case panelLayout:
 			return []*emit.Launch{s.newBuilder(n, guards).elementGemm(plan)}
+		case groupPlan:
+			return []*emit.Launch{s.newBuilder(n, guards).smallGroupGemm(plan)}
 		case wordPlan:
 			return []*emit.Launch{s.scheduleWordGemm(n, guards, plan)}
 		case blockPlan:

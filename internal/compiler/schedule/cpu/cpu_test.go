@@ -44,7 +44,8 @@ func TestPointsAndRows(t *testing.T) {
 			return m.apply(op.MeanVarianceNormalization{Axes: []int{3}}, m.apply(lower.Transpose{Order: []int{0, 2, 3, 1}}, y))
 		}
 		cases[fmt.Sprint("pooling", stride)] = func(m *model) value {
-			return m.apply(op.MaxPooling{WindowSize: []int{3, 3}, Strides: strides, StartPadding: padding}, m.input(f32, 1, 20, 9, -8))
+			pool := op.MaxPooling{WindowSize: []int{3, 3}, Strides: strides, StartPadding: padding}
+			return m.apply(pool, m.input(f32, 1, 20, 9, -8))
 		}
 	}
 	agree(t, cases)
@@ -52,7 +53,9 @@ func TestPointsAndRows(t *testing.T) {
 
 func TestProducts(t *testing.T) {
 	cases := map[string]func(*model) value{}
-	for _, s := range [][3]int{{1, 33, 64}, {2, 5, 1}, {3, 9, 7}, {7, 16, 24}, {13, 130, 100}, {-1, 8, 32}, {-9, -7, -19}, {-38, 70, 96}} {
+	for _, s := range [][3]int{
+		{1, 33, 64}, {2, 5, 1}, {3, 9, 7}, {7, 16, 24}, {13, 130, 100}, {-1, 8, 32}, {-9, -7, -19}, {-38, 70, 96},
+	} {
 		rows, depth, columns := s[0], s[1], s[2]
 		cases[fmt.Sprint("inputs", s)] = func(m *model) value {
 			return m.apply(op.Gemm{}, m.input(f32, 2, rows, depth), m.input(f32, 2, depth, columns))
@@ -73,7 +76,9 @@ func TestProducts(t *testing.T) {
 
 func TestAttention(t *testing.T) {
 	cases := map[string]func(*model) value{}
-	for _, s := range [][4]int{{1, 9, 8, 8}, {-2, -40, 20, 12}, {5, 5, 1, 3}, {-19, -19, 16, 32}, {33, 250, 8, 9}, {50, 53, 64, 70}} {
+	for _, s := range [][4]int{
+		{1, 9, 8, 8}, {-2, -40, 20, 12}, {5, 5, 1, 3}, {-19, -19, 16, 32}, {33, 250, 8, 9}, {50, 53, 64, 70},
+	} {
 		for _, causal := range []bool{false, true} {
 			cases[fmt.Sprint(s, causal)] = func(m *model) value {
 				attend := lower.Formula{Name: "attend", Rule: func(c *lower.Context) []*loop.Tensor {

@@ -89,7 +89,7 @@ func (b *builder) addressableRows() int {
 func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
 	p := g.product
 	stride, ok := rowStride(p)
-	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) || g.Guards.AtMost(g.tiles, 1) || knob("APF", 1) == 0 {
+	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) || g.Guards.AtMost(g.tiles, 1) {
 		return nil
 	}
 	a := g.arrayOf(p.A.Tensor, p.A.Tensor.Type)
@@ -98,7 +98,9 @@ func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
 }
 
 // withOwnPanels finishes a kernel whose work items each fill one panel in scratch, and then use it for a row block.
-func (g *gemmKernel) withOwnPanels(panel array, fill func(batch *emit.Scope, columnTile sym.Expr, panel array)) *emit.Launch {
+func (g *gemmKernel) withOwnPanels(
+	panel array, fill func(batch *emit.Scope, columnTile sym.Expr, panel array),
+) *emit.Launch {
 	p := g.product
 	steps := sym.Count(p.Depth)
 	cycles := g.tileCycles(steps).Mul(g.tilesPerRowBlock().AddInt(1))

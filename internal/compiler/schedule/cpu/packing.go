@@ -29,8 +29,12 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if columnsKnown && columns <= few || rowsKnown && rows <= few && !p.B.IsConstant() && selectorOf(p.B, p.Batch) == nil {
 		return
 	}
-	if s.prepareWinograd(p) || s.prepareIntegers(p) || s.prepareBFloat16(p) || s.prepareBlockQuantised(p) {
-		return
+	for _, prepare := range []func(*loop.Product) bool{
+		s.prepareWinograd, s.prepareIntegers, s.prepareBFloat16, s.prepareBlockQuantised, s.prepareSmallGroups,
+	} {
+		if prepare(p) {
+			return
+		}
 	}
 	multiplyPlanes(p)
 	batchLeadingColumns(p, s.caps.VectorLanes)
@@ -96,7 +100,7 @@ func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
 	const maxRows = 512
 	depth, known := sym.Count(p.Depth).Int()
 	fits := known && p.B.Type.Bytes(depth*width) <= s.caps.CacheBytes[1]/2
-	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(knob("LOCAL", maxRows)))
+	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(maxRows))
 	changes := !p.B.IsConstant() && selectorOf(p.B, p.Batch) == nil
 	return fits && isFew && changes && p.B.Type.Bits() == 32 && len(p.Columns) > 0
 }

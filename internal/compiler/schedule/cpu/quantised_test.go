@@ -42,7 +42,9 @@ func TestIntegerConvolutions(t *testing.T) {
 	} {
 		cases[fmt.Sprint(c)] = func(m *model) value {
 			o := c.operator()
-			conv := op.ConvolutionInteger{Strides: o.Strides, StartPadding: o.StartPadding, EndPadding: o.EndPadding, GroupCount: c.groups}
+			conv := op.ConvolutionInteger{
+				Strides: o.Strides, StartPadding: o.StartPadding, EndPadding: o.EndPadding, GroupCount: c.groups,
+			}
 			input := []tensor.DType{u8, s8}[i%2]
 			var filterZero value
 			if i%3 == 0 {

@@ -66,7 +66,10 @@ func rowsAsFold(n *loop.Nest) *loop.Nest {
 	}
 	reduction := n.Reductions[0]
 	taps, known := sym.Ints(sym.Sizes(n.Inner))
-	if !known || len(taps) < 2 || slices.Max(taps) > widestWindow || vectorisesAlongRows(n) && !reduction.Body.Contains(loop.Branch) {
+	if !known || len(taps) < 2 || slices.Max(taps) > widestWindow {
+		return nil
+	}
+	if vectorisesAlongRows(n) && !reduction.Body.Contains(loop.Branch) { // With no padding, it may be any reduction.
 		return nil
 	}
 	return n.StoresWith(n.Axes, reduction.Result, reduction.Fold(n.Inner))

@@ -77,7 +77,7 @@ func (b *builder) transpose(t transposition) *emit.Launch {
 	// A thread goes through its tiles along the shorter axis, so that few streams of memory are open at once.
 	counts := append(sym.Sizes(others), t.row.Size.CeilDivInt(side), t.column.Size.CeilDivInt(side))
 	rowsAt, columnsAt := len(others), len(others)+1
-	if knob("TORD", 0) == 0 && sym.AtMost(t.row.Size, t.column.Size) || knob("TORD", 0) == 1 {
+	if sym.AtMost(t.row.Size, t.column.Size) {
 		counts[rowsAt], counts[columnsAt] = counts[columnsAt], counts[rowsAt]
 		rowsAt, columnsAt = columnsAt, rowsAt
 	}
@@ -147,7 +147,8 @@ func (b *builder) transposeArray(to array, toStride int, from array, fromStride 
 	})
 }
 
-// transposeRegisters is Eklundh's transposition: each stage exchanges one bit of the lane's number with that of the register's.
+// transposeRegisters is Eklundh's transposition: each stage exchanges
+// one bit of the lane's number with that bit of the register's.
 func (b *builder) transposeRegisters(square []*ir.Value) {
 	for bit := 1; bit < b.lanes; bit *= 2 {
 		stays := b.lanesWithout(bit) // in the lower register of a pair
@@ -187,7 +188,9 @@ func (b *builder) clampedScopes(s *emit.Scope, vars []*sym.Var, first sym.Expr) 
 
 // storeTransposed stores e, at position k of along and in scopes[i], at offset + k*stride + i. It reads with
 // vectors along that index, and stores whole squares, so to needs room for a multiple of the lanes.
-func (b *builder) storeTransposed(to array, offset sym.Expr, stride int, scopes []*emit.Scope, along *sym.Var, e *loop.Expr) {
+func (b *builder) storeTransposed(
+	to array, offset sym.Expr, stride int, scopes []*emit.Scope, along *sym.Var, e *loop.Expr,
+) {
 	b.Loop(along.Size.CeilDivInt(b.lanes), func(register sym.Expr) {
 		first := register.MulInt(b.lanes)
 		var mask *ir.Value

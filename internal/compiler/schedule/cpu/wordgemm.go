@@ -67,8 +67,8 @@ func (w wordPlan) words(p *loop.Product) sym.Expr {
 
 // packWords returns an element of B's panels. value gives the bits of B at a position in the depth.
 func packWords(p *loop.Product, plan wordPlan, value func(k sym.Expr) *loop.Expr) *loop.Expr {
-	words := plan.words(p)
-	return packSteps(p, tensor.Int32, plan.width, []sym.Expr{sym.Const(plan.planes()), words}, func(step []sym.Expr) *loop.Expr {
+	steps := []sym.Expr{sym.Const(plan.planes()), plan.words(p)}
+	return packSteps(p, tensor.Int32, plan.width, steps, func(step []sym.Expr) *loop.Expr {
 		plane, word := step[0], step[1]
 		switch {
 		case plan.element == tensor.BFloat16:
