@@ -28,7 +28,7 @@ type Adapter struct {
 	Kind         AdapterKind
 	MemoryBytes  int64 // 0 if it has no memory of its own
 	FeatureLevel FeatureLevel
-	Types        []tensor.DType // the element types that it computes with
+	Types        []tensor.DType // the element types that it can hold and work on
 }
 
 // String returns the ID and the name.

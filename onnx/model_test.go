@@ -51,8 +51,14 @@ func TestCases(t *testing.T) {
 		t.Fatalf("found only %d cases", len(folders))
 	}
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
-		for _, model := range folders {
+		// A software Vulkan driver takes a second to compile each of the drawn cases, so it gets a sample.
+		const sampled = 6
+		isSlow := dev.Adapter().Kind == weft.Software && dev.Adapter().Backend == "vulkan"
+		for i, model := range folders {
 			folder := filepath.Dir(model)
+			if isSlow && filepath.Base(filepath.Dir(folder)) == "drawn" && i%sampled != 0 {
+				continue
+			}
 			t.Run(filepath.Base(folder), func(t *testing.T) { require.NoError(t, onnxcase.Run(t.Context(), dev, folder)) })
 		}
 	})
@@ -83,6 +89,7 @@ func TestRefusedModels(t *testing.T) {
 		words []string
 	}{
 		"unsupported": {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "ImageDecoder", "complex64", "string", `"words"`}},
+		"float8_sum":  {nil, []string{"float8e4m3fn is a type for storage"}},
 		"cycle":       {onnx.ErrFormat, []string{"its own result"}},
 		"undefined":   {onnx.ErrFormat, []string{`"ghost"`, "Add"}},
 		"misshapen":   {nil, []string{`"y"`, "float32[2 3]"}},

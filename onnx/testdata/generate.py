@@ -483,6 +483,7 @@ def refused() -> None:
         "future_function": """(float[2] x) => (float[] y) { y = local.F(x) }
             <domain: "local", opset_import: ["": 99]> F (x) => (y) { y = Neg(x) }""",
         "mixed_types": "(float[1,1,2,2] x, uint8[1,8,1,1] offsets) => (float[] y) { y = DeformConv(x, x, offsets) }",
+        "float8_sum": "(float[2] x) => (float[] y) { a = Cast<to=17>(x)  b = Add(a, a)  y = Cast<to=1>(b) }",
         "cycle": "(float[2] x) => (float[] y) { a = Add(x, y)  y = Neg(a) }",
         "undefined": "(float[2] x) => (float[] y) { y = Add(x, ghost) }",
         "misshapen": "(float[2,3] x) => (float[] y) { y = MatMul(x, x) }",

@@ -81,7 +81,7 @@ func (g *groupQuery) positioned(x *value, normSlot int) *value {
 		return x
 	}
 	positions := cmp.Or(g.optional(gqaPositions), g.placesAfter(g.past))
-	return g.embedRotations(x, g.in(gqaCosines), g.in(gqaCosines+1), positions, 0)
+	return g.embedRotations(x, g.ranked(gqaCosines, 2), g.ranked(gqaCosines+1, 2), positions, 0)
 }
 
 func (g *groupQuery) total() sym.Expr {

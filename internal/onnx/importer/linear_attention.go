@@ -49,7 +49,8 @@ func linearAttention(c *call) []*value {
 		decay = c.fill([]sym.Expr{batch, length, stateHeads, depth}, decay)
 	}
 	if rule == "delta" || rule == "gated_delta" {
-		rate = c.fill([]sym.Expr{batch, length, stateHeads}, c.cast(c.ranked(5, 3), tensor.Float32))
+		c.check(c.in(5).rank() == 3, "beta is %v; it must have 3 axes", c.in(5).Type)
+		rate = c.fill([]sym.Expr{batch, length, stateHeads}, c.cast(c.in(5), tensor.Float32))
 	}
 	stateShape := []sym.Expr{batch, stateHeads, depth, v.Shape[3]}
 	stateType := c.in(0).Elem
