@@ -25,6 +25,7 @@ import (
 //	models--OWNER--REPO/blobs/HASH              a file's contents
 //	models--OWNER--REPO/snapshots/COMMIT/PATH   a link to a blob
 //	models--OWNER--REPO/refs/REVISION           the commit that a branch or tag was last seen at
+//	models--OWNER--REPO/.no_exist/COMMIT/PATH   empty; the commit has no such file
 //	.locks/models--OWNER--REPO/HASH.lock        held by whoever is downloading a blob
 type folder string
 
@@ -89,6 +90,22 @@ func (f folder) has(snapshot, name string) bool {
 	}
 	_ = replaceLink(target, path) // This only saves the next check, and the cache may be read-only.
 	return true
+}
+
+func (f folder) lackPath(snapshot, name string) string {
+	return filepath.Join(string(f), ".no_exist", snapshot, name)
+}
+
+// lacks reports whether a commit is known to have no such file. A model's optional files thus need no network.
+func (f folder) lacks(snapshot, name string) bool {
+	info, err := os.Stat(f.lackPath(snapshot, name))
+	return isCommit(snapshot) && err == nil && info.Mode().IsRegular()
+}
+
+func (f folder) noteLack(snapshot, name string) {
+	if path := f.lackPath(snapshot, name); isCommit(snapshot) && os.MkdirAll(filepath.Dir(path), 0o777) == nil {
+		_ = os.WriteFile(path, nil, 0o666) // This only saves a request.
+	}
 }
 
 // hashOf returns a file's hash of the same kind as another, or "" if it cannot be read.

@@ -88,8 +88,14 @@ func (f *fetcher) fetch(ctx context.Context) (string, error) {
 	snapshot := cmp.Or(pinned, f.folder.snapshotOf(f.revision))
 	isCached := f.folder.has(snapshot, f.file)
 	if !isCached {
+		if f.folder.lacks(pinned, f.file) {
+			return "", fmt.Errorf("commit %s: %w", pinned, fs.ErrNotExist)
+		}
 		var err error
 		if snapshot, err = f.download(ctx, pinned, f.file); err != nil {
+			if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoRepository) && !f.offline {
+				f.folder.noteLack(pinned, f.file)
+			}
 			return "", err
 		}
 	}

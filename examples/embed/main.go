@@ -20,6 +20,7 @@ import (
 	"github.com/weft/weft/hub"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
+	"github.com/weft/weft/tokenizer"
 )
 
 var sample = []string{
@@ -32,7 +33,7 @@ var sample = []string{
 
 func main() {
 	log.SetFlags(0)
-	repo := flag.String("model", "hf://Xenova/all-MiniLM-L6-v2", "a repository or a folder with onnx/model.onnx and vocab.txt")
+	repo := flag.String("model", "hf://Xenova/all-MiniLM-L6-v2", "a repository or a folder with onnx/model.onnx and tokenizer.json")
 	flag.Parse()
 	texts := flag.Args()
 	if len(texts) == 0 {
@@ -49,7 +50,7 @@ func main() {
 }
 
 func run(ctx context.Context, repo string, texts []string) (err error) {
-	words, err := loadTokenizer(ctx, repo)
+	words, err := tokenizer.Open(ctx, repo, os.Stderr)
 	if err != nil {
 		return err
 	}
@@ -92,25 +93,16 @@ func run(ctx context.Context, repo string, texts []string) (err error) {
 	return nil
 }
 
-func loadTokenizer(ctx context.Context, repo string) (tokenizer, error) {
-	path, err := hub.Fetch(ctx, repo+"/vocab.txt", os.Stderr)
-	if err != nil {
-		return nil, err
-	}
-	vocab, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	return newTokenizer(string(vocab))
-}
-
 // embed returns the mean of the vectors of a text's tokens. One loaded model serves every length.
-func embed(ctx context.Context, model *onnx.Model, words tokenizer, text string) ([]float64, error) {
-	ids, cut, err := words.encode(text)
+func embed(ctx context.Context, model *onnx.Model, words *tokenizer.Tokenizer, text string) ([]float64, error) {
+	const maxTokens = 256 // as the model was trained
+	encoding, err := words.Encode(text, tokenizer.WithTruncation(maxTokens))
 	if err != nil {
 		return nil, err
-	} else if cut {
-		log.Printf("note: only the first %d tokens of %.30q... count", maxTokens, text)
+	}
+	var ids []int64
+	for _, id := range encoding.IDs {
+		ids = append(ids, int64(id))
 	}
 	inputs := map[string]*tensor.Tensor{}
 	for name, values := range map[string][]int64{

@@ -17,6 +17,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/examples/internal/language"
 	"github.com/weft/weft/onnx"
+	"github.com/weft/weft/tokenizer"
 )
 
 func main() {
@@ -34,13 +35,17 @@ func main() {
 }
 
 func run(ctx context.Context, folder, text string, count int) (err error) {
-	words, err := loadTokenizer(filepath.Join(folder, "tokenizer.json"))
+	words, err := tokenizer.Open(ctx, folder, nil)
 	if err != nil {
 		return err
 	}
-	prompt, err := words.encode(text)
+	encoding, err := words.Encode(text)
 	if err != nil {
 		return err
+	}
+	var prompt []int64
+	for _, id := range encoding.IDs {
+		prompt = append(prompt, int64(id))
 	}
 	dev, err := weft.Open()
 	if err != nil {
@@ -53,13 +58,17 @@ func run(ctx context.Context, folder, text string, count int) (err error) {
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
 
-	fmt.Print(text)
-	defer fmt.Println()
+	// The stream sees the prompt too, since a token's text may depend on what came before.
+	stream := words.NewStream()
+	for _, id := range encoding.IDs {
+		fmt.Print(stream.Add(id))
+	}
+	defer func() { fmt.Println(stream.Flush()) }()
 	for token, err := range language.Generate(ctx, dev, model, prompt, count) {
-		if err != nil || words.isSpecial(token) {
+		if err != nil || words.IsSpecial(int(token)) {
 			return err
 		}
-		fmt.Print(words.decode(token))
+		fmt.Print(stream.Add(int(token)))
 	}
 	return nil
 }

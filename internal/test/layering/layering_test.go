@@ -22,6 +22,9 @@ const module = "github.com/weft/weft"
 // that contains it, and may import its own layer and those below.
 var layers = []string{
 	"cmd capi examples bench internal/test internal/verify",
+	"text",
+	"tokenizer",
+	"internal/language",
 	"onnx hub internal/onnx",
 	"job graph internal/gen",
 	"shader",

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// takesTexts accepts a model and any texts.
+var takesTexts = takes("MODEL", 1, math.MaxInt)
+
+// textFlags are the flags of the commands that give a line of output for each text.
+type textFlags struct{ asJSON bool }
+
+func (f *textFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVar(&f.asJSON, "json", false, "read a JSON string from each line of standard input, and print lines of JSON")
+}
+
+// inputText is an argument or a line of standard input, or the error that ends them.
+type inputText struct {
+	text  string
+	place string // such as "line 3"
+	err   error
+}
+
+const (
+	// readAhead is how many texts may wait, and so the most that are worked on at once.
+	readAhead = 256
+	// longestLine is the most that a tokenizer takes, with room for JSON's escapes.
+	longestLine = 6 * 64 << 20
+)
+
+// read sends the texts, which are the arguments if there are any, until the context ends.
+func (f *textFlags) read(ctx context.Context, args []string, stdin io.Reader, texts chan<- inputText) {
+	defer close(texts)
+	send := func(text inputText) bool {
+		select {
+		case texts <- text:
+			return text.err == nil
+		case <-ctx.Done():
+			return false
+		}
+	}
+	for i, arg := range args {
+		send(inputText{text: arg, place: fmt.Sprint("text ", i+1)})
+	}
+	if len(args) > 0 {
+		return
+	}
+	lines := bufio.NewScanner(stdin)
+	lines.Buffer(nil, longestLine)
+	for n := 1; lines.Scan(); n++ {
+		line := inputText{text: lines.Text(), place: fmt.Sprint("line ", n)}
+		if n == 1 {
+			line.text = strings.TrimPrefix(line.text, "\uFEFF")
+		}
+		if f.asJSON {
+			line.text, line.err = parseString(line.text)
+		}
+		if !send(line) {
+			return
+		}
+	}
+	if err := lines.Err(); err != nil {
+		send(inputText{place: "standard input", err: err})
+	}
+}
+
+func parseString(line string) (string, error) {
+	var text *string
+	if json.Unmarshal([]byte(line), &text) != nil || text == nil {
+		return "", fmt.Errorf("with --json each line is a JSON string, and %.40q is none", line)
+	}
+	return *text, nil
+}
+
+// eachBatch calls use with all the texts that are waiting, again and again. A program
+// that writes one line and waits is thus answered at once, and a file goes in batches.
+func (f *textFlags) eachBatch(command *cobra.Command, args []string, use func([]inputText) error) error {
+	ctx, stop := context.WithCancel(command.Context())
+	defer stop()
+	texts := make(chan inputText, readAhead)
+	go f.read(ctx, args, command.InOrStdin(), texts)
+	for {
+		var batch []inputText
+		select {
+		case text, ok := <-texts:
+			if !ok {
+				return ctx.Err()
+			}
+			batch = append(batch, text)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		for range len(texts) {
+			batch = append(batch, <-texts)
+		}
+		last := batch[len(batch)-1]
+		if last.err != nil {
+			batch = batch[:len(batch)-1]
+		}
+		if err := use(batch); err != nil {
+			return err
+		} else if last.err != nil {
+			return fmt.Errorf("%s: %w", last.place, last.err)
+		}
+	}
+}
+
+// printLine prints one text's result. For people, a list is its items with spaces between them.
+func (f *textFlags) printLine(command *cobra.Command, result any) error {
+	if f.asJSON {
+		return json.NewEncoder(command.OutOrStdout()).Encode(result)
+	}
+	line := fmt.Sprint(result)
+	switch result.(type) {
+	case []int, []float32:
+		line = strings.Trim(line, "[]")
+	}
+	_, err := fmt.Fprintln(command.OutOrStdout(), line)
+	return err
+}

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/weft/weft/internal/test/require"
+)
+
+// setStdin makes text the standard input until the test ends.
+func setStdin(t *testing.T, text string) {
+	path := filepath.Join(t.TempDir(), "stdin")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o666))
+	old, file := os.Stdin, require.Must(os.Open(path))
+	os.Stdin = file
+	t.Cleanup(func() {
+		os.Stdin = old
+		require.NoError(t, file.Close())
+	})
+}
+
+func TestTokenize(t *testing.T) {
+	model := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(model, "vocab.txt"), []byte("[UNK]\n[CLS]\n[SEP]\ncafe\n##s\n"), 0o666))
+	for _, c := range []struct {
+		stdin, want string
+		args        []string
+	}{
+		{"", "1 3 4 2\n1 2\n", []string{"Cafés", ""}},
+		{"", "[1,0,3,0,2]\n", []string{"--json", `"cafe"`}},
+		{"\uFEFFCafés\r\n\r\ntea", "1 3 4 2\n1 2\n1 0 2\n", nil},
+		{"\uFEFF\"caf\\u00e9\\ncafe\"\r\n\"\"\r\n", "[1,3,3,2]\n[1,2]\n", []string{"--json"}},
+	} {
+		setStdin(t, c.stdin)
+		if got, _ := call(t, 0, append([]string{"tokenize", model}, c.args...)...); got != c.want {
+			t.Errorf("%q with the input %q printed %q, want %q", c.args, c.stdin, got, c.want)
+		}
+	}
+	setStdin(t, "\"cafe\"\ncafe\n")
+	stdout, stderr := call(t, 1, "tokenize", model, "--json")
+	mentions(t, stdout, "[1,3,2]")
+	mentions(t, stderr, "line 2", "JSON string")
+}

@@ -1,0 +1,27 @@
+"""Writes sample.gguf with the gguf package: a value of each kind, and a tensor of each type, named after it."""
+
+import pathlib
+
+import gguf
+import numpy as np
+
+TYPES = "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K".split()
+
+writer = gguf.GGUFWriter(pathlib.Path(__file__).parent / "sample.gguf", "llama")
+writer.add_custom_alignment(64)
+writer.add_uint8("byte", 200)
+writer.add_int64("long", -5)
+writer.add_float32("float", 0.5)
+writer.add_bool("bool", True)
+writer.add_array("texts", ["é", ""])
+writer.add_array("numbers", [1, -2])
+for name in TYPES:
+    kind = gguf.GGMLQuantizationType[name]
+    elements, size = gguf.GGML_QUANT_SIZES[kind]
+    # Two rows of a block each, in which every byte is the type's number.
+    writer.add_tensor(name, np.full((2, size), kind.value, np.uint8), raw_dtype=kind)
+    writer.add_array(name, [elements, size])
+writer.write_header_to_file()
+writer.write_kv_data_to_file()
+writer.write_tensors_to_file()
+writer.close()

@@ -1,0 +1,156 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/ardanlabs/jinja"
+)
+
+// Message is one turn of a conversation.
+type Message struct {
+	// Role is "system", "user" or "assistant", or another that the model's template knows.
+	Role    string
+	Content string
+}
+
+// chatTemplate is the Jinja program that writes a conversation as a model was trained to read it.
+type chatTemplate struct {
+	source string
+	tokens map[string]string // such as bos_token
+}
+
+// EncodeChat returns the ids of a conversation by the model's chat template, ready for the assistant's answer.
+// A message stays text: a special token that is typed in one cannot end its turn or start another.
+func (t *Tokenizer) EncodeChat(messages []Message) ([]int, error) {
+	if t.chat.source == "" {
+		return nil, errors.New("the model has no chat template")
+	} else if len(messages) == 0 {
+		return nil, errors.New("the conversation has no message")
+	}
+	// The template may trim, cut or repeat a message, so the places of such tokens cannot be worked out beforehand.
+	// Each gets a mark, which goes through the template with it.
+	mark, err := unusedCharacter(t.chat.source, messages)
+	if err != nil {
+		return nil, err
+	}
+	var marked []any
+	for _, m := range messages {
+		marked = append(marked, map[string]any{
+			"role":    t.markTokens(m.Role, mark, false),
+			"content": t.markTokens(m.Content, mark, m.Role == "assistant"),
+		})
+	}
+	rendered, err := t.chat.render(marked)
+	if err != nil {
+		return nil, fmt.Errorf("the chat template: %w", err)
+	}
+	var text strings.Builder
+	var marks []int
+	for i, part := range strings.Split(rendered, mark) {
+		if i > 0 {
+			marks = append(marks, text.Len())
+		}
+		text.WriteString(part)
+	}
+	isMarked := func(_ addedToken, span Span) bool {
+		next, _ := slices.BinarySearch(marks, span.Start+1)
+		return next < len(marks) && marks[next] <= span.End
+	}
+	encoding, err := t.Encode(text.String(), WithoutSpecialTokens(), func(s *settings) { s.staysText = isMarked })
+	return encoding.IDs, err
+}
+
+// unusedCharacter returns one for private use that neither the template nor a message holds.
+func unusedCharacter(source string, messages []Message) (string, error) {
+	const firstPrivate, lastPrivate = 0xF0000, 0x10FFFD
+	texts := []string{source}
+	for i, m := range messages {
+		if err := errors.Join(checkText(m.Role), checkText(m.Content)); err != nil {
+			return "", fmt.Errorf("message %d: %w", i, err)
+		}
+		texts = append(texts, m.Role, m.Content)
+	}
+	used := map[rune]bool{}
+	for _, text := range texts {
+		for _, r := range text {
+			if r >= firstPrivate {
+				used[r] = true
+			}
+		}
+	}
+	for r := rune(lastPrivate); r >= firstPrivate; r-- {
+		if !used[r] {
+			return string(r), nil
+		}
+	}
+	return "", errors.New("the conversation holds every character for private use")
+}
+
+// markTokens puts mark after the first character of each token in text that could shape the conversation.
+//
+// Those are the special tokens, and the added ones that the template writes: some models' turns start with such.
+// The assistant's own words keep the latter, as its <think> and </think> must reach the template.
+func (t *Tokenizer) markTokens(text, mark string, isAssistant bool) string {
+	shapes := map[int]bool{}
+	for id, token := range t.added.byID {
+		shapes[id] = token.Special || !isAssistant && strings.Contains(t.chat.source, token.Content)
+	}
+	isMarked := make([]bool, len(text)+1)
+	whole := newPiece(text)
+	for _, p := range []piece{whole, t.normalize(whole)} {
+		trimmed := len(strings.TrimRightFunc(p.text, unicode.IsSpace))
+		for at := range p.text[:trimmed] {
+			for _, tokens := range []*trie{t.added.raw, t.added.normalized} {
+				if tokens.startsToken(p.text[at:trimmed], shapes) || tokens.startsToken(p.text[at:], shapes) {
+					isMarked[p.origins[at].end] = true
+				}
+			}
+		}
+	}
+	var marked strings.Builder
+	for at, r := range text {
+		marked.WriteRune(r)
+		if isMarked[at+utf8.RuneLen(r)] {
+			marked.WriteString(mark)
+		}
+	}
+	return marked.String()
+}
+
+// startsToken reports whether text starts with one of some keys, or is the start of any key, which what follows may finish.
+func (t *trie) startsToken(text string, ids map[int]bool) bool {
+	node := 0
+	for i := range len(text) {
+		if node = t.child(node, text[i]); node == none {
+			return false
+		} else if ids[int(t.nodes[node].id)] {
+			return true
+		}
+	}
+	return t.nodes[node].id == none
+}
+
+func (c chatTemplate) render(messages []any) (text string, err error) {
+	defer func() {
+		// The library panics on an operand of the wrong type.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+	}()
+	template, err := jinja.Compile(c.source)
+	if err != nil {
+		return "", err
+	}
+	variables := map[string]any{"messages": messages, "add_generation_prompt": true, "tools": nil, "documents": nil}
+	for name, token := range c.tokens {
+		if token != "" {
+			variables[name] = token
+		}
+	}
+	return template.Render(variables)
+}
