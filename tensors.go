@@ -43,7 +43,7 @@ type RunOptions struct {
 	Into []*tensor.Tensor
 	// OnDevice leaves the outputs that are made on the device. The caller closes them.
 	OnDevice bool
-	// Profile, if set, is called with each kernel that ran.
+	// Profile, if set, is called with each kernel that ran, before the run returns.
 	Profile func(KernelRun)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/node"
@@ -18,6 +17,9 @@ import (
 // Assign returns value as the next contents of x, which is a [Graph.Parameter].
 // A program that has the result among its outputs updates the parameter in place
 // at each run. Every expression of that run still reads the old contents.
+//
+// Such a run updates all its parameters or none: once its kernels have started, the end of
+// its context does not stop it. Other runs and reads of the parameters come before it or after it.
 func (x Expr) Assign(value Expr) Expr {
 	g, ok := graphOf(x, value)
 	if !ok {
@@ -38,7 +40,7 @@ type Program struct {
 	inputs     []*source
 	parameters []*tensor.Tensor
 	assigned   []*tensor.Tensor // for each output, the parameter that it replaces, or nil
-	updates    *sync.Mutex      // nil unless it assigns
+	assigns    bool
 }
 
 // Compile returns the program that computes outputs from all the graph's inputs,
@@ -69,7 +71,9 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 		} else if slices.Contains(p.assigned, x.assigns.tensor) {
 			return nil, fault.Invalidf("output %d assigns to %q again; a program may do that once", i, x.assigns.value.Name)
 		}
-		compiled.Outputs[i].Replaces, p.assigned[i], p.updates = input(x.assigns.value), x.assigns.tensor, &sync.Mutex{}
+		compiled.Outputs[i].Replaces = input(x.assigns.value)
+		p.assigned[i] = x.assigns.tensor
+		p.assigns = true
 	}
 	if p.program, err = g.core().Compile(compiled, "", exec.Options{Shared: g.shared}); err != nil {
 		return nil, err
@@ -167,11 +171,12 @@ func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs .
 			into[i] = x
 		}
 	}
-	if p.updates != nil {
-		p.updates.Lock()
-		defer p.updates.Unlock()
+	run := exec.RunOptions{
+		Into:         into,
+		OnDevice:     options.OnDevice,
+		Profile:      lifetime.Profile(options.Profile),
+		AllOrNothing: p.assigns,
 	}
-	run := exec.RunOptions{Into: into, OnDevice: options.OnDevice, Profile: lifetime.Profile(options.Profile)}
 	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), run)
 	if _, misshapen := errors.AsType[*exec.SizeError](err); misshapen {
 		err = fmt.Errorf("%v: %w", p.program, err)

@@ -196,7 +196,7 @@ func (v *variant) run(ctx context.Context, owner *lifetime.Object, inputs map[st
 	if v.IsProbe() {
 		run.Into = nil
 	}
-	return owner.Run(v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
+	return owner.Run(ctx, v.Arguments(inputs), run, func(inputs []*tensor.Tensor, o exec.RunOptions) ([]*tensor.Tensor, error) {
 		return v.program.Run(ctx, inputs, o)
 	})
 }

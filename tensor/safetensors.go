@@ -14,6 +14,7 @@ import (
 
 	"github.com/weft/weft/internal/atomicfile"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/internal/runtime/devicetensor/hook"
 )
 
 // A safetensors file is the length of its header, the header in JSON, and the tensors' bytes with no gaps.
@@ -123,13 +124,12 @@ func splitSafetensors(file []byte) (entries map[string]safetensorsEntry, metadat
 
 // SaveSafetensors writes host or device tensors, and metadata that may be nil.
 // It replaces the file at path atomically, so a crash never costs the last checkpoint.
+// Device tensors are saved as they are at one moment, even while another goroutine trains.
 func SaveSafetensors(path string, tensors map[string]*Tensor, metadata map[string]string) error {
-	hosts := map[string]*Tensor{}
 	for name, x := range tensors {
-		x, err := x.Host()
 		switch {
-		case err != nil:
-			return fmt.Errorf("%s: %q: %w", path, name, err)
+		case x == nil:
+			return fmt.Errorf("%s: %q: %w", path, name, errNil)
 		case safetensorsTypes[x.dtype] == "":
 			return fmt.Errorf("%s: %q is %v, which safetensors has no type for", path, name, x.dtype)
 		case x.Len()*x.dtype.Bits()%8 != 0:
@@ -137,9 +137,35 @@ func SaveSafetensors(path string, tensors map[string]*Tensor, metadata map[strin
 		case name == metadataKey:
 			return fmt.Errorf("%s: safetensors keeps the name %q for itself", path, name)
 		}
-		hosts[name] = x
+	}
+	hosts, err := onHost(tensors)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	return atomicfile.Write(path, func(w io.Writer) error { return writeSafetensors(w, hosts, metadata) })
+}
+
+// onHost is [Tensor.Host] for tensors that belong together: no run changes one while another is read.
+func onHost(tensors map[string]*Tensor) (map[string]*Tensor, error) {
+	hosts := maps.Clone(tensors)
+	var storages []hook.Storage
+	var copies [][]byte
+	for name, x := range tensors {
+		if x.storage == nil {
+			continue
+		}
+		host, err := Zeros(x.dtype, x.shape...)
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", name, err)
+		}
+		hosts[name] = host
+		storages = append(storages, x.storage)
+		copies = append(copies, host.data)
+	}
+	if storages == nil {
+		return hosts, nil
+	}
+	return hosts, hook.ReadTogether(storages, copies)
 }
 
 // writeSafetensors puts the widest types first and pads the header, so that every tensor is aligned.

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 )
 
@@ -16,7 +17,11 @@ func LoadEach(sources []*ir.Kernel, atOnce int, load func(*ir.Kernel) (Kernel, e
 	group.SetLimit(atOnce)
 	for i, source := range sources {
 		group.Go(func() error {
-			k, err := load(source)
+			var k Kernel
+			err := fault.Guard(func() (err error) { // The caller cannot recover from this goroutine's panic.
+				k, err = load(source)
+				return err
+			})
 			if err != nil {
 				return fmt.Errorf("kernel %q: %w", source.Name, err)
 			}

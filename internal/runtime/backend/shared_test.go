@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 )
 
@@ -35,6 +36,13 @@ func TestLoadEachKeepsOrderOrReleasesAll(t *testing.T) {
 	kernels, err := LoadEach([]*ir.Kernel{{Name: "a"}, {Name: "b"}}, 2, load)
 	if err != nil || kernels[0].Code()+kernels[1].Code() != "ab" || live.Load() != 2 {
 		t.Errorf("got %v, %v", kernels, err)
+	}
+}
+
+func TestACodeGeneratorsPanicIsAnInternalError(t *testing.T) {
+	_, err := LoadEach([]*ir.Kernel{{Name: "a"}}, 2, func(*ir.Kernel) (Kernel, error) { panic("no register") })
+	if !errors.Is(err, fault.ErrInternal) || !strings.Contains(err.Error(), "shared_test.go") {
+		t.Errorf("got %v, want an internal error with its stack", err)
 	}
 }
 

@@ -44,6 +44,12 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
+	if o.AllOrNothing {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		ctx = context.WithoutCancel(ctx)
+	}
 	wait := in.workAhead(ctx, o.StepsAhead)
 	defer wait()
 	if err := in.launch(ctx, o.Profile); err != nil {

@@ -36,7 +36,7 @@ func (o *Object) Compile(g *node.Graph, name string, options exec.Options) (*Pro
 
 // Run runs the program on users' host or device tensors.
 func (p *Program) Run(ctx context.Context, inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Tensor, error) {
-	return p.Object.Run(inputs, options, func(inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Tensor, error) {
+	return p.Object.Run(ctx, inputs, options, func(inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Tensor, error) {
 		return p.program.Run(ctx, inputs, options)
 	})
 }

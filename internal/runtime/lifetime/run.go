@@ -1,6 +1,7 @@
 package lifetime
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/weft/weft/internal/fault"
@@ -13,9 +14,10 @@ import (
 type storage struct {
 	object *Object
 	inner  devicetensor.Storage
+	lock   tensorLock
 }
 
-func (s *storage) Read(to []byte) error { return s.object.Do(func() error { return s.inner.Read(to) }) }
+func (s *storage) Read(to []byte) error { return readTogether([]devicetensor.Storage{s}, [][]byte{to}) }
 func (s *storage) Close() error         { return s.object.Close() }
 
 // NewTensor returns the device tensor that create makes, as a child of the device.
@@ -33,7 +35,7 @@ func (d *Device) NewTensor(create func(*exec.Device) (*tensor.Tensor, error)) (*
 
 func wrap(object *Object, inner *tensor.Tensor) *tensor.Tensor {
 	object.life.kind += " " + inner.Desc().String()
-	return devicetensor.New(inner.DType(), inner.Shape(), &storage{object, devicetensor.StorageOf(inner)})
+	return devicetensor.New(inner.DType(), inner.Shape(), &storage{object, devicetensor.StorageOf(inner), newTensorLock()})
 }
 
 // adopt is NewTensor for a run's result. The device may be closed, as the running object keeps it alive.
@@ -63,18 +65,36 @@ func Profile[K ~exec.KernelRun](report func(K)) func(exec.KernelRun) {
 type Runner func(inputs []*tensor.Tensor, options exec.RunOptions) ([]*tensor.Tensor, error)
 
 // Run calls run while o and every device tensor are in use, and translates
-// between users' device tensors and the executor's.
-func (o *Object) Run(inputs []*tensor.Tensor, options exec.RunOptions, run Runner) (outputs []*tensor.Tensor, err error) {
+// between users' device tensors and the executor's. It first waits for the
+// runs that write its tensors, and for those that read options.Into.
+func (o *Object) Run(
+	ctx context.Context, inputs []*tensor.Tensor, options exec.RunOptions, run Runner,
+) (outputs []*tensor.Tensor, err error) {
 	err = o.Do(func() error {
 		loan := loan{device: o.device}
 		defer loan.end()
-		inputs, err := loan.borrow("input", inputs)
+		inputs, err := loan.borrow("input", inputs, reading)
 		if err != nil {
 			return err
 		}
-		if options.Into, err = loan.borrow("output", options.Into); err != nil {
+		if options.Into, err = loan.borrow("output", options.Into, writing); err != nil {
 			return err
 		}
+		if report := options.Profile; report != nil && len(loan.accesses) > 0 {
+			// The user's function may read the run's tensors, so it is called once they are unlocked.
+			var kernels []exec.KernelRun
+			options.Profile = func(k exec.KernelRun) { kernels = append(kernels, k) }
+			defer func() {
+				for _, k := range kernels {
+					report(k)
+				}
+			}()
+		}
+		unlock, err := lockAll(ctx, loan.accesses)
+		if err != nil {
+			return err
+		}
+		defer unlock()
 		outputs, err = run(inputs, options)
 		for i, x := range outputs {
 			outputs[i] = loan.restore(x)
@@ -88,9 +108,10 @@ func (o *Object) Run(inputs []*tensor.Tensor, options exec.RunOptions, run Runne
 type loan struct {
 	device   *Device
 	storages []*storage
+	accesses []access
 }
 
-func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (l *loan) borrow(role string, tensors []*tensor.Tensor, weight int64) ([]*tensor.Tensor, error) {
 	var inner []*tensor.Tensor
 	for i, x := range tensors {
 		if x != nil && devicetensor.StorageOf(x) != nil {
@@ -102,6 +123,7 @@ func (l *loan) borrow(role string, tensors []*tensor.Tensor) ([]*tensor.Tensor, 
 				return nil, fmt.Errorf("%s %d: %w", role, i, err)
 			}
 			l.storages = append(l.storages, s)
+			l.accesses = append(l.accesses, access{s.lock, weight})
 			x = devicetensor.New(x.DType(), x.Shape(), s.inner)
 		}
 		inner = append(inner, x)

@@ -10,6 +10,17 @@ type Storage interface {
 	Close() error
 }
 
+// ReadTogether reads several storages as they are at one moment.
+// The runtime replaces it with a function that holds back the runs which write them.
+var ReadTogether = func(storages []Storage, to [][]byte) error {
+	for i, s := range storages {
+		if err := s.Read(to[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Package tensor sets these when the program starts. Each any is a *tensor.Tensor.
 var (
 	New       func(dtype uint8, shape []int, storage Storage) any
