@@ -150,7 +150,9 @@ def measure(args: argparse.Namespace, folder: Path) -> dict[str, float]:
     peer = compare.onnxruntime_timer(folder / "model.onnx", inputs, args.threads, seconds=1.0)
     rounds = [(peer(), compare.weft_ms(args, folder)) for _ in range(args.rounds)]
     errors = []
-    for i, want in enumerate(onnxruntime.InferenceSession(folder / "model.onnx").run(None, feed)):
+    exact = onnxruntime.SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "1")  # Without VNNI its quickest sums saturate.
+    for i, want in enumerate(onnxruntime.InferenceSession(folder / "model.onnx", exact).run(None, feed)):
         got = np.load(folder / f"output_{i}.npy")
         errors.append(np.linalg.norm(got - want) / np.linalg.norm(want) if got.shape == want.shape else np.inf)
     return {

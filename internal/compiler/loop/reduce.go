@@ -15,6 +15,7 @@ const (
 	fewResults    = 256
 	longReduction = 1 << 15
 	partLength    = 1 << 12
+	shortRun      = 128 // elements, which do not repay a total of their own
 )
 
 // ReduceAxes combines body over the given axes of shape. The result has size 1
@@ -41,6 +42,12 @@ func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Ex
 			return Reduce(op, counts, func(r []sym.Expr) *Expr { return at(i, r) })
 		})
 	}
+	if gap := lastGap(axes); gap > 0 && !sym.AtMost(sym.Product(counts[gap:]), sym.Const(shortRun)) {
+		// The last axes lie together, so their totals are the parts, and no index need be taken apart.
+		runs := ReduceAxes(op, shape, axes[gap:], body)
+		runs = Stored(runs, RowMajor(runs.Rank()))
+		return ReduceAxes(op, runs.Shape, axes[:gap], func(i []sym.Expr) *Expr { return runs.At(i...) })
+	}
 	parts := sym.Const(length).CeilDivInt(partLength)
 	partial := mapOwnType(append(slices.Clone(kept), parts), func(i []sym.Expr) *Expr {
 		return Reduce(op, sym.Consts(partLength), func(r []sym.Expr) *Expr {
@@ -52,6 +59,15 @@ func ReduceAxes(op ir.Op, shape []sym.Expr, axes []int, body func(index []sym.Ex
 	partial = Stored(partial, RowMajor(partial.Rank()))
 	whole := ReduceAxes(op, partial.Shape, []int{len(kept)}, func(i []sym.Expr) *Expr { return partial.At(i...) })
 	return Stored(Reshape(whole, kept), RowMajor(len(kept)))
+}
+
+// lastGap returns the position from which sorted axes are neighbours.
+func lastGap(axes []int) int {
+	gap := len(axes) - 1
+	for gap > 0 && axes[gap-1] == axes[gap]-1 {
+		gap--
+	}
+	return gap
 }
 
 // mapOwnType is Map for a tensor of body's own type.

@@ -123,6 +123,7 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 			return finish(a.Mul(b), i)
 		})
 	}
+	k.sliding, image = k.subsampled(image)
 	image = channelsLast(image)
 	if k.isDepthwise() {
 		filter = loop.Stored(filter, append(loop.RowMajor(filter.Rank())[1:], 0))
@@ -147,6 +148,28 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 	result := loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return finish(sums.At(i...), within(i, k.out, i[axes+2])) })
 	return loop.View(result, k.responseShape(image.Shape[0]), func(i []sym.Expr) []sym.Expr {
 		return slices.Concat(i[:1], spatial(i), []sym.Expr{i[1].Div(k.out), i[1].Mod(k.out)})
+	})
+}
+
+// subsampled returns a sliding with a stride of 1 over just the elements that s reads, if each window is
+// one element and the image would have to be transposed. Otherwise it changes nothing.
+func (s *sliding) subsampled(image *loop.Tensor) (*sliding, *loop.Tensor) {
+	none := make([]sym.Expr, len(s.taps))
+	_, isInput := image.Def.(*loop.Input)
+	isPointwise := sym.Product(s.taps).Is(1) && sym.EqualAll(s.start, none)
+	if !isInput || !isPointwise || slices.Max(s.strides) == 1 {
+		return s, image
+	}
+	for axis, count := range s.windows {
+		if !sym.AtMost(count.AddInt(-1).MulInt(s.strides[axis]), s.image[axis].AddInt(-1)) {
+			return s, image
+		}
+	}
+	dense := *s
+	dense.image = s.windows
+	dense.strides = slices.Repeat([]int{1}, len(s.taps))
+	return &dense, loop.View(image, withSpatial(image.Shape, s.windows), func(i []sym.Expr) []sym.Expr {
+		return withSpatial(i, s.position(spatial(i), none))
 	})
 }
 

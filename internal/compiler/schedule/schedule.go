@@ -99,3 +99,15 @@ func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	groups := sym.Min(points.CeilDivInt(threads), sym.Const(min(plainGroups, p.MaxGroups[0])))
 	return []*emit.Launch{k.Launch(groups)}
 }
+
+// CopiedInput returns the packed, row-major input that x only copies, or nil.
+func CopiedInput(x *loop.Tensor) *loop.Tensor {
+	source := x.Copied()
+	if source == nil || x.Strides == nil {
+		return nil
+	}
+	if _, isInput := source.Def.(*loop.Input); !isInput || !sym.EqualAll(source.Strides, sym.Strides(source.Shape)) {
+		return nil
+	}
+	return source
+}

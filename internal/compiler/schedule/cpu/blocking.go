@@ -76,16 +76,16 @@ func (b *builder) tilesInCache(rows rowTiling, bytes operandBytes) int {
 	return max(minRowBlockTiles, b.Caps.CacheBytes[1]/3/max(rows.height*bytes.row, 1))
 }
 
-// newPanelBlocking is for work items that are one panel times a whole row block. Each packs
+// newPanelBlocking is for work items that are one panel times a whole row block. Each fetches
 // its panel, so the rows are cut no further than the cache and the threads need.
 func (b *builder) newPanelBlocking(
 	batch sym.Expr, rows rowTiling, columns sym.Expr, width int, bytes operandBytes,
 ) blocking {
-	const minRowsToRepayPacking, itemsPerThread = 48, 3
+	const minRowsToRepayPanel, itemsPerThread = 48, 3
 	panels := b.estimate(batch, itemsPerThread*b.threads()) * ceilDiv(b.estimate(columns, largestEstimate), width)
 	rowBlocks := 1
 	if panels%b.threads() != 0 {
-		most := b.estimate(rows.rows, largestEstimate) / minRowsToRepayPacking
+		most := b.estimate(rows.rows, largestEstimate) / minRowsToRepayPanel
 		rowBlocks = max(min(ceilDiv(itemsPerThread*b.threads(), panels), most), 1)
 	}
 	k := blocking{rowTiling: rows, columns: columns, tileWidth: width, tilesPerBlock: 1}

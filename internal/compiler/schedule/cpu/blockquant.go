@@ -127,7 +127,7 @@ func (s scheduler) scheduleBlockGemm(n *loop.Nest, guards *sym.Guards, plan bloc
 			q.run(depth/2, func(t registerTile) []*ir.Value { return q.integerSums(t, activations) }),
 		}
 	case expandedFits && !guards.AtMost(sym.Count(n.Product.Rows), minRowsToExpand-1):
-		shape.packsInKernel = true
+		shape.byRowBlocks = true
 		q.gemmKernel = b.newGemm(shape)
 		return []*emit.Launch{q.withOwnPanels(b.newScratch(tensor.Float32, depth*plan.width), q.expandPanel)}
 	}

@@ -6,7 +6,7 @@
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
 //   - serial.go, sort.go: scans, searches, scatters and sorts
-//   - gemm.go and elementgemm.go: matrix products, and convolutions as implicit GEMM
+//   - gemm.go, elementgemm.go and rowblock.go: matrix products, and convolutions as implicit GEMM
 //   - groups.go: convolutions in groups of a few channels
 //   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
 //   - blockquant.go: products with weights that are quantised in blocks
@@ -42,22 +42,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return s.scheduleAttention(n, guards)
 	}
 	if n.Product != nil {
-		if parts := splitProduct(n, lanes); parts != nil {
-			return s.scheduleEach(parts, guards)
-		}
-		switch plan := n.Product.Attr.(type) {
-		case panelLayout:
-			return []*emit.Launch{s.newBuilder(n, guards).elementGemm(plan)}
-		case groupPlan:
-			return []*emit.Launch{s.newBuilder(n, guards).smallGroupGemm(plan)}
-		case wordPlan:
-			return []*emit.Launch{s.scheduleWordGemm(n, guards, plan)}
-		case blockPlan:
-			return s.scheduleBlockGemm(n, guards, plan)
-		case winogradPlan:
-			return s.scheduleWinograd(n, guards, plan)
-		}
-		n = n.ProductAsRows(n.Points())
+		return s.scheduleProduct(n, guards)
 	}
 	if len(n.Serial) > 0 {
 		return s.scheduleSerial(n, guards)
@@ -84,6 +69,31 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
 	}
 	return schedule.Plain(s.caps).Schedule(n, guards)
+}
+
+// scheduleProduct follows the plan that Prepare has left.
+func (s scheduler) scheduleProduct(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if plan, ok := n.Product.Attr.(panelLayout); ok {
+		if alongRows := s.withRowsConsecutive(n, plan); alongRows != nil {
+			return []*emit.Launch{s.newBuilder(alongRows, guards).elementGemm(plan, true)}
+		}
+	}
+	if parts := splitProduct(n, s.caps.VectorLanes); parts != nil {
+		return s.scheduleEach(parts, guards)
+	}
+	switch plan := n.Product.Attr.(type) {
+	case panelLayout:
+		return []*emit.Launch{s.newBuilder(n, guards).elementGemm(plan, false)}
+	case groupPlan:
+		return []*emit.Launch{s.newBuilder(n, guards).smallGroupGemm(plan)}
+	case wordPlan:
+		return []*emit.Launch{s.scheduleWordGemm(n, guards, plan)}
+	case blockPlan:
+		return s.scheduleBlockGemm(n, guards, plan)
+	case winogradPlan:
+		return s.scheduleWinograd(n, guards, plan)
+	}
+	return s.Schedule(n.ProductAsRows(n.Points()), guards)
 }
 
 func (s scheduler) scheduleEach(nests []*loop.Nest, guards *sym.Guards) []*emit.Launch {

@@ -55,6 +55,7 @@ func TestProducts(t *testing.T) {
 	cases := map[string]func(*model) value{}
 	for _, s := range [][3]int{
 		{1, 33, 64}, {2, 5, 1}, {3, 9, 7}, {7, 16, 24}, {13, 130, 100}, {-1, 8, 32}, {-9, -7, -19}, {-38, 70, 96},
+		{20, 301, 40},
 	} {
 		rows, depth, columns := s[0], s[1], s[2]
 		cases[fmt.Sprint("inputs", s)] = func(m *model) value {

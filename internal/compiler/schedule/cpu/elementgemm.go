@@ -11,7 +11,8 @@ import (
 
 // elementGemm is the product of operands with one element in each lane. A is read where it lies, a
 // scalar at a time, which makes a convolution an implicit GEMM: no im2col matrix is built.
-func (b *builder) elementGemm(plan panelLayout) *emit.Launch {
+// With transposes, the epilogue's vectors run along the rows.
+func (b *builder) elementGemm(plan panelLayout, transposes bool) *emit.Launch {
 	p := b.nest.Product
 	b.lanes = plan.lanes
 	depth := sym.Sizes(p.Depth)
@@ -21,15 +22,21 @@ func (b *builder) elementGemm(plan panelLayout) *emit.Launch {
 	if b.lanes > 1 && p.B.Type.Bits() == 64 {
 		registers *= 2
 	}
+	isDeep := b.isDeep(plan)
 	g := b.newGemm(gemmShape{
 		panelWidth:    plan.width,
 		maxHeight:     min(maxTileHeight(b.Caps, registers), b.addressableRows()),
 		maxPanels:     4,
 		bytes:         operandBytes{row: p.A.Type.Bytes(length), column: p.Operand.Bytes(length)},
 		maxBlockBytes: min(b.Caps.CacheBytes[1]/3, maxPrefetchedBlock),
-		packsInKernel: plan.packsInKernel,
+		byRowBlocks:   plan.packsInKernel || isDeep || transposes,
 	})
-	if plan.packsInKernel {
+	switch {
+	case transposes:
+		return g.rowBlockGemm(transposedBlockRows, rowBlockKernel.epilogueAlongRows)
+	case isDeep:
+		return g.rowBlockGemm(deepBlockRows, rowBlockKernel.epilogueAlongColumns)
+	case plan.packsInKernel:
 		panel := b.newScratch(p.B.Type, roundUp(length, b.lanes)*plan.width)
 		return g.withOwnPanels(panel, g.packPanel)
 	}
@@ -41,26 +48,26 @@ func (b *builder) elementGemm(plan panelLayout) *emit.Launch {
 	})
 }
 
-// multiplyElements runs the microkernel on a tile. prefetchB may be nil.
-func (g *gemmKernel) multiplyElements(t registerTile, panels panelReader, prefetchB func(step sym.Expr)) []*ir.Value {
+// elementMicrokernel returns the microkernel of a tile, whose first index of the depth counts from start.
+func (g *gemmKernel) elementMicrokernel(t registerTile, panels panelReader, start sym.Expr) microkernel {
 	p := g.product
 	depth := sym.Sizes(p.Depth)
-	prefetchA := g.nextRowsPrefetcher(t)
-	return g.multiply(microkernel{
+	shifted := func(k []sym.Expr) []sym.Expr { return loop.Replace(k, 0, k[0].Add(start)) }
+	return microkernel{
 		rows:        len(t.rows),
 		vectors:     g.tileVectors(),
 		accumulator: ir.Scalar(p.Result.Type).WithLanes(g.lanes),
 		depth:       depth,
-		a:           func(row int, k []sym.Expr) *ir.Value { return t.rows[row].WithAll(p.Depth, k).Value(p.A) },
-		b:           func(vector int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(k, depth), vector) },
-		prefetch: func(k []sym.Expr) {
-			for _, prefetch := range []func(sym.Expr){prefetchA, prefetchB} {
-				if prefetch != nil {
-					prefetch(sym.Flatten(k, depth))
-				}
-			}
-		},
-	})
+		a:           func(row int, k []sym.Expr) *ir.Value { return t.rows[row].WithAll(p.Depth, shifted(k)).Value(p.A) },
+		b:           func(v int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(shifted(k), depth), v) },
+	}
+}
+
+// multiplyElements runs the microkernel on a tile. prefetchB may be nil.
+func (g *gemmKernel) multiplyElements(t registerTile, panels panelReader, prefetchB func(step sym.Expr)) []*ir.Value {
+	m := g.elementMicrokernel(t, panels, sym.Expr{})
+	m.prefetch = atFlatStep(m.depth, g.nextRowsPrefetcher(t), prefetchB)
+	return g.multiply(m)
 }
 
 // rowStride returns the distance between the rows of A, if A is an element and that is a constant.
@@ -84,12 +91,15 @@ func (b *builder) addressableRows() int {
 	return math.MaxInt // They lie at constant offsets from one pointer.
 }
 
-// nextRowsPrefetcher returns what fetches the next tile's part of A, if that is one run of memory, or else nil.
-// The hardware's prefetchers follow a tile's short interleaved rows poorly.
+// nextRowsPrefetcher returns what fetches the next tile's part of A, if that is one run of memory
+// and A is larger than L2, or else nil.
 func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
 	p := g.product
 	stride, ok := rowStride(p)
-	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) || g.Guards.AtMost(g.tiles, 1) {
+	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) {
+		return nil
+	}
+	if g.Guards.AtMost(sym.Count(p.Batch).Mul(g.rows), g.Caps.CacheBytes[1]/p.A.Tensor.Type.Bytes(stride)) {
 		return nil
 	}
 	a := g.arrayOf(p.A.Tensor, p.A.Tensor.Type)

@@ -34,7 +34,7 @@ type gemmShape struct {
 	maxHeight, maxPanels int
 	bytes                operandBytes
 	maxBlockBytes        int
-	packsInKernel        bool // a work item is one panel, which it packs itself, times a row block
+	byRowBlocks          bool // a work item is one panel times a whole row block
 }
 
 func (b *builder) newGemm(shape gemmShape) *gemmKernel {
@@ -42,7 +42,7 @@ func (b *builder) newGemm(shape gemmShape) *gemmKernel {
 	columns := sym.Count(p.Columns)
 	rows := b.newRowTiling(sym.Count(p.Rows), shape.maxHeight)
 	panelsPerTile := 1
-	if panels, known := columns.CeilDivInt(shape.panelWidth).Int(); known && !shape.packsInKernel {
+	if panels, known := columns.CeilDivInt(shape.panelWidth).Int(); known && !shape.byRowBlocks {
 		panelsPerTile = max(min(shape.maxHeight/rows.height, shape.maxPanels, panels/b.threads()), 1)
 		for panels%panelsPerTile != 0 {
 			panelsPerTile--
@@ -51,7 +51,7 @@ func (b *builder) newGemm(shape gemmShape) *gemmKernel {
 	shape.bytes.result = b.nest.Stores[0].Buffer.Type.Bytes(1)
 	tileWidth := panelsPerTile * shape.panelWidth
 	g := &gemmKernel{builder: b, product: p, panelWidth: shape.panelWidth}
-	if shape.packsInKernel {
+	if shape.byRowBlocks {
 		g.blocking = b.newPanelBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes)
 	} else {
 		g.blocking = b.newBlocking(sym.Count(p.Batch), rows, columns, tileWidth, shape.bytes, shape.maxBlockBytes)
@@ -109,6 +109,15 @@ type registerTile struct {
 	columnTile sym.Expr
 }
 
+// newRegisterTile returns a tile with the given rows. It lacks its columns.
+func (g *gemmKernel) newRegisterTile(batch *emit.Scope, first sym.Expr, height int) registerTile {
+	t := registerTile{batch: batch, rows: make([]*emit.Scope, height)}
+	for r := range t.rows {
+		t.rows[r] = batch.WithFlat(g.product.Rows, first.AddInt(r))
+	}
+	return t
+}
+
 // columnsOf returns the columns in one vector of a tile's row.
 func (g *gemmKernel) columnsOf(columnTile sym.Expr, vector int) sym.Expr {
 	return columnTile.MulInt(g.tileWidth).AddInt(vector * g.lanes).Add(g.Lane(g.lanes))
@@ -119,10 +128,7 @@ func (g *gemmKernel) eachRegisterTile(item gemmItem, sumsOf func(registerTile) [
 	vectors := g.tileVectors()
 	eachSum := func(use func(t registerTile, row int, columns sym.Expr, sum *ir.Value)) {
 		g.withHeight(g.rowTiling, item.rowTile, func(first sym.Expr, height int) {
-			t := registerTile{batch: item.batch, rows: make([]*emit.Scope, height)}
-			for r := range t.rows {
-				t.rows[r] = item.batch.WithFlat(g.product.Rows, first.AddInt(r))
-			}
+			t := g.newRegisterTile(item.batch, first, height)
 			g.eachInBlock(item.block, g.tilesPerBlock, g.columnTiles(), func(columnTile sym.Expr) {
 				t.columnTile = columnTile
 				g.prefetchNextEpilogue(item.batch, first, height, columnTile)
@@ -150,9 +156,14 @@ func (g *gemmKernel) eachRegisterTile(item gemmItem, sumsOf func(registerTile) [
 // epilogueFromScratch runs the epilogue on the sums of a row tile and of width columns.
 func (g *gemmKernel) epilogueFromScratch(item gemmItem, sums array, firstColumn sym.Expr, width int) {
 	firstRow := g.computed(g.firstRow(item.rowTile), g.rows)
+	g.epilogueOfRows(item.batch, sums, firstRow, g.firstRow(item.rowTile.AddInt(1)), firstColumn, width)
+}
+
+// epilogueOfRows is epilogueFromScratch for any range of rows.
+func (g *gemmKernel) epilogueOfRows(batch *emit.Scope, sums array, firstRow, endRow, firstColumn sym.Expr, width int) {
 	columns := g.epilogueLoop(firstColumn, width)
-	g.Between(firstRow, g.firstRow(item.rowTile.AddInt(1)), g.rows, func(row sym.Expr) {
-		columns.each(item.batch.WithFlat(g.product.Rows, row), func(s *emit.Scope, column sym.Expr) {
+	g.Between(firstRow, endRow, g.rows, func(row sym.Expr) {
+		columns.each(batch.WithFlat(g.product.Rows, row), func(s *emit.Scope, column sym.Expr) {
 			sum := sums.load(row.Sub(firstRow).MulInt(width).Add(column))
 			g.epilogue(s, firstColumn.Add(column), sum)
 		})
@@ -262,21 +273,30 @@ func (r panelReader) streamPrefetcher(stride int) func(step sym.Expr) {
 // prefetcher returns what to call at one in every stride steps, so that B comes from
 // memory while the arithmetic goes on. It returns nil where that would gain nothing.
 func (r panelReader) prefetcher(stride int) func(step sym.Expr) {
+	g := r.g
+	switch {
+	case g.Guards.AtMost(g.tilesPerRowBlock(), 1):
+		return r.streamPrefetcher(stride)
+	case g.columnBlocks().Is(1):
+		return nil
+	}
+	inNextBlock := r.start.Add(r.steps.MulInt(g.blockWidth()))
+	return r.sharedPrefetcher(stride, inNextBlock, r.steps, g.tileInRowBlock)
+}
+
+// sharedPrefetcher is prefetcher for a column tile of the given steps that will be needed
+// next. The first row tiles of the row block fetch a part of it each.
+func (r panelReader) sharedPrefetcher(stride int, start, steps, tileInRowBlock sym.Expr) func(step sym.Expr) {
 	const maxRowTiles = 64 // With more, the first tile's wait is nothing beside the others' work.
 	g := r.g
 	rowTiles := g.tilesPerRowBlock()
-	if g.Guards.AtMost(rowTiles, 1) {
-		return r.streamPrefetcher(stride)
-	}
-	if g.columnBlocks().Is(1) || !g.Guards.AtMost(rowTiles, maxRowTiles) {
+	if !g.Guards.AtMost(rowTiles, maxRowTiles) {
 		return nil
 	}
-	// The first row tiles fetch a part each of the same column tile in the next block.
 	share := ceilDiv(lineBytes/r.elem.Bytes(1), stride) // elements for each step
-	for !g.Guards.AtMost(sym.Const(ceilDiv(g.tileWidth, share)).Sub(rowTiles), 0) {
+	for share < g.tileWidth && g.Guards.AtMost(rowTiles, ceilDiv(g.tileWidth, share)-1) {
 		share *= 2
 	}
-	part := sym.Min(g.tileInRowBlock, sym.Const(ceilDiv(g.tileWidth, share)-1))
-	next := r.start.Add(r.steps.MulInt(g.blockWidth()))
-	return func(step sym.Expr) { r.prefetchRun(next.Add(part.Mul(r.steps).Add(step).MulInt(share)), stride*share) }
+	part := sym.Min(tileInRowBlock, sym.Const(ceilDiv(g.tileWidth, share)-1))
+	return func(step sym.Expr) { r.prefetchRun(start.Add(part.Mul(steps).Add(step).MulInt(share)), stride*share) }
 }

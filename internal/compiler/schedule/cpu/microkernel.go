@@ -40,6 +40,17 @@ func maxTileHeight(caps ir.Capabilities, vectors int) int {
 	return min((caps.VectorRegisters-vectors-1)/vectors, maxAccumulatorRows)
 }
 
+// atFlatStep returns a microkernel's prefetch that calls each of prefetchers, unless that is nil, with the step's number.
+func atFlatStep(depth []sym.Expr, prefetchers ...func(step sym.Expr)) func(k []sym.Expr) {
+	return func(k []sym.Expr) {
+		for _, prefetch := range prefetchers {
+			if prefetch != nil {
+				prefetch(sym.Flatten(k, depth))
+			}
+		}
+	}
+}
+
 // multiply runs a microkernel and returns its sums, row by row.
 func (b *builder) multiply(m microkernel) []*ir.Value {
 	return b.depthLoops(m, nil, b.zeros(m.accumulator, m.rows*m.vectors))

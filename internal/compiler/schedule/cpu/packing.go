@@ -79,18 +79,10 @@ func batchLeadingColumns(p *loop.Product, lanes int) {
 	if p.B.Kind != loop.Element || p.B.Tensor.Strides == nil || p.B.IsConstant() {
 		return
 	}
-	offset := sym.Dot(p.B.Index, p.B.Tensor.Strides)
-	run := sym.Const(1) // the length of the columns that lie together
-	for i, v := range slices.Backward(p.Columns) {
-		if step, _, linear := offset.Linear(v); linear && step.Equal(run) {
-			run = run.Mul(v.Size)
-			continue
-		}
-		if !sym.AtMost(run, sym.Const(2*lanes)) {
-			p.Batch = slices.Concat(p.Columns[:i+1], p.Batch)
-			p.Columns = p.Columns[i+1:]
-		}
-		return
+	first, run := consecutiveSuffix(p.Columns, sym.Dot(p.B.Index, p.B.Tensor.Strides))
+	if !sym.AtMost(run, sym.Const(2*lanes)) {
+		p.Batch = slices.Concat(p.Columns[:first], p.Batch)
+		p.Columns = p.Columns[first:]
 	}
 }
 

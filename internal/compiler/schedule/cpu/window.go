@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 )
@@ -17,6 +18,42 @@ const (
 	minWindowTile = 4
 	maxWindowTile = 7
 )
+
+// PrepareWindows has windows read an input where it lies, with vectors along its rows, if those are long
+// enough or its channels too few. A copy with the channels last would take two transpositions.
+func (s scheduler) PrepareWindows(m *loop.Mapping) {
+	if len(m.Axes) < 3 {
+		return
+	}
+	column := m.Axes[len(m.Axes)-2]
+	taps := sym.Const(1)
+	m.Body.Walk(func(e *loop.Expr) {
+		if e.Kind == loop.Fold {
+			taps = taps.Mul(sym.Product(e.Index))
+		}
+	})
+	// The more taps there are, the less the transpositions matter beside the lanes that a row's end leaves empty.
+	const fewTaps = 9
+	shortRow := 3 * s.caps.VectorLanes
+	if sym.AtMost(taps, sym.Const(fewTaps)) {
+		shortRow = s.caps.VectorLanes * 3 / 4
+	}
+	inPlace := loop.Rewriter{Leaf: func(e *loop.Expr, index []sym.Expr) *loop.Expr {
+		if e.Kind != loop.Element || len(index) < 3 || slices.ContainsFunc(index, loop.IsComputed) {
+			return nil
+		}
+		input := schedule.CopiedInput(e.Tensor)
+		if input == nil || !last(index).DependsOn(column) {
+			return nil
+		}
+		hasLongRows := last(index).MovesByOne(column) && !sym.AtMost(column.Size, sym.Const(shortRow))
+		if !hasLongRows && !sym.AtMost(input.Shape[1], sym.Const(fewChannels)) {
+			return nil
+		}
+		return input.At(index...)
+	}}
+	m.Body = inPlace.Expr(m.Body)
+}
 
 // soleFold returns a nest's reduction within an expression, if it has exactly one and always computes it.
 func soleFold(n *loop.Nest) *loop.Expr {

@@ -143,9 +143,7 @@ func (w *wordGemmKernel) dotProducts(t registerTile) []*ir.Value {
 		},
 		b: func(vector int, k []sym.Expr) *ir.Value { return panels.vector(sym.Flatten(k, depth), vector) },
 	}
-	if prefetch := panels.prefetcher(depthUnroll); prefetch != nil {
-		m.prefetch = func(k []sym.Expr) { prefetch(sym.Flatten(k, depth)) }
-	}
+	m.prefetch = atFlatStep(depth, panels.prefetcher(depthUnroll))
 	return w.multiply(m)
 }
 

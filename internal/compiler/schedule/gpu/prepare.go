@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
@@ -51,7 +52,7 @@ func readPointwiseInPlace(p *loop.Product) {
 	if p.A.Kind != loop.Element || len(p.Depth) != 1 || len(p.Rows) == 0 {
 		return
 	}
-	input := copiedInput(p.A.Tensor)
+	input := schedule.CopiedInput(p.A.Tensor)
 	if input == nil {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 )
@@ -35,7 +36,7 @@ func (scheduler) PrepareWindows(m *loop.Mapping) {
 		if e.Kind != loop.Element || slices.ContainsFunc(index, loop.IsComputed) || !e.DependsOn(m.Axes[len(m.Axes)-2]) {
 			return nil
 		}
-		if input := copiedInput(e.Tensor); input != nil {
+		if input := schedule.CopiedInput(e.Tensor); input != nil {
 			return input.At(index...)
 		}
 		return nil
@@ -43,18 +44,6 @@ func (scheduler) PrepareWindows(m *loop.Mapping) {
 	if len(m.Axes) > 2 {
 		m.Body = inPlace.Expr(m.Body)
 	}
-}
-
-// copiedInput returns the packed, row-major input that x only copies, or nil.
-func copiedInput(x *loop.Tensor) *loop.Tensor {
-	source := x.Copied()
-	if source == nil || x.Strides == nil {
-		return nil
-	}
-	if _, isInput := source.Def.(*loop.Input); !isInput || !sym.EqualAll(source.Strides, sym.Strides(source.Shape)) {
-		return nil
-	}
-	return source
 }
 
 // canCoarsen reports whether n stores each point once, without reading what it overwrites.
