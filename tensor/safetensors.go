@@ -148,6 +148,7 @@ func SaveSafetensors(path string, tensors map[string]*Tensor, metadata map[strin
 // onHost is [Tensor.Host] for tensors that belong together: no run changes one while another is read.
 func onHost(tensors map[string]*Tensor) (map[string]*Tensor, error) {
 	hosts := maps.Clone(tensors)
+	var names []string
 	var storages []hook.Storage
 	var copies [][]byte
 	for name, x := range tensors {
@@ -159,13 +160,14 @@ func onHost(tensors map[string]*Tensor) (map[string]*Tensor, error) {
 			return nil, fmt.Errorf("%q: %w", name, err)
 		}
 		hosts[name] = host
+		names = append(names, name)
 		storages = append(storages, x.storage)
 		copies = append(copies, host.data)
 	}
-	if storages == nil {
-		return hosts, nil
+	if failed, err := hook.ReadTogether(storages, copies); err != nil {
+		return nil, fmt.Errorf("%q: %w", names[failed], err)
 	}
-	return hosts, hook.ReadTogether(storages, copies)
+	return hosts, nil
 }
 
 // writeSafetensors puts the widest types first and pads the header, so that every tensor is aligned.

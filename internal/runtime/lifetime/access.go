@@ -66,7 +66,7 @@ func (s *storage) readLocked(to []byte) error {
 func init() { hook.ReadTogether = readTogether }
 
 // readTogether copies users' device tensors to the host, with no run writing any of them in between.
-func readTogether(storages []devicetensor.Storage, to [][]byte) error {
+func readTogether(storages []devicetensor.Storage, to [][]byte) (failed int, err error) {
 	var wanted []access
 	for _, s := range storages {
 		if s, ok := s.(*storage); ok {
@@ -75,7 +75,7 @@ func readTogether(storages []devicetensor.Storage, to [][]byte) error {
 	}
 	unlock, err := lockAll(context.Background(), wanted)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer unlock()
 	for i, s := range storages {
@@ -84,8 +84,8 @@ func readTogether(storages []devicetensor.Storage, to [][]byte) error {
 			read = s.readLocked
 		}
 		if err := read(to[i]); err != nil {
-			return err
+			return i, err
 		}
 	}
-	return nil
+	return 0, nil
 }

@@ -17,8 +17,12 @@ type storage struct {
 	lock   tensorLock
 }
 
-func (s *storage) Read(to []byte) error { return readTogether([]devicetensor.Storage{s}, [][]byte{to}) }
-func (s *storage) Close() error         { return s.object.Close() }
+func (s *storage) Read(to []byte) error {
+	_, err := readTogether([]devicetensor.Storage{s}, [][]byte{to})
+	return err
+}
+
+func (s *storage) Close() error { return s.object.Close() }
 
 // NewTensor returns the device tensor that create makes, as a child of the device.
 func (d *Device) NewTensor(create func(*exec.Device) (*tensor.Tensor, error)) (*tensor.Tensor, error) {

@@ -10,15 +10,15 @@ type Storage interface {
 	Close() error
 }
 
-// ReadTogether reads several storages as they are at one moment.
+// ReadTogether reads several storages as they are at one moment, or says which of them failed.
 // The runtime replaces it with a function that holds back the runs which write them.
-var ReadTogether = func(storages []Storage, to [][]byte) error {
+var ReadTogether = func(storages []Storage, to [][]byte) (failed int, err error) {
 	for i, s := range storages {
 		if err := s.Read(to[i]); err != nil {
-			return err
+			return i, err
 		}
 	}
-	return nil
+	return 0, nil
 }
 
 // Package tensor sets these when the program starts. Each any is a *tensor.Tensor.
