@@ -101,12 +101,14 @@ func (p Plain) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 }
 
 // CopiedInput returns the packed, row-major input that x only copies, or nil.
+// A Fixed input does not count, since runs cannot read it.
 func CopiedInput(x *loop.Tensor) *loop.Tensor {
 	source := x.Copied()
 	if source == nil || x.Strides == nil {
 		return nil
 	}
-	if _, isInput := source.Def.(*loop.Input); !isInput || !sym.EqualAll(source.Strides, sym.Strides(source.Shape)) {
+	input, isInput := source.Def.(*loop.Input)
+	if !isInput || input.Fixed || !sym.EqualAll(source.Strides, sym.Strides(source.Shape)) {
 		return nil
 	}
 	return source

@@ -281,6 +281,57 @@ func TestFixedInputIsNotReadByRuns(t *testing.T) {
 	})
 }
 
+// Schedules read past the copies that give operands their layout, but a run must never reach a Fixed input.
+func TestFixedOperandsOfLayers(t *testing.T) {
+	type operand struct {
+		elem  tensor.DType
+		shape []int
+		fixed bool
+	}
+	const u8, f32, f64 = tensor.Uint8, tensor.Float32, tensor.Float64
+	for name, c := range map[string]struct {
+		operator any
+		operands []operand // Every element is 1.
+		want     float64
+	}{
+		"weights whose zero point is given to each run": {op.MatrixMultiplyInteger{},
+			[]operand{{u8, []int{3, 4}, false}, {}, {u8, []int{4, 5}, true}, {u8, nil, false}}, 0},
+		"a pointwise filter": {op.Convolution{},
+			[]operand{{f64, []int{1, 4, 6, 6}, false}, {f64, []int{5, 4, 1, 1}, true}}, 4},
+		"an image under a depthwise filter": {op.Convolution{GroupCount: 2},
+			[]operand{{f32, []int{1, 2, 4, 40}, true}, {f32, []int{2, 1, 3, 3}, false}}, 9},
+		"an image under a pointwise filter": {op.Convolution{},
+			[]operand{{f32, []int{1, 4, 6, 6}, true}, {f32, []int{5, 4, 1, 1}, false}}, 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+				g := &node.Graph{}
+				values := make([]*node.Value, len(c.operands))
+				var inputs [][]byte
+				for i, o := range c.operands {
+					if o.elem == 0 {
+						continue
+					}
+					in := g.AddInput("x", node.Type{Elem: o.elem, Shape: sym.Consts(o.shape...)})
+					in.Fixed = o.fixed
+					values[i] = in.Value
+					count, _ := sym.Product(in.Shape).Int()
+					inputs = append(inputs, slices.Repeat(require.Must(tensor.Scalar(1.0).Convert(o.elem)).Bytes(), count))
+				}
+				g.AddOutputs(apply(g, c.operator, values...))
+				f := require.Must(exec.CompileFixed(d, g, exec.Options{}))
+				defer f.Close()
+				shape, _ := sym.Ints(g.Outputs[0].Shape)
+				y := require.Must(tensor.Zeros(g.Outputs[0].Elem, shape...))
+				require.NoError(t, f.RunOnHost(t.Context(), inputs, [][]byte{y.Bytes()}))
+				if got := require.Must(y.Float64s()); slices.Min(got) != c.want || slices.Max(got) != c.want {
+					t.Errorf("got %v, want %v in each", got, c.want)
+				}
+			})
+		})
+	}
+}
+
 // Only huge tensors need 64-bit indices, so one huge number asks for them here.
 func TestRowSumWithWideIndices(t *testing.T) {
 	const outer, middle, inner, huge = 112, 6, 31, 1 << 40

@@ -73,7 +73,11 @@ func (s scheduler) prepareIntegers(p *loop.Product) bool {
 	if plan.dot == ir.DotS16 {
 		bShift = b.Zero.Neg() // 16 bits have room for the difference.
 	}
-	bCode := withoutCopy(b.storedCode()).Convert(tensor.Int32).Add(bShift)
+	bCode := b.storedCode()
+	if bShift.IsConstant() {
+		bCode = withoutCopy(bCode)
+	}
+	bCode = bCode.Convert(tensor.Int32).Add(bShift)
 
 	correction := int32Of(0)
 	if za := a.Zero.Add(aShift); !isZero(za) {

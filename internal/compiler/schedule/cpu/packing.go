@@ -48,7 +48,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
 		stored = p.Operand
 	}
-	if p.A.Type == tensor.Float32 && p.A.IsConstant() {
+	if p.A.Kind == loop.Element && p.A.Type == tensor.Float32 && p.A.IsConstant() {
 		p.A = loop.FlushSubnormal(p.A)
 	}
 	p.A = materialise(p.A)
@@ -69,7 +69,7 @@ func multiplyPlanes(p *loop.Product) {
 	if planes == nil || planes.Strides == nil || !sym.Dot(p.A.Index, planes.Strides).MovesByOne(last(p.Rows)) {
 		return
 	}
-	p.A, p.B = withoutCopy(p.B), planes.At(p.A.Index...)
+	p.A, p.B = p.B, planes.At(p.A.Index...)
 	p.Rows, p.Columns = p.Columns, p.Rows
 }
 
@@ -218,6 +218,7 @@ func selecting(b *loop.Expr, selector *sym.Var, matrix sym.Expr) *loop.Expr {
 }
 
 // withoutCopy returns e, read from the original if it is an element of a constant's copy, which is then not made.
+// The original may be a Fixed input, which runs cannot read, so only constants may be computed from the result.
 func withoutCopy(e *loop.Expr) *loop.Expr {
 	if e.Kind != loop.Element || !e.IsConstant() {
 		return e
