@@ -204,3 +204,9 @@ def opset_28() -> Node:
         Node("BitShift", [Given(a), b], {"direction": "RIGHT"}, domain="", opset=28, want=[a >> b]),
         Node("Range", ends, domain="", opset=28, want=[np.arange(1000, 1010, 0.75).astype(np.float16)]),
     )
+
+
+@family
+def columns_to_image() -> Node:
+    """The window slides along several axes of the input at once."""
+    return Node("Col2Im", [Given(floats(1, 5, 5), 0), np.array([5, 5]), np.array([1, 5])], domain="")

@@ -38,7 +38,8 @@ func splitWindow(n *loop.Nest, lanes int) []*loop.Nest {
 	}
 	axes := slices.DeleteFunc(slices.Concat(n.Axes, n.Inner), func(v *sym.Var) bool { return !fold.DependsOn(v) })
 	channel := slices.IndexFunc(axes, func(v *sym.Var) bool { return slidesAlong(fold, v, axes) })
-	if channel < 0 || len(n.Inner) == 0 && axes[channel] == last(n.Axes) {
+	// Several axes may slide, as in Col2Im. If the last does, another split would only turn them round for ever.
+	if channel < 0 || len(n.Inner) == 0 && slidesAlong(fold, last(n.Axes), axes) {
 		return nil
 	}
 	axes = slices.Concat(axes[:channel], axes[channel+1:], axes[channel:channel+1])
