@@ -48,7 +48,7 @@ func startRepository(t *testing.T, namesCommits bool) *repository {
 			"onnx/model.onnx":              append(bytes.Clone(model), emptyDocString...),
 			"onnx/weights.bin":             make([]byte, len(weights)),
 			"vocab.txt":                    []byte("new\n"),
-			"model.safetensors.index.json": []byte(`{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}`),
+			"model.safetensors.index.json": []byte("\ufeff" + `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors"}}`),
 			"1.safetensors":                []byte("1"),
 			"2.safetensors":                []byte("2"),
 			"bad.safetensors.index.json":   []byte(`{"weight_map": {"a": "../../refs/main"}}`),

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -38,6 +39,7 @@ func shardsOf(local string) []string {
 		Shards map[string]string `json:"weight_map"`
 	}
 	text, err := os.ReadFile(local)
+	text = bytes.TrimPrefix(text, []byte("\ufeff")) // An editor's byte order mark, which tensor.LoadSafetensors takes too.
 	if err != nil || json.Unmarshal(text, &index) != nil {
 		return nil
 	}

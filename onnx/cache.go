@@ -197,6 +197,11 @@ func (c *Cache) shapeOf(port cachedPort, length int, inputs map[string]*tensor.T
 	shape := make([]int, len(port.Dims))
 	for axis, dim := range port.Dims {
 		fixed, isFixed := c.model.programs.options.Sizes[dim.Name]
+		// Names decide where there are any: some exports join the batch and the heads in the first axis.
+		isBatch := axis == 0
+		if dim.Name != "" && batchName != "" {
+			isBatch = dim.Name == batchName
+		}
 		switch {
 		case axis == port.axis:
 			shape[axis] = length
@@ -204,7 +209,7 @@ func (c *Cache) shapeOf(port cachedPort, length int, inputs map[string]*tensor.T
 			shape[axis] = dim.Size
 		case isFixed:
 			shape[axis] = fixed
-		case axis == 0 || dim.Name != "" && dim.Name == batchName:
+		case isBatch:
 			shape[axis] = batch
 		default:
 			shape[axis] = importer.OpenSize

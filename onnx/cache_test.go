@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"math"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft"
@@ -37,6 +39,56 @@ func TestCacheMatchesFeedingBack(t *testing.T) {
 			}
 		}
 	})
+}
+
+func waves(phase float64, shape ...int) *tensor.Tensor {
+	x := require.Must(tensor.Zeros(tensor.Float32, shape...))
+	values := require.Must(tensor.Values[float32](x))
+	for i := range values {
+		values[i] = float32(math.Sin(phase + float64(i)))
+	}
+	return x
+}
+
+// The shorter sequence of a batch leaves places in the cache that no step writes.
+func TestARaggedBatchDoesNotSeeOldMemory(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		const capacity = 8
+		model := wefttest.Closing(t, require.Must(onnx.Load(dev, "testdata/corners/ragged_batch.onnx")))
+		spoilt := tensor.Vector(slices.Repeat([]float32{float32(math.NaN())}, 2*2*capacity*16)...)
+		first, second := require.Must(dev.Upload(spoilt)), require.Must(dev.Upload(spoilt))
+		require.NoError(t, first.Close(), second.Close()) // The cache gets this memory.
+
+		cache := wefttest.Closing(t, require.Must(model.NewCache(links, capacity)))
+		want := named{"k": waves(0, 2, 2, 0, 16), "v": waves(0, 2, 2, 0, 16)}
+		for step, length := range []int{3, 1, 1} {
+			inputs := named{
+				"x":    waves(float64(step), 2, length, 128),
+				"last": tensor.Vector(int32(2+step), int32(step)),
+			}
+			got := require.Must(cache.Run(t.Context(), inputs))
+			inputs["past_k"], inputs["past_v"] = want["k"], want["v"]
+			want = require.Must(model.Run(t.Context(), inputs))
+			require.NoError(t, onnxcase.Tolerance{Absolute: 1e-5}.Compare(got["y"], want["y"]))
+		}
+	})
+}
+
+func TestACacheWhoseFirstAxisIsNoBatch(t *testing.T) {
+	model := wefttest.Closing(t, require.Must(onnx.Load(openCPU(t), "testdata/corners/joined_heads.onnx")))
+	cache := wefttest.Closing(t, require.Must(model.NewCache(links, 8)))
+	for _, batch := range []int{2, 1, 3} {
+		cache.Truncate(0)
+		want := named{"k": waves(0, 2*batch, 3, 0), "v": waves(0, 0, batch, 6)}
+		for step, length := range []int{3, 1, 1} {
+			x := waves(float64(step), batch, length, 6)
+			got := require.Must(cache.Run(t.Context(), named{"x": x}))
+			want = require.Must(model.Run(t.Context(), named{"x": x, "past_k": want["k"], "past_v": want["v"]}))
+			for _, name := range []string{"keys", "values"} {
+				require.NoError(t, onnxcase.Tolerance{}.Compare(got[name], want[name]))
+			}
+		}
+	}
 }
 
 func TestCacheMisuse(t *testing.T) {

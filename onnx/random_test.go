@@ -51,6 +51,14 @@ func TestEveryRunDrawsAnew(t *testing.T) {
 	})
 }
 
+func TestUniformNumbersStayBelowTheirLimit(t *testing.T) {
+	model := wefttest.Closing(t, require.Must(onnx.Load(openCPU(t), "testdata/corners/coarse_noise.onnx", onnx.WithSeed(1))))
+	numbers := require.Must(require.Must(model.Run(t.Context(), nil))["y"].Float64s())
+	if most := slices.Max(numbers); most >= 1 || most < 0.999 {
+		t.Errorf("the greatest float16 is %v; it must be just below 1", most)
+	}
+}
+
 func TestRunsFollowTheDistribution(t *testing.T) {
 	const runs = 1000
 	model := loadNoise(t, openCPU(t), onnx.WithSeed(2))

@@ -225,6 +225,14 @@ def wrapping_sizes() -> None:
         k32=np.array(1103515245, np.int32),
         prime=i64(1009),
     )
+    case(
+        "powers_of_sizes",
+        21,
+        """(uint8[n] x) => (int64[] rest) {
+        s = Shape(x)  two = Mul(s, s)  four = Mul(two, two)  eight = Mul(four, four)  rest = Mod(eight, prime) }""",
+        *[[np.zeros(n, np.uint8)] for n in (3, 301, 255, 4)],
+        prime=i64(1009),
+    )
 
 
 def caches() -> None:
@@ -253,6 +261,29 @@ def caches() -> None:
         table=f(10, 32) / 2,
         heads=i64([0, 0, 2, 16]),
     )
+
+
+def cache_layouts() -> None:
+    """Models for the cache's own tests."""
+    ragged = parse(
+        """(float[b,n,128] x, int32[b] last, float[b,2,past,16] past_k, float[b,2,past,16] past_v)
+        => (float[] y, float[b,2,all,16] k, float[b,2,all,16] v) {
+        ns = Shape<start=1, end=2>(x)  ps = Shape<start=2, end=3>(past_k)  ts = Add(ns, ps)  total = Cast<to=6>(ts)
+        y, k, v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(x, , , past_k, past_v, last, total) }""",
+        21,
+    )
+    (ROOT / "ragged_batch.onnx").write_bytes(ragged.SerializeToString())
+    # Bloom joins the batch and the heads in one axis, and keeps its keys' length last.
+    joined = parse(
+        """(float[batch,n,6] x, float[rows,3,past] past_k, float[past,batch,6] past_v)
+        => (float[] keys, float[] values, float[rows,3,all] k, float[all,batch,6] v) {
+        t = Transpose<perm=[0,2,1]>(x)  n = Shape<start=2>(t)  s = Concat<axis=0>(heads, n)  new_k = Reshape(t, s)
+        new_v = Transpose<perm=[1,0,2]>(x)  k = Concat<axis=2>(past_k, new_k)  v = Concat<axis=0>(past_v, new_v)
+        keys = Neg(k)  values = Neg(v) }""",
+        21,
+        heads=i64([-1, 3]),
+    )
+    (ROOT / "joined_heads.onnx").write_bytes(joined.SerializeToString())
 
 
 def transforms() -> None:
@@ -380,11 +411,13 @@ def noise() -> None:
         twenty=i64(20),
     )
     (ROOT / "noise.onnx").write_bytes(model.SerializeToString())
+    coarse = parse("() => (float16[] y) { y = RandomUniform<shape=[50000], dtype=10>() }", 21)
+    (ROOT / "coarse_noise.onnx").write_bytes(coarse.SerializeToString())
 
 
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
         family()
-    for family in transforms, long_windows, boxes, invariants, recurrences:
+    for family in transforms, long_windows, boxes, invariants, recurrences, cache_layouts:
         family()

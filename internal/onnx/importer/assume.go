@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -73,27 +72,27 @@ func (r *region) require(need lower.Requirement) bool {
 // largeComputedSize stands for a size that the run computes. Its square just fits an int32.
 const largeComputedSize = 1 << 15
 
-// fitsInt32 reports whether a size may be taken to lie in the range of an int32, and if so makes
+// staysWithin reports whether a size may be taken to lie between -limit and limit, and if so makes
 // sure that it does. "No" is always safe: the device then computes the number, and wraps it.
-func (r *region) fitsInt32(size sym.Expr) bool {
+func (r *region) staysWithin(size sym.Expr, limit int) bool {
 	likely := size.Eval(func(v *sym.Var) int {
 		if n, ok := r.result.Sizes[v]; ok {
 			return n
 		}
 		return largeComputedSize
 	})
-	if likely < math.MinInt32 || likely > math.MaxInt32 {
+	if likely < -limit || likely > limit {
 		return false
 	}
 	_, fromInputs := r.unknowns(size)
-	for _, margin := range []sym.Expr{size.AddInt(-math.MinInt32), sym.Const(math.MaxInt32).Sub(size)} {
+	for _, margin := range []sym.Expr{size.AddInt(limit), sym.Const(limit).Sub(size)} {
 		switch {
 		case margin.IsNonNegative():
 		case fromInputs:
 			r.result.margins[margin.Key()] = margin
 		default:
 			r.add(lower.Formula{Name: "Sizes", Rule: func(l *lower.Context) []*loop.Tensor {
-				l.AtMost(sym.Expr{}, margin, "the size %v does not fit an int32", size)
+				l.AtMost(sym.Expr{}, margin, "the size %v does not fit its integer type", size)
 				return nil
 			}}, nil)
 		}

@@ -3,6 +3,7 @@ package importer
 import (
 	"maps"
 	"math"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -22,8 +23,8 @@ const maxSizeAtoms = 200
 type folder struct {
 	inputs map[*loop.Tensor][]*loop.Expr
 	steps  int
-	// fitsInt32 reports whether a size may be taken not to wrap as an int32.
-	fitsInt32 func(size sym.Expr) bool
+	// staysWithin reports whether a size may be taken to lie between -limit and limit.
+	staysWithin func(size sym.Expr, limit int) bool
 }
 
 // frame holds the values of indices, and what has been computed with them.
@@ -200,8 +201,20 @@ func (f *folder) arithmetic(op ir.Op, t tensor.DType, args []*loop.Expr) *loop.E
 
 // mayWrap reports whether e is a size that its type might not hold. Sizes themselves never wrap.
 func (f *folder) mayWrap(e *loop.Expr) bool {
-	return e.Kind == loop.IndexValue && e.Type == tensor.Int32 && !f.fitsInt32(e.Index[0])
+	if e.Kind != loop.IndexValue {
+		return false
+	}
+	size := e.Index[0]
+	if e.Type == tensor.Int32 {
+		return !f.staysWithin(size, math.MaxInt32)
+	}
+	_, terms := size.Terms()
+	hasProduct := slices.ContainsFunc(terms, func(term sym.Term) bool { return len(term.Factors) > 1 })
+	return hasProduct && !f.staysWithin(size, maxSizeProduct)
 }
+
+// maxSizeProduct bounds an int64 product of sizes. It lies well below where sym's arithmetic saturates.
+const maxSizeProduct = 1 << 60
 
 // maxSizeFactor bounds the numbers that a size is multiplied by. Larger ones come from
 // hashing, whose products are meant to wrap.

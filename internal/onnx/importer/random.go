@@ -112,7 +112,10 @@ func (c *call) fractions(shape []sym.Expr, stream uint32) *value {
 
 func uniform(c *call, t tensor.DType, shape []sym.Expr) *value {
 	low := c.float("low", 0)
-	return c.cast(c.apply(op.Linear{Alpha: c.float("high", 1) - low, Beta: low}, c.fractions(shape, 0)), t)
+	high := c.float("high", 1)
+	drawn := c.cast(c.apply(op.Linear{Alpha: high - low, Beta: low}, c.fractions(shape, 0)), t)
+	// Rounding can reach high, which is outside the range. PyTorch gives low in its place too.
+	return c.apply(op.If{}, c.apply(op.LogicalEquals{}, drawn, scalar(t, high)), scalar(t, low), drawn)
 }
 
 func normal(c *call, t tensor.DType, shape []sym.Expr) *value {

@@ -40,7 +40,7 @@ type step struct {
 // add applies an operator. If the host knows the inputs and the results are small, it computes them.
 func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*value {
 	s := &step{Node: node.Node{Op: operator, Name: r.current.label(), Declared: declared}, inputs: inputs}
-	f := &folder{inputs: map[*loop.Tensor][]*loop.Expr{}, fitsInt32: r.fitsInt32}
+	f := &folder{inputs: map[*loop.Tensor][]*loop.Expr{}, staysWithin: r.staysWithin}
 	allKnown := true
 	standIns := make([]*loop.Tensor, len(inputs))
 	for i, v := range inputs {
