@@ -12,13 +12,16 @@ from typing import Any
 import onnx.backend.test
 import weft.backend
 
-LEAST_PASSED = 1552
+LEAST_PASSED = 1747
 
 KNOWN_FAILURES = [
     "test_bernoulli*",  # These expect numpy's random numbers.
     "test_training_dropout*",
     "test_qlinearmatmul_?D_int8_*",  # These expect int8 to wrap; the specification says to saturate.
     "test_dft_inverse*",  # These expect rounding noise where weft gives 0.
+    "test_loop16_seq_none*",  # The runner cannot compare a sequence that holds a scalar.
+    "test_maxunpool_export_with_output_shape*",  # These three differ from PyTorch and ONNX Runtime.
+    "test_resize_downsample_scales_*_align_corners*",
 ]
 
 
