@@ -71,7 +71,9 @@ func (c *call) transform(x *value, s spectrum) *value {
 	} else {
 		y = c.transformInStages(items, s)
 	}
-	return c.reshape(y, slices.Concat(x.Shape[:axis], s.resultShape())...)
+	y = c.reshape(y, slices.Concat(x.Shape[:axis], s.resultShape())...)
+	y.isSpectrum = parts == 1 && !s.isInverse
+	return y
 }
 
 // rotations returns [part, count]: the points of the unit circle at turns(i).

@@ -51,6 +51,9 @@ func (c *call) recognize(y *value) *value {
 	if !y.Elem.IsFloat() || y.isKnown() {
 		return y
 	}
+	if phase := c.phase(y); phase != nil {
+		return phase
+	}
 	var operator op.Operator = op.Gelu{}
 	x := geluInput(y)
 	if x == nil {

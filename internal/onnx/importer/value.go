@@ -23,9 +23,10 @@ type value struct {
 	data     []byte       // a constant
 	symbolic []*loop.Expr // computed from sizes
 
-	step    *step // that computes it; nil for inputs and for the model's constants
-	home    *region
-	isInput bool // of the model
+	step       *step // that computes it; nil for inputs and for the model's constants
+	home       *region
+	isInput    bool // of the model
+	isSpectrum bool // of a real signal
 
 	items  []*value // of a sequence
 	ragged *ragged  // in their place, if the run computes how many there are
