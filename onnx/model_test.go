@@ -88,12 +88,13 @@ func TestRefusedModels(t *testing.T) {
 		kind  error
 		words []string
 	}{
-		"unsupported": {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "ImageDecoder", "complex64", "string", `"words"`}},
-		"float8_sum":  {nil, []string{"float8e4m3fn is a type for storage"}},
-		"cycle":       {onnx.ErrFormat, []string{"its own result"}},
-		"undefined":   {onnx.ErrFormat, []string{`"ghost"`, "Add"}},
-		"misshapen":   {nil, []string{`"y"`, "float32[2 3]"}},
-		"recursive":   {weft.ErrUnsupported, []string{"nested"}},
+		"unsupported":   {weft.ErrUnsupported, []string{"local.Mystery", "and 1 more", "ImageDecoder", "complex64", "string", `"words"`}},
+		"float8_sum":    {nil, []string{"float8e4m3fn is a type for storage"}},
+		"after_variant": {weft.ErrUnsupported, []string{"RoiAlign", "mode max", "Novel"}},
+		"cycle":         {onnx.ErrFormat, []string{"its own result"}},
+		"undefined":     {onnx.ErrFormat, []string{`"ghost"`, "Add"}},
+		"misshapen":     {nil, []string{`"y"`, "float32[2 3]"}},
+		"recursive":     {weft.ErrUnsupported, []string{"nested"}},
 	} {
 		_, err := onnx.Load(dev, "testdata/refused/"+name+".onnx")
 		wefttest.Refused(t, err, want.kind, append(want.words, name+".onnx")...)

@@ -3,16 +3,21 @@
     python export.py resnet50 models/resnet50
 
 The folder receives model.onnx, with labels.txt or tokenizer.json where the model has them.
-It needs torch, transformers, onnx and onnxruntime; DETR needs timm, and the -dynamo forms onnxscript.
+It needs torch, transformers, onnx and onnxruntime; DETR needs timm, the -dynamo forms onnxscript,
+Mask R-CNN torchvision, smollm2-genai onnxruntime-genai, and LightGBM lightgbm and onnxmltools.
 """
 
 import argparse
 import shutil
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -129,8 +134,65 @@ def whisper(folder: Path) -> None:
     write(folder, Wrapped(model, transcribe), inputs, ["logits"])
 
 
+def smollm_genai(folder: Path, *extra_options: str) -> None:
+    """Write what ONNX Runtime GenAI's model builder makes by default for int4 on a processor."""
+    with tempfile.TemporaryDirectory() as cache:
+        options = ["-m", SMOLLM, "-o", str(folder), "-p", "int4", "-e", "cpu", "-c", cache]
+        options += ["--extra_options", "hf_token=false", *extra_options]
+        subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *options], check=True)
+
+
+def float_form(name: str, folder: Path) -> Path:
+    """Return the model that another is made from. It is exported beside that one, unless it is there."""
+    model = folder.parent / name / "model.onnx"
+    if not model.exists():
+        export(name, model.parent)
+    return model
+
+
+def quantized_resnet(form: str, folder: Path) -> None:
+    from onnxruntime import quantization
+
+    torch.manual_seed(0)
+    feeds = ({"pixel_values": torch.randn(1, 3, 224, 224).numpy()} for _ in range(2))
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    source = float_form("resnet50", folder)
+    activations = quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"]  # ONNX Runtime runs each form so.
+    quantization.quantize_static(
+        source, folder / "model.onnx", reader, quantization.QuantFormat[form], activation_type=activations
+    )
+
+
+def optimized_quantized_bert(folder: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    import onnx
+
+    optimized = optimize_model(str(float_form("bert", folder)), "bert").model
+    quantize_dynamic(optimized, folder / "model.onnx", extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
+
+
+def boosted_trees(folder: Path) -> None:
+    """Train LightGBM on scikit-learn's handwritten digits."""
+    from lightgbm import LGBMClassifier
+    from onnxmltools import convert_lightgbm
+    from onnxmltools.convert.common.data_types import FloatTensorType
+    from sklearn.datasets import load_digits
+
+    model = LGBMClassifier(random_state=0, verbose=-1).fit(*load_digits(return_X_y=True))
+    converted = convert_lightgbm(model, initial_types=[("pixels", FloatTensorType([None, 64]))])
+    (folder / "model.onnx").write_bytes(converted.SerializeToString())
+
+
+def kokoro(file: str, folder: Path) -> None:
+    if not (folder / "voice.bin").exists():
+        shutil.copyfile(hf_hub_download(KOKORO, "voices/af_heart.bin"), folder / "voice.bin")
+    published(KOKORO, file, folder)
+
+
 def mask_rcnn(folder: Path) -> None:
-    """Write torchvision's Mask R-CNN for small images. Its weights are seeded, as Hugging Face lacks them."""
+    """Write torchvision's Mask R-CNN for small images. Its weights are seeded, and it detects a few things in noise."""
     from torchvision.models.detection import maskrcnn_resnet50_fpn
 
     torch.manual_seed(0)
@@ -141,12 +203,14 @@ def mask_rcnn(folder: Path) -> None:
         max_size=256,
         rpn_post_nms_top_n_test=50,
         box_detections_per_img=10,
-        box_score_thresh=0.26,
     )
     # Untrained, activations grow from layer to layer and scores saturate, unless they are normalised.
-    for layer in model.modules():
+    # Residual branches start small, as they do for training; else each block magnifies rounding errors.
+    for name, layer in model.named_modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
+            layer.weight.fill_(0.1 if name.endswith("bn3") else 1)
+    model.roi_heads.box_predictor.cls_score.weight.mul_(10)  # So that scores lie well apart.
     model.backbone.train()(torch.randn(2, 3, 192, 192))
     inputs = {"image": (torch.rand(3, 120, 160), {1: "height", 2: "width"})}
     names = ["boxes", "labels", "scores", "masks"]
@@ -167,9 +231,15 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "smollm2-4bit": smollm_4bit,
     "whisper-tiny": whisper,
     "piper": partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
-    "kokoro": partial(published, KOKORO, "onnx/model.onnx"),
-    "kokoro-int8": partial(published, KOKORO, "onnx/model_quantized.onnx"),
+    "kokoro": partial(kokoro, "onnx/model.onnx"),
+    "kokoro-int8": partial(kokoro, "onnx/model_quantized.onnx"),
     "mask-rcnn": mask_rcnn,
+    "smollm2-genai": smollm_genai,
+    "smollm2-genai-float": lambda folder: smollm_genai(folder, "accuracy_level=1"),  # It leaves activations as floats.
+    "resnet50-qoperator": partial(quantized_resnet, "QOperator"),
+    "resnet50-qdq": partial(quantized_resnet, "QDQ"),
+    "bert-optimized-int8": optimized_quantized_bert,
+    "lightgbm": boosted_trees,
 }
 
 

@@ -56,6 +56,20 @@ def resizing() -> None:
     )
 
 
+def long_axis() -> None:
+    """ONNX Runtime's coordinates are float32, which is too coarse here. The oracle interpolates in float64."""
+    ports = "(float[n] few, int64[k] at) => (float[] y)"
+    tiled = "x = Tile(few, copies)"
+    constants = {"copies": i64([100_000]), "scale": f32([1.7])}
+    text = f"""{ports} {{ {tiled}  long = Resize<mode="linear", coordinate_transformation_mode="asymmetric">(x, "", scale)
+        y = Gather(long, at) }}"""
+    oracle = f"""{ports} {{ {tiled}  o = Cast<to=11>(at)  s = Cast<to=11>(scale)  p = Div(o, s)  whole = Floor(p)
+        rest = Sub(p, whole)  t = Cast<to=1>(rest)  i = Cast<to=7>(whole)  j = Add(i, one)
+        a = Gather(x, i)  b = Gather(x, j)  rise = Sub(b, a)  part = Mul(rise, t)  y = Add(a, part) }}"""
+    inputs = [f(3), np.arange(500_000, 500_020)]
+    record(ROOT / "resize_long_axis", parse(text, **constants), inputs, oracle=parse(oracle, one=i64(1), **constants))
+
+
 def broadcasting() -> None:
     found(
         "broadcast_found_one",
@@ -161,7 +175,18 @@ def unique() -> None:
     record(ROOT / "unique_wide_rows", parse(text), [rows], [rows[:, -2:]])
 
 
+def phase() -> None:
+    """PyTorch's export of `angle`. The oracle gives +π for a bin that is real but for rounding, as PyTorch does."""
+    text = """(float[1,n,1] x) => (float[] y) {{ z = DFT<onesided=1>(x)  re = Gather<axis=2>(z, zero)  im = Gather<axis=2>(z, one)
+        slope = Div(im, re)  angle = Atan(slope)  up = {above}  left = Less(re, none)  more = Add(angle, pi)  less = Sub(angle, pi)
+        turned = Where(up, more, less)  y = Where(left, turned, angle) }}"""
+    constants = {"zero": i64(0), "one": i64(1), "none": f32(0), "pi": f32(np.pi)}
+    model = parse(text.format(above="Greater(im, none)"), **constants)
+    oracle = parse(text.format(above="Greater(im, tiny)"), tiny=f32(-1e-5), **constants)
+    record(ROOT / "phase_of_real_bins", model, [f32([-3, -1, -2, 0.5]).reshape(1, 4, 1)], oracle=oracle)
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in resizing, broadcasting, ranks, sequences, unique:
+    for family in resizing, long_axis, broadcasting, ranks, sequences, unique, phase:
         family()

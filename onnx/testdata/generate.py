@@ -203,7 +203,11 @@ def control() -> None:
         {header} Leak <a: float = 0.25> (x) => (y) {{ y = LeakyRelu<alpha: float = @a>(x) }}""",
         [f(9)],
     )
-    case("optional_input", "(optional(float[2]) x) => (float[] y) { v = OptionalGetElement(x)  y = Neg(v) }", [np.ones(2, np.float32)])
+    case(
+        "optional_input",
+        "(optional(float[2]) x) => (float[] y) { v = OptionalGetElement(x)  y = Neg(v) }",
+        [np.ones(2, np.float32)],
+    )
 
 
 def rewrites() -> None:
@@ -484,6 +488,10 @@ def refused() -> None:
             <domain: "local", opset_import: ["": 99]> F (x) => (y) { y = Neg(x) }""",
         "mixed_types": "(float[1,1,2,2] x, uint8[1,8,1,1] offsets) => (float[] y) { y = DeformConv(x, x, offsets) }",
         "float8_sum": "(float[2] x) => (float[] y) { a = Cast<to=17>(x)  b = Add(a, a)  y = Cast<to=1>(b) }",
+        "after_variant": """(float[1,1,n,n] x, float[1,4] boxes, int64[1] items, float[1,1,1] w) => (float[] y, float[] z) {
+            shape = Shape(x)  real = Cast<to=1>(shape)  twice = Mul(real, real)  whole = Cast<to=7>(twice)
+            large = Resize(x, "", "", whole)  y = RoiAlign<mode="max">(large, boxes, items)
+            z = RNN<hidden_size=1, activations=["Novel"]>(w, w, w) }""",
         "cycle": "(float[2] x) => (float[] y) { a = Add(x, y)  y = Neg(a) }",
         "undefined": "(float[2] x) => (float[] y) { y = Add(x, ghost) }",
         "misshapen": "(float[2,3] x) => (float[] y) { y = MatMul(x, x) }",

@@ -115,6 +115,8 @@ func (c *call) stretch(x *value, shape []sym.Expr) *value {
 // broadcastsByOwnRule holds the operators that broadcast some operand in another way than numpy's, and the first such.
 var broadcastsByOwnRule = map[string]int{
 	"Attention": 3, "Einsum": 0, "Gemm": 2, "LayerNormalization": 1, "RMSNormalization": 1,
+	"DequantizeLinear": 1, "MatMulInteger": 0, "QLinearMatMul": 0, "QuantizeLinear": 1,
+	"com.microsoft.MultiHeadAttention": 4,
 }
 
 // fixOnes gives such operands a fixed size wherever the run finds it to be 1.

@@ -54,20 +54,23 @@ func Import(m *format.Model, o Options) (*Result, error) {
 		return nil, err
 	}
 	fixed := newRefinement()
-	cautious := false
+	care := caution{general: o.Findings.general}
 	for {
 		b := newBuilder(m, o, fixed)
-		b.cautious = cautious
+		b.caution = care
 		more, err := b.attempt()
 		switch {
 		case errors.Is(err, fault.ErrInternal):
 			return nil, err
+		case err != nil && b.result.takesUsualCases && !b.speculated && !errors.Is(err, ErrUnsupported):
+			care.general = true
+			continue
 		case o.Example == nil && (more != nil || err != nil && b.guessed):
 			return nil, surveyed(m, o, ErrNeedsInputs)
 		case o.Example == nil && errors.Is(err, ErrUnsupported) && !b.isPastLimits:
 			return nil, surveyed(m, o, err)
 		case err != nil && b.speculated: // The guess may be to blame.
-			cautious = true
+			care.guessesNothing = true
 			continue
 		case err != nil && o.Example != nil && b.dependsOnExample():
 			return nil, fmt.Errorf("%w (with inputs %s)", err, describeInputs(o))
@@ -104,10 +107,10 @@ type builder struct {
 	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
 	randomInput *value            // once a node has drawn from it
 
+	caution
 	asked      map[*format.Node]int // how many questions each node has asked
 	told       map[sym.Key][]int    // the answers so far
 	speculated bool                 // whether an answer is a guess
-	cautious   bool                 // whether none may be
 	survey     *survey              // nil in a real import
 
 	current      *call // for messages

@@ -72,10 +72,16 @@ func holdsAll(sizes sym.Values, vars []*sym.Var) bool {
 	})
 }
 
+// caution says what an import must do without, since an earlier one has failed with it.
+type caution struct {
+	general        bool // it takes no usual case
+	guessesNothing bool
+}
+
 // takesUsualCase reports whether a node may serve only the usual values of a size that the run has yet to check.
 // That keeps its indices simple. A run in which any such node meets another value uses a variant in which none does.
 func (b *builder) takesUsualCase() bool {
-	b.result.takesUsualCases = !b.result.general
+	b.result.takesUsualCases = !b.general
 	return b.result.takesUsualCases
 }
 
@@ -120,7 +126,7 @@ func (b *builder) guess(likely []int, count int) []int {
 		likely = slices.Repeat([]int{1}, count)
 	case b.options.Example == nil && likely == nil:
 		panic(refinement{})
-	case b.cautious:
+	case b.guessesNothing:
 		return nil
 	}
 	b.guessed = true
