@@ -17,6 +17,8 @@ const (
 type AsyncCopy struct {
 	To    Access
 	Lanes int
+	// Reused hints that the same bytes will soon be copied again, and should stay in the first-level cache.
+	Reused bool
 }
 
 // Matrix instructions of one subgroup of 32 threads, all of which take part.

@@ -188,6 +188,10 @@ func arithmetic(op ir.Op, t tensor.DType, args ...*Expr) *Expr {
 			literal, other = other, literal
 		}
 		switch {
+		case op.IsComparison():
+			if simpler := compareWithLiteral(op, args, other); simpler != nil {
+				return simpler
+			}
 		case t == tensor.Bool && (op == ir.And || op == ir.Or):
 			if (literal.Bits == 1) == (op == ir.And) {
 				return other
@@ -198,6 +202,25 @@ func arithmetic(op ir.Op, t tensor.DType, args ...*Expr) *Expr {
 		}
 	}
 	return build(Expr{Kind: Arithmetic, Type: t, Op: op, Args: args})
+}
+
+// compareWithLiteral simplifies a comparison of a constant with other, which is one of args, or returns nil.
+// Masks that exporters build from triangles of ones so become conditions on indices.
+func compareWithLiteral(op ir.Op, args []*Expr, other *Expr) *Expr {
+	if other.Op == ir.Select && other.Args[1].Kind == Literal && other.Args[2].Kind == Literal {
+		outcome := func(choice *Expr) bool {
+			literals := slices.Clone(args)
+			literals[slices.Index(args, other)] = choice
+			return arithmetic(op, tensor.Bool, literals...).Bits == 1
+		}
+		ifTrue, ifFalse := outcome(other.Args[1]), outcome(other.Args[2])
+		if ifTrue && !ifFalse {
+			return other.Args[0]
+		} else if ifFalse && !ifTrue {
+			return other.Args[0].Not()
+		}
+	}
+	return nil
 }
 
 // chosen returns the operand of a Select or a Branch that a constant condition picks.

@@ -90,7 +90,8 @@ func (c *call) fuseAttention(weights, values, product *value) *value {
 
 // uncast looks through casts between floating-point types, which only round.
 func uncast(v *value) *value {
-	if _, in, ok := madeBy[op.Cast](v); ok && v.Elem.IsFloat() && in[0].Elem.IsFloat() && in[0].Elem.Bits() <= 32 && v.Elem.Bits() <= 32 {
+	isNarrowFloat := func(v *value) bool { return v.Elem.IsFloat() && v.Elem.Bits() <= 32 }
+	if _, in, ok := madeBy[op.Cast](v); ok && isNarrowFloat(v) && isNarrowFloat(in[0]) {
 		return uncast(in[0])
 	}
 	return v
@@ -187,7 +188,9 @@ func (f fusedAttention) lower(in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(f.result, y.Shape, func(i []sym.Expr) *loop.Expr { return y.At(i...) })
 	}
 	// A row of zero weights gives 0, or NaN where a value is not finite.
-	unweighted := loop.ReduceAxes(ir.Add, v.Shape, []int{v.Rank() - 2}, func(i []sym.Expr) *loop.Expr { return v.At(i...).Times(0) })
+	unweighted := loop.ReduceAxes(ir.Add, v.Shape, []int{v.Rank() - 2}, func(i []sym.Expr) *loop.Expr {
+		return v.At(i...).Times(0)
+	})
 	return loop.Map(f.result, y.Shape, func(i []sym.Expr) *loop.Expr {
 		return loop.Select(y.At(i...).Ne(y.At(i...)), unweighted.Broadcast(i), y.At(i...))
 	})

@@ -46,7 +46,7 @@ func (w *writer) copyAsync(in *ir.Instr) {
 	copying := in.Attr.(ir.AsyncCopy)
 	bytes := in.Access.Elem.Bytes(copying.Lanes)
 	op := "cp.async.ca.shared.global"
-	if bytes == widestAccess {
+	if bytes == widestAccess && !copying.Reused {
 		op = "cp.async.cg.shared.global"
 	}
 	operands := []string{w.address(copying.To, in.Args[0], 0), w.address(in.Access, in.Args[1], 0), strconv.Itoa(bytes)}

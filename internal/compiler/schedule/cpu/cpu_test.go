@@ -101,6 +101,26 @@ func TestAttention(t *testing.T) {
 	agree(t, cases)
 }
 
+func TestAttentionInASlidingWindow(t *testing.T) {
+	attend := lower.Formula{Name: "attend", Rule: func(c *lower.Context) []*loop.Tensor {
+		q, k := c.Inputs[0], c.Inputs[1]
+		behind := func(distance int) func([]sym.Expr, sym.Expr) sym.Expr {
+			return func(_ []sym.Expr, query sym.Expr) sym.Expr {
+				return sym.Max(query.Add(k.Shape[1]).Sub(q.Shape[1]).AddInt(1-distance), sym.Expr{})
+			}
+		}
+		return []*loop.Tensor{loop.Attend(q, k, c.Inputs[2], loop.Scoring{FirstKey: behind(70), Keys: behind(0)})}
+	}}
+	cases := map[string]func(*model) value{}
+	for _, s := range [][4]int{{1, 150, 20, 150}, {-2, -40, 8, 3}, {40, 130, 8, 8}} {
+		queries, keys, depth, features := s[0], s[1], s[2], s[3]
+		cases[fmt.Sprint(s)] = func(m *model) value {
+			return m.apply(attend, m.input(f32, 2, queries, depth), m.input(f32, 2, keys, depth), m.input(f32, 2, keys, features))
+		}
+	}
+	agree(t, cases)
+}
+
 func TestAttentionWithoutKeysIsAnEmptySum(t *testing.T) {
 	for _, queries := range []int{1, 5} {
 		m := newModel(t, func(m *model) value {

@@ -45,7 +45,8 @@ func (b *builder) decodeAttention() *emit.Launch {
 			a.output.store(b.Lane(b.lanes).AddInt(f), b.Bits(ir.F32, 0))
 		}
 		sum := a.eachKeyBlock()
-		reciprocal := b.Select(b.NonNegative(a.Key.Size.AddInt(-1)), b.Op(ir.Div, b.Float(ir.F32, 1), sum), b.Bits(ir.F32, 0))
+		hasKeys := b.NonNegative(a.Key.Size.AddInt(-1))
+		reciprocal := b.Select(hasKeys, b.Op(ir.Div, b.Float(ir.F32, 1), sum), b.Bits(ir.F32, 0))
 		b.newVectorLoop(a.Feature.Size, b.lanes).each(a.query, func(s *emit.Scope, f sym.Expr) {
 			s.With(a.Feature, f).Given(a.Result, b.Mul(a.output.load(f), reciprocal)).Store(b.nest.Stores...)
 		})

@@ -88,9 +88,10 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 
 // findKeyRanges sets ranges if there is a block mask and it is worth a pass over K and V, and returns that pass.
 func (a *attention) findKeyRanges(onTensorCores bool) []*emit.Launch {
-	// Below this, attention on tensor cores takes little longer than reading its operands.
-	const minTensorCoreKeys = 512
-	if a.Blocks == nil || onTensorCores && a.guards.AtMost(a.Key.Size, minTensorCoreKeys-1) {
+	// With fewer keys, attention on tensor cores takes little longer than reading its operands.
+	const keysPerFeature, enoughKeys = 4, 512
+	minKeys := min(keysPerFeature*max(a.depth, a.features), enoughKeys)
+	if a.Blocks == nil || onTensorCores && a.guards.AtMost(a.Key.Size, minKeys-1) {
 		return nil
 	}
 	var steps []*loop.Nest
@@ -217,8 +218,9 @@ func (b *queryBlock) scores(step sym.Expr, dots []*ir.Value, place func(i int) (
 	if _, plain := b.plainScale(); !plain && b.ranges == nil {
 		dots = each(dots, b.applyScore)
 	}
-	isClear := k.Both(k.below(b.clearFirst, b.firstKey(step).AddInt(1)), k.NonNegative(b.clearEnd.Sub(b.firstKey(step.AddInt(1)))))
-	return k.IfElse(isClear, func() []*ir.Value {
+	startsClear := k.below(b.clearFirst, b.firstKey(step).AddInt(1))
+	endsClear := k.NonNegative(b.clearEnd.Sub(b.firstKey(step.AddInt(1))))
+	return k.IfElse(k.Both(startsClear, endsClear), func() []*ir.Value {
 		if b.ranges == nil || b.Blocks.Scale == b.deferredScale() {
 			return dots
 		}

@@ -89,6 +89,7 @@ func TestCooperativeAttention(t *testing.T) {
 			attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
 			attending(f16, "causal", 1, 3, 66, 40, 72, 16),
 			attending(f16, "window", 1, 1, 150, 150, 8, 8),
+			attending(f16, "finite blocks", 1, 1, 192, 192, 8, 8),
 			steepAttention(),
 		} {
 			if caps := d.Adapter().Caps; New(caps).KeepsWhole(n.Attention) {

@@ -34,7 +34,8 @@ var smallestCooperativeChoice = cooperativeChoice{4, 1}
 func (choice cooperativeChoice) layOut(caps ir.Capabilities, elem tensor.DType, depth, features int) *cooperativeAttention {
 	const maxCooperativeHead = 128 // The queries too stay in registers.
 	m, ok := matrixShape(caps, elem)
-	if !ok || max(depth, features) > maxCooperativeHead || isEmulated(m) && (max(depth, features) > 2*m.K || choice.stride > 1) {
+	head := max(depth, features)
+	if !ok || head > maxCooperativeHead || isEmulated(m) && (head > 2*m.K || choice.stride > 1) {
 		return nil
 	}
 	c := &cooperativeAttention{MatrixShape: m, subgroups: choice.subgroups}
@@ -159,7 +160,9 @@ func (c *cooperativeAttention) loadScores(top, step sym.Expr) []*ir.Value {
 	for i := range dots {
 		dots[i] = c.scratch.load(first.AddInt(i*chunkLanes), chunkLanes)
 	}
-	return c.scores(step, dots, func(i int) (row, column sym.Expr) { return top.Add(c.row), c.column.AddInt(i * chunkLanes) })
+	return c.scores(step, dots, func(i int) (row, column sym.Expr) {
+		return top.Add(c.row), c.column.AddInt(i * chunkLanes)
+	})
 }
 
 // softmaxStep turns the scratch's scores into weights, and returns the next maximum, sum and outputs.

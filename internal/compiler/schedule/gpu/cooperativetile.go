@@ -139,7 +139,8 @@ func (s cooperativeShape) build(p *gemm, t tile) *emit.Launch {
 		}
 		isLong := p.nest.Epilogue().Contains(loop.Function)
 		for i := range s.high {
-			scratch.runEpilogue(sums[i*s.wide:][:s.wide], p.storeLanes(chunkLanes), isLong, p.epilogue(k, at, row.AddInt(i*m.M), column))
+			finish := p.epilogue(k, at, row.AddInt(i*m.M), column)
+			scratch.runEpilogue(sums[i*s.wide:][:s.wide], p.storeLanes(chunkLanes), isLong, finish)
 		}
 	})
 }

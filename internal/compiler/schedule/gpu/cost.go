@@ -17,8 +17,9 @@ const (
 	tileCycles     = 800.0    // to start and end a tile
 	launchCycles   = 2500.0   // of the kernel that adds split-K's partial sums
 
-	exposedFetch = 0.25 // the share of a step's loads that its products do not hide
-	memoryWeight = 0.9  // of memory's time in the estimate of a product that it limits
+	scatteredStoreCost = 4    // times that of coalesced stores, as each fills a quarter of its sector
+	exposedFetch       = 0.25 // the share of a step's loads that its products do not hide
+	memoryWeight       = 0.9  // of memory's time in the estimate of a product that it limits
 )
 
 // cheapest returns the tile, and the count of splits of the depth, that should take the fewest cycles.
@@ -41,6 +42,9 @@ func (p *gemm) splitKCandidates(t tile) []int {
 	const maxWaves = 2 // of groups on the device
 	steps := ceilDiv(p.sizeClass(p.a.depth), t.depth)
 	candidates := []int{1}
+	if p.tileCount(t) >= maxWaves*p.caps.Multiprocessors {
+		return candidates
+	}
 	for _, splits := range []int{2, 3, 4, 6, 8, 12, 16, 32, 64, 128} {
 		lastIsEmpty := ceilDiv(steps, splits)*(splits-1) >= steps
 		if steps < minSteps*splits || lastIsEmpty {
@@ -75,6 +79,9 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 	store := results / storeRate
 	if splits == 1 && p.nest.Epilogue().Contains(loop.Function) {
 		store *= 2
+	}
+	if t.scattersStores {
+		store *= scatteredStoreCost
 	}
 	store += tileCycles
 

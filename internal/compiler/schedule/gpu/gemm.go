@@ -29,6 +29,7 @@ type tile struct {
 	rows, columns, depth int
 	rate                 float64 // multiply-adds in a cycle of a multiprocessor
 	latency              float64 // the fewest cycles of a step
+	scattersStores       bool    // to an unaligned output, its stores are not coalesced
 	resident             int     // groups that a multiprocessor holds
 	overlapped           bool    // one tile's epilogue runs during the next one's main loop
 	build                func(*gemm, tile) *emit.Launch
@@ -54,6 +55,9 @@ func (j job) product(n *loop.Nest) []*emit.Launch {
 		return j.schedule(j.asGemv(n))
 	}
 	p := j.newGemm(n)
+	if p.isSmallBatched() {
+		return []*emit.Launch{p.smallBatched()}
+	}
 	return p.launches(p.cheapest())
 }
 
@@ -95,7 +99,21 @@ func (j job) newGemm(n *loop.Nest) *gemm {
 		p.a, p.b = p.b, p.a
 	}
 	p.a.sortOuterByStride()
+	p.a.reused = p.isReused(p.a, p.b)
+	p.b.reused = p.isReused(p.b, p.a)
 	return p
+}
+
+// isReused reports whether o is a convolution's image, which neighbouring taps read again, and so large a share of
+// what the product loads that it should stay in the first-level cache. On an H200 that made 7x7 windows and
+// narrow outputs up to 1.6 times as fast. For every convolution, it made ResNet-50 1% slower.
+func (p *gemm) isReused(o, other operand) bool {
+	const smallWindow, narrow = 9, 96
+	if _, mask, plain := o.value.Read(); !plain || mask == nil || len(o.depth) < 2 {
+		return false
+	}
+	taps := sym.Count(o.depth[:len(o.depth)-1])
+	return !p.guards.AtMost(taps, smallWindow) || p.guards.AtMost(sym.Count(other.outer), narrow)
 }
 
 // wantsRowsAsColumns reports whether there are so few rows that they belong on the narrow
@@ -147,6 +165,24 @@ func (p *gemm) steps(t tile) sym.Expr {
 		return steps.CeilDiv(p.split.Size)
 	}
 	return steps
+}
+
+// depthAt returns where a step of a tile starts. A convolution with many channels takes each block
+// of them through a row of taps before the next block, so that the pixels are still in the cache.
+func (p *gemm) depthAt(t tile, at tileOrigin, step sym.Expr) sym.Expr {
+	inOrder := at.depth.Add(step.MulInt(t.depth))
+	if !p.a.reused && !p.b.reused {
+		return inOrder
+	}
+	depth := p.a.depth
+	sizes, fixed := sym.Ints(sym.Sizes(depth[len(depth)-2:]))
+	if !fixed || sizes[1]%t.depth != 0 {
+		return inOrder
+	}
+	taps, blocks := sizes[0], sizes[1]/t.depth
+	step = inOrder.DivInt(t.depth)
+	row, block, tap := step.DivInt(taps*blocks), step.DivInt(taps).ModInt(blocks), step.ModInt(taps)
+	return row.MulInt(taps).Add(tap).MulInt(blocks).Add(block).MulInt(t.depth)
 }
 
 // grid gives the order of the tiles (their rasterisation): by batch, by band of columns, by row

@@ -53,7 +53,8 @@ func TestPortableSchedules(t *testing.T) {
 		softmax(f16, 2, 49, 24), softmax(f32, 1, 700, 3), softmax(f32, 3, 4, sized(s, 8)),
 		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70),
 		matrixProduct(f32, 0, 1, 9, 1, 33),
-		matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)),
+		matrixProduct(f16, transposedB, 9, 7, 5, 141), matrixProduct(tensor.Int32, 0, 8, 2, 3, sized(s, 70)),
+		matrixProduct(f32, transposedB, 20, 1, 61, 11), matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)),
 		matrixProduct(f32, 0, 1, 4, 6, 900),
 		matrixProduct(tensor.Int32, transposedA, 2, 9, 7, 21),
 		matrixProduct(tensor.Float64, transposedResult, 1, 20, 9, 8),
@@ -74,8 +75,10 @@ func TestCoarsenedThreads(t *testing.T) {
 		windowed(f16, true, true, sized(s, 37), 9, 3, 2, 1),
 		windowed(f32, false, true, 26, 32, 3, 2, 2),
 		windowed(f16, true, false, 12, 24, 3, 1, 1),
+		asRows(windowed(f16, true, true, 7, 50, 7, 1, 1)),
 		gathering(f16, 43, 201),
 		reversal(f32, 40, 2, 13, 3),
+		paddedTransposition(f16, 35, 21, 24),
 	}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 	t.Run("vulkan", func(t *testing.T) { checkScheduled(t, anyVulkanDevice(t), s, nests...) })
@@ -119,6 +122,7 @@ func TestTensorCoreTiles(t *testing.T) {
 		matrixProduct(f16, computedB|gelu, 1, 33, 50, 77),
 		matrixProduct(f16, 0, 1, 520, 8, 48),
 		convolution(f16, residual, 3, 14, 8, 32, 3, 1),
+		convolution(f16, 0, 1, 3, 128, 8, 3, 1),
 		convolution(f16, transposedResult, 1, 16, 4, 24, 5, 2),
 		matrixProduct(f16, transposedB, 5, sized(s, 19), sized(s, 24), sized(s, 40)),
 		matrixProduct(f16, 0, 1, 16, 40, 712),
@@ -143,8 +147,10 @@ func TestAttention(t *testing.T) {
 		attending(f16, "causal", 1, 1, sized(s, 70), sized(s, 140), 32, 32),
 		attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
 		attending(f16, "causal", 1, 1, 3, 520, 16, 16),
-		attending(f16, "window", 1, 1, 300, 300, 8, 8),
-		attending(f16, "blocks", 1, 1, 520, 520, 8, 8),
+		attending(f16, "", 1, 1, 70, 197, 16, 16),
+		attending(f16, "window", 1, 1, 200, 200, 8, 8),
+		attending(f16, "blocks", 1, 1, 390, 390, 8, 8),
+		attending(f16, "finite blocks", 1, 1, 256, 192, 8, 8),
 	}
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
@@ -170,6 +176,8 @@ func TestAttentionWithoutTensorCores(t *testing.T) {
 		attending(f32, "window", 1, 1, 150, 150, 4, 4),
 		attending(f32, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 24),
 		attending(f16, "causal", 2, 1, 3, 50, 256, 80),
+		attending(f32, "cache", 1, 3, 2, 600, 8, 8),
+		attending(f32, "cache", 1, 2, 6, 300, 8, 8),
 		attending(f32, "", 1, 2, 2, 9, 256, 250),
 	}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })

@@ -138,6 +138,17 @@ func windowed(t tensor.DType, planarImage, planarResult bool, side any, channels
 	return &loop.Nest{Name: name, Axes: axes, Stores: []loop.Store{storing(t, value.Add(packed(t, c)), axes)}}
 }
 
+// asRows returns a nest of windows as fusion gives one that has no bias: as a reduction.
+func asRows(n *loop.Nest) *loop.Nest {
+	window := onlyWindow(n)
+	result := loop.NewPlaceholder(window.Type, n.Axes)
+	rows := *n
+	rows.Inner = window.Vars
+	rows.Reductions = []loop.Reduction{{Op: window.Op, Body: window.Args[0], Result: result}}
+	rows.Stores = []loop.Store{storing(n.Stores[0].Buffer.Type, result, n.Axes)}
+	return &rows
+}
+
 // gathering picks each row's elements by one list of positions.
 func gathering(t tensor.DType, rows, columns int) *loop.Nest {
 	axes := indices(rows, columns)
@@ -152,6 +163,15 @@ func reversal(t tensor.DType, sizes ...any) *loop.Nest {
 	other := slices.Clone(axes)
 	slices.Reverse(other)
 	return &loop.Nest{Name: fmt.Sprint(t, " reversal ", sizes), Axes: axes, Stores: []loop.Store{storing(t, packed(t, other), axes)}}
+}
+
+// paddedTransposition transposes a matrix, and lengthens the result's rows with zeros.
+func paddedTransposition(t tensor.DType, rows, columns, padded int) *loop.Nest {
+	axes := indices(rows, padded)
+	row, column := axes[0].Expr(), axes[1].Expr()
+	element := loop.NewBuffer("x", t, sym.Const(rows*columns)).At(column.MulInt(rows).Add(row))
+	value := loop.If(loop.Below(column, sym.Const(columns)), element, element.Like(0))
+	return &loop.Nest{Name: "padded transposition", Axes: axes, Stores: []loop.Store{storing(t, value, axes)}}
 }
 
 // softmax normalises the middle axis, and stores each row's total too.
@@ -179,7 +199,7 @@ func sum(t tensor.DType, transposed bool, sizes ...any) *loop.Nest {
 }
 
 // attending is attention whose heads lie side by side in memory. mask is "", "causal",
-// "window", "added", or "blocks" or "finite blocks" for an added band with a summary.
+// "window", "cache", "added", or "blocks" or "finite blocks" for an added band with a summary.
 func attending(t tensor.DType, mask string, batch, heads, queries, keys any, depth, features int) *loop.Nest {
 	b, h, q, k, d, f := indices(batch), indices(heads), indices(queries), indices(keys), indices(depth), indices(features)
 	a := &loop.Attention{
@@ -192,6 +212,9 @@ func attending(t tensor.DType, mask string, batch, heads, queries, keys any, dep
 	case "window":
 		a.FirstKey = sym.Clamp(a.Query.Expr().AddInt(-70), sym.Expr{}, a.Key.Size.AddInt(-1))
 		a.Keys = sym.Min(a.Query.Expr().AddInt(3), a.Key.Size)
+	case "cache":
+		length := loop.ClampedIndex(packed(tensor.Int32, h), sym.Const(7)).MulInt(40)
+		a.Keys = sym.Min(length.Add(a.Query.Expr()).AddInt(1), a.Key.Size)
 	case "blocks":
 		addBand(a, math.Inf(-1))
 	case "finite blocks":
@@ -205,9 +228,9 @@ func attending(t tensor.DType, mask string, batch, heads, queries, keys any, dep
 	return &loop.Nest{Name: name, Attention: a, Stores: []loop.Store{storing(t, a.Result, b, q, h, f)}}
 }
 
-// addBand adds a mask that hides all but the 300 keys up to a query's own.
+// addBand adds a mask that hides all but the 200 keys up to a query's own.
 func addBand(a *loop.Attention, hidden float64) {
-	const width = 300
+	const width = 200
 	zero := a.Dot.Like(0)
 	distance := a.Query.Expr().Sub(a.Key.Expr())
 	within := func(d sym.Expr, low, high int) *loop.Expr {

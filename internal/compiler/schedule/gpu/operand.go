@@ -15,6 +15,7 @@ type operand struct {
 	value        *loop.Expr
 	outer, depth []*sym.Var
 	transposed   bool // its memory is contiguous along outer, not along depth
+	reused       bool // it is loaded again and again, and should stay in the first-level cache
 }
 
 func newOperand(value *loop.Expr, outer, depth []*sym.Var) operand {
@@ -73,6 +74,12 @@ func (o operand) load(k *kernelBuilder, s *emit.Scope, outer, depth sym.Expr, la
 		return value // A masked load is zero already.
 	}
 	return k.Select(mask, value, k.Bits(value.Type, 0))
+}
+
+// isUnaligned reports whether the operand is a plain matrix whose lines are no whole number of vectors.
+func (o operand) isUnaligned(guards *sym.Guards, lanes int) bool {
+	_, contiguous := orient(o, o.outer, o.depth)
+	return o.value.Kind == loop.Element && len(contiguous) > 0 && !guards.Divides(lanes, last(contiguous).Size)
 }
 
 // isPlainLoad reports whether the operand is one element that moves with every index.

@@ -30,6 +30,9 @@ type rowLayout struct {
 
 // rows schedules reductions, and what is computed from them along the same rows: softmax and the normalisations.
 func (j job) rows(n *loop.Nest) []*emit.Launch {
+	if launches := j.rowsAsWindows(n); launches != nil {
+		return launches
+	}
 	layout := j.layOutRows(n)
 	if splits := j.rowSplits(n, layout); splits > 1 {
 		return j.splitRows(n, layout, splits)
@@ -39,7 +42,8 @@ func (j job) rows(n *loop.Nest) []*emit.Launch {
 
 // rowsInOneKernel has threads of one group share each row. A row that fits their registers is read once.
 func (j job) rowsInOneKernel(n *loop.Nest, layout rowLayout) *emit.Launch {
-	if layout.rowThreads == 1 && layout.columnwise {
+	isLongAndScalar := layout.rowLanes == 1 && layout.cachedVectors == 0 // Such a loop needs unrolling.
+	if layout.rowThreads == 1 && layout.columnwise && !isLongAndScalar {
 		return j.elementWise(n)
 	}
 	k := j.newKernel(n, layout.rowThreads*layout.rowSets)
@@ -176,9 +180,13 @@ func (r *rowKernel) pass(row *emit.Scope, carried []*ir.Value, visit vectorVisit
 	if r.cachedVectors > 0 {
 		return visit(vectors(sym.Expr{}, r.cachedVectors), carried)
 	}
-	rounds := sym.Count(r.nest.Inner).CeilDivInt(r.rowThreads * r.innerLanes * usualRowVectors)
+	unroll := usualRowVectors
+	if r.innerLanes*r.rowLanes == 1 {
+		unroll = maxCachedVectors // Scalar loads need more of them in flight.
+	}
+	rounds := sym.Count(r.nest.Inner).CeilDivInt(r.rowThreads * r.innerLanes * unroll)
 	return r.Repeat(rounds, carried, func(round sym.Expr, carried []*ir.Value) []*ir.Value {
-		return visit(vectors(round.MulInt(usualRowVectors), usualRowVectors), carried)
+		return visit(vectors(round.MulInt(unroll), unroll), carried)
 	})
 }
 

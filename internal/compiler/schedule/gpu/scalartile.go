@@ -15,37 +15,52 @@ import (
 const microTile = 4
 
 // scalarShape is the threads of a scalar tile, and the micro-tiles of each thread, down and across.
-type scalarShape struct{ threadsDown, threadsAcross, down, across int }
+type scalarShape struct {
+	threadsDown, threadsAcross, down, across int
 
-// The first shapes are square or nearly. The others suit one side that is narrow, or a
-// multiple of 24, 80 or 96, as the channels of a convolution often are.
+	rate     float64 // as a tile has it, from large float32 products and convolutions on an H200
+	resident int
+}
+
 var scalarShapes = []scalarShape{
-	{16, 16, 2, 2}, {16, 8, 2, 2}, {8, 16, 2, 1}, {8, 8, 1, 1}, {4, 16, 1, 1}, {16, 4, 1, 1},
-	{8, 16, 3, 2}, {4, 32, 5, 1}, {4, 32, 3, 1}, {4, 32, 2, 1}, {2, 64, 3, 1}, {2, 64, 1, 1},
-	{16, 8, 2, 3}, {16, 8, 2, 1}, {64, 2, 1, 3}, {64, 2, 1, 1},
+	{16, 16, 2, 2, 90, 2},
+	{16, 8, 2, 2, 88, 4},
+	{8, 16, 2, 1, 70, 8},
+	{8, 8, 1, 1, 52, 8},
+	{4, 16, 1, 1, 52, 8},
+	{16, 4, 1, 1, 52, 8},
+	// These suit a side that is narrow, or a multiple of 24 or 80, as a convolution's channels often are.
+	{8, 16, 3, 2, 82, 2},
+	{4, 32, 5, 1, 80, 2},
+	{4, 32, 3, 1, 80, 3},
+	{4, 32, 2, 1, 70, 4},
+	{2, 64, 3, 1, 62, 3},
+	{2, 64, 1, 1, 32, 5},
+	{16, 8, 2, 3, 82, 2},
+	{16, 8, 2, 1, 70, 4},
+	{64, 2, 1, 3, 60, 3},
+	{64, 2, 1, 1, 32, 5},
 }
 
 // scalarTiles is the register-blocked, double-buffered GEMM on plain multiply-adds. It serves every type and device.
 func (p *gemm) scalarTiles() []tile {
-	const (
-		usualDepth = 16
-		latency    = 900 // for the cost model
-
-		residentMicroTiles = 2048 // that a multiprocessor's registers hold
-		maxResident        = 8
-	)
+	const usualDepth = 16
+	const latency = 900 // for the cost model
 	elem := loop.Widened(p.elem)
 	var tiles []tile
 	for _, s := range scalarShapes {
 		threads := s.threadsDown * s.threadsAcross
 		microTiles := s.down * s.across
 		t := tile{
-			rows:    s.threadsDown * s.down * microTile,
-			columns: s.threadsAcross * s.across * microTile,
-			depth:   usualDepth,
-			latency: latency,
-			build:   s.build,
+			rows:     s.threadsDown * s.down * microTile,
+			columns:  s.threadsAcross * s.across * microTile,
+			depth:    usualDepth,
+			rate:     s.rate,
+			latency:  latency,
+			resident: s.resident,
+			build:    s.build,
 		}
+		t.scattersStores = p.storeLanes(microTile) == 1 && !s.hasWarpsOf4By8(p.caps)
 		sharedBytes := func() int { return elem.Bytes(2 * t.depth * (t.rows + t.columns + 2*microTile)) }
 		// A long side makes a thread hold many loads, for which a shorter step leaves the registers.
 		if p.guards.AtMost(sym.Count(p.a.depth), t.depth/2) || t.rows+t.columns > 2*threads {
@@ -54,33 +69,12 @@ func (p *gemm) scalarTiles() []tile {
 		for t.depth > microTile && sharedBytes() > p.caps.MaxSharedBytes {
 			t.depth /= 2
 		}
-		// The loads in flight take about as many registers as one more micro-tile.
-		t.resident = min(residentMicroTiles/threads/microTiles, maxResident)
-		if threads == 128 && microTiles != 4 && t.rows != t.columns {
-			t.resident = min(t.resident, 4096/threads/(2*microTiles+4))
-		}
-		t.rate = s.rate(p, t)
 		fitsRegisters := elem.Bits() == 32 || microTiles <= 2
 		if threads <= p.caps.MaxGroupThreads && sharedBytes() <= p.caps.MaxSharedBytes && fitsRegisters {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
-}
-
-// rate estimates the multiply-adds in a cycle from the share that they have of a thread's instructions.
-func (s scalarShape) rate(p *gemm, t tile) float64 {
-	const peakRate, sharedLoadCost, fetchCost, maskedFetchCost = 125, 5, 10, 22
-	fetch := func(o operand, outer int) float64 {
-		vectors := float64(outer) / float64(microTile*s.threadsDown*s.threadsAcross)
-		if _, mask, plain := o.value.Read(); plain && mask == nil {
-			return fetchCost * vectors
-		}
-		return maskedFetchCost * vectors
-	}
-	products := float64(s.down * s.across * microTile * microTile)
-	loads := sharedLoadCost*float64(s.down+s.across) + fetch(p.a, t.rows) + fetch(p.b, t.columns)
-	return peakRate * products / (products + loads)
 }
 
 // doubleBuffer is two blocks of an operand in shared memory, each by depth and then outer.
@@ -116,6 +110,9 @@ func (d doubleBuffer) fetch(scope *emit.Scope, outer, depth sym.Expr, threads in
 	}
 	_, width := orient(d.operand, d.outer, d.depth)
 	lanes := floorPower(min(microTile, d.outer*d.depth/threads))
+	if d.operand.isUnaligned(d.k.Guards, lanes) {
+		lanes = 1 // Scalar loads are coalesced only if neighbouring threads take neighbouring elements.
+	}
 	var vectors []vector
 	for first := 0; first < d.outer*d.depth; first += threads * lanes {
 		position := d.k.thread.MulInt(lanes).AddInt(first)

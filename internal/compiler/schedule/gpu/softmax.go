@@ -60,13 +60,13 @@ func (b *queryBlock) fragmentScores(dots fragment, top, step sym.Expr) fragment 
 	})...)
 }
 
-// packRow returns the elements of a fragment's upper (0) or lower (1) row as a vector.
-func (k *kernelBuilder) packRow(f fragment, half int) *ir.Value {
-	var values []*ir.Value
-	for i := 2 * half; i < len(f); i += mmaLanes {
-		values = append(values, f[i], f[i+1])
+// reduceRow combines the thread's elements in a fragment's upper (0) or lower (1) row, pairwise.
+func (k *kernelBuilder) reduceRow(op ir.Op, f fragment, half int) *ir.Value {
+	if len(f) == mmaLanes {
+		return k.Op(op, f[2*half], f[2*half+1])
 	}
-	return k.Pack(values...)
+	middle := len(f) / mmaLanes / 2 * mmaLanes
+	return k.Op(op, k.reduceRow(op, f[:middle], half), k.reduceRow(op, f[middle:], half))
 }
 
 // softmaxStep takes in a fragment of products. It returns their weights, the new
@@ -78,14 +78,14 @@ func (b *queryBlock) softmaxStep(dots fragment, row, step sym.Expr, old softmaxS
 	var state softmaxState
 	var correction perRow
 	for half := range 2 {
-		ownMax := k.ReduceLanes(ir.Max, k.packRow(scores, half))
+		ownMax := k.reduceRow(ir.Max, scores, half)
 		state.max[half] = k.Op(ir.Max, old.max[half], k.butterfly(ir.Max, ownMax, quadThreads))
 		for i := 2 * half; i < len(scores); i += mmaLanes {
 			weights[i] = b.weight(scores[i], state.max[half])
 			weights[i+1] = b.weight(scores[i+1], state.max[half])
 		}
 		correction[half] = b.weight(old.max[half], state.max[half])
-		ownSum := k.ReduceLanes(ir.Add, k.packRow(weights, half))
+		ownSum := k.reduceRow(ir.Add, weights, half)
 		state.sum[half] = k.Op(ir.FMA, old.sum[half], correction[half], ownSum)
 	}
 	return weights, state, correction

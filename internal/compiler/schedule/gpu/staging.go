@@ -227,7 +227,7 @@ func (s *stagedOperand) copyAsync(scope *emit.Scope, to ir.Access, index *ir.Val
 		scope = scope.Masked(scope.Value(mask))
 	}
 	at, from, _ := s.k.Address(s.k.Memory(element.Tensor), s.elem, scope.Resolve(element.Index[0]))
-	s.k.CopyAsync(ir.AsyncCopy{To: to, Lanes: s.lanes}, index, at, from, scope.Mask(1))
+	s.k.CopyAsync(ir.AsyncCopy{To: to, Lanes: s.lanes, Reused: s.reused}, index, at, from, scope.Mask(1))
 }
 
 // issueTMA has one thread start the copies of the block at (outer, depth). They end at the stage's barrier.

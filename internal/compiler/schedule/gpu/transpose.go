@@ -13,13 +13,15 @@ const (
 	smallTransposeSide, largeTransposeSide = 32, 64
 	// minTransposedAxis is the shortest axis that is worth turning. Caches absorb the strides of shorter ones.
 	minTransposedAxis = 8
+	// shortTransposedAxis is the length up to which an axis may waste much of its last tile.
+	shortTransposedAxis = 3 * largeTransposeSide
 )
 
 // transposedReads returns an axis other than the last, the reads that are contiguous along it and
-// strided along the last, and the last axis with, if it is short, as many before it as fill a tile.
+// strided along the last, and the last axis with, if it is short, some before it.
 func (j job) transposedReads(n *loop.Nest) (down *sym.Var, across []*sym.Var, reads []*loop.Expr) {
 	isConditional := func(s loop.Store) bool { return s.When != nil }
-	if len(n.Axes) < 2 || n.Contains(loop.Branch) || n.Contains(loop.Fold) {
+	if len(n.Axes) < 2 || n.Contains(loop.Fold) {
 		return nil, nil, nil
 	}
 	if slices.ContainsFunc(n.Stores, isConditional) {
@@ -33,8 +35,16 @@ func (j job) transposedReads(n *loop.Nest) (down *sym.Var, across []*sym.Var, re
 		if len(reads) == 0 {
 			continue
 		}
+		if n.Contains(loop.Branch) {
+			// Reads may be valid only in their branches, so the whole value is computed in their order.
+			isCoalesced := func(read *loop.Expr) bool { return isContiguous(read.Index[0], n.Axes...) }
+			if len(n.Stores) > 1 || slices.ContainsFunc(n.Reads(), isCoalesced) {
+				return nil, nil, nil
+			}
+			reads = []*loop.Expr{n.Stores[0].Value}
+		}
 		first := len(n.Axes) - 1
-		for first-1 > at && j.guards.AtMost(sym.Count(n.Axes[first:]), smallTransposeSide-1) {
+		for first-1 > at && j.guards.AtMost(sym.Count(n.Axes[first:]), shortTransposedAxis) {
 			first--
 		}
 		across = n.Axes[first:]
@@ -63,7 +73,8 @@ func (j job) transpose(n *loop.Nest) *emit.Launch {
 	if fits(largeTransposeSide) && !j.guards.AtMost(sym.Min(downAxis.Size, sym.Count(across)), side) {
 		side = largeTransposeSide
 	}
-	others := slices.DeleteFunc(slices.Clone(n.Axes[:len(n.Axes)-len(across)]), func(v *sym.Var) bool { return v == downAxis })
+	others := slices.Clone(n.Axes[:len(n.Axes)-len(across)])
+	others = slices.DeleteFunc(others, func(v *sym.Var) bool { return v == downAxis })
 	grid := []sym.Expr{sym.Count(others), downAxis.Size.CeilDivInt(side), sym.Count(across).CeilDivInt(side)}
 	pitch := side + 1 // The padding puts a column in different banks.
 	threads := j.groupThreads(wantedThreads)
@@ -88,8 +99,8 @@ func (j job) transpose(n *loop.Nest) *emit.Launch {
 		tiles := make([]sharedArray, len(reads))
 		for i, read := range reads {
 			tiles[i] = k.newSharedArray(read.Type, side*pitch)
-			eachVector(down, across, func(s *emit.Scope, first, line sym.Expr, _ int) {
-				tiles[i].scatter(first.MulInt(pitch).Add(line), pitch, s.Value(read))
+			eachVector(down, across, func(s *emit.Scope, first, line sym.Expr, lanes int) {
+				tiles[i].scatter(first.MulInt(pitch).Add(line), pitch, k.Splat(s.Value(read), lanes))
 			})
 		}
 		k.Barrier()

@@ -44,7 +44,9 @@ func (a *attention) suitsVectors() bool {
 func (a *attention) withVectors() *emit.Launch {
 	s := a.vectorShape()
 	k := a.newKernel(a.nest, s.sets*s.setThreads)
-	w := &vectorAttention{vectorAttentionShape: s, set: k.thread.DivInt(s.setThreads), member: k.thread.ModInt(s.setThreads)}
+	w := &vectorAttention{vectorAttentionShape: s}
+	w.set = k.thread.DivInt(s.setThreads)
+	w.member = k.thread.ModInt(s.setThreads)
 	return k.eachGroup(a.blockCount(1), func(group sym.Expr) {
 		w.queryBlock = a.queryBlock(k, group, 1, s.sets*s.setKeys)
 		var query []*ir.Value
@@ -55,7 +57,7 @@ func (a *attention) withVectors() *emit.Launch {
 		carried := []*ir.Value{k.minusInfinity(), k.Float(ir.F32, 0)}
 		carried = append(carried, k.zeros(len(w.columns(a.features)), s.lanes)...)
 		carried = k.Repeat(w.steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-			return w.attend(step, query, carried[0], carried[1], carried[2:])
+			return w.attend(step, query, carried)
 		})
 		w.mergeSets(carried[0], carried[1], carried[2:])
 	})
@@ -82,8 +84,9 @@ func (w *vectorAttention) load(e *loop.Expr, row *emit.Scope, along *sym.Var, fi
 }
 
 // attend takes in the set's keys of one step, and returns the new maximum, sum and outputs.
-func (w *vectorAttention) attend(step sym.Expr, query []*ir.Value, rowMax, rowSum *ir.Value, outputs []*ir.Value) []*ir.Value {
+func (w *vectorAttention) attend(step sym.Expr, query, carried []*ir.Value) []*ir.Value {
 	k := w.builder
+	rowMax, rowSum, outputs := carried[0], carried[1], carried[2:]
 	column := func(i int) sym.Expr { return w.set.AddInt(i * w.sets) }
 	keys := make([][]*ir.Value, w.setKeys)
 	values := make([][]*ir.Value, w.setKeys)

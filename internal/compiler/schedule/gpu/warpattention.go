@@ -27,7 +27,8 @@ func hasWarpAttention(caps ir.Capabilities, depth, features int) bool {
 func (a *attention) withWarps() *emit.Launch {
 	const keys, stages = warpAttentionKeys, attentionStages
 	queries := manyWarpQueries
-	isSmall := a.guards.AtMost(a.Query.Size, fewWarpQueries) || a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors)
+	isSmall := a.guards.AtMost(a.Query.Size, fewWarpQueries) ||
+		a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors)
 	if isSmall || !warpAttentionFits(a.caps, queries, a.depth, a.features) {
 		queries = fewWarpQueries
 	}

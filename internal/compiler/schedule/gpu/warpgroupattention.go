@@ -27,9 +27,9 @@ func (a *attention) withWarpgroups() *emit.Launch {
 	}
 	// A wide head leaves neither the registers nor the shared memory for long steps.
 	isWide := max(a.depth, a.features) > maxHead/2
-	keys := 128
+	keys := a.evenStep(128)
 	if isWide || a.guards.AtMost(a.Key.Size, 64) {
-		keys = 64
+		keys = a.evenStep(64)
 	}
 	queryStages := attentionStages
 	if isWide && consumers > 1 {
@@ -42,11 +42,22 @@ func (a *attention) withWarpgroups() *emit.Launch {
 	w.kPipe = w.newPipeline(attentionStages, consumers, w.k)
 	w.vPipe = w.newPipeline(attentionStages, consumers, w.v)
 	w.grid = newPersistentGrid(a.blockCount(w.queries), a.caps.Multiprocessors)
-	if a.isTriangular() && !a.guards.AtMost(a.Query.Size, w.queries) && !a.guards.AtMost(w.grid.items, a.caps.Multiprocessors) {
+	isUneven := a.isTriangular() && !a.guards.AtMost(a.Query.Size, w.queries)
+	if isUneven && !a.guards.AtMost(w.grid.items, a.caps.Multiprocessors) {
 		w.grid = w.grid.inPairs()
 	}
 	w.specialise(consumers, []*pipeline{w.qPipe, w.kPipe, w.vPipe}, w.produce, w.consume)
 	return w.Launch(w.grid.groups)
+}
+
+// evenStep returns the keys of a step, at most longest, that cover a fixed number of keys with the least padding.
+func (a *attention) evenStep(longest int) int {
+	keys, fixed := a.Key.Size.Int()
+	// Where the keys are contiguous, a block must be whole panels. A mask's edge is shortest in square blocks.
+	if !fixed || a.k.transposed || !a.v.transposed || a.isTriangular() {
+		return longest
+	}
+	return roundUp(ceilDiv(keys, ceilDiv(keys, longest)), mmaDepth)
 }
 
 // block returns the block of queries with the given number. On a grid of pairs the order is last, first, last

@@ -107,7 +107,7 @@ func (w *warpgroupGemm) produce(thread sym.Expr) {
 			w.prefetchEpilogue(at, thread)
 		}
 		w.Loop(steps, func(step sym.Expr) {
-			depth := at.depth.Add(step.MulInt(w.tile.depth))
+			depth := w.gemm.depthAt(w.tile, at, step)
 			w.pipeline.produce(at.scope, thread, round.Mul(steps).Add(step), depth, at.row, at.column)
 		})
 	})

@@ -50,7 +50,7 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 
 	return p.eachTile(k, t, func(at tileOrigin) {
 		fill := func(step, stage sym.Expr) {
-			depth := at.depth.Add(step.MulInt(t.depth))
+			depth := p.depthAt(t, at, step)
 			a.fill(at.scope, everyone, stage, at.row, depth)
 			b.fill(at.scope, everyone, stage, at.column, depth)
 		}

@@ -157,6 +157,31 @@ func (j job) slidingWindow(n *loop.Nest) []*emit.Launch {
 	return []*emit.Launch{w.build(j)}
 }
 
+// rowsAsWindows schedules a reduction whose rows are overlapping windows, such as
+// a large depthwise filter with no bias. It returns nil for any other.
+func (j job) rowsAsWindows(n *loop.Nest) []*emit.Launch {
+	_, perElement := emit.SplitStores(n)
+	_, fixed := sym.Ints(sym.Sizes(n.Inner))
+	if len(n.Reductions) != 1 || len(perElement) > 0 || !fixed || len(n.Axes) < 2 {
+		return nil
+	}
+	window := n.Reductions[0].Fold(n.Inner)
+	image, ok := imageOf(window, n.Axes)
+	if !ok {
+		return nil
+	}
+	overlapping := map[*sym.Var]bool{}
+	for _, axis := range n.Axes {
+		if s, ok := slidingAlong(window, image, axis); ok && s.taps > s.stride {
+			overlapping[s.tap] = true
+		}
+	}
+	if len(overlapping) < len(n.Inner) || !j.fillsDevice(sym.Count(n.Axes), 1) {
+		return nil
+	}
+	return j.slidingWindow(n.StoresWith(n.Axes, n.Reductions[0].Result, window))
+}
+
 // runLength returns the length of run that makes the least work, of those that leave the device enough threads.
 func (j job) runLength(w *windowKernel) int {
 	const loadCost = 3 // in multiply-adds, with its mask and its conversion
@@ -213,7 +238,8 @@ type windowKernel struct {
 }
 
 func (w *windowKernel) build(j job) *emit.Launch {
-	return j.eachRun(w.nest, w.run, w.lanes, func(k *kernelBuilder, points []*emit.Scope) []*emit.Scope {
+	threads := j.groupThreads(usualGroupThreads)
+	return j.eachRun(w.nest, w.run, w.lanes, threads, func(k *kernelBuilder, points []*emit.Scope) []*emit.Scope {
 		w.kernelBuilder = k
 		// The taps along the run go innermost, where the builder finds the loads that are the same.
 		taps := slices.DeleteFunc(slices.Clone(w.window.Vars), func(v *sym.Var) bool { return v == w.tap })
@@ -265,15 +291,16 @@ func (w *windowKernel) accumulate(points []*emit.Scope, taps []*sym.Var, totals 
 	return totals
 }
 
+// runWork may add to the scopes of a run's points what it has computed for them together.
+type runWork func(k *kernelBuilder, points []*emit.Scope) []*emit.Scope
+
 // eachRun returns the kernel in which each thread does n's stores for a run of vectors.
-// compute may add to the scopes of the run's points what it has computed for them together.
-func (j job) eachRun(n *loop.Nest, r run, lanes int, compute func(*kernelBuilder, []*emit.Scope) []*emit.Scope) *emit.Launch {
+func (j job) eachRun(n *loop.Nest, r run, lanes, threads int, compute runWork) *emit.Launch {
 	// A span of the axis holds spacing runs, interleaved.
 	span := r.length * r.spacing
 	runs := sym.NewIndex("run", r.axis.Size.CeilDivInt(span).MulInt(r.spacing))
 	axes := slices.Clone(n.Axes)
 	axes[slices.Index(axes, r.axis)] = runs
-	threads := j.groupThreads(usualGroupThreads)
 	k := j.newKernel(n, threads)
 	return k.eachGroup(sym.Count(axes).CeilDivInt(threads*lanes), func(group sym.Expr) {
 		first := group.MulInt(threads).Add(k.thread).MulInt(lanes)
@@ -310,6 +337,8 @@ func (j job) eachRun(n *loop.Nest, r run, lanes int, compute func(*kernelBuilder
 // other axis has the same positions throughout, as an image's channels do. It returns nil for any other.
 func (j job) sharedGather(n *loop.Nest) *emit.Launch {
 	const maxGathers = 32 // of a run
+	// Large groups keep a multiprocessor to few images, which then stay in its cache.
+	const gatherThreads = 512
 	if n.Contains(loop.Fold) || !canCoarsen(n) {
 		return nil
 	}
@@ -332,7 +361,7 @@ func (j job) sharedGather(n *loop.Nest) *emit.Launch {
 		for length := min(maxRunLength, max(maxGathers/gathers, 2)); length > 1; length-- {
 			if !j.guards.AtMost(axis.Size, length-1) && j.fillsDevice(sym.Count(n.Axes).DivInt(length), 1) {
 				asTheyAre := func(_ *kernelBuilder, points []*emit.Scope) []*emit.Scope { return points }
-				return j.eachRun(n, run{axis, length, 1}, 1, asTheyAre)
+				return j.eachRun(n, run{axis, length, 1}, 1, j.groupThreads(gatherThreads), asTheyAre)
 			}
 		}
 	}
