@@ -86,6 +86,9 @@ func (b *builder) newPanelBlocking(
 	rowBlocks := 1
 	if panels%b.threads() != 0 {
 		most := b.estimate(rows.rows, largestEstimate) / minRowsToRepayPanel
+		if panels < b.threads() {
+			most *= 2 // An idle thread costs more than a panel.
+		}
 		rowBlocks = max(min(ceilDiv(itemsPerThread*b.threads(), panels), most), 1)
 	}
 	k := blocking{rowTiling: rows, columns: columns, tileWidth: width, tilesPerBlock: 1}

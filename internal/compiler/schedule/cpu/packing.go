@@ -40,7 +40,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 	batchLeadingColumns(p, s.caps.VectorLanes)
 	plan := panelLayout{width: 2, lanes: 1} // for 64-bit types that are done a lane at a time
 	if p.B.Type.Bits() <= 32 {
-		plan = panelLayout{width: s.panelWidth(sym.Count(p.Columns)), lanes: s.caps.VectorLanes}
+		plan = panelLayout{width: s.sharedPanelWidth(p), lanes: s.caps.VectorLanes}
 	} else if p.B.Type == tensor.Float64 && s.caps.Vectors64 {
 		plan = panelLayout{width: s.caps.VectorLanes, lanes: s.caps.VectorLanes} // two registers
 	}
@@ -95,6 +95,20 @@ func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
 	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(maxRows))
 	changes := !p.B.IsConstant() && selectorOf(p.B, p.Batch) == nil
 	return fits && isFew && changes && p.B.Type.Bits() == 32 && len(p.Columns) > 0
+}
+
+// sharedPanelWidth is panelWidth, halved where there are few rows and fewer panels than threads.
+// Fetching the weights is then most of the time, and no two threads should have to fetch the same.
+func (s scheduler) sharedPanelWidth(p *loop.Product) int {
+	const columnsPerRow = 8 // from which the rows count as few
+	columns := sym.Count(p.Columns)
+	width := s.panelWidth(columns)
+	hasFewPanels := sym.AtMost(columns.CeilDivInt(width), sym.Const(s.caps.Multiprocessors/2))
+	hasFewRows := sym.AtMost(sym.Count(p.Rows).MulInt(columnsPerRow), columns)
+	if width == 4*s.caps.VectorLanes && hasFewPanels && hasFewRows {
+		return width / 2
+	}
+	return width
 }
 
 // panelWidth returns the width of the register tile that takes the least time for some columns, padding included.
