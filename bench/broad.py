@@ -184,7 +184,7 @@ def main(description: str | None, models: dict[str, Model]) -> int:
                 export(models[name], folder)
             row = measure(args, folder)
         right = row["error"] <= models[name].tolerance
-        print(f"{name:18}" + "  ".join(f"{k} {v:<9.4g}" for k, v in row.items()), "" if right else "WRONG", flush=True)
+        print(f"{name:25}" + "  ".join(f"{k} {v:<9.4g}" for k, v in row.items()), "" if right else "WRONG", flush=True)
         speeds.append(row["speed"])
         wrong |= not right
     print(f"geometric mean speed {statistics.geometric_mean(speeds):.2f}")
