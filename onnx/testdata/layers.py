@@ -3,7 +3,6 @@
 # The models read best with each node on one line.
 # ruff: noqa: E501
 
-import json
 import shutil
 from pathlib import Path
 
@@ -13,9 +12,8 @@ from generate import Array, f, parse, random, record, u8
 ROOT = Path(__file__).parent / "layers"
 
 
-def case(name: str, text: str, *sets: list[Array], atol: float = 2e-5, **constants: Array) -> None:
+def case(name: str, text: str, *sets: list[Array], **constants: Array) -> None:
     record(ROOT / name, parse(text, 21, **constants), *sets)
-    (ROOT / name / "data.json").write_text(json.dumps({"rtol": 1e-4, "atol": atol}))
 
 
 def f32(values: object) -> Array:
