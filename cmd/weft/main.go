@@ -28,7 +28,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newDevicesCommand(), newRunCommand(), newBenchCommand(), newVerifyCommand(), newInspectCommand(),
 		newOpsCommand(), newDispatchCommand(), newGenCommand(), newVersionCommand())
-	root.AddCommand(newTokenizeCommand())
+	root.AddCommand(newTokenizeCommand(), newEmbedCommand(), newRerankCommand(), newClassifyCommand())
 	return root
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/test/apirecord"
+	"github.com/weft/weft/text"
 )
 
 func jsonKeys(prefix string, t reflect.Type) (keys []string) {
@@ -41,5 +42,6 @@ func TestCommandLineIsRecorded(t *testing.T) {
 	for command, printed := range map[string]any{"devices": []deviceRow{}, "bench": benchReport{}, "ops": []directml.Type{}} {
 		features = append(features, jsonKeys("weft "+command+" prints the JSON key ", reflect.TypeOf(printed))...)
 	}
+	features = append(features, jsonKeys("weft classify prints the JSON key ", reflect.TypeFor[text.Classification]())...)
 	apirecord.Check(t, "../../api/cli.txt", features)
 }

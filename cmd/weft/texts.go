@@ -7,9 +7,13 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weft/weft/text"
 )
 
 // takesTexts accepts a model and any texts.
@@ -30,8 +34,10 @@ type inputText struct {
 }
 
 const (
-	// readAhead is how many texts may wait, and so the most that are worked on at once.
-	readAhead = 256
+	// batchTexts is how many texts are worked on at once.
+	batchTexts = 256
+	// pipePatience is how long a batch waits for another line from a pipe or a terminal.
+	pipePatience = 5 * time.Millisecond
 	// longestLine is the most that a tokenizer takes, with room for JSON's escapes.
 	longestLine = 6 * 64 << 20
 )
@@ -80,26 +86,21 @@ func parseString(line string) (string, error) {
 	return *text, nil
 }
 
-// eachBatch calls use with all the texts that are waiting, again and again. A program
-// that writes one line and waits is thus answered at once, and a file goes in batches.
+// eachBatch calls use with the texts in batches.
 func (f *textFlags) eachBatch(command *cobra.Command, args []string, use func([]inputText) error) error {
 	ctx, stop := context.WithCancel(command.Context())
 	defer stop()
-	texts := make(chan inputText, readAhead)
+	texts := make(chan inputText, batchTexts)
 	go f.read(ctx, args, command.InOrStdin(), texts)
+	// A program that writes a line and waits must be answered. Other input makes the same batches, and so the same bits, each time.
+	patience := time.Duration(math.MaxInt64)
+	if info, err := os.Stdin.Stat(); len(args) == 0 && (err != nil || !info.Mode().IsRegular()) {
+		patience = pipePatience
+	}
 	for {
-		var batch []inputText
-		select {
-		case text, ok := <-texts:
-			if !ok {
-				return ctx.Err()
-			}
-			batch = append(batch, text)
-		case <-ctx.Done():
+		batch := nextBatch(ctx, texts, patience)
+		if len(batch) == 0 || ctx.Err() != nil {
 			return ctx.Err()
-		}
-		for range len(texts) {
-			batch = append(batch, <-texts)
 		}
 		last := batch[len(batch)-1]
 		if last.err != nil {
@@ -113,15 +114,37 @@ func (f *textFlags) eachBatch(command *cobra.Command, args []string, use func([]
 	}
 }
 
+// nextBatch waits for a text, and then for more as long as they keep coming.
+func nextBatch(ctx context.Context, texts <-chan inputText, patience time.Duration) (batch []inputText) {
+	var silence <-chan time.Time
+	for len(batch) < batchTexts {
+		select {
+		case text, ok := <-texts:
+			if !ok {
+				return batch
+			}
+			batch = append(batch, text)
+			silence = time.After(patience)
+		case <-silence:
+			return batch
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return batch
+}
+
 // printLine prints one text's result. For people, a list is its items with spaces between them.
 func (f *textFlags) printLine(command *cobra.Command, result any) error {
 	if f.asJSON {
 		return json.NewEncoder(command.OutOrStdout()).Encode(result)
 	}
 	line := fmt.Sprint(result)
-	switch result.(type) {
+	switch result := result.(type) {
 	case []int, []float32:
 		line = strings.Trim(line, "[]")
+	case text.Classification:
+		line = fmt.Sprint(printable(result.Label), "\t", result.Score)
 	}
 	_, err := fmt.Fprintln(command.OutOrStdout(), line)
 	return err

@@ -3,9 +3,11 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/text"
 )
 
 // setStdin makes text the standard input until the test ends.
@@ -41,4 +43,31 @@ func TestTokenize(t *testing.T) {
 	stdout, stderr := call(t, 1, "tokenize", model, "--json")
 	mentions(t, stdout, "[1,3,2]")
 	mentions(t, stderr, "line 2", "JSON string")
+}
+
+// The right values are those of text/testdata/encoders.json.
+func TestEmbedRerankAndClassify(t *testing.T) {
+	const models, film = "../../text/testdata/", "What a dull, dreadful film."
+	isNear := func(got, want float32) bool { return max(got-want, want-got) < 1e-4 }
+	stdout, _ := call(t, 0, "rerank", models+"bert-reranker", "--query=Where is the cat?", film)
+	if !isNear(decoded[float32](t, stdout), 0.27994) {
+		t.Errorf("rerank printed %q", stdout)
+	}
+	stdout, _ = call(t, 0, "classify", models+"distilbert-classifier", "--json", film)
+	if got := decoded[text.Classification](t, stdout); got.Label != "yes" || !isNear(got.Scores[got.Label], 0.86476) {
+		t.Errorf("classify printed %q", stdout)
+	}
+
+	lines := `"` + film + "\"\n\"" + strings.Repeat("cat ", 99) + `"`
+	setStdin(t, lines)
+	stdout, stderr := call(t, 1, "embed", models+"bert", "--json")
+	mentions(t, stderr, "line 2", "101 tokens", "limit is 60", "--truncate")
+	if got := decoded[[]float32](t, stdout); len(got) != 16 || !isNear(got[0], -1.30595) {
+		t.Errorf("embed printed %q", stdout)
+	}
+	setStdin(t, lines)
+	if stdout, _ = call(t, 0, "embed", models+"bert", "--truncate"); len(strings.Fields(stdout)) != 2*16 {
+		t.Errorf("embed printed %q", stdout)
+	}
+	call(t, 2, "rerank", models+"bert-reranker", film)
 }

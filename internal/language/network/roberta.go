@@ -1,0 +1,10 @@
+package network
+
+import "github.com/weft/weft/graph"
+
+// roberta is RoBERTa and XLM-R. They have BERT's layers, and differ in their first position and their head.
+func roberta(b *encoderBuilder) graph.Expr { return bert(b) }
+
+func robertaHead(b *encoderBuilder, x graph.Expr) graph.Expr {
+	return b.linear("classifier.out_proj", b.linear("classifier.dense", b.firstTokens(x)).Tanh())
+}

@@ -1,0 +1,132 @@
+package text
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/language/network"
+	"github.com/weft/weft/internal/language/repository"
+	"github.com/weft/weft/tokenizer"
+)
+
+// encoder is a [network.Encoder] or a [network.ExportedEncoder].
+type encoder interface {
+	Check(network.Sequence) error
+	Takes(texts, tokens, longest int) bool
+	Run(context.Context, []network.Sequence) ([][]float32, error)
+	Close() error
+}
+
+func (m *Model) openEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *config, s settings) error {
+	load, err := findEncoder(ctx, device, files, &c.Config)
+	if err != nil {
+		return err
+	}
+	if m.tokenizer, err = tokenizer.Open(ctx, m.name, s.progress); err != nil {
+		return err
+	}
+	var transformer transformerConfig
+	if err := readOptional(ctx, files, "sentence_bert_config.json", &transformer); err != nil {
+		return err
+	}
+	if m.maxTokens, err = readLimit(ctx, files, transformer.MaxTokens, c.MaxTokens()); err != nil {
+		return err
+	}
+	if c.Classifies() {
+		m.classifier, err = readClassifier(ctx, files, &c.classifierConfig)
+	} else {
+		m.embedding, err = readEmbedding(ctx, files, transformer)
+	}
+	if err != nil {
+		return err
+	}
+	loaded, err := load()
+	if err != nil {
+		return err
+	}
+	m.encoder = startBatcher(loaded)
+	return nil
+}
+
+// findEncoder fetches the weights, and returns the function that loads them.
+func findEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config) (func() (encoder, error), error) {
+	refusal := c.CheckEncoder()
+	if refusal == nil {
+		weights, err := loadWeights(ctx, files, "")
+		if !errors.Is(err, fs.ErrNotExist) {
+			return func() (encoder, error) { return network.NewEncoder(device, c, weights) }, err
+		}
+		refusal = err
+	} else if c.Generates() {
+		return nil, refusal
+	}
+	_, local, err := files.First(ctx, "onnx/model.onnx", "model.onnx")
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w; and it has no onnx/model.onnx or model.onnx", refusal)
+	}
+	return func() (encoder, error) { return network.LoadExportedEncoder(device, c, local) }, err
+}
+
+// readLimit returns the length that sentence-transformers was told, or else the tokenizer's, but no more than the model
+// has positions for. Either number is 0 if it is not known.
+func readLimit(ctx context.Context, files *repository.Repository, told, positions int) (int, error) {
+	var c struct {
+		Limit float64 `json:"model_max_length"` // 1e30 for none
+	}
+	if err := readOptional(ctx, files, "tokenizer_config.json", &c); err != nil {
+		return 0, err
+	}
+	limit := math.MaxInt32
+	if told > 0 {
+		limit = told
+	} else if c.Limit >= 1 {
+		limit = int(min(c.Limit, math.MaxInt32))
+	}
+	if positions > 0 {
+		limit = min(limit, positions)
+	}
+	return limit, nil
+}
+
+// encode runs the model on each text, after a query if there is one, and returns what finish makes of each output.
+// Every text is checked before any is computed.
+func (m *Model) encode(ctx context.Context, query *string, texts []string, finish finisher) ([][]float32, error) {
+	sequences := make([]network.Sequence, len(texts))
+	for i, text := range texts {
+		var err error
+		if sequences[i], err = m.tokenize(query, text); err != nil {
+			return nil, &TextError{i, err}
+		} else if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return m.encoder.run(ctx, sequences, finish)
+}
+
+func (m *Model) tokenize(query *string, text string) (network.Sequence, error) {
+	var options []tokenizer.Option
+	if m.truncates {
+		options = append(options, tokenizer.WithTruncation(m.maxTokens))
+	}
+	var e tokenizer.Encoding
+	var err error
+	if query != nil {
+		e, err = m.tokenizer.EncodePair(*query, text, options...)
+	} else {
+		e, err = m.tokenizer.Encode(text, options...)
+	}
+	s := network.Sequence{IDs: e.IDs, TypeIDs: e.TypeIDs}
+	switch {
+	case err != nil:
+		return s, err
+	case len(s.IDs) == 0:
+		return s, errors.New("it has no tokens")
+	case len(s.IDs) > m.maxTokens:
+		return s, &TooLongError{len(s.IDs), m.maxTokens}
+	}
+	return s, m.encoder.Check(s)
+}
