@@ -44,7 +44,9 @@ type Scoring struct {
 // depth] and v [batch..., keys, features], as [batch..., queries, features] in
 // the widened type. Batch axes of k and v that have size 1 are broadcast.
 func Attend(q, k, v *Tensor, scoring Scoring) *Tensor {
-	q, k, v = stridedMatrices(q), stridedMatrices(k), stridedMatrices(v)
+	q = stridedMatrices(q)
+	k = stridedMatrices(k)
+	v = stridedMatrices(v)
 	n := q.Rank() - 2
 	a := &Attention{
 		Batch:   sym.NewIndices("b", q.Shape[:n]),
@@ -110,7 +112,8 @@ func (a *Attention) rewrite(r *Rewriter) *Attention {
 	b.Result = r.Expr(a.Result)
 	if a.Blocks != nil {
 		blocks := *a.Blocks
-		blocks.Gap, blocks.Peak = r.Expr(blocks.Gap), r.Expr(blocks.Peak)
+		blocks.Gap = r.Expr(blocks.Gap)
+		blocks.Peak = r.Expr(blocks.Peak)
 		b.Blocks = &blocks
 	}
 	return &b

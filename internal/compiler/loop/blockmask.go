@@ -43,7 +43,8 @@ func SummariseMask(mask *Tensor) (gap, peak *Tensor) {
 	rowMax := ReduceAxes(ir.Max, rows, []int{n + 1}, func(i []sym.Expr) *Expr { return mask.At(i...) })
 
 	side := sym.Const(MaskBlock)
-	down, across := queries.CeilDiv(side).Mul(wanted), keys.CeilDiv(side)
+	down := queries.CeilDiv(side).Mul(wanted)
+	across := keys.CeilDiv(side)
 	table := func(entry func(index []sym.Expr) *Expr) *Tensor {
 		return mapOwnType(slices.Concat(mask.Shape[:n], []sym.Expr{down, across}), func(block []sym.Expr) *Expr {
 			return Reduce(ir.Max, []sym.Expr{side, side}, func(within []sym.Expr) *Expr {

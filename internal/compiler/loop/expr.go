@@ -213,7 +213,8 @@ func compareWithLiteral(op ir.Op, args []*Expr, other *Expr) *Expr {
 			literals[slices.Index(args, other)] = choice
 			return arithmetic(op, tensor.Bool, literals...).Bits == 1
 		}
-		ifTrue, ifFalse := outcome(other.Args[1]), outcome(other.Args[2])
+		ifTrue := outcome(other.Args[1])
+		ifFalse := outcome(other.Args[2])
 		if ifTrue && !ifFalse {
 			return other.Args[0]
 		} else if ifFalse && !ifTrue {

@@ -33,7 +33,8 @@ type Product struct {
 // perhaps masked to zero. The templates are fastest when the result's last axis
 // moves b, and the last of depth moves along a's memory.
 func Contract(operand tensor.DType, shape, depth []sym.Expr, terms func(i, k []sym.Expr) (a, b *Expr)) *Tensor {
-	axes, inner := sym.NewIndices("i", shape), sym.NewIndices("k", depth)
+	axes := sym.NewIndices("i", shape)
+	inner := sym.NewIndices("k", depth)
 	p := &Product{Axes: axes, Operand: operand, Depth: sym.Varying(inner)}
 	p.A, p.B = terms(sym.Exprs(axes), sym.Exprs(inner))
 	if len(p.Depth) == 0 || sym.Count(inner).Is(0) {

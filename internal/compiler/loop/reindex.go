@@ -20,7 +20,8 @@ func SplitIndex(vars []*sym.Var, exprs []sym.Expr, shortest int) ([]*sym.Var, sy
 				continue
 			}
 			if outer, ok := vars[i].Size.DivExactly(a.B); ok && !outer.Is(1) {
-				high, low := sym.NewIndex("i", outer), sym.NewIndex("i", a.B)
+				high := sym.NewIndex("i", outer)
+				low := sym.NewIndex("i", a.B)
 				old := sym.Bindings{vars[i]: high.Expr().Mul(a.B).Add(low.Expr())}
 				return slices.Replace(slices.Clone(vars), i, i+1, high, low), old
 			}

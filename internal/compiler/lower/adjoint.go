@@ -42,12 +42,14 @@ func (f flow) into(shape []sym.Expr) *loop.Tensor {
 	axes := sym.NewIndices("j", shape)
 	solved, targets := f, sym.Exprs(axes)
 	if flat := sym.Flatten(f.index, shape); flat.IsAffine() && slices.ContainsFunc(f.index, func(i sym.Expr) bool { return !i.IsAffine() }) {
-		solved.index, targets = []sym.Expr{flat}, []sym.Expr{sym.Flatten(targets, shape)}
+		solved.index = []sym.Expr{flat}
+		targets = []sym.Expr{sym.Flatten(targets, shape)}
 	}
 	solved = solved.withoutDivisions()
 	for n, target := range targets {
 		var ok bool
-		if solved, ok = solved.solve(solved.index[n], target); !ok {
+		solved, ok = solved.solve(solved.index[n], target)
+		if !ok {
 			return f.scatter(shape)
 		}
 	}
@@ -58,7 +60,8 @@ func (f flow) into(shape []sym.Expr) *loop.Tensor {
 func (f flow) bind(v *sym.Var, with sym.Expr, fresh ...*sym.Var) flow {
 	r := loop.Rewriter{Bindings: sym.Bindings{v: with}}
 	f.vars = slices.DeleteFunc(slices.Concat(f.vars, fresh), func(u *sym.Var) bool { return u == v })
-	f.index, f.factors = r.Indices(f.index), slices.Clone(f.factors)
+	f.index = r.Indices(f.index)
+	f.factors = slices.Clone(f.factors)
 	f.when = r.Expr(f.when).And(loop.Inside([]sym.Expr{with}, []sym.Expr{v.Size}))
 	for n, factor := range f.factors {
 		f.factors[n] = r.Expr(factor)
@@ -72,7 +75,8 @@ func (f flow) withoutDivisions() flow {
 		for a := range index.Atoms() {
 			if (a.Kind == sym.Quotient || a.Kind == sym.Remainder) && slices.Contains(f.vars, a.A.Var()) && !a.B.HasIndex() {
 				v := a.A.Var()
-				high, low := sym.NewIndex("high", v.Size.CeilDiv(a.B)), sym.NewIndex("low", a.B)
+				high := sym.NewIndex("high", v.Size.CeilDiv(a.B))
+				low := sym.NewIndex("low", a.B)
 				return f.bind(v, high.Expr().Mul(a.B).Add(low.Expr()), high, low).withoutDivisions()
 			}
 		}
@@ -89,7 +93,8 @@ func (f flow) solve(index, target sym.Expr) (flow, bool) {
 			moving = moving.Add(term.Expr())
 		}
 	}
-	if target = target.Sub(index.Sub(moving)); moving.Is(0) {
+	target = target.Sub(index.Sub(moving))
+	if moving.Is(0) {
 		f.when = f.when.And(loop.Same(target, moving))
 		return f, true
 	}
@@ -134,7 +139,8 @@ func (f flow) gather(axes []*sym.Var) *loop.Tensor {
 	if len(f.factors) == 2 && f.when.Key() == loop.Truth(true).Key() {
 		return loop.Contract(f.operand, shape, sym.Sizes(f.vars), func(i, k []sym.Expr) (a, b *loop.Expr) {
 			at := sym.Bind(all, slices.Concat(i, k))
-			if a, b = f.factors[0], f.factors[1]; len(axes) > 0 && a.DependsOn(axes[len(axes)-1]) {
+			a, b = f.factors[0], f.factors[1]
+			if len(axes) > 0 && a.DependsOn(axes[len(axes)-1]) {
 				a, b = b, a // The templates want the last axis to move b.
 			}
 			return a.Substitute(at), b.Substitute(at)

@@ -26,7 +26,8 @@ func init() {
 		return c.arithmetic(func(a, b *loop.Expr) *loop.Expr { return loop.Call(maths.Atan2, a, b) })
 	})
 	defineOne(func(c *Context, o op.Pow) *loop.Tensor {
-		x, exponent := c.scaledInput(o.ScaleBias), c.numberInput(1, "Exponent")
+		x := c.scaledInput(o.ScaleBias)
+		exponent := c.numberInput(1, "Exponent")
 		return c.zipped(x.Type, x, exponent, func(v, e *loop.Expr) *loop.Expr { return power(x.Type, v, e) })
 	})
 	defineOne(func(c *Context, o op.ConstantPow) *loop.Tensor {

@@ -29,7 +29,8 @@ const (
 
 // headsOf returns the queries (part 0), keys (1) or values (2) as [batch, heads, length, size], from whichever input holds them.
 func (c *Context) headsOf(part, heads int) *loop.Tensor {
-	name, count := []string{"Query", "Key", "Value"}[part], sym.Const(heads)
+	name := []string{"Query", "Key", "Value"}[part]
+	count := sym.Const(heads)
 	var sources []*loop.Tensor
 	if x := c.fitRank(name, c.checkFloat(name, c.Optional(part)), 3); x != nil {
 		size := x.Shape[2].Div(count)
@@ -59,7 +60,9 @@ func (c *Context) attentionOperands(o op.MultiheadAttention) (q, k, v *loop.Tens
 	shared := cmp.Or(o.KeyValueHeadCount, heads)
 	c.Check(heads > 0 && shared > 0 && heads%shared == 0, "HeadCount is %d and KeyValueHeadCount %d; the second must be positive and divide the first", heads, shared)
 	parts := []*loop.Tensor{c.headsOf(0, heads), c.headsOf(1, shared), c.headsOf(2, shared)}
-	q, k, v = parts[0], c.checkLike("Key", parts[1], parts[0]), c.checkLike("Value", parts[2], parts[0])
+	q = parts[0]
+	k = c.checkLike("Key", parts[1], parts[0])
+	v = c.checkLike("Value", parts[2], parts[0])
 	c.SameShape("Key, split into heads,", k.Shape, []sym.Expr{q.Shape[0], k.Shape[1], k.Shape[2], q.Shape[3]})
 	c.SameShape("Value, split into heads,", v.Shape, loop.Replace(k.Shape, 3, v.Shape[3]))
 	if bias := c.fitRank("Bias", c.checkLike("Bias", c.Optional(slotAttentionBias), q), 1); bias != nil {
@@ -138,7 +141,8 @@ func (c *Context) attentionMask(kind op.MaskType, scores []sym.Expr) elementAt {
 
 func multiheadAttention(c *Context, o op.MultiheadAttention) []*loop.Tensor {
 	q, k, v := c.attentionOperands(o)
-	pastKey, pastValue := c.pastOf(slotPastKey, "PastKey", k), c.pastOf(slotPastValue, "PastValue", v)
+	pastKey := c.pastOf(slotPastKey, "PastKey", k)
+	pastValue := c.pastOf(slotPastValue, "PastValue", v)
 	c.Check((pastKey == nil) == (pastValue == nil), "only one of PastKey and PastValue is given; both or neither must be")
 	var past sym.Expr
 	if pastKey != nil {
@@ -147,10 +151,13 @@ func multiheadAttention(c *Context, o op.MultiheadAttention) []*loop.Tensor {
 	offset := func(sym.Expr) sym.Expr { return past }
 	if lengths := c.fitShape("PastSequenceLengths", c.checkInteger("PastSequenceLengths", c.Optional(slotPastLengths)), q.Shape[0]); lengths != nil {
 		capacity := c.cacheCapacity(pastKey)
-		o.Causal, offset = true, func(item sym.Expr) sym.Expr { return loop.ClampedIndex(lengths.At(item), capacity.AddInt(1)) }
-		k, v = intoCache(pastKey, k, capacity, offset), intoCache(pastValue, v, capacity, offset)
+		o.Causal = true
+		offset = func(item sym.Expr) sym.Expr { return loop.ClampedIndex(lengths.At(item), capacity.AddInt(1)) }
+		k = intoCache(pastKey, k, capacity, offset)
+		v = intoCache(pastValue, v, capacity, offset)
 	} else if pastKey != nil {
-		k, v = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastKey, k})[0], c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastValue, v})[0]
+		k = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastKey, k})[0]
+		v = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastValue, v})[0]
 	}
 	return []*loop.Tensor{c.fit(0, c.attendHeads(o, q, k, v, offset)), c.fit(1, k), c.fit(2, v)}
 }

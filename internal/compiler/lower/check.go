@@ -71,7 +71,8 @@ func (c *Context) fitRank(name string, x *loop.Tensor, rank int) *loop.Tensor {
 
 // fitShape is fitRank for a tensor whose sizes are known.
 func (c *Context) fitShape(name string, x *loop.Tensor, shape ...sym.Expr) *loop.Tensor {
-	if x = c.fitRank(name, x, len(shape)); x != nil {
+	x = c.fitRank(name, x, len(shape))
+	if x != nil {
 		c.SameShape(name, x.Shape, shape)
 	}
 	return x

@@ -178,7 +178,8 @@ const smallFilter = 1 << 13
 
 // weigh is the adjoint of respond with respect to the filter.
 func (k correlation) weigh(image, response *loop.Tensor) *loop.Tensor {
-	image, response = channelsLast(image), channelsLast(response)
+	image = channelsLast(image)
+	response = channelsLast(response)
 	axes, batch := len(k.taps), image.Shape[0]
 	// The product's axes are [part, group, out, taps..., in]. A small filter has a part for each batch item.
 	shape := slices.Concat([]sym.Expr{sym.Const(1), k.groups, k.out}, k.taps, []sym.Expr{k.in})
@@ -208,13 +209,16 @@ func (k correlation) weigh(image, response *loop.Tensor) *loop.Tensor {
 
 func convolutionGradient(c *Context, o op.Convolution, _, g []*loop.Tensor) []*loop.Tensor {
 	x, filter := c.Inputs[0], orientFilter(o.Mode, c.Inputs[1])
-	k, flow := c.correlationOf(o, x, filter), converted(g[0], x.Type)
+	k := c.correlationOf(o, x, filter)
+	flow := converted(g[0], x.Type)
 	var dx, dFilter, dBias *loop.Tensor
 	if o.Direction == op.Forward {
 		response := loop.View(flow, k.responseShape(x.Shape[0]), slices.Clone) // without any output padding
-		dx, dFilter = k.spread(response, filter, x.Type, keepSum), k.weigh(x, response)
+		dx = k.spread(response, filter, x.Type, keepSum)
+		dFilter = k.weigh(x, response)
 	} else {
-		dx, dFilter = k.respond(flow, filter, x.Type, keepSum), k.weigh(flow, x)
+		dx = k.respond(flow, filter, x.Type, keepSum)
+		dFilter = k.weigh(flow, x)
 	}
 	if bias := alongAxis(c.Optional(2), 1, x.Rank()); bias != nil {
 		dBias = sumTo(flow, bias.Shape)

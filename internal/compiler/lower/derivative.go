@@ -222,7 +222,8 @@ func (d *differentiator) throughFold(e *loop.Expr) *loop.Expr {
 	opened := sym.Bindings{}
 	for n, v := range e.Vars {
 		if !d.read.DependsOn(v) {
-			closed, counts = append(closed, v), append(counts, e.Index[n])
+			closed = append(closed, v)
+			counts = append(counts, e.Index[n])
 			continue
 		}
 		// The opened index runs to its bound, which for a count from data may be vast.
@@ -231,7 +232,8 @@ func (d *differentiator) throughFold(e *loop.Expr) *loop.Expr {
 			d.vars = append(d.vars, sym.NewIndex("r", v.Size))
 			d.opened[v] = d.vars[len(d.vars)-1].Expr()
 		}
-		slope, opened[v] = loop.If(loop.Below(v.Expr(), e.Index[n]), slope, slope.Like(0)), d.opened[v]
+		slope = loop.If(loop.Below(v.Expr(), e.Index[n]), slope, slope.Like(0))
+		opened[v] = d.opened[v]
 	}
 	slope = slope.Substitute(opened)
 	return loop.Sum(counts, func(r []sym.Expr) *loop.Expr { return slope.Substitute(sym.Bind(closed, r)) })
@@ -259,7 +261,8 @@ func (d *differentiator) foldPartial(e *loop.Expr) *loop.Expr {
 	case ir.Mul:
 		// The product of the others is zero if any of them is, and otherwise needs no division by zero.
 		isZero := turn.Eq(zero)
-		factor, zeroCount := loop.Select(isZero, one, turn), isZero.Convert(e.Type)
+		factor := loop.Select(isZero, one, turn)
+		zeroCount := isZero.Convert(e.Type)
 		return loop.Select(over(ir.Add, zeroCount).Eq(zeroCount), over(ir.Mul, factor).Div(factor), zero)
 	}
 	return one

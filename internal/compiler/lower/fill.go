@@ -64,7 +64,8 @@ func (s philoxState) advanced(blocks sym.Expr) philoxState {
 
 // word returns one of the four words that Philox4x32-10 makes of the state.
 func (s philoxState) word(which sym.Expr) *loop.Expr {
-	first, second := s[0].Like(0xD2511F53), s[0].Like(0xCD9E8D57)
+	first := s[0].Like(0xD2511F53)
+	second := s[0].Like(0xCD9E8D57)
 	mix := func(x, factor, other, key *loop.Expr) *loop.Expr {
 		return loop.Apply(ir.Xor, loop.Apply(ir.MulHi, x, factor), loop.Apply(ir.Xor, other, key))
 	}
@@ -86,7 +87,8 @@ func nth(values []*loop.Expr, n sym.Expr) *loop.Expr {
 }
 
 func randomGenerator(c *Context, _ op.RandomGenerator) []*loop.Tensor {
-	input, shape := c.Input(0, "InputState"), c.OutputShape(0, nil)
+	input := c.Input(0, "InputState")
+	shape := c.OutputShape(0, nil)
 	c.Check(input.Type == tensor.Uint32 && input.Count().Is(6), "InputState is %v; it must be 6 elements of uint32", input)
 	var state philoxState
 	for n := range state {

@@ -51,7 +51,8 @@ func Grad(g *node.Graph, y, seed *node.Value, xs []*node.Value) ([]*node.Value, 
 			return nil, fmt.Errorf("%w: Grad: %q is %v; it must have a floating-point type", fault.ErrInvalid, v.Name, v.Type)
 		}
 	}
-	forward, varies := slices.Clone(g.Nodes), map[*node.Value]bool{}
+	forward := slices.Clone(g.Nodes)
+	varies := map[*node.Value]bool{}
 	for _, x := range xs {
 		varies[x] = true
 	}
@@ -73,7 +74,8 @@ func Grad(g *node.Graph, y, seed *node.Value, xs []*node.Value) ([]*node.Value, 
 	}
 	results := make([]*node.Value, len(xs))
 	for i, x := range xs {
-		if results[i] = t.gradients[x]; results[i] == nil {
+		results[i] = t.gradients[x]
+		if results[i] == nil {
 			results[i] = t.fill(x, 0)
 		}
 	}
@@ -117,9 +119,11 @@ func (t *tape) reverse(n *node.Node, varies map[*node.Value]bool) {
 	for i, v := range n.Inputs {
 		wanted[i] = varies[v]
 	}
-	results, arriving := make([]*node.Value, len(n.Outputs)), make([]*node.Value, len(n.Outputs))
+	results := make([]*node.Value, len(n.Outputs))
+	arriving := make([]*node.Value, len(n.Outputs))
 	for i, v := range n.Outputs {
-		if arriving[i] = t.gradients[v]; v.Elem != 0 {
+		arriving[i] = t.gradients[v]
+		if v.Elem != 0 {
 			results[i] = v
 		}
 	}
@@ -143,8 +147,10 @@ func (t *tape) reverse(n *node.Node, varies map[*node.Value]bool) {
 
 // backward gives the wanted gradients of n's inputs. c has n's inputs, its results and their gradients.
 func (c *Context) backward(n *node.Node, wanted []bool) []*loop.Tensor {
-	x, rest := c.Inputs[:len(n.Inputs)], c.Inputs[len(n.Inputs):]
-	y, g := rest[:len(n.Outputs)], slices.Clone(rest[len(n.Outputs):])
+	x := c.Inputs[:len(n.Inputs)]
+	rest := c.Inputs[len(n.Inputs):]
+	y := rest[:len(n.Outputs)]
+	g := slices.Clone(rest[len(n.Outputs):])
 	var found []*loop.Tensor
 	if rule := gradientRules[reflect.TypeOf(n.Op)]; rule == nil {
 		found = c.pullbackOf(x, wanted, g, func(x []*loop.Tensor) []*loop.Tensor { return c.Apply(n.Op, x, n.Declared...) })

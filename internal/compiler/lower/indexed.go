@@ -40,7 +40,8 @@ func defineIndexed[T op.Operator]() {
 }
 
 func (how indexing) apply(c *Context, operator op.Operator) *loop.Tensor {
-	x, indices := c.Input(0, "Input"), c.integerInput(1, "Indices")
+	x := c.Input(0, "Input")
+	indices := c.integerInput(1, "Indices")
 	switch o := operator.(type) {
 	case op.Gather:
 		return c.fit(0, how.gather(c, x, c.gatherTargets(o, x, indices)))
@@ -181,7 +182,8 @@ func (how indexing) scatter(c *Context, x *loop.Tensor, to targets) *loop.Tensor
 	c.checkSomethingToIndex(x, to)
 	start := x
 	if how.combine != "" && x.Type == tensor.Bool {
-		start, updates = converted(x, tensor.Int32), converted(updates, tensor.Int32)
+		start = converted(x, tensor.Int32)
+		updates = converted(updates, tensor.Int32)
 	} else if how.combine != "" {
 		start = converted(x, loop.Widened(x.Type))
 	}
@@ -215,7 +217,8 @@ func inOrder(
 }
 
 func oneHot(c *Context, o op.OneHot) *loop.Tensor {
-	indices, values := c.integerInput(0, "Indices"), flattened(c.Input(1, "Values"))
+	indices := c.integerInput(0, "Indices")
+	values := flattened(c.Input(1, "Values"))
 	axis := c.Axis("Axis", o.Axis, indices.Rank())
 	c.Equal(indices.Shape[axis], sym.Const(1), "Indices has sizes %v; it must have size 1 on Axis %d", indices.Shape, axis)
 	c.AtMost(sym.Const(2), values.Count(), "Values has %v elements; it must have at least 2", values.Count())

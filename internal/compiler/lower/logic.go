@@ -58,14 +58,17 @@ func ordered(x *loop.Expr) *loop.Expr {
 
 // relate gives the bool that f finds for the inputs A and B, in the declared type or else usual.
 func (c *Context) relate(usual tensor.DType, f func(a, b *loop.Expr) *loop.Expr) *loop.Tensor {
-	a, b, t := c.Input(0, "A"), c.Input(1, "B"), c.OutputType(0, usual)
+	a := c.Input(0, "A")
+	b := c.Input(1, "B")
+	t := c.OutputType(0, usual)
 	c.checkLike("B", b, a)
 	return c.zipped(t, rounded(a), rounded(b), func(a, b *loop.Expr) *loop.Expr { return f(a, b).Convert(t) })
 }
 
 // describeElements gives what f finds for each element of the input, in the declared type or else usual.
 func (c *Context) describeElements(usual tensor.DType, f func(*loop.Expr) *loop.Expr) *loop.Tensor {
-	x, t := rounded(c.Input(0, "Input")), c.OutputType(0, usual)
+	x := rounded(c.Input(0, "Input"))
+	t := c.OutputType(0, usual)
 	return loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return f(x.At(i...)).Convert(t) })
 }
 
@@ -97,7 +100,9 @@ func isInfinity(c *Context, o op.IsInfinity) *loop.Tensor {
 }
 
 func choose(c *Context, _ op.If) *loop.Tensor {
-	condition, a, b := rounded(c.Input(0, "Condition")), c.Input(1, "A"), c.Input(2, "B")
+	condition := rounded(c.Input(0, "Condition"))
+	a := c.Input(1, "A")
+	b := c.Input(2, "B")
 	c.checkLike("B", b, a)
 	return loop.Map(a.Type, c.BroadcastShape(condition.Shape, a.Shape, b.Shape), func(i []sym.Expr) *loop.Expr {
 		return loop.Select(truth(condition.Broadcast(i)), a.Broadcast(i), b.Broadcast(i))

@@ -15,7 +15,8 @@ func init() {
 
 func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	a := c.numberInput(0, "A")
-	b, bias := c.checkLike("B", c.Input(1, "B"), a), c.checkLike("C", c.Optional(2), a)
+	b := c.checkLike("B", c.Input(1, "B"), a)
+	bias := c.checkLike("C", c.Optional(2), a)
 	if o.TransA {
 		a = transposeMatrices(a)
 	}
@@ -52,7 +53,8 @@ func transposeMatrices(x *loop.Tensor) *loop.Tensor {
 func (c *Context) matmul(operand tensor.DType, a, b *loop.Tensor) *loop.Tensor {
 	c.Check(a.Rank() > 0 && b.Rank() > 0, "A and B have ranks %d and %d; neither may be a scalar", a.Rank(), b.Rank())
 	aBatch, bBatch := max(a.Rank()-2, 0), max(b.Rank()-2, 0)
-	rows, columns := a.Shape[aBatch:a.Rank()-1], b.Shape[bBatch+1:] // A vector has none.
+	rows := a.Shape[aBatch : a.Rank()-1]
+	columns := b.Shape[bBatch+1:] // A vector has none.
 	width, height := a.Shape[a.Rank()-1], b.Shape[bBatch]
 	depth := c.Equal(width, height, "A has %v columns and B has %v rows; they must be equal", width, height)
 	batch := c.BroadcastShape(a.Shape[:aBatch], b.Shape[:bBatch])

@@ -95,7 +95,8 @@ const (
 
 func init() {
 	defineOne(func(c *Context, o Encode) *loop.Tensor {
-		x, f := rounded(Decoded(c.Input(0, "Input"))), minifloat.Named(o.Type.String())
+		x := rounded(Decoded(c.Input(0, "Input")))
+		f := minifloat.Named(o.Type.String())
 		return loop.Map(o.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 			single := x.At(i...).ToSingle()
 			if f == minifloat.E8M0 {

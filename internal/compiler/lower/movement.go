@@ -30,7 +30,8 @@ func init() {
 	defineOne(tile)
 	defineOne(func(c *Context, o op.Padding) *loop.Tensor {
 		x := c.Input(0, "Input")
-		start, end := perAxis(c, "StartPadding", o.StartPadding, x.Rank(), 0), perAxis(c, "EndPadding", o.EndPadding, x.Rank(), 0)
+		start := perAxis(c, "StartPadding", o.StartPadding, x.Rank(), 0)
+		end := perAxis(c, "EndPadding", o.EndPadding, x.Rank(), 0)
 		return c.pad(x, Pad{o.PaddingMode, sym.Consts(start...), sym.Consts(end...)}, scalar(x.Type, o.PaddingValue))
 	})
 	defineOne(func(c *Context, o Pad) *loop.Tensor {
@@ -50,7 +51,8 @@ func init() {
 // name, may be nil for all that the window holds.
 func (c *Context) sliceWindow(o op.Slice, whole []sym.Expr, name string, taken []sym.Expr) Window {
 	rank := len(whole)
-	offsets, sizes := perAxis(c, "InputWindowOffsets", o.InputWindowOffsets, rank, 0), perAxis(c, "InputWindowSizes", o.InputWindowSizes, rank, 0)
+	offsets := perAxis(c, "InputWindowOffsets", o.InputWindowOffsets, rank, 0)
+	sizes := perAxis(c, "InputWindowSizes", o.InputWindowSizes, rank, 0)
 	w := Window{Starts: sym.Consts(offsets...), Shape: make([]sym.Expr, rank), Steps: perAxis(c, "InputWindowStrides", o.InputWindowStrides, rank, 1)}
 	c.Check(!slices.Contains(w.Steps, 0), "InputWindowStrides is %v; no stride may be 0", w.Steps)
 	c.Check(taken == nil || len(taken) == rank, "%s has sizes %v; it must have %d axes", name, taken, rank)
@@ -77,7 +79,8 @@ func (c *Context) sliceWindow(o op.Slice, whole []sym.Expr, name string, taken [
 
 func split(c *Context, o op.Split) []*loop.Tensor {
 	x := c.Input(0, "Input")
-	axis, sizes := c.Axis("Axis", o.Axis, x.Rank()), sym.Consts(o.Sizes...)
+	axis := c.Axis("Axis", o.Axis, x.Rank())
+	sizes := sym.Consts(o.Sizes...)
 	if len(o.Sizes) == 0 {
 		for output := range max(len(c.declared), 1) {
 			shape := c.OutputShape(output, nil)
@@ -89,7 +92,8 @@ func split(c *Context, o op.Split) []*loop.Tensor {
 	var pieces []*loop.Tensor
 	var start sym.Expr
 	for _, size := range sizes {
-		pieces, start = append(pieces, piece(x, axis, start, size)), start.Add(size)
+		pieces = append(pieces, piece(x, axis, start, size))
+		start = start.Add(size)
 	}
 	c.Equal(start, x.Shape[axis], "the outputs have sizes %v on Axis %d; they must add up to the input's %v", sizes, axis, x.Shape[axis])
 	return pieces
@@ -151,7 +155,8 @@ func (c *Context) pad(x *loop.Tensor, o Pad, value *loop.Expr) *loop.Tensor {
 	checkChoice(c, "PaddingMode", o.Mode, op.PadWrap)
 	c.Check(len(o.Start) == x.Rank() && len(o.End) == x.Rank(), "the padding is %v and %v; each must have %d numbers", o.Start, o.End, x.Rank())
 	var none sym.Expr
-	shape, start := slices.Clone(x.Shape), slices.Clone(o.Start)
+	shape := slices.Clone(x.Shape)
+	start := slices.Clone(o.Start)
 	for axis, size := range x.Shape {
 		shape[axis] = size.Add(o.Start[axis]).Add(o.End[axis])
 		c.AtMost(none, shape[axis], "the padding is %v and %v; it must not crop more than the input has", o.Start, o.End)
@@ -160,7 +165,8 @@ func (c *Context) pad(x *loop.Tensor, o Pad, value *loop.Expr) *loop.Tensor {
 		}
 		// What is cropped is not there to be mirrored.
 		cropped := sym.Min(o.Start[axis], none)
-		x, start[axis] = piece(x, axis, none.Sub(cropped), size.Add(cropped).Add(sym.Min(o.End[axis], none))), sym.Max(o.Start[axis], none)
+		x = piece(x, axis, none.Sub(cropped), size.Add(cropped).Add(sym.Min(o.End[axis], none)))
+		start[axis] = sym.Max(o.Start[axis], none)
 		if !x.Shape[axis].Equal(shape[axis]) {
 			c.AtMost(sym.Const(1), x.Shape[axis], "axis %d has no element to pad with; it must not be empty", axis)
 		}
@@ -168,7 +174,8 @@ func (c *Context) pad(x *loop.Tensor, o Pad, value *loop.Expr) *loop.Tensor {
 	return loop.Map(x.Type, shape, func(i []sym.Expr) *loop.Expr {
 		source := slices.Clone(i)
 		for axis, size := range x.Shape {
-			if source[axis] = i[axis].Sub(start[axis]); !size.Equal(shape[axis]) {
+			source[axis] = i[axis].Sub(start[axis])
+			if !size.Equal(shape[axis]) {
 				source[axis] = foldedInside(o.Mode, source[axis], size)
 			}
 		}
@@ -241,7 +248,8 @@ func spaceToDepth(c *Context, o op.SpaceToDepth) *loop.Tensor {
 }
 
 func reverseSubsequences(c *Context, o op.ReverseSubsequences) *loop.Tensor {
-	x, lengths := c.Input(0, "Input"), c.integerInput(1, "SequenceLengths")
+	x := c.Input(0, "Input")
+	lengths := c.integerInput(1, "SequenceLengths")
 	axis := c.Axis("Axis", o.Axis, x.Rank())
 	lines := loop.Replace(x.Shape, axis, sym.Const(1))
 	lengths = c.stretchable("SequenceLengths", lengths, lines)

@@ -98,8 +98,10 @@ func (m *moments) normalized(i []sym.Expr) *loop.Expr { return m.centred(i).Mul(
 
 func batchNormalization(c *Context, o op.BatchNormalization) *loop.Tensor {
 	x := c.floatInput(0, "Input")
-	mean, variance := c.parameter("Mean", c.Input(1, "Mean"), x), c.parameter("Variance", c.Input(2, "Variance"), x)
-	scale, bias := c.parameter("Scale", c.Input(3, "Scale"), x), c.parameter("Bias", c.Input(4, "Bias"), x)
+	mean := c.parameter("Mean", c.Input(1, "Mean"), x)
+	variance := c.parameter("Variance", c.Input(2, "Variance"), x)
+	scale := c.parameter("Scale", c.Input(3, "Scale"), x)
+	bias := c.parameter("Bias", c.Input(4, "Bias"), x)
 	m := givenMoments(x, mean, variance, o.Epsilon)
 	// With constant parameters this is computed once.
 	factor := loop.Map(loop.Widened(x.Type), c.BroadcastShape(variance.Shape, scale.Shape), func(i []sym.Expr) *loop.Expr {
@@ -112,7 +114,8 @@ func batchNormalization(c *Context, o op.BatchNormalization) *loop.Tensor {
 
 func batchNormalizationTraining(c *Context, o op.BatchNormalizationTraining) []*loop.Tensor {
 	x := c.floatInput(0, "Input")
-	scale, bias := c.parameter("Scale", c.Input(1, "Scale"), x), c.parameter("Bias", c.Input(2, "Bias"), x)
+	scale := c.parameter("Scale", c.Input(1, "Scale"), x)
+	bias := c.parameter("Bias", c.Input(2, "Bias"), x)
 	added := c.parameter("FusedAdd", c.Optional(3), x)
 	m := momentsOver(x, stretchedAxes(scale, x.Rank()), op.MeanVarianceNormalization{Epsilon: o.Epsilon})
 	y := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
@@ -144,9 +147,11 @@ func batchNormalizationGrad(c *Context, epsilon float64, training bool) []*loop.
 func batchNormalizationTrainingGradient(c *Context, o op.BatchNormalizationTraining, y, g []*loop.Tensor) []*loop.Tensor {
 	x, scale := c.Inputs[0], c.Inputs[1]
 	grads := c.Apply(op.BatchNormalizationTrainingGrad{Epsilon: o.Epsilon}, []*loop.Tensor{x, converted(g[0], x.Type), y[1], y[2], scale})
-	m, count := givenMoments(x, y[1], y[2], o.Epsilon), loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, stretchedAxes(scale, x.Rank()))))
+	m := givenMoments(x, y[1], y[2], o.Epsilon)
+	count := loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, stretchedAxes(scale, x.Rank()))))
 	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { // The statistics are results too.
-		dMean, dVariance := g[1].Broadcast(i).Convert(x.Type), g[2].Broadcast(i).Convert(x.Type)
+		dMean := g[1].Broadcast(i).Convert(x.Type)
+		dVariance := g[2].Broadcast(i).Convert(x.Type)
 		return grads[0].At(i...).Add(dMean.Div(count)).Add(m.centred(i).Mul(dVariance.Times(2).Div(count)))
 	})
 	if !sym.EqualAll(c.Inputs[2].Shape, scale.Shape) {
@@ -164,7 +169,8 @@ func (c *Context) normalizedAxes(o op.MeanVarianceNormalization, rank int) []int
 
 func meanVarianceNormalization(c *Context, o op.MeanVarianceNormalization) *loop.Tensor {
 	x := c.floatInput(0, "Input")
-	scale, bias := c.parameter("Scale", c.Optional(1), x), c.parameter("Bias", c.Optional(2), x)
+	scale := c.parameter("Scale", c.Optional(1), x)
+	bias := c.parameter("Bias", c.Optional(2), x)
 	m := momentsOver(x, c.normalizedAxes(o, x.Rank()), o)
 	return c.activate(o.FusedActivation, loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		return addOptional(mulOptional(m.normalized(i), scale, i), bias, i)
@@ -201,8 +207,10 @@ func sumNearby(o op.LocalResponseNormalization, shape, index []sym.Expr, back in
 	var firsts, counts []sym.Expr
 	for _, axis := range axes { // A window far larger than the tensor must not cost more than one that just covers it.
 		farthest := sym.Max(shape[axis].AddInt(-1), sym.Expr{})
-		before, after := sym.Min(sym.Const(back), farthest), sym.Min(sym.Const(o.LocalSize-1-back), farthest)
-		firsts, counts = append(firsts, index[axis].Sub(before)), append(counts, before.Add(after).AddInt(1))
+		before := sym.Min(sym.Const(back), farthest)
+		after := sym.Min(sym.Const(o.LocalSize-1-back), farthest)
+		firsts = append(firsts, index[axis].Sub(before))
+		counts = append(counts, before.Add(after).AddInt(1))
 	}
 	return loop.Sum(counts, func(offset []sym.Expr) *loop.Expr {
 		at := slices.Clone(index)
@@ -231,7 +239,8 @@ func localResponseNormalization(c *Context, o op.LocalResponseNormalization) *lo
 }
 
 func localResponseNormalizationGrad(c *Context, grad op.LocalResponseNormalizationGrad) *loop.Tensor {
-	o, x := op.LocalResponseNormalization(grad), c.floatInput(0, "Input")
+	o := op.LocalResponseNormalization(grad)
+	x := c.floatInput(0, "Input")
 	g := c.checkLike("InputGradient", c.Input(1, "InputGradient"), x)
 	c.SameShape("InputGradient", g.Shape, x.Shape)
 	energy := c.localEnergy(o, x)

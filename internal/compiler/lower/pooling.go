@@ -190,7 +190,8 @@ func averagePooling(c *Context, o op.AveragePooling) *loop.Tensor {
 }
 
 func averagePoolingGrad(c *Context, o op.AveragePoolingGrad) *loop.Tensor {
-	g, image := c.checkFloat("InputGradient", c.imageInput(0, "InputGradient")), c.OutputShape(0, nil)
+	g := c.checkFloat("InputGradient", c.imageInput(0, "InputGradient"))
+	image := c.OutputShape(0, nil)
 	s := c.pool(averageWindow(op.AveragePooling(o)), image, g.Shape)
 	c.SameShape("InputGradient", g.Shape, withSpatial(image, s.windows))
 	g = channelsLast(g)
@@ -213,7 +214,8 @@ func (s *sliding) unpool(t tensor.DType, image []sym.Expr, term func(window, tap
 func lpPooling(c *Context, o op.LpPooling) *loop.Tensor {
 	x := c.checkFloat("Input", c.imageInput(0, "Input"))
 	c.Check(o.P >= 0, "P is %d; it must not be negative", o.P)
-	s, p := c.pool(lpWindow(o), x.Shape, c.Declared(0).Shape), float64(cmp.Or(o.P, 2))
+	s := c.pool(lpWindow(o), x.Shape, c.Declared(0).Shape)
+	p := float64(cmp.Or(o.P, 2))
 	term := func(v *loop.Expr) *loop.Expr { return raiseTo(v.Abs(), p) }
 	return s.reduce(ir.Add, x, loop.Int(x.Type, 0), term, x.Type, func(sum *loop.Expr, _ []sym.Expr) *loop.Expr {
 		return raiseTo(sum, 1/p)

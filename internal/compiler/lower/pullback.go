@@ -99,7 +99,8 @@ func (r *reversal) visit(x *loop.Tensor) bool {
 	for _, source := range sources {
 		varies = r.visit(source) || varies
 	}
-	if r.varies[x] = varies; varies {
+	r.varies[x] = varies
+	if varies {
 		r.order = append(r.order, x)
 	}
 	return varies

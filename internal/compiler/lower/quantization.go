@@ -34,7 +34,8 @@ func (c *Context) quantizationAt(slot int, name string) quantization {
 
 // quantizedInput returns an integer input and the parameters in the slots after it.
 func (c *Context) quantizedInput(slot int, name string) (*loop.Tensor, quantization) {
-	x, q := c.integerInput(slot, name), c.quantizationAt(slot+1, name)
+	x := c.integerInput(slot, name)
+	q := c.quantizationAt(slot+1, name)
 	c.checkLike(name+"ZeroPoint", q.zero, x)
 	return x, q
 }
@@ -134,7 +135,8 @@ func (q quantization) integer(t tensor.DType, x *loop.Expr, index []sym.Expr) *l
 }
 
 func quantizeLinear(c *Context, _ op.QuantizeLinear) *loop.Tensor {
-	x, q := rounded(c.numberInput(0, "Input")), c.quantizationAt(1, "")
+	x := rounded(c.numberInput(0, "Input"))
+	q := c.quantizationAt(1, "")
 	t := c.quantizedType(q)
 	return loop.Map(t, q.shape(c, x.Shape), func(i []sym.Expr) *loop.Expr { return q.integer(t, x.Broadcast(i), i) })
 }
@@ -173,7 +175,8 @@ func (c *Context) blocksOf(o op.Quantize, x *loop.Tensor, q quantization) func([
 }
 
 func quantizeBlocks(c *Context, o op.Quantize) *loop.Tensor {
-	x, q := rounded(c.numberInput(0, "Input")), c.quantizationAt(1, "")
+	x := rounded(c.numberInput(0, "Input"))
+	q := c.quantizationAt(1, "")
 	t, block := c.quantizedType(q), c.blocksOf(o, x, q)
 	return loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.integer(t, x.At(i...), block(i)) })
 }
@@ -181,18 +184,22 @@ func quantizeBlocks(c *Context, o op.Quantize) *loop.Tensor {
 func dequantizeBlocks(c *Context, o op.Dequantize) *loop.Tensor {
 	x, q := c.integerInput(0, "Input"), c.quantizationAt(1, "")
 	c.checkLike("ZeroPoint", q.zero, x)
-	t, block := c.dequantizedType(q), c.blocksOf(op.Quantize(o), x, q)
+	t := c.dequantizedType(q)
+	block := c.blocksOf(op.Quantize(o), x, q)
 	return loop.Inline(t, x.Shape, func(i []sym.Expr) *loop.Expr { return q.real(t, x, i, block(i)) })
 }
 
 func dynamicQuantizeLinear(c *Context, _ op.DynamicQuantizeLinear) []*loop.Tensor {
-	x, scaleType := rounded(c.floatInput(0, "Input")), c.OutputType(1, tensor.Float32)
+	x := rounded(c.floatInput(0, "Input"))
+	scaleType := c.OutputType(1, tensor.Float32)
 	c.Check(scaleType.IsFloat(), "OutputScale has type %v; it must be a floating-point type", scaleType)
 	t := cmp.Or(c.Declared(0).Elem, c.Declared(2).Elem, tensor.Uint8)
 	c.Check(t.IsInteger() && t.Bits() <= 16, "Output has type %v; it must be an integer type of at most 16 bits", t)
 	lows := loop.ReduceAxes(ir.Min, x.Shape, loop.RowMajor(x.Rank()), elements(x))
 	highs := loop.ReduceAxes(ir.Max, x.Shape, loop.RowMajor(x.Rank()), elements(x))
-	zero, least, most := loop.Int(x.Type, 0), loop.Lowest(t).Convert(x.Type), loop.Highest(t).Convert(x.Type)
+	zero := loop.Int(x.Type, 0)
+	least := loop.Lowest(t).Convert(x.Type)
+	most := loop.Highest(t).Convert(x.Type)
 	q := quantization{scale: loop.Map(scaleType, lows.Shape, func(i []sym.Expr) *loop.Expr {
 		width := highs.At(i...).Max(zero).Sub(lows.At(i...).Min(zero))
 		return loop.Select(width.Eq(zero), zero.Like(1), width.Div(most.Sub(least))).Cast(scaleType)

@@ -85,7 +85,8 @@ func matrixMultiplyInteger(c *Context, _ op.MatrixMultiplyInteger) *loop.Tensor 
 func matrixMultiplyIntegerToFloat(c *Context, _ op.MatrixMultiplyIntegerToFloat) *loop.Tensor {
 	a, qa := c.quantizedInput(0, "A")
 	b, qb := c.quantizedInput(3, "B")
-	p, t := c.multiplyIntegers(a, qa, b, qb, tensor.Float64), c.dequantizedType(qa)
+	p := c.multiplyIntegers(a, qa, b, qb, tensor.Float64)
+	t := c.dequantizedType(qa)
 	y := loop.Reshape(loop.Map(loop.Widened(t), p.sums.Shape, func(i []sym.Expr) *loop.Expr {
 		return scaledSum(t, p.sums.At(i...), p.rows, p.columns, i)
 	}), p.shape)
@@ -118,7 +119,8 @@ func (c *Context) convolveIntegers(o op.ConvolutionInteger, x *loop.Tensor, qx q
 		Strides: o.Strides, Dilations: o.Dilations, StartPadding: o.StartPadding, EndPadding: o.EndPadding, GroupCount: o.GroupCount,
 	}, x, filter)}
 	k.operand, k.shape = centredType(x, filter, tensor.Int32), k.responseShape(x.Shape[0])
-	k.input, k.channels = qx.along(c, 0, ones(x.Rank())), qf.along(c, 1, loop.Replace(ones(x.Rank()), 1, filter.Shape[0]))
+	k.input = qx.along(c, 0, ones(x.Rank()))
+	k.channels = qf.along(c, 1, loop.Replace(ones(x.Rank()), 1, filter.Shape[0]))
 	k.imageValue = func(code *loop.Expr) *loop.Expr {
 		return k.input.offset(x.Type, code, make([]sym.Expr, x.Rank())).Convert(k.operand)
 	}
@@ -154,7 +156,8 @@ func quantizedLinearAveragePooling(c *Context, o op.QuantizedLinearAveragePoolin
 	s := c.pool(averageWindow(op.AveragePooling(o)), x.Shape, c.Declared(0).Shape)
 	channels := withSpatial(x.Shape, ones(x.Rank()-2))
 	q, out := q.along(c, 1, channels), c.quantizationAt(3, "Output").along(c, 1, channels)
-	t, wide := c.quantizedType(out), centredType(x, x, tensor.Int64)
+	t := c.quantizedType(out)
+	wide := centredType(x, x, tensor.Int64)
 	finish := func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
 		return out.integer(t, mulOptional(s.share(sum.Convert(out.scale.Type), i, o.IncludePadding), q.scale, i), i)
 	}

@@ -129,7 +129,8 @@ func extreme(which ir.Op, x *loop.Tensor, axes []int, direction op.AxisDirection
 		pick = ir.Max
 	}
 	return loop.ReduceAxes(pick, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
-		v, position := ordered(x.At(i...)), positionWithin(x.Shape, axes, i)
+		v := ordered(x.At(i...))
+		position := positionWithin(x.Shape, axes, i)
 		wins := v.Eq(best.Broadcast(i))
 		if x.Type.IsFloat() {
 			wins = wins.Or(v.Ne(v))
@@ -166,7 +167,8 @@ func running(combine ir.Op, x *loop.Tensor, axis int, direction op.AxisDirection
 // cumulativeProductGradient multiplies what comes before each element by what it owes to those
 // after it. It divides by nothing, so zeros need no care.
 func cumulativeProductGradient(c *Context, o op.CumulativeProduct, _, g *loop.Tensor) *loop.Tensor {
-	axis, wide := c.Axis("Axis", o.Axis, g.Rank()), loop.Widened(g.Type)
+	axis := c.Axis("Axis", o.Axis, g.Rank())
+	wide := loop.Widened(g.Type)
 	x, g := travelling(c.Inputs[0], axis, o.AxisDirection), travelling(g, axis, o.AxisDirection)
 	next := func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].AddInt(1)) }
 	direct := loop.Map(wide, g.Shape, func(i []sym.Expr) *loop.Expr {

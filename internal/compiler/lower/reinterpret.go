@@ -25,7 +25,8 @@ func reinterpret(c *Context, o Reinterpret) *loop.Tensor {
 	x := c.Input(0, "Input")
 	c.Check(o.Type.Bits() > 0, "Type is %v; it must be an element type", o.Type)
 	c.checkSizes("Shape", o.Shape)
-	from, strides := c.stridesOrPacked(o.From, x.Shape), c.stridesOrPacked(o.Strides, o.Shape)
+	from := c.stridesOrPacked(o.From, x.Shape)
+	strides := c.stridesOrPacked(o.Strides, o.Shape)
 	if o.Type == x.Type && sym.EqualAll(o.Shape, x.Shape) && sym.EqualAll(from, strides) {
 		return x
 	}
@@ -71,7 +72,8 @@ func (c *Context) memoryOf(x *loop.Tensor, strides []sym.Expr) func(offset sym.E
 	return func(offset sym.Expr) *loop.Expr {
 		index := make([]sym.Expr, x.Rank())
 		for _, axis := range moving {
-			index[axis], offset = offset.DivInt(steps[axis]), offset.ModInt(steps[axis])
+			index[axis] = offset.DivInt(steps[axis])
+			offset = offset.ModInt(steps[axis])
 		}
 		return loop.If(loop.AtMost(offset, sym.Expr{}).And(loop.Inside(index, x.Shape)), x.At(index...), zero)
 	}

@@ -155,10 +155,12 @@ func (f axisFilter) adjoint(g *loop.Tensor, axis int, size sym.Expr) *loop.Tenso
 			})
 		})
 	}
-	lines, steps := loop.Replace(shape, axis, sym.Const(1)), []sym.Expr{f.size, sym.Const(f.taps)}
+	lines := loop.Replace(shape, axis, sym.Const(1))
+	steps := []sym.Expr{f.size, sym.Const(f.taps)}
 	return loop.Updated(zeros(g.Type, shape), lines, steps, func(self *loop.Tensor, line, step []sym.Expr) []loop.Write {
 		source, weight := f.tap(step[0], step[1])
-		at, flow := loop.Replace(line, axis, source), g.At(loop.Replace(line, axis, step[0])...)
+		at := loop.Replace(line, axis, source)
+		flow := g.At(loop.Replace(line, axis, step[0])...)
 		if weight != nil {
 			flow = flow.Mul(weight)
 		}
@@ -271,7 +273,8 @@ func resample(c *Context, o op.Resample) *loop.Tensor {
 }
 
 func resampleGrad(c *Context, o op.ResampleGrad) *loop.Tensor {
-	g, shape := c.floatInput(0, "InputGradient"), c.OutputShape(0, nil)
+	g := c.floatInput(0, "InputGradient")
+	shape := c.OutputShape(0, nil)
 	return unfiltered(g, c.resampling(op.Resample(o), g.Type, shape, append([]sym.Expr{}, g.Shape...)), shape)
 }
 

@@ -34,10 +34,12 @@ type regionSampler struct {
 func (c *Context) regionSampler(o op.ROIAlign, slot int, t tensor.DType, image, pooled []sym.Expr) regionSampler {
 	checkChoice(c, "ReductionFunction", o.ReductionFunction, op.ROIMax)
 	checkChoice(c, "InterpolationMode", o.InterpolationMode, op.InterpolateLinear)
-	least, most := cmp.Or(o.MinimumSamplesPerOutput, 1), cmp.Or(o.MaximumSamplesPerOutput, mostSamples)
+	least := cmp.Or(o.MinimumSamplesPerOutput, 1)
+	most := cmp.Or(o.MaximumSamplesPerOutput, mostSamples)
 	c.Check(least >= 1 && least <= min(most, mostSamples),
 		"MinimumSamplesPerOutput is %d; it must lie in [1, %d] and not exceed MaximumSamplesPerOutput, %d", least, mostSamples, most)
-	o.MinimumSamplesPerOutput, o.MaximumSamplesPerOutput = least, min(most, mostSamples)
+	o.MinimumSamplesPerOutput = least
+	o.MaximumSamplesPerOutput = min(most, mostSamples)
 	s := regionSampler{ROIAlign: o, rois: rounded(c.regionList(slot, 4)), image: image, real: loop.Widened(t)}
 	s.batch = c.fitShape("BatchIndices", c.integerInput(slot+1, "BatchIndices"), s.rois.Shape[0])
 	s.pooled = c.pooledShape(image, s.rois, o.PooledSize, pooled)
@@ -59,7 +61,8 @@ func (s regionSampler) extent(region sym.Expr, axis int) (start, length, samples
 		return s.rois.At(region, sym.Const(column)).Convert(s.real).Times(s.scale(axis))
 	}
 	start = corner(3 - axis)
-	length, samples = corner(5-axis).Sub(start), loop.Int(tensor.Int32, int64(s.MinimumSamplesPerOutput))
+	length = corner(5 - axis).Sub(start)
+	samples = loop.Int(tensor.Int32, int64(s.MinimumSamplesPerOutput))
 	if s.MinimumSamplesPerOutput < s.MaximumSamplesPerOutput {
 		wanted := loop.Apply(ir.Ceil, length.Abs().Div(loop.Number(s.real, s.pooled[axis]))).Convert(tensor.Int32)
 		samples = wanted.Max(samples).Min(samples.Like(float64(s.MaximumSamplesPerOutput)))
@@ -87,14 +90,17 @@ type regionSample struct {
 func (s regionSampler) sample(region, output, sample sym.Expr, axis int) regionSample {
 	start, length, n := s.extent(region, axis)
 	n = n.Convert(s.real)
-	j, total := loop.Number(s.real, output).Mul(n).Add(loop.Number(s.real, sample)), loop.Number(s.real, s.pooled[axis]).Mul(n)
+	j := loop.Number(s.real, output).Mul(n).Add(loop.Number(s.real, sample))
+	total := loop.Number(s.real, s.pooled[axis]).Mul(n)
 	if s.AlignRegionsToCorners {
 		lone := total.Eq(total.Like(1))
-		j, total = loop.Select(lone, j.Like(0.5), j), loop.Select(lone, total, total.Plus(-1))
+		j = loop.Select(lone, j.Like(0.5), j)
+		total = loop.Select(lone, total, total.Plus(-1))
 	} else {
 		j = j.Plus(-valueOr(s.OutputPixelOffset, -0.5))
 	}
-	at, size := j.Mul(length).Div(total).Add(start).Plus(-valueOr(s.InputPixelOffset, 0.5)), loop.Number(s.real, s.image[axis])
+	at := j.Mul(length).Div(total).Add(start).Plus(-valueOr(s.InputPixelOffset, 0.5))
+	size := loop.Number(s.real, s.image[axis])
 	held := at.Max(at.Like(0)).Min(size.Plus(-1))
 	if s.InterpolationMode == op.InterpolateNearest {
 		held = held.Plus(0.5).Floor()
@@ -131,7 +137,8 @@ func (s regionSampler) value(image *loop.Tensor, index, sample []sym.Expr) *loop
 
 func (s regionSampler) pool(t tensor.DType, image *loop.Tensor) *loop.Tensor {
 	return mapChannelsLast(t, s.pooled, func(i []sym.Expr) *loop.Expr {
-		grid, value := s.sampleGrid(i[0]), func(sample []sym.Expr) *loop.Expr { return s.value(image, i, sample) }
+		grid := s.sampleGrid(i[0])
+		value := func(sample []sym.Expr) *loop.Expr { return s.value(image, i, sample) }
 		if s.ReductionFunction == op.ROIMax {
 			return loop.Reduce(ir.Max, grid, value)
 		}
@@ -160,12 +167,14 @@ func roiAlignGrad(c *Context, o op.ROIAlignGrad) []*loop.Tensor {
 		return []*loop.Tensor{s.spreadAverage(g)}
 	}
 	x = channelsLast(x)
-	dx, share := s.spreadAverage(g), func(i, _ []sym.Expr) *loop.Expr {
+	dx := s.spreadAverage(g)
+	share := func(i, _ []sym.Expr) *loop.Expr {
 		return g.At(i...).Div(loop.Number(s.real, sym.Product(s.sampleGrid(i[0]))))
 	}
 	if o.ReductionFunction == op.ROIMax {
 		winners := s.winners(x)
-		dx, share = s.spreadMaxima(g, winners), func(i, sample []sym.Expr) *loop.Expr {
+		dx = s.spreadMaxima(g, winners)
+		share = func(i, sample []sym.Expr) *loop.Expr {
 			return loop.Select(winners.At(i...).Eq(sampleNumber(sample)), g.At(i...), loop.Int(s.real, 0))
 		}
 	}
@@ -187,7 +196,9 @@ func (s regionSampler) spreadAverage(g *loop.Tensor) *loop.Tensor {
 			}).Div(loop.Number(s.real, n))
 		})
 	}
-	rows, columns, flow := weightsAlong(2), weightsAlong(3), loop.Strided(converted(g, s.real))
+	rows := weightsAlong(2)
+	columns := weightsAlong(3)
+	flow := loop.Strided(converted(g, s.real))
 	lines := loop.Contract(s.real, loop.Replace(s.pooled, 3, s.image[3]), s.pooled[3:], func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
 		return flow.At(loop.Replace(i, 3, k[0])...), columns.At(i[0], k[0], i[3])
 	})
@@ -241,7 +252,8 @@ func (s regionSampler) cornerGradients(image *loop.Tensor, share func(index, sam
 		return p
 	}
 	return loop.Map(s.rois.Type, s.rois.Shape, func(corner []sym.Expr) *loop.Expr {
-		isX, isFirst := loop.Same(corner[1].ModInt(2), sym.Expr{}), loop.Below(corner[1], sym.Const(2))
+		isX := loop.Same(corner[1].ModInt(2), sym.Expr{})
+		isFirst := loop.Below(corner[1], sym.Const(2))
 		return loop.Sum(slices.Concat(s.pooled[1:], s.sampleGrid(corner[0])), func(k []sym.Expr) *loop.Expr {
 			i, sample := slices.Concat(corner[:1], k[:3]), k[3:]
 			y, x := s.point(i, sample)

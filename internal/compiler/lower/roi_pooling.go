@@ -43,7 +43,8 @@ type regionBins struct {
 }
 
 func (c *Context) regionBins(o op.ROIPooling) regionBins {
-	x, rois := c.floatInput(0, "Input"), rounded(c.regionList(1, 5))
+	x := c.floatInput(0, "Input")
+	rois := rounded(c.regionList(1, 5))
 	shape := c.pooledShape(x.Shape, rois, o.PooledSize, c.Declared(0).Shape)
 	return regionBins{channelsLast(x), rois, cmp.Or(o.SpatialScale, 1), shape}
 }
@@ -59,7 +60,9 @@ func (b regionBins) bin(index []sym.Expr, axis int) (first, count *loop.Expr) {
 		return v.Max(v.Like(-farthestCorner)).Min(v.Like(farthestCorner)).Convert(tensor.Int32)
 	}
 	low, high := corner(4-axis), corner(6-axis)
-	length, bins, n := high.Sub(low).Plus(1).Max(low.Like(1)), loop.Number(low.Type, b.shape[axis]), loop.Number(low.Type, index[axis])
+	length := high.Sub(low).Plus(1).Max(low.Like(1))
+	bins := loop.Number(low.Type, b.shape[axis])
+	n := loop.Number(low.Type, index[axis])
 	clip := func(v *loop.Expr) *loop.Expr {
 		return low.Add(v).Max(v.Like(0)).Min(loop.Number(v.Type, b.image.Shape[axis]))
 	}
@@ -78,7 +81,8 @@ func (b regionBins) reduce(combine ir.Op, index []sym.Expr, term elementAt) (val
 	size := spatial(b.image.Shape)
 	counts := []sym.Expr{loop.ClampedIndex(height, size[0].AddInt(1)), loop.ClampedIndex(width, size[1].AddInt(1))}
 	return loop.Reduce(combine, counts, func(cell []sym.Expr) *loop.Expr {
-		y, x := top.Add(loop.Number(top.Type, cell[0])), left.Add(loop.Number(left.Type, cell[1]))
+		y := top.Add(loop.Number(top.Type, cell[0]))
+		x := left.Add(loop.Number(left.Type, cell[1]))
 		return term([]sym.Expr{b.batchItem(index[0]), index[1], loop.ClampedIndex(y, size[0]), loop.ClampedIndex(x, size[1])})
 	}), height.Min(width).Le(height.Like(0))
 }
@@ -92,14 +96,16 @@ func (b regionBins) maxima() *loop.Tensor {
 
 // toMaxima adds each element of g where its bin's first maximum lies. A thread has a channel to itself.
 func (b regionBins) toMaxima(maxima, g *loop.Tensor) *loop.Tensor {
-	size, none := spatial(b.image.Shape), loop.Highest(tensor.Int32)
+	size := spatial(b.image.Shape)
+	none := loop.Highest(tensor.Int32)
 	winners := mapChannelsLast(tensor.Int32, b.shape, func(i []sym.Expr) *loop.Expr {
 		first, _ := b.reduce(ir.Min, i, func(cell []sym.Expr) *loop.Expr {
 			return loop.Select(b.image.At(cell...).Lt(maxima.At(i...)), none, loop.Number(tensor.Int32, sym.Flatten(spatial(cell), size)))
 		})
 		return first
 	})
-	start, steps := zeros(loop.Widened(g.Type), b.image.Shape), slices.Concat(b.shape[:1], spatial(b.shape))
+	start := zeros(loop.Widened(g.Type), b.image.Shape)
+	steps := slices.Concat(b.shape[:1], spatial(b.shape))
 	return loop.Updated(start, b.shape[1:2], steps, func(self *loop.Tensor, channel, step []sym.Expr) []loop.Write {
 		i := []sym.Expr{step[0], channel[0], step[1], step[2]}
 		at := append([]sym.Expr{b.batchItem(i[0]), i[1]}, sym.Unflatten(loop.ClampedIndex(winners.At(i...), sym.Product(size)), size)...)

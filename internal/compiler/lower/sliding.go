@@ -159,7 +159,8 @@ func (c *Context) slideOut(windows, taps []sym.Expr, f windowFields, outputPaddi
 }
 
 func (s *sliding) pad(axis int, total sym.Expr, mode AutoPadding) {
-	if s.start[axis] = total.DivInt(2); mode != SameUpper {
+	s.start[axis] = total.DivInt(2)
+	if mode != SameUpper {
 		s.start[axis] = total.Sub(s.start[axis])
 	}
 	s.end[axis] = total.Sub(s.start[axis])
@@ -205,16 +206,21 @@ func (s *sliding) overlappingTap(axis int, remainder, m sym.Expr) (sym.Expr, *lo
 
 // sumCovering sums term over the taps that lie on a position of the image. It is the adjoint of read.
 func (s *sliding) sumCovering(position []sym.Expr, term func(window, tap []sym.Expr) *loop.Expr) *loop.Expr {
-	counts, steps := make([]sym.Expr, len(position)), make([]int, len(position))
+	counts := make([]sym.Expr, len(position))
+	steps := make([]int, len(position))
 	for axis := range position {
 		counts[axis], steps[axis] = s.overlap(axis)
 	}
 	return loop.Sum(counts, func(m []sym.Expr) *loop.Expr {
-		window, tap, covers := make([]sym.Expr, len(m)), make([]sym.Expr, len(m)), loop.Truth(true)
+		window := make([]sym.Expr, len(m))
+		tap := make([]sym.Expr, len(m))
+		covers := loop.Truth(true)
 		for axis := range m {
 			p := position[axis].Add(s.start[axis])
 			j, exists := s.overlappingTap(axis, p.ModInt(s.strides[axis]), m[axis])
-			window[axis], tap[axis], covers = p.DivInt(s.strides[axis]).Sub(m[axis].MulInt(steps[axis])), j, covers.And(exists)
+			window[axis] = p.DivInt(s.strides[axis]).Sub(m[axis].MulInt(steps[axis]))
+			tap[axis] = j
+			covers = covers.And(exists)
 		}
 		value := term(window, tap)
 		return loop.If(covers.And(loop.Inside(window, s.windows)), value, value.Like(0))
@@ -225,7 +231,8 @@ func (s *sliding) sumCovering(position []sym.Expr, term func(window, tap []sym.E
 func (s *sliding) cells(window []sym.Expr, padded bool) sym.Expr {
 	total := sym.Const(1)
 	for axis, o := range window {
-		low, high := s.start[axis], s.start[axis].Add(s.image[axis])
+		low := s.start[axis]
+		high := s.start[axis].Add(s.image[axis])
 		if padded {
 			low, high = sym.Expr{}, high.Add(s.end[axis])
 		}

@@ -23,13 +23,15 @@ func init() {
 
 // gradientWhere lets InputGradient through where Input passes.
 func (c *Context) gradientWhere(passes func(x *loop.Expr) *loop.Expr) *loop.Tensor {
-	x, g := c.numberInput(0, "Input"), c.Input(1, "InputGradient")
+	x := c.numberInput(0, "Input")
+	g := c.Input(1, "InputGradient")
 	c.checkLike("InputGradient", g, x)
 	return c.zipped(x.Type, rounded(x), g, func(x, g *loop.Expr) *loop.Expr { return loop.Select(passes(x), g, g.Like(0)) })
 }
 
 func sliceGrad(c *Context, o op.SliceGrad) *loop.Tensor {
-	g, shape := c.Input(0, "InputGradient"), c.OutputShape(0, nil)
+	g := c.Input(0, "InputGradient")
+	shape := c.OutputShape(0, nil)
 	w := c.sliceWindow(op.Slice(o), shape, "InputGradient", g.Shape)
 	return loop.Map(g.Type, shape, func(i []sym.Expr) *loop.Expr {
 		source, hit := make([]sym.Expr, len(i)), loop.Truth(true)
@@ -38,7 +40,8 @@ func sliceGrad(c *Context, o op.SliceGrad) *loop.Tensor {
 			if step < 0 {
 				distance, step = distance.MulInt(-1), -step
 			}
-			source[axis], hit = distance.DivInt(step), hit.And(loop.AtMost(distance.ModInt(step), sym.Expr{}))
+			source[axis] = distance.DivInt(step)
+			hit = hit.And(loop.AtMost(distance.ModInt(step), sym.Expr{}))
 		}
 		return loop.If(hit.And(loop.Inside(source, g.Shape)), g.At(source...), loop.Int(g.Type, 0))
 	})
@@ -54,7 +57,10 @@ func adamOptimizer(c *Context, o op.AdamOptimizer) []*loop.Tensor {
 		o.Beta1, o.Beta2, o.Epsilon = 0.9, 0.999, 1e-8
 	}
 	c.Check(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1, "Beta1 is %v and Beta2 is %v; each must lie in [0, 1)", o.Beta1, o.Beta2)
-	m, v, g, step := c.Inputs[1], c.Inputs[2], c.Inputs[3], c.onlyElement(4, "TrainingStep").Convert(p.Type)
+	m := c.Inputs[1]
+	v := c.Inputs[2]
+	g := c.Inputs[3]
+	step := c.onlyElement(4, "TrainingStep").Convert(p.Type)
 	// 1 - beta^step, without the cancellation of the first steps.
 	warmth := func(beta float64) *loop.Expr { return loop.Call(maths.Expm1, step.Times(math.Log(beta))).Neg() }
 	rate := warmth(o.Beta2).Sqrt().Div(warmth(o.Beta1)).Times(o.LearningRate)

@@ -88,13 +88,17 @@ func (a *Atom) bound() {
 	case a.Kind == Remainder:
 		a.upper = a.B.Upper().AddInt(-1)
 	case a.Kind == Minimum:
-		a.lower, a.upper = Min(a.A.Lower(), a.B.Lower()), Min(a.A.Upper(), a.B.Upper())
+		a.lower = Min(a.A.Lower(), a.B.Lower())
+		a.upper = Min(a.A.Upper(), a.B.Upper())
 	case a.Kind == Maximum:
-		a.lower, a.upper = Max(a.A.Lower(), a.B.Lower()), Max(a.A.Upper(), a.B.Upper())
+		a.lower = Max(a.A.Lower(), a.B.Lower())
+		a.upper = Max(a.A.Upper(), a.B.Upper())
 	case a.B.HasIndex():
-		a.lower, a.upper = Min(a.A.Lower(), Expr{}), Max(a.A.Upper(), Expr{})
+		a.lower = Min(a.A.Lower(), Expr{})
+		a.upper = Max(a.A.Upper(), Expr{})
 	default:
-		a.lower, a.upper = a.A.Lower().Div(a.B), a.A.Upper().Div(a.B)
+		a.lower = a.A.Lower().Div(a.B)
+		a.upper = a.A.Upper().Div(a.B)
 	}
 	if a.lo < 0 && a.lower.IsNonNegative() {
 		a.lo = 0

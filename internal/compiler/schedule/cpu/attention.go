@@ -140,7 +140,8 @@ func (a *attentionKernel) row(i sym.Expr) sym.Expr { return i.MulInt(a.width).Ad
 func (a *attentionKernel) keysOfPanel(firstQuery sym.Expr, ranges *schedule.KeyRanges) (first, end sym.Expr) {
 	lastQuery := sym.Min(firstQuery.AddInt(a.width-1), a.Query.Size.AddInt(-1))
 	bound := func(keys, query sym.Expr) sym.Expr { return a.batch.With(a.Query, query).Resolve(keys) }
-	first, end = bound(a.FirstKey, firstQuery), bound(a.Keys, lastQuery)
+	first = bound(a.FirstKey, firstQuery)
+	end = bound(a.Keys, lastQuery)
 	if ranges != nil {
 		r := ranges.ForQueries(firstQuery, lastQuery, a.width, bound)
 		first, end = r.First, sym.Min(r.End, end)
@@ -154,7 +155,8 @@ func (a *attentionKernel) eachKeyBlock(firstKey, end sym.Expr, blockKeys int) *i
 	vector := ir.F32.WithLanes(a.width)
 	// A finite maximum keeps a block of masked keys from making the later ones NaN.
 	start := []*ir.Value{a.Float(vector, -math.MaxFloat32), a.Bits(vector, 0)}
-	blocks, maxBlocks := end.Sub(firstKey).CeilDivInt(blockKeys), a.Key.Size.CeilDivInt(blockKeys)
+	blocks := end.Sub(firstKey).CeilDivInt(blockKeys)
+	maxBlocks := a.Key.Size.CeilDivInt(blockKeys)
 	return a.Carry(sym.Expr{}, blocks, maxBlocks, start, func(block sym.Expr, carried []*ir.Value) []*ir.Value {
 		oldMax, oldSum := carried[0], carried[1]
 		first := firstKey.Add(block.MulInt(blockKeys))

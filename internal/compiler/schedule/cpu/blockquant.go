@@ -87,7 +87,8 @@ func blockSizeOf(weights loop.Quantisation, depth *sym.Var) int {
 		if length%size != 0 {
 			continue
 		}
-		block, within := sym.NewIndex("block", sym.Const(length/size)), sym.NewIndex("k", sym.Const(size))
+		block := sym.NewIndex("block", sym.Const(length/size))
+		within := sym.NewIndex("k", sym.Const(size))
 		split := sym.Bindings{depth: block.Expr().MulInt(size).Add(within.Expr())}
 		if !weights.Scale.Substitute(split).DependsOn(within) && !weights.Zero.Substitute(split).DependsOn(within) {
 			return size
@@ -245,7 +246,8 @@ func (q blockGemmKernel) floatSums(t registerTile) []*ir.Value {
 
 // dequantiser returns the function that gives a vector of a block's weights at [word, code in the word].
 func (q blockGemmKernel) dequantiser(w weightBlock) func(vector int, k []sym.Expr) *ir.Value {
-	scales, offsets := make([]*ir.Value, q.tileVectors()), make([]*ir.Value, q.tileVectors())
+	scales := make([]*ir.Value, q.tileVectors())
+	offsets := make([]*ir.Value, q.tileVectors())
 	for v := range scales {
 		scales[v] = w.scale(v)
 		offsets[v] = q.Mul(q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32), scales[v])

@@ -85,8 +85,10 @@ func (b *builder) transpose(t transposition) *emit.Launch {
 	cycles := emit.Cost(n).AddInt(shuffleCycles).MulInt(side * side / b.lanes)
 	return b.parallelFor(counts, cycles, func(item []sym.Expr) {
 		s := b.Scope().WithAll(others, item[:len(others)])
-		firstRow, firstColumn := item[rowsAt].MulInt(side), item[columnsAt].MulInt(side)
-		rows, columns := b.tileLoop(t.row, firstRow), b.tileLoop(t.column, firstColumn)
+		firstRow := item[rowsAt].MulInt(side)
+		firstColumn := item[columnsAt].MulInt(side)
+		rows := b.tileLoop(t.row, firstRow)
+		columns := b.tileLoop(t.column, firstColumn)
 		tiles := make([]array, len(t.parts))
 		for i, part := range t.parts {
 			tiles[i] = b.newScratch(part.Type, side*side)

@@ -58,7 +58,8 @@ func (w *winogradKernel) convolveDirectly(image *emit.Scope, origin [2]sym.Expr,
 	element, _, _ := p.A.Read()
 	inputs := w.newScratch(tensor.Float32, w.points()*w.channels)
 	w.Loop(sym.Const(w.points()), func(point sym.Expr) {
-		y, x := origin[0].Add(point.DivInt(side)), origin[1].Add(point.ModInt(side))
+		y := origin[0].Add(point.DivInt(side))
+		x := origin[1].Add(point.ModInt(side))
 		input := w.pixel(image, y, x).Masked(w.Both(w.inside(0, y), w.inside(1, x)))
 		w.Loop(sym.Const(w.channels/w.lanes), func(register sym.Expr) {
 			channel := register.MulInt(w.lanes).Add(w.Lane(w.lanes))

@@ -282,7 +282,8 @@ func (w *winogradKernel) transformOutput(patch, panel sym.Expr, sum func(point s
 	})
 
 	image, origin := w.locate(patch)
-	height, width := p.Rows[len(p.Rows)-2].Size, last(p.Rows).Size
+	height := p.Rows[len(p.Rows)-2].Size
+	width := last(p.Rows).Size
 	rows := sym.Min(height.Sub(origin[0]), sym.Const(side))
 	columns := sym.Min(width.Sub(origin[1]), sym.Const(side))
 	accurate := w.isAccurate(magnitude.load(w.Lane(w.width)), outputs, rows, columns)
