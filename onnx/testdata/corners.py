@@ -263,6 +263,27 @@ def caches() -> None:
     )
 
 
+def activation_order() -> None:
+    """With g_idx, ONNX Runtime's processor kernel drops packed zero points. The oracle has the same ones as floats."""
+    random = np.random.default_rng(0)
+    node = "com.microsoft.MatMulNBits<K=64, N=3, bits=4, block_size=16>"
+    text = f"""(float[2,64] x) => (float[] even, float[] uneven) {{
+        even = {node}(x, codes, scales, zeros, whole)  uneven = {node}(x, codes, scales, zeros, drawn) }}"""
+    zeros = random.integers(16, size=(3, 4), dtype=np.uint8)
+    shared: dict[str, Array] = {
+        "codes": random.integers(256, size=(3, 4, 8), dtype=np.uint8),
+        "scales": f32(random.random((3, 4)) / 8),
+        "whole": random.permutation(64).astype(np.int32) // 16,
+        "drawn": random.integers(4, size=64, dtype=np.int32),
+    }
+    record(
+        ROOT / "nbits_packed_zeros_and_order",
+        parse(text, 21, zeros=zeros[:, ::2] | zeros[:, 1::2] << 4, **shared),
+        [f32(random.random((2, 64)))],
+        oracle=parse(text, 21, zeros=f32(zeros), **shared),
+    )
+
+
 def cache_layouts() -> None:
     """Models for the cache's own tests."""
     ragged = parse(
@@ -419,5 +440,5 @@ if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
         family()
-    for family in transforms, long_windows, boxes, invariants, recurrences, cache_layouts:
+    for family in transforms, long_windows, boxes, invariants, recurrences, cache_layouts, activation_order:
         family()

@@ -92,10 +92,6 @@ func matMulNBits(c *call) *value {
 	bias := c.optional(5)
 	zeros := c.optional(3)
 	if zeros == nil || !zeros.Elem.IsFloat() {
-		// Only ONNX Runtime's kernels say what g_idx means. With it, the processor's reads no packed zero points.
-		if c.optional(4) != nil {
-			zeros = nil
-		}
 		zeros = c.zeroPoints(zeros, bits, grid)
 	}
 	zeros = c.reshape(zeros, grid...)

@@ -191,6 +191,8 @@ def matmul_nbits() -> Node:
         if bits == 4 and k == 48
         else None
     )
+    if groups is not None and zeros is not None and zeros.dtype == np.uint8:
+        zeros = None  # ONNX Runtime's processor kernel drops them; corners.py has this case.
     inputs = [Given(floats(2, k)), integers(np.uint8, 5, 3, 2 * bits), scales(5, 3), zeros, groups, maybe(floats(5))]
     return Node(
         "MatMulNBits",
