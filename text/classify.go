@@ -50,7 +50,7 @@ func (m *Model) Classify(ctx context.Context, texts ...string) ([]Classification
 func (m *Model) Rerank(ctx context.Context, query string, texts ...string) ([]float32, error) {
 	c := m.classifier
 	if c == nil {
-		return nil, fmt.Errorf("%s is no cross-encoder, so it cannot rerank; compare its embeddings instead", m.name)
+		return nil, fmt.Errorf("%s is no cross-encoder, so it cannot rerank", m.name)
 	}
 	activate, err := activation(c.rerankActivation)
 	if err != nil {

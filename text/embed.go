@@ -20,7 +20,9 @@ import (
 // Some models expect each text to start with a word such as "query: ". Add that yourself, unless it is their default prompt.
 func (m *Model) Embed(ctx context.Context, texts ...string) ([][]float32, error) {
 	e := m.embedding
-	if e == nil {
+	if m.generator != nil {
+		return nil, fmt.Errorf("%s generates text, and gives no embeddings", m.name)
+	} else if e == nil {
 		return nil, fmt.Errorf("%s has a head for classifying or reranking, and gives no embeddings", m.name)
 	}
 	prepared := make([]string, len(texts))
@@ -167,7 +169,7 @@ func (e *embedding) addDense(ctx context.Context, files *repository.Repository, 
 	if err != nil {
 		return err
 	}
-	weights, err := loadWeights(ctx, files, path.Clean(folder)+"/")
+	weights, err := files.Weights(ctx, path.Clean(folder)+"/")
 	if err != nil {
 		return err
 	}

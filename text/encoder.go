@@ -56,13 +56,12 @@ func (m *Model) openEncoder(ctx context.Context, device *weft.Device, files *rep
 func findEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config) (func() (encoder, error), error) {
 	refusal := c.CheckEncoder()
 	if refusal == nil {
-		weights, err := loadWeights(ctx, files, "")
+		weights, err := files.Weights(ctx, "")
 		if !errors.Is(err, fs.ErrNotExist) {
-			return func() (encoder, error) { return network.NewEncoder(device, c, weights) }, err
+			checkpoint := &network.Checkpoint{Config: *c, Weights: weights}
+			return func() (encoder, error) { return network.NewEncoder(device, checkpoint) }, err
 		}
 		refusal = err
-	} else if c.Generates() {
-		return nil, refusal
 	}
 	_, local, err := files.First(ctx, "onnx/model.onnx", "model.onnx")
 	if errors.Is(err, fs.ErrNotExist) {

@@ -70,3 +70,26 @@ func ExampleModel_Classify() {
 	fmt.Printf("%s %.2f\n", results[0].Label, results[0].Score)
 	// Output: yes 0.86
 }
+
+func ExampleModel_Chat() {
+	ctx := context.Background()
+	dev, err := weft.Open(weft.WithAdapter("cpu"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	model, err := text.Open(ctx, dev, "testdata/llama") // or hf://HuggingFaceTB/SmolLM2-135M-Instruct
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer model.Close()
+	sampling := model.Sampling()
+	sampling.MaxTokens = 8
+	for part, err := range model.Chat(ctx, []text.Message{{Role: "user", Content: "the cat"}}, sampling) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Print(part)
+	}
+	// Output: uqerrrnm
+}

@@ -3,7 +3,12 @@
 //	model, err := text.Open(ctx, dev, "hf://sentence-transformers/all-MiniLM-L6-v2")
 //	vectors, err := model.Embed(ctx, "Café déjà vu costs $5.", "A coffee is five dollars.")
 //
-// The model's own files say how its text is tokenized, how long that may be, and how its vectors are pooled.
+//	model, err = text.Open(ctx, dev, "hf://HuggingFaceTB/SmolLM2-135M-Instruct")
+//	question := []text.Message{{Role: "user", Content: "Why is the sky blue?"}}
+//	for part, err := range model.Chat(ctx, question, model.Sampling()) { ... }
+//
+// The model's own files say how its text is tokenized, how long that may be, how its vectors are pooled,
+// and where a generation stops.
 package text
 
 import (
@@ -12,16 +17,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/language/network"
 	"github.com/weft/weft/internal/language/repository"
-	"github.com/weft/weft/tensor"
 	"github.com/weft/weft/tokenizer"
 )
 
-// Model is a pretrained model on a device, with its tokenizer. What it can do depends on its head: one for sequence
-// classification serves [Model.Classify] and [Model.Rerank], and any other encoder [Model.Embed].
+// Model is a pretrained model on a device, with its tokenizer. A decoder serves [Model.Generate] and [Model.Chat], an encoder
+// with a head for sequence classification [Model.Classify] and [Model.Rerank], and any other encoder [Model.Embed].
 //
 // A Model is safe for concurrent use, and texts that wait at the same time are computed together.
 type Model struct {
@@ -30,48 +35,70 @@ type Model struct {
 	maxTokens int
 	truncates bool
 
+	// It has either a generator, or an encoder and one of the other two.
+	generator  *generator
 	encoder    *batcher
-	embedding  *embedding  // nil if the model classifies
-	classifier *classifier // nil if it does not
+	embedding  *embedding
+	classifier *classifier
 }
 
 // An Option changes how a model is opened.
 type Option func(*settings)
 
 type settings struct {
-	truncates bool
-	progress  io.Writer
+	truncates  bool
+	progress   io.Writer
+	cacheBytes int
 }
 
-// WithTruncation cuts off the end of a text that is too long for the model, where that would be a [TooLongError].
+// WithTruncation cuts off the end of a text that is too long for an encoder, where that would be a [TooLongError].
+// A prompt is never cut.
 func WithTruncation() Option { return func(s *settings) { s.truncates = true } }
+
+// WithCacheBytes sets how much of the device's memory a decoder may take for the keys and values of all its generations.
+// It is 1 GiB otherwise. Generations wait while it is full, and none can be longer than it holds.
+func WithCacheBytes(bytes int) Option { return func(s *settings) { s.cacheBytes = bytes } }
+
+const usualCacheBytes = 1 << 30
 
 // WithProgress draws a bar on w during each download.
 func WithProgress(w io.Writer) Option { return func(s *settings) { s.progress = w } }
 
-// Open loads a model onto a device. The name is hf://OWNER/REPO, hf://OWNER/REPO@REVISION, or a folder. Files of the
-// hub are downloaded once, as by package hub.
+// Open loads a model onto a device. The name is hf://OWNER/REPO, hf://OWNER/REPO@REVISION, a folder, or the GGUF file of
+// a decoder in either. Files of the hub are downloaded once, as by package hub.
 //
-// The weights come from safetensors if the architecture is a known one, and else from an ONNX file. A model with neither
-// is refused with [errors.ErrUnsupported] and the list of known architectures.
+// The weights come from safetensors if the architecture is a known one, and else an encoder's from an ONNX file. Any other
+// model is refused with [errors.ErrUnsupported] and the list of known architectures.
 func Open(ctx context.Context, device *weft.Device, name string, options ...Option) (*Model, error) {
-	var s settings
+	s := settings{cacheBytes: usualCacheBytes}
 	for _, option := range options {
 		option(&s)
 	}
-	files, err := repository.Open(name, s.progress)
-	if err != nil {
-		return nil, err
-	}
 	m := &Model{name: name, truncates: s.truncates}
-	var c config
-	if err := files.ReadJSON(ctx, "config.json", &c); err != nil {
+	if err := m.open(ctx, device, s); err != nil {
+		if !strings.Contains(err.Error(), name) {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
 		return nil, err
-	}
-	if err := m.openEncoder(ctx, device, files, &c, s); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return m, nil
+}
+
+func (m *Model) open(ctx context.Context, device *weft.Device, s settings) error {
+	if repository.IsFile(m.name) {
+		return m.openDecoder(ctx, device, nil, s)
+	}
+	files, err := repository.Open(m.name, s.progress)
+	if err != nil {
+		return err
+	}
+	var c config
+	if err := files.ReadJSON(ctx, "config.json", &c); err != nil {
+		return err
+	} else if c.Generates() {
+		return m.openDecoder(ctx, device, files, s)
+	}
+	return m.openEncoder(ctx, device, files, &c, s)
 }
 
 // config is a config.json.
@@ -88,23 +115,20 @@ func readOptional(ctx context.Context, files *repository.Repository, file string
 	return nil
 }
 
-func loadWeights(ctx context.Context, files *repository.Repository, folder string) (map[string]*tensor.Tensor, error) {
-	_, local, err := files.First(ctx, folder+"model.safetensors", folder+"model.safetensors.index.json")
-	if err != nil {
-		return nil, err
-	}
-	weights, _, err := tensor.LoadSafetensors(local)
-	return weights, err
-}
-
 // Tokenizer returns the model's, with which a caller can count tokens, or cut a long text into parts.
 func (m *Model) Tokenizer() *tokenizer.Tokenizer { return m.tokenizer }
 
-// MaxTokens returns the most tokens that a text, or a query and a text, may have, with the special ones.
+// MaxTokens returns the most tokens that the model reads at once, with the special ones:
+// of a text, of a query and a text, or of a prompt and what has been made of it.
 func (m *Model) MaxTokens() int { return m.maxTokens }
 
 // Close frees the model. Calls that are waiting, and later ones, fail with [weft.ErrClosed].
-func (m *Model) Close() error { return m.encoder.close() }
+func (m *Model) Close() error {
+	if m.generator != nil {
+		return m.generator.close()
+	}
+	return m.encoder.close()
+}
 
 // TextError is a fault in one of the texts of a call. No text of that call has a result.
 type TextError struct {
@@ -119,7 +143,7 @@ func (e *TextError) Error() string { return fmt.Sprintf("text %d: %v", e.Index, 
 // Unwrap returns Err.
 func (e *TextError) Unwrap() error { return e.Err }
 
-// TooLongError is the Err of a [TextError] for a text with more tokens than the model takes. See [WithTruncation].
+// TooLongError is a text with more tokens than the model takes. For an encoder it is the Err of a [TextError].
 type TooLongError struct{ Tokens, Limit int }
 
 // Error gives both numbers.

@@ -18,6 +18,9 @@ type Message struct {
 	Content string
 }
 
+// ErrNoChatTemplate is the error for a conversation with a model that only continues texts.
+var ErrNoChatTemplate = errors.New("the model has no chat template")
+
 // chatTemplate is the Jinja program that writes a conversation as a model was trained to read it.
 type chatTemplate struct {
 	source string
@@ -28,7 +31,7 @@ type chatTemplate struct {
 // A message stays text: a special token that is typed in one cannot end its turn or start another.
 func (t *Tokenizer) EncodeChat(messages []Message) ([]int, error) {
 	if t.chat.source == "" {
-		return nil, errors.New("the model has no chat template")
+		return nil, ErrNoChatTemplate
 	} else if len(messages) == 0 {
 		return nil, errors.New("the conversation has no message")
 	}
@@ -142,7 +145,9 @@ func (c chatTemplate) render(messages []any) (text string, err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
-	template, err := jinja.Compile(c.source)
+	// Python's Jinja reads any line end as a newline, and drops one from the end of a template.
+	source := strings.TrimSuffix(strings.ReplaceAll(c.source, "\r\n", "\n"), "\n")
+	template, err := jinja.Compile(source)
 	if err != nil {
 		return "", err
 	}

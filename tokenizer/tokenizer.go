@@ -39,7 +39,7 @@ type Tokenizer struct {
 // hf://OWNER/REPO, a folder, or a .gguf file in either. A .json file is read alone, as by [Parse].
 // Downloads draw a bar on progress, which may be nil.
 func Open(ctx context.Context, name string, progress io.Writer) (*Tokenizer, error) {
-	if extension := strings.ToLower(path.Ext(name)); extension != ".json" && extension != ".gguf" && !isFile(name) {
+	if !repository.IsFile(name) {
 		return openRepository(ctx, name, progress)
 	}
 	local, err := hub.Fetch(ctx, name, progress)
@@ -51,11 +51,6 @@ func Open(ctx context.Context, name string, progress io.Writer) (*Tokenizer, err
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return t, nil
-}
-
-func isFile(name string) bool {
-	info, err := os.Stat(name)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // openFile goes by a file's contents, since some programs keep GGUF files under bare hashes.

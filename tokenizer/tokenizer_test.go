@@ -155,6 +155,13 @@ func TestMessagesStayText(t *testing.T) {
 	}
 }
 
+func TestTemplateAsAnEditorSavesIt(t *testing.T) {
+	tokenizer := chatTokenizer(t, "\uFEFF{% for m in messages %}\r\n{{ m.content }}\r\n{% endfor %}<turn>\r\n")
+	if got := tokenizer.DecodeAll(require.Must(tokenizer.EncodeChat([]Message{{"user", "a"}}))); got != "a\n<turn>" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTemplateCanRefuse(t *testing.T) {
 	_, err := chatTokenizer(t, `{{ raise_exception('roles must alternate') }}`).EncodeChat([]Message{{"user", ""}})
 	if err == nil || !strings.Contains(err.Error(), "roles must alternate") {

@@ -25,6 +25,7 @@ type benchFlags struct {
 	runs            int
 	asJSON, profile bool
 	trace           string
+	tokens          tokenBenchFlags
 }
 
 type benchReport struct {
@@ -44,13 +45,16 @@ func newBenchCommand() *cobra.Command {
 		Short: "Time an ONNX model with its tensors on the device",
 		Long: `Time an ONNX model with its tensors on the device. After 3 warm-ups it makes at
 least 10 runs, for at least a second; each is submitted and waited for. Inputs
-that are left out are random floats, or ones if they are integers.`,
+that are left out are random floats, or ones if they are integers.
+
+With --prompt-tokens, --new-tokens or --batch it times a language model instead.`,
 		Example: "  weft bench model.onnx --dim batch_size=8 --profile",
 		Args:    takes("one MODEL", 1, 1),
 	}
 	var flags benchFlags
 	flags.addTo(command)
 	flags.dims.addTo(command)
+	flags.tokens.addTo(command)
 	command.Flags().IntVar(&flags.runs, "runs", 0, "time exactly `N` runs")
 	command.Flags().BoolVar(&flags.asJSON, "json", false, "print JSON")
 	command.Flags().BoolVar(&flags.profile, "profile", false, "list the kernels by time, with GB/s and FLOP/s")
@@ -58,6 +62,9 @@ that are left out are random floats, or ones if they are integers.`,
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if command.Flags().Changed("runs") && flags.runs < 1 {
 			return usagef("--runs is %d; it must be at least 1", flags.runs)
+		}
+		if flags.tokens.isAsked(command) {
+			return flags.tokens.run(command, flags.device, args[0], flags.asJSON)
 		}
 		path, err := findModel(command, args[0])
 		if err != nil {

@@ -28,7 +28,8 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(newDevicesCommand(), newRunCommand(), newBenchCommand(), newVerifyCommand(), newInspectCommand(),
 		newOpsCommand(), newDispatchCommand(), newGenCommand(), newVersionCommand())
-	root.AddCommand(newTokenizeCommand(), newEmbedCommand(), newRerankCommand(), newClassifyCommand())
+	root.AddCommand(newTokenizeCommand(), newEmbedCommand(), newRerankCommand(), newClassifyCommand(),
+		newGenerateCommand(), newChatCommand())
 	return root
 }
 

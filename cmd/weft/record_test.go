@@ -43,5 +43,6 @@ func TestCommandLineIsRecorded(t *testing.T) {
 		features = append(features, jsonKeys("weft "+command+" prints the JSON key ", reflect.TypeOf(printed))...)
 	}
 	features = append(features, jsonKeys("weft classify prints the JSON key ", reflect.TypeFor[text.Classification]())...)
+	features = append(features, jsonKeys("weft bench --new-tokens prints the JSON key ", reflect.TypeFor[tokenReport]())...)
 	apirecord.Check(t, "../../api/cli.txt", features)
 }

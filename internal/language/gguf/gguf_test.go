@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/tensor"
 )
 
 func TestReadsWhatTheGGUFPackageWrites(t *testing.T) {
@@ -35,6 +36,27 @@ func TestReadsWhatTheGGUFPackageWrites(t *testing.T) {
 	}
 }
 
+func TestUnpacksAsTheGGUFPackageDoes(t *testing.T) {
+	f := require.Must(Parse(require.Must(os.ReadFile("testdata/values.gguf"))))
+	for name := range layouts {
+		q := require.Must(f.Tensors[name].Unpack())
+		codes := require.Must(q.Codes.Float64s())
+		scales := require.Must(tensor.Values[float32](q.Scales))
+		offsets := make([]float32, len(scales))
+		if q.Offsets != nil {
+			offsets = require.Must(tensor.Values[float32](q.Offsets))
+		}
+		var got []float32
+		for i, code := range codes {
+			group := i * len(scales) / len(codes)
+			got = append(got, float32(float32(code)*scales[group])-offsets[group])
+		}
+		if want := f.Metadata[name].([]float32); !slices.Equal(got, want) {
+			t.Errorf("%s: got %v; want %v", name, got, want)
+		}
+	}
+}
+
 func TestRefusesAFileCutShort(t *testing.T) {
 	const mostPadding = 63
 	data := require.Must(os.ReadFile("testdata/sample.gguf"))
@@ -55,6 +77,9 @@ func FuzzParse(f *testing.F) {
 		for name, x := range file.Tensors {
 			if len(x.Data) > len(data) || len(x.Shape) > maxAxes {
 				t.Errorf("%s has %d bytes and the shape %v", name, len(x.Data), x.Shape)
+			}
+			if q, err := x.Unpack(); err == nil && !slices.Equal(q.Codes.Shape(), x.Shape) {
+				t.Errorf("%s has the shape %v, and its codes %v", name, x.Shape, q.Codes.Shape())
 			}
 		}
 	})

@@ -4,32 +4,59 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/language/gguf"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
 // builder makes layers from a checkpoint's weights, by the names that transformers gives them. Like a graph, it keeps its
-// first error. Activations are float32, as [tokens, width].
+// first error. Activations are float32, with their features along the last axis.
 type builder struct {
 	*Config
-	g       *graph.Graph
-	weights map[string]*tensor.Tensor
-	epsilon float64
-	err     error
+	g         *graph.Graph
+	weights   map[string]*tensor.Tensor
+	quantised map[string]gguf.Quantised
+	constants map[*tensor.Tensor]graph.Expr
+	err       error
+
+	epsilon         float64 // of every norm
+	normOffset      float64 // is added to the weights of RMS norms, unless normsHoldOffset
+	normsHoldOffset bool
+	// narrowsProducts rounds the input of a linear layer to the 16 bits of its weights, as a GPU's matrix units need.
+	narrowsProducts bool
 }
 
 // newBuilder takes off the prefix, such as "bert.", that a checkpoint with a head gives the model under it.
-func newBuilder(device *weft.Device, c *Config, weights map[string]*tensor.Tensor, prefix string) *builder {
-	b := &builder{Config: c, g: graph.New(device), weights: map[string]*tensor.Tensor{}}
+func newBuilder(device *weft.Device, c *Checkpoint, prefix string) *builder {
+	b := &builder{
+		Config: &c.Config, g: graph.New(device), quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
+		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{},
+	}
 	earlyNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
-	for name, x := range weights {
+	for name, x := range c.Weights {
 		b.weights[earlyNames.Replace(strings.TrimPrefix(name, prefix))] = x
 	}
 	return b
+}
+
+// input adds one of int32, with a symbol for the size of each axis.
+func (b *builder) input(name string, axes ...string) graph.Expr {
+	desc := tensor.Describe(tensor.Int32, slices.Repeat([]int{tensor.Dynamic}, len(axes))...)
+	desc.Symbols = axes
+	return b.g.Input(name, desc)
+}
+
+// constant adds a weight to the graph once, however many layers share it.
+func (b *builder) constant(x *tensor.Tensor) graph.Expr {
+	if _, isAdded := b.constants[x]; !isAdded {
+		b.constants[x] = b.g.Constant(x)
+	}
+	return b.constants[x]
 }
 
 func (b *builder) fail(err error) graph.Expr {
@@ -66,7 +93,7 @@ func (b *builder) stored(name string, axes int) graph.Expr {
 	case len(x.Shape()) != axes || x.Len() == 0:
 		return b.fail(fmt.Errorf("the weight %q has the shape %v; it must have %d axes, none empty", name, x.Shape(), axes))
 	default:
-		return b.g.Constant(x)
+		return b.constant(x)
 	}
 }
 
@@ -84,6 +111,9 @@ func (b *builder) bias(layer string) graph.Expr {
 
 // rows returns how many a layer's weight has, or 0.
 func (b *builder) rows(layer string) int {
+	if q, ok := b.quantised[layer+".weight"]; ok {
+		return q.Codes.Shape()[0]
+	}
 	if x := b.weights[layer+".weight"]; x != nil && len(x.Shape()) > 0 {
 		return x.Shape()[0]
 	}
@@ -91,6 +121,9 @@ func (b *builder) rows(layer string) int {
 }
 
 func (b *builder) embed(layer string, ids graph.Expr) graph.Expr {
+	if q, ok := b.quantised[layer+".weight"]; ok {
+		return b.embedQuantised(q, ids)
+	}
 	return b.stored(layer+".weight", 2).Gather(0, ids).Cast(tensor.Float32)
 }
 
@@ -104,12 +137,36 @@ func (b *builder) embedPositions(layer string, positions graph.Expr, count int) 
 }
 
 func (b *builder) linear(layer string, x graph.Expr) graph.Expr {
-	return x.Gemm(b.weight(layer+".weight", 2), b.bias(layer), op.Gemm{TransB: true})
+	if q, ok := b.quantised[layer+".weight"]; ok {
+		return b.linearQuantised(q, x, b.bias(layer))
+	}
+	return b.product(layer, x, op.Gemm{TransB: true})
+}
+
+func (b *builder) product(layer string, x graph.Expr, o op.Gemm) graph.Expr {
+	weight := b.stored(layer+".weight", 2)
+	stored := weight.Desc().Type
+	if !b.narrowsProducts || stored == tensor.Float32 {
+		return x.Gemm(weight.Cast(tensor.Float32), b.bias(layer), o)
+	}
+	y := x.Cast(stored).Gemm(weight, graph.None(), o).Cast(tensor.Float32)
+	if b.weights[layer+".bias"] != nil {
+		y = y.Add(b.bias(layer))
+	}
+	return y
 }
 
 func (b *builder) layerNorm(layer string, x graph.Expr) graph.Expr {
 	norm := op.MeanVarianceNormalization{Epsilon: b.epsilon}
 	return x.MeanVarianceNormalization(b.weight(layer+".weight", 1), b.bias(layer), norm)
+}
+
+func (b *builder) rmsNorm(layer string, x graph.Expr) graph.Expr {
+	scale := b.weight(layer+".weight", 1)
+	if b.normOffset != 0 && !b.normsHoldOffset {
+		scale = scale.Offset(b.normOffset)
+	}
+	return x.MeanVarianceNormalization(scale, graph.None(), op.MeanVarianceNormalization{SkipMean: true, Epsilon: b.epsilon})
 }
 
 // activate applies a function by transformers' name for it.

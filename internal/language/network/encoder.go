@@ -53,24 +53,19 @@ type Encoder struct {
 }
 
 // NewEncoder compiles a checkpoint, with its head if it classifies.
-func NewEncoder(device *weft.Device, c *Config, weights map[string]*tensor.Tensor) (*Encoder, error) {
+func NewEncoder(device *weft.Device, c *Checkpoint) (*Encoder, error) {
 	if err := c.CheckEncoder(); err != nil {
 		return nil, err
 	}
 	kind := encoders[c.ModelType]
-	b := &encoderBuilder{builder: newBuilder(device, c, weights, kind.prefix)}
-	input := func(name string, axes ...string) graph.Expr {
-		desc := tensor.Describe(tensor.Int32, slices.Repeat([]int{tensor.Dynamic}, len(axes))...)
-		desc.Symbols = axes
-		return b.g.Input(name, desc)
-	}
-	b.ids = input("ids", "tokens")
-	b.typeIDs = input("type_ids", "tokens")
-	b.positions = input("positions", "tokens")
-	b.cells = input("cells", "tokens")
-	b.lengths = input("lengths", "texts")
-	b.columns = input("columns", "longest")
-	b.rowTokens = input("row_tokens", "texts", "longest")
+	b := &encoderBuilder{builder: newBuilder(device, c, kind.prefix)}
+	b.ids = b.input("ids", "tokens")
+	b.typeIDs = b.input("type_ids", "tokens")
+	b.positions = b.input("positions", "tokens")
+	b.cells = b.input("cells", "tokens")
+	b.lengths = b.input("lengths", "texts")
+	b.columns = b.input("columns", "longest")
+	b.rowTokens = b.input("row_tokens", "texts", "longest")
 	output := kind.body(b)
 	if c.Classifies() {
 		output = kind.head(b, output)

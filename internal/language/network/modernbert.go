@@ -15,7 +15,7 @@ func modernbert(b *encoderBuilder) graph.Expr {
 
 	headSize := width(x) / max(b.Heads, 1)
 	rotateGlobal := b.rotation(b.rope(false, cmp.Or(b.GlobalTheta, 160_000)), b.positions, headSize)
-	rotateLocal := b.rotation(b.rope(true, valueOr(b.LocalTheta, 10_000)), b.positions, headSize)
+	rotateLocal := b.rotation(b.rope(true, valueOr(b.LocalTheta, usualTheta)), b.positions, headSize)
 	distances := b.distances().Abs()
 	isFar := distances.Greater(distances.Like(float64(cmp.Or(b.LocalAttention, 128) / 2)))
 	window := isFar.Cast(tensor.Float32).Scale(hidden)

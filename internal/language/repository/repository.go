@@ -17,6 +17,7 @@ import (
 
 	"github.com/weft/weft/hub"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/tensor"
 )
 
 // Repository is a model's files. An error for one that it lacks is [fs.ErrNotExist].
@@ -28,6 +29,17 @@ type Repository struct {
 
 // pageOfModel matches a model's address as a browser shows it, with the repository and the revision.
 var pageOfModel = regexp.MustCompile(`^https?://(?:www\.)?(?:huggingface|hf)\.co/([^/?#]+(?:/[^/?#]+)?)(?:/tree/([^?#]+))?/?(?:[?#].*)?$`)
+
+// IsFile reports whether a model's name is that of one file, here or on the hub, such as a GGUF file.
+func IsFile(name string) bool {
+	if info, err := os.Stat(name); err == nil {
+		return !info.IsDir()
+	}
+	// The name of a repository may end like that of a file.
+	repoParts, isRemote := strings.CutPrefix(name, "hf://")
+	extension := strings.ToLower(path.Ext(name))
+	return extension == ".json" || extension == ".gguf" && (!isRemote || strings.Count(repoParts, "/") > 1)
+}
 
 // Open takes a folder, hf://OWNER/REPO, hf://OWNER/REPO@REVISION, or the address of a model's page.
 func Open(name string, progress io.Writer) (*Repository, error) {
@@ -104,6 +116,16 @@ func (r *Repository) ReadJSON(ctx context.Context, file string, target any) erro
 		return fmt.Errorf("%s: %w", r.Name(file), err)
 	}
 	return nil
+}
+
+// Weights reads the safetensors in a folder, which is "" or ends with a slash.
+func (r *Repository) Weights(ctx context.Context, folder string) (map[string]*tensor.Tensor, error) {
+	_, local, err := r.First(ctx, folder+"model.safetensors", folder+"model.safetensors.index.json")
+	if err != nil {
+		return nil, err
+	}
+	weights, _, err := tensor.LoadSafetensors(local)
+	return weights, err
 }
 
 var byteOrderMark = []byte("\uFEFF")

@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/language/network"
+)
+
+// hashingModel keeps the tokens themselves in its cache, and predicts a hash of all that it finds there.
+// A page that is wrongly shared, lost or overwritten thus changes every later token.
+type hashingModel struct {
+	cache                 [][network.PageTokens]int
+	read, widest, longest int // tokens in all; sequences in a step; tokens of one in a step
+}
+
+func predict(tokens []int) (hash int) {
+	for _, id := range tokens {
+		hash = (hash*31 + id + 1) % 9973
+	}
+	return hash
+}
+
+func (m *hashingModel) Run(_ context.Context, steps []network.Step, _ bool) (likeliest []uint32, _ [][]float32, _ error) {
+	at := func(s network.Step, position int) *int {
+		return &m.cache[s.Pages[position/network.PageTokens]][position%network.PageTokens]
+	}
+	for _, s := range steps {
+		for i, id := range s.IDs {
+			*at(s, s.Start+i) = id
+		}
+		m.read += len(s.IDs)
+		m.longest = max(m.longest, len(s.IDs))
+	}
+	for _, s := range steps {
+		var tokens []int
+		for position := range s.Start + len(s.IDs) {
+			tokens = append(tokens, *at(s, position))
+		}
+		likeliest = append(likeliest, uint32(predict(tokens)))
+	}
+	m.widest = max(m.widest, len(steps))
+	return likeliest, nil, nil
+}
+
+func start(t *testing.T, pages int) (*Engine, *hashingModel) {
+	model := &hashingModel{cache: make([][network.PageTokens]int, pages)}
+	e := Start(model, pages)
+	t.Cleanup(e.Stop)
+	return e, model
+}
+
+// expect checks the first tokens of a generation, and leaves it after those.
+func expect(t *testing.T, e *Engine, r Request, count int) {
+	tokens := slices.Clone(r.Prompt)
+	for id, err := range e.Generate(t.Context(), r) {
+		if err != nil || id != predict(tokens) {
+			t.Errorf("after %d tokens: got %d and %v; want %d", len(tokens), id, err, predict(tokens))
+			return
+		}
+		if tokens = append(tokens, id); len(tokens) == len(r.Prompt)+count {
+			return
+		}
+	}
+	t.Errorf("got %d tokens; want %d", len(tokens)-len(r.Prompt), count)
+}
+
+func TestAFullCacheLosesNothing(t *testing.T) {
+	for _, pages := range []int{10, 13, 40, 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			e, model := start(t, pages)
+			random := rand.New(rand.NewPCG(1, uint64(pages)))
+			var callers sync.WaitGroup
+			for range 200 {
+				prompt := append(make([]int, random.IntN(60)), random.IntN(5))
+				r := Request{Prompt: prompt, MaxTokens: 1 + random.IntN(100)}
+				count := min(r.MaxTokens, 1+random.IntN(200))
+				callers.Go(func() { expect(t, e, r, count) })
+			}
+			callers.Wait()
+			synctest.Wait()
+			if e.cache.free() != pages || model.widest > MaxRunning {
+				t.Errorf("%d of %d pages are free, and the widest step had %d sequences", e.cache.free(), pages, model.widest)
+			}
+		})
+	}
+}
+
+func TestPromptsAreReadInChunksAndOnce(t *testing.T) {
+	e, model := start(t, 100)
+	prompt := rand.New(rand.NewPCG(1, 2)).Perm(70 * network.PageTokens)
+	for last := range 3 {
+		expect(t, e, Request{Prompt: append(prompt[:len(prompt):len(prompt)], last), MaxTokens: 1}, 1)
+	}
+	if model.read != len(prompt)+3 || model.longest != ChunkTokens {
+		t.Errorf("read %d tokens, at most %d at once; want %d and %d", model.read, model.longest, len(prompt)+3, ChunkTokens)
+	}
+}
+
+// gatedModel runs a step each time that it is let.
+type gatedModel struct {
+	hashingModel
+	gate chan struct{}
+}
+
+func (m *gatedModel) Run(ctx context.Context, steps []network.Step, _ bool) ([]uint32, [][]float32, error) {
+	select {
+	case <-m.gate:
+		return m.hashingModel.Run(ctx, steps, false)
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+}
+
+func TestSequencesJoinAndLeaveABatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := &gatedModel{hashingModel{cache: make([][network.PageTokens]int, 9)}, make(chan struct{})}
+		e := Start(model, 9)
+		ctx, cancel := context.WithCancel(t.Context())
+		var ends [3]error
+		for i, ctx := range []context.Context{t.Context(), ctx, t.Context()} {
+			go func() {
+				for _, ends[i] = range e.Generate(ctx, Request{Prompt: []int{i}, MaxTokens: 100}) {
+				}
+			}()
+			synctest.Wait()
+			model.gate <- struct{}{}
+		}
+		model.gate <- struct{}{}
+		synctest.Wait()
+		cancel()
+		model.gate <- struct{}{}
+		synctest.Wait()
+		if model.widest != 3 || e.cache.free() != 9-2 {
+			t.Errorf("the widest step had %d sequences, and %d pages are free; want 3 and 7", model.widest, e.cache.free())
+		}
+		e.Stop()
+		synctest.Wait()
+		if !errors.Is(ends[0], weft.ErrClosed) || !errors.Is(ends[1], context.Canceled) {
+			t.Errorf("the generations ended with %v", ends)
+		}
+	})
+}
+
+func TestSamplingFollowsTheProbabilities(t *testing.T) {
+	probabilities := []float64{0.1, 0.4, 0.2, 0.3}
+	for _, c := range []struct {
+		Sampling
+		weights []float64
+	}{
+		{Sampling{Temperature: 1}, []float64{1, 4, 2, 3}},
+		{Sampling{Temperature: 0.5}, []float64{1, 16, 4, 9}},
+		{Sampling{Temperature: 1, TopK: 3}, []float64{0, 4, 2, 3}},
+		{Sampling{Temperature: 1, TopP: 0.75}, []float64{0, 4, 2, 3}},
+		{Sampling{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4, 0, 3}},
+		{Sampling{Temperature: 1, MinP: 0.6}, []float64{0, 4, 0, 3}},
+		// The prompt is token 1, and the answer so far token 3 twice.
+		{Sampling{Temperature: 1, RepetitionPenalty: 2}, []float64{10, 16, 20, 9}},
+		{Sampling{Temperature: 1, PresencePenalty: math.Log(3)}, []float64{1, 4, 2, 1}},
+		{Sampling{Temperature: 1, FrequencyPenalty: math.Log(3)}, []float64{3, 12, 6, 1}},
+		{Sampling{RepetitionPenalty: 2}, []float64{0, 0, 1, 0}},
+	} {
+		const draws = 10000
+		s := newSampler(c.Sampling)
+		var counts [4]float64
+		for range draws {
+			var logits []float32
+			for _, p := range probabilities {
+				logits = append(logits, float32(math.Log(p)))
+			}
+			counts[s.choose(logits, []int{1, 3, 3}, 1)]++
+		}
+		total := c.weights[0] + c.weights[1] + c.weights[2] + c.weights[3]
+		for id, weight := range c.weights {
+			p := weight / total
+			if math.Abs(counts[id]-p*draws) > 4*math.Sqrt(draws*p*(1-p)) {
+				t.Errorf("%+v: drew %v; want the proportions %v", c.Sampling, counts, c.weights)
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package network
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft/internal/language/gguf"
+	"github.com/weft/weft/tensor"
+)
+
+// ggufArchitectures gives the model_type of each general.architecture.
+var ggufArchitectures = map[string]string{
+	"llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "gemma3": "gemma3_text", "phi3": "phi3",
+}
+
+// ggufLayers gives transformers' name for each of llama.cpp's. A name within a model_type comes first.
+var ggufLayers = map[string]string{
+	"token_embd": "embed_tokens", "output_norm": "norm", "output": "lm_head", "rope_freqs": ropeDivisors,
+
+	"attn_norm": "input_layernorm", "ffn_norm": "post_attention_layernorm",
+	"attn_q": "self_attn.q_proj", "attn_k": "self_attn.k_proj", "attn_v": "self_attn.v_proj", "attn_output": "self_attn.o_proj",
+	"ffn_gate": "mlp.gate_proj", "ffn_up": "mlp.up_proj", "ffn_down": "mlp.down_proj",
+	"attn_q_norm": "self_attn.q_norm", "attn_k_norm": "self_attn.k_norm",
+
+	"phi3/attn_qkv": "self_attn.qkv_proj", "phi3/ffn_up": "mlp.gate_up_proj",
+
+	"gemma3_text/post_attention_norm": "post_attention_layernorm",
+	"gemma3_text/ffn_norm":            "pre_feedforward_layernorm",
+	"gemma3_text/post_ffw_norm":       "post_feedforward_layernorm",
+}
+
+var ggufName = regexp.MustCompile(`^(?:blk\.(\d+)\.)?(\w+)\.(weight|bias)$`)
+
+// endsOfTurn stop a generation wherever a GGUF file has them, since the file names just one or two such tokens.
+var endsOfTurn = []string{"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>"}
+
+// fromGGUF translates a file to the checkpoint that it was made of. Nothing of the file is kept.
+func fromGGUF(f *gguf.File) (*Checkpoint, error) {
+	c := &Checkpoint{Weights: map[string]*tensor.Tensor{}, quantised: map[string]gguf.Quantised{}, normsHoldOffset: true}
+	if err := c.readMetadata(f); err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Tensors)) {
+		if err := c.addTensor(name, f.Tensors[name]); err != nil {
+			return nil, fmt.Errorf("the tensor %q: %w", name, err)
+		}
+	}
+	for _, name := range []string{"eos", "eot", "eom"} {
+		if id, ok := f.Int("tokenizer.ggml." + name + "_token_id"); ok {
+			c.StopIDs = append(c.StopIDs, id)
+		}
+	}
+	tokens, _ := f.Metadata["tokenizer.ggml.tokens"].([]string)
+	for id, token := range tokens {
+		if slices.Contains(endsOfTurn, token) {
+			c.StopIDs = append(c.StopIDs, id)
+		}
+	}
+	return c, nil
+}
+
+func (c *Checkpoint) readMetadata(f *gguf.File) error {
+	architecture, _ := f.Metadata["general.architecture"].(string)
+	if c.ModelType = ggufArchitectures[architecture]; c.ModelType == "" {
+		known := strings.Join(slices.Sorted(maps.Keys(ggufArchitectures)), ", ")
+		return unsupported("the GGUF architecture %q, which is none of %s,", architecture, known)
+	}
+	integer := func(key string) int {
+		value, _ := f.Int(architecture + "." + key)
+		return value
+	}
+	float := func(key string) float64 {
+		value, _ := f.Metadata[architecture+"."+key].(float32)
+		return float64(value)
+	}
+	c.Layers = integer("block_count")
+	c.Heads = integer("attention.head_count")
+	c.KeyHeads = cmp.Or(integer("attention.head_count_kv"), c.Heads)
+	c.MaxPositions = integer("context_length")
+	c.SlidingWindow = integer("attention.sliding_window")
+	c.Theta = float("rope.freq_base")
+	c.GemmaLocalTheta = float("rope.freq_base_swa")
+	c.LogitCap = float("final_logit_softcapping")
+	if epsilon := float("attention.layer_norm_rms_epsilon"); epsilon != 0 {
+		c.RMSEpsilon = &epsilon
+	}
+	if scaling, _ := f.Metadata[architecture+".rope.scaling.type"].(string); scaling != "" && scaling != "none" {
+		c.RopeScaling = &ropeConfig{Type: scaling, Factor: float("rope.scaling.factor")}
+	}
+	widthPerHead := integer("embedding_length") / max(c.Heads, 1)
+	headSize := cmp.Or(integer("attention.key_length"), widthPerHead)
+	if rotated := integer("rope.dimension_count"); rotated != 0 && rotated != headSize {
+		return unsupported("rotating %d of a head's %d features", rotated, headSize)
+	}
+	// The file does not give Gemma's scale of attention, which differs in the largest model.
+	const gemma27BLayers = 62
+	c.QueryScalar = float64(headSize)
+	if c.Layers == gemma27BLayers {
+		c.QueryScalar = float64(widthPerHead)
+	}
+	return nil
+}
+
+func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
+	parts := ggufName.FindStringSubmatch(name)
+	if parts == nil {
+		return unsupported("a model with it")
+	}
+	block, kind, suffix := parts[1], parts[2], parts[3]
+	layer := cmp.Or(ggufLayers[c.ModelType+"/"+kind], ggufLayers[kind])
+	if layer == "" {
+		return unsupported("a model with it")
+	} else if block != "" {
+		layer = "layers." + block + "." + layer
+	}
+	if heads := map[string]int{"attn_q": c.Heads, "attn_k": c.KeyHeads}[kind]; heads > 0 && c.ModelType == "llama" {
+		if x.Data, err = separatePairs(x, heads); err != nil {
+			return err
+		}
+	}
+	if x.Type.IsFloat() {
+		c.Weights[layer+"."+suffix], err = x.Floats()
+	} else {
+		c.quantised[layer+"."+suffix], err = x.Unpack()
+	}
+	return err
+}
+
+// separatePairs returns the rows of Llama's queries or keys in transformers' order.
+// llama.cpp has the two features that rotate together side by side, and transformers half a head apart.
+func separatePairs(x gguf.Tensor, heads int) ([]byte, error) {
+	if len(x.Data) == 0 {
+		return nil, nil
+	} else if len(x.Shape) == 0 || x.Shape[0]%heads != 0 || x.Shape[0]/heads%2 != 0 {
+		return nil, fmt.Errorf("its shape %v does not suit %d heads", x.Shape, heads)
+	}
+	rowBytes := len(x.Data) / x.Shape[0]
+	separated := make([]byte, 0, len(x.Data))
+	for head := range slices.Chunk(x.Data, len(x.Data)/heads) {
+		for member := range 2 {
+			for pair := range slices.Chunk(head, 2*rowBytes) {
+				separated = append(separated, pair[member*rowBytes:][:rowBytes]...)
+			}
+		}
+	}
+	return separated, nil
+}

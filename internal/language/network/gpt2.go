@@ -1,0 +1,27 @@
+package network
+
+import (
+	"cmp"
+
+	"github.com/weft/weft/graph"
+	"github.com/weft/weft/op"
+)
+
+// gpt2 is the model of Radford et al., 2019.
+func gpt2(b *decoderBuilder) graph.Expr {
+	if b.ScalesByLayer || !valueOr(b.ScalesScores, true) {
+		return b.fail(unsupported("GPT-2 with another scale of attention than the usual"))
+	}
+	b.epsilon = valueOr(b.GPTEpsilon, 1e-5)
+	// Its matrices are stored the other way round.
+	linear := func(layer string, x graph.Expr) graph.Expr { return b.product(layer, x, op.Gemm{}) }
+	x := b.embedWords("wte").Add(b.embedPositions("wpe", b.positions, b.positionCount()))
+	shape := attentionShape{headSize: width(x) / max(b.headCount(), 1)}
+	b.eachLayer(b.layerCount(), "h", func(_ int, layer string) {
+		qkv := splitEvenly(linear(layer+"attn.c_attn", b.layerNorm(layer+"ln_1", x)), 3)
+		x = x.Add(linear(layer+"attn.c_proj", b.attend(qkv[0], qkv[1], qkv[2], shape)))
+		wide := b.activate(cmp.Or(b.GPTActivation, "gelu_new"), linear(layer+"mlp.c_fc", b.layerNorm(layer+"ln_2", x)))
+		x = x.Add(linear(layer+"mlp.c_proj", wide))
+	})
+	return b.predict("wte", b.layerNorm("ln_f", lastTokens(x)))
+}

@@ -1,0 +1,44 @@
+package network
+
+import (
+	"cmp"
+
+	"github.com/weft/weft/graph"
+)
+
+// llama is Llama and Mistral. The latter may have a sliding window.
+func llama(b *decoderBuilder) graph.Expr {
+	return llamaLayers(b, func(int) int { return b.SlidingWindow })
+}
+
+// llamaLayers serves the architectures that differ from Llama in their windows, and in having biases or norms of each head.
+func llamaLayers(b *decoderBuilder, windowOf func(layer int) int) graph.Expr {
+	b.epsilon = valueOr(b.RMSEpsilon, 1e-6)
+	headSize := b.rows("layers.0.self_attn.q_proj") / max(b.Heads, 1)
+	rotate := b.rotation(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, headSize)
+	x := b.embedWords("embed_tokens")
+	b.eachLayer(b.Layers, "layers", func(n int, layer string) {
+		normed := b.rmsNorm(layer+"input_layernorm", x)
+		q := b.linear(layer+"self_attn.q_proj", normed)
+		k := b.linear(layer+"self_attn.k_proj", normed)
+		v := b.linear(layer+"self_attn.v_proj", normed)
+		if b.ModelType == "qwen3" {
+			q = b.normHeads(layer+"self_attn.q_norm", q, headSize)
+			k = b.normHeads(layer+"self_attn.k_norm", k, headSize)
+		}
+		attended := b.attend(rotate(q), rotate(k), v, attentionShape{headSize: headSize, window: windowOf(n)})
+		x = x.Add(b.linear(layer+"self_attn.o_proj", attended))
+		x = x.Add(b.gated(layer, cmp.Or(b.Activation, "silu"), b.rmsNorm(layer+"post_attention_layernorm", x)))
+	})
+	return b.predict("embed_tokens", b.rmsNorm("norm", lastTokens(x)))
+}
+
+// gated is a feed-forward layer with a gated linear unit.
+func (b *builder) gated(layer, activation string, x graph.Expr) graph.Expr {
+	gate := b.activate(activation, b.linear(layer+"mlp.gate_proj", x))
+	return b.linear(layer+"mlp.down_proj", gate.Mul(b.linear(layer+"mlp.up_proj", x)))
+}
+
+func (b *builder) normHeads(layer string, x graph.Expr, headSize int) graph.Expr {
+	return b.rmsNorm(layer, x.Unflatten(-1, width(x)/max(headSize, 1), headSize)).Flatten(-2, -1)
+}

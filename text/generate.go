@@ -1,0 +1,172 @@
+package text
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"strings"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/language/engine"
+	"github.com/weft/weft/internal/language/network"
+	"github.com/weft/weft/internal/language/repository"
+	"github.com/weft/weft/tokenizer"
+)
+
+// Message is one turn of a conversation.
+type Message = tokenizer.Message
+
+// generator is a decoder, and the engine that runs it for all goroutines.
+type generator struct {
+	decoder  *network.Decoder
+	engine   *engine.Engine
+	stopIDs  []int
+	sampling Sampling
+}
+
+// openDecoder takes nil files for a GGUF file.
+func (m *Model) openDecoder(ctx context.Context, device *weft.Device, files *repository.Repository, s settings) error {
+	checkpoint, err := network.LoadDecoder(ctx, m.name, s.progress)
+	if err != nil {
+		return err
+	}
+	if m.tokenizer, err = tokenizer.Open(ctx, m.name, s.progress); err != nil {
+		return err
+	}
+	c := generationConfig{StopIDs: checkpoint.StopIDs, Temperature: 1, TopK: transformersTopK}
+	if files != nil {
+		if err := readOptional(ctx, files, "generation_config.json", &c); err != nil {
+			return err
+		}
+	}
+	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: s.cacheBytes})
+	if err != nil {
+		return err
+	}
+	m.maxTokens = decoder.MaxTokens
+	m.generator = &generator{decoder, engine.Start(decoder, decoder.Pages), c.StopIDs, c.sampling()}
+	return nil
+}
+
+func (g *generator) close() error {
+	g.engine.Stop()
+	return g.decoder.Close()
+}
+
+// Chat yields the assistant's answer to a conversation, in parts as they are made. The model's chat template writes the
+// conversation, and a message stays text even if a special token is typed in it. Otherwise it is as [Model.Generate].
+//
+// A model with no template gives [tokenizer.ErrNoChatTemplate].
+func (m *Model) Chat(ctx context.Context, messages []Message, s Sampling) iter.Seq2[string, error] {
+	return m.generate(ctx, s, func(*tokenizer.Stream) ([]int, error) { return m.tokenizer.EncodeChat(messages) })
+}
+
+// Generate yields the text that follows a prompt, in parts as they are made. Each is whole UTF-8, and an error is the
+// last thing yielded. Leaving the loop, or ending the context, ends the generation and frees its memory.
+//
+// The text ends at one of the model's stop tokens, or as s says. A prompt that is longer than [Model.MaxTokens],
+// or a text that grows so long, gives a [TooLongError].
+func (m *Model) Generate(ctx context.Context, prompt string, s Sampling) iter.Seq2[string, error] {
+	return m.generate(ctx, s, func(stream *tokenizer.Stream) ([]int, error) {
+		// Some tokenizers drop the space that starts a text. This one goes on from another, so the stream gets a word first.
+		if word, err := m.tokenizer.Encode("a", tokenizer.WithoutSpecialTokens()); err == nil && prompt != "" {
+			for _, id := range word.IDs {
+				stream.Add(id)
+			}
+		}
+		encoding, err := m.tokenizer.Encode(prompt)
+		return encoding.IDs, err
+	})
+}
+
+func (m *Model) generate(ctx context.Context, s Sampling, encode func(*tokenizer.Stream) ([]int, error)) iter.Seq2[string, error] {
+	return func(yield func(string, error) bool) {
+		if m.generator == nil {
+			yield("", fmt.Errorf("%s is an encoder, and cannot generate", m.name))
+			return
+		}
+		stream := m.tokenizer.NewStream()
+		prompt, err := encode(stream)
+		var r engine.Request
+		if err == nil {
+			r, err = m.request(prompt, s)
+		}
+		if err != nil {
+			yield("", err)
+			return
+		}
+		stops := stopper{stops: s.Stop}
+		// pass reports whether to go on.
+		pass := func(text string, isLast bool) bool {
+			text, isStopped := stops.add(text, isLast)
+			return (text == "" || yield(text, nil)) && !isStopped
+		}
+		made := 0
+		for id, failure := range m.generator.engine.Generate(ctx, r) {
+			if err = failure; err != nil || slices.Contains(r.StopIDs, id) {
+				break
+			} else if !pass(stream.Add(id), false) {
+				return
+			}
+			made++
+		}
+		if made == r.MaxTokens && made != s.MaxTokens {
+			err = fmt.Errorf("the text has not ended: %w", &TooLongError{len(prompt) + made, m.maxTokens})
+		}
+		if pass(stream.Flush(), true) && err != nil {
+			yield("", err)
+		}
+	}
+}
+
+func (m *Model) request(prompt []int, s Sampling) (r engine.Request, err error) {
+	g := m.generator
+	switch {
+	case len(prompt) > m.maxTokens:
+		return r, fmt.Errorf("the prompt: %w", &TooLongError{len(prompt), m.maxTokens})
+	case len(prompt) > 0 && slices.Max(prompt) >= g.decoder.Vocabulary:
+		return r, fmt.Errorf("the tokenizer gives the id %d, but the model has %d tokens", slices.Max(prompt), g.decoder.Vocabulary)
+	}
+	// The last token is never read, and so needs no position.
+	r = engine.Request{Prompt: prompt, MaxTokens: m.maxTokens + 1 - len(prompt), StopIDs: g.stopIDs}
+	if s.MaxTokens > 0 {
+		r.MaxTokens = min(r.MaxTokens, s.MaxTokens)
+	}
+	r.Sampling = engine.Sampling{
+		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP, Seed: rand.Uint64(),
+		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
+	}
+	if s.Seed != nil {
+		r.Seed = *s.Seed
+	}
+	return r, s.check()
+}
+
+// stopper ends a text before the first of some strings. It holds back what may be the start of one.
+type stopper struct {
+	stops []string
+	held  string
+}
+
+// add returns the text that is now certain, and whether that is the end.
+func (s *stopper) add(part string, isLast bool) (text string, isStopped bool) {
+	text = s.held + part
+	for at := range text {
+		for _, stop := range s.stops {
+			if strings.HasPrefix(text[at:], stop) {
+				return text[:at], true
+			}
+		}
+	}
+	for at := range text {
+		mayStart := func(stop string) bool { return strings.HasPrefix(stop, text[at:]) }
+		if !isLast && slices.ContainsFunc(s.stops, mayStart) {
+			s.held = text[at:]
+			return text[:at], false
+		}
+	}
+	s.held = ""
+	return text, false
+}

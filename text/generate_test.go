@@ -1,0 +1,195 @@
+package text
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/internal/language/network"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/internal/test/wefttest"
+)
+
+// decoderCase has transformers' greedy continuations, of up to 50 tokens, and the first logits after one prompt.
+type decoderCase struct {
+	Model string
+	Runs  []struct {
+		Prompt, Text string
+		IsChat       bool
+	}
+	LogitsOf string
+	Logits   []float32
+}
+
+func whole(parts iter.Seq2[string, error]) (text string, err error) {
+	for part, err := range parts {
+		if text += part; err != nil {
+			return text, err
+		}
+	}
+	return text, nil
+}
+
+// narrowTolerance is for a GPU, which rounds the input and the result of each of ten or so products in a row to
+// bfloat16, by up to 2⁻⁸ each time.
+const narrowTolerance = 10.0 / (1 << 8)
+
+func TestDecoders(t *testing.T) {
+	cases := readCases[decoderCase](t, *casesFolder, "decoders.json")
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		for _, c := range shareOf(dev, cases) {
+			t.Run(filepath.Base(c.Model), func(t *testing.T) {
+				// A small cache spares the simulated GPUs.
+				cacheBytes := 64 << 10
+				if *casesFolder != "testdata" {
+					cacheBytes = usualCacheBytes
+				}
+				model := open(t, dev, c.Model, WithCacheBytes(cacheBytes))
+				if dev.Adapter().Backend == "cpu" {
+					c.checkLogits(t, model, tolerance)
+					c.checkRuns(t, model)
+				} else {
+					c.checkLogits(t, model, narrowTolerance)
+				}
+			})
+		}
+	})
+}
+
+// checkLogits reads all but the last token of the prompt in one step, and that in another, while the engine is idle.
+func (c decoderCase) checkLogits(t *testing.T, model *Model, tolerance float64) {
+	ids := require.Must(model.tokenizer.Encode(c.LogitsOf)).IDs
+	pages := rand.New(rand.NewPCG(1, 2)).Perm(model.generator.decoder.Pages)
+	last := len(ids) - 1
+	for _, step := range []network.Step{{IDs: ids[:last], Pages: pages}, {IDs: ids[last:], Start: last, Pages: pages}} {
+		_, logits, err := model.generator.decoder.Run(t.Context(), []network.Step{step}, true)
+		require.NoError(t, err)
+		if d := distance(logits[0][:len(c.Logits)], c.Logits); step.Start > 0 && !(d <= tolerance) {
+			t.Errorf("the logits are off by %.2g", d)
+		}
+	}
+}
+
+func (c decoderCase) checkRuns(t *testing.T, model *Model) {
+	for _, run := range c.Runs {
+		parts := model.Generate(t.Context(), run.Prompt, Sampling{MaxTokens: 50})
+		if run.IsChat {
+			parts = model.Chat(t.Context(), []Message{{Role: "user", Content: run.Prompt}}, Sampling{MaxTokens: 50})
+		}
+		if got, err := whole(parts); err != nil || got != run.Text {
+			t.Errorf("after %.40q:\n got %q and %v\nwant %q", run.Prompt, got, err, run.Text)
+		}
+	}
+}
+
+// The cache holds 128 tokens, so most generations wait, and some lose their pages to older ones.
+func TestConcurrentGenerationsGiveWhatEachGivesAlone(t *testing.T) {
+	model := open(t, wefttest.Open(t, "cpu"), "testdata/llama", WithCacheBytes(32<<10))
+	random := rand.New(rand.NewPCG(1, 2))
+	var prompts, alone [64]string
+	for i := range prompts {
+		prompts[i] = strings.Repeat("a shared start ", random.IntN(3)) + strings.Repeat(string(rune('a'+i%26)), 1+i/26)
+		alone[i] = require.Must(whole(model.Generate(t.Context(), prompts[i], Sampling{MaxTokens: 40})))
+	}
+	var callers sync.WaitGroup
+	for i, prompt := range prompts {
+		callers.Go(func() {
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			got := ""
+			for part, err := range model.Generate(ctx, prompt, Sampling{MaxTokens: 40}) {
+				if got += part; i%4 == 0 && len(got) > i/4 {
+					cancel()
+				}
+				if errors.Is(err, context.Canceled) && ctx.Err() != nil && strings.HasPrefix(alone[i], got) {
+					return
+				} else if err != nil {
+					t.Error(err)
+				}
+			}
+			if got != alone[i] {
+				t.Errorf("after %q: got %q; alone it gives %q", prompt, got, alone[i])
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestWhereAGenerationEnds(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	run := readCases[decoderCase](t, "testdata", "decoders.json")[0].Runs[0]
+	model := open(t, dev, "testdata/llama")
+	generate := func(prompt string, s Sampling) (string, error) { return whole(model.Generate(t.Context(), prompt, s)) }
+
+	stop := run.Text[10:13]
+	want, _, _ := strings.Cut(run.Text, stop)
+	if got, err := generate(run.Prompt, Sampling{Stop: []string{run.Text[:2] + "!", stop}}); got != want || err != nil {
+		t.Errorf("before %q: got %q and %v; want %q", stop, got, err, want)
+	}
+	if got, err := generate(run.Prompt, Sampling{MaxTokens: 50, Stop: []string{run.Text + "!"}}); got != run.Text || err != nil {
+		t.Errorf("with a stop string that is begun: got %q and %v; want %q", got, err, run.Text)
+	}
+	for _, prompt := range []string{run.Prompt, strings.Repeat("a", 97)} {
+		_, err := generate(prompt, Sampling{})
+		if long, _ := errors.AsType[*TooLongError](err); long == nil || *long != (TooLongError{Tokens: 97, Limit: 96}) {
+			t.Errorf("after %q: got %v", prompt, err)
+		}
+	}
+
+	letter := run.Text[strings.IndexFunc(run.Text, func(r rune) bool { return r >= 'a' && r != 't' && r != 'h' && r != 'e' })]
+	id, _ := model.tokenizer.ID(string(letter))
+	stops := `"eos_token_id": [1, ` + strconv.Itoa(id) + `], "do_sample": true, "top_k": 1, "temperature": 0.6`
+	model = open(t, dev, changedCopy(t, "llama", "generation_config.json", `"eos_token_id": 1`, stops))
+	want, _, _ = strings.Cut(run.Text, string(letter))
+	if got, err := generate(run.Prompt, model.Sampling()); got != want || err != nil || model.Sampling().Temperature != 0.6 {
+		t.Errorf("with %+v, before the token %q: got %q and %v; want %q", model.Sampling(), letter, got, err, want)
+	}
+}
+
+func TestASeedRepeatsAGeneration(t *testing.T) {
+	model := open(t, wefttest.Open(t, "cpu"), "testdata/llama")
+	generate := func(seed uint64) string {
+		return require.Must(whole(model.Generate(t.Context(), "a", Sampling{MaxTokens: 30, Temperature: 2, Seed: &seed})))
+	}
+	if first := generate(1); first != generate(1) || first == generate(2) {
+		t.Errorf("the seeds 1, 1 and 2 gave %q, %q and %q", first, generate(1), generate(2))
+	}
+}
+
+func TestBadGenerationsAreExplained(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	attempt := func(name, prompt string, s Sampling, options ...Option) error {
+		model, err := Open(t.Context(), dev, name, options...)
+		if err != nil {
+			return err
+		}
+		_, err = whole(model.Generate(t.Context(), prompt, s))
+		return errors.Join(err, model.Close())
+	}
+	changed := func(old, text string) error {
+		return attempt(changedCopy(t, "llama", "config.json", old, text), "a", Sampling{})
+	}
+	for want, err := range map[string]error{
+		"gemma3_text, gpt2, llama, mistral, phi3, qwen2, qwen3": changed(`"llama"`, `"novel"`),
+
+		`rope_type "yarn"`: changed(`"llama3"`, `"yarn"`),
+		"0 positions":      changed(`"max_position_embeddings": 96`, `"max_position_embeddings": 0`),
+		"layers.2.":        changed(`"num_hidden_layers": 2`, `"num_hidden_layers": 3`),
+		"too small":        attempt("testdata/llama", "a", Sampling{}, WithCacheBytes(100)),
+		"no tokens":        attempt("testdata/llama", "", Sampling{}),
+		"TopP is 90":       attempt("testdata/llama", "a", Sampling{TopP: 90}),
+		"cannot generate":  attempt("testdata/bert", "a", Sampling{}),
+		"not a GGUF file":  attempt("testdata/llama/config.json", "a", Sampling{}),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v; want %q in it", err, want)
+		}
+	}
+}
