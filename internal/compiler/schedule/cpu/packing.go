@@ -48,6 +48,9 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if p.B.Kind == loop.Element && p.B.Tensor.Type == p.Operand {
 		stored = p.Operand
 	}
+	if narrow, ok := widenedFrom(p.B); ok {
+		stored = narrow
+	}
 	if p.A.Kind == loop.Element && p.A.Type == tensor.Float32 && p.A.IsConstant() {
 		p.A = loop.FlushSubnormal(p.A)
 	}
@@ -57,6 +60,18 @@ func (s scheduler) Prepare(p *loop.Product) {
 		p.B = packPanels(p, stored, plan.width)
 	}
 	p.Attr = plan
+}
+
+// widenedFrom returns the 16-bit type of weights that have only been cast to float32. That type holds them exactly,
+// and a product with few rows is as fast as it can read them.
+func widenedFrom(b *loop.Expr) (tensor.DType, bool) {
+	if b.Kind != loop.Element || b.Type != tensor.Float32 || !b.IsConstant() {
+		return 0, false
+	}
+	if cast, ok := b.Tensor.Def.(*loop.Mapping); ok && b.Tensor.Type == tensor.Float32 && cast.Body.Kind == loop.Element {
+		b = cast.Body
+	}
+	return b.Tensor.Type, b.Tensor.Type == tensor.Float16 || b.Tensor.Type == tensor.BFloat16
 }
 
 // multiplyPlanes exchanges the operands of a pointwise convolution whose input lies with its channels first.
