@@ -67,7 +67,12 @@ def long_axis() -> None:
         rest = Sub(p, whole)  t = Cast<to=1>(rest)  i = Cast<to=7>(whole)  j = Add(i, one)
         a = Gather(x, i)  b = Gather(x, j)  rise = Sub(b, a)  part = Mul(rise, t)  y = Add(a, part) }}"""
     inputs = [f(3), np.arange(500_000, 500_020)]
-    record(ROOT / "resize_long_axis", parse(text, **constants), inputs, oracle=parse(oracle, one=i64(1), **constants))
+    record(
+        ROOT / "resize_long_axis",
+        parse(text, 21, **constants),
+        inputs,
+        oracle=parse(oracle, 21, one=i64(1), **constants),
+    )
 
 
 def broadcasting() -> None:
@@ -181,8 +186,8 @@ def phase() -> None:
         slope = Div(im, re)  angle = Atan(slope)  up = {above}  left = Less(re, none)  more = Add(angle, pi)  less = Sub(angle, pi)
         turned = Where(up, more, less)  y = Where(left, turned, angle) }}"""
     constants = {"zero": i64(0), "one": i64(1), "none": f32(0), "pi": f32(np.pi)}
-    model = parse(text.format(above="Greater(im, none)"), **constants)
-    oracle = parse(text.format(above="Greater(im, tiny)"), tiny=f32(-1e-5), **constants)
+    model = parse(text.format(above="Greater(im, none)"), 21, **constants)
+    oracle = parse(text.format(above="Greater(im, tiny)"), 21, tiny=f32(-1e-5), **constants)
     record(ROOT / "phase_of_real_bins", model, [f32([-3, -1, -2, 0.5]).reshape(1, 4, 1)], oracle=oracle)
 
 

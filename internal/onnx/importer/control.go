@@ -203,7 +203,9 @@ func (c *call) unroll(r repetition, limit int) []*value {
 	if turns == nil { // Only the body can tell the types of what no turn has kept.
 		var kept []*value
 		if r.keeps {
-			isInlined := c.mustInline(func() { _, _, kept = r.body(c.within(), scalar(sizeType, 0), scalar(boolType, 1), r.carried) })
+			isInlined := c.mustInline(func() {
+				_, _, kept = r.body(c.within(), scalar(sizeType, 0), scalar(boolType, 1), r.carried)
+			})
 			if isInlined {
 				c.refuse(ErrUnsupported, "it takes no turn, and the types of its stacked outputs depend on one")
 			}
@@ -239,7 +241,8 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 		}
 		outputs := in.forking(in.region, nil, func(side *call) []*value {
 			again, next, kept := r.body(side, parameters[0], parameters[1], parameters[2:])
-			c.check(isTensor(again) && again.Elem == boolType && allTensors(kept), "its body must give a bool and then tensors")
+			isValid := isTensor(again) && again.Elem == boolType && allTensors(kept)
+			c.check(isValid, "its body must give a bool and then tensors")
 			return slices.Concat([]*value{again}, next, kept)
 		})
 		again, next, kept := outputs[0], outputs[1:1+len(r.carried)], outputs[1+len(r.carried):]
@@ -347,7 +350,8 @@ func (c *call) scan(inputs []*value, directions string) []*value {
 		scanned[i] = c.reversedIf(entry(c.ints(directions), i, 0) != 0, x)
 		c.agree(x.Shape[0], scanned[0].Shape[0], "the scanned inputs differ in length")
 	}
-	results := c.repeat(repetition{count: numbers(nil, scanned[0].Shape[0]), carried: inputs[:states], keeps: len(g.Outputs) > states,
+	results := c.repeat(repetition{count: numbers(nil, scanned[0].Shape[0]), carried: inputs[:states],
+		keeps: len(g.Outputs) > states,
 		body: func(in *call, turn, condition *value, carried []*value) (again *value, next, kept []*value) {
 			arguments := slices.Clone(carried)
 			for _, x := range scanned {

@@ -173,7 +173,9 @@ func joinedElements(elements, ends *loop.Tensor, shape []sym.Expr, axis int) *lo
 		}), loop.RowMajor(1))
 	}
 	starts := bound(ir.Max, func(end, isPast *loop.Expr) *loop.Expr { return loop.Select(isPast, end, end.Like(0)) })
-	limits := bound(ir.Min, func(end, isPast *loop.Expr) *loop.Expr { return loop.Select(isPast, loop.Highest(sizeType), end) })
+	limits := bound(ir.Min, func(end, isPast *loop.Expr) *loop.Expr {
+		return loop.Select(isPast, loop.Highest(sizeType), end)
+	})
 	number := func(n sym.Expr) *loop.Expr { return loop.Number(sizeType, n) }
 	return loop.Map(elements.Type, shape, func(i []sym.Expr) *loop.Expr {
 		start := starts.At(i[axis])

@@ -172,7 +172,8 @@ func (c *call) scaledSize(size sym.Expr, scale *value) sym.Expr {
 	if !isFixed {
 		return c.truncated(c.mul(scale, c.floatSize(size)))
 	}
-	c.check(factor > 1.0/maxInterpolated && factor < maxInterpolated, "a scale is %v; it must lie between 2^-24 and 2^24", factor)
+	c.check(factor > 1.0/maxInterpolated && factor < maxInterpolated,
+		"a scale is %v; it must lie between 2^-24 and 2^24", factor)
 	if factor == math.Trunc(factor) {
 		return size.MulInt(int(factor))
 	}
