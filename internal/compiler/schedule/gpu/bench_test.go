@@ -52,7 +52,7 @@ func smallProducts() []*loop.Nest {
 }
 
 func (r *trial) timeTiles() {
-	p := r.newGemm(withQuickGelu(r.nest))
+	p := r.newGemm(withQuickActivations(r.nest))
 	fmt.Println(r.nest.Name)
 	for i, t := range p.tiles() {
 		for _, splits := range p.splitKCandidates(t) {

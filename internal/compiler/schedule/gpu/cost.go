@@ -72,7 +72,7 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 
 	// A step of the main loop is limited by its products, by its loads or by their latency.
 	products := results * float64(t.depth) / t.rate
-	fetch := float64(p.elem.Bytes((t.rows+t.columns)*t.depth)) / cacheRate
+	fetch := float64(p.stageBytes(t)) / cacheRate
 	latency := t.latency / float64(min(tiles, t.resident))
 	mainLoop := steps * max(products+exposedFetch*fetch, fetch, latency)
 
@@ -102,5 +102,18 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 	if splits > 1 {
 		total += launchCycles + float64(splits)*batch*rows*columns/partialSumRate/processors
 	}
+	if p.parts != nil {
+		elements := batch * columns * float64(p.sizeClass(p.b.depth))
+		moved := elements * float64(p.elem.Bytes(1)+partType.Bytes(len(p.parts.operands)))
+		total += launchCycles + moved/memoryRate/processors
+	}
 	return total
+}
+
+// stageBytes returns what one step of a tile's main loop loads.
+func (p *gemm) stageBytes(t tile) int {
+	if p.parts != nil {
+		return p.elem.Bytes(t.rows*t.depth) + partType.Bytes(len(p.parts.operands)*t.columns*t.depth)
+	}
+	return p.elem.Bytes((t.rows + t.columns) * t.depth)
 }

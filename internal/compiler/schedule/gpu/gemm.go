@@ -21,6 +21,8 @@ type gemm struct {
 	a, b  operand
 	// split counts the shares of the depth under split-K. It is the first of batch, or nil.
 	split *sym.Var
+	// parts is set if float32 operands are multiplied as sums of bfloat16 parts. It holds b's.
+	parts *operandParts
 }
 
 // tile is one way to compute a gemm: the block of results that a group takes,
@@ -37,6 +39,9 @@ type tile struct {
 
 // tiles returns the choices of the best kind of tile that takes the product.
 func (p *gemm) tiles() []tile {
+	if p.parts != nil {
+		return p.partTiles()
+	}
 	for _, kind := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles} {
 		if tiles := kind(); len(tiles) > 0 {
 			return tiles
@@ -46,17 +51,25 @@ func (p *gemm) tiles() []tile {
 }
 
 func (j job) product(n *loop.Nest) []*emit.Launch {
-	const shallowDepth = 4 // not worth a tile
+	const shallowDepth = 4     // not worth a tile
+	const shallowGemvDepth = 7 // less than a vector, and so not worth sharing among threads
 	product := n.Product
-	if j.guards.AtMost(sym.Count(product.Depth), shallowDepth) {
+	isGemv := j.guards.AtMost(sym.Min(sym.Count(product.Rows), sym.Count(product.Columns)), 1)
+	depth := sym.Count(product.Depth)
+	if j.guards.AtMost(depth, shallowDepth) || isGemv && j.guards.AtMost(depth, shallowGemvDepth) {
 		return j.schedule(n.StoresWith(inOutputOrder(n), product.Result, product.Sum()))
 	}
-	if j.guards.AtMost(sym.Min(sym.Count(product.Rows), sym.Count(product.Columns)), 1) {
+	if isGemv {
 		return j.schedule(j.asGemv(n))
 	}
 	p := j.newGemm(n)
 	if p.isSmallBatched() {
 		return []*emit.Launch{p.smallBatched()}
+	}
+	for _, other := range p.inParts() {
+		if other.cycles(other.cheapest()) < p.cycles(p.cheapest()) {
+			p = other
+		}
 	}
 	return p.launches(p.cheapest())
 }
@@ -127,9 +140,17 @@ func (p *gemm) wantsRowsAsColumns() bool {
 	return p.sizeClass(p.a.outer) <= fewRows && p.sizeClass(p.b.outer) > fewRows && p.sizeClass(p.a.depth) >= longDepth
 }
 
-// launches builds the product. Under split-K each split's sums go to scratch, and a
-// second kernel adds them in order, which unlike atomics gives the same bits every time.
+// launches builds the product.
 func (p *gemm) launches(t tile, splits int) []*emit.Launch {
+	if p.parts != nil {
+		return append(p.schedule(p.parts.nest), p.multiply(t, splits)...)
+	}
+	return p.multiply(t, splits)
+}
+
+// multiply builds the tile's kernel. Under split-K each split's sums go to scratch, and a
+// second kernel adds them in order, which unlike atomics gives the same bits every time.
+func (p *gemm) multiply(t tile, splits int) []*emit.Launch {
 	if splits == 1 {
 		return []*emit.Launch{t.build(p, t)}
 	}

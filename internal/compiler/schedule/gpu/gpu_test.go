@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/ptxtest"
@@ -52,7 +53,7 @@ func TestPortableSchedules(t *testing.T) {
 		softmax(f32, sized(s, 3), sized(s, 100), 1),
 		softmax(f16, 2, 49, 24), softmax(f32, 1, 700, 3), softmax(f32, 3, 4, sized(s, 8)),
 		matrixProduct(f16, 0, 1, 1, 9, 520), matrixProduct(f32, transposedB, 2, sized(s, 1), 36, 70),
-		matrixProduct(f32, 0, 1, 9, 1, 33),
+		matrixProduct(f32, 0, 1, 9, 1, 33), matrixProduct(f16, 0, 3, 40, 1, 7),
 		matrixProduct(f16, transposedB, 9, 7, 5, 141), matrixProduct(tensor.Int32, 0, 8, 2, 3, sized(s, 70)),
 		matrixProduct(f32, transposedB, 20, 1, 61, 11), matrixProduct(f32, 0, 1, 5, 6, 2), matrixProduct(f32, 0, 1, 5, 6, sized(s, 0)),
 		matrixProduct(f32, 0, 1, 4, 6, 900),
@@ -204,8 +205,26 @@ func TestOnePlusErf(t *testing.T) {
 			t.Errorf("1+erf(%v) is %v, want %v", x, got, want)
 		}
 	}
-	if text := withQuickGelu(matrixProduct(f16, gelu, 1, 2, 2, 2)).String(); strings.Contains(text, "erf") {
+	if text := withQuickActivations(matrixProduct(f16, gelu, 1, 2, 2, 2)).String(); strings.Contains(text, "erf") {
 		t.Errorf("a float16 GELU keeps its erf: %s", text)
+	}
+}
+
+func TestQuickMish(t *testing.T) {
+	axis := indices(2001)
+	x := loop.Number(f32, axis[0].Expr()).Plus(-1000).Times(0.08)
+	quick := replaceActivations(loop.Call(maths.Tanh, softplus(x)), map[sym.Key]*loop.Expr{})
+	n := &loop.Nest{Axes: axis, Stores: []loop.Store{storing(f32, x, axis), storing(f32, quick, axis)}}
+	if strings.Contains(n.String(), "tanh") {
+		t.Errorf("Mish keeps its tanh: %s", n)
+	}
+	r := newTrial(t, simulated(ptx.Ampere), n, nil)
+	outputs := r.outputs(r.commands(r.scheduled()))
+	for at := 0; at < 4*2001; at += 4 {
+		x, got := numberAt(f32, outputs[0][at:]), numberAt(f32, outputs[1][at:])
+		if want := math.Tanh(math.Log1p(math.Exp(x))); !(math.Abs(got-want) <= 1e-5*want) {
+			t.Errorf("tanh(softplus(%v)) is %v, want %v", x, got, want)
+		}
 	}
 }
 

@@ -21,10 +21,12 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
+const simulatedProcessors = 2
+
 // simulated returns a reference device with so few multiprocessors that small nests crowd it.
 func simulated(arch ptx.Arch) backend.Device {
 	caps := ptxtest.Capabilities(arch)
-	caps.Multiprocessors = 2
+	caps.Multiprocessors = simulatedProcessors
 	return reference.New(caps)
 }
 

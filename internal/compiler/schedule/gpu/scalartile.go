@@ -60,6 +60,9 @@ func (p *gemm) scalarTiles() []tile {
 			resident: s.resident,
 			build:    s.build,
 		}
+		if elem.Bits() == 64 {
+			t.resident = ceilDiv(t.resident, 2) // Each value takes two registers.
+		}
 		t.scattersStores = p.storeLanes(microTile) == 1 && !s.hasWarpsOf4By8(p.caps)
 		sharedBytes := func() int { return elem.Bytes(2 * t.depth * (t.rows + t.columns + 2*microTile)) }
 		// A long side makes a thread hold many loads, for which a shorter step leaves the registers.

@@ -11,13 +11,21 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// NVIDIA's tensor cores read 16-bit floats from shared memory in the 128-byte
-// swizzle, which exchanges the 16-byte chunks of each line to avoid bank conflicts.
+// NVIDIA's tensor cores read shared memory in the 128-byte swizzle, which
+// exchanges the 16-byte chunks of each line to avoid bank conflicts.
 const (
-	swizzleWidth = ir.SwizzleBytes / 2 // elements in a line
-	swizzleLines = 8                   // after which the pattern repeats
-	chunkLanes   = 8                   // elements in a chunk
+	chunkBytes   = 16
+	swizzleLines = 8 // after which the pattern repeats
+
+	swizzleWidth = ir.SwizzleBytes / 2 // 16-bit floats in a line
+	chunkLanes   = chunkBytes / 2      // 16-bit floats in a chunk
 )
+
+// lineLanes returns how many elements a line of the swizzle holds.
+func lineLanes(elem tensor.DType) int { return ir.SwizzleBytes / elem.Bytes(1) }
+
+// chunkOf returns how many elements a chunk holds.
+func chunkOf(elem tensor.DType) int { return chunkBytes / elem.Bytes(1) }
 
 // copyMethod is how an operand reaches shared memory.
 type copyMethod int
@@ -29,7 +37,7 @@ const (
 )
 
 // stagedOperand is an operand on its way through shared memory. It has a buffer for each
-// stage of a pipeline, which holds one block. A block is cut into panels that are swizzleWidth wide.
+// stage of a pipeline, which holds one block. A block is cut into panels that are one line of the swizzle wide.
 type stagedOperand struct {
 	operand
 	k            *kernelBuilder
@@ -55,7 +63,7 @@ type staging struct {
 
 // stage allocates an operand's buffers, and chooses the best method of copying that it allows.
 func (k *kernelBuilder) stage(o operand, elem tensor.DType, batch []*sym.Var, how staging) *stagedOperand {
-	s := &stagedOperand{operand: o, k: k, elem: elem, lanes: chunkLanes, permuted: how.permute && !o.transposed}
+	s := &stagedOperand{operand: o, k: k, elem: elem, lanes: chunkOf(elem), permuted: how.permute && !o.transposed}
 	s.memory = k.Local(ir.Shared, elem.Bytes(how.outer*how.depth*how.stages))
 	s.lines, s.width = orient(o, how.outer, how.depth)
 	if lanes := o.copyLanes(k.Guards, elem); lanes > 0 {
@@ -79,9 +87,9 @@ func (o operand) copyLanes(guards *sym.Guards, elem tensor.DType) int {
 		return 0
 	}
 	_, start, _ := element.Index[0].Linear(last(along))
-	lanes := guards.Alignment(last(along).Size, chunkLanes)
+	lanes := guards.Alignment(last(along).Size, chunkOf(elem))
 	lanes = guards.Alignment(start, lanes)
-	if lanes < chunkLanes/2 {
+	if lanes < chunkOf(elem)/2 {
 		return 0
 	}
 	return lanes
@@ -93,7 +101,7 @@ func (s *stagedOperand) describeTensor(batch []*sym.Var) (m ir.TensorMap, coordi
 	addAxis := func(count, step sym.Expr) bool {
 		stride, fixedStride := step.Int()
 		size, fixedSize := count.Int()
-		isAligned := len(m.Sizes) == 0 || stride%chunkLanes == 0
+		isAligned := len(m.Sizes) == 0 || stride%chunkOf(s.elem) == 0
 		m.Sizes = append(m.Sizes, size)
 		m.Strides = append(m.Strides, stride)
 		m.Box = append(m.Box, 1)
@@ -125,7 +133,7 @@ func (s *stagedOperand) describeTensor(batch []*sym.Var) (m ir.TensorMap, coordi
 		coordinates = append(coordinates, coordinate)
 	}
 	m.Elem, m.Offset = s.elem, offset
-	return m, coordinates, offset%chunkLanes == 0
+	return m, coordinates, offset%chunkOf(s.elem) == 0
 }
 
 // tryTMA changes the method to viaTMA if a tensor map can describe the operand.
@@ -136,7 +144,7 @@ func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
 	if !ok || mask != nil || len(m.Sizes) > maxAxes {
 		return
 	}
-	m.Box[0] = swizzleWidth
+	m.Box[0] = lineLanes(s.elem)
 	m.Box[1] = s.lines
 	s.permuted = s.permuted && len(batch) == 0 && m.Sizes[1]%permutedLines == 0
 	if s.permuted {
@@ -144,7 +152,7 @@ func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
 		line := m.Strides[1]
 		m.Sizes = []int{m.Sizes[0], 2, 4, 4, m.Sizes[1] / permutedLines}
 		m.Strides = []int{1, line, 8 * line, 2 * line, permutedLines * line}
-		m.Box = []int{swizzleWidth, 2, 4, 4, s.lines / permutedLines}
+		m.Box = []int{lineLanes(s.elem), 2, 4, 4, s.lines / permutedLines}
 	}
 	m.Buffer = s.k.Memory(element.Tensor).Index
 	launch := ir.LaunchOf(s.k.Builder.Kernel)
@@ -173,17 +181,17 @@ func (s *stagedOperand) blockBytes() int { return s.elem.Bytes(s.lines * s.width
 
 // lineStart returns where a line of a panel starts.
 func (s *stagedOperand) lineStart(stage, panel, line sym.Expr) sym.Expr {
-	panels := s.width / swizzleWidth
-	return stage.MulInt(panels).Add(panel).MulInt(s.lines).Add(line).MulInt(swizzleWidth)
+	panels := s.width / lineLanes(s.elem)
+	return stage.MulInt(panels).Add(panel).MulInt(s.lines).Add(line).MulInt(lineLanes(s.elem))
 }
 
 // address returns where lanes elements of a line are kept, after the swizzle.
 func (s *stagedOperand) address(stage, line, position sym.Expr, lanes int) (ir.Access, *ir.Value) {
 	k := s.k
-	chunk := position.ModInt(swizzleWidth).DivInt(chunkLanes)
+	chunk := position.ModInt(lineLanes(s.elem)).DivInt(chunkOf(s.elem))
 	swizzled := k.Wrap(k.Op(ir.Xor, k.Index(chunk), k.Index(line.ModInt(swizzleLines))), sym.Const(swizzleLines))
-	offset := s.lineStart(stage, position.DivInt(swizzleWidth), line)
-	offset = offset.Add(swizzled.MulInt(chunkLanes)).Add(position.ModInt(chunkLanes))
+	offset := s.lineStart(stage, position.DivInt(lineLanes(s.elem)), line)
+	offset = offset.Add(swizzled.MulInt(chunkOf(s.elem))).Add(position.ModInt(chunkOf(s.elem)))
 	at, index, _ := k.Address(s.memory, s.elem, offset.Add(k.Lane(lanes)))
 	return at, k.Convert(index, tensor.Int32)
 }
@@ -197,9 +205,9 @@ type loaders struct {
 // fill copies the block that starts at (outer, depth) into a stage, by any method but viaTMA.
 func (s *stagedOperand) fill(scope *emit.Scope, by loaders, stage, outer, depth sym.Expr) {
 	k := s.k
-	threadsPerLine := swizzleWidth / s.lanes
+	threadsPerLine := lineLanes(s.elem) / s.lanes
 	var stores []func() // wait until all the loads have started
-	for panel := 0; panel < s.width; panel += swizzleWidth {
+	for panel := 0; panel < s.width; panel += lineLanes(s.elem) {
 		for first := 0; first < s.lines; first += by.count / threadsPerLine {
 			line := by.thread.DivInt(threadsPerLine).AddInt(first)
 			position := by.thread.ModInt(threadsPerLine).MulInt(s.lanes).AddInt(panel)
@@ -234,8 +242,8 @@ func (s *stagedOperand) copyAsync(scope *emit.Scope, to ir.Access, index *ir.Val
 func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, outer, depth sym.Expr) {
 	k := s.k
 	line, position := orient(s.operand, outer, depth)
-	for panel := range s.width / swizzleWidth {
-		coordinates := []sym.Expr{position.AddInt(panel * swizzleWidth), line}
+	for panel := range s.width / lineLanes(s.elem) {
+		coordinates := []sym.Expr{position.AddInt(panel * lineLanes(s.elem)), line}
 		if s.permuted {
 			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(permutedLines)}
 		}

@@ -77,8 +77,7 @@ type warpgroupGemm struct {
 func (s warpgroupShape) build(p *gemm, t tile) *emit.Launch {
 	const maxStages = 8
 	consumers := s.cooperating * s.pingPong
-	stageBytes := p.elem.Bytes(t.depth * (t.rows + t.columns))
-	stages := min((p.caps.MaxSharedBytes-barrierBytes)/stageBytes, maxStages)
+	stages := min((p.caps.MaxSharedBytes-barrierBytes)/p.stageBytes(t), maxStages)
 
 	w := &warpgroupGemm{kernelBuilder: p.newSpecialisedKernel(p.nest, consumers), warpgroupShape: s, gemm: p, tile: t}
 	w.a = w.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, stages, false})

@@ -10,22 +10,26 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// withQuickGelu returns n with each c·erf(x)+c on its way to a 16-bit float
+// withQuickActivations returns n with each c·erf(x)+c on its way to a 16-bit float
 // computed from one short polynomial. In an epilogue the full erf takes longer than the product.
-func withQuickGelu(n *loop.Nest) *loop.Nest {
+// Mish likewise gets one exponential in place of three functions.
+func withQuickActivations(n *loop.Nest) *loop.Nest {
 	done := map[sym.Key]*loop.Expr{}
 	quick := *n
 	quick.Stores = slices.Clone(n.Stores)
 	for i, store := range n.Stores {
 		if isHalf(store.Buffer.Type) {
-			quick.Stores[i].Value = replaceErf(store.Value, done)
+			quick.Stores[i].Value = replaceActivations(store.Value, done)
 		}
 	}
 	return &quick
 }
 
-// replaceErf looks only through sums and products, where an error stays small.
-func replaceErf(e *loop.Expr, done map[sym.Key]*loop.Expr) *loop.Expr {
+// replaceActivations looks only through sums and products, where an error stays small.
+func replaceActivations(e *loop.Expr, done map[sym.Key]*loop.Expr) *loop.Expr {
+	if x := matchTanhOfSoftplus(e); x != nil {
+		return tanhOfSoftplus(x)
+	}
 	isSumOrProduct := e.Kind == loop.Arithmetic && (e.Op == ir.Add || e.Op == ir.Mul || e.Op == ir.FMA)
 	if !isSumOrProduct || e.Type != tensor.Float32 {
 		return e
@@ -36,7 +40,7 @@ func replaceErf(e *loop.Expr, done map[sym.Key]*loop.Expr) *loop.Expr {
 		} else {
 			args := make([]*loop.Expr, len(e.Args))
 			for i, arg := range e.Args {
-				args[i] = replaceErf(arg, done)
+				args[i] = replaceActivations(arg, done)
 			}
 			done[e.Key()] = loop.Apply(e.Op, args...)
 		}
@@ -75,4 +79,35 @@ func onePlusErf(x *loop.Expr) *loop.Expr {
 	}
 	tail := loop.Call(maths.Exp2, fit.Mul(a))
 	return loop.Select(x.Lt(x.Like(0)), tail, x.Like(2).Sub(tail))
+}
+
+// matchTanhOfSoftplus returns x if e is the float32 tanh(softplus(x)) of Mish.
+func matchTanhOfSoftplus(e *loop.Expr) *loop.Expr {
+	if e.Kind != loop.Function || e.Func != maths.Tanh || e.Type != tensor.Float32 {
+		return nil
+	}
+	for _, term := range e.Args[0].Args {
+		if term.Kind != loop.Arithmetic || term.Op != ir.Select {
+			continue
+		}
+		if x := term.Args[1]; x.Type == e.Type && softplus(x).Key() == e.Args[0].Key() {
+			return x
+		}
+	}
+	return nil
+}
+
+// softplus is the operator as it is lowered: max(x, 0) + log(1 + exp(-|x|)).
+func softplus(x *loop.Expr) *loop.Expr {
+	positive := x.Gt(x.Like(0))
+	tail := loop.Call(maths.Log1p, loop.Call(maths.Exp, loop.Select(positive, x.Neg(), x)))
+	return loop.Select(positive, x, x.Like(0)).Add(tail)
+}
+
+// tanhOfSoftplus is n/(n+2), where n is (1+exp(x))² - 1.
+func tanhOfSoftplus(x *loop.Expr) *loop.Expr {
+	const saturated = 20 // from where the result is 1
+	raised := loop.Call(maths.Exp, x.Min(x.Like(saturated)))
+	n := raised.Mul(raised.Plus(2))
+	return n.Div(n.Plus(2))
 }

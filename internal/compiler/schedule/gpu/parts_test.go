@@ -1,0 +1,141 @@
+package gpu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/require"
+)
+
+func TestPartTiles(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		matrixProduct(f32, transposedB, 1, 260, 136, 72),
+		matrixProduct(f32, residual, 1, 40, 96, 328),
+		matrixProduct(f32, transposedA|transposedB, 3, 24, 41, 68),
+		matrixProduct(f32, computedB|gelu, 1, 33, 50, 80),
+		convolution(f32, residual, 2, 9, 8, 32, 3, 1),
+		convolution(f32, transposedResult, 1, 4, 64, 6, 3, 1),
+		matrixProduct(f32, 0, 2, sized(s, 19), sized(s, 24), sized(s, 136)),
+	}
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
+		for turn, n := range nests {
+			r := newTrial(t, d, n, s)
+			ways := r.newGemm(n).inParts()
+			if len(ways) == 0 {
+				t.Errorf("%s cannot be computed in parts", n.Name)
+			}
+			for way, p := range ways {
+				for i, tile := range p.tiles() {
+					if d.Adapter().Caps.Multiprocessors == simulatedProcessors && i != (turn+way)%len(p.tiles()) {
+						continue // Simulation is slow.
+					}
+					launches := p.launches(tile, 1+(turn+i)%3/2)
+					r.check(fmt.Sprint(n.Name, " way ", way, " tile ", i), r.commands(launches))
+					kernels = append(kernels, launches[1].Kernel)
+				}
+			}
+		}
+		return kernels
+	})
+}
+
+// distribution draws an element of the first (0) or the second (1) operand.
+type distribution func(random *rand.Rand, operand int) float64
+
+func scaled(exponents ...int) distribution {
+	return func(random *rand.Rand, operand int) float64 {
+		return math.Ldexp(random.NormFloat64(), exponents[operand])
+	}
+}
+
+// sprinkled puts one of values in about every so many places.
+func sprinkled(every int, values ...float64) distribution {
+	return func(random *rand.Rand, _ int) float64 {
+		if random.IntN(every) == 0 {
+			return values[random.IntN(len(values))]
+		}
+		return random.NormFloat64() / 8
+	}
+}
+
+func distributions(depth int) map[string]distribution {
+	return map[string]distribution{
+		"normal":   scaled(0, 0),
+		"positive": func(random *rand.Rand, _ int) float64 { return random.Float64() },
+		"wide": func(random *rand.Rand, _ int) float64 {
+			return math.Ldexp(random.NormFloat64(), random.IntN(60)-30)
+		},
+		"subnormal a":    scaled(-135, 100),
+		"subnormal b":    scaled(100, -135),
+		"subnormal sums": scaled(-70, -70),
+		"huge a":         scaled(125, -100),
+		"huge sums":      scaled(48, 48),
+		"not finite":     sprinkled(2*depth, math.Inf(1), math.Inf(-1), math.NaN(), math.MaxFloat32),
+	}
+}
+
+// checkAccuracy holds a product in parts to twice the error of the multiply-add kernel, both against float64.
+func checkAccuracy(t *testing.T, d backend.Device, side, depth int, name string, draw distribution) {
+	n := matrixProduct(f32, 0, 1, side, side, depth)
+	n.Stores[0].Value = n.Product.Result
+	r := newTrial(t, d, n, nil)
+	random := rand.New(rand.NewPCG(3, 4))
+	var values [2][]float32
+	for operand, read := range []*loop.Expr{n.Product.A, n.Product.B} {
+		for range r.span(read.Tensor).Size / 4 {
+			values[operand] = append(values[operand], float32(draw(random, operand)))
+		}
+		require.Must(0, d.Write(r.span(read.Tensor), require.Must(binary.Append(nil, binary.LittleEndian, values[operand]))))
+	}
+	run := func(p *gemm) []byte { return r.outputs(r.commands(p.launches(last(p.tiles()), 1)))[0] }
+	plain := run(r.newGemm(n))
+	inParts := run(r.newGemm(n).inParts()[0])
+
+	var plainError, partsError float64
+	for i := range side * side {
+		var exact, size float64
+		for k := range depth {
+			term := float64(values[0][i/side*depth+k]) * float64(values[1][i%side*depth+k])
+			exact += term
+			size += math.Abs(term)
+		}
+		want, got := numberAt(f32, plain[4*i:]), numberAt(f32, inParts[4*i:])
+		if math.IsNaN(want) || math.IsInf(want, 0) {
+			if fmt.Sprint(got) != fmt.Sprint(want) {
+				t.Fatalf("%s, depth %d: element %d is %v, want %v", name, depth, i, got, want)
+			}
+			continue
+		}
+		plainError = math.Hypot(plainError, (want-exact)/size)
+		partsError = math.Hypot(partsError, (got-exact)/size)
+	}
+	t.Logf("%s, depth %d: %.2f times the error of multiply-adds", name, depth, partsError/plainError)
+	if !(partsError <= 2*plainError) {
+		t.Errorf("%s, depth %d: the error is %g, and with multiply-adds %g", name, depth, partsError, plainError)
+	}
+}
+
+func TestPartsKeepTheAccuracyOfFloat32(t *testing.T) {
+	t.Run("reference", func(t *testing.T) {
+		for name, draw := range distributions(64) {
+			checkAccuracy(t, simulated(ptx.Hopper), 32, 64, name, draw)
+		}
+	})
+	t.Run("cuda", func(t *testing.T) { // Only real tensor cores truncate.
+		d := card(t, ptx.Hopper)
+		for _, depth := range []int{64, 128, 1000, 16384} {
+			for name, draw := range distributions(depth) {
+				checkAccuracy(t, d, 64, depth, name, draw)
+			}
+		}
+	})
+}
