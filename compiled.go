@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/exec"
 	"github.com/weft/weft/tensor"
@@ -14,7 +15,7 @@ type ExecutionFlags uint8
 
 // The execution flags.
 const (
-	// AllowHalfPrecision permits float16 arithmetic on float32 tensors. No kernel takes it up at present.
+	// AllowHalfPrecision computes float32 layers with [Float16Precision]. The tensors that are bound keep their types.
 	AllowHalfPrecision ExecutionFlags = 1 << iota
 	// DisableMetaCommands compiles plain, unfused kernels, without the tuned templates or matrix units. They are slow.
 	DisableMetaCommands
@@ -62,9 +63,13 @@ func (d *Device) compile(kind string, g *node.Graph, inputs, outputs []slot, fla
 	if flags > allFlags {
 		return nil, invalid("the execution flags are %#x; only the bits %#x exist", uint8(flags), uint8(allFlags))
 	}
+	options := exec.Options{Plain: flags&DisableMetaCommands != 0}
+	if flags&AllowHalfPrecision != 0 {
+		options.Precision = precision.Float16
+	}
 	var fixed *exec.Fixed
 	life, err := d.core().NewObject(kind, func(device *exec.Device) (free func() error, err error) {
-		fixed, err = exec.CompileFixed(device, g, exec.Options{Plain: flags&DisableMetaCommands != 0})
+		fixed, err = exec.CompileFixed(device, g, options)
 		return func() error { fixed.Close(); return nil }, err
 	})
 	if err != nil {

@@ -115,6 +115,20 @@ func TestStridesOffsetsAndFlags(t *testing.T) {
 	})
 }
 
+func TestAllowHalfPrecisionRoundsOperandsButNotSums(t *testing.T) {
+	const depth = 16
+	eachRig(t, func(r rig) {
+		// float16 holds only even numbers from 2048, and nothing past 65504.
+		a := r.upload(slices.Repeat([]float32{2049}, 2*depth)...)
+		b := r.upload(slices.Repeat([]float32{3}, depth*2)...)
+		for flags, operand := range map[weft.ExecutionFlags]float32{0: 2049, weft.AllowHalfPrecision: 2048} {
+			gemm := r.compile(op.Gemm{}, descs(f32(1, 1, 2, depth), f32(1, 1, depth, 2), tensor.Desc{}), f32(1, 1, 2, 2), flags)
+			sum := operand * 3 * depth
+			r.expect(r.once(gemm, a, b, weft.Range{}), sum, sum, sum, sum)
+		}
+	})
+}
+
 func TestOwnedInputsAreCopiedAtInitialisation(t *testing.T) {
 	eachRig(t, func(r rig) {
 		gemm := r.compile(op.Gemm{}, descs(f32(1, 1, 2, 2), owned(f32(1, 1, 2, 3)), tensor.Desc{}), f32(1, 1, 2, 3), 0)

@@ -5,6 +5,7 @@
 #include "weft.h"
 
 typedef const char const_char;
+typedef const uint64_t const_uint64;
 typedef const void const_void;
 typedef const weft_port const_port;
 typedef const weft_tensor const_tensor;

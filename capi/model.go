@@ -61,6 +61,17 @@ func weft_model_load_seeded(device C.weft_device, path *C.const_char, seed C.uin
 	return loadModel(device, path, handle, onnx.WithSeed(uint64(seed)))
 }
 
+//export weft_model_load_with_precision
+func weft_model_load_with_precision(
+	device C.weft_device, path, precision *C.const_char, seed *C.const_uint64, handle *C.weft_model,
+) C.weft_status {
+	options := []onnx.Option{onnx.WithPrecision(weft.Precision(C.GoString(precision)))}
+	if seed != nil {
+		options = append(options, onnx.WithSeed(uint64(*seed)))
+	}
+	return loadModel(device, path, handle, options...)
+}
+
 func loadModel(device C.weft_device, path *C.const_char, handle *C.weft_model, options ...onnx.Option) C.weft_status {
 	return createFrom("device", device, handle, func(d *weft.Device) (*model, error) {
 		if path == nil {

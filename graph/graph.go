@@ -21,6 +21,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/fault"
@@ -32,15 +33,16 @@ import (
 
 // Graph hands out expressions and compiles them. It holds nothing on the device, and so needs no Close.
 type Graph struct {
-	device  *weft.Device
-	nodes   node.Graph // all that was built; each compilation takes what its outputs need
-	inputs  []*source
-	sources map[*node.Value]*source
-	symbols map[string]*sym.Var
-	scopes  []string
-	policy  tensor.Policy
-	err     error
-	shared  *exec.Shared // by the programs compiled from it
+	device    *weft.Device
+	nodes     node.Graph // all that was built; each compilation takes what its outputs need
+	inputs    []*source
+	sources   map[*node.Value]*source
+	symbols   map[string]*sym.Var
+	scopes    []string
+	policy    tensor.Policy
+	precision precision.Level
+	err       error
+	shared    *exec.Shared // by the programs compiled from it
 }
 
 // source is an input or a parameter.
@@ -165,6 +167,15 @@ func (g *Graph) Scope(name string) (end func()) {
 }
 
 func (g *Graph) name() string { return strings.Join(g.scopes, "/") }
+
+// SetPrecision chooses the precision of float32 layers in the programs that [Graph.Compile] makes from
+// now on. Inputs, parameters and outputs keep their types. For [Graph.Operator], see [weft.AllowHalfPrecision].
+func (g *Graph) SetPrecision(p weft.Precision) {
+	g.precision = precision.Level(p)
+	if err := g.precision.Validate(); err != nil {
+		g.fail(err)
+	}
+}
 
 // SetPolicy chooses the layout of the expressions that are made from now on; nil
 // means packed. A layout binds only where it can be seen: at the outputs of

@@ -75,7 +75,7 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 		p.assigned[i] = x.assigns.tensor
 		p.assigns = true
 	}
-	if p.program, err = g.core().Compile(compiled, "", exec.Options{Shared: g.shared}); err != nil {
+	if p.program, err = g.core().Compile(compiled, "", exec.Options{Shared: g.shared, Precision: g.precision}); err != nil {
 		return nil, err
 	}
 	return p, nil

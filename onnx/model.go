@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/directml"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
@@ -54,12 +55,13 @@ type Port struct {
 	TextLabels []string
 }
 
-// An Option tells [Load] something about the inputs, or gives it a seed.
+// An Option tells [Load] something about the inputs, or gives it a seed or a precision.
 type Option func(*settings)
 
 type settings struct {
 	sizes, maxSizes map[string]int
 	seed            *uint64
+	precision       precision.Level
 }
 
 // WithSize fixes the symbolic size with the given name, which can make kernels faster.
@@ -67,6 +69,11 @@ func WithSize(name string, size int) Option { return func(s *settings) { s.sizes
 
 // WithMaxSize bounds the symbolic size with the given name. A run that exceeds it fails with [ErrInput].
 func WithMaxSize(name string, size int) Option { return func(s *settings) { s.maxSizes[name] = size } }
+
+// WithPrecision computes the model's float32 layers with less precision. Its inputs and outputs keep their types.
+func WithPrecision(p weft.Precision) Option {
+	return func(s *settings) { s.precision = precision.Level(p) }
+}
 
 // Load opens the model at path. Its error lists every operator and type that
 // weft lacks. Once it has returned, nothing that is done to the model's files affects the model.
@@ -87,6 +94,9 @@ func load(dev *weft.Device, name string, open func(string) (*format.Model, error
 			option(&s)
 		}
 	}
+	if err := s.precision.Validate(); err != nil {
+		return nil, err
+	}
 	m := &Model{random: newRandomSource(s.seed)}
 	var err error
 	m.object, err = (*lifetime.Device)(dev).NewObject("model", func(device *exec.Device) (func() error, error) {
@@ -95,6 +105,7 @@ func load(dev *weft.Device, name string, open func(string) (*format.Model, error
 			return nil, err
 		}
 		m.programs = newPrograms(device, file, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes})
+		m.programs.precision = s.precision
 		if err := m.programs.importFirst(); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
@@ -26,10 +27,11 @@ const maxVariants = 8
 // programs holds a model's compiled variants. Most models have one. More arise
 // where the graph's structure depends on a size or on a small input.
 type programs struct {
-	device  *exec.Device
-	file    *format.Model
-	options importer.Options
-	shared  exec.Shared
+	device    *exec.Device
+	file      *format.Model
+	options   importer.Options
+	shared    exec.Shared
+	precision precision.Level
 	// importModel is importer.Import, unless a test stalls it.
 	importModel func(*format.Model, importer.Options) (*importer.Result, error)
 
@@ -154,7 +156,7 @@ func (p *programs) add(options importer.Options) (*variant, error) {
 		return nil, err
 	}
 	v := &variant{Result: result, owner: p, cached: options.Cached}
-	v.program = exec.Deferred(p.device, result.Graph, exec.Options{Shared: &p.shared})
+	v.program = exec.Deferred(p.device, result.Graph, exec.Options{Shared: &p.shared, Precision: p.precision})
 	v.users.Store(1)
 
 	p.mu.Lock()

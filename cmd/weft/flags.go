@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/runtime/drivers"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/shader"
@@ -39,18 +40,39 @@ func (f *deviceFlags) open() (*weft.Device, error) {
 	return weft.Open(weft.WithAdapter(f.name), weft.WithThreads(f.threads))
 }
 
+// precisionFlag is --precision, which is checked as it is parsed.
+type precisionFlag struct{ precision.Level }
+
+func (f *precisionFlag) addTo(command *cobra.Command) {
+	command.Flags().Var(f, "precision", "compute float32 layers in `TYPE`: float32, float16 or bfloat16 (default: float32)")
+	names := []string{string(precision.Float32), string(precision.Float16), string(precision.BFloat16)}
+	// This fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc("precision", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (f *precisionFlag) String() string { return string(f.Level) }
+
+func (f *precisionFlag) Type() string { return "string" }
+
+func (f *precisionFlag) Set(text string) error {
+	f.Level = precision.Level(text)
+	return f.Validate()
+}
+
 // modelFlags are the flags that run and bench share.
 type modelFlags struct {
-	device deviceFlags
-	inputs inputFlags
-	out    string
-	seed   uint64
-	isSet  func(flag string) bool
+	device    deviceFlags
+	inputs    inputFlags
+	out       string
+	seed      uint64
+	precision precisionFlag
+	isSet     func(flag string) bool
 }
 
 func (f *modelFlags) addTo(command *cobra.Command) {
 	f.device.addTo(command)
 	f.inputs.addTo(command)
+	f.precision.addTo(command)
 	command.Flags().StringVar(&f.out, "out", "", "write the outputs to `DIR`/output_K.npy")
 	command.Flags().Uint64Var(&f.seed, "seed", 0, "make the model's random operators repeatable (default: new numbers each time)")
 	f.isSet = command.Flags().Changed
@@ -63,7 +85,7 @@ func (f *modelFlags) withModel(path string, use func(*weft.Device, *onnx.Model) 
 		return err
 	}
 	defer closeInto(&err, device)
-	var options []onnx.Option
+	options := []onnx.Option{onnx.WithPrecision(weft.Precision(f.precision.Level))}
 	if f.isSet("seed") {
 		options = append(options, onnx.WithSeed(f.seed))
 	}

@@ -27,7 +27,9 @@ func newInspectCommand() *cobra.Command {
 	}
 	var device deviceFlags
 	var dims dimFlags
+	var precision precisionFlag
 	device.addTo(command)
+	precision.addTo(command)
 	dims.addTo(command)
 	kernels := command.Flags().Bool("kernels", false, "also show the fused kernels and their code")
 	dot := command.Flags().Bool("dot", false, "print only the graph, in Graphviz's language")
@@ -54,7 +56,7 @@ func newInspectCommand() *cobra.Command {
 		if printModel(out, model, sizes); !*kernels {
 			return nil
 		}
-		return printKernels(out, model, sizes, device)
+		return printKernels(out, model, sizes, device, exec.Options{Precision: precision.Level})
 	}
 	return command
 }
@@ -104,7 +106,7 @@ func printModel(w io.Writer, model *format.Model, sizes map[string]int) {
 	section("Unsupported", unsupported)
 }
 
-func printKernels(w io.Writer, model *format.Model, sizes map[string]int, flags deviceFlags) (err error) {
+func printKernels(w io.Writer, model *format.Model, sizes map[string]int, flags deviceFlags, options exec.Options) (err error) {
 	imported, err := importer.Import(model, importer.Options{Sizes: sizes})
 	if err != nil {
 		return err
@@ -114,7 +116,7 @@ func printKernels(w io.Writer, model *format.Model, sizes map[string]int, flags 
 		return err
 	}
 	defer closeInto(&err, device)
-	program, err := (*lifetime.Device)(device).Compile(imported.Graph, "", exec.Options{})
+	program, err := (*lifetime.Device)(device).Compile(imported.Graph, "", options)
 	if err != nil {
 		return err
 	}

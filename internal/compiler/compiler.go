@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/fault"
@@ -52,15 +53,22 @@ type Home struct {
 	Data []byte // of a Constant
 }
 
-// Compile plans a graph that has no steps of the host. With fuse false, every
-// tensor that is not a view is stored.
-func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan, err error) {
+// Options are the choices that do not follow from a graph and a device.
+type Options struct {
+	// Unfused stores every tensor that is not a view.
+	Unfused   bool
+	Precision precision.Level
+}
+
+// Compile plans a graph that has no steps of the host.
+func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fault.Internal(cause)
 		}
 	}()
 	plan = &Plan{Homes: map[*loop.Tensor]Home{}}
+	fuse := !o.Unfused
 	nodes := g.Nodes
 	if fuse {
 		nodes = fusion.MergeSiblings(g)
@@ -69,6 +77,11 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, fuse bool) (plan *Plan
 	if err != nil {
 		return nil, err
 	}
+	var results []*loop.Tensor
+	for _, out := range outputs {
+		results = append(results, out.Tensor)
+	}
+	precision.Reduce(results, o.Precision)
 	graph := fusion.Partition(outputs, scheduler, fuse)
 	buffers := layout.New(graph)
 	plan.addSteps(graph, buffers)

@@ -44,7 +44,7 @@ func (b *builder) linear(x *node.Value, from, to int) *node.Value {
 func (b *builder) compile(kernels int, outputs ...*node.Value) *Plan {
 	b.Helper()
 	b.AddOutputs(outputs...)
-	plan, err := Compile(&b.Graph, schedule.Plain{}, true)
+	plan, err := Compile(&b.Graph, schedule.Plain{}, Options{})
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -169,7 +169,7 @@ func TestWideConcatenationIsCutIntoPiecesOfItsOwnSize(t *testing.T) {
 		pieces = append(pieces, b.input(size(4), size(10)))
 	}
 	b.AddOutputs(b.apply(op.Join{Axis: 1}, pieces...))
-	plan, err := Compile(&b.Graph, schedule.Plain{MaxBuffers: limit}, true)
+	plan, err := Compile(&b.Graph, schedule.Plain{MaxBuffers: limit}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -194,7 +194,7 @@ func TestLongChainsAreCut(t *testing.T) {
 		x = b.apply(op.Multiply{}, b.apply(op.Add{}, x, x), x)
 	}
 	b.AddOutputs(x)
-	plan, err := Compile(&b.Graph, schedule.Plain{}, true)
+	plan, err := Compile(&b.Graph, schedule.Plain{}, Options{})
 	if n := len(Nests(plan.Run)); err != nil || n < 10 || n > 100 {
 		t.Errorf("%d kernels and error %v, want some tens", n, err)
 	}

@@ -54,6 +54,17 @@ class WeftTest(unittest.TestCase):
         with self.fails(weft.Status.INVALID, "seed is -1"):
             draws(-1)
 
+    def test_less_precision_moves_results_a_little(self) -> None:
+        inputs = {"image": np.random.default_rng(0).random((2, 1, 28, 28), np.float32)}
+        (exact,) = self.model.run(inputs).values()
+        with weft.Model(self.device, DIGIT, precision="float16") as model:
+            (rounded,) = model.run(inputs).values()
+        self.assertEqual(rounded.dtype, np.float32)
+        self.assertFalse(np.array_equal(rounded, exact))
+        np.testing.assert_allclose(rounded, exact, atol=0.01 * np.abs(exact).max())
+        with self.fails(weft.Status.INVALID, 'the precision is "half"'):
+            weft.Model(self.device, DIGIT, precision="half")
+
     def test_model_agrees_with_onnx_runtime_in_any_layout(self) -> None:
         self.assertIn(self.device.adapter, weft.adapters())
         self.assertEqual(self.model.inputs, [weft.Port("image", np.dtype(np.float32), (None, 1, 28, 28), False)])

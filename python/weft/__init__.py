@@ -109,15 +109,18 @@ def _port(port: _library.Port) -> Port:
 class Model(_Object):
     """An ONNX model, from a file or from the Hugging Face hub: "hf://OWNER/REPO/PATH", or the file's link."""
 
-    def __init__(self, device: Device, path: str | os.PathLike[str], seed: int | None = None) -> None:
-        """Loads the model. With a seed, its random operators give the same sequence of runs each time."""
-        file = text(os.fspath(path))
-        if seed is None:
-            super().__init__("model_load", device._handle, file)
-        elif 0 <= seed < 2**64:
-            super().__init__("model_load_seeded", device._handle, file, seed)
-        else:
+    def __init__(
+        self, device: Device, path: str | os.PathLike[str], seed: int | None = None, precision: str = "float32"
+    ) -> None:
+        """Loads the model. With a seed, its random operators give the same sequence of runs each time.
+
+        With a precision of "float16" or "bfloat16", its float32 layers are computed in that type.
+        """
+        if seed is not None and not 0 <= seed < 2**64:
             raise Error(f"seed is {seed}; it must lie in [0, 2**64)", Status.INVALID)
+        seeded = None if seed is None else ctypes.c_uint64(seed)
+        file = text(os.fspath(path))
+        super().__init__("model_load_with_precision", device._handle, file, text(precision), seeded)
         self.inputs = [_port(port) for port in self._list("model_inputs", _library.Port)]
         self.outputs = [_port(port) for port in self._list("model_outputs", _library.Port)]
 

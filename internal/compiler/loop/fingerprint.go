@@ -19,7 +19,7 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		f.vars(p.Batch, p.Rows, p.Columns, p.Depth)
 		f.exprs(p.A, p.B, p.Result)
 		f.exprs(p.Auxiliary...)
-		f.text(fmt.Sprintf("%v %#v", p.Operand, p.Attr))
+		f.text(fmt.Sprintf("%v %v %#v", p.Operand, p.AllowTF32, p.Attr))
 	}
 	if a := n.Attention; a != nil {
 		f.vars(a.Batch, []*sym.Var{a.Query, a.Key, a.Depth, a.Feature})

@@ -21,6 +21,10 @@ type Product struct {
 	Result *Expr
 	// Int8Activations allows a schedule to round A to int8, with a scale for each block in which B is quantised.
 	Int8Activations bool
+	// Exact keeps the operands as they are when a program asks for less precision.
+	Exact bool
+	// AllowTF32 allows a schedule to keep only 11 bits of each float32 operand.
+	AllowTF32 bool
 	// Attr is the scheduler's own note, from Prepare to Schedule, and Auxiliary
 	// holds further values that its kernel needs, such as the scales of packed weights.
 	Attr      any

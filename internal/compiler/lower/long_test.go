@@ -212,7 +212,7 @@ func TestAnLSTMTakesFewKernelsForEachStep(t *testing.T) {
 		require.NoError(t, err)
 		g.AddOutputs(results...)
 		repeated := 0
-		for _, step := range require.Must(compiler.Compile(g, gpu.New(reference.GPU()), true)).Run {
+		for _, step := range require.Must(compiler.Compile(g, gpu.New(reference.GPU()), compiler.Options{})).Run {
 			repeated += len(step.Body)
 		}
 		if repeated != want {

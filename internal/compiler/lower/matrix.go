@@ -11,7 +11,12 @@ import (
 
 func init() {
 	defineOne(gemm)
+	defineOne(func(c *Context, o ExactGemm) *loop.Tensor { return gemm(c, o.Gemm) })
 }
+
+// ExactGemm is a Gemm that is no layer of a network, such as a stage of a Fourier transform.
+// It keeps float32 operands when a program asks for less precision.
+type ExactGemm struct{ op.Gemm }
 
 func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	a := c.numberInput(0, "A")
@@ -26,6 +31,7 @@ func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	sums := c.matmul(a.Type, a, b)
 	if product, ok := sums.Def.(*loop.Product); ok {
 		_, product.Int8Activations = c.operator.(WithInt8Activations)
+		_, product.Exact = c.operator.(ExactGemm)
 	}
 	c.checkStretches("C", bias, sums.Shape)
 	alpha, beta := valueOr(o.Alpha, 1), valueOr(o.Beta, 1)

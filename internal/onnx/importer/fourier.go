@@ -7,7 +7,6 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/sym"
-	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -133,7 +132,7 @@ func (c *call) transformDirectly(x *value, s spectrum) *value {
 			return loop.Select(isPaired, w.Times(2), w)
 		})
 	}, c.roots(t, s.length, s.isInverse))
-	return c.apply(op.Gemm{}, c.flatten(x, 1), c.flatten(matrix, 2))
+	return c.apply(lower.ExactGemm{}, c.flatten(x, 1), c.flatten(matrix, 2))
 }
 
 // transformInStages takes x [item, sample, part] to and from the form that the FFT works on.
@@ -198,7 +197,7 @@ func (c *call) stockham(x *value, n int, isInverse bool) *value {
 				return share(in[0], i[1].Mul(i[3]).ModInt(radix).MulInt(n/radix), i[2], i[0])
 			})
 		}, roots)
-		x = c.apply(op.Gemm{}, c.flatten(matrix, 2), c.reshape(x, x.Shape[0].MulInt(radix), items.MulInt(n/radix)))
+		x = c.apply(lower.ExactGemm{}, c.flatten(matrix, 2), c.reshape(x, x.Shape[0].MulInt(radix), items.MulInt(n/radix)))
 		x = c.reshape(x, sym.Const(2), sym.Const(radix), sym.Const(rest), items.MulInt(done))
 		if rest > 1 {
 			x = c.twiddle(x, roots, done)

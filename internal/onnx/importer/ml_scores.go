@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/ir/maths"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -34,7 +35,7 @@ func (c *call) matrixAttribute(name string, rows int) *value {
 func (c *call) samples() *value { return c.cast(c.asRows(c.in(0)), tensor.Float32) }
 
 func (c *call) linearScores(count int, intercepts []float64) *value {
-	scores := c.apply(op.Gemm{TransB: true}, c.samples(), c.matrixAttribute("coefficients", count))
+	scores := c.apply(lower.ExactGemm{Gemm: op.Gemm{TransB: true}}, c.samples(), c.matrixAttribute("coefficients", count))
 	if len(intercepts) != count {
 		return scores
 	}

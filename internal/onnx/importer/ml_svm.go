@@ -27,7 +27,7 @@ func (c *call) svmKernel(count int) *value {
 	if kind == "RBF" {
 		return c.apply(op.Exp{}, c.mul(c.squaredDistances(x, vectors), scalar(x.Elem, -gamma)))
 	}
-	dots := c.apply(op.Gemm{TransB: true}, x, vectors)
+	dots := c.apply(lower.ExactGemm{Gemm: op.Gemm{TransB: true}}, x, vectors)
 	switch kind {
 	case "POLY":
 		return c.apply(op.Pow{}, c.apply(op.Linear{Alpha: gamma, Beta: offset}, dots), scalar(x.Elem, degree))
@@ -45,7 +45,7 @@ func (c *call) linearMargins(count int) *value {
 func svmRegressor(c *call) *value {
 	var y *value
 	if count := c.int("n_supports", 0); count > 0 {
-		y = c.apply(op.Gemm{TransB: true}, c.svmKernel(count), c.matrixAttribute("coefficients", 1))
+		y = c.apply(lower.ExactGemm{Gemm: op.Gemm{TransB: true}}, c.svmKernel(count), c.matrixAttribute("coefficients", 1))
 		y = c.plus(y, scalar(y.Elem, entry(c.floats("rho"), 0, 0)))
 	} else {
 		y = c.linearMargins(1)
@@ -106,7 +106,7 @@ func (c *call) pairMargins(counts []int) *value {
 	kernels := c.pieces(c.svmKernel(total), 1, sym.Consts(counts...)...)
 	var sums []*value
 	for class, weights := range c.pieces(coefficients, 1, sym.Consts(counts...)...) {
-		sums = append(sums, c.apply(op.Gemm{TransB: true}, kernels[class], weights))
+		sums = append(sums, c.apply(lower.ExactGemm{Gemm: op.Gemm{TransB: true}}, kernels[class], weights))
 	}
 	var firsts, seconds []int
 	for first := range classes {

@@ -57,7 +57,7 @@ func CompileFixed(d *Device, g *node.Graph, o Options) (*Fixed, error) {
 			return nil, fmt.Errorf("input %q is %v; a recorded graph needs fixed sizes", in.Name, in.Type)
 		}
 	}
-	c := jit.NewCompiler(d.kernels, o.Plain)
+	c := jit.NewCompiler(d.kernels, o.Plain, o.Precision)
 	plan, err := c.Plan(g)
 	if err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/jit"
 )
@@ -13,6 +14,8 @@ import (
 type Options struct {
 	// Plain turns off fusion and the tuned schedules.
 	Plain bool
+	// Precision is that of float32 layers.
+	Precision precision.Level
 	// Shared, if set, lets the program share weights and workspaces with the others of its model.
 	Shared *Shared
 }

@@ -28,7 +28,7 @@ type segment struct {
 }
 
 func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
-	compiler := jit.NewCompiler(d.kernels, o.Plain)
+	compiler := jit.NewCompiler(d.kernels, o.Plain, o.Precision)
 	plan, err := compiler.Plan(g)
 	if err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"github.com/weft/weft/internal/compiler"
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/schedule/cpu"
 	"github.com/weft/weft/internal/compiler/schedule/gpu"
@@ -19,12 +20,12 @@ import (
 type Compiler struct {
 	cache     *Cache
 	scheduler schedule.Scheduler
-	fuse      bool
+	options   compiler.Options
 }
 
 // NewCompiler returns a compiler for the device of a cache. If plain, it neither fuses nor uses the tuned schedules.
-func NewCompiler(cache *Cache, plain bool) *Compiler {
-	c := &Compiler{cache: cache, fuse: !plain}
+func NewCompiler(cache *Cache, plain bool, level precision.Level) *Compiler {
+	c := &Compiler{cache: cache, options: compiler.Options{Unfused: plain, Precision: level}}
 	caps := cache.device.Adapter().Caps
 	switch {
 	case plain:
@@ -39,7 +40,7 @@ func NewCompiler(cache *Cache, plain bool) *Compiler {
 
 // Plan turns a graph that has no host steps into loop nests.
 func (c *Compiler) Plan(g *node.Graph) (*compiler.Plan, error) {
-	plan, err := compiler.Compile(g, c.scheduler, c.fuse)
+	plan, err := compiler.Compile(g, c.scheduler, c.options)
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ var layers = []string{
 	"internal/runtime/lifetime",
 	"internal/runtime internal/directml internal/userkernel",
 	"internal/compiler",
-	"internal/compiler/lower",
+	"internal/compiler/lower internal/compiler/precision",
 	"internal/compiler/node op",
 	"internal/compiler/loop",
 	"internal/runtime/backend",

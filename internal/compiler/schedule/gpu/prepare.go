@@ -97,8 +97,8 @@ func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 	}
 	x := element.Tensor
 	source := x.At
-	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element && def.Body.Tensor.Type == x.Type {
-		// x is itself a copy, which need not be made.
+	if def, ok := x.Def.(*loop.Mapping); ok && def.Body.Kind == loop.Element {
+		// x is itself a copy or a conversion, which need not be made.
 		source = func(i ...sym.Expr) *loop.Expr { return def.Body.Substitute(sym.Bind(def.Axes, i)) }
 	}
 	copied := loop.Map(x.Type, loop.Replace(x.Shape, axis, longer.Size), func(i []sym.Expr) *loop.Expr {
