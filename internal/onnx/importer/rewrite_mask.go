@@ -123,7 +123,9 @@ func isZeroOrMinusInfinity(v *value) bool {
 	switch v.step.Op.(type) {
 	case op.If:
 		return isZeroOrMinusInfinity(v.step.inputs[1]) && isZeroOrMinusInfinity(v.step.inputs[2])
-	case op.Cast, lower.Reshape, lower.Expand, lower.Window, lower.Transpose:
+	case op.Cast: // Only floats keep an infinity.
+		return v.Elem.IsFloat() && isZeroOrMinusInfinity(v.step.inputs[0])
+	case lower.Reshape, lower.Expand, lower.Window, lower.Transpose:
 		return isZeroOrMinusInfinity(v.step.inputs[0])
 	}
 	return false
