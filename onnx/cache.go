@@ -244,7 +244,9 @@ func (c *Cache) buffer(port format.Port, shape []int) (*tensor.Tensor, error) {
 			return nil, err
 		}
 	}
-	x, err := c.object.Device().NewTensor(func(d *exec.Device) (*tensor.Tensor, error) { return d.NewTensor(port.Elem, shape) })
+	x, err := c.object.Device().NewTensor(func(d *exec.Device) (*tensor.Tensor, error) {
+		return d.NewTensor(importer.BufferType(port.Elem), shape)
+	})
 	if err == nil {
 		c.buffers[port.Name] = x
 	}

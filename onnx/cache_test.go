@@ -74,6 +74,40 @@ func TestARaggedBatchDoesNotSeeOldMemory(t *testing.T) {
 	})
 }
 
+// The drawn cases hold plain runs of these attentions to outside values. On the reference device, a step
+// that copied a float8 cache whole would fail, for reading the places that no step has written.
+func TestEachKindOfCacheMatchesFeedingBack(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		loadKind := func(kind string) *onnx.Model {
+			return wefttest.Closing(t, require.Must(onnx.Load(dev, "testdata/corners/cache_"+kind+".onnx")))
+		}
+		for _, kind := range []struct {
+			cached, plain string
+			elem          tensor.DType
+		}{
+			{"sliding", "whole", tensor.Float32},
+			{"float8", "float8", tensor.Float8E4M3FN},
+			{"appended", "appended", tensor.Float8E4M3FN},
+		} {
+			t.Run(kind.cached, func(t *testing.T) {
+				plain := loadKind(kind.plain)
+				cache := wefttest.Closing(t, require.Must(loadKind(kind.cached).NewCache(links, 32)))
+				empty := require.Must(tensor.Zeros(kind.elem, 1, 2, 0, 16))
+				want := named{"k": empty, "v": empty}
+				total := 0
+				for step, length := range []int{4, 1, 1} {
+					total += length
+					inputs := named{"x": waves(float64(step), 1, length, 128), "last": tensor.Vector(int32(total - 1))}
+					got := require.Must(cache.Run(t.Context(), inputs))
+					inputs["past_k"], inputs["past_v"] = want["k"], want["v"]
+					want = require.Must(plain.Run(t.Context(), inputs))
+					require.NoError(t, onnxcase.Tolerance{Absolute: 1e-5}.Compare(got["y"], want["y"]))
+				}
+			})
+		}
+	})
+}
+
 func TestACacheWhoseFirstAxisIsNoBatch(t *testing.T) {
 	model := wefttest.Closing(t, require.Must(onnx.Load(openCPU(t), "testdata/corners/joined_heads.onnx")))
 	cache := wefttest.Closing(t, require.Must(model.NewCache(links, 8)))

@@ -307,6 +307,35 @@ def cache_layouts() -> None:
     (ROOT / "joined_heads.onnx").write_bytes(joined.SerializeToString())
 
 
+def cache_kinds() -> None:
+    """Decoders with sinks, normalised queries and keys, and a window, for each kind of cache."""
+    constants = {"sinks": f32([1, -1, 0, 2]), "norm": f32(np.linspace(0.5, 2, 16)), "scale": f32([0.01])}
+    for name, elem, scale, attributes in (
+        ("whole", "float", "", ""),
+        ("sliding", "float", "", ", sliding_window_cache=1"),
+        ("float8", "float8e4m3fn", "scale", ', k_quant_type="PER_TENSOR", v_quant_type="PER_TENSOR"'),
+    ):
+        model = parse(
+            f"""(float[b,n,128] x, int32[b] last, {elem}[b,2,past,16] past_k, {elem}[b,2,past,16] past_v)
+            => (float[] y, {elem}[b,2,all,16] k, {elem}[b,2,all,16] v) {{
+            ns = Shape<start=1, end=2>(x)  ps = Shape<start=2, end=3>(past_k)  ts = Add(ns, ps)  total = Cast<to=6>(ts)
+            y, k, v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, local_window_size=3{attributes}>(
+                x, , , past_k, past_v, last, total, , , , , sinks, {scale}, {scale}, norm, norm) }}""",
+            21,
+            **constants,
+        )
+        (ROOT / f"cache_{name}.onnx").write_bytes(model.SerializeToString())
+    appended = parse(
+        """(float[b,n,128] x, int32[b] last, float8e4m3fn[b,2,past,16] past_k, float8e4m3fn[b,2,past,16] past_v)
+        => (float[] y, float8e4m3fn[b,2,all,16] k, float8e4m3fn[b,2,all,16] v) {
+        heads = Reshape(x, shape)  new = Cast<to=17>(heads)  k = Concat<axis=2>(past_k, new)  v = Concat<axis=2>(past_v, new)
+        y = Cast<to=1>(k) }""",
+        21,
+        shape=i64([0, 2, -1, 16]),
+    )
+    (ROOT / "cache_appended.onnx").write_bytes(appended.SerializeToString())
+
+
 def transforms() -> None:
     """Lengths with small factors, with a middling one, and prime. ONNX Runtime's are less exact than numpy's."""
     for length in 360, 2 * 131, 257:
@@ -440,5 +469,14 @@ if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
         family()
-    for family in transforms, long_windows, boxes, invariants, recurrences, cache_layouts, activation_order:
+    for family in (
+        transforms,
+        long_windows,
+        boxes,
+        invariants,
+        recurrences,
+        cache_layouts,
+        cache_kinds,
+        activation_order,
+    ):
         family()

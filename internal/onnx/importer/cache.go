@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/op"
+	"github.com/weft/weft/tensor"
 )
 
 // A cached input is the start of a longer buffer, which its output replaces. The
@@ -25,6 +26,33 @@ const LengthInput = "cached length\xff"
 type prefix struct {
 	buffer *value
 	axis   int
+	elem   tensor.DType // of the value; the buffer has its BufferType
+}
+
+// BufferType returns the element type of the buffer for a cached input. That of a float8 input holds its codes as
+// bytes: kernels write those in place, where they would unpack a float8 tensor and pack it again, whole, at each step.
+func BufferType(t tensor.DType) tensor.DType {
+	if t.IsMinifloat() && t.Bits() == tensor.Uint8.Bits() {
+		return tensor.Uint8
+	}
+	return t
+}
+
+// withCodesAs returns x with the same bits, in a type of the same width. It copies nothing.
+func (c *call) withCodesAs(t tensor.DType, x *value) *value {
+	if x.Elem == t {
+		return x
+	}
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Inline(t, in[0].Shape, func(i []sym.Expr) *loop.Expr { return in[0].At(i...) })
+	}, x)
+}
+
+// forBuffer returns x as the buffer of p holds it.
+func (c *call) forBuffer(p prefix, x *value) *value {
+	c.check(x.Elem == p.elem, "the new part is %v; it must be %v", x.Elem, p.elem)
+	c.learnSizes(p.buffer, x)
+	return c.withCodesAs(p.buffer.Elem, x)
 }
 
 // OpenSize stands, in a cached input of the example, for a size such as a head's that the model
@@ -103,23 +131,23 @@ func (c *call) cached(input *value, axis int) (start *value, inputs []*value) {
 		carrier := node.Type{Elem: lengthType, Shape: []sym.Expr{{}, c.pastLength}}
 		inputs = append(inputs, &value{Type: carrier, name: LengthInput, home: c.region})
 	}
-	whole := node.Type{Elem: input.Elem, Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}
+	whole := node.Type{Elem: BufferType(input.Elem), Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}
 	buffer := &value{Type: whole, name: input.name, home: c.region}
-	return c.startOf(prefix{buffer, axis}, c.pastLength), append(inputs, buffer)
+	return c.startOf(prefix{buffer, axis, input.Elem}, c.pastLength), append(inputs, buffer)
 }
 
 func (c *call) startOf(p prefix, length sym.Expr) *value {
 	start := c.view(p.buffer, loop.Replace(p.buffer.Shape, p.axis, length), func(i []sym.Expr) []sym.Expr { return i })
+	start = c.withCodesAs(p.elem, start)
 	start.prefix = p
 	return start
 }
 
 // written returns the start of a buffer up to the end of x, which is written into it at the given place.
 func (c *call) written(p prefix, at sym.Expr, x *value) *value {
-	c.learnSizes(p.buffer, x)
+	x = c.forBuffer(p, x)
 	end := at.Add(x.Shape[p.axis])
 	p.buffer = c.formula(func(l *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		l.Check(in[1].Type == in[0].Type, "the new part is %v; it must be %v", in[1].Type, in[0].Type)
 		l.SameShape("the new part", in[1].Shape, loop.Replace(in[0].Shape, p.axis, in[1].Shape[p.axis]))
 		l.AtMost(end, in[0].Shape[p.axis], "the cache is full")
 		return loop.Updated(in[0], in[1].Shape, nil, func(_ *loop.Tensor, i, _ []sym.Expr) []loop.Write {
@@ -133,8 +161,7 @@ func (c *call) written(p prefix, at sym.Expr, x *value) *value {
 func (c *call) storeAt(past, x, places *value, total sym.Expr) *value {
 	scatter, places := lower.Checked(op.ScatterElements{Axis: 2}, ""), c.fill(x.Shape, c.unsqueeze(places, 1, 3))
 	if p := past.prefix; p.buffer != nil && p.axis == 2 {
-		c.learnSizes(p.buffer, x)
-		p.buffer = c.apply(scatter, p.buffer, places, x)
+		p.buffer = c.apply(scatter, p.buffer, places, c.forBuffer(p, x))
 		c.atMost(total, p.buffer.Shape[2], "the cache is full")
 		return c.startOf(p, total)
 	}
