@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 from cases import MICROSOFT, Array, Given, Node, below, family, floats, integers, maybe, pick, right_values, scales
 
@@ -121,6 +122,31 @@ def group_query_quantised() -> Node:
     inputs[12:14] = [scales(*((1,) if kind == "PER_TENSOR" else (1, 2, 1, 16))) * 2 ** (8 - bits) for _ in range(2)]
     attributes |= {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
     return Node("GroupQueryAttention", inputs, attributes, 3)
+
+
+@family
+def group_query_float8() -> Node:
+    """ONNX Runtime's processor kernel lacks this cache, so it is given the numbers that the codes stand for."""
+    length, kind = pick(1, 3), pick("PER_TENSOR", "PER_CHANNEL")
+    inputs, attributes = group_query_inputs(2, [2], length)
+    inputs[7:9] = None, None  # The keys are rounded here, so they must not be rotated afterwards.
+    attributes["do_rotary"] = 0
+    decoded, presents = list(inputs), []
+    largest = float(ml_dtypes.finfo(ml_dtypes.float8_e4m3fn).max)
+    for side in range(2):
+        scale = scales(*((1,) if kind == "PER_TENSOR" else (1, 2, 1, 16))) / 4
+        new = inputs[1 + side].array.reshape(1, length, 2, 16).swapaxes(1, 2)
+        steps = np.concatenate([inputs[3 + side].array, new], 2) / scale
+        codes = steps.clip(-largest, largest).astype(ml_dtypes.float8_e4m3fn)
+        numbers = codes.astype(np.float32) * scale
+        decoded[1 + side] = numbers[:, :, 2:].swapaxes(1, 2).reshape(1, length, 32)
+        decoded[3 + side] = numbers[:, :, :2]
+        inputs[3 + side] = Given(codes[:, :, :2], 3)
+        inputs[12 + side] = scale
+        presents.append(codes)
+    y = right_values(Node("GroupQueryAttention", decoded, attributes, 3))[0]
+    attributes |= {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": 8}
+    return Node("GroupQueryAttention", inputs, attributes, 3, want=[y, *presents])
 
 
 @family

@@ -59,6 +59,33 @@ def fused_matmul() -> Node:
 
 
 @family
+def matmul_variants() -> Node:
+    a, b, vector = floats(2, 4, 3), floats(4, 5), floats(4)
+    attributes = {"transA": 1, "alpha": 0.5}
+    y = a.swapaxes(1, 2) @ b / 2
+    leaky = {"activation": "LeakyRelu", "activation_alpha": 0.3}
+    return pick(
+        Node("TransposeMatMul", [Given(a), b], attributes),
+        Node("FusedMatMulActivation", [Given(a), b], attributes | leaky, want=[np.where(y < 0, 0.3 * y, y)]),
+        # ONNX Runtime gives another result where a transposed matrix meets a vector.
+        Node("FusedMatMul", [Given(a), vector], attributes, want=[a.swapaxes(1, 2) @ vector / 2]),
+    )
+
+
+@family
+def embeddings() -> Node:
+    table, ids, angles = floats(5, 3), below(5, 2, 3), floats(2, 3, 4) * 9
+    q, turned_q, k, turned_k = (floats(2, heads, 3, 4).astype(np.float16) for heads in (2, 2, 1, 1))
+    cos, sin = (wave(angles).astype(np.float16)[:, None] for wave in (np.cos, np.sin))
+    rotated = [q * cos + turned_q * sin, k * cos + turned_k * sin]
+    states = [Given(x) for x in (angles, q, turned_q, k, turned_k)]
+    return pick(
+        Node("TorchEmbedding", [table, Given(ids), np.array(1)], want=[table[ids]]),
+        Node("GemmaRotaryEmbedding", states, outputs=2, want=rotated, tolerance=4e-3),
+    )
+
+
+@family
 def group_norm() -> Node:
     x, skip, bias, gamma, beta = (
         floats(2, 6, 3, 2),

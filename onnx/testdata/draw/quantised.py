@@ -2,7 +2,7 @@
 
 import ml_dtypes
 import numpy as np
-from cases import Array, Given, Node, below, family, floats, integers, maybe, pick, random, scales
+from cases import Array, Given, Node, below, family, floats, integers, maybe, pick, random, right_values, scales
 from numpy.typing import DTypeLike
 
 
@@ -97,6 +97,26 @@ def qgemm() -> Node:
 @family
 def integer_product() -> Node:
     return Node("MatMulInteger16", [Given(integers(np.int16, 3, 4) * 100), integers(np.int16, 4, 2) - 99])
+
+
+@family
+def integer_arithmetic() -> Node:
+    """ONNX Runtime has schemas for these, but no kernels."""
+    t = byte_type()
+    x, y = integers(t, 2, 3, 5), integers(t, 3, 1)
+    scale, zero = quantisation(t)
+    other_scale, other_zero = quantisation(t)
+    axes, keeps = pick((1,), (-1, 0)), pick(True, False)
+    reduced = {"axes": axes, "keepdims": int(keeps)}
+    centred = x.astype(np.int32) - zero
+    steps = np.rint((centred * scale).mean(axes, keepdims=keeps) / other_scale) + other_zero
+    mean = steps.clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max).astype(t)
+    total = x.sum(axes, np.uint32 if t == np.uint8 else np.int32, keepdims=keeps)
+    return pick(
+        Node("MulInteger", [Given(x), zero, y, other_zero], want=[centred * (y.astype(np.int32) - other_zero)]),
+        Node("ReduceSumInteger", [Given(x)], reduced, want=[total]),
+        Node("QLinearReduceMean", [Given(x), scale, zero, other_scale, other_zero], reduced, want=[mean]),
+    )
 
 
 @family
@@ -233,6 +253,32 @@ def experts() -> Node:
     inputs, attributes, wider = routing()
     layers = [floats(3, 4 * wider, 32) / 4, maybe(floats(3, 4 * wider)), floats(3, 32, 4), maybe(floats(3, 32))]
     return Node("MoE", [*inputs, *layers], attributes)
+
+
+def gated_experts(is_concatenated: bool) -> Node:
+    """ONNX Runtime's processor kernel has SwiGLU only with interleaved rows, so it is given the weights that way."""
+    inputs = [Given(floats(21, 32)), Given(floats(21, 3))]
+    gate, linear = ([floats(3, 4, 32) / 4, floats(3, 4)] for _ in range(2))
+    down = [floats(3, 32, 4), floats(3, 32)]
+    pairs = list(zip(gate, linear, strict=True))
+    interleaved = [np.stack(pair, 2).reshape(3, 8, *pair[0].shape[2:]) for pair in pairs]
+    attributes: dict[str, object] = {"k": 2, "activation_type": "swiglu"}
+    attributes |= pick({"activation_alpha": 1.7, "activation_beta": 1.0, "swiglu_limit": 1.0}, {})
+    want = right_values(Node("MoE", [*inputs, *interleaved, *down], attributes | {"swiglu_fusion": 1}))
+    if is_concatenated:
+        up = [np.concatenate(pair, 1) for pair in pairs]
+        return Node("MoE", [*inputs, *up, *down], attributes | {"swiglu_fusion": 2}, want=want)
+    return Node("MoE", [*inputs, *gate, *down, *linear], attributes, want=want)
+
+
+@family
+def experts_concatenated() -> Node:
+    return gated_experts(is_concatenated=True)
+
+
+@family
+def experts_of_three_layers() -> Node:
+    return gated_experts(is_concatenated=False)
 
 
 @family

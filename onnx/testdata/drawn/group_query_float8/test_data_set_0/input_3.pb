@@ -1,0 +1,1 @@
+J@солnбдdлNrнкjрйuииxmо\кHсbqоџmh`ЁgvсдlfЅlиеаkƒшMyаq[кmrfdeЁclожц

@@ -1,0 +1,1 @@
+J`солnбдdлNrнкjрйuииxmо\кHсbqоџmh`qд…йerqищxжйШуштЁgvсдlfЅlиеаkƒшMyаq[кmrfdeЁclожцЌъae^lпяяbhgYZў~

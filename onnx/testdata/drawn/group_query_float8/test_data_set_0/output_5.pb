@@ -1,0 +1,1 @@
+J`{вйyэhъlлkдммЅ–r|ЊиhуUdюћмцnёbоуюсжўќкрнXWЎfошkSсьжqwlk“yЏhlюzмуeмpZчrvPчасмgtбуp~нsхxжtзYр\qщщй
