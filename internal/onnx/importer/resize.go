@@ -64,13 +64,29 @@ func resize(c *call) *value {
 	if f.mode != "nearest" && !x.Elem.IsFloat() {
 		y = c.cast(x, tensor.Float32)
 	}
-	for _, a := range axes {
+	for _, a := range inOrderOfPasses(axes, x.Shape) {
 		y = c.resizeAxis(y, a, f)
 	}
 	if y.Elem != x.Elem {
 		y = c.cast(c.apply(op.Round{}, y), x.Elem)
 	}
 	return y
+}
+
+// inOrderOfPasses sorts the axes so that the innermost is resized while the tensor is smallest: its pass
+// gathers elements, where the others load whole vectors. An axis that is not known to shrink is taken to grow.
+func inOrderOfPasses(axes []resizedAxis, shape []sym.Expr) []resizedAxis {
+	var shrinking, growing []resizedAxis
+	for _, a := range slices.SortedFunc(slices.Values(axes), func(a, b resizedAxis) int { return a.axis - b.axis }) {
+		factor, isFixed := a.scale.number()
+		if isFixed && factor < 1 || sym.AtMost(a.size, shape[a.axis]) {
+			shrinking = append(shrinking, a)
+		} else {
+			growing = append(growing, a)
+		}
+	}
+	slices.Reverse(growing)
+	return append(shrinking, growing...)
 }
 
 // scalarsOf returns the elements of a list of floats, each as a float32 scalar.

@@ -80,13 +80,23 @@ func (f resizeFilter) along(x *loop.Tensor, axis int, size sym.Expr, scale, star
 // table returns a stored matrix with a row for each output.
 func (a axisFilter) table(t tensor.DType, taps sym.Expr, entry func(o, tap sym.Expr) *loop.Expr) *loop.Tensor {
 	entries := loop.Map(t, []sym.Expr{a.out, taps}, func(i []sym.Expr) *loop.Expr { return entry(i[0], i[1]) })
+	if _, isShort := unrolledTerms(taps); isShort { // Neighbouring outputs then load each tap as one vector.
+		return loop.Stored(entries, []int{1, 0})
+	}
 	return loop.Stored(entries, loop.RowMajor(2))
+}
+
+// unrolledTerms returns a sum's count of terms, and whether they are few enough to be written out.
+func unrolledTerms(count sym.Expr) (n int, isShort bool) {
+	const cubicTaps = 4
+	n, isFixed := count.Int()
+	return n, isFixed && n <= cubicTaps
 }
 
 // unrolledSum is loop.Sum, written out when it is short.
 func unrolledSum(count sym.Expr, term func(sym.Expr) *loop.Expr) *loop.Expr {
-	n, isFixed := count.Int()
-	if !isFixed || n > 4 {
+	n, isShort := unrolledTerms(count)
+	if !isShort {
 		return loop.Sum([]sym.Expr{count}, func(r []sym.Expr) *loop.Expr { return term(r[0]) })
 	}
 	total := term(sym.Expr{})
