@@ -161,8 +161,9 @@ func (s *sliding) reduceAsStored(
 ) *loop.Tensor {
 	shape := withSpatial(x.Shape, s.windows)
 	if rows, others := s.separated(); rows != nil {
-		partial := rows.reduceAsStored(combine, x, outside, term, loop.Widened(x.Type), keepSum)
-		return others.reduceAsStored(combine, partial, term(outside), asItIs, t, finish)
+		identity := term(outside)
+		partial := rows.reduceAsStored(combine, x, outside, term, identity.Type, keepSum)
+		return others.reduceAsStored(combine, partial, identity, asItIs, t, finish)
 	}
 	if !s.isGlobal() {
 		return mapChannelsLast(t, shape, func(i []sym.Expr) *loop.Expr {

@@ -1,6 +1,7 @@
 package lower
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -151,6 +152,9 @@ func quantizedLinearConvolution(c *Context, o op.QuantizedLinearConvolution) *lo
 	})
 }
 
+// mostBytesInInt32 is the longest sum of 8-bit differences that cannot overflow int32.
+const mostBytesInInt32 = math.MaxInt32 / math.MaxUint8
+
 func quantizedLinearAveragePooling(c *Context, o op.QuantizedLinearAveragePooling) *loop.Tensor {
 	x, q := c.quantizedInput(0, "Input")
 	s := c.pool(averageWindow(op.AveragePooling(o)), x.Shape, c.Declared(0).Shape)
@@ -158,6 +162,9 @@ func quantizedLinearAveragePooling(c *Context, o op.QuantizedLinearAveragePoolin
 	q, out := q.along(c, 1, channels), c.quantizationAt(3, "Output").along(c, 1, channels)
 	t := c.quantizedType(out)
 	wide := centredType(x, x, tensor.Int64)
+	if !sym.AtMost(sym.Product(s.taps), sym.Const(mostBytesInInt32)) {
+		wide = tensor.Int64
+	}
 	finish := func(sum *loop.Expr, i []sym.Expr) *loop.Expr {
 		return out.integer(t, mulOptional(s.share(sum.Convert(out.scale.Type), i, o.IncludePadding), q.scale, i), i)
 	}
