@@ -75,6 +75,15 @@ func TestProducts(t *testing.T) {
 	agree(t, cases)
 }
 
+// This depth is known to be small, though not how small.
+func TestProductWithABoundedDepth(t *testing.T) {
+	agree(t, map[string]func(*model) value{"transposed": func(m *model) value {
+		m.sizes[-40] = sym.NewBounded("depth", 0, 64).Expr()
+		y := m.apply(op.Gemm{}, m.input(f32, 130, -40), m.input(f32, -40, 20))
+		return m.apply(lower.Transpose{Order: []int{1, 0}}, y)
+	}})
+}
+
 func TestAttention(t *testing.T) {
 	cases := map[string]func(*model) value{}
 	for _, s := range [][4]int{

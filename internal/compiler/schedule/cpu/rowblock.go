@@ -35,7 +35,8 @@ func (b *builder) isDeep(plan panelLayout) bool {
 // indices. It returns nil unless there are many, and B is small enough to be read again for every few rows.
 func (s scheduler) withRowsConsecutive(n *loop.Nest, plan panelLayout) *loop.Nest {
 	p := *n.Product
-	if plan.packsInKernel || plan.lanes > lineFloats || p.Result.Type.Bits() != 32 {
+	_, hasFixedDepth := sym.Count(p.Depth).Int()
+	if !hasFixedDepth || plan.packsInKernel || plan.lanes > lineFloats || p.Result.Type.Bits() != 32 {
 		return nil
 	}
 	first, run := consecutiveSuffix(p.Rows, n.Stores[0].Offset)

@@ -82,8 +82,12 @@ func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 		return plan, false
 	}
 	x, channel := element.Tensor, p.Depth[2]
-	plan.channels, _ = channel.Size.Int()
-	columns, _ := sym.Count(p.Columns).Int()
+	channels, hasFixedChannels := channel.Size.Int()
+	columns, hasFixedColumns := sym.Count(p.Columns).Int()
+	if !hasFixedChannels || !hasFixedColumns {
+		return plan, false
+	}
+	plan.channels = channels
 	fillsLines := min(plan.channels, columns) > 0 && plan.channels%lineFloats == 0 && columns%lineFloats == 0
 	channelsLast := x.Strides != nil && x.Strides[1].Is(1) && element.Index[1].Equal(channel.Expr())
 	if !fillsLines || !channelsLast || !isZeroPadding(when, element) || !p.B.IsConstant() {
