@@ -23,7 +23,11 @@ func (r *region) homeFor(s *step) *region {
 // isInvariant reports whether a step reads nothing of r, and can safely be done even if r is never run.
 func (r *region) isInvariant(s *step) bool {
 	switch s.Op.(type) {
-	case op.Operator, lower.Fitted, lower.Reshape, lower.Transpose:
+	case lower.Reshape, lower.Transpose:
+	case op.Operator, lower.Fitted:
+		if s.isOuterProduct() {
+			return false
+		}
 	default: // A formula may fail the run, or use sizes that its shapes do not show.
 		return false
 	}
@@ -47,6 +51,19 @@ func (r *region) isInvariant(s *step) bool {
 		}
 	}
 	return readsOuter
+}
+
+// isOuterProduct reports whether s stretches each of its inputs, as a column plus a row does. In a loop its
+// readers compute what they need of it. Outside, it would be stored, and might not fit in memory.
+func (s *step) isOuterProduct() bool {
+	shape := s.outputs[0].Shape
+	fillsResult := func(v *value) bool {
+		if v == nil {
+			return false
+		}
+		return v.rank() > len(shape) || !stretches(slices.Concat(ones(len(shape)-v.rank()), v.Shape), shape)
+	}
+	return !slices.ContainsFunc(s.inputs, fillsResult)
 }
 
 // readsOnlyConstants reports whether s gives the same tensors in every run.
