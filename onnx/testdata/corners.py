@@ -51,6 +51,54 @@ def attention() -> None:
     )
 
 
+def attention_sight() -> None:
+    """Queries that see no key, causal attention to a cache of fixed length, and windows."""
+    q, k = f(2, 2, 3, 4), f(2, 1, 5, 4)
+    padded_left = np.arange(5) >= i64([2, 5]).reshape(2, 1, 1, 1) + np.zeros((3, 1))
+    case(
+        "attention_blind_rows",
+        24,
+        """(float[b,2,m,4] q, float[b,1,n,4] k, bool[b,1,m,n] mask, int64[b] lengths)
+        => (float[] masked, float[] causal, float[] weights, float[] cached) {
+        masked = Attention(q, k, k, mask)
+        causal, all_k, all_v, weights = Attention<is_causal=1, qk_matmul_output_mode=3>(q, k, k, mask)
+        cached = Attention<is_causal=1>(q, k, k, , , , lengths) }""",
+        [q, k, padded_left, i64([4, 2])],
+    )
+    # The oracle is of opset 24, which has no windows, so it is given them as masks.
+    ports = "(float[2,2,3,4] q, float[2,1,5,4] k, int64[2] lengths) => (float[] around, float[] behind, float[] cached)"
+    lengths = i64([5, 2])
+    distances = np.arange(3)[:, None] - np.arange(5)
+    shifted = distances + lengths.reshape(2, 1, 1, 1) - 3
+    windows = """{ around = Attention<left_window_size=1, right_window_size=2>(q, k, k)
+        behind = Attention<left_window_size=1, is_causal=1>(q, k, k)
+        cached = Attention<left_window_size=1, is_causal=1>(q, k, k, , , , lengths) }"""
+    masks = "{ around = Attention(q, k, k, a)  behind = Attention(q, k, k, b)  cached = Attention(q, k, k, c) }"
+    oracle = parse(
+        ports + masks,
+        24,
+        a=np.isin(distances, [-2, -1, 0, 1]),
+        b=np.isin(distances, [0, 1]),
+        c=np.isin(shifted, [0, 1]),
+    )
+    record(ROOT / "attention_windows", parse(ports + windows, 25), [q, k, lengths], oracle=oracle)
+
+
+def idle_loop() -> None:
+    """The sum of the column and the row would take 160 GB, but the loop takes no turn."""
+    case(
+        "loop_idle_outer_sum",
+        21,
+        """(int64 turns, float[1] x) => (float[] y) {
+        row = Expand(x, wide)  column = Transpose(row)
+        last = Loop(turns, "", row) <body = b (int64 i, bool c, float[] s) => (bool again, float[] t) {
+            again = Identity(c)  square = Add(column, row)  t = MatMul(s, square) }>
+        y = ReduceMax(last) }""",
+        [i64(0), f(1)],
+        wide=i64([1, 200_000]),
+    )
+
+
 def unknown_sizes() -> None:
     """Sizes that an operator fixes, but that the model leaves open."""
     case(
@@ -478,5 +526,7 @@ if __name__ == "__main__":
         cache_layouts,
         cache_kinds,
         activation_order,
+        attention_sight,
+        idle_loop,
     ):
         family()

@@ -45,6 +45,8 @@ func (c *call) afterPast(past, x *value) *value {
 type scoring struct {
 	*call
 	scores *value
+	// isBlind marks the queries that see no key, and get zeros in place of NaN. It may be nil.
+	isBlind *value
 }
 
 // score starts with the scaled products of q and k, which have an axis of heads.
@@ -55,7 +57,7 @@ func (c *call) score(q, k *value) *scoring {
 	}
 	q = c.reshape(q, q.Shape[0], k.Shape[1], q.Shape[1].Div(k.Shape[1]), q.Shape[2], q.Shape[3])
 	dots := c.apply(op.Gemm{}, q, c.moveAxis(c.unsqueeze(k, 2), 3, 4))
-	return &scoring{c, c.mul(dots, scalar(q.Elem, scale))}
+	return &scoring{call: c, scores: c.mul(dots, scalar(q.Elem, scale))}
 }
 
 // grouped returns x, which broadcasts to [batch, heads, queries, keys], with the axes of the scores.
@@ -114,7 +116,12 @@ func (s *scoring) hideOutsideWindow(past *value, window int) {
 // weigh returns the weighted values, and the weights, with an axis of heads.
 func (s *scoring) weigh(v *value) (y, weights *value) {
 	weights = s.apply(op.Softmax{Axes: []int{4}}, s.scores)
-	return s.ungrouped(s.matMul(s.cast(weights, v.Elem), s.unsqueeze(v, 2))), s.ungrouped(weights)
+	y = s.matMul(s.cast(weights, v.Elem), s.unsqueeze(v, 2))
+	if s.isBlind != nil {
+		y = s.apply(op.If{}, s.isBlind, scalar(y.Elem, 0), y)
+		weights = s.apply(op.If{}, s.isBlind, scalar(weights.Elem, 0), weights)
+	}
+	return s.ungrouped(y), s.ungrouped(weights)
 }
 
 func standardAttention(c *call) []*value {
@@ -122,14 +129,11 @@ func standardAttention(c *call) []*value {
 	fresh := c.heads(c.in(1), c.int("kv_num_heads", 0))
 	k, v := c.afterPast(c.optional(4), fresh), c.afterPast(c.optional(5), c.heads(c.in(2), c.int("kv_num_heads", 0)))
 	s, mask := c.score(q, k), c.additiveMask(q.Elem, k.Shape[2])
+	sight := s.sightAfter(k.Shape[2].Sub(fresh.Shape[2]))
+	s.isBlind = sight.blindRows(s, mask)
 	hide := func(mask *value) {
 		s.bias(mask)
-		if lengths := c.optional(6); lengths != nil {
-			s.keep(c.apply(op.LogicalLessThan{}, s.keyPositions(), c.along(lengths, 0, 5)))
-		}
-		if c.flag("is_causal") {
-			s.hideFuture(numbers(nil, k.Shape[2].Sub(fresh.Shape[2])))
-		}
+		sight.hide(s)
 	}
 	products := s.scores
 	hide(mask)
