@@ -1,6 +1,8 @@
 package graph
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -42,9 +44,25 @@ func (x Expr) Random(sizes ...int) (bits, next Expr) {
 // Slice returns a strided window of x. [Expr.Narrow] is the short form for one axis.
 func (x Expr) Slice(window op.Slice) Expr { return x.apply(window) }
 
-// Split cuts x along an axis into pieces of the given sizes.
+// Split cuts x along an axis into pieces of the given sizes. One may be tensor.Dynamic, and is then what the others leave.
 func (x Expr) Split(axis int, sizes ...int) []Expr {
-	return x.applyAll(make([]node.Type, len(sizes)), op.Split{Axis: axis, Sizes: sizes})
+	rest := slices.Index(sizes, tensor.Dynamic)
+	isNegative := func(size int) bool { return size < 0 }
+	if rest < 0 || slices.ContainsFunc(sizes[:rest], isNegative) || slices.ContainsFunc(sizes[rest+1:], isNegative) {
+		return x.applyAll(make([]node.Type, len(sizes)), op.Split{Axis: axis, Sizes: sizes})
+	}
+	pieces := make([]Expr, len(sizes))
+	before, after := 0, 0
+	for i, size := range sizes[:rest] {
+		pieces[i] = x.Narrow(axis, before, size)
+		before += size
+	}
+	for i := len(sizes) - 1; i > rest; i-- {
+		after += sizes[i]
+		pieces[i] = x.Narrow(axis, -after, sizes[i])
+	}
+	pieces[rest] = x.Narrow(axis, before, -after-1)
+	return pieces
 }
 
 // Join returns x followed by the others along an axis.

@@ -132,6 +132,7 @@ func (x Expr) BroadcastLike(y Expr) Expr {
 }
 
 // Narrow returns length elements of an axis from start on. A negative start counts from the axis's end.
+// A negative length names the last element in that way: -1, or tensor.Dynamic, takes all the rest, and -2 all but one.
 func (x Expr) Narrow(axis, start, length int) Expr {
 	return x.view(func(_ *Graph, shape []sym.Expr) any {
 		if axis = x.axis("Narrow", axis, len(shape)); axis < 0 {
@@ -141,7 +142,11 @@ func (x Expr) Narrow(axis, start, length int) Expr {
 		if starts[axis] = sym.Const(start); start < 0 {
 			starts[axis] = shape[axis].AddInt(start)
 		}
-		shape[axis] = sym.Const(length)
+		if length < 0 {
+			shape[axis] = shape[axis].Sub(starts[axis]).AddInt(length + 1)
+		} else {
+			shape[axis] = sym.Const(length)
+		}
 		return lower.Window{Starts: starts, Shape: shape, Steps: slices.Repeat([]int{1}, len(shape))}
 	})
 }
