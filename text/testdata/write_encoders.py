@@ -152,6 +152,7 @@ def published_cases() -> list[Case]:
     embedders = ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"]
     names = ["sentence-transformers/" + name for name in embedders] + [
         "intfloat/e5-small-v2",
+        "FacebookAI/roberta-base",
         "cross-encoder/ms-marco-MiniLM-L6-v2",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     ]

@@ -41,7 +41,9 @@ var endsOfTurn = []string{"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|i
 // fromGGUF translates a file to the checkpoint that it was made of. Nothing of the file is kept.
 func fromGGUF(f *gguf.File) (*Checkpoint, error) {
 	c := &Checkpoint{Weights: map[string]*tensor.Tensor{}, quantised: map[string]gguf.Quantised{}, normsHoldOffset: true}
-	if err := c.readMetadata(f); err != nil {
+	if parts, _ := f.Int("split.count"); parts > 1 {
+		return nil, unsupported("a GGUF model in %d files, which llama-gguf-split can merge,", parts)
+	} else if err := c.readMetadata(f); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Tensors)) {
