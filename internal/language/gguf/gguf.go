@@ -194,8 +194,9 @@ func (r *reader) fail(format string, args ...any) {
 
 // fill reads a number, or a slice of them.
 func (r *reader) fill(target any) {
-	size, err := binary.Decode(r.rest, binary.LittleEndian, target)
-	if err != nil {
+	// Given more bytes than it needs, Decode panics on a slice of bools.
+	size := binary.Size(target)
+	if _, err := binary.Decode(r.rest[:min(size, len(r.rest))], binary.LittleEndian, target); err != nil {
 		r.fail("its header is cut short")
 		return
 	}

@@ -15,7 +15,7 @@ func TestReadsWhatTheGGUFPackageWrites(t *testing.T) {
 	f := require.Must(Open("testdata/sample.gguf"))
 	for key, want := range map[string]any{
 		"general.architecture": "llama", "byte": uint8(200), "long": int64(-5), "float": float32(0.5), "bool": true,
-		"texts": []string{"é", ""}, "numbers": []int32{1, -2},
+		"texts": []string{"é", ""}, "numbers": []int32{1, -2}, "bools": []bool{false, true},
 	} {
 		if !reflect.DeepEqual(f.Metadata[key], want) {
 			t.Errorf("%s is %#v; want %#v", key, f.Metadata[key], want)

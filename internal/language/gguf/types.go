@@ -1,6 +1,7 @@
 package gguf
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 )
@@ -42,7 +43,7 @@ func (b block) bytesOf(shape []int) (uint64, error) {
 	for _, count := range shape {
 		var overflow uint64
 		if overflow, size = bits.Mul64(size, uint64(count)); overflow != 0 {
-			return 0, fmt.Errorf("its size overflows")
+			return 0, errors.New("its size overflows")
 		}
 	}
 	return size, nil

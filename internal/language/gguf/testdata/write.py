@@ -15,6 +15,7 @@ writer.add_int64("long", -5)
 writer.add_float32("float", 0.5)
 writer.add_bool("bool", True)
 writer.add_array("texts", ["é", ""])
+writer.add_array("bools", [False, True])
 writer.add_array("numbers", [1, -2])
 for name in TYPES:
     kind = gguf.GGMLQuantizationType[name]
