@@ -2,8 +2,12 @@ package text
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"iter"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -20,33 +24,68 @@ type Message = tokenizer.Message
 
 // generator is a decoder, and the engine that runs it for all goroutines.
 type generator struct {
-	decoder  *network.Decoder
-	engine   *engine.Engine
-	stopIDs  []int
-	sampling Sampling
+	decoder    io.Closer
+	vocabulary int // how many ids the decoder takes
+	engine     *engine.Engine
+	stopIDs    []int
+	sampling   Sampling
 }
 
-// openDecoder takes nil files for a GGUF file.
-func (m *Model) openDecoder(ctx context.Context, device *weft.Device, files *repository.Repository, s settings) error {
+// exportedDecoders are the places where exporters put a decoder that takes a cache.
+var exportedDecoders = []string{"onnx/model.onnx", "model.onnx", "onnx/decoder_model_merged.onnx", "decoder_model_merged.onnx"}
+
+// openDecoder takes nil for the files and the configuration of a GGUF file.
+func (m *Model) openDecoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config, s settings) error {
 	checkpoint, err := network.LoadDecoder(ctx, m.name, s.progress)
+	exported := ""
+	if err == nil {
+		c = &checkpoint.Config
+	} else if files != nil && (errors.Is(err, fs.ErrNotExist) || c.CheckDecoder() != nil) && !c.IsEncoderDecoder {
+		refusal := err
+		if _, exported, err = files.First(ctx, exportedDecoders...); errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("%w; and it has no onnx/model.onnx or model.onnx", refusal)
+		}
+	}
 	if err != nil {
 		return err
 	}
 	if m.tokenizer, err = tokenizer.Open(ctx, m.name, s.progress); err != nil {
 		return err
 	}
-	c := generationConfig{StopIDs: checkpoint.StopIDs, Temperature: 1, TopK: transformersTopK}
+	generation := generationConfig{StopIDs: c.StopIDs, Temperature: 1, TopK: transformersTopK}
 	if files != nil {
-		if err := readOptional(ctx, files, "generation_config.json", &c); err != nil {
+		if err := readOptional(ctx, files, "generation_config.json", &generation); err != nil {
 			return err
 		}
 	}
-	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: s.cacheBytes})
+	m.generator = &generator{stopIDs: generation.StopIDs, sampling: generation.sampling()}
+	if exported != "" {
+		return m.startExported(device, c, exported, s.cacheBytes)
+	}
+	return m.startDecoder(device, checkpoint, s.cacheBytes)
+}
+
+func (m *Model) startDecoder(device *weft.Device, checkpoint *network.Checkpoint, cacheBytes int) error {
+	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: cacheBytes})
 	if err != nil {
 		return err
 	}
 	m.maxTokens = decoder.MaxTokens
-	m.generator = &generator{decoder, engine.Start(decoder, decoder.Pages), c.StopIDs, c.sampling()}
+	m.generator.decoder = decoder
+	m.generator.vocabulary = decoder.Vocabulary
+	m.generator.engine = engine.Start(decoder, decoder.Pages)
+	return nil
+}
+
+func (m *Model) startExported(device *weft.Device, c *network.Config, path string, cacheBytes int) error {
+	decoder, err := network.LoadExportedDecoder(device, c, path, cacheBytes)
+	if err != nil {
+		return err
+	}
+	m.maxTokens = decoder.MaxTokens
+	m.generator.decoder = decoder
+	m.generator.vocabulary = math.MaxInt // The model checks its own indices as it runs.
+	m.generator.engine = engine.StartExported(decoder)
 	return nil
 }
 
@@ -126,8 +165,8 @@ func (m *Model) request(prompt []int, s Sampling) (r engine.Request, err error) 
 	switch {
 	case len(prompt) > m.maxTokens:
 		return r, fmt.Errorf("the prompt: %w", &TooLongError{len(prompt), m.maxTokens})
-	case len(prompt) > 0 && slices.Max(prompt) >= g.decoder.Vocabulary:
-		return r, fmt.Errorf("the tokenizer gives the id %d, but the model has %d tokens", slices.Max(prompt), g.decoder.Vocabulary)
+	case len(prompt) > 0 && slices.Max(prompt) >= g.vocabulary:
+		return r, fmt.Errorf("the tokenizer gives the id %d, but the model has %d tokens", slices.Max(prompt), g.vocabulary)
 	}
 	// The last token is never read, and so needs no position.
 	r = engine.Request{Prompt: prompt, MaxTokens: m.maxTokens + 1 - len(prompt), StopIDs: g.stopIDs}

@@ -66,10 +66,18 @@ func TestDecoders(t *testing.T) {
 // checkLogits reads all but the last token of the prompt in one step, and that in another, while the engine is idle.
 func (c decoderCase) checkLogits(t *testing.T, model *Model, tolerance float64) {
 	ids := require.Must(model.tokenizer.Encode(c.LogitsOf)).IDs
-	pages := rand.New(rand.NewPCG(1, 2)).Perm(model.generator.decoder.Pages)
 	last := len(ids) - 1
+	if exported, ok := model.generator.decoder.(*network.ExportedDecoder); ok {
+		require.Must(exported.Read(t.Context(), ids[:last], 0))
+		if d := distance(require.Must(exported.Read(t.Context(), ids[last:], last))[:len(c.Logits)], c.Logits); !(d <= tolerance) {
+			t.Errorf("the logits are off by %.2g", d)
+		}
+		return
+	}
+	decoder := model.generator.decoder.(*network.Decoder)
+	pages := rand.New(rand.NewPCG(1, 2)).Perm(decoder.Pages)
 	for _, step := range []network.Step{{IDs: ids[:last], Pages: pages}, {IDs: ids[last:], Start: last, Pages: pages}} {
-		_, logits, err := model.generator.decoder.Run(t.Context(), []network.Step{step}, true)
+		_, logits, err := decoder.Run(t.Context(), []network.Step{step}, true)
 		require.NoError(t, err)
 		if d := distance(logits[0][:len(c.Logits)], c.Logits); step.Start > 0 && !(d <= tolerance) {
 			t.Errorf("the logits are off by %.2g", d)

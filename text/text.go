@@ -67,7 +67,7 @@ func WithProgress(w io.Writer) Option { return func(s *settings) { s.progress = 
 // Open loads a model onto a device. The name is hf://OWNER/REPO, hf://OWNER/REPO@REVISION, a folder, or the GGUF file of
 // a decoder in either. Files of the hub are downloaded once, as by package hub.
 //
-// The weights come from safetensors if the architecture is a known one, and else an encoder's from an ONNX file. Any other
+// The weights come from safetensors if the architecture is a known one, and else from an ONNX file. Any other
 // model is refused with [errors.ErrUnsupported] and the list of known architectures.
 func Open(ctx context.Context, device *weft.Device, name string, options ...Option) (*Model, error) {
 	s := settings{cacheBytes: usualCacheBytes}
@@ -86,7 +86,7 @@ func Open(ctx context.Context, device *weft.Device, name string, options ...Opti
 
 func (m *Model) open(ctx context.Context, device *weft.Device, s settings) error {
 	if repository.IsFile(m.name) {
-		return m.openDecoder(ctx, device, nil, s)
+		return m.openDecoder(ctx, device, nil, nil, s)
 	}
 	files, err := repository.Open(m.name, s.progress)
 	if err != nil {
@@ -96,7 +96,7 @@ func (m *Model) open(ctx context.Context, device *weft.Device, s settings) error
 	if err := files.ReadJSON(ctx, "config.json", &c); err != nil {
 		return err
 	} else if c.Generates() {
-		return m.openDecoder(ctx, device, files, s)
+		return m.openDecoder(ctx, device, files, &c.Config, s)
 	}
 	return m.openEncoder(ctx, device, files, &c, s)
 }

@@ -9,6 +9,7 @@ writes there a decoders.json for published models:
 
 import json
 import pathlib
+import runpy
 import shutil
 import sys
 from typing import Any
@@ -134,13 +135,24 @@ def gguf_file(kind: str, architecture: str, settings: dict[str, Any], types: lis
     return case(f"testdata/{path.name}", model, tiny_tokenizer(), PROMPTS)
 
 
+def exported(source: Case) -> Case:
+    """Writes a repository that has only ONNX, of an architecture that weft does not know."""
+    original, folder = HERE.parent / source["Model"], HERE / "onnx-decoder"
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(original, folder, ignore=shutil.ignore_patterns("*.safetensors"))
+    (folder / "config.json").write_text((original / "config.json").read_text().replace('"llama"', '"novel"'))
+    export = runpy.run_path(str(HERE / "../../examples/pretrained/export.py"))
+    export["decoder"](transformers.AutoModelForCausalLM.from_pretrained(original, dtype=torch.float32), folder)
+    return source | {"Model": "testdata/onnx-decoder"}
+
+
 def tiny_cases() -> list[Case]:
     torch.manual_seed(1)
     scaling = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 32}
     window = {"sliding_window": 5}
     gemma = LLAMA | window | {"head_dim": 8}
     linear = {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "rope_theta": 900.0, "rope_local_base_freq": 50.0}
-    return [
+    cases = [
         checkpoint("llama", LLAMA, {"rope_theta": 30.0, "rope_scaling": scaling | {"rope_type": "llama3"}}),
         checkpoint("gpt2", COMMON | {"n_embd": 32, "n_inner": 32, "n_layer": 2, "n_head": 4, "n_positions": 96}),
         checkpoint("mistral", LLAMA | window),
@@ -154,6 +166,7 @@ def tiny_cases() -> list[Case]:
         gguf_file("gemma3_text", "gemma3", gemma, ["Q4_0"]),
         gguf_file("phi3", "phi3", LLAMA, ["Q4_0"]),
     ]
+    return [*cases, exported(cases[0])]
 
 
 def published_cases() -> list[Case]:

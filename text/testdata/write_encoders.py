@@ -153,6 +153,7 @@ def published_cases() -> list[Case]:
     names = ["sentence-transformers/" + name for name in embedders] + [
         "intfloat/e5-small-v2",
         "FacebookAI/roberta-base",
+        "answerdotai/ModernBERT-base",
         "cross-encoder/ms-marco-MiniLM-L6-v2",
         "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     ]

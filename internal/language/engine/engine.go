@@ -28,12 +28,13 @@ type Model interface {
 
 // Engine is safe for concurrent use.
 type Engine struct {
-	model    Model
+	room     int // the most tokens that the cache holds
 	arrivals chan *sequence
 	stop     context.CancelFunc
 	stopped  chan struct{}
 
 	// The rest belongs to the engine's goroutine. Both lists are oldest first, and all that run are older than all that wait.
+	model            Model
 	cache            *pageCache
 	running, waiting []*sequence
 }
@@ -61,10 +62,17 @@ type sequence struct {
 
 // Start begins to serve a model whose cache has so many pages.
 func Start(model Model, pages int) *Engine {
-	ctx, stop := context.WithCancel(context.Background())
-	e := &Engine{model: model, arrivals: make(chan *sequence), stop: stop, stopped: make(chan struct{}), cache: newPageCache(pages)}
+	e, ctx := newEngine(pages * network.PageTokens)
+	e.model = model
+	e.cache = newPageCache(pages)
 	go e.serve(ctx)
 	return e
+}
+
+// newEngine also returns the context that Stop ends.
+func newEngine(room int) (*Engine, context.Context) {
+	ctx, stop := context.WithCancel(context.Background())
+	return &Engine{room: room, arrivals: make(chan *sequence), stop: stop, stopped: make(chan struct{})}, ctx
 }
 
 // Stop ends every generation with [weft.ErrClosed], and returns once the model is idle.
@@ -100,8 +108,8 @@ func (e *Engine) Generate(ctx context.Context, r Request) iter.Seq2[int, error] 
 func (e *Engine) submit(ctx context.Context, r Request) (*sequence, error) {
 	if len(r.Prompt) == 0 {
 		return nil, errors.New("the prompt has no tokens")
-	} else if room := e.cache.size * network.PageTokens; r.MaxTokens < 1 || r.MaxTokens > room+1-len(r.Prompt) {
-		return nil, fmt.Errorf("cannot add %d tokens to %d in a cache for %d", r.MaxTokens, len(r.Prompt), room)
+	} else if r.MaxTokens < 1 || r.MaxTokens > e.room+1-len(r.Prompt) {
+		return nil, fmt.Errorf("cannot add %d tokens to %d in a cache for %d", r.MaxTokens, len(r.Prompt), e.room)
 	}
 	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r.Sampling), tokens: slices.Clone(r.Prompt)}
 	s.made = make(chan int, r.MaxTokens)
@@ -252,16 +260,25 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 		if s.cached += count; s.unread() > 0 {
 			continue
 		}
-		id := int(likeliest[i])
-		if s.sampler != nil {
-			id = s.sampler.choose(logits[i], s.tokens, len(s.Prompt))
+		var own []float32
+		if wantsLogits {
+			own = logits[i]
 		}
-		s.tokens = append(s.tokens, id)
-		s.made <- id
-		if len(s.tokens)-len(s.Prompt) == s.MaxTokens || slices.Contains(s.StopIDs, id) {
+		if s.add(int(likeliest[i]), own) {
 			e.finish(s, nil)
 		}
 	}
+}
+
+// add chooses the next token and hands it to the caller, and reports whether it is the last. Only a sampler needs logits.
+func (s *sequence) add(likeliest int, logits []float32) (isLast bool) {
+	id := likeliest
+	if s.sampler != nil {
+		id = s.sampler.choose(logits, s.tokens, len(s.Prompt))
+	}
+	s.tokens = append(s.tokens, id)
+	s.made <- id
+	return len(s.tokens)-len(s.Prompt) == s.MaxTokens || slices.Contains(s.StopIDs, id)
 }
 
 func (e *Engine) finish(s *sequence, err error) {

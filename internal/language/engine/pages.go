@@ -14,7 +14,6 @@ import (
 // A full page is never written again, so every sequence that starts with the same tokens can share it.
 // It keeps its contents after its last user has gone, until it is the page that has been idle longest and one is needed.
 type pageCache struct {
-	size     int
 	idle     list.List // of *page, longest idle first
 	byPrefix map[prefixHash]*page
 }
@@ -30,7 +29,7 @@ type page struct {
 }
 
 func newPageCache(size int) *pageCache {
-	c := &pageCache{size: size, byPrefix: map[prefixHash]*page{}}
+	c := &pageCache{byPrefix: map[prefixHash]*page{}}
 	for number := range size {
 		p := &page{number: number}
 		p.place = c.idle.PushBack(p)

@@ -37,7 +37,7 @@ func newSampler(s Sampling) *sampler {
 // choose returns the token after tokens, of which the first are the prompt. It changes logits.
 func (s *sampler) choose(logits []float32, tokens []int, promptTokens int) int {
 	s.penalise(logits, tokens, promptTokens)
-	best := max(slices.Index(logits, slices.Max(logits)), 0)
+	best := likeliestOf(logits)
 	if s.Temperature == 0 {
 		return best
 	}

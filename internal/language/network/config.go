@@ -16,9 +16,10 @@ import (
 
 // Config is a checkpoint's config.json. Sizes that the weights show are not read from it.
 type Config struct {
-	ModelType     string   `json:"model_type"`
-	Architectures []string `json:"architectures"`
-	IsDecoder     bool     `json:"is_decoder"`
+	ModelType        string   `json:"model_type"`
+	Architectures    []string `json:"architectures"`
+	IsEncoderDecoder bool     `json:"is_encoder_decoder"`
+	IsDecoder        bool     `json:"is_decoder"`
 
 	Layers       int      `json:"num_hidden_layers"`
 	Heads        int      `json:"num_attention_heads"`
