@@ -262,7 +262,7 @@ func (b *builder) inputType(port format.Port, given *tensor.Tensor, symbols map[
 		name, size := dim.Name, min(typicalSize, limit)
 		if given != nil {
 			size = given.Shape()[axis]
-		} else if b.survey != nil && !b.fixed.inputs[port.Name] {
+		} else if b.survey != nil && !b.fixed.inputs[port.Name] && !mayBeSetting(port) {
 			size = min(b.survey.size, limit)
 		}
 		if size == OpenSize {

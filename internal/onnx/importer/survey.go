@@ -21,6 +21,9 @@ type survey struct {
 // surveyedSizes are tried in turn: a short text, and an image that outlasts a network's strides.
 var surveyedSizes = []int{typicalSize, 256}
 
+// mayBeSetting reports whether an input could be a list of axes or sizes. A survey keeps those short, as real ones are.
+func mayBeSetting(port format.Port) bool { return len(port.Dims) == 1 }
+
 // lost stands for a result of a node that has failed.
 var lost = &value{name: "lost"}
 
