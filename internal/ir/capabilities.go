@@ -43,8 +43,19 @@ type Capabilities struct {
 	AsyncCopy   bool // cp.async
 	WarpMatrix  bool // ldmatrix and mma.sync
 	GroupMatrix bool // wgmma, the tensor memory accelerator and mbarrier
+	// Matrices lists the shapes, types and rates of mma.sync and wgmma.
+	Matrices []MatrixInstruction
+	// Rates is for cost models.
+	Rates Rates
 	// CooperativeMatrix lists the products that a subgroup can do on Matrix values.
 	CooperativeMatrix []MatrixShape
+}
+
+// Rates says how fast a GPU is, in one cycle of one multiprocessor. 0 is unknown.
+type Rates struct {
+	MultiplyAdds float64 // of float32
+	MemoryBytes  float64 // its share of device memory's bandwidth
+	CacheBytes   int     // the size of the second-level cache, which all share
 }
 
 // MatrixShape is an M by K matrix times a K by N one.

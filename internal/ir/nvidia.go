@@ -30,9 +30,10 @@ const (
 	// 8f+r gives the place in Shared memory of row r of fragment f, aligned to 16
 	// bytes. An Imm of 1 transposes each fragment.
 	LoadFragments Op = "fragments.load"
-	// WarpMultiply (a, b, c) gives a·bᵀ+c for operands of the Gate's type. a is 16 by 16,
+	// WarpMultiply (a, b, c) gives a·bᵀ+c for the types of Attr, a WarpProduct. a is 16 by 16,
 	// in the fragments top left, bottom left, top right and bottom right; b is 8 by
-	// 16, left then right; c is 16 by 8 in float32, top then bottom.
+	// 16, left then right; c is 16 by 8 in float32, top then bottom. Operands of bytes
+	// have four to a uint32 and so 32 columns, and c is then int32.
 	WarpMultiply Op = "warp.multiply"
 	// PackPair (low, high) rounds two float32 to the Gate's 16-bit type, into one uint32.
 	PackPair Op = "pack.pair"
@@ -57,9 +58,12 @@ func (b *Builder) LoadFragments(at Access, count int, index *Value, transposed b
 	return b.Append(&Instr{Op: LoadFragments, Args: []*Value{index}, Access: at, Imm: truth(transposed), Attr: Gate{}}, U32.WithLanes(count))[0]
 }
 
+// WarpProduct is the types of a WarpMultiply's operands.
+type WarpProduct struct{ A, B tensor.DType }
+
 // WarpMultiply returns x·yᵀ+sum.
-func (b *Builder) WarpMultiply(operands tensor.DType, x, y, sum *Value) *Value {
-	return b.Append(&Instr{Op: WarpMultiply, Args: []*Value{x, y, sum}, Attr: Gate{operands}}, sum.Type)[0]
+func (b *Builder) WarpMultiply(operands WarpProduct, x, y, sum *Value) *Value {
+	return b.Append(&Instr{Op: WarpMultiply, Args: []*Value{x, y, sum}, Attr: operands}, sum.Type)[0]
 }
 
 // PackPair rounds two float32 to t and joins them.

@@ -82,7 +82,7 @@ func (b *Builder) TensorLoad(tensorMap int, to Access, barriers *Memory, args ..
 // Matrix instructions of a warpgroup: WarpgroupThreads consecutive threads, all of which take part.
 const (
 	// GroupMultiply (sum, keep, a, b) starts a·bᵀ, plus sum if keep holds, as Attr,
-	// a GroupProduct, says. a is 64 by 16 and b is N by 16. Subgroup s holds rows 16s
+	// a GroupProduct, says. a is 64 by 16 and b is N by 16, or by 32 for bytes. Subgroup s holds rows 16s
 	// to 16s+15 of sum, as N/8 of WarpMultiply's results. b is an index into Shared
 	// memory; a is one too, or else the subgroup's rows as WarpMultiply takes them.
 	// Only another GroupMultiply may use the result before a GroupWait has covered it.
@@ -107,7 +107,7 @@ type GroupProduct struct {
 
 // SharedMatrix is an operand in swizzled Shared memory. Before Swizzle, element
 // (i, k) lies 64i+k elements after index+Offset. If Transposed, it lies
-// (i/64)·PanelStride + 64k + i%64 elements after it.
+// (i/64)·PanelStride + 64k + i%64 elements after it. Bytes have 128 for 64, and are never Transposed.
 type SharedMatrix struct {
 	Memory      *Memory
 	Offset      int

@@ -9,7 +9,7 @@ import (
 )
 
 // Gate is the Attr of those of NVIDIA's instructions that need no other. Elem is
-// the type that WarpMultiply and PackPair work in.
+// the type that PackPair works in.
 type Gate struct{ Elem tensor.DType }
 
 // Verify implements Gated.
@@ -24,13 +24,22 @@ func (TensorCopy) Verify(in *Instr, caps Capabilities) error { return verifyNVID
 // Verify implements Gated.
 func (GroupProduct) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
 
+// Verify implements Gated.
+func (WarpProduct) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
+
 func verifyNVIDIA(in *Instr, caps Capabilities) error {
 	allowed := caps.GroupMatrix
 	switch in.Op {
 	case CopyAsync, CopyCommit, CopyWait:
 		allowed = caps.AsyncCopy
-	case LoadFragments, WarpMultiply, PackPair:
+	case LoadFragments, PackPair:
 		allowed = caps.WarpMatrix
+	case WarpMultiply:
+		product, _ := in.Attr.(WarpProduct)
+		_, allowed = caps.Matrix(in.Op, product.A, product.B)
+	case GroupMultiply:
+		product, _ := in.Attr.(GroupProduct)
+		_, allowed = caps.Matrix(in.Op, product.Elem, product.Elem)
 	}
 	if !allowed {
 		return errors.New("the device does not have it")
@@ -54,7 +63,8 @@ func nvidiaOperands(in *Instr) []Type {
 	case PhaseWait:
 		return []Type{I32, I32}
 	case WarpMultiply:
-		return []Type{U32.WithLanes(4), U32.WithLanes(2), F32.WithLanes(4)}
+		product, _ := in.Attr.(WarpProduct)
+		return []Type{U32.WithLanes(4), U32.WithLanes(2), Scalar(SumType(product.A)).WithLanes(4)}
 	case PackPair:
 		return []Type{F32, F32}
 	case TensorLoad:

@@ -23,8 +23,10 @@ func (w *writer) ampere(in *ir.Instr) bool {
 	case ir.LoadFragments:
 		w.line("ldmatrix"+fragmentForm(in, in.Results[0]), braces(w.define(in.Results[0])...), w.address(in.Access, in.Args[0], 0))
 	case ir.WarpMultiply:
-		t := typeOf(in.Attr.(ir.Gate).Elem)
-		w.line(fmt.Sprintf("mma.sync.aligned.m16n8k16.row.col.f32.%s.%s.f32", t, t), braces(w.define(in.Results[0])...),
+		product := in.Attr.(ir.WarpProduct)
+		sum := typeOf(ir.SumType(product.A))
+		types := fmt.Sprintf("%s.%s.%s.%s", sum, typeOf(product.A), typeOf(product.B), sum)
+		w.line(fmt.Sprintf("mma.sync.aligned.m16n8k%d.row.col.%s", matrixDepth(product.A), types), braces(w.define(in.Results[0])...),
 			braces(w.lanes(in.Args[0])...), braces(w.lanes(in.Args[1])...), braces(w.lanes(in.Args[2])...))
 	case ir.PackPair:
 		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(ir.Gate).Elem, []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
@@ -33,6 +35,8 @@ func (w *writer) ampere(in *ir.Instr) bool {
 	}
 	return true
 }
+
+func matrixDepth(operand tensor.DType) int { return ir.MatrixDepthBytes / operand.Bytes(1) }
 
 func fragmentForm(in *ir.Instr, fragments *ir.Value) string {
 	form := ".sync.aligned.m8n8.x" + strconv.Itoa(fragments.Type.Lanes)

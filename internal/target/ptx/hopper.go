@@ -92,13 +92,21 @@ func (w *writer) passThrough(in *ir.Instr) {
 func (w *writer) groupMultiply(in *ir.Instr) {
 	product, sum := in.Attr.(ir.GroupProduct), in.Results[0]
 	w.consume(sum, in.Args[0])
-	a, transposes := braces(w.lanes(in.Args[2])...), []string{transposeFlag(product.B)}
+	elemBytes := product.Elem.Bytes(1)
+	a := braces(w.lanes(in.Args[2])...)
+	transposes := []string{transposeFlag(product.B)}
 	if product.A.Memory != nil {
-		a, transposes = w.descriptor(product.A, in.Args[2]), []string{transposeFlag(product.A), transposeFlag(product.B)}
+		a = w.descriptor(product.A, elemBytes, in.Args[2])
+		transposes = []string{transposeFlag(product.A), transposeFlag(product.B)}
 	}
-	operands := []string{braces(w.lanes(sum)...), a, w.descriptor(product.B, in.Args[3]), w.scalar(in.Args[1]), "1", "1"}
+	operands := []string{braces(w.lanes(sum)...), a, w.descriptor(product.B, elemBytes, in.Args[3]), w.scalar(in.Args[1])}
+	if product.Elem.IsFloat() {
+		operands = append(operands, "1", "1") // the operands' signs
+		operands = append(operands, transposes...)
+	}
+	shape := fmt.Sprintf("m64n%dk%d", 2*sum.Type.Lanes, matrixDepth(product.Elem))
 	t := typeOf(product.Elem)
-	w.line(fmt.Sprintf("wgmma.mma_async.sync.aligned.m64n%dk16.f32.%s.%s", 2*sum.Type.Lanes, t, t), append(operands, transposes...)...)
+	w.line(fmt.Sprintf("wgmma.mma_async.sync.aligned.%s.%s.%s.%s", shape, typeOf(sum.Type.Elem), t, t), operands...)
 }
 
 func transposeFlag(m ir.SharedMatrix) string {
@@ -110,8 +118,8 @@ func transposeFlag(m ir.SharedMatrix) string {
 
 // descriptor encodes a matrix in shared memory. Its fields count 16 bytes: the
 // address, the stride between panels, and the stride between blocks of eight rows.
-func (w *writer) descriptor(m ir.SharedMatrix, index *ir.Value) string {
-	const elemBytes, swizzle128 = 2, 1 << 30
+func (w *writer) descriptor(m ir.SharedMatrix, elemBytes int, index *ir.Value) string {
+	const swizzle128 = 1 << 30
 	address := w.compute(bits32, "shr.u32", w.pointer(m.Memory, elemBytes, index, 0), "4")
 	low := w.compute(bits32, "add.u32", address, strconv.Itoa(m.Offset*elemBytes>>4+max(m.PanelStride*elemBytes>>4, 1)<<16))
 	return w.compute(bits64, "mov.b64", braces(low, strconv.Itoa(swizzleAlignment>>4|swizzle128)))

@@ -50,7 +50,30 @@ func (a Arch) Capabilities(multiprocessors, sharedBytes int) ir.Capabilities {
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Multiprocessors: multiprocessors,
 		MaxBuffers: 384, // Parameters have 4 KiB, and tensor maps need some.
 		AsyncCopy:  a >= Ampere, WarpMatrix: a >= Ampere, GroupMatrix: a == Hopper,
+		Matrices: a.matrices(), Rates: ir.Rates{MultiplyAdds: a.multiplyAdds()},
 	}
+}
+
+// matrices returns the matrix instructions, with the dense rates that NVIDIA's white papers give.
+func (a Arch) matrices() []ir.MatrixInstruction {
+	const blackwell = 100 // the data-centre kind
+	switch {
+	case a < Ampere:
+		return nil
+	case a == Hopper: // Here mma.sync has about half of wgmma's rate.
+		return append(ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048), ir.MatrixInstructions(ir.GroupMultiply, 2048, 4096)...)
+	case a == Ampere || a/10*10 == blackwell:
+		return ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048)
+	}
+	return ir.MatrixInstructions(ir.WarpMultiply, 256, 1024) // GeForce's; workstation cards sum floats twice as fast
+}
+
+// multiplyAdds returns the float32 units of a multiprocessor.
+func (a Arch) multiplyAdds() float64 {
+	if a == Pascal || a >= 70 && a <= Ampere {
+		return 64
+	}
+	return 128
 }
 
 // Program is a compiled kernel. Its parameters are the address of each buffer

@@ -69,7 +69,11 @@ func (k *kernelBuilder) lane(n int) sym.Expr {
 
 // zeros returns count vectors of float32 zeros, to start sums from.
 func (k *kernelBuilder) zeros(count, lanes int) []*ir.Value {
-	return slices.Repeat([]*ir.Value{k.Bits(ir.F32.WithLanes(lanes), 0)}, count)
+	return k.zerosOf(tensor.Float32, count, lanes)
+}
+
+func (k *kernelBuilder) zerosOf(t tensor.DType, count, lanes int) []*ir.Value {
+	return slices.Repeat([]*ir.Value{k.Bits(ir.Scalar(t).WithLanes(lanes), 0)}, count)
 }
 
 // bind binds vars to lanes consecutive points from the row-major position first,

@@ -1,26 +1,37 @@
 package gpu
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/ir"
 )
 
 // The cost model's constants were fitted on an H200 to what BenchmarkTiles prints.
 // Rates are for one cycle of one multiprocessor.
 const (
-	cacheRate      = 52.0     // bytes from the second-level cache
-	memoryRate     = 18.0     // bytes from device memory
-	storeRate      = 11.0     // results through the epilogue
-	partialSumRate = 1.4      // split-K's partial sums, stored and read back
-	cacheBytes     = 64 << 20 // operands beyond this come from device memory
-	tileCycles     = 800.0    // to start and end a tile
-	launchCycles   = 2500.0   // of the kernel that adds split-K's partial sums
+	cacheRate      = 52.0   // bytes from the second-level cache
+	storeRate      = 11.0   // results through the epilogue
+	partialSumRate = 1.4    // split-K's partial sums, stored and read back
+	tileCycles     = 800.0  // to start and end a tile
+	launchCycles   = 2500.0 // of the kernel that adds split-K's partial sums
 
 	scatteredStoreCost = 4    // times that of coalesced stores, as each fills a quarter of its sector
 	exposedFetch       = 0.25 // the share of a step's loads that its products do not hide
 	memoryWeight       = 0.9  // of memory's time in the estimate of a product that it limits
 )
+
+// h200 has the rates of the card that the constants were fitted on. They stand in for those that a device does not tell.
+var h200 = ir.Rates{MultiplyAdds: 128, MemoryBytes: 18, CacheBytes: 60 << 20}
+
+func (j job) rates() ir.Rates {
+	return ir.Rates{
+		MultiplyAdds: cmp.Or(j.caps.Rates.MultiplyAdds, h200.MultiplyAdds),
+		MemoryBytes:  cmp.Or(j.caps.Rates.MemoryBytes, h200.MemoryBytes),
+		CacheBytes:   cmp.Or(j.caps.Rates.CacheBytes, h200.CacheBytes),
+	}
+}
 
 // cheapest returns the tile, and the count of splits of the depth, that should take the fewest cycles.
 func (p *gemm) cheapest() (best tile, bestSplits int) {
@@ -66,6 +77,7 @@ func (p *gemm) tileCount(t tile) int {
 // cycles estimates a product's time.
 func (p *gemm) cycles(t tile, splits int) float64 {
 	processors := float64(p.caps.Multiprocessors)
+	memoryRate := p.rates().MemoryBytes
 	tiles := ceilDiv(p.tileCount(t)*splits, p.caps.Multiprocessors) // for each multiprocessor
 	steps := float64(ceilDiv(p.sizeClass(p.a.depth), t.depth*splits))
 	results := float64(t.rows * t.columns)
@@ -95,7 +107,7 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 	columns := float64(p.sizeClass(p.b.outer))
 	bytes := batch * (rows + columns) * float64(p.elem.Bytes(p.sizeClass(p.a.depth)))
 	_, mask, _ := p.a.value.Read() // A masked operand is a convolution's, which reads each pixel many times.
-	if mask == nil && bytes > cacheBytes {
+	if mask == nil && bytes > float64(p.rates().CacheBytes) {
 		// Below the time that memory takes, little is gained.
 		total = max(total, memoryWeight*bytes/memoryRate/processors+(1-memoryWeight)*total)
 	}

@@ -37,6 +37,22 @@ type tile struct {
 	build                func(*gemm, tile) *emit.Launch
 }
 
+// stagedType returns the type in which tensor cores read an operand.
+func (p *gemm) stagedType(o operand) tensor.DType {
+	if _, raw := p.nest.Product.Attr.(rawCodes); raw {
+		element, _, _ := o.value.Read()
+		return element.Tensor.Type
+	}
+	return p.elem
+}
+
+// instruction returns the form of a matrix instruction that multiplies the operands as they are, if there is one.
+func (p *gemm) instruction(op ir.Op) (ir.MatrixInstruction, bool) {
+	_, raw := p.nest.Product.Attr.(rawCodes)
+	in, ok := p.caps.Matrix(op, p.stagedType(p.a), p.stagedType(p.b))
+	return in, ok && (raw || isHalf(p.elem))
+}
+
 // tiles returns the choices of the best kind of tile that takes the product.
 func (p *gemm) tiles() []tile {
 	if p.parts != nil {
@@ -65,6 +81,9 @@ func (j job) product(n *loop.Nest) []*emit.Launch {
 	p := j.newGemm(n)
 	if p.isSmallBatched() {
 		return []*emit.Launch{p.smallBatched()}
+	}
+	if launches := j.onBytes(n); launches != nil {
+		return launches
 	}
 	for _, other := range p.inParts() {
 		if other.cycles(other.cheapest()) < p.cycles(p.cheapest()) {
@@ -134,7 +153,7 @@ func (p *gemm) isReused(o, other operand) bool {
 func (p *gemm) wantsRowsAsColumns() bool {
 	const fewRows = 32
 	const longDepth = 512 // beside which scattered stores cost little
-	if !p.caps.GroupMatrix || !isHalf(p.elem) {
+	if _, ok := p.instruction(ir.GroupMultiply); !ok {
 		return false
 	}
 	return p.sizeClass(p.a.outer) <= fewRows && p.sizeClass(p.b.outer) > fewRows && p.sizeClass(p.a.depth) >= longDepth

@@ -15,6 +15,7 @@ import (
 const (
 	partType   = tensor.BFloat16
 	exactParts = 3
+	tf32Parts  = 2 // keep 16 bits, more than TF32's 11, in three products
 
 	// partScale multiplies each operand before it is split. It lifts the last bit
 	// of float32's subnormal numbers, 2⁻¹⁴⁹, to that of bfloat16's, 2⁻¹³³.
@@ -32,11 +33,16 @@ func (p *gemm) inParts() []*gemm {
 	// In a shallower sum, multiply-adds round so seldom that they are the more accurate.
 	const minDepth = 64
 	depth := sym.Count(p.a.depth)
-	if p.elem != tensor.Float32 || !p.caps.GroupMatrix || p.guards.AtMost(depth, minDepth-1) {
+	_, hasWgmma := p.caps.Matrix(ir.GroupMultiply, partType, partType)
+	if p.elem != tensor.Float32 || !hasWgmma || p.guards.AtMost(depth, minDepth-1) {
 		return nil
 	}
 	if !p.guards.Divides(chunkLanes/2, depth) { // The parts could not be copied asynchronously.
 		return nil
+	}
+	count := exactParts
+	if p.nest.Product.AllowTF32 {
+		count = tf32Parts
 	}
 	var ways []*gemm
 	for _, pair := range [][2]operand{{p.a, p.b}, {p.b, p.a}} {
@@ -44,7 +50,7 @@ func (p *gemm) inParts() []*gemm {
 		way.a, way.b = pair[0], pair[1]
 		if way.a.copyLanes(p.guards, p.elem) == chunkOf(p.elem) && way.hasRoomForParts() {
 			way.a.sortOuterByStride()
-			way.parts = way.splitB(exactParts)
+			way.parts = way.splitB(count)
 			ways = append(ways, &way)
 		}
 	}

@@ -14,8 +14,8 @@ const partConsumers = 2
 
 // partTiles is Hopper's GEMM of float32 in bfloat16 parts. The consumers split a in their registers.
 func (p *gemm) partTiles() []tile {
-	// For the cost model: the tensor cores' rate, and the cycles in which a consumer splits a step of a.
-	const tensorCoreRate, splitCycles = 2048, 700
+	const splitCycles = 700 // for the cost model: in which a consumer splits a step of a
+	wgmma, _ := p.caps.Matrix(ir.GroupMultiply, partType, partType)
 	count := len(p.parts.operands)
 	products := count * (count + 1) / 2
 	var tiles []tile
@@ -24,7 +24,7 @@ func (p *gemm) partTiles() []tile {
 			rows:     partConsumers * wgmmaRows,
 			columns:  columns,
 			depth:    swizzleWidth,
-			rate:     tensorCoreRate / float64(products),
+			rate:     wgmma.Rate / float64(products),
 			resident: 1,
 			build:    buildPartTile,
 		}

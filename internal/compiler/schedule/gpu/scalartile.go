@@ -55,7 +55,7 @@ func (p *gemm) scalarTiles() []tile {
 			rows:     s.threadsDown * s.down * microTile,
 			columns:  s.threadsAcross * s.across * microTile,
 			depth:    usualDepth,
-			rate:     s.rate,
+			rate:     s.rate * p.rates().MultiplyAdds / h200.MultiplyAdds,
 			latency:  latency,
 			resident: s.resident,
 			build:    s.build,

@@ -24,6 +24,9 @@ const (
 // lineLanes returns how many elements a line of the swizzle holds.
 func lineLanes(elem tensor.DType) int { return ir.SwizzleBytes / elem.Bytes(1) }
 
+// matrixDepth returns the depth of one matrix instruction.
+func matrixDepth(elem tensor.DType) int { return ir.MatrixDepthBytes / elem.Bytes(1) }
+
 // chunkOf returns how many elements a chunk holds.
 func chunkOf(elem tensor.DType) int { return chunkBytes / elem.Bytes(1) }
 
@@ -255,25 +258,25 @@ func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, 
 	}
 }
 
-// loadFragments is ldmatrix. It loads the 16 by 16 elements from (outer, depth)
+// loadFragments is ldmatrix. It loads 16 rows of 32 bytes from (outer, depth)
 // as four matrices of 8 by 8, in the order that mma.sync takes its first operand.
 func (s *stagedOperand) loadFragments(stage, outer, depth sym.Expr) *ir.Value {
 	thread := s.k.thread.ModInt(warpThreads) // gives the address of row thread%8 of matrix thread/8
 	down := thread.DivInt(8).ModInt(2).MulInt(8)
-	in := thread.DivInt(16).MulInt(8)
+	in := thread.DivInt(16).MulInt(chunkOf(s.elem))
 	line, position := orient(s.operand, outer.Add(down), depth.Add(in))
-	at, index := s.address(stage, line.Add(thread.ModInt(8)), position, chunkLanes)
+	at, index := s.address(stage, line.Add(thread.ModInt(8)), position, chunkOf(s.elem))
 	return s.k.LoadFragments(at, 4, index, s.transposed)
 }
 
 // descriptor describes the operand of a wgmma from (outer, depth). outer is a multiple of 64.
 func (s *stagedOperand) descriptor(stage, outer sym.Expr, depth int) (ir.SharedMatrix, *ir.Value) {
 	line, position := orient(s.operand, outer, sym.Const(depth))
-	offset := s.lineStart(stage, position.DivInt(swizzleWidth), line).Add(position.ModInt(swizzleWidth))
+	offset := s.lineStart(stage, position.DivInt(lineLanes(s.elem)), line).Add(position.ModInt(lineLanes(s.elem)))
 	m := ir.SharedMatrix{Memory: s.memory, Transposed: s.transposed}
 	m.Offset, _ = offset.Terms()
 	if s.transposed {
-		m.PanelStride = s.lines * swizzleWidth
+		m.PanelStride = s.lines * lineLanes(s.elem)
 	}
 	return m, s.k.int32(offset.AddInt(-m.Offset))
 }

@@ -51,14 +51,14 @@ func (a *attention) withWarps() *emit.Launch {
 			dots := k.zeros(keys/mmaColumns, mmaLanes)
 			for depth := 0; depth < a.depth; depth += mmaDepth {
 				x := q.loadFragments(zero, row, sym.Const(depth))
-				key.multiply([]*ir.Value{x}, stage, zero, depth, dots)
+				key.multiply(key.elem, []*ir.Value{x}, stage, zero, depth, dots)
 			}
 			weights, state, correction := b.softmaxStep(k.fragmentOf(dots...), row, step, state)
 			for i := range outputs {
 				outputs[i] = k.scaleRows(outputs[i], correction)
 			}
 			for i, x := range b.asOperands(weights) {
-				v.multiply([]*ir.Value{x}, stage, zero, mmaDepth*i, outputs)
+				v.multiply(v.elem, []*ir.Value{x}, stage, zero, mmaDepth*i, outputs)
 			}
 			return state.carriedWith(outputs...)
 		}

@@ -25,12 +25,16 @@ var warpgroupShapes = []warpgroupShape{
 	{64, 128, 1, 1}, {64, 64, 1, 1}, {64, 32, 1, 1},
 }
 
-// warpgroupTiles is Hopper's GEMM of 16-bit floats: wgmma in a warp-specialised, persistent kernel.
+// warpgroupTiles is Hopper's GEMM of 16-bit floats or bytes: wgmma in a warp-specialised, persistent kernel.
 func (p *gemm) warpgroupTiles() []tile {
-	const shallowDepth = swizzleWidth / 2 // which warp tiles do faster
+	wgmma, ok := p.instruction(ir.GroupMultiply)
+	if !ok {
+		return nil
+	}
+	shallowDepth := lineLanes(p.elem) / 2 // which warp tiles do faster
 	// For the cost model: a narrow tile cannot keep the tensor cores busy.
-	const tensorCoreRate, ratePerColumn = 2048, 32
-	if !p.caps.GroupMatrix || !isHalf(p.elem) || p.guards.AtMost(sym.Count(p.a.depth), shallowDepth) {
+	const fullRateColumns = 64
+	if p.guards.AtMost(sym.Count(p.a.depth), shallowDepth) {
 		return nil
 	}
 	var tiles []tile
@@ -42,8 +46,8 @@ func (p *gemm) warpgroupTiles() []tile {
 		tiles = append(tiles, tile{
 			rows:       rows,
 			columns:    s.columns,
-			depth:      swizzleWidth,
-			rate:       min(tensorCoreRate, ratePerColumn*float64(s.columns)),
+			depth:      lineLanes(p.elem),
+			rate:       wgmma.Rate * min(1, float64(s.columns)/fullRateColumns),
 			latency:    p.a.producerCycles(rows) + p.b.producerCycles(s.columns),
 			resident:   1,
 			overlapped: s.pingPong > 1,
@@ -80,8 +84,8 @@ func (s warpgroupShape) build(p *gemm, t tile) *emit.Launch {
 	stages := min((p.caps.MaxSharedBytes-barrierBytes)/p.stageBytes(t), maxStages)
 
 	w := &warpgroupGemm{kernelBuilder: p.newSpecialisedKernel(p.nest, consumers), warpgroupShape: s, gemm: p, tile: t}
-	w.a = w.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, stages, false})
-	w.b = w.stage(p.b, p.elem, p.batch, staging{blockShape{t.columns, t.depth}, stages, true})
+	w.a = w.stage(p.a, p.stagedType(p.a), p.batch, staging{blockShape{t.rows, t.depth}, stages, false})
+	w.b = w.stage(p.b, p.stagedType(p.b), p.batch, staging{blockShape{t.columns, t.depth}, stages, true})
 	w.pipeline = w.newPipeline(stages, s.cooperating, w.a, w.b)
 	if s.pingPong > 1 {
 		w.order = w.newBarriers(s.pingPong, warpgroupWarps)
@@ -145,12 +149,12 @@ func (w *warpgroupGemm) mainLoop(row, round sym.Expr) []*ir.Value {
 	steps := w.gemm.steps(w.tile)
 	first := round.Mul(steps)
 	stepDepth := min(w.tile.depth, w.gemm.sizeClass(w.a.depth))
-	sums := w.zeros(w.rows/wgmmaRows, w.columns/2)
+	sums := w.zerosOf(ir.SumType(w.a.elem), w.rows/wgmmaRows, w.columns/2)
 	sums = w.Repeat(steps, sums, func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 		position := first.Add(step)
 		stage := w.pipeline.acquire(position)
 		sums = w.Through(ir.GroupFence, 0, sums...)
-		for depth := 0; depth < stepDepth; depth += mmaDepth {
+		for depth := 0; depth < stepDepth; depth += matrixDepth(w.a.elem) {
 			for i := range sums {
 				a, x := w.a.descriptor(stage, row.AddInt(i*wgmmaRows), depth)
 				b, y := w.b.descriptor(stage, sym.Expr{}, depth)

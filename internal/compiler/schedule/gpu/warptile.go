@@ -4,6 +4,7 @@ import (
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
 )
 
 // warpShape is the warps of a tile, down and across, the results of each warp, and the stages of the pipeline.
@@ -11,24 +12,26 @@ type warpShape struct{ down, across, rows, columns, stages int }
 
 var warpShapes = []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}}
 
-// warpTiles is Ampere's GEMM of 16-bit floats: mma.sync, fed by a multistage pipeline of cp.async.
+// warpTiles is Ampere's GEMM of 16-bit floats or bytes: mma.sync, fed by a multistage pipeline of cp.async.
 func (p *gemm) warpTiles() []tile {
 	// For the cost model: loads from shared memory limit a small warp tile's rate, and the tensor cores a large one's.
-	const sharedRate, tensorCoreRate, latency = 44, 1024, 400
-	if !p.caps.WarpMatrix || !p.caps.AsyncCopy || !isHalf(p.elem) {
+	const sharedBytesRate, latency = 88, 400
+	mma, ok := p.instruction(ir.WarpMultiply)
+	if !ok || !p.caps.AsyncCopy {
 		return nil
 	}
+	sharedRate := sharedBytesRate / float64(p.elem.Bytes(1))
 	var tiles []tile
 	for _, s := range warpShapes {
 		t := tile{
 			rows:    s.down * s.rows,
 			columns: s.across * s.columns,
-			depth:   swizzleWidth,
-			rate:    min(sharedRate*float64(s.rows*s.columns)/float64(s.rows+s.columns), tensorCoreRate),
+			depth:   lineLanes(p.elem),
+			rate:    min(sharedRate*float64(s.rows*s.columns)/float64(s.rows+s.columns), mma.Rate),
 			latency: latency,
 			build:   s.build,
 		}
-		t.resident = p.caps.MaxSharedBytes / p.elem.Bytes(s.stages*t.depth*(t.rows+t.columns))
+		t.resident = p.caps.MaxSharedBytes / (s.stages * p.stageBytes(t))
 		if t.resident > 0 {
 			tiles = append(tiles, t)
 		}
@@ -40,8 +43,8 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 	threads := warpThreads * s.down * s.across
 	k := p.newKernel(p.nest, threads)
 	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
-	a := k.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
-	b := k.stage(p.b, p.elem, p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
+	a := k.stage(p.a, p.stagedType(p.a), p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
+	b := k.stage(p.b, p.stagedType(p.b), p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
 	everyone := loaders{k.thread, threads}
 	warp := k.thread.DivInt(warpThreads)
 	row := warp.DivInt(s.across).MulInt(s.rows)
@@ -55,16 +58,17 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 			b.fill(at.scope, everyone, stage, at.column, depth)
 		}
 		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
-			for depth := 0; depth < t.depth; depth += mmaDepth {
+			for depth := 0; depth < t.depth; depth += matrixDepth(p.elem) {
 				var x []*ir.Value
 				for i := range mmasDown {
 					x = append(x, a.loadFragments(stage, row.AddInt(i*mmaRows), sym.Const(depth)))
 				}
-				b.multiply(x, stage, column, depth, sums)
+				b.multiply(a.elem, x, stage, column, depth, sums)
 			}
 			return sums
 		}
-		sums := k.multistage(p.steps(t), s.stages, k.zeros(mmasDown*mmasAcross, mmaLanes), fill, multiply)
+		zeros := k.zerosOf(ir.SumType(p.elem), mmasDown*mmasAcross, mmaLanes)
+		sums := k.multistage(p.steps(t), s.stages, zeros, fill, multiply)
 		for i := range mmasDown {
 			results := k.fragmentOf(sums[i*mmasAcross:][:mmasAcross]...)
 			k.storeFragment(results, b.permuted, p.storeLanes(chunkLanes), p.epilogue(k, at, row.AddInt(i*mmaRows), column))
@@ -72,8 +76,8 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 	})
 }
 
-// multiply adds, to a row of sums for each of x, its product with mmaDepth of the staged depth.
-func (s *stagedOperand) multiply(x []*ir.Value, stage, outer sym.Expr, depth int, sums []*ir.Value) {
+// multiply adds, to a row of sums for each of x, its product with one instruction's depth of the stage.
+func (s *stagedOperand) multiply(xElem tensor.DType, x []*ir.Value, stage, outer sym.Expr, depth int, sums []*ir.Value) {
 	k := s.k
 	across := len(sums) / len(x)
 	for j := 0; j < across; j += 2 { // One ldmatrix serves two mma.sync.
@@ -82,7 +86,7 @@ func (s *stagedOperand) multiply(x []*ir.Value, stage, outer sym.Expr, depth int
 			for half := range 2 {
 				at := i*across + j + half
 				columns := k.Pack(k.Extract(y, half), k.Extract(y, half+2))
-				sums[at] = k.WarpMultiply(s.elem, x[i], columns, sums[at])
+				sums[at] = k.WarpMultiply(ir.WarpProduct{A: xElem, B: s.elem}, x[i], columns, sums[at])
 			}
 		}
 	}

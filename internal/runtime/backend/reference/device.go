@@ -22,6 +22,7 @@ func GPU() ir.Capabilities {
 	return ir.Capabilities{
 		Model: ir.Threads, Estimates: true, SubgroupSize: 32, MaxGroupThreads: 1024, MaxSharedBytes: 99 << 10,
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Multiprocessors: 2, Atomics64: true, AsyncCopy: true, WarpMatrix: true,
+		Matrices: ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048),
 	}
 }
 

@@ -9,15 +9,19 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-const (
-	warpThreads  = 32
-	productDepth = 16
-)
+const warpThreads = 32
 
-// line is one row of an operand.
-type line [productDepth]float32
+// line is one row of an operand. 16-bit floats fill half of it.
+type line [ir.MatrixDepthBytes]float32
 
+// widen returns the element in the low bits.
 func widen(t tensor.DType, bits uint64) float32 {
+	switch t {
+	case tensor.Int8:
+		return float32(int8(bits))
+	case tensor.Uint8:
+		return float32(uint8(bits))
+	}
 	return math.Float32frombits(uint32(ir.Widen(t, bits&0xffff)))
 }
 
@@ -42,7 +46,7 @@ func packPair(c *interp.Compiler, in *ir.Instr) interp.Step {
 
 func loadFragments(c *interp.Compiler, in *ir.Instr) interp.Step {
 	index, result, at := c.Register(in.Args[0]), c.Register(in.Results[0]), in.Access
-	at.Align = 8
+	at.Align = 16 / at.Elem.Bytes(1)
 	return func(b *interp.Batch) {
 		for _, first := range b.Together(in.Op, warpThreads) {
 			for f := range in.Results[0].Type.Lanes {
@@ -68,45 +72,61 @@ func loadFragments(c *interp.Compiler, in *ir.Instr) interp.Step {
 // linesOf gathers the operand that a warp holds as fragments, down first and then across.
 func linesOf(b *interp.Batch, elem tensor.DType, r interp.Register, first int, lines []line) {
 	words, down := b.Lanes(r), len(lines)/8
+	perWord := 4 / elem.Bytes(1)
 	for f := range 2 * down {
 		for t := range warpThreads {
-			pair, word := lines[f%down*8+t/4][f/down*8+t%4*2:], words[f*b.Threads+first+t]
-			pair[0], pair[1] = widen(elem, word), widen(elem, word>>16)
+			values := lines[f%down*8+t/4][(f/down*4+t%4)*perWord:]
+			for i := range perWord {
+				values[i] = widen(elem, words[f*b.Threads+first+t]>>(i*32/perWord))
+			}
 		}
 	}
 }
 
 // accumulate adds x·yᵀ to the 16 rows of sums that a warp holds.
-func accumulate(b *interp.Batch, sums []uint64, first int, x, y []line) {
+func accumulate(b *interp.Batch, elem tensor.DType, sums []uint64, first int, x, y []line) {
+	depth := ir.MatrixDepthBytes / elem.Bytes(1)
+	isFloat := elem.IsFloat()
 	for lane := range len(y) / 2 {
 		for t := range warpThreads {
 			word := &sums[lane*b.Threads+first+t]
-			sum, u, v := math.Float32frombits(uint32(*word)), &x[lane/2%2*8+t/4], &y[lane/4*8+t%4*2+lane%2]
-			for i := range u {
+			u, v := &x[lane/2%2*8+t/4], &y[lane/4*8+t%4*2+lane%2]
+			var sum float32 // which holds a line's sum of bytes' products exactly
+			if isFloat {
+				sum = math.Float32frombits(uint32(*word))
+			}
+			for i := range depth {
 				sum += u[i] * v[i]
 			}
-			*word = uint64(math.Float32bits(sum))
+			if isFloat {
+				*word = uint64(math.Float32bits(sum))
+			} else {
+				*word = uint64(uint32(*word) + uint32(int32(sum)))
+			}
 		}
 	}
 }
 
 func warpMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
-	elem, args, result := in.Attr.(ir.Gate).Elem, c.Registers(in.Args), c.Register(in.Results[0])
+	product, args, result := in.Attr.(ir.WarpProduct), c.Registers(in.Args), c.Register(in.Results[0])
 	return func(b *interp.Batch) {
 		copy(b.Lanes(result), b.Lanes(args[2]))
 		for _, first := range b.Together(in.Op, warpThreads) {
 			var x [16]line
 			var y [8]line
-			linesOf(b, elem, args[0], int(first), x[:])
-			linesOf(b, elem, args[1], int(first), y[:])
-			accumulate(b, b.Lanes(result), int(first), x[:], y[:])
+			linesOf(b, product.A, args[0], int(first), x[:])
+			linesOf(b, product.B, args[1], int(first), y[:])
+			accumulate(b, product.A, b.Lanes(result), int(first), x[:], y[:])
 		}
 	}
 }
 
 // sharedLines reads an operand from swizzled memory, 16 bytes at a time.
 func sharedLines(b *interp.Batch, elem tensor.DType, m ir.SharedMatrix, t int32, index uint64, lines []line) {
-	const length, piece = ir.SwizzleBytes / 2, 8
+	size := elem.Bytes(1)
+	length := ir.SwizzleBytes / size
+	piece := 16 / size
+	productDepth := ir.MatrixDepthBytes / size
 	start := b.Offset(ir.Access{Memory: m.Memory, Elem: elem, Offset: m.Offset, Align: piece}, t, tensor.Int32, index)
 	for n := range len(lines) * productDepth / piece {
 		i, k := n/2, n%2*piece
@@ -115,9 +135,13 @@ func sharedLines(b *interp.Batch, elem tensor.DType, m ir.SharedMatrix, t int32,
 			i, k = n/productDepth*piece, n%productDepth
 			offset = i/length*m.PanelStride + k*length + i%length
 		}
-		data := b.Read(m.Memory, t, ir.Swizzle(start+2*offset), 2*piece)
+		data := b.Read(m.Memory, t, ir.Swizzle(start+size*offset), size*piece)
 		for e := range piece {
-			value := widen(elem, uint64(binary.LittleEndian.Uint16(data[2*e:])))
+			bits := uint64(data[e])
+			if size == 2 {
+				bits = uint64(binary.LittleEndian.Uint16(data[2*e:]))
+			}
+			value := widen(elem, bits)
 			if m.Transposed {
 				lines[i+e][k] = value
 			} else {
@@ -146,7 +170,7 @@ func groupMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
 			if product.A.Memory == nil {
 				linesOf(b, product.Elem, args[2], first, rows)
 			}
-			accumulate(b, sums, first, rows, y)
+			accumulate(b, product.Elem, sums, first, rows, y)
 		}
 	}
 }

@@ -1,0 +1,188 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// byteProduct is a quantised product on tensor cores. They multiply the codes themselves, and
+// the epilogue takes out the zero points. Where the sums run over the terms that a's mask keeps,
+//
+//	Σ (a - za)(b - zb) = Σ ab - zb Σ a - za Σ (b - zb)
+type byteProduct struct {
+	job
+	nest   *loop.Nest
+	before []*loop.Nest // the sums for zero points, and copies of operands
+}
+
+// byteOperand is an operand of a byteProduct.
+type byteOperand struct {
+	loop.Quantisation
+	mask  *loop.Expr // or nil
+	outer []*sym.Var
+}
+
+// byteOperandOf returns e's codes, if they are integers of up to 8 bits whose zero point is the same along depth.
+func byteOperandOf(e *loop.Expr, outer, depth []*sym.Var) (byteOperand, bool) {
+	value, mask, _ := e.Read()
+	q, ok := value.Quantisation()
+	if !ok || q.Scale != nil || q.Zero.DependsOn(depth...) {
+		return byteOperand{}, false
+	}
+	// The epilogue reads the zero point without the mask.
+	return byteOperand{q, mask, outer}, mask == nil || !q.Zero.DependsOn(mask.Indices()...)
+}
+
+// masked returns value, or zero where mask, which may be nil, does not hold.
+func masked(mask, value *loop.Expr) *loop.Expr {
+	if mask == nil {
+		return value
+	}
+	return loop.If(mask, value, value.Like(0))
+}
+
+// elem returns the type of byte that holds the codes.
+func (o byteOperand) elem() tensor.DType {
+	if o.Type == tensor.Uint8 {
+		return tensor.Uint8
+	}
+	return tensor.Int8
+}
+
+// stored returns the masked codes, as a plain element if they are one.
+func (o byteOperand) stored() *loop.Expr {
+	code := o.Code
+	if code.Kind == loop.Arithmetic && code.Op == ir.Convert && code.Args[0].Kind == loop.Element {
+		code = code.Args[0]
+	}
+	return masked(o.mask, code)
+}
+
+// onBytes returns the launches of a quantised product on tensor cores, or nil if it is none or too small to gain.
+func (j job) onBytes(n *loop.Nest) []*emit.Launch {
+	const fewTerms = 1 << 22 // which do not repay the further kernels
+	terms := sym.Count(n.Points()).Mul(sym.Count(n.Product.Depth))
+	if n.Product.Result.Type != tensor.Int32 || j.guards.AtMost(terms, fewTerms) {
+		return nil
+	}
+	before, p := j.byteGemm(n)
+	if p == nil {
+		return nil
+	}
+	return append(before, p.launches(p.cheapest())...)
+}
+
+// byteGemm returns the product of n's codes, or nil, and the launches that must come before it.
+func (j job) byteGemm(n *loop.Nest) (before []*emit.Launch, _ *gemm) {
+	product := *n.Product
+	a, isA := byteOperandOf(product.A, product.Rows, product.Depth)
+	b, isB := byteOperandOf(product.B, product.Columns, product.Depth)
+	if b.mask != nil {
+		a, b = b, a
+	}
+	if !isA || !isB || b.mask != nil {
+		return nil, nil
+	}
+	if _, ok := j.caps.Matrix(ir.WarpMultiply, a.elem(), b.elem()); !ok {
+		return nil, nil
+	}
+	p := &byteProduct{job: j, nest: n}
+	result := p.withoutZeroPoints(a, b)
+	if !p.layOut(&product, a, b) {
+		return nil, nil
+	}
+	for _, nest := range p.before {
+		before = append(before, j.schedule(nest)...)
+	}
+	codes := n.StoresWith(n.Axes, product.Result, result)
+	codes.Product = &product
+	product.Attr = rawCodes{}
+	product.Operand = tensor.Int8
+	return before, j.newGemm(codes)
+}
+
+// rawCodes is the Attr of a product whose operands are bytes in memory, laid out for tensor cores.
+type rawCodes struct{}
+
+// withoutZeroPoints returns the true sum, in terms of the product's Result as the sum of the codes' products.
+func (p *byteProduct) withoutZeroPoints(a, b byteOperand) *loop.Expr {
+	isZero := func(e *loop.Expr) bool { return e.Kind == loop.Literal && e.Bits == 0 }
+	product := p.nest.Product
+	result := product.Result
+	if !isZero(b.Zero) {
+		result = result.Sub(b.Zero.Mul(p.sum(masked(a.mask, a.Code), product.Depth)))
+	}
+	if !isZero(a.Zero) {
+		// A convolution sums its channels first, and then for each position the taps that lie in the image.
+		var taps, channels []*sym.Var
+		for _, v := range product.Depth {
+			if a.mask != nil && a.mask.DependsOn(v) {
+				taps = append(taps, v)
+			} else {
+				channels = append(channels, v)
+			}
+		}
+		perTap := p.sum(b.Arithmetic(), channels)
+		result = result.Sub(a.Zero.Mul(p.sum(masked(a.mask, perTap), taps)))
+	}
+	return result
+}
+
+// sum returns the sum of value over some of the depth, which a nest of its own computes.
+func (p *byteProduct) sum(value *loop.Expr, over []*sym.Var) *loop.Expr {
+	if len(over) == 0 {
+		return value
+	}
+	axes := slices.DeleteFunc(slices.Concat(p.nest.Product.Depth, p.nest.Points()), func(v *sym.Var) bool {
+		return !value.DependsOn(v) || slices.Contains(over, v)
+	})
+	total := loop.NewPlaceholder(tensor.Int32, axes)
+	nest := &loop.Nest{Axes: axes, Inner: over, Reductions: []loop.Reduction{{Op: ir.Add, Body: value, Result: total}}}
+	return p.store(nest, tensor.Int32, total)
+}
+
+// store has a nest write value to packed scratch memory before the product, and returns the element.
+func (p *byteProduct) store(n *loop.Nest, t tensor.DType, value *loop.Expr) *loop.Expr {
+	buffer := loop.NewBuffer("codes", t, sym.Count(n.Axes))
+	offset := sym.Flatten(sym.Exprs(n.Axes), sym.Sizes(n.Axes))
+	n.Name = p.nest.Name
+	n.Stores = []loop.Store{{Buffer: buffer, Offset: offset, Value: value}}
+	p.before = append(p.before, n)
+	return buffer.At(offset)
+}
+
+// layOut gives a product its operands: bytes in aligned runs along the depth, from a copy
+// if they do not lie so. It reports false if a copy would be too large.
+func (p *byteProduct) layOut(product *loop.Product, a, b byteOperand) bool {
+	const maxCopy = 1 << 29 // bytes
+	values := []*loop.Expr{a.stored(), b.stored()}
+	isAligned := p.guards.Divides(chunkBytes/2, last(product.Depth).Size)
+	if !isAligned {
+		count := sym.Count(product.Depth)
+		padded := sym.NewIndex("depth", count.CeilDivInt(chunkBytes).MulInt(chunkBytes))
+		flat := sym.Bind(product.Depth, sym.Unflatten(padded.Expr(), sym.Sizes(product.Depth)))
+		for i, value := range values {
+			values[i] = masked(loop.Below(padded.Expr(), count), value.Substitute(flat))
+		}
+		product.Depth = []*sym.Var{padded}
+	}
+	for i, o := range []byteOperand{a, b} {
+		inPlace := operand{value: values[i], outer: o.outer, depth: product.Depth}
+		if isAligned && inPlace.copyLanes(p.guards, o.elem()) > 0 {
+			continue
+		}
+		axes := slices.Concat(product.Batch, o.outer, product.Depth)
+		if !p.guards.AtMost(sym.Count(axes), maxCopy) {
+			return false
+		}
+		values[i] = p.store(&loop.Nest{Axes: axes}, o.elem(), values[i].Convert(o.elem()))
+	}
+	product.A, product.B = values[0], values[1]
+	product.Rows, product.Columns = a.outer, b.outer
+	return true
+}

@@ -1,0 +1,81 @@
+package gpu
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/tensor"
+)
+
+// quantised returns an int32 product with operands of bytes, and perhaps zero points: one for a, and one for each row of b.
+func quantised(n *loop.Nest, a, b tensor.DType, zeroPoints bool) *loop.Nest {
+	p := n.Product
+	centred := func(e *loop.Expr, t tensor.DType, zeroAxes []*sym.Var) *loop.Expr {
+		element, mask, _ := e.Read()
+		code := loop.NewBuffer("codes", t, element.Tensor.Count()).At(element.Index...)
+		q := loop.Quantisation{Type: t, Code: code.Convert(tensor.Int32), Zero: loop.Int(tensor.Int32, 0)}
+		if zeroPoints {
+			q.Zero = packed(t, zeroAxes).Convert(tensor.Int32)
+		}
+		return masked(mask, q.Expr())
+	}
+	p.A = centred(p.A, a, nil)
+	p.B = centred(p.B, b, p.Columns)
+	p.Operand = tensor.Int16
+	n.Name = fmt.Sprint(a, b, zeroPoints, n.Name)
+	return n
+}
+
+// scramble fills the trial's byte operands with every value.
+func (r *trial) scramble() {
+	random := rand.NewChaCha8([32]byte{})
+	for _, read := range r.nest.Reads() {
+		if read.Tensor.Type.Bits() == 8 {
+			data := make([]byte, r.span(read.Tensor).Size)
+			require.Must(random.Read(data))
+			require.Must(0, r.device.Write(r.span(read.Tensor), data))
+		}
+	}
+}
+
+func TestByteTiles(t *testing.T) {
+	const s8, u8, i32 = tensor.Int8, tensor.Uint8, tensor.Int32
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		quantised(matrixProduct(i32, transposedB, 1, 130, 72, 144), s8, s8, false),
+		quantised(matrixProduct(i32, residual, 1, 40, 96, 400), u8, u8, true),
+		quantised(matrixProduct(i32, transposedA, 2, 24, 41, 77), s8, s8, true),
+		quantised(matrixProduct(i32, 0, 2, sized(s, 19), sized(s, 24), sized(s, 136)), u8, s8, true),
+		quantised(convolution(i32, 0, 2, 7, 16, 32, 3, 1), u8, u8, true),
+		quantised(convolution(i32, transposedResult, 1, 6, 24, 10, 3, 1), u8, s8, true),
+		quantised(convolution(i32, 0, 1, 10, 3, 16, 5, 2), s8, s8, true),
+		quantised(matrixProduct(i32, 0, 1, 16, 40, 528), s8, s8, false),
+	}
+	check := func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
+		for turn, n := range nests {
+			r := newTrial(t, d, n, s)
+			r.scramble()
+			before, p := r.byteGemm(n)
+			tiles := p.tiles()
+			for i, tile := range tiles {
+				if period := min(len(tiles), len(nests)); i%period == turn%period {
+					launches := p.launches(tile, 1+(i+turn)%3/2)
+					r.check(fmt.Sprint(n.Name, " tile ", i), r.commands(slices.Concat(before, launches)))
+					kernels = append(kernels, launches[0].Kernel)
+				}
+			}
+		}
+		return kernels
+	}
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) { eachDevice(t, arch, check) })
+	}
+}
