@@ -185,7 +185,8 @@ func (e *embedding) addDense(ctx context.Context, files *repository.Repository, 
 	}
 	e.steps = append(e.steps, func(vector []float32) ([]float32, error) {
 		if len(vector) != inputs || len(bias) != outputs {
-			return nil, fmt.Errorf("%s has %v weights and %d biases, for vectors of %d", folder, matrix.Shape(), len(bias), len(vector))
+			return nil, fmt.Errorf("%s has %v weights and %d biases, for vectors of %d",
+				folder, matrix.Shape(), len(bias), len(vector))
 		}
 		result := make([]float32, outputs)
 		for i := range result {

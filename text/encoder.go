@@ -21,7 +21,9 @@ type encoder interface {
 	Close() error
 }
 
-func (m *Model) openEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *config, s settings) error {
+func (m *Model) openEncoder(
+	ctx context.Context, device *weft.Device, files *repository.Repository, c *config, s settings,
+) error {
 	load, err := findEncoder(ctx, device, files, &c.Config)
 	if err != nil {
 		return err
@@ -53,7 +55,9 @@ func (m *Model) openEncoder(ctx context.Context, device *weft.Device, files *rep
 }
 
 // findEncoder fetches the weights, and returns the function that loads them.
-func findEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config) (func() (encoder, error), error) {
+func findEncoder(
+	ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config,
+) (func() (encoder, error), error) {
 	refusal := c.CheckEncoder()
 	if refusal == nil {
 		weights, err := files.Weights(ctx, "")

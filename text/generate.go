@@ -35,7 +35,9 @@ type generator struct {
 var exportedDecoders = []string{"onnx/model.onnx", "model.onnx", "onnx/decoder_model_merged.onnx", "decoder_model_merged.onnx"}
 
 // openDecoder takes nil for the files and the configuration of a GGUF file.
-func (m *Model) openDecoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config, s settings) error {
+func (m *Model) openDecoder(
+	ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config, s settings,
+) error {
 	checkpoint, err := network.LoadDecoder(ctx, m.name, s.progress)
 	exported := ""
 	if err == nil {
@@ -120,7 +122,9 @@ func (m *Model) Generate(ctx context.Context, prompt string, s Sampling) iter.Se
 	})
 }
 
-func (m *Model) generate(ctx context.Context, s Sampling, encode func(*tokenizer.Stream) ([]int, error)) iter.Seq2[string, error] {
+func (m *Model) generate(
+	ctx context.Context, s Sampling, encode func(*tokenizer.Stream) ([]int, error),
+) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		if m.generator == nil {
 			yield("", fmt.Errorf("%s is an encoder, and cannot generate", m.name))

@@ -55,7 +55,8 @@ func (s Sampling) check() error {
 		{"FrequencyPenalty", s.FrequencyPenalty, -math.MaxFloat32, math.MaxFloat32},
 	} {
 		if isWithin := field.value >= field.least && field.value <= field.most; !isWithin {
-			return fmt.Errorf("the sampling's %s is %v; it must be from %.2g to %.2g", field.name, field.value, field.least, field.most)
+			return fmt.Errorf("the sampling's %s is %v; it must be from %.2g to %.2g",
+				field.name, field.value, field.least, field.most)
 		}
 	}
 	if slices.Contains(s.Stop, "") {
@@ -82,5 +83,8 @@ func (c generationConfig) sampling() Sampling {
 	if !c.Samples {
 		return Sampling{RepetitionPenalty: c.RepetitionPenalty}
 	}
-	return Sampling{Temperature: c.Temperature, TopK: max(c.TopK, 0), TopP: c.TopP, MinP: c.MinP, RepetitionPenalty: c.RepetitionPenalty}
+	return Sampling{
+		Temperature: c.Temperature, TopK: max(c.TopK, 0), TopP: c.TopP, MinP: c.MinP,
+		RepetitionPenalty: c.RepetitionPenalty,
+	}
 }

@@ -37,7 +37,8 @@ func (f *tokenBenchFlags) isAsked(command *cobra.Command) bool {
 func (f *tokenBenchFlags) run(command *cobra.Command, flags deviceFlags, name string, asJSON bool) (err error) {
 	const mostTokens = 1 << 24
 	if min(f.prompt, f.made, f.batch) < 1 || max(f.prompt, f.made) > mostTokens || f.batch > engine.MaxRunning {
-		return usagef("--prompt-tokens and --new-tokens must be from 1 to %d, and --batch from 1 to %d", mostTokens, engine.MaxRunning)
+		return usagef("--prompt-tokens and --new-tokens must be from 1 to %d, and --batch from 1 to %d",
+			mostTokens, engine.MaxRunning)
 	}
 	for _, other := range []string{"input", "dim", "out", "seed", "runs", "profile", "trace"} {
 		if command.Flags().Changed(other) {

@@ -54,7 +54,8 @@ func runEncoder[T any](command *cobra.Command, task func(context.Context, *text.
 	var lines textFlags
 	device.addTo(command)
 	lines.addTo(command)
-	truncates := command.Flags().Bool("truncate", false, "cut off a text that is too long for the model, where that would be an error")
+	truncates := command.Flags().Bool("truncate", false,
+		"cut off a text that is too long for the model, where that would be an error")
 	command.Long = command.Short + ".\nMODEL is hf://OWNER/REPO or a folder."
 	command.Args = takesTexts
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -93,7 +94,9 @@ func explainText(place string, err error) error {
 }
 
 // withTextModel calls use with a model on the chosen device.
-func withTextModel(command *cobra.Command, flags deviceFlags, name string, options []text.Option, use func(*text.Model) error) (err error) {
+func withTextModel(
+	command *cobra.Command, flags deviceFlags, name string, options []text.Option, use func(*text.Model) error,
+) (err error) {
 	device, err := flags.open()
 	if err != nil {
 		return err

@@ -28,11 +28,14 @@ func (f *generationFlags) addTo(command *cobra.Command) {
 	flags.StringVar(&f.system, "system", "", "start the conversation with the system message `TEXT`")
 	flags.IntVar(&f.sampling.MaxTokens, "max-tokens", 0, "end an answer after `N` tokens (default: where the model ends it)")
 	flags.StringArrayVar(&f.sampling.Stop, "stop", nil, "end an answer before `TEXT`")
-	flags.Float64Var(&f.sampling.Temperature, "temperature", 0, "how freely tokens are drawn; 0 takes the likeliest (default: the model's)")
+	flags.Float64Var(&f.sampling.Temperature, "temperature", 0,
+		"how freely tokens are drawn; 0 takes the likeliest (default: the model's)")
 	flags.IntVar(&f.sampling.TopK, "top-k", 0, "draw from the `K` likeliest tokens; 0 for all (default: the model's)")
-	flags.Float64Var(&f.sampling.TopP, "top-p", 0, "draw from the likeliest tokens that have the share `P` of the probability (default: the model's)")
+	flags.Float64Var(&f.sampling.TopP, "top-p", 0,
+		"draw from the likeliest tokens that have the share `P` of the probability (default: the model's)")
 	flags.Uint64Var(&f.seed, "seed", 0, "make the draws repeatable (default: new ones each time)")
-	flags.IntVar(&f.cacheMiB, "cache-mib", 0, "the memory for keys and values, which bounds the length of a conversation (default 1024)")
+	flags.IntVar(&f.cacheMiB, "cache-mib", 0,
+		"the memory for keys and values, which bounds the length of a conversation (default 1024)")
 }
 
 // withModel calls use with a model, and with its sampling as the flags change it.
@@ -114,7 +117,8 @@ func newGenerateCommand() *cobra.Command {
 			ctx, out := command.Context(), command.OutOrStdout()
 			answer := ""
 			if !*isRaw {
-				answer, err = printParts(out, model.Chat(ctx, append(flags.opening(), text.Message{Role: "user", Content: *prompt}), s))
+				messages := append(flags.opening(), text.Message{Role: "user", Content: *prompt})
+				answer, err = printParts(out, model.Chat(ctx, messages, s))
 			}
 			if *isRaw || errors.Is(err, tokenizer.ErrNoChatTemplate) && flags.system == "" {
 				answer, err = printParts(out, model.Generate(ctx, *prompt, s))

@@ -23,7 +23,8 @@ var takesTexts = takes("MODEL", 1, math.MaxInt)
 type textFlags struct{ asJSON bool }
 
 func (f *textFlags) addTo(command *cobra.Command) {
-	command.Flags().BoolVar(&f.asJSON, "json", false, "read a JSON string from each line of standard input, and print lines of JSON")
+	command.Flags().BoolVar(&f.asJSON, "json", false,
+		"read a JSON string from each line of standard input, and print lines of JSON")
 }
 
 // inputText is an argument or a line of standard input, or the error that ends them.
@@ -92,7 +93,8 @@ func (f *textFlags) eachBatch(command *cobra.Command, args []string, use func([]
 	defer stop()
 	texts := make(chan inputText, batchTexts)
 	go f.read(ctx, args, command.InOrStdin(), texts)
-	// A program that writes a line and waits must be answered. Other input makes the same batches, and so the same bits, each time.
+	// A program that writes a line and waits must be answered.
+	// Other input makes the same batches, and so the same bits, each time.
 	patience := time.Duration(math.MaxInt64)
 	if info, err := os.Stdin.Stat(); len(args) == 0 && (err != nil || !info.Mode().IsRegular()) {
 		patience = pipePatience

@@ -159,7 +159,8 @@ func (e *Engine) collect(ctx context.Context) {
 	}
 }
 
-// prefill reads up to a chunk of the prompts. It admits a sequence only when all before it are read, so that it can share their pages.
+// prefill reads up to a chunk of the prompts.
+// It admits a sequence only when all before it are read, so that it can share their pages.
 func (e *Engine) prefill(ctx context.Context) {
 	for budget := ChunkTokens; budget > 0; {
 		if len(e.running) == 0 || e.youngest().unread() == 1 {

@@ -120,7 +120,8 @@ type attentionShape struct {
 // attend adds the new keys and values to the cache, and lets each token attend to those of its sequence up to itself.
 func (b *decoderBuilder) attend(q, k, v graph.Expr, shape attentionShape) graph.Expr {
 	if shape.headSize < 1 || width(k) < shape.headSize {
-		return b.fail(fmt.Errorf("config.json gives %d heads, for queries of %d and keys of %d", b.headCount(), width(q), width(k)))
+		return b.fail(fmt.Errorf("config.json gives %d heads, for queries of %d and keys of %d",
+			b.headCount(), width(q), width(k)))
 	}
 	attended, _, _ := b.g.Attention(graph.AttentionInputs{
 		Query: q, Key: b.cached(k), Value: b.cached(v), RelativePositionBias: b.mask(shape.window),
@@ -152,7 +153,8 @@ func (b *decoderBuilder) cached(x graph.Expr) graph.Expr {
 		pageBytes := 2 * b.layerCount() * tensor.Float32.Bytes(PageTokens*width(x))
 		d.Pages = min(b.cacheBytes/pageBytes, mostContexts*((b.positionCount()-1)/PageTokens+1), math.MaxInt32/PageTokens)
 		if d.Pages < 1 {
-			return b.fail(fmt.Errorf("a cache of %d bytes is too small: a page of %d tokens takes %d", b.cacheBytes, PageTokens, pageBytes))
+			return b.fail(fmt.Errorf("a cache of %d bytes is too small: a page of %d tokens takes %d",
+				b.cacheBytes, PageTokens, pageBytes))
 		}
 	}
 	// No row is read before it is written, so on the processor a page takes no memory until it is used.

@@ -17,7 +17,8 @@ func gemma3(b *decoderBuilder) graph.Expr {
 	b.normOffset = 1
 	headSize := b.rows("layers.0.self_attn.q_proj") / max(b.Heads, 1)
 	rotateGlobal := b.rotation(b.rope(false, cmp.Or(b.Theta, 1e6)), b.positions, headSize)
-	localRope := ropeConfig{Type: "default", RotatedShare: 1, Theta: cmp.Or(b.GemmaLocalTheta, usualTheta)} // rope_scaling is not for it
+	// In an early file, rope_scaling is only for the global layers.
+	localRope := ropeConfig{Type: "default", RotatedShare: 1, Theta: cmp.Or(b.GemmaLocalTheta, usualTheta)}
 	if b.RopeParameters != nil {
 		localRope = b.rope(true, localRope.Theta)
 	}

@@ -28,7 +28,8 @@ type Repository struct {
 }
 
 // pageOfModel matches a model's address as a browser shows it, with the repository and the revision.
-var pageOfModel = regexp.MustCompile(`^https?://(?:www\.)?(?:huggingface|hf)\.co/([^/?#]+(?:/[^/?#]+)?)(?:/tree/([^?#]+))?/?(?:[?#].*)?$`)
+var pageOfModel = regexp.MustCompile(`^https?://(?:www\.)?(?:huggingface|hf)\.co/([^/?#]+(?:/[^/?#]+)?)` +
+	`(?:/tree/([^?#]+))?/?(?:[?#].*)?$`)
 
 // IsFile reports whether a model's name is that of one file, here or on the hub, such as a GGUF file.
 func IsFile(name string) bool {
