@@ -513,6 +513,12 @@ def noise() -> None:
     (ROOT / "coarse_noise.onnx").write_bytes(coarse.SerializeToString())
 
 
+def open_transform() -> None:
+    """A model for tests of its own, since its signals are long."""
+    model = parse("(float[items, length, 2] x) => (float[items, length, 2] y) { y = DFT<axis=1>(x) }", 17)
+    (ROOT / "fourier.onnx").write_bytes(model.SerializeToString())
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
@@ -528,5 +534,6 @@ if __name__ == "__main__":
         activation_order,
         attention_sight,
         idle_loop,
+        open_transform,
     ):
         family()

@@ -21,6 +21,8 @@ const (
 	longestDirect = 256
 	// usualRadix balances a stage's arithmetic, which grows with the radix, against its passes over memory.
 	usualRadix = 20
+	// fewSignals is how many the first and last stages read and write in place. More repay a transposition.
+	fewSignals = 4
 )
 
 // spectrum says which Fourier transform is wanted.
@@ -139,10 +141,11 @@ func (c *call) transformDirectly(x *value, s spectrum) *value {
 func (c *call) transformInStages(x *value, s spectrum) *value {
 	t := x.Elem
 	n := sym.Const(s.length)
+	areFew := sym.AtMost(x.Shape[0], sym.Const(fewSignals))
 	signal := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		x := in[0]
 		zero := loop.Int(t, 0)
-		return loop.Map(zero.Type, []sym.Expr{x.Shape[2], n, x.Shape[0]}, func(i []sym.Expr) *loop.Expr {
+		y := loop.Map(zero.Type, []sym.Expr{x.Shape[2], n, x.Shape[0]}, func(i []sym.Expr) *loop.Expr {
 			part, sample, item := i[0], i[1], i[2]
 			given := x.AtOr(zero, item, sample, part)
 			if s.samples() == s.length {
@@ -152,15 +155,23 @@ func (c *call) transformInStages(x *value, s spectrum) *value {
 			mirrored := x.AtOr(zero, item, n.Sub(sample), part).Mul(loop.Number(t, sym.Const(1).Sub(part.MulInt(2))))
 			return loop.If(loop.Below(sample, sym.Const(s.samples())), given, mirrored)
 		})
+		if areFew {
+			return y
+		}
+		return loop.Stored(y, loop.RowMajor(y.Rank()))
 	}, x)
 	if radicesOf(s.length) != nil {
-		signal = c.stockham(signal, s.length, s.isInverse)
+		signal = c.fft(signal, s.length, s.isInverse)
 	} else {
 		signal = c.bluestein(signal, s.length, s.isInverse)
 	}
 	shape := slices.Concat(x.Shape[:1], s.resultShape())
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return in[0].At(i[2], i[1], i[0]).Times(s.scale()) })
+		y := in[0]
+		if !areFew {
+			y = loop.Stored(y, []int{1, 0, 2}) // which leaves a plain transposition
+		}
+		return loop.Map(t, shape, func(i []sym.Expr) *loop.Expr { return y.At(i[2], i[1], i[0]).Times(s.scale()) })
 	}, signal)
 }
 
@@ -183,43 +194,112 @@ func radicesOf(n int) []int {
 	return radices
 }
 
-// stockham transforms signals of length n, without scaling. After each stage, what is left to
+// fft transforms signals of length n, without scaling. It is Bailey's four-step form: with a signal as a
+// matrix, it transforms the columns, rotates and transposes, and transforms the columns again. Every
+// stage then has long rows, and so needs no pass of its own for its twiddle factors.
+func (c *call) fft(x *value, n int, isInverse bool) *value {
+	radices := radicesOf(n)
+	half := len(radices) / 2
+	if half == 0 || hasLongRows(x.Shape[2], usualRadix) {
+		return c.stockham(x, radices, isInverse)
+	}
+	height := lengthOf(radices[:half])
+	width := n / height
+	two, items := sym.Const(2), x.Shape[2]
+	x = c.reshape(x, x.Shape[0], sym.Const(height), items.MulInt(width))
+	x = c.stockham(x, radices[:half], isInverse)
+	x = c.twiddle(c.reshape(x, two, sym.Const(height), sym.Const(width), items), c.roots(x.Elem, n, isInverse), 1)
+	x = c.stockham(c.reshape(x, two, sym.Const(width), items.MulInt(height)), radices[half:], isInverse)
+	return c.reshape(x, two, sym.Const(n), items)
+}
+
+func lengthOf(radices []int) int {
+	n := 1
+	for _, radix := range radices {
+		n *= radix
+	}
+	return n
+}
+
+// stockham is fft with a stage for each radix. After each, what is left to
 // transform is [part, rest, bins done, item], so that the results come out in order.
-func (c *call) stockham(x *value, n int, isInverse bool) *value {
+func (c *call) stockham(x *value, radices []int, isInverse bool) *value {
+	n := lengthOf(radices)
 	roots := c.roots(x.Elem, n, isInverse)
 	items := x.Shape[2]
 	done := 1
-	for _, radix := range radicesOf(n) {
+	for _, radix := range radices {
 		rest := n / done / radix
-		shape := []sym.Expr{sym.Const(2), sym.Const(radix), x.Shape[0], sym.Const(radix)}
-		matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
-			return loop.Map(in[0].Type, shape, func(i []sym.Expr) *loop.Expr {
-				return share(in[0], i[1].Mul(i[3]).ModInt(radix).MulInt(n/radix), i[2], i[0])
-			})
-		}, roots)
-		x = c.apply(lower.ExactGemm{}, c.flatten(matrix, 2), c.reshape(x, x.Shape[0].MulInt(radix), items.MulInt(n/radix)))
-		x = c.reshape(x, sym.Const(2), sym.Const(radix), sym.Const(rest), items.MulInt(done))
-		if rest > 1 {
-			x = c.twiddle(x, roots, done)
+		row := items.MulInt(done)
+		if rest > 1 && hasLongRows(row, radix) {
+			x = c.rotatingStage(c.reshape(x, x.Shape[0].MulInt(radix), sym.Const(rest), row), roots, radix, done)
+		} else {
+			x = c.stage(c.reshape(x, x.Shape[0].MulInt(radix), row.MulInt(rest)), roots, radix)
+			x = c.reshape(x, sym.Const(2), sym.Const(radix), sym.Const(rest), row)
+			if rest > 1 {
+				x = c.twiddle(x, roots, done)
+			}
 		}
 		done *= radix
 	}
 	return c.reshape(x, sym.Const(2), sym.Const(n), items)
 }
 
+// hasLongRows reports whether the matrices of a rotating stage are at most half as large as its signals.
+// An unknown size counts as 1.
+func hasLongRows(row sym.Expr, radix int) bool {
+	return row.Eval(func(*sym.Var) int { return 1 }) >= 4*radix
+}
+
+// stage transforms the columns of x [part and sample, others], which are radix long.
+func (c *call) stage(x, roots *value, radix int) *value {
+	step := roots.Shape[1].DivInt(radix)
+	shape := []sym.Expr{sym.Const(2), sym.Const(radix), x.Shape[0].DivInt(radix), sym.Const(radix)}
+	matrix := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.Map(in[0].Type, shape, func(i []sym.Expr) *loop.Expr {
+			return share(in[0], i[1].Mul(i[3]).ModInt(radix).Mul(step), i[2], i[0])
+		})
+	}, roots)
+	return c.apply(lower.ExactGemm{}, c.flatten(matrix, 2), x)
+}
+
+// rotatingStage is stage and twiddle in one pass, from x [part and sample, rest, others] to
+// [part, rest, bin, others]. Each index of rest has its own matrix, which holds its twiddle factors.
+func (c *call) rotatingStage(x, roots *value, radix, step int) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		x, roots := loop.Strided(in[0]), in[1]
+		n := roots.Shape[1]
+		shape := []sym.Expr{sym.Const(2), x.Shape[1], sym.Const(radix), x.Shape[0]}
+		matrices := loop.Map(x.Type, shape, func(i []sym.Expr) *loop.Expr {
+			rest, bin, sample := i[1], i[2], i[3].ModInt(radix)
+			turn := sample.Mul(n.DivInt(radix)).Add(rest.MulInt(step)).Mul(bin).Mod(n)
+			return share(roots, turn, i[3].DivInt(radix), i[0])
+		})
+		matrices = loop.Stored(matrices, []int{1, 0, 2, 3})
+		terms := func(i, k []sym.Expr) (a, b *loop.Expr) {
+			return matrices.At(i[0], i[1], i[2], k[0]), x.At(k[0], i[1], i[3])
+		}
+		y := loop.Contract(x.Type, loop.Replace(shape, 3, x.Shape[2]), x.Shape[:1], terms)
+		if product, ok := y.Def.(*loop.Product); ok {
+			product.Exact = true
+		}
+		return loop.Stored(y, loop.RowMajor(y.Rank()))
+	}, x, roots)
+}
+
 // twiddle rotates x [part, bin, rest, others] between two stages, and swaps its middle axes.
 func (c *call) twiddle(x, roots *value, step int) *value {
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		x := in[0]
-		bins := x.Shape[1]
-		// The factors are laid out once in the order in which they are read.
-		factors := loop.Map(x.Type, []sym.Expr{sym.Const(2), x.Shape[2].Mul(bins)}, func(i []sym.Expr) *loop.Expr {
-			return in[1].At(i[0], i[1].Div(bins).Mul(i[1].Mod(bins)).MulInt(step))
+		rests := x.Shape[2]
+		// The factors are laid out once as x is, so that only the rotated numbers are transposed.
+		factors := loop.Map(x.Type, []sym.Expr{sym.Const(2), x.Shape[1].Mul(rests)}, func(i []sym.Expr) *loop.Expr {
+			return in[1].At(i[0], i[1].Div(rests).Mul(i[1].Mod(rests)).MulInt(step))
 		})
 		factors = loop.Stored(factors, loop.RowMajor(2))
 		y := loop.Map(x.Type, loop.Pick(x.Shape, []int{0, 2, 1, 3}), func(i []sym.Expr) *loop.Expr {
 			rest, bin := i[1], i[2]
-			return rotated(factors, rest.Mul(bins).Add(bin), i[0], func(part sym.Expr) *loop.Expr {
+			return rotated(factors, bin.Mul(rests).Add(rest), i[0], func(part sym.Expr) *loop.Expr {
 				return x.At(part, bin, rest, i[3])
 			})
 		})
@@ -238,11 +318,11 @@ func (c *call) bluestein(x *value, n int, isInverse bool) *value {
 	chirp := c.rotations(x.Elem, n, turns)
 	// The results below n read only the taps within n of either end. The device transforms them once.
 	taps := c.rotations(x.Elem, padded, func(i int) float64 { return -turns(min(i, padded-i)) })
-	response := c.squeeze(c.stockham(c.unsqueeze(taps, 2), padded, false), 2)
+	response := c.squeeze(c.fft(c.unsqueeze(taps, 2), padded, false), 2)
 	response = c.mul(response, scalar(x.Elem, 1/float64(padded)))
 
-	x = c.stockham(c.modulate(x, chirp, padded), padded, false)
-	x = c.stockham(c.modulate(x, response, padded), padded, true)
+	x = c.fft(c.modulate(x, chirp, padded), padded, false)
+	x = c.fft(c.modulate(x, response, padded), padded, true)
 	return c.modulate(x, chirp, n)
 }
 

@@ -50,7 +50,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	if !s.caps.Vectors64 && callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
 	}
-	n = cmp.Or(rowsAsFold(n), n)
+	n = cmp.Or(rowsAsFold(n), withoutLoneItem(n, guards), n)
 	if parts := splitWindow(n, lanes); parts != nil {
 		return s.scheduleEach(parts, guards)
 	}

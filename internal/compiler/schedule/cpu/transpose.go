@@ -209,3 +209,35 @@ func (b *builder) storeTransposed(
 		}
 	})
 }
+
+// withoutLoneItem returns n without an axis whose symbolic size is now 1, if n would transpose along it.
+// That is a batch of one, innermost in memory, along which vectors would have one lane. Otherwise it returns nil.
+func withoutLoneItem(n *loop.Nest, guards *sym.Guards) *loop.Nest {
+	if len(n.Axes) < 2 || len(n.Inner) > 0 {
+		return nil
+	}
+	for i, item := range n.Axes {
+		size := item.Size.Var()
+		others := slices.Delete(slices.Clone(n.Axes), i, i+1)
+		if size == nil || !transposesAlong(n, item, last(others)) || !guards.AtMost(item.Size, 1) {
+			continue
+		}
+		keep := func(*loop.Expr, []sym.Expr) *loop.Expr { return nil } // With a Leaf, every part is visited.
+		n = n.Rewrite(&loop.Rewriter{Bindings: sym.Bindings{item: {}, size: sym.Const(1)}, Leaf: keep})
+		n.Axes = others
+		return n
+	}
+	return nil
+}
+
+// transposesAlong reports whether item is innermost in a read or a store, and the two differ in their steps along next.
+func transposesAlong(n *loop.Nest, item, next *sym.Var) bool {
+	stored := n.Stores[0].Offset
+	storedStep, _, _ := stored.Linear(next)
+	return slices.ContainsFunc(n.Reads(), func(e *loop.Expr) bool {
+		read := e.Index[0]
+		step, _, linear := read.Linear(next)
+		differs := linear && e.DependsOn(item) && e.DependsOn(next) && !step.Equal(storedStep)
+		return differs && (read.MovesByOne(item) || stored.MovesByOne(item))
+	})
+}
