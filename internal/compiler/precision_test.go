@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/compiler/schedule/gpu"
@@ -21,12 +23,15 @@ type network struct {
 	elem tensor.DType
 }
 
+// cast stands for the conversion that the caller of an export does. It may fuse with any copy.
 func (n network) cast(x *node.Value, t tensor.DType) *node.Value {
 	if x.Elem == t {
 		return x
 	}
-	cast := &node.Node{Op: op.Cast{}, Inputs: []*node.Value{x}, Declared: []node.Type{{Elem: t}}}
-	return n.Append(cast, node.Type{Elem: t, Shape: x.Shape})[0]
+	convert := func(c *lower.Context) []*loop.Tensor {
+		return []*loop.Tensor{loop.Map(t, x.Shape, func(i []sym.Expr) *loop.Expr { return c.Inputs[0].At(i...) })}
+	}
+	return n.apply(lower.Formula{Rule: convert}, x)
 }
 
 func (n network) input(shape ...sym.Expr) *node.Value {
