@@ -6,11 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // Capabilities returns those of a typical card of an architecture.
@@ -28,12 +31,40 @@ func Capabilities(arch ptx.Arch) ir.Capabilities {
 // ptxas. One run without optimisation checks them all, so gather many for a call.
 func Assemble(t testing.TB, arch ptx.Arch, kernels ...*ir.Kernel) {
 	t.Helper()
+	card, _ := max(arch, ptx.Turing).Target() // From CUDA 13 on, ptxas reads older PTX but writes no older code.
+	run(t, arch, kernels, "-O0", "-arch", card)
+}
+
+// Spills returns how many bytes of registers each kernel spills, once it is optimised for a card of exactly that architecture.
+func Spills(t testing.TB, arch ptx.Arch, kernels ...*ir.Kernel) []int {
+	t.Helper()
+	card := fmt.Sprint("sm_", int(arch))
+	if arch == ptx.Hopper {
+		card, _ = arch.Target()
+	}
+	var spills []int
+	for _, k := range kernels {
+		report := run(t, arch, []*ir.Kernel{k}, "-v", "-arch", card)
+		match := spillStores.FindStringSubmatch(report)
+		if match == nil {
+			t.Fatalf("ptxas does not count the spills of %q:\n%s", k.Name, report)
+		}
+		spills = append(spills, require.Must(strconv.Atoi(match[1])))
+	}
+	return spills
+}
+
+var spillStores = regexp.MustCompile(`(\d+) bytes spill stores`)
+
+// run returns what ptxas says of the kernels.
+func run(t testing.TB, arch ptx.Arch, kernels []*ir.Kernel, options ...string) string {
+	t.Helper()
 	ptxas, err := exec.LookPath("ptxas")
 	if err != nil {
 		t.Skip("needs ptxas on PATH")
 	}
 	if len(kernels) == 0 {
-		return
+		return ""
 	}
 	text, err := join(arch, kernels)
 	if err != nil {
@@ -43,11 +74,11 @@ func Assemble(t testing.TB, arch ptx.Arch, kernels ...*ir.Kernel) {
 	if err := os.WriteFile(source, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	card, _ := max(arch, ptx.Turing).Target() // From CUDA 13 on, ptxas reads older PTX but writes no older code.
-	output, err := exec.Command(ptxas, "-O0", "-arch", card, "-o", source+".cubin", source).CombinedOutput()
+	output, err := exec.Command(ptxas, append(options, "-o", source+".cubin", source)...).CombinedOutput()
 	if err != nil {
 		t.Fatalf("ptxas: %v\n%s%s", err, output, quoteFirstFault(text, string(output)))
 	}
+	return string(output)
 }
 
 // join writes the distinct kernels into one module.

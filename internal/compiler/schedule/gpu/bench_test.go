@@ -54,6 +54,14 @@ func smallProducts() []*loop.Nest {
 func (r *trial) timeTiles() {
 	p := r.newGemm(withQuickActivations(r.nest))
 	fmt.Println(r.nest.Name)
+	r.timeTilesOf(p)
+	for _, way := range p.inParts() {
+		fmt.Println(r.nest.Name, "in parts")
+		r.timeTilesOf(way)
+	}
+}
+
+func (r *trial) timeTilesOf(p *gemm) {
 	for i, t := range p.tiles() {
 		for _, splits := range p.splitKCandidates(t) {
 			if cycles := p.cycles(t, splits); cycles < 1.6*p.cycles(p.cheapest()) {

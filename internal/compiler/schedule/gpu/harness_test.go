@@ -57,12 +57,13 @@ type trial struct {
 	sizes  sym.Values
 	spans  map[*loop.Tensor]backend.Span
 	want   [][]byte
+	slack  float64 // multiplies the tolerance, for nests that allow less precision
 }
 
 func (r *trial) scheduled() []*emit.Launch { return New(r.caps).Schedule(r.nest, r.guards) }
 
 func newTrial(t testing.TB, d backend.Device, n *loop.Nest, sizes sym.Values) *trial {
-	r := &trial{TB: t, device: d, nest: n, sizes: sizes, spans: map[*loop.Tensor]backend.Span{}}
+	r := &trial{TB: t, device: d, nest: n, sizes: sizes, slack: 1, spans: map[*loop.Tensor]backend.Span{}}
 	r.job = job{d.Adapter().Caps, sym.NewGuards(sizes)}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, read := range n.Reads() {
@@ -171,7 +172,7 @@ func (r *trial) check(what any, commands []backend.Command) {
 	}
 	for i, got := range r.outputs(commands) {
 		t := r.nest.Stores[i].Buffer.Type
-		tolerance := tolerances[t]
+		tolerance := r.slack * tolerances[t]
 		stride := t.Bytes(len(got)>>20 | 1) // Only benchmarks are large enough to be sampled.
 		for at := 0; at < len(got); at += stride {
 			if g, w := numberAt(t, got[at:]), numberAt(t, r.want[i][at:]); !(math.Abs(g-w) <= tolerance*(1+math.Abs(w))) {

@@ -48,6 +48,22 @@ func TestPartTiles(t *testing.T) {
 	})
 }
 
+func TestTF32TakesTwoParts(t *testing.T) {
+	n := matrixProduct(f32, transposedB, 1, 40, 40, 72)
+	n.Product.AllowTF32 = true
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel {
+		r := newTrial(t, d, n, nil)
+		r.slack = 4
+		p := r.newGemm(n).inParts()[0]
+		if parts := len(p.parts.operands); parts != 2 {
+			t.Errorf("it takes %d parts", parts)
+		}
+		launches := p.launches(p.cheapest())
+		r.check(n.Name, r.commands(launches))
+		return kernelsOf(launches)
+	})
+}
+
 // distribution draws an element of the first (0) or the second (1) operand.
 type distribution func(random *rand.Rand, operand int) float64
 
