@@ -102,7 +102,7 @@ weft_status weft_model_load(weft_device device, const char *path, weft_model *mo
 weft_status weft_model_load_seeded(weft_device device, const char *path, uint64_t seed, weft_model *model);
 
 /* As weft_model_load, but float32 layers are computed in precision: "float16", "bfloat16",
- * or "float32", which NULL also means. Inputs and outputs keep their types. seed is
+ * "tf32" or "float32", which NULL also means. Inputs and outputs keep their types. seed is
  * NULL, or points to that of weft_model_load_seeded. */
 weft_status weft_model_load_with_precision(weft_device device, const char *path, const char *precision,
                                            const uint64_t *seed, weft_model *model);

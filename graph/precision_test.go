@@ -143,6 +143,19 @@ func TestLessPrecisionLeavesIndicesAndCoordinates(t *testing.T) {
 	})
 }
 
+func TestTF32KeepsElevenBits(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		side := 64
+		if dev.Adapter().Backend == "cuda" {
+			side = 1024 // enough to repay tensor cores
+		}
+		build := func(s *seeded) graph.Expr { return s.input(side, side).MatMul(s.Constant(s.numbers(1, side, side))) }
+		if e := errorAt(t, dev, weft.TF32Precision, build); !(e < 0x1p-11) {
+			t.Errorf("the error is %g", e)
+		}
+	})
+}
+
 func TestAnUnknownPrecisionIsRefused(t *testing.T) {
 	g := graph.New(wefttest.Open(t, "cpu"))
 	g.SetPrecision("half")

@@ -44,8 +44,8 @@ func (f *deviceFlags) open() (*weft.Device, error) {
 type precisionFlag struct{ precision.Level }
 
 func (f *precisionFlag) addTo(command *cobra.Command) {
-	command.Flags().Var(f, "precision", "compute float32 layers in `TYPE`: float32, float16 or bfloat16 (default: float32)")
-	names := []string{string(precision.Float32), string(precision.Float16), string(precision.BFloat16)}
+	command.Flags().Var(f, "precision", "compute float32 layers in `TYPE`: float32, tf32, float16 or bfloat16 (default: float32)")
+	names := []string{string(precision.Float32), string(precision.TF32), string(precision.Float16), string(precision.BFloat16)}
 	// This fails only for a flag that does not exist.
 	_ = command.RegisterFlagCompletionFunc("precision", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }

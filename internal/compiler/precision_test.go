@@ -9,6 +9,7 @@ import (
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/precision"
+	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/schedule/gpu"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend/reference"
@@ -109,5 +110,18 @@ func TestLessPrecisionGivesTheKernelsOfAnExport(t *testing.T) {
 				t.Errorf("the kernels are\n%v\nand those of the export\n%v", got, want)
 			}
 		}
+	}
+}
+
+func TestTF32IsAllowedOnlyInLayers(t *testing.T) {
+	n := network{&builder{T: t}, tensor.Float32}
+	x := n.input(batch, size(64))
+	n.AddOutputs(n.linear(x, 64, 64), n.apply(lower.ExactGemm{}, x, n.weight(64, 64)))
+	var allowed []bool
+	for _, nest := range Nests(require.Must(Compile(&n.Graph, schedule.Plain{}, Options{Precision: precision.TF32})).Run) {
+		allowed = append(allowed, nest.Product.AllowTF32)
+	}
+	if !slices.Equal(allowed, []bool{true, false}) {
+		t.Errorf("TF32 is allowed in %v; it must be in only the first product", allowed)
 	}
 }

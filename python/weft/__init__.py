@@ -114,7 +114,7 @@ class Model(_Object):
     ) -> None:
         """Loads the model. With a seed, its random operators give the same sequence of runs each time.
 
-        With a precision of "float16" or "bfloat16", its float32 layers are computed in that type.
+        With a precision of "tf32", "float16" or "bfloat16", its float32 layers are computed in that type.
         """
         if seed is not None and not 0 <= seed < 2**64:
             raise Error(f"seed is {seed}; it must lie in [0, 2**64)", Status.INVALID)

@@ -21,6 +21,7 @@ type Level string
 // The levels.
 const (
 	Float32  Level = "float32"
+	TF32     Level = "tf32"
 	Float16  Level = "float16"
 	BFloat16 Level = "bfloat16"
 )
@@ -28,10 +29,10 @@ const (
 // Validate returns an error unless l is a level.
 func (l Level) Validate() error {
 	switch l {
-	case "", Float32, Float16, BFloat16:
+	case "", Float32, TF32, Float16, BFloat16:
 		return nil
 	}
-	return fault.Invalidf("the precision is %q; it must be float32, float16 or bfloat16", string(l))
+	return fault.Invalidf("the precision is %q; it must be float32, tf32, float16 or bfloat16", string(l))
 }
 
 var narrowTypes = map[Level]tensor.DType{Float16: tensor.Float16, BFloat16: tensor.BFloat16}
@@ -45,11 +46,10 @@ type pass struct {
 
 // Reduce changes, in place, the tensors that outputs are computed from. The outputs keep their types.
 func Reduce(outputs []*loop.Tensor, level Level) {
-	narrow, isReduced := narrowTypes[level]
-	if !isReduced {
+	if level == "" || level == Float32 {
 		return
 	}
-	p := &pass{narrow: narrow, byTensor: map[*loop.Tensor]*value{}}
+	p := &pass{narrow: narrowTypes[level], byTensor: map[*loop.Tensor]*value{}}
 	for _, x := range outputs {
 		out := p.visit(x)
 		out.isOutput = true
@@ -58,6 +58,24 @@ func Reduce(outputs []*loop.Tensor, level Level) {
 		}
 	}
 	p.findNeeds()
+	if level == TF32 {
+		p.allowTF32()
+	} else {
+		p.narrowLayers()
+	}
+}
+
+// allowTF32 changes no type: it leaves the rounding to the schedule.
+func (p *pass) allowTF32() {
+	for _, v := range p.values {
+		if product, ok := v.Def.(*loop.Product); ok {
+			product.AllowTF32 = v.isLayer
+		}
+	}
+}
+
+// narrowLayers retypes the layers' operands and what lies between them, from the inputs forwards.
+func (p *pass) narrowLayers() {
 	for _, v := range p.values {
 		if v.isLayer {
 			p.narrowOperands(v)
