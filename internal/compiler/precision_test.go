@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/compiler/schedule/gpu"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend/reference"
+	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
@@ -123,5 +124,23 @@ func TestTF32IsAllowedOnlyInLayers(t *testing.T) {
 	}
 	if !slices.Equal(allowed, []bool{true, false}) {
 		t.Errorf("TF32 is allowed in %v; it must be in only the first product", allowed)
+	}
+}
+
+func TestTF32TakesFewerPartsOnHopper(t *testing.T) {
+	const side = 1024
+	scheduler := gpu.New(ptx.Hopper.Capabilities(132, 227<<10)) // an H100's
+	buffers := func(level precision.Level) int {
+		n := network{&builder{T: t}, tensor.Float32}
+		n.AddOutputs(n.linear(n.input(size(side), size(side)), side, side))
+		plan := require.Must(Compile(&n.Graph, scheduler, Options{Precision: level}))
+		count := 0
+		for _, launch := range scheduler.Schedule(plan.Run[0].Nest, sym.NewGuards(nil)) {
+			count += len(launch.Kernel.Buffers)
+		}
+		return count
+	}
+	if fewer, exact := buffers(precision.TF32), buffers(precision.Float32); fewer >= exact {
+		t.Errorf("the kernels bind %d buffers with TF32, and %d without", fewer, exact)
 	}
 }
