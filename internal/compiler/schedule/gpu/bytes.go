@@ -151,6 +151,7 @@ func (p *byteProduct) store(n *loop.Nest, t tensor.DType, value *loop.Expr) *loo
 	buffer := loop.NewBuffer("codes", t, sym.Count(n.Axes))
 	offset := sym.Flatten(sym.Exprs(n.Axes), sym.Sizes(n.Axes))
 	n.Name = p.nest.Name
+	n.Step = p.nest.Step
 	n.Stores = []loop.Store{{Buffer: buffer, Offset: offset, Value: value}}
 	p.before = append(p.before, n)
 	return buffer.At(offset)

@@ -52,7 +52,7 @@ func TestByteTiles(t *testing.T) {
 	nests := []*loop.Nest{
 		quantised(matrixProduct(i32, transposedB, 1, 130, 72, 144), s8, s8, false),
 		quantised(matrixProduct(i32, residual, 1, 40, 96, 400), u8, u8, true),
-		quantised(matrixProduct(i32, transposedA, 2, 24, 41, 77), s8, s8, true),
+		quantised(inLoop(s, matrixProduct(i32, transposedA, 2, 24, 41, 77)), s8, s8, true),
 		quantised(matrixProduct(i32, 0, 2, sized(s, 19), sized(s, 24), sized(s, 136)), u8, s8, true),
 		quantised(convolution(i32, 0, 2, 7, 16, 32, 3, 1), u8, u8, true),
 		quantised(convolution(i32, transposedResult, 1, 6, 24, 10, 3, 1), u8, s8, true),

@@ -85,6 +85,15 @@ func matrixProduct(t tensor.DType, f form, batch, m, n, k any) *loop.Nest {
 	return productNest(fmt.Sprintf("%v %vx%vx%vx%v form %d", t, batch, m, n, k, f), t, f, p)
 }
 
+// inLoop returns a product whose second operand moves with the step of an enclosing loop.
+func inLoop(sizes sym.Values, n *loop.Nest) *loop.Nest {
+	n.Step = sym.NewIndex("step", sym.Const(2))
+	sizes[n.Step] = 1
+	b := n.Product.B
+	n.Product.B = b.Tensor.At(b.Index[0].Add(n.Step.Expr().MulInt(8)))
+	return n
+}
+
 func convolution(t tensor.DType, f form, images, side, in, out, window, stride int) *loop.Nest {
 	i := sym.NewIndices("i", sym.Consts(images, side/stride, side/stride, window, window, in))
 	p := &loop.Product{Rows: sym.Varying(i[:3]), Columns: indices(out), Depth: sym.Varying(i[3:])}

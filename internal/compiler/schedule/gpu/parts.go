@@ -70,7 +70,7 @@ func (p *gemm) splitB(count int) *operandParts {
 	outer := []*sym.Var{sym.NewIndex("column", sym.Count(p.b.outer))}
 	depth := []*sym.Var{sym.NewIndex("depth", sym.Count(p.b.depth))}
 
-	parts := &operandParts{nest: &loop.Nest{Name: p.nest.Name, Axes: axes}}
+	parts := &operandParts{nest: &loop.Nest{Name: p.nest.Name, Step: p.nest.Step, Axes: axes}}
 	rest := p.b.value.Times(partScale)
 	for i := range count {
 		part := rest // The store rounds the last one, and keeps a NaN.

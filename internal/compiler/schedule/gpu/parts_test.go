@@ -19,7 +19,7 @@ func TestPartTiles(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{
 		matrixProduct(f32, transposedB, 1, 260, 136, 72),
-		matrixProduct(f32, residual, 1, 40, 96, 328),
+		inLoop(s, matrixProduct(f32, residual, 1, 40, 96, 328)),
 		matrixProduct(f32, transposedA|transposedB, 3, 24, 41, 68),
 		matrixProduct(f32, computedB|gelu, 1, 33, 50, 80),
 		convolution(f32, residual, 2, 9, 8, 32, 3, 1),
