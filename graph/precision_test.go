@@ -45,10 +45,8 @@ func (s *seeded) linear(x graph.Expr) graph.Expr {
 
 func (s *seeded) hidden() graph.Expr { return s.linear(s.input(24, layerWidth)) }
 
-// stored returns x, less its mean over all rows. Two kernels read x, so it must reach memory.
-func stored(x graph.Expr) graph.Expr {
-	return x.Sub(x.Mean(0, 1)).Add(x.Transpose(1, 0).Sum(0, 1).Scale(0))
-}
+// centred returns x less the means of its columns and rows. Two kernels read x, so it must reach memory.
+func centred(x graph.Expr) graph.Expr { return x.Sub(x.Mean(0)).Sub(x.Mean(1)) }
 
 // errorAt returns the largest difference from float32 that a precision makes, as a share of the largest result.
 func errorAt(t *testing.T, dev *weft.Device, p weft.Precision, build func(*seeded) graph.Expr) float64 {
@@ -93,9 +91,9 @@ var roundedCases = map[string]func(s *seeded) graph.Expr{
 		return s.linear(scores.Softmax(1).Add(scores.Softmax(0)))
 	},
 	"positions": func(s *seeded) graph.Expr {
-		positions := s.given(counting(24, layerWidth)).Scale(1000)
-		x := s.hidden().Add(positions.Scale(1e-3))
-		return s.linear(stored(x).Sub(stored(positions.Scale(1e-3))))
+		positions := s.given(counting(24, layerWidth))
+		x := s.hidden().Add(positions)
+		return s.linear(centred(x).Sub(centred(positions)))
 	},
 	"squares and sums": func(s *seeded) graph.Expr {
 		x := s.hidden().Scale(500)
@@ -132,7 +130,7 @@ func TestLessPrecisionLeavesIndicesAndCoordinates(t *testing.T) {
 	cases := map[string]func(s *seeded) graph.Expr{
 		"indices":     func(s *seeded) graph.Expr { return s.hidden().Scale(5000).Cast(tensor.Int32) },
 		"coordinates": func(s *seeded) graph.Expr { return s.input(24, 3).MatMul(s.input(3, 2)) },
-		"no layer":    func(s *seeded) graph.Expr { return stored(s.input(24, layerWidth).Softmax(1)) },
+		"no layer":    func(s *seeded) graph.Expr { return centred(s.input(24, layerWidth).Softmax(1)) },
 	}
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		for name, build := range cases {

@@ -82,6 +82,7 @@ func (p *pass) narrowLayers() {
 		}
 		v.span = p.spanOf(v)
 		if v.isOperand && v.mayNarrow() {
+			// The layer would round it anyway, so whatever follows may count on its range.
 			v.span = max(min(v.span, activation), parameter)
 		}
 		if v.mayNarrow() && (v.isOperand || v.span == activation && v.feedsLayer) {
