@@ -66,8 +66,9 @@ func (o byteOperand) stored() *loop.Expr {
 // onBytes returns the launches of a quantised product on tensor cores, or nil if it is none or too small to gain.
 func (j job) onBytes(n *loop.Nest) []*emit.Launch {
 	const fewTerms = 1 << 22 // which do not repay the further kernels
+	const mostScratch = 4    // two sums and two copies
 	terms := sym.Count(n.Points()).Mul(sym.Count(n.Product.Depth))
-	if n.Product.Result.Type != tensor.Int32 || j.guards.AtMost(terms, fewTerms) {
+	if n.Product.Result.Type != tensor.Int32 || j.guards.AtMost(terms, fewTerms) || !j.canBind(n, mostScratch) {
 		return nil
 	}
 	before, p := j.byteGemm(n)

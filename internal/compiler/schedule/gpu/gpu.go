@@ -93,6 +93,11 @@ func (j job) fillsDevice(items sym.Expr, threadsEach int) bool {
 	return !j.guards.AtMost(items, threadsToFill*j.caps.Multiprocessors/threadsEach)
 }
 
+// canBind reports whether a nest's kernel can have so many buffers of scratch memory, beside its own and its sizes.
+func (j job) canBind(n *loop.Nest, scratch int) bool {
+	return j.caps.MaxBuffers == 0 || len(n.Buffers())+scratch < j.caps.MaxBuffers
+}
+
 // groupThreads returns the largest power of two up to wanted that a group can have.
 func (j job) groupThreads(wanted int) int { return floorPower(min(wanted, j.caps.MaxGroupThreads)) }
 

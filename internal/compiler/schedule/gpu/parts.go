@@ -40,6 +40,9 @@ func (p *gemm) inParts() []*gemm {
 	if !p.guards.Divides(chunkLanes/2, depth) { // The parts could not be copied asynchronously.
 		return nil
 	}
+	if !p.canBind(p.nest, exactParts) {
+		return nil
+	}
 	count := exactParts
 	if p.nest.Product.AllowTF32 {
 		count = tf32Parts
