@@ -77,9 +77,14 @@ func (c *call) transform(x *value, s spectrum) *value {
 	return y
 }
 
+// mostRotations bounds the host's work on a model's tables. One transform of any allowed length needs fewer.
+const mostRotations = 16 * maxSignalTable
+
 // rotations returns [part, count]: the points of the unit circle at turns(i).
 func (c *call) rotations(t tensor.DType, count int, turns func(i int) float64) *value {
 	const roundingNoise = 1e-15 // what float64 gives in the place of 0 at a quarter turn
+	c.rotationCount += count
+	c.check(c.rotationCount <= mostRotations, "the model's transforms need more than %d twiddle factors", mostRotations)
 	numbers := make([]float64, 2*count)
 	for i := range count {
 		numbers[count+i], numbers[i] = math.Sincos(2 * math.Pi * turns(i))

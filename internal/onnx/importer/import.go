@@ -113,11 +113,12 @@ type builder struct {
 	speculated bool                 // whether an answer is a guess
 	survey     *survey              // nil in a real import
 
-	current      *call // for messages
-	guessed      bool  // whether a choice rests on the example or, without one, on typical inputs
-	conversions  int
-	isPastLimits bool // on the count and the nesting of nodes
-	depth        int
+	current       *call // for messages
+	guessed       bool  // whether a choice rests on the example or, without one, on typical inputs
+	conversions   int
+	rotationCount int  // in all the tables of Fourier transforms
+	isPastLimits  bool // on the count and the nesting of nodes
+	depth         int
 }
 
 func newBuilder(m *format.Model, o Options, fixed refinement) *builder {
