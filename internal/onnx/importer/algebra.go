@@ -36,12 +36,15 @@ func spell(term string, count int) []rune {
 func einsum(c *call) *value {
 	equation := strings.ReplaceAll(strings.Join(c.required("equation").Texts, ""), " ", "")
 	left, right, isExplicit := strings.Cut(equation, "->")
-	terms, uses, broadcast := strings.Split(left, ","), map[rune]int{}, 0
+	terms := strings.Split(left, ",")
+	uses := map[rune]int{}
+	broadcast := 0
 	c.check(len(terms) == len(c.inputs), "the equation %q must have a term for each of the %d inputs", equation, len(c.inputs))
 	operands := make([]labelled, len(terms))
 	for i, term := range terms {
 		hidden := c.in(i).rank() - len(spell(term, 0))
-		operands[i], broadcast = labelled{c.in(i), spell(term, hidden)}, max(broadcast, hidden)
+		operands[i] = labelled{c.in(i), spell(term, hidden)}
+		broadcast = max(broadcast, hidden)
 		c.check(len(operands[i].labels) == c.in(i).rank(), "the term %q does not fit %v", term, c.in(i).Type)
 		c.check(c.in(i).Elem == c.in(0).Elem && c.in(i).Elem != boolType, "its inputs must be numbers of one type")
 		for _, label := range operands[i].labels {
@@ -135,7 +138,9 @@ func eliminate(l *lower.Context) []*loop.Tensor {
 		return at(item, loop.ClampedIndex(pivots.At(item...), size), column)
 	}
 	rest := loop.Map(x.Type, append(slices.Clone(pivots.Shape), size.AddInt(-1), size.AddInt(-1)), func(i []sym.Expr) *loop.Expr {
-		item, row, column := i[:rows], i[rows].AddInt(1), i[rows+1].AddInt(1)
+		item := i[:rows]
+		row := i[rows].AddInt(1)
+		column := i[rows+1].AddInt(1)
 		own := func(column sym.Expr) *loop.Expr {
 			return loop.Select(pivots.At(item...).Eq(loop.Number(sizeType, row)), at(item, sym.Expr{}, column), at(item, row, column))
 		}

@@ -157,7 +157,8 @@ func (r *region) decide(v *value) (truth, decided bool) {
 	if !truth {
 		condition = condition.Not()
 	}
-	r.result.conditions, r.guessed = append(r.result.conditions, condition), true
+	r.result.conditions = append(r.result.conditions, condition)
+	r.guessed = true
 	return truth, true
 }
 
@@ -165,7 +166,8 @@ func (r *region) decide(v *value) (truth, decided bool) {
 // are settings (scalars and short lists, of one of the types if any are given)
 // and nothing large lies between.
 func (b *builder) fixInputs(v *value, types ...tensor.DType) {
-	more, seen := refinement{inputs: map[string]bool{}}, map[*value]bool{}
+	more := refinement{inputs: map[string]bool{}}
+	seen := map[*value]bool{}
 	var visit func(*value) bool
 	visit = func(x *value) bool {
 		if x == nil || x.isKnown() || seen[x] {

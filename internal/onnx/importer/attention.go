@@ -63,7 +63,8 @@ func (c *call) score(q, k *value) *scoring {
 // grouped returns x, which broadcasts to [batch, heads, queries, keys], with the axes of the scores.
 func (s *scoring) grouped(x *value) *value {
 	s.check(x.rank() <= 4, "%q is %v; it must have at most 4 axes", x.name, x.Type)
-	shape, heads := slices.Concat(ones(4-x.rank()), x.Shape), s.scores.Shape[1:3]
+	shape := slices.Concat(ones(4-x.rank()), x.Shape)
+	heads := s.scores.Shape[1:3]
 	if shape[1].Is(1) {
 		heads = ones(2)
 	}
@@ -127,8 +128,10 @@ func (s *scoring) weigh(v *value) (y, weights *value) {
 func standardAttention(c *call) []*value {
 	q := c.heads(c.in(0), c.int("q_num_heads", 0))
 	fresh := c.heads(c.in(1), c.int("kv_num_heads", 0))
-	k, v := c.afterPast(c.optional(4), fresh), c.afterPast(c.optional(5), c.heads(c.in(2), c.int("kv_num_heads", 0)))
-	s, mask := c.score(q, k), c.additiveMask(q.Elem, k.Shape[2])
+	k := c.afterPast(c.optional(4), fresh)
+	v := c.afterPast(c.optional(5), c.heads(c.in(2), c.int("kv_num_heads", 0)))
+	s := c.score(q, k)
+	mask := c.additiveMask(q.Elem, k.Shape[2])
 	sight := s.sightAfter(k.Shape[2].Sub(fresh.Shape[2]))
 	s.isBlind = sight.blindRows(s, mask)
 	hide := func(mask *value) {
@@ -143,7 +146,8 @@ func standardAttention(c *call) []*value {
 		var bias *value
 		if zero := scalar(q.Elem, 0); mask != nil {
 			hides := c.apply(op.LogicalLessThanOrEqual{}, mask, scalar(q.Elem, hiddenScore))
-			bias, mask = c.apply(op.If{}, hides, zero, mask), c.apply(op.If{}, hides, mask, zero)
+			bias = c.apply(op.If{}, hides, zero, mask)
+			mask = c.apply(op.If{}, hides, mask, zero)
 		}
 		s.scores = products
 		s.bias(bias)
@@ -169,7 +173,8 @@ func (c *call) additiveMask(t tensor.DType, keys sym.Expr) *value {
 	} else if mask.Elem == boolType {
 		mask = c.apply(op.If{}, mask, scalar(t, 0), lowest)
 	}
-	if mask = c.cast(mask, t); c.version < 24 || mask.rank() == 0 { // Later, a short mask hides the keys that it lacks.
+	mask = c.cast(mask, t)
+	if c.version < 24 || mask.rank() == 0 { // Later, a short mask hides the keys that it lacks.
 		return mask
 	}
 	none, last := make([]sym.Expr, mask.rank()), mask.rank()-1
@@ -208,11 +213,14 @@ func (c *call) embedRotations(x, cos, sin, positions *value, heads int) *value {
 
 func rotate(x, cos, sin *loop.Tensor, pairs int, isInterleaved bool) *loop.Tensor {
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
-		pair, side, gap := i[3].ModInt(pairs), i[3].DivInt(pairs), pairs
+		pair := i[3].ModInt(pairs)
+		side := i[3].DivInt(pairs)
+		gap := pairs
 		if isInterleaved {
 			pair, side, gap = i[3].DivInt(2), i[3].ModInt(2), 1
 		}
-		angle, towards := []sym.Expr{i[0], i[2], pair}, side.MulInt(2).AddInt(-1)
+		angle := []sym.Expr{i[0], i[2], pair}
+		towards := side.MulInt(2).AddInt(-1)
 		partner := x.At(loop.Replace(i, 3, i[3].Sub(towards.MulInt(gap)))...).Mul(loop.Number(x.Type, towards))
 		turned := x.At(i...).Mul(cos.Broadcast(angle).Convert(x.Type)).Add(partner.Mul(sin.Broadcast(angle).Convert(x.Type)))
 		return loop.If(loop.Below(i[3], sym.Const(2*pairs)), turned, x.At(i...))

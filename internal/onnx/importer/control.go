@@ -245,7 +245,9 @@ func (c *call) repeatOnDevice(r repetition) []*value {
 			c.check(isValid, "its body must give a bool and then tensors")
 			return slices.Concat([]*value{again}, next, kept)
 		})
-		again, next, kept := outputs[0], outputs[1:1+len(r.carried)], outputs[1+len(r.carried):]
+		again := outputs[0]
+		next := outputs[1 : 1+len(r.carried)]
+		kept := outputs[1+len(r.carried):]
 		var unchanged []int
 		for slot, v := range next {
 			if v == parameters[2+slot] {
@@ -341,7 +343,8 @@ func scan(c *call) []*value {
 }
 
 func (c *call) scan(inputs []*value, directions string) []*value {
-	g, states := c.graph("body"), len(inputs)-c.positive("num_scan_inputs")
+	g := c.graph("body")
+	states := len(inputs) - c.positive("num_scan_inputs")
 	c.check(states >= 0 && len(g.Outputs) >= states && allTensors(inputs),
 		"num_scan_inputs does not fit its inputs and its body")
 	scanned := slices.Clone(inputs[states:])

@@ -64,10 +64,14 @@ func floatVector(t tensor.DType, floats []float64) *value {
 }
 
 func arange(c *call) *value {
-	start, limit, delta := c.reshape(c.in(0)), c.reshape(c.in(1)), c.reshape(c.in(2))
+	start := c.reshape(c.in(0))
+	limit := c.reshape(c.in(1))
+	delta := c.reshape(c.in(2))
 	t := start.Elem
 	c.check(limit.Elem == t && delta.Elem == t, "its inputs must be of one type, not %v, %v and %v", t, limit.Elem, delta.Elem)
-	first, end, isWhole := sym.Expr{}, sym.Expr{}, t.IsInteger()
+	first := sym.Expr{}
+	end := sym.Expr{}
+	isWhole := t.IsInteger()
 	if step, isFixed := delta.number(); isWhole {
 		first, end = c.size(0), c.size(1)
 	} else if a, ok := wholeSize(start); ok && isFixed && step == math.Trunc(step) {

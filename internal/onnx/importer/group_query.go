@@ -57,7 +57,8 @@ func groupQueryAttention(c *call) []*value {
 }
 
 func (c *call) queriesKeysAndValues() (q, k, v *value) {
-	heads, keyHeads := c.extent("num_heads"), c.extent("kv_num_heads")
+	heads := c.extent("num_heads")
+	keyHeads := c.extent("kv_num_heads")
 	if c.optional(1) != nil {
 		return c.heads(c.in(0), heads), c.heads(c.in(1), keyHeads), c.heads(c.in(2), keyHeads)
 	}

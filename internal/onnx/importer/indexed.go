@@ -38,7 +38,9 @@ func (c *call) indexed(operator op.Operator) *value {
 }
 
 func tensorScatter(c *call) *value {
-	cache, update, starts := c.ranked(0, 2), c.in(1), c.optional(2)
+	cache := c.ranked(0, 2)
+	update := c.in(1)
+	starts := c.optional(2)
 	axis := c.axis(c.int("axis", -2), cache.rank())
 	c.check(axis > 0 && update.rank() == cache.rank() && update.Elem == cache.Elem, "an update of %v does not fit a cache of %v", update.Type, cache.Type)
 	places := c.plus(c.along(c.positions(update.Shape[axis]), axis, cache.rank()), c.along(starts, 0, cache.rank()))
@@ -49,7 +51,8 @@ func tensorScatter(c *call) *value {
 }
 
 func oneHot(c *call) *value {
-	indices, values := c.cast(c.in(0), sizeType), c.ranked(2, 1)
+	indices := c.cast(c.in(0), sizeType)
+	values := c.ranked(2, 1)
 	axis := c.axis(c.int("axis", -1), indices.rank()+1)
 	depth := only(c, 1, c.sizesOf(c.cast(c.in(1), sizeType)))
 	if c.version >= 11 {

@@ -20,7 +20,8 @@ func init() {
 	defineOne("Conv", func(c *call) *value { return c.convolveCodes(c.apply(c.fitted(c.convolution()), c.inputs...)) })
 	defineOne("ConvTranspose", func(c *call) *value {
 		o := c.convolution()
-		o.Direction, o.OutputPadding = op.Backward, c.ints("output_padding")
+		o.Direction = op.Backward
+		o.OutputPadding = c.ints("output_padding")
 		return c.apply(c.fitted(o), c.inputs...)
 	})
 	define("MaxPool", func(c *call) []*value {
@@ -48,7 +49,8 @@ func init() {
 	defineOne("GlobalLpPool", func(c *call) *value { return c.apply(op.LpPooling{P: c.int("p", 2)}, c.in(0)) })
 	defineOne("MaxUnpool", maxUnpool)
 	defineOne("Col2Im", func(c *call) *value {
-		x, o := c.ranked(0, 3), op.Fold{WindowSizes: c.intsOf(c.in(2)), Strides: c.ints("strides"), Dilations: c.ints("dilations")}
+		x := c.ranked(0, 3)
+		o := op.Fold{WindowSizes: c.intsOf(c.in(2)), Strides: c.ints("strides"), Dilations: c.ints("dilations")}
 		o.StartPadding, o.EndPadding = c.pads()
 		channels := x.Shape[1].Div(sym.Max(sym.Product(sym.Consts(o.WindowSizes...)), sym.Const(1)))
 		return c.applyAs(0, append([]sym.Expr{x.Shape[0], channels}, c.sizesOf(c.in(1))...), o, x)

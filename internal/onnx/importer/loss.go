@@ -15,7 +15,9 @@ func init() {
 }
 
 func (c *call) likelihoodLoss(logarithms *value) *value {
-	targets, t, isIgnored := c.cast(c.in(1), sizeType), logarithms.Elem, scalar(boolType, 0)
+	targets := c.cast(c.in(1), sizeType)
+	t := logarithms.Elem
+	isIgnored := scalar(boolType, 0)
 	if c.has("ignore_index") {
 		isIgnored = c.apply(op.LogicalEquals{}, targets, numbers(nil, sym.Const(c.int("ignore_index", 0))))
 	}

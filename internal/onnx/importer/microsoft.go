@@ -54,7 +54,10 @@ func (c *call) maskLengths(ids, mask *value) *value {
 
 func microsoftRotation(c *call) *value {
 	c.without("is_packed_batching")
-	x, positions, cos, heads := c.ranked(0, 3), c.in(1), c.ranked(2, 2), c.int("num_heads", 0)
+	x := c.ranked(0, 3)
+	positions := c.in(1)
+	cos := c.ranked(2, 2)
+	heads := c.int("num_heads", 0)
 	if heads == 0 && x.rank() == 3 {
 		heads = c.static(x.Shape[2].Div(cos.Shape[1].MulInt(2)))[0]
 	}
@@ -126,7 +129,9 @@ func (c *call) attendToProjected(projected, padding, past, bias *value) []*value
 		widths = []sym.Expr{third, third, third}
 	}
 	parts := c.pieces(projected, 2, widths...)
-	q, k, v := c.heads(parts[0], heads), c.heads(parts[1], heads), c.heads(parts[2], heads)
+	q := c.heads(parts[0], heads)
+	k := c.heads(parts[1], heads)
+	v := c.heads(parts[2], heads)
 	if past != nil {
 		c.check(past.rank() == 5, "past is %v; it must have 5 axes", past.Type)
 		k = c.afterPast(c.pick(past, 0, sym.Expr{}), k)
@@ -141,7 +146,8 @@ func (c *call) attendToProjected(projected, padding, past, bias *value) []*value
 }
 
 func multiHeadAttention(c *call) []*value {
-	heads, parts := c.positive("num_heads"), []*value{c.ranked(0, 3), c.optional(1), c.optional(2)}
+	heads := c.positive("num_heads")
+	parts := []*value{c.ranked(0, 3), c.optional(1), c.optional(2)}
 	for first, packed := range parts[:2] { // [batch, length, heads, 3 or 2, size]
 		for i := first; packed != nil && packed.rank() == 5 && i < 3; i++ {
 			parts[i] = c.reshape(c.pick(packed, 3, sym.Const(i-first)), packed.Shape[0], packed.Shape[1], packed.Shape[2].Mul(packed.Shape[4]))
@@ -155,7 +161,8 @@ func multiHeadAttention(c *call) []*value {
 		}
 		parts[i] = c.heads(x, heads)
 	}
-	k, v := c.afterPast(c.optional(6), parts[1]), c.afterPast(c.optional(7), parts[2])
+	k := c.afterPast(c.optional(6), parts[1])
+	v := c.afterPast(c.optional(7), parts[2])
 	y, scores := c.attendWithPadding(parts[0], k, v, parts[1].Shape[2], c.optional(4), c.optional(5))
 	return []*value{y, k, v, scores}
 }

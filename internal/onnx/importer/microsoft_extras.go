@@ -116,7 +116,8 @@ func cropAndResize(c *call) *value {
 			inside := loop.Truth(true)
 			for axis := range at {
 				end := loop.Number(x.Type, x.Shape[2+axis].AddInt(-1))
-				low, high := boxes.At(i[0], sym.Const(axis)), boxes.At(i[0], sym.Const(axis+2))
+				low := boxes.At(i[0], sym.Const(axis))
+				high := boxes.At(i[0], sym.Const(axis+2))
 				at[axis] = cropPosition(low, high, end, i[2+axis], size[axis])
 				inside = inside.And(at[axis].Ge(end.Like(0))).And(at[axis].Le(end))
 			}

@@ -22,7 +22,9 @@ func (c *call) svmKernel(count int) *value {
 	x := c.samples()
 	vectors := c.matrixAttribute("support_vectors", count)
 	parameters := c.floats("kernel_params")
-	gamma, offset, degree := entry(parameters, 0, 0), entry(parameters, 1, 0), entry(parameters, 2, 0)
+	gamma := entry(parameters, 0, 0)
+	offset := entry(parameters, 1, 0)
+	degree := entry(parameters, 2, 0)
 	kind := c.choice("kernel_type", "LINEAR", "POLY", "RBF", "SIGMOID")
 	if kind == "RBF" {
 		return c.apply(op.Exp{}, c.mul(c.squaredDistances(x, vectors), scalar(x.Elem, -gamma)))
@@ -159,7 +161,9 @@ func couplePairs(q *loop.Tensor, classes int) *loop.Tensor {
 	const sweeps, tolerance = 100, 0.005
 	count := sym.Consts(classes)
 	// A sample's state is its probabilities before they are normalised, u, and then these.
-	totalAt, energyAt, doneAt := sym.Const(classes), sym.Const(classes+1), sym.Const(classes+2)
+	totalAt := sym.Const(classes)
+	energyAt := sym.Const(classes + 1)
+	doneAt := sym.Const(classes + 2)
 	start := loop.Map(q.Type, []sym.Expr{q.Shape[0], sym.Const(classes + 3)}, func(i []sym.Expr) *loop.Expr {
 		return loop.Select(loop.Below(i[1], totalAt), loop.Float(q.Type, 1/float64(classes)), loop.Float(q.Type, 1))
 	})

@@ -97,7 +97,8 @@ func (c *call) tests(thresholds []float64) []treeNode {
 func (c *call) listedTrees(prefix string, targets int) *forest {
 	f := &forest{nodes: c.tests(c.reals("nodes_values")), targets: targets}
 	count := len(f.nodes)
-	trees, ids := c.column("nodes_treeids", count), c.column("nodes_nodeids", count)
+	trees := c.column("nodes_treeids", count)
+	ids := c.column("nodes_nodeids", count)
 	positions := make(map[[2]int]int, count)
 	hasRoot := map[int]bool{}
 	for i, tree := range trees {
@@ -117,7 +118,8 @@ func (c *call) listedTrees(prefix string, targets int) *forest {
 
 	modes := c.required("nodes_modes").Texts
 	c.check(len(modes) == count, "attribute nodes_modes has %d entries; it must have %d", len(modes), count)
-	ifTrue, ifFalse := c.column("nodes_truenodeids", count), c.column("nodes_falsenodeids", count)
+	ifTrue := c.column("nodes_truenodeids", count)
+	ifFalse := c.column("nodes_falsenodeids", count)
 	for i := range f.nodes {
 		n := &f.nodes[i]
 		mode, ok := treeModes[modes[i]]
@@ -169,7 +171,9 @@ func (c *call) indexedTrees() *forest {
 	members := c.reals("membership_values")
 	for i, mode := range modes {
 		n := &f.nodes[i]
-		n.mode, n.ifTrue, n.ifFalse = treeMode(mode), ifTrue[i], ifFalse[i]
+		n.mode = treeMode(mode)
+		n.ifTrue = ifTrue[i]
+		n.ifFalse = ifFalse[i]
 		c.check(n.mode >= branchAtMost && n.mode <= branchMember, "a node has an unknown mode")
 		if n.mode == branchMember {
 			end := slices.IndexFunc(members, math.IsNaN)

@@ -17,7 +17,9 @@ func init() { defineOne("TfIdfVectorizer", vectorizeNGrams) }
 func vectorizeNGrams(c *call) *value {
 	c.withoutStrings("pool_strings")
 	tokens := c.cast(c.asRows(c.in(0)), sizeType)
-	pool, starts, columns := c.ints("pool_int64s"), c.ints("ngram_counts"), c.ints("ngram_indexes")
+	pool := c.ints("pool_int64s")
+	starts := c.ints("ngram_counts")
+	columns := c.ints("ngram_indexes")
 	c.check(len(columns) > 0 && slices.Min(columns) >= 0 && slices.Max(columns) < sym.MaxSize, "ngram_indexes must list columns")
 	bounds := append(starts, len(pool))
 	c.check(slices.IsSorted(bounds) && bounds[0] >= 0, "ngram_counts is %v; it must list where each length starts in the pool", starts)

@@ -57,7 +57,8 @@ func (c *call) normalizeRows(x, scale, bias *value, isRMS bool, epsilon float64)
 		return y, nil, nil
 	}
 	x = c.cast(x, c.elementType("stash_type", tensor.Float32))
-	if mean = c.reduce(op.ReduceAverage, x, axes...); !isRMS {
+	mean = c.reduce(op.ReduceAverage, x, axes...)
+	if !isRMS {
 		x = c.sub(x, mean)
 	}
 	variance := c.plus(c.reduce(op.ReduceAverage, c.mul(x, x), axes...), scalar(x.Elem, epsilon))
@@ -68,7 +69,8 @@ func batchNormalization(c *call) []*value {
 	x := c.ranked(0, 2)
 	var p [5]*value // scale, bias, mean and variance, from 1
 	for slot := 1; slot < len(p); slot++ {
-		if p[slot] = c.in(slot); c.int("spatial", 1) != 0 {
+		p[slot] = c.in(slot)
+		if c.int("spatial", 1) != 0 {
 			p[slot] = c.along(p[slot], 1, x.rank())
 		}
 	}
@@ -88,10 +90,12 @@ func batchNormalization(c *call) []*value {
 }
 
 func groupNormalization(c *call) *value {
-	x, groups := c.ranked(0, 2), sym.Const(c.positive("num_groups"))
+	x := c.ranked(0, 2)
+	groups := sym.Const(c.positive("num_groups"))
 	grouped := c.reshape(x, slices.Concat([]sym.Expr{x.Shape[0], groups, x.Shape[1].Div(groups)}, x.Shape[2:])...)
 	parameters := ones(grouped.rank() - 1)
-	if parameters[0] = groups; c.version >= 21 { // Before, the scale and bias were those of a whole group.
+	parameters[0] = groups
+	if c.version >= 21 { // Before, the scale and bias were those of a whole group.
 		parameters[1] = grouped.Shape[2]
 	}
 	o := op.MeanVarianceNormalization{Axes: loop.RowMajor(grouped.rank())[2:], Epsilon: c.epsilon()}

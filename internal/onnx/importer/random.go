@@ -127,7 +127,8 @@ func normal(c *call, t tensor.DType, shape []sym.Expr) *value {
 }
 
 func dropout(c *call) []*value {
-	x, ratio := c.in(0), c.setting(1, scalar(tensor.Float32, 0.5))
+	x := c.in(0)
+	ratio := c.setting(1, scalar(tensor.Float32, 0.5))
 	if c.optional(2) == nil || only(c, 2, c.intsOf(c.in(2))) == 0 {
 		if c.version < 10 {
 			return []*value{x, c.fill(x.Shape, scalar(x.Elem, 1))}

@@ -59,7 +59,8 @@ func (c *call) gates() (activations []op.Activation) {
 			return entry(list, taken-1, usual)
 		}
 	}
-	alpha, beta := next("activation_alpha"), next("activation_beta")
+	alpha := next("activation_alpha")
+	beta := next("activation_beta")
 	for _, name := range c.required("activations").Texts {
 		var a op.Activation
 		switch strings.ToLower(name) {

@@ -53,7 +53,8 @@ func (r *region) add(operator any, declared []node.Type, inputs ...*value) []*va
 			continue
 		}
 		standIns[i] = loop.NewInput(v.Elem, v.Shape, nil, loop.Input{})
-		f.inputs[standIns[i]], allKnown = v.symbolic, allKnown && v.isKnown()
+		f.inputs[standIns[i]] = v.symbolic
+		allKnown = allKnown && v.isKnown()
 	}
 	results, requirements, err := lower.Node(&s.Node, standIns)
 	if symbolic, ok := errors.AsType[*lower.SymbolicError](err); ok {

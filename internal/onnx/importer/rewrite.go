@@ -15,7 +15,8 @@ func madeBy[T any](v *value) (operator T, inputs []*value, ok bool) {
 	if v == nil || v.step == nil || v.step.outputs[0] != v {
 		return operator, nil, false
 	}
-	if operator, ok = v.step.Op.(T); ok {
+	operator, ok = v.step.Op.(T)
+	if ok {
 		inputs = v.step.inputs
 	}
 	return operator, inputs, ok

@@ -42,16 +42,19 @@ func (s sampler) at(x *loop.Tensor, index []sym.Expr, coordinates []*loop.Expr) 
 	weights := []*loop.Expr{fraction.Neg().Plus(1), fraction}
 	switch s.mode {
 	case "nearest":
-		first, weights = loop.Apply(ir.RoundEven, p), []*loop.Expr{p.Like(1)}
+		first = loop.Apply(ir.RoundEven, p)
+		weights = []*loop.Expr{p.Like(1)}
 	case "cubic", "bicubic":
-		first, weights = first.Plus(-1), []*loop.Expr{
+		first = first.Plus(-1)
+		weights = []*loop.Expr{
 			cubicWeight(fraction.Plus(1), -0.75, false), cubicWeight(fraction, -0.75, true),
 			cubicWeight(weights[0], -0.75, true), cubicWeight(weights[0].Plus(1), -0.75, false),
 		}
 	}
 	sum := p.Like(0)
 	for tap, weight := range weights {
-		place, n := first.Plus(float64(tap)).Convert(tensor.Int32), loop.Number(tensor.Int32, size)
+		place := first.Plus(float64(tap)).Convert(tensor.Int32)
+		n := loop.Number(tensor.Int32, size)
 		if s.padding == "reflection" {
 			place = s.reflect(place, n)
 		}
@@ -84,11 +87,13 @@ func gridSample(c *call) *value {
 	c.atMost(sym.Const(1), sym.Product(x.Shape[2:]), "the image is empty")
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(x.Elem, slices.Concat(x.Shape[:2], grid.Shape[1:spatial+1]), func(i []sym.Expr) *loop.Expr {
-			coordinates, t := make([]*loop.Expr, spatial), lower.InterpolatedType(x.Elem)
+			coordinates := make([]*loop.Expr, spatial)
+			t := lower.InterpolatedType(x.Elem)
 			for axis := range coordinates {
 				p := in[1].At(slices.Concat(i[:1], i[2:], sym.Consts(spatial-1-axis))...).Convert(t).Plus(1)
 				size := loop.Number(t, x.Shape[2+axis])
-				if coordinates[axis] = p.Mul(size).Plus(-1).Times(0.5); s.alignsCorners {
+				coordinates[axis] = p.Mul(size).Plus(-1).Times(0.5)
+				if s.alignsCorners {
 					coordinates[axis] = p.Times(0.5).Mul(size.Plus(-1))
 				}
 			}
@@ -98,7 +103,9 @@ func gridSample(c *call) *value {
 }
 
 func affineGrid(c *call) *value {
-	theta, size, alignsCorners := c.floating(0), c.sizesOf(c.in(1)), c.flag("align_corners")
+	theta := c.floating(0)
+	size := c.sizesOf(c.in(1))
+	alignsCorners := c.flag("align_corners")
 	spatial := len(size) - 2
 	const misfit = "theta of %v does not fit the size %v"
 	c.check(spatial > 0 && theta.rank() == 3, misfit, theta.Type, size)
@@ -124,9 +131,14 @@ func affineGrid(c *call) *value {
 }
 
 func deformedConvolution(c *call) *value {
-	x, filter, offsets, o := c.ranked(0, 3), c.in(1), c.in(2), c.convolution()
+	x := c.ranked(0, 3)
+	filter := c.in(1)
+	offsets := c.in(2)
+	o := c.convolution()
 	c.check(x.Elem.IsFloat() && x.rank() <= 5 && filter.rank() == x.rank() && offsets.rank() == x.rank(), "its image, filter and offsets must be floats of one rank, up to 5")
-	spatial, window, groups := x.rank()-2, filter.Shape[2:], max(c.int("offset_group", 1), 1)
+	spatial := x.rank() - 2
+	window := filter.Shape[2:]
+	groups := max(c.int("offset_group", 1), 1)
 	taps := sym.Product(window)
 	c.agree(offsets.Shape[0], x.Shape[0], "the image and the offsets differ in batch size")
 	c.agree(offsets.Shape[1], taps.MulInt(groups*spatial), "the offsets must have a channel for each axis of each tap of each group")
@@ -137,7 +149,9 @@ func deformedConvolution(c *call) *value {
 	// With each tap as a channel, what is left is a convolution of size 1.
 	columns := c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(x.Elem, loop.Replace(offsets.Shape, 1, x.Shape[1].Mul(taps)), func(i []sym.Expr) *loop.Expr {
-			channel, tap, coordinates := i[1].Div(taps), i[1].Mod(taps), make([]*loop.Expr, spatial)
+			channel := i[1].Div(taps)
+			tap := i[1].Mod(taps)
+			coordinates := make([]*loop.Expr, spatial)
 			grouped := channel.Div(x.Shape[1].DivInt(groups)).Mul(taps).Add(tap)
 			for axis, k := range sym.Unflatten(tap, window) {
 				regular := i[2+axis].MulInt(entry(o.Strides, axis, 1)).Add(k.MulInt(entry(o.Dilations, axis, 1))).AddInt(-entry(o.StartPadding, axis, 0))
@@ -154,7 +168,9 @@ func alignRegions(c *call) *value {
 	if c.choice("mode", "avg", "max") == "max" {
 		c.refuse(ErrUnsupported, "mode max, which ONNX defines as the greatest weighted corner, not the greatest sample")
 	}
-	regions, scale, samples := c.ranked(1, 2), c.float("spatial_scale", 1), c.int("sampling_ratio", 0)
+	regions := c.ranked(1, 2)
+	scale := c.float("spatial_scale", 1)
+	samples := c.int("sampling_ratio", 0)
 	o := op.ROIAlign{
 		InterpolationMode: op.InterpolateLinear, SpatialScaleX: scale, SpatialScaleY: scale,
 		MinimumSamplesPerOutput: samples, MaximumSamplesPerOutput: samples,

@@ -101,7 +101,8 @@ func (s *scope) lookUp(name string) *value {
 }
 
 func (s *scope) convert(n *format.Node) {
-	c, caller := &call{scope: s, node: n, version: s.opsets[n.Domain]}, s.current
+	c := &call{scope: s, node: n, version: s.opsets[n.Domain]}
+	caller := s.current
 	s.current = c
 	s.check(!s.started[n], "it depends on its own result")
 	s.started[n] = true

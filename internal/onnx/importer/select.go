@@ -93,7 +93,8 @@ func unique(c *call) []*value {
 	}, c.gather(rows, order, 0))
 	starts := c.where(isFirst)
 	ends := c.apply(lower.Pad{Start: sym.Consts(-1), End: sym.Consts(1)}, starts, numbers(nil, count))
-	firsts, counts := c.gather(order, starts, 0), c.sub(ends, starts)
+	firsts := c.gather(order, starts, 0)
+	counts := c.sub(ends, starts)
 	groups := c.gather(c.sub(c.apply(op.CumulativeSummation{}, isFirst), scalar(sizeType, 1)), c.inverse(order), 0)
 	if c.int("sorted", 1) == 0 {
 		byAppearance := c.sortOrder(firsts, true)

@@ -135,7 +135,8 @@ func splitToSequence(c *call) *value {
 }
 
 func mapSequence(c *call) []*value {
-	g, count := c.graph("body"), c.static(c.sequenceInput(0).length())[0]
+	g := c.graph("body")
+	count := c.static(c.sequenceInput(0).length())[0]
 	sequences := make([][]*value, len(c.inputs))
 	for slot, v := range c.inputs {
 		if !isTensor(v) {

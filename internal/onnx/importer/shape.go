@@ -152,7 +152,8 @@ func reshape(c *call) *value {
 		others := sym.Product(slices.Delete(slices.Clone(shape), inferred, inferred+1))
 		c.check(!others.Is(0), "the shape %v leaves its -1 open", shape)
 		var isExact bool
-		if shape[inferred], isExact = x.count().DivExactly(others); !isExact {
+		shape[inferred], isExact = x.count().DivExactly(others)
+		if !isExact {
 			shape[inferred] = x.count().Div(others)
 		}
 	}

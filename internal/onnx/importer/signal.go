@@ -52,7 +52,8 @@ func fourier(c *call) *value {
 	}
 	axis = c.axis(axis, x.rank())
 	c.check(axis < x.rank()-1, "the last axis holds real and imaginary parts, and cannot be transformed")
-	isInverse, isOneSided := c.flag("inverse"), c.flag("onesided")
+	isInverse := c.flag("inverse")
+	isOneSided := c.flag("onesided")
 	var n int
 	switch {
 	case c.optional(1) != nil:
@@ -67,7 +68,9 @@ func fourier(c *call) *value {
 }
 
 func shortTimeFourier(c *call) *value {
-	x, step, window := c.ranked(0, 2), c.length(1), c.optional(2)
+	x := c.ranked(0, 2)
+	step := c.length(1)
+	window := c.optional(2)
 	c.check(x.rank() <= 3, "the signal is %v; it must have 2 or 3 axes", x.Type)
 	if x.rank() == 2 {
 		x = c.unsqueeze(x, 2)
@@ -98,7 +101,9 @@ func melWeights(c *call) *value {
 	}
 	weights := make([]float64, bins*bands)
 	for band := range bands {
-		left, centre, right := edge(band), edge(band+1), edge(band+2)
+		left := edge(band)
+		centre := edge(band + 1)
+		right := edge(band + 2)
 		for bin := range bins {
 			switch at := float64(bin); {
 			case at == centre:

@@ -17,7 +17,8 @@ func init() {
 	defineOne("Trilu", triangle)
 	defineOne("ReverseSequence", func(c *call) *value {
 		x := c.ranked(0, 2)
-		batch, time := c.axis(c.int("batch_axis", 1), 2), c.axis(c.int("time_axis", 0), 2)
+		batch := c.axis(c.int("batch_axis", 1), 2)
+		time := c.axis(c.int("time_axis", 0), 2)
 		lengths := c.fill(loop.Replace(x.Shape, time, sym.Const(1)), c.along(c.in(1), batch, x.rank()))
 		return c.apply(op.ReverseSubsequences{Axis: time}, x, lengths)
 	})
@@ -43,7 +44,8 @@ func (c *call) pick(x *value, axis int, index sym.Expr) *value {
 func (c *call) pieces(x *value, axis int, sizes ...sym.Expr) (pieces []*value) {
 	start := sym.Expr{}
 	for _, size := range sizes {
-		pieces, start = append(pieces, c.narrow(x, axis, start, size)), start.Add(size)
+		pieces = append(pieces, c.narrow(x, axis, start, size))
+		start = start.Add(size)
 	}
 	c.agree(start, x.Shape[axis], "the pieces' sizes %v must add up to %v", sizes, x.Shape[axis])
 	return pieces
@@ -70,7 +72,9 @@ func (c *call) clamp(index, size, least, most sym.Expr) sym.Expr {
 }
 
 func slice(c *call) *value {
-	x, starts, ends := c.in(0), c.listedSizes("starts", 1), c.listedSizes("ends", 2)
+	x := c.in(0)
+	starts := c.listedSizes("starts", 1)
+	ends := c.listedSizes("ends", 2)
 	axes, steps := c.listed("axes", 3), c.listed("steps", 4)
 	if len(axes) == 0 {
 		axes = loop.RowMajor(len(starts))
@@ -81,13 +85,15 @@ func slice(c *call) *value {
 	c.check(len(ends) == len(starts) && len(axes) == len(starts) && len(steps) == len(starts), "starts, ends, axes and steps differ in length")
 	w := wholeOf(x)
 	for i, axis := range c.axes(axes, x.rank())[:len(axes)] {
-		size, step := x.Shape[axis], min(max(steps[i], -sym.MaxSize), sym.MaxSize)
+		size := x.Shape[axis]
+		step := min(max(steps[i], -sym.MaxSize), sym.MaxSize)
 		c.check(step != 0, "a step is 0")
 		least, most := sym.Expr{}, size
 		if step < 0 {
 			least, most = sym.Const(-1), size.AddInt(-1)
 		}
-		w.Starts[axis], w.Steps[axis] = c.clamp(starts[i], size, sym.Expr{}, most), step
+		w.Starts[axis] = c.clamp(starts[i], size, sym.Expr{}, most)
+		w.Steps[axis] = step
 		w.Shape[axis] = c.stepsBetween(w.Starts[axis], c.clamp(ends[i], size, least, most), step)
 	}
 	// Clamping keeps the window inside, which lower.Window could not always prove.
@@ -95,10 +101,13 @@ func slice(c *call) *value {
 }
 
 func split(c *call) []*value {
-	x, sizes, count := c.in(0), c.listedSizes("split", 1), len(c.node.Outputs)
+	x := c.in(0)
+	sizes := c.listedSizes("split", 1)
+	count := len(c.node.Outputs)
 	axis := c.axis(c.int("axis", 0), x.rank())
 	if len(sizes) == 0 {
-		each, left := x.Shape[axis].CeilDivInt(count), x.Shape[axis]
+		each := x.Shape[axis].CeilDivInt(count)
+		left := x.Shape[axis]
 		for range count {
 			size := c.min(each, left)
 			sizes, left = append(sizes, size), left.Sub(size)
@@ -111,7 +120,8 @@ func pad(c *call) *value {
 	x, pads := c.in(0), c.listedSizes("pads", 1)
 	axes := c.axes(c.listed("axes", 3), x.rank())
 	c.check(len(pads) == 2*len(axes), "pads is %v; it must have %d numbers", pads, 2*len(axes))
-	before, after := make([]sym.Expr, x.rank()), make([]sym.Expr, x.rank())
+	before := make([]sym.Expr, x.rank())
+	after := make([]sym.Expr, x.rank())
 	for i, axis := range axes {
 		before[axis], after[axis] = pads[i], pads[len(axes)+i]
 	}
@@ -128,7 +138,8 @@ func centerCropPad(c *call) *value {
 	x, shape := c.in(0), c.sizesOf(c.in(1))
 	axes := c.axes(c.ints("axes"), x.rank())
 	c.check(len(shape) == len(axes), "shape is %v; it must have %d numbers", shape, len(axes))
-	before, after := make([]sym.Expr, x.rank()), make([]sym.Expr, x.rank())
+	before := make([]sym.Expr, x.rank())
+	after := make([]sym.Expr, x.rank())
 	for i, axis := range axes {
 		extra := shape[i].Sub(x.Shape[axis])
 		before[axis] = c.max(extra, sym.Expr{}).DivInt(2).Sub(c.max(extra.MulInt(-1), sym.Expr{}).DivInt(2))
@@ -145,7 +156,8 @@ func triangle(c *call) *value {
 	isUpper := c.int("upper", 1) != 0
 	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
 		return loop.Map(in[0].Type, in[0].Shape, func(i []sym.Expr) *loop.Expr {
-			low, high := loop.Number(sizeType, i[len(i)-1].Sub(i[len(i)-2])), in[1].At()
+			low := loop.Number(sizeType, i[len(i)-1].Sub(i[len(i)-2]))
+			high := in[1].At()
 			if isUpper {
 				low, high = high, low
 			}

@@ -87,7 +87,8 @@ func (v *value) elements() []*loop.Expr {
 		return v.symbolic
 	}
 	count, _ := v.count().Int()
-	flat, elements := loop.NewConstant(v.Elem, []int{count}, v.data), make([]*loop.Expr, count)
+	flat := loop.NewConstant(v.Elem, []int{count}, v.data)
+	elements := make([]*loop.Expr, count)
 	for i := range elements {
 		elements[i] = flat.At(sym.Const(i))
 	}
