@@ -65,8 +65,12 @@ func init() {
 
 	defineOne(softmax)
 	defineOneGradient(func(c *Context, o op.Softmax, y, g *loop.Tensor) *loop.Tensor {
-		shared := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), func(i []sym.Expr) *loop.Expr { return g.At(i...).Mul(y.At(i...)) })
-		return loop.Map(y.Type, y.Shape, func(i []sym.Expr) *loop.Expr { return g.At(i...).Sub(shared.Broadcast(i)).Mul(y.At(i...)) })
+		shared := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), func(i []sym.Expr) *loop.Expr {
+			return g.At(i...).Mul(y.At(i...))
+		})
+		return loop.Map(y.Type, y.Shape, func(i []sym.Expr) *loop.Expr {
+			return g.At(i...).Sub(shared.Broadcast(i)).Mul(y.At(i...))
+		})
 	})
 	defineOne(logSoftmax)
 	defineOneGradient(func(c *Context, o op.LogSoftmax, y, g *loop.Tensor) *loop.Tensor {
@@ -141,17 +145,25 @@ func softmax(c *Context, o op.Softmax) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	axes := c.axesOrLast(o.Axes, x)
 	shifted := lessPeak(x, axes)
-	raised := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.SoftmaxExp, shifted(i)) })
+	raised := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
+		return loop.Call(maths.SoftmaxExp, shifted(i))
+	})
 	total := loop.ReduceAxes(ir.Add, x.Shape, axes, elements(raised))
-	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return raised.At(i...).Mul(reciprocal(total.Broadcast(i))) })
+	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		return raised.At(i...).Mul(reciprocal(total.Broadcast(i)))
+	})
 }
 
 func logSoftmax(c *Context, o op.LogSoftmax) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	axes := c.axesOrLast(o.Axes, x)
 	shifted := lessPeak(x, axes)
-	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return loop.Call(maths.SoftmaxExp, shifted(i)) })
-	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return shifted(i).Sub(loop.Call(maths.Log, total.Broadcast(i))) })
+	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
+		return loop.Call(maths.SoftmaxExp, shifted(i))
+	})
+	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		return shifted(i).Sub(loop.Call(maths.Log, total.Broadcast(i)))
+	})
 }
 
 func hardmax(c *Context, o op.Hardmax) *loop.Tensor {

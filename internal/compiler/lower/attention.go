@@ -34,7 +34,8 @@ func (c *Context) headsOf(part, heads int) *loop.Tensor {
 	var sources []*loop.Tensor
 	if x := c.fitRank(name, c.checkFloat(name, c.Optional(part)), 3); x != nil {
 		size := x.Shape[2].Div(count)
-		c.Equal(size.Mul(count), x.Shape[2], "%s has width %v; it must be a multiple of its %d heads", name, x.Shape[2], heads)
+		c.Equal(size.Mul(count), x.Shape[2],
+			"%s has width %v; it must be a multiple of its %d heads", name, x.Shape[2], heads)
 		sources = append(sources, loop.Reshape(x, []sym.Expr{x.Shape[0], x.Shape[1], count, size}))
 	}
 	for _, stack := range []struct {
@@ -58,7 +59,8 @@ func (c *Context) headsOf(part, heads int) *loop.Tensor {
 func (c *Context) attentionOperands(o op.MultiheadAttention) (q, k, v *loop.Tensor) {
 	heads := cmp.Or(o.HeadCount, 1)
 	shared := cmp.Or(o.KeyValueHeadCount, heads)
-	c.Check(heads > 0 && shared > 0 && heads%shared == 0, "HeadCount is %d and KeyValueHeadCount %d; the second must be positive and divide the first", heads, shared)
+	c.Check(heads > 0 && shared > 0 && heads%shared == 0,
+		"HeadCount is %d and KeyValueHeadCount %d; the second must be positive and divide the first", heads, shared)
 	parts := []*loop.Tensor{c.headsOf(0, heads), c.headsOf(1, shared), c.headsOf(2, shared)}
 	q = parts[0]
 	k = c.checkLike("Key", parts[1], parts[0])

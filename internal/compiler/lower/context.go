@@ -179,7 +179,8 @@ func (c *Context) OutputShape(output int, usual []sym.Expr) []sym.Expr {
 
 func (c *Context) checkDeclared(output int, x *loop.Tensor) {
 	declared := c.Declared(output)
-	c.Check(declared.Elem == 0 || declared.Elem == x.Type, "output %d has type %v; it must be %v", output, declared.Elem, x.Type)
+	c.Check(declared.Elem == 0 || declared.Elem == x.Type,
+		"output %d has type %v; it must be %v", output, declared.Elem, x.Type)
 	if declared.Shape != nil {
 		c.SameShape(fmt.Sprintf("output %d", output), declared.Shape, x.Shape)
 	}

@@ -40,7 +40,8 @@ func (c *Context) correlationOf(o op.Convolution, x, filter *loop.Tensor) correl
 	c.Check(o.GroupCount >= 0, "GroupCount is %d; it must not be negative", o.GroupCount)
 	groups := cmp.Or(o.GroupCount, 1)
 	k := correlation{groups: sym.Const(groups), in: filter.Shape[1], out: filter.Shape[0].DivInt(groups), operand: x.Type}
-	c.Equal(k.out.MulInt(groups), filter.Shape[0], "GroupCount is %d; it must divide Filter's first size, %v", groups, filter.Shape[0])
+	c.Equal(k.out.MulInt(groups), filter.Shape[0],
+		"GroupCount is %d; it must divide Filter's first size, %v", groups, filter.Shape[0])
 	for _, taps := range spatial(filter.Shape) {
 		c.AtMost(sym.Const(1), taps, "Filter has sizes %v; its spatial sizes must be at least 1", filter.Shape)
 	}
@@ -78,7 +79,9 @@ func convolution(c *Context, o op.Convolution) *loop.Tensor {
 			shape[2+axis] = shape[2+axis].AddInt(n)
 		}
 		c.checkStretches("Bias", bias, shape)
-		y = mapChannelsLast(x.Type, shape, func(i []sym.Expr) *loop.Expr { return addBias(sums.AtOr(loop.Int(x.Type, 0), i...), i) })
+		y = mapChannelsLast(x.Type, shape, func(i []sym.Expr) *loop.Expr {
+			return addBias(sums.AtOr(loop.Int(x.Type, 0), i...), i)
+		})
 	}
 	return c.activate(o.FusedActivation, y)
 }

@@ -248,7 +248,9 @@ func comesFromData(index sym.Expr) (found bool) {
 func (d *differentiator) foldPartial(e *loop.Expr) *loop.Expr {
 	turn, one, zero := e.Args[0], e.Like(1), e.Like(0)
 	over := func(combine ir.Op, value *loop.Expr) *loop.Expr {
-		total := loop.Reduce(combine, e.Index, func(r []sym.Expr) *loop.Expr { return value.Substitute(sym.Bind(e.Vars, r)) })
+		total := loop.Reduce(combine, e.Index, func(r []sym.Expr) *loop.Expr {
+			return value.Substitute(sym.Bind(e.Vars, r))
+		})
 		if e == d.root {
 			return hoisted(total)
 		}

@@ -8,10 +8,12 @@ type Dispatch loop.Dispatch
 
 func init() {
 	define(func(c *Context, o Dispatch) []*loop.Tensor {
-		c.Check(len(c.Inputs) == len(o.Kernel.Buffers), "%d inputs were given; the kernel has %d buffers", len(c.Inputs), len(o.Kernel.Buffers))
+		c.Check(len(c.Inputs) == len(o.Kernel.Buffers),
+			"%d inputs were given; the kernel has %d buffers", len(c.Inputs), len(o.Kernel.Buffers))
 		for i := range c.Inputs {
 			x := c.Input(i, "a buffer")
-			c.Check(!loop.IsPacked(x.Type), "input %d is %v; a kernel's elements must be whole bytes, and no float8", i, x.Type)
+			c.Check(!loop.IsPacked(x.Type),
+				"input %d is %v; a kernel's elements must be whole bytes, and no float8", i, x.Type)
 			c.Static("the size of a buffer", x.Count())
 		}
 		return loop.Dispatched(loop.Dispatch(o), c.Inputs)

@@ -40,7 +40,9 @@ type Detach struct{}
 func init() {
 	defineOne(func(c *Context, _ Detach) *loop.Tensor { return c.Input(0, "Input") })
 	defineOneGradient(func(*Context, Detach, *loop.Tensor, *loop.Tensor) *loop.Tensor { return nil })
-	defineOneGradient(func(c *Context, _ Reshape, _, g *loop.Tensor) *loop.Tensor { return loop.Reshape(g, c.Inputs[0].Shape) })
+	defineOneGradient(func(c *Context, _ Reshape, _, g *loop.Tensor) *loop.Tensor {
+		return loop.Reshape(g, c.Inputs[0].Shape)
+	})
 }
 
 // Grad appends the nodes that give, for each of xs, the gradient of the sum of y times seed. A nil

@@ -40,7 +40,9 @@ func init() {
 	})
 	defineOne(func(c *Context, _ op.BitCount) *loop.Tensor {
 		t := c.Input(0, "Input").Type
-		return c.describeElements(tensor.Uint8, func(x *loop.Expr) *loop.Expr { return loop.Apply(ir.PopCount, x.ToBits(t)) })
+		return c.describeElements(tensor.Uint8, func(x *loop.Expr) *loop.Expr {
+			return loop.Apply(ir.PopCount, x.ToBits(t))
+		})
 	})
 	defineShift[op.BitShiftLeft](ir.Shl)
 	defineShift[op.BitShiftRight](ir.Shr)
@@ -80,7 +82,9 @@ func defineComparison[T any](compare func(a, b *loop.Expr) *loop.Expr) {
 
 func defineLogical[T any](combine ir.Op) {
 	defineOne(func(c *Context, _ T) *loop.Tensor {
-		return c.relate(c.Input(0, "A").Type, func(a, b *loop.Expr) *loop.Expr { return loop.Apply(combine, truth(a), truth(b)) })
+		return c.relate(c.Input(0, "A").Type, func(a, b *loop.Expr) *loop.Expr {
+			return loop.Apply(combine, truth(a), truth(b))
+		})
 	})
 }
 

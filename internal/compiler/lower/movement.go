@@ -67,7 +67,8 @@ func (c *Context) sliceWindow(o op.Slice, whole []sym.Expr, name string, taken [
 			"InputWindowOffsets is %v and InputWindowSizes is %v; the window must lie within the sizes %v", offsets, o.InputWindowSizes, whole)
 		w.Shape[axis] = size.CeilDivInt(max(step, -step))
 		if taken != nil {
-			c.AtMost(taken[axis], w.Shape[axis], "%s has sizes %v; the window holds only %v on axis %d", name, taken, w.Shape[axis], axis)
+			c.AtMost(taken[axis], w.Shape[axis],
+				"%s has sizes %v; the window holds only %v on axis %d", name, taken, w.Shape[axis], axis)
 			w.Shape[axis] = taken[axis]
 		}
 		if step < 0 {
@@ -95,7 +96,8 @@ func split(c *Context, o op.Split) []*loop.Tensor {
 		pieces = append(pieces, piece(x, axis, start, size))
 		start = start.Add(size)
 	}
-	c.Equal(start, x.Shape[axis], "the outputs have sizes %v on Axis %d; they must add up to the input's %v", sizes, axis, x.Shape[axis])
+	c.Equal(start, x.Shape[axis],
+		"the outputs have sizes %v on Axis %d; they must add up to the input's %v", sizes, axis, x.Shape[axis])
 	return pieces
 }
 
@@ -153,7 +155,8 @@ func tile(c *Context, o Tile) *loop.Tensor {
 
 func (c *Context) pad(x *loop.Tensor, o Pad, value *loop.Expr) *loop.Tensor {
 	checkChoice(c, "PaddingMode", o.Mode, op.PadWrap)
-	c.Check(len(o.Start) == x.Rank() && len(o.End) == x.Rank(), "the padding is %v and %v; each must have %d numbers", o.Start, o.End, x.Rank())
+	c.Check(len(o.Start) == x.Rank() && len(o.End) == x.Rank(),
+		"the padding is %v and %v; each must have %d numbers", o.Start, o.End, x.Rank())
 	var none sym.Expr
 	shape := slices.Clone(x.Shape)
 	start := slices.Clone(o.Start)
@@ -215,7 +218,8 @@ func (c *Context) blockInput(blockSize int, order op.DepthSpaceOrder) *loop.Tens
 // blocks returns how many times n goes into a size of the input, which it must divide.
 func (c *Context) blocks(x *loop.Tensor, axis, n, blockSize int) sym.Expr {
 	count := x.Shape[axis].DivInt(n)
-	c.Equal(count.MulInt(n), x.Shape[axis], "BlockSize is %d; size %v on axis %d must be a multiple of %d", blockSize, x.Shape[axis], axis, n)
+	c.Equal(count.MulInt(n), x.Shape[axis],
+		"BlockSize is %d; size %v on axis %d must be a multiple of %d", blockSize, x.Shape[axis], axis, n)
 	return count
 }
 

@@ -131,7 +131,9 @@ func batchNormalizationGrad(c *Context, epsilon float64, training bool) []*loop.
 	scale := c.parameter("Scale", c.Input(4, "Scale"), x)
 	m := givenMoments(x, c.parameter("Mean", c.Input(2, "Mean"), x), c.parameter("Variance", c.Input(3, "Variance"), x), epsilon)
 	axes := stretchedAxes(scale, x.Rank())
-	weighted := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return g.At(i...).Mul(m.normalized(i)) })
+	weighted := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
+		return g.At(i...).Mul(m.normalized(i))
+	})
 	plain := loop.ReduceAxes(ir.Add, x.Shape, axes, elements(g))
 	count := loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, axes)))
 	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
@@ -194,7 +196,9 @@ func meanVarianceNormalizationGradient(c *Context, o op.MeanVarianceNormalizatio
 		}
 		return rest.Mul(m.gain(i))
 	})
-	dScale := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr { return g[0].At(i...).Mul(m.normalized(i)) })
+	dScale := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
+		return g[0].At(i...).Mul(m.normalized(i))
+	})
 	return []*loop.Tensor{dx, dScale, g[0]}
 }
 
@@ -225,9 +229,12 @@ func sumNearby(o op.LocalResponseNormalization, shape, index []sym.Expr, back in
 // localEnergy returns the base of the power that local response normalisation divides by.
 func (c *Context) localEnergy(o op.LocalResponseNormalization, x *loop.Tensor) *loop.Tensor {
 	c.Check(x.Rank() >= 2, "Input has rank %d; it must be [batch, channels, spatial...]", x.Rank())
-	c.Check(o.LocalSize >= 1 && o.LocalSize <= maxWindowField, "LocalSize is %d; it must lie in [1, %d]", o.LocalSize, maxWindowField)
+	c.Check(o.LocalSize >= 1 && o.LocalSize <= maxWindowField,
+		"LocalSize is %d; it must lie in [1, %d]", o.LocalSize, maxWindowField)
 	return loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
-		squares := sumNearby(o, x.Shape, i, (o.LocalSize-1)/2, func(at []sym.Expr) *loop.Expr { return squared(x.At(at...)) })
+		squares := sumNearby(o, x.Shape, i, (o.LocalSize-1)/2, func(at []sym.Expr) *loop.Expr {
+			return squared(x.At(at...))
+		})
 		return squares.Times(o.Alpha / float64(o.LocalSize)).Plus(o.Bias)
 	})
 }
@@ -235,7 +242,9 @@ func (c *Context) localEnergy(o op.LocalResponseNormalization, x *loop.Tensor) *
 func localResponseNormalization(c *Context, o op.LocalResponseNormalization) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	energy := c.localEnergy(o, x)
-	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return x.At(i...).Div(raiseTo(energy.At(i...), o.Beta)) })
+	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		return x.At(i...).Div(raiseTo(energy.At(i...), o.Beta))
+	})
 }
 
 func localResponseNormalizationGrad(c *Context, grad op.LocalResponseNormalizationGrad) *loop.Tensor {
@@ -244,7 +253,9 @@ func localResponseNormalizationGrad(c *Context, grad op.LocalResponseNormalizati
 	g := c.checkLike("InputGradient", c.Input(1, "InputGradient"), x)
 	c.SameShape("InputGradient", g.Shape, x.Shape)
 	energy := c.localEnergy(o, x)
-	direct := loop.Map(energy.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return g.At(i...).Div(raiseTo(energy.At(i...), o.Beta)) })
+	direct := loop.Map(energy.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		return g.At(i...).Div(raiseTo(energy.At(i...), o.Beta))
+	})
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		through := sumNearby(o, x.Shape, i, o.LocalSize/2, func(at []sym.Expr) *loop.Expr {
 			return direct.At(at...).Mul(x.At(at...)).Div(energy.At(at...))

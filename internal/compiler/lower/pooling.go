@@ -208,7 +208,9 @@ func (s *sliding) unpool(t tensor.DType, image []sym.Expr, term func(window, tap
 		if s.isGlobal() {
 			return term(withSpatial(i, make([]sym.Expr, len(s.taps))), spatial(i))
 		}
-		return s.sumCovering(spatial(i), func(window, tap []sym.Expr) *loop.Expr { return term(withSpatial(i, window), tap) })
+		return s.sumCovering(spatial(i), func(window, tap []sym.Expr) *loop.Expr {
+			return term(withSpatial(i, window), tap)
+		})
 	})
 }
 

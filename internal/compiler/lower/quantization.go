@@ -162,7 +162,8 @@ func (c *Context) blocksOf(o op.Quantize, x *loop.Tensor, q quantization) func([
 			blocks[axis] = size.Div(count)
 			c.Equal(blocks[axis].Mul(count), size, "Scale has sizes %v; each must divide Input's", q.scale.Shape)
 		} else {
-			c.Equal(size.CeilDiv(blocks[axis]), count, "Scale has sizes %v; it must have an element for each block of %v", q.scale.Shape, o.BlockSizes)
+			c.Equal(size.CeilDiv(blocks[axis]), count,
+				"Scale has sizes %v; it must have an element for each block of %v", q.scale.Shape, o.BlockSizes)
 		}
 	}
 	return func(i []sym.Expr) []sym.Expr {

@@ -31,7 +31,9 @@ func reinterpret(c *Context, o Reinterpret) *loop.Tensor {
 		return x
 	}
 	stored := c.memoryOf(x, from)
-	return loop.Map(o.Type, o.Shape, func(i []sym.Expr) *loop.Expr { return retyped(x.Type, o.Type, stored, sym.Dot(i, strides)) })
+	return loop.Map(o.Type, o.Shape, func(i []sym.Expr) *loop.Expr {
+		return retyped(x.Type, o.Type, stored, sym.Dot(i, strides))
+	})
 }
 
 func (c *Context) stridesOrPacked(strides, shape []sym.Expr) []sym.Expr {

@@ -219,7 +219,8 @@ func (c *Context) resampling(o op.Resample, t tensor.DType, from, to []sym.Expr)
 	checkChoice(c, "InterpolationMode", o.InterpolationMode, op.InterpolateLinear)
 	checkChoice(c, "RoundingDirection", o.RoundingDirection, op.ResampleFloor)
 	c.Check(!o.Antialiased || o.InterpolationMode == op.InterpolateLinear, "Antialiased is set; it needs InterpolateLinear")
-	c.Check(to != nil || len(o.Scales) > 0 || rank == 0, "Scales is empty; it is required unless the output's sizes are given")
+	c.Check(to != nil || len(o.Scales) > 0 || rank == 0,
+		"Scales is empty; it is required unless the output's sizes are given")
 	c.Check(to == nil || len(to) == rank, "the sizes %v and %v must have one rank", from, to)
 	scale := c.finitePerAxis("Scales", o.Scales, rank, 0)
 	inputOffset := c.finitePerAxis("InputPixelOffsets", o.InputPixelOffsets, rank, 0.5)
@@ -268,7 +269,8 @@ func (c *Context) resamplingFilter(o op.Resample, t tensor.DType, m axisMapping)
 
 func resample(c *Context, o op.Resample) *loop.Tensor {
 	x := c.Input(0, "Input")
-	c.Check(x.Type != tensor.Bool || o.InterpolationMode == op.InterpolateNearest, "Input has type bool; it cannot be interpolated linearly")
+	c.Check(x.Type != tensor.Bool || o.InterpolationMode == op.InterpolateNearest,
+		"Input has type bool; it cannot be interpolated linearly")
 	return filtered(x, c.resampling(o, x.Type, x.Shape, c.Declared(0).Shape))
 }
 
@@ -291,7 +293,8 @@ func valueScale2D(c *Context, o op.ValueScale2D) *loop.Tensor {
 	x := c.floatInput(0, "Input")
 	c.Check(x.Rank() >= 2, "Input has rank %d; it must be [batch, channels, spatial...]", x.Rank())
 	if len(o.Bias) > 1 {
-		c.Equal(x.Shape[1], sym.Const(len(o.Bias)), "Bias has %d numbers; it must have one, or one for each of the %v channels", len(o.Bias), x.Shape[1])
+		c.Equal(x.Shape[1], sym.Const(len(o.Bias)),
+			"Bias has %d numbers; it must have one, or one for each of the %v channels", len(o.Bias), x.Shape[1])
 	}
 	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
 		bias := loop.Int(x.Type, 0)

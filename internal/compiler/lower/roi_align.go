@@ -159,7 +159,8 @@ func roiAlignGrad(c *Context, o op.ROIAlignGrad) []*loop.Tensor {
 		image = x.Shape
 	} else {
 		image = c.OutputShape(0, nil)
-		c.Check(o.ReductionFunction != op.ROIMax && c.Declared(1).Shape == nil, "Input is missing; ROIMax and the gradient of ROI need it")
+		c.Check(o.ReductionFunction != op.ROIMax && c.Declared(1).Shape == nil,
+			"Input is missing; ROIMax and the gradient of ROI need it")
 	}
 	s := c.regionSampler(op.ROIAlign(o), 2, g.Type, image, g.Shape)
 	c.SameShape("InputGradient", g.Shape, s.pooled)

@@ -28,7 +28,8 @@ func (c *Context) regionList(slot, width int) *loop.Tensor {
 // pooledShape returns the shape [regions, channels, height, width]. given, if not nil, stands in for a zero size.
 func (c *Context) pooledShape(image []sym.Expr, rois *loop.Tensor, size op.Size2D, given []sym.Expr) []sym.Expr {
 	c.Check(len(image) == 4, "the image has sizes %v; they must be [batch, channels, height, width]", image)
-	c.AtMost(sym.Min(rois.Shape[0], sym.Const(1)), image[0].Mul(image[2]).Mul(image[3]), "the image has sizes %v; it must not be empty", image)
+	c.AtMost(sym.Min(rois.Shape[0], sym.Const(1)), image[0].Mul(image[2]).Mul(image[3]),
+		"the image has sizes %v; it must not be empty", image)
 	if size == (op.Size2D{}) && len(given) == 4 {
 		return []sym.Expr{rois.Shape[0], image[1], given[2], given[3]}
 	}

@@ -130,7 +130,8 @@ func (c *Context) slideOver(image, taps []sym.Expr, f windowFields) *sliding {
 			room = sym.Max(room, sym.Min(padded.Sub(span).AddInt(stride-1), sym.Expr{}))
 			least = sym.Const(-stride)
 		}
-		c.AtMost(least, room, "the window spans %v along spatial axis %d; it must fit in the padded size, %v", span, axis, padded)
+		c.AtMost(least, room,
+			"the window spans %v along spatial axis %d; it must fit in the padded size, %v", span, axis, padded)
 		s.windows[axis] = room.DivInt(stride).AddInt(1)
 	}
 	return s
@@ -140,7 +141,8 @@ func (c *Context) slideOver(image, taps []sym.Expr, f windowFields) *sliding {
 func (c *Context) slideOut(windows, taps []sym.Expr, f windowFields, outputPadding []int) *sliding {
 	s, fit := c.newSliding(taps, f), c.windowFit()
 	s.windows = windows
-	c.Check(fit.Sizes == nil || len(fit.Sizes) == len(taps), "the output's spatial sizes are %v; there must be %d", fit.Sizes, len(taps))
+	c.Check(fit.Sizes == nil || len(fit.Sizes) == len(taps),
+		"the output's spatial sizes are %v; there must be %d", fit.Sizes, len(taps))
 	for axis, count := range windows {
 		full := count.AddInt(-1).MulInt(s.strides[axis]).Add(s.span(axis)).AddInt(outputPadding[axis])
 		if fit.Sizes != nil {
@@ -153,7 +155,8 @@ func (c *Context) slideOut(windows, taps []sym.Expr, f windowFields, outputPaddi
 		if fit.Sizes != nil || fit.Padding != 0 {
 			s.pad(axis, sym.Max(full.Sub(s.image[axis]), sym.Expr{}), fit.Padding)
 		}
-		c.AtMost(sym.Expr{}, s.image[axis], "the padding leaves %v elements along spatial axis %d; it must not leave fewer than 0", s.image[axis], axis)
+		c.AtMost(sym.Expr{}, s.image[axis],
+			"the padding leaves %v elements along spatial axis %d; it must not leave fewer than 0", s.image[axis], axis)
 	}
 	return s
 }

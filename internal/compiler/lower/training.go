@@ -56,7 +56,8 @@ func adamOptimizer(c *Context, o op.AdamOptimizer) []*loop.Tensor {
 	if o.Beta1 == 0 && o.Beta2 == 0 && o.Epsilon == 0 {
 		o.Beta1, o.Beta2, o.Epsilon = 0.9, 0.999, 1e-8
 	}
-	c.Check(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1, "Beta1 is %v and Beta2 is %v; each must lie in [0, 1)", o.Beta1, o.Beta2)
+	c.Check(o.Beta1 >= 0 && o.Beta1 < 1 && o.Beta2 >= 0 && o.Beta2 < 1,
+		"Beta1 is %v and Beta2 is %v; each must lie in [0, 1)", o.Beta1, o.Beta2)
 	m := c.Inputs[1]
 	v := c.Inputs[2]
 	g := c.Inputs[3]

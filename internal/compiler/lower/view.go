@@ -53,7 +53,8 @@ func init() {
 
 func window(c *Context, o Window) *loop.Tensor {
 	x := c.Input(0, "Input")
-	c.Check(len(o.Starts) == x.Rank() && len(o.Shape) == x.Rank() && len(o.Steps) == x.Rank(), "the window must have the input's %d axes", x.Rank())
+	c.Check(len(o.Starts) == x.Rank() && len(o.Shape) == x.Rank() && len(o.Steps) == x.Rank(),
+		"the window must have the input's %d axes", x.Rank())
 	c.checkSizes("Shape", o.Shape)
 	for axis, size := range o.Shape {
 		used := sym.Min(size, sym.Const(1)) // An empty window may start anywhere.
@@ -98,7 +99,9 @@ func alongAxis(x *loop.Tensor, axis, rank int) *loop.Tensor {
 
 // piece returns size elements of x along an axis, from start on.
 func piece(x *loop.Tensor, axis int, start, size sym.Expr) *loop.Tensor {
-	return loop.View(x, loop.Replace(x.Shape, axis, size), func(i []sym.Expr) []sym.Expr { return loop.Replace(i, axis, i[axis].Add(start)) })
+	return loop.View(x, loop.Replace(x.Shape, axis, size), func(i []sym.Expr) []sym.Expr {
+		return loop.Replace(i, axis, i[axis].Add(start))
+	})
 }
 
 // subtensor returns x at one index of its first axis.
