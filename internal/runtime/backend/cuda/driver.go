@@ -126,16 +126,13 @@ func (d Driver) describe(lib *library, ordinal int) (card, error) {
 		c.arch = min(c.arch, d.Arch)
 	}
 	c.adapter.Caps = c.arch.Capabilities(attribute(attributeMultiprocessors), max(attribute(attributeSharedBytes), attribute(attributeMostSharedBytes)))
-	if err != nil {
-		return c, err
-	}
 	c.adapter.Caps.Rates.CacheBytes = attribute(attributeCacheBytes)
 	// These clocks are the card's greatest, and so the same in every run. Memory moves data twice in a cycle.
 	bandwidth := 2 * float64(attribute(attributeMemoryClock)) * float64(attribute(attributeMemoryBits)) / 8
 	if cycles := float64(attribute(attributeClock)) * float64(c.adapter.Caps.Multiprocessors); cycles > 0 {
 		c.adapter.Caps.Rates.MemoryBytes = bandwidth / cycles
 	}
-	return c, nil // A rate that the driver does not tell stays unknown.
+	return c, err
 }
 
 // textOf returns the C string at the start of buffer.
