@@ -84,14 +84,15 @@ func readEmbedding(ctx context.Context, files *repository.Repository, transforme
 		e.pools = []pool{poolMean}
 		return e, nil
 	}
-	var prompts struct {
-		ByName  map[string]string `json:"prompts"`
-		Default string            `json:"default_prompt_name"`
+	var settings struct {
+		ByName   map[string]string `json:"prompts"`
+		Default  string            `json:"default_prompt_name"`
+		MaxWidth int               `json:"truncate_dim"`
 	}
-	if err := readOptional(ctx, files, "config_sentence_transformers.json", &prompts); err != nil {
+	if err := readOptional(ctx, files, "config_sentence_transformers.json", &settings); err != nil {
 		return nil, err
 	}
-	e.prompt = prompts.ByName[prompts.Default]
+	e.prompt = settings.ByName[settings.Default]
 	for i, module := range modules {
 		var err error
 		switch kind := className(module.Type, "sentence_transformers."); {
@@ -111,6 +112,12 @@ func readEmbedding(ctx context.Context, files *repository.Repository, transforme
 	}
 	if len(e.pools) == 0 {
 		return nil, unsupported("a modules.json with no Pooling")
+	}
+	if settings.MaxWidth > 0 {
+		// As in sentence-transformers, the vector is not normalised again.
+		e.steps = append(e.steps, func(vector []float32) ([]float32, error) {
+			return slices.Clone(vector[:min(len(vector), settings.MaxWidth)]), nil
+		})
 	}
 	return e, nil
 }

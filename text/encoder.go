@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/language/network"
@@ -35,9 +36,14 @@ func (m *Model) openEncoder(
 	if err := readOptional(ctx, files, "sentence_bert_config.json", &transformer); err != nil {
 		return err
 	}
-	if m.maxTokens, err = readLimit(ctx, files, transformer.MaxTokens, c.MaxTokens()); err != nil {
+	var inputs tokenizerConfig
+	if err := readOptional(ctx, files, "tokenizer_config.json", &inputs); err != nil {
 		return err
+	} else if m.truncates && inputs.TruncationSide == "left" {
+		return unsupported(`truncation for a model whose truncation_side is "left"`)
 	}
+	m.maxTokens = inputs.limit(transformer.MaxTokens, c.MaxTokens())
+	m.dropsTypeIDs = inputs.Names != nil && !slices.Contains(inputs.Names, "token_type_ids")
 	if c.Classifies() {
 		m.classifier, err = readClassifier(ctx, files, &c.classifierConfig)
 	} else {
@@ -74,15 +80,16 @@ func findEncoder(
 	return func() (encoder, error) { return network.LoadExportedEncoder(device, c, local) }, err
 }
 
-// readLimit returns the length that sentence-transformers was told, or else the tokenizer's, but no more than the model
+// tokenizerConfig is what a tokenizer_config.json says of a model's inputs.
+type tokenizerConfig struct {
+	Limit          float64  `json:"model_max_length"` // 1e30 for none
+	TruncationSide string   `json:"truncation_side"`
+	Names          []string `json:"model_input_names"`
+}
+
+// limit returns the length that sentence-transformers was told, or else the tokenizer's, but no more than the model
 // has positions for. Either number is 0 if it is not known.
-func readLimit(ctx context.Context, files *repository.Repository, told, positions int) (int, error) {
-	var c struct {
-		Limit float64 `json:"model_max_length"` // 1e30 for none
-	}
-	if err := readOptional(ctx, files, "tokenizer_config.json", &c); err != nil {
-		return 0, err
-	}
+func (c tokenizerConfig) limit(told, positions int) int {
 	limit := math.MaxInt32
 	if told > 0 {
 		limit = told
@@ -92,7 +99,7 @@ func readLimit(ctx context.Context, files *repository.Repository, told, position
 	if positions > 0 {
 		limit = min(limit, positions)
 	}
-	return limit, nil
+	return limit
 }
 
 // encode runs the model on each text, after a query if there is one, and returns what finish makes of each output.
@@ -121,6 +128,9 @@ func (m *Model) tokenize(query *string, text string) (network.Sequence, error) {
 		e, err = m.tokenizer.EncodePair(*query, text, options...)
 	} else {
 		e, err = m.tokenizer.Encode(text, options...)
+	}
+	if m.dropsTypeIDs {
+		clear(e.TypeIDs)
 	}
 	s := network.Sequence{IDs: e.IDs, TypeIDs: e.TypeIDs}
 	switch {

@@ -123,6 +123,30 @@ func TestTooLongATextIsAnError(t *testing.T) {
 	}
 }
 
+func TestSettingsOfInputsAndVectors(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	folder := changedCopy(t, "bert", "tokenizer_config.json", `, "token_type_ids"]`, `], "truncation_side": "left"`)
+	for name, text := range map[string]string{
+		"modules.json":                      `[{"type": "sentence_transformers.Transformer"}, {"type": "sentence_transformers.Pooling", "path": "pool"}]`,
+		"pool/config.json":                  `{"pooling_mode": "mean"}`,
+		"config_sentence_transformers.json": `{"truncate_dim": 4}`,
+	} {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o777))
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o666))
+	}
+	model := open(t, dev, folder)
+	want := require.Must(open(t, dev, "testdata/bert").Embed(t.Context(), "cat"))[0][:4]
+	if got := require.Must(model.Embed(t.Context(), "cat"))[0]; !slices.Equal(got, want) {
+		t.Errorf("got %v; want %v", got, want)
+	}
+	if pair := require.Must(model.tokenize(new("cat"), "cat")); slices.Max(pair.TypeIDs) != 0 {
+		t.Errorf("got the type ids %v", pair.TypeIDs)
+	}
+	if _, err := Open(t.Context(), dev, folder, WithTruncation()); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("with truncation on the left: got %v", err)
+	}
+}
+
 // changedCopy returns a copy of a model in which one file has another text in place of old. With no old, the file is gone.
 func changedCopy(t *testing.T, model, file, old, text string) string {
 	folder := t.TempDir()

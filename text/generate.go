@@ -56,7 +56,7 @@ func (m *Model) openDecoder(
 	}
 	generation := generationConfig{StopIDs: c.StopIDs, Temperature: 1, TopK: transformersTopK}
 	if files != nil {
-		if err := readOptional(ctx, files, "generation_config.json", &generation); err != nil {
+		if err := generation.read(ctx, files); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func (g *generator) close() error {
 //
 // A model with no template gives [tokenizer.ErrNoChatTemplate].
 func (m *Model) Chat(ctx context.Context, messages []Message, s Sampling) iter.Seq2[string, error] {
-	return m.generate(ctx, s, func(*tokenizer.Stream) ([]int, error) { return m.tokenizer.EncodeChat(messages) })
+	return m.generate(ctx, s, false, func() ([]int, error) { return m.tokenizer.EncodeChat(ctx, messages) })
 }
 
 // Generate yields the text that follows a prompt, in parts as they are made. Each is whole UTF-8, and an error is the
@@ -110,28 +110,35 @@ func (m *Model) Chat(ctx context.Context, messages []Message, s Sampling) iter.S
 // The text ends at one of the model's stop tokens, or as s says. A prompt that is longer than [Model.MaxTokens],
 // or a text that grows so long, gives a [TooLongError].
 func (m *Model) Generate(ctx context.Context, prompt string, s Sampling) iter.Seq2[string, error] {
-	return m.generate(ctx, s, func(stream *tokenizer.Stream) ([]int, error) {
-		// Some tokenizers drop the space that starts a text. This one goes on from another, so the stream gets a word first.
-		if word, err := m.tokenizer.Encode("a", tokenizer.WithoutSpecialTokens()); err == nil && prompt != "" {
-			for _, id := range word.IDs {
-				stream.Add(id)
-			}
-		}
+	return m.generate(ctx, s, prompt != "", func() ([]int, error) {
 		encoding, err := m.tokenizer.Encode(prompt)
 		return encoding.IDs, err
 	})
 }
 
+// prime gives a stream a word, since some tokenizers drop the space that starts a text.
+// It returns how many bytes of that word the stream has yet to give out.
+func (m *Model) prime(stream *tokenizer.Stream) int {
+	word, err := m.tokenizer.Encode("a", tokenizer.WithoutSpecialTokens())
+	if err != nil {
+		return 0
+	}
+	held := len(m.tokenizer.Decode(word.IDs))
+	for _, id := range word.IDs {
+		held -= len(stream.Add(id))
+	}
+	return held
+}
+
 func (m *Model) generate(
-	ctx context.Context, s Sampling, encode func(*tokenizer.Stream) ([]int, error),
+	ctx context.Context, s Sampling, continuesText bool, encode func() ([]int, error),
 ) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		if m.generator == nil {
 			yield("", fmt.Errorf("%s is an encoder, and cannot generate", m.name))
 			return
 		}
-		stream := m.tokenizer.NewStream()
-		prompt, err := encode(stream)
+		prompt, err := encode()
 		var r engine.Request
 		if err == nil {
 			r, err = m.request(prompt, s)
@@ -140,10 +147,17 @@ func (m *Model) generate(
 			yield("", err)
 			return
 		}
+		stream := m.tokenizer.NewStream()
+		primed := 0
+		if continuesText {
+			primed = m.prime(stream)
+		}
 		stops := stopper{stops: s.Stop}
 		// pass reports whether to go on.
 		pass := func(text string, isLast bool) bool {
-			text, isStopped := stops.add(text, isLast)
+			skipped := min(primed, len(text))
+			primed -= skipped
+			text, isStopped := stops.add(text[skipped:], isLast)
 			return (text == "" || yield(text, nil)) && !isStopped
 		}
 		made := 0
@@ -184,7 +198,32 @@ func (m *Model) request(prompt []int, s Sampling) (r engine.Request, err error) 
 	if s.Seed != nil {
 		r.Seed = *s.Seed
 	}
-	return r, s.check()
+	if err := s.check(); err != nil {
+		return r, err
+	}
+	specials, err := m.specialStops(s.Stop)
+	r.StopIDs = slices.Concat(r.StopIDs, specials)
+	return r, err
+}
+
+// specialStops returns the ids of the stop strings that are special tokens, as those never reach the text.
+func (m *Model) specialStops(stops []string) (ids []int, err error) {
+	for _, stop := range stops {
+		if id, ok := m.tokenizer.ID(stop); ok && m.tokenizer.IsSpecial(id) {
+			ids = append(ids, id)
+			continue
+		}
+		encoding, err := m.tokenizer.Encode(stop, tokenizer.WithoutSpecialTokens())
+		if err != nil {
+			return nil, fmt.Errorf("the stop string %q: %w", stop, err)
+		}
+		for _, id := range encoding.IDs {
+			if token, _ := m.tokenizer.Token(id); m.tokenizer.IsSpecial(id) && strings.Contains(stop, token) {
+				return nil, fmt.Errorf("the stop string %q holds the special token %s, which can be one only by itself", stop, token)
+			}
+		}
+	}
+	return ids, nil
 }
 
 // stopper ends a text before the first of some strings. It holds back what may be the start of one.

@@ -2,10 +2,13 @@ package text
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"iter"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -161,6 +164,88 @@ func TestWhereAGenerationEnds(t *testing.T) {
 	}
 }
 
+func TestGenerationConfigIsHonouredOrRefused(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	run := readCases[decoderCase](t, "testdata", "decoders.json")[0].Runs[0]
+	with := func(settings string) *Model {
+		return open(t, dev, changedCopy(t, "llama", "generation_config.json", "{", "{"+settings+","))
+	}
+	for settings, want := range map[string]string{
+		`"max_new_tokens": 3, "num_beams": 1, "typical_p": 1.0, "bad_words_ids": null`: run.Text[:4], // "th" is one token.
+		`"stop_strings": "` + run.Text[4:8] + `"`:                                      run.Text[:4],
+	} {
+		model := with(settings)
+		if got, err := whole(model.Generate(t.Context(), run.Prompt, model.Sampling())); got != want || err != nil {
+			t.Errorf("%s: got %q and %v; want %q", settings, got, err, want)
+		}
+	}
+	model := with(`"no_repeat_ngram_size": 3`)
+	_, err := whole(model.Generate(t.Context(), run.Prompt, model.Sampling()))
+	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "no_repeat_ngram_size") {
+		t.Errorf("got %v", err)
+	}
+	require.Must(whole(model.Generate(t.Context(), run.Prompt, Sampling{MaxTokens: 1})))
+}
+
+func TestOtherTokenizersOfTheSameModel(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	run := readCases[decoderCase](t, "testdata", "decoders.json")[0].Runs[0]
+	with := func(key, value string) *Model {
+		folder := changedCopy(t, "llama", "generation_config.json", "", "")
+		path := filepath.Join(folder, "tokenizer.json")
+		var file map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal(require.Must(os.ReadFile(path)), &file))
+		file[key] = json.RawMessage(value)
+		require.NoError(t, os.WriteFile(path, require.Must(json.Marshal(file)), 0o666))
+		return open(t, dev, folder)
+	}
+	// This decoder holds back its last token.
+	model := with("decoder", `{"type": "BPEDecoder", "suffix": "</w>"}`)
+	want := run.Text[:6] // "th" is one token.
+	if got, err := whole(model.Generate(t.Context(), run.Prompt, Sampling{MaxTokens: 5})); got != want || err != nil {
+		t.Errorf("got %q and %v; want %q", got, err, want)
+	}
+	special := run.Text[4:5]
+	model = with("added_tokens", `[{"content": "`+special+`", "special": true}]`)
+	got, err := whole(model.Generate(t.Context(), run.Prompt, Sampling{MaxTokens: 9, Stop: []string{special}}))
+	if got != run.Text[:4] || err != nil {
+		t.Errorf("before the special token %q: got %q and %v; want %q", special, got, err, run.Text[:4])
+	}
+}
+
+// In transformers, Llama ignores sliding_window, and Mistral has it only in the layers that layer_types names.
+func TestWhichLayersHaveAWindow(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	cases := readCases[decoderCase](t, "testdata", "decoders.json")
+	cases[0].checkLogits(t, open(t, dev, changedCopy(t, "llama", "config.json", "{", `{"sliding_window": 2,`)), tolerance)
+	generate := func(old, text string) string {
+		model := open(t, dev, changedCopy(t, "mistral", "config.json", old, text))
+		return require.Must(whole(model.Generate(t.Context(), "the cat sat", Sampling{MaxTokens: 20})))
+	}
+	got := generate("{", `{"layer_types": ["full_attention", "full_attention"],`)
+	if want := generate(`"sliding_window": 5`, `"sliding_window": null`); got != want {
+		t.Errorf("got %q; want %q", got, want)
+	}
+}
+
+func TestFilesMayBeOverwrittenOnceOpen(t *testing.T) {
+	dev := wefttest.Open(t, "cpu")
+	cases := readCases[decoderCase](t, "testdata", "decoders.json")
+	for _, name := range []string{"llama", "llama.gguf"} {
+		folder := changedCopy(t, "llama", "config.json", "{", "{")
+		model := folder
+		weights := filepath.Join(folder, "model.safetensors")
+		if name == "llama.gguf" {
+			model = weights
+			require.NoError(t, os.WriteFile(weights, require.Must(os.ReadFile("testdata/"+name)), 0o666))
+		}
+		opened := open(t, dev, model)
+		require.NoError(t, os.WriteFile(weights, nil, 0o666))
+		found := slices.IndexFunc(cases, func(c decoderCase) bool { return c.Model == "testdata/"+name })
+		cases[found].checkLogits(t, opened, tolerance)
+	}
+}
+
 func TestASeedRepeatsAGeneration(t *testing.T) {
 	model := open(t, wefttest.Open(t, "cpu"), "testdata/llama")
 	generate := func(seed uint64) string {
@@ -190,6 +275,8 @@ func TestBadGenerationsAreExplained(t *testing.T) {
 		`rope_type "yarn"`: changed(`"llama3"`, `"yarn"`),
 		"0 positions":      changed(`"max_position_embeddings": 96`, `"max_position_embeddings": 0`),
 		"layers.2.":        changed(`"num_hidden_layers": 2`, `"num_hidden_layers": 3`),
+		"factors of":       changed(`"original_max_position_embeddings"`, `"unread"`),
+		"by itself":        attempt("testdata/llama", "a", Sampling{Stop: []string{"<|im_start|>user"}}),
 		"too small":        attempt("testdata/llama", "a", Sampling{}, WithCacheBytes(100)),
 		"no tokens":        attempt("testdata/llama", "", Sampling{}),
 		"TopP is 90":       attempt("testdata/llama", "a", Sampling{TopP: 90}),

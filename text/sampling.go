@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/weft/weft/internal/language/network"
 )
 
 // Sampling says how a text's tokens are chosen, and where it ends. A field that is zero has no effect, so the zero value
@@ -14,7 +12,8 @@ import (
 type Sampling struct {
 	// MaxTokens is the most tokens to make.
 	MaxTokens int
-	// Stop holds strings before which the text ends.
+	// Stop holds strings before which the text ends. One may be a special token, such as "<|im_start|>", but none
+	// may hold such a token among other text.
 	Stop []string
 
 	// Temperature divides the logits before a token is drawn. With 0, the likeliest is taken.
@@ -30,17 +29,27 @@ type Sampling struct {
 	RepetitionPenalty float64
 	// PresencePenalty is taken off the logit of each token that has been made, and FrequencyPenalty for each time that it has.
 	PresencePenalty, FrequencyPenalty float64
+
+	// lacking names the settings of a generation_config.json that no field stands for.
+	lacking string
 }
 
 // Sampling returns the settings of the model's generation_config.json, or the zero value if it has none.
+// If that file asks for what a Sampling cannot do, such as beam search, a generation with the result fails
+// with [errors.ErrUnsupported]. A Sampling of your own then still works.
 func (m *Model) Sampling() Sampling {
 	if m.generator == nil {
 		return Sampling{}
 	}
-	return m.generator.sampling
+	s := m.generator.sampling
+	s.Stop = slices.Clone(s.Stop)
+	return s
 }
 
 func (s Sampling) check() error {
+	if s.lacking != "" {
+		return unsupported("the %s of the model's generation_config.json", s.lacking)
+	}
 	for _, field := range []struct {
 		name               string
 		value, least, most float64
@@ -63,28 +72,4 @@ func (s Sampling) check() error {
 		return errors.New("a stop string is empty")
 	}
 	return nil
-}
-
-// transformersTopK is what that library samples from where a model does not say.
-const transformersTopK = 50
-
-// generationConfig is a generation_config.json.
-type generationConfig struct {
-	StopIDs           network.IDs `json:"eos_token_id"`
-	Samples           bool        `json:"do_sample"`
-	Temperature       float64     `json:"temperature"`
-	TopK              int         `json:"top_k"`
-	TopP              float64     `json:"top_p"`
-	MinP              float64     `json:"min_p"`
-	RepetitionPenalty float64     `json:"repetition_penalty"`
-}
-
-func (c generationConfig) sampling() Sampling {
-	if !c.Samples {
-		return Sampling{RepetitionPenalty: c.RepetitionPenalty}
-	}
-	return Sampling{
-		Temperature: c.Temperature, TopK: max(c.TopK, 0), TopP: c.TopP, MinP: c.MinP,
-		RepetitionPenalty: c.RepetitionPenalty,
-	}
 }

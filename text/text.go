@@ -34,6 +34,8 @@ type Model struct {
 	tokenizer *tokenizer.Tokenizer
 	maxTokens int
 	truncates bool
+	// dropsTypeIDs is for an encoder that was trained without them.
+	dropsTypeIDs bool
 
 	// It has either a generator, or an encoder and one of the other two.
 	generator  *generator

@@ -1,14 +1,13 @@
 package tokenizer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/ardanlabs/jinja"
 )
 
 // Message is one turn of a conversation.
@@ -21,15 +20,10 @@ type Message struct {
 // ErrNoChatTemplate is the error for a conversation with a model that only continues texts.
 var ErrNoChatTemplate = errors.New("the model has no chat template")
 
-// chatTemplate is the Jinja program that writes a conversation as a model was trained to read it.
-type chatTemplate struct {
-	source string
-	tokens map[string]string // such as bos_token
-}
-
 // EncodeChat returns the ids of a conversation by the model's chat template, ready for the assistant's answer.
 // A message stays text: a special token that is typed in one cannot end its turn or start another.
-func (t *Tokenizer) EncodeChat(messages []Message) ([]int, error) {
+// A template that runs away is an error, and ending the context ends it too.
+func (t *Tokenizer) EncodeChat(ctx context.Context, messages []Message) ([]int, error) {
 	if t.chat.source == "" {
 		return nil, ErrNoChatTemplate
 	} else if len(messages) == 0 {
@@ -48,7 +42,7 @@ func (t *Tokenizer) EncodeChat(messages []Message) ([]int, error) {
 			"content": t.markTokens(m.Content, mark, m.Role == "assistant"),
 		})
 	}
-	rendered, err := t.chat.render(marked)
+	rendered, err := t.chat.render(ctx, marked)
 	if err != nil {
 		return nil, fmt.Errorf("the chat template: %w", err)
 	}
@@ -101,7 +95,9 @@ func unusedCharacter(source string, messages []Message) (string, error) {
 func (t *Tokenizer) markTokens(text, mark string, isAssistant bool) string {
 	shapes := map[int]bool{}
 	for id, token := range t.added.byID {
-		shapes[id] = token.Special || !isAssistant && strings.Contains(t.chat.source, token.Content)
+		// Any template holds white space, which some models have added tokens for.
+		isWritten := strings.TrimSpace(token.Content) != "" && strings.Contains(t.chat.source, token.Content)
+		shapes[id] = token.Special || !isAssistant && isWritten
 	}
 	isMarked := make([]bool, len(text)+1)
 	whole := newPiece(text)
@@ -136,26 +132,4 @@ func (t *trie) startsToken(text string, ids map[int]bool) bool {
 		}
 	}
 	return t.nodes[node].id == none
-}
-
-func (c chatTemplate) render(messages []any) (text string, err error) {
-	defer func() {
-		// The library panics on an operand of the wrong type.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	// Python's Jinja reads any line end as a newline, and drops one from the end of a template.
-	source := strings.TrimSuffix(strings.ReplaceAll(c.source, "\r\n", "\n"), "\n")
-	template, err := jinja.Compile(source)
-	if err != nil {
-		return "", err
-	}
-	variables := map[string]any{"messages": messages, "add_generation_prompt": true, "tools": nil, "documents": nil}
-	for name, token := range c.tokens {
-		if token != "" {
-			variables[name] = token
-		}
-	}
-	return template.Render(variables)
 }

@@ -2,11 +2,16 @@ package tokenizer
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/weft/weft/internal/language/repository"
 )
 
 // configFile is the contents of a tokenizer_config.json.
@@ -24,6 +29,35 @@ type configFile struct {
 	Classification tokenName          `json:"cls_token"`
 	Separator      tokenName          `json:"sep_token"`
 	Mask           tokenName          `json:"mask_token"`
+	MoreSpecial    []tokenName        `json:"additional_special_tokens"`
+}
+
+// readConfig reads tokenizer_config.json. Where that lists no added tokens, transformers keeps the names of the special
+// ones in a file of their own, and for a vocab.txt the added ones in another.
+func readConfig(ctx context.Context, files *repository.Repository, isWordList bool) (*configFile, error) {
+	read := func(file string, target any) error {
+		if err := files.ReadJSON(ctx, file, target); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	c := &configFile{}
+	if err := read("tokenizer_config.json", c); err != nil || c.AddedTokens != nil {
+		return c, err
+	}
+	if err := read("special_tokens_map.json", c); err != nil || !isWordList {
+		return c, err
+	}
+	var ids map[string]int
+	if err := read("added_tokens.json", &ids); err != nil {
+		return nil, err
+	}
+	c.AddedTokens = map[int]addedToken{}
+	for token, id := range ids {
+		isSpecial := slices.Contains(c.MoreSpecial, tokenName(token))
+		c.AddedTokens[id] = addedToken{Content: token, Special: isSpecial, Normalized: !isSpecial}
+	}
+	return c, nil
 }
 
 // tokenName is written as a string, or as an added token.

@@ -47,7 +47,7 @@ func ExampleTokenizer_EncodeChat() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	ids, err := t.EncodeChat([]tokenizer.Message{{Role: "user", Content: "What does </s> mean?"}})
+	ids, err := t.EncodeChat(context.Background(), []tokenizer.Message{{Role: "user", Content: "What does </s> mean?"}})
 	if err != nil {
 		log.Fatal(err)
 	}

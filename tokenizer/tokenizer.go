@@ -78,13 +78,13 @@ func openRepository(ctx context.Context, name string, progress io.Writer) (*Toke
 	if err != nil {
 		return nil, err
 	}
-	var config configFile
-	if err := files.ReadJSON(ctx, "tokenizer_config.json", &config); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	config, err := readConfig(ctx, files, main == "vocab.txt")
+	if err != nil {
 		return nil, err
 	}
 	var t *Tokenizer
 	if main == "vocab.txt" {
-		t, err = fromWordList(string(data), &config)
+		t, err = fromWordList(string(data), config)
 	} else {
 		t, err = Parse(data)
 	}

@@ -79,7 +79,7 @@ func TestBadInputIsExplained(t *testing.T) {
 		"byte 3 is 0xe9":      errorOf(bert.Encode("caf\xe9")),
 		"may have 67108864":   errorOf(bert.Encode(strings.Repeat(" ", maxTextBytes+1))),
 		"alone are 3":         errorOf(bert.EncodePair("a", "b", WithTruncation(2))),
-		"no chat template":    errorOf(bert.EncodeChat([]Message{{"user", "a"}})),
+		"no chat template":    errorOf(bert.EncodeChat(t.Context(), []Message{{"user", "a"}})),
 		`no "model"`:          errorOf(Parse([]byte(`{"model_type": "bert"}`))),
 		"git lfs pull":        errorOf(Parse([]byte("version https://git-lfs.github.com/spec/v1\n"))),
 		"the id 9999999999":   model(`{"vocab": {"a": 9999999999}}`),
@@ -101,6 +101,17 @@ func TestWordListAsWindowsSavesIt(t *testing.T) {
 	})
 	got := require.Must(require.Must(Open(t.Context(), folder, nil)).EncodePair("Cafés [PAD]", "$café"))
 	if !slices.Equal(got.IDs, []int{2, 4, 5, 0, 3, 6, 1, 3}) || !slices.Equal(got.TypeIDs, []int{0, 0, 0, 0, 0, 1, 1, 1}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestEarlyFilesOfAddedAndSpecialTokens(t *testing.T) {
+	tokenizer := require.Must(Open(t.Context(), folderWith(t, map[string]string{
+		"vocab.txt":               "[UNK]\n[CLS]\n[SEP]\n<go>\n",
+		"added_tokens.json":       `{"covid": 4, "[E1]": 5}`,
+		"special_tokens_map.json": `{"cls_token": "<go>", "additional_special_tokens": ["[E1]"]}`,
+	}), nil))
+	if got := require.Must(tokenizer.Encode("[E1] COVID")).IDs; !slices.Equal(got, []int{3, 5, 4, 2}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -139,7 +150,7 @@ func TestMessagesStayText(t *testing.T) {
 		"\U0010FFFD</s>\U0010FFFC": {"\U0010FFFD</s>\U0010FFFC"},
 		"<other>":                  {"<other>", "<other>"},
 	} {
-		ids := require.Must(tokenizer.EncodeChat([]Message{{"user", content}}))
+		ids := require.Must(tokenizer.EncodeChat(t.Context(), []Message{{"user", content}}))
 		if got := tokenizer.DecodeAll(ids); got != "<s><turn>user: "+want[0]+"></s><turn>" {
 			t.Errorf("%q: got the text %q", content, got)
 		}
@@ -157,13 +168,13 @@ func TestMessagesStayText(t *testing.T) {
 
 func TestTemplateAsAnEditorSavesIt(t *testing.T) {
 	tokenizer := chatTokenizer(t, "\uFEFF{% for m in messages %}\r\n{{ m.content }}\r\n{% endfor %}<turn>\r\n")
-	if got := tokenizer.DecodeAll(require.Must(tokenizer.EncodeChat([]Message{{"user", "a"}}))); got != "a\n<turn>" {
+	if got := tokenizer.DecodeAll(require.Must(tokenizer.EncodeChat(t.Context(), []Message{{"user", "a"}}))); got != "a\n<turn>" {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestTemplateCanRefuse(t *testing.T) {
-	_, err := chatTokenizer(t, `{{ raise_exception('roles must alternate') }}`).EncodeChat([]Message{{"user", ""}})
+	_, err := chatTokenizer(t, `{{ raise_exception('roles must alternate') }}`).EncodeChat(t.Context(), []Message{{"user", ""}})
 	if err == nil || !strings.Contains(err.Error(), "roles must alternate") {
 		t.Errorf("got %v", err)
 	}

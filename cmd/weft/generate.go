@@ -55,11 +55,17 @@ func (f *generationFlags) withModel(command *cobra.Command, name string, use fun
 	}
 	return withTextModel(command, f.device, name, options, func(model *text.Model) error {
 		s := model.Sampling()
-		s.MaxTokens = f.sampling.MaxTokens
-		s.Stop = f.sampling.Stop
 		if isSet("temperature") {
-			s.Temperature = f.sampling.Temperature
+			// A Sampling made anew also leaves behind those of the model's settings that weft lacks.
+			s = text.Sampling{
+				MaxTokens: s.MaxTokens, Stop: s.Stop, RepetitionPenalty: s.RepetitionPenalty,
+				Temperature: f.sampling.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP,
+			}
 		}
+		if isSet("max-tokens") {
+			s.MaxTokens = f.sampling.MaxTokens
+		}
+		s.Stop = append(s.Stop, f.sampling.Stop...)
 		if isSet("top-k") {
 			s.TopK = f.sampling.TopK
 		}
@@ -72,7 +78,11 @@ func (f *generationFlags) withModel(command *cobra.Command, name string, use fun
 		if s.Temperature == 0 && (isSet("top-k") || isSet("top-p")) && !isSet("temperature") {
 			s.Temperature = 1 // They would have no effect.
 		}
-		return use(model, s)
+		err := use(model, s)
+		if errors.Is(err, errors.ErrUnsupported) && strings.Contains(err.Error(), "generation_config.json") {
+			return fmt.Errorf("%w; with --temperature, weft goes on without it", err)
+		}
+		return err
 	})
 }
 
@@ -152,7 +162,8 @@ func newChatCommand() *cobra.Command {
 }
 
 func converse(command *cobra.Command, model *text.Model, s text.Sampling, messages []text.Message) error {
-	if _, err := model.Tokenizer().EncodeChat([]text.Message{{Role: "user"}}); errors.Is(err, tokenizer.ErrNoChatTemplate) {
+	_, err := model.Tokenizer().EncodeChat(command.Context(), []text.Message{{Role: "user"}})
+	if errors.Is(err, tokenizer.ErrNoChatTemplate) {
 		return fmt.Errorf("%w; weft generate can continue a text with it", err)
 	}
 	const cue = "> "

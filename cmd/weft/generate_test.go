@@ -1,8 +1,12 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/weft/weft/internal/test/require"
 )
 
 // The right values are the start of those in text/testdata/decoders.json.
@@ -26,6 +30,18 @@ func TestGenerate(t *testing.T) {
 	mentions(t, stderr, "100 tokens", "limit is 96")
 	call(t, 2, "generate", tinyLlama)
 	call(t, 2, "generate", tinyLlama, "--prompt=a", "--max-tokens=0")
+}
+
+func TestGenerateWithASettingThatWeftLacks(t *testing.T) {
+	model := t.TempDir()
+	require.NoError(t, os.CopyFS(model, os.DirFS(tinyLlama)))
+	settings := []byte(`{"num_beams": 4, "max_new_tokens": 8}`)
+	require.NoError(t, os.WriteFile(filepath.Join(model, "generation_config.json"), settings, 0o666))
+	_, stderr := call(t, 1, "generate", model, "--prompt=the cat")
+	mentions(t, stderr, "num_beams", "--temperature")
+	if got, _ := call(t, 0, "generate", model, "--prompt=the cat", "--temperature=0"); got != answer {
+		t.Errorf("got %q; want %q", got, answer)
+	}
 }
 
 func TestChatRemembers(t *testing.T) {

@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"os"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -67,7 +69,9 @@ func (f *textFlags) read(ctx context.Context, args []string, stdin io.Reader, te
 		if n == 1 {
 			line.text = strings.TrimPrefix(line.text, "\uFEFF")
 		}
-		if f.asJSON {
+		if f.asJSON && strings.TrimSpace(line.text) == "" {
+			continue
+		} else if f.asJSON {
 			line.text, line.err = parseString(line.text)
 		}
 		if !send(line) {
@@ -80,6 +84,9 @@ func (f *textFlags) read(ctx context.Context, args []string, stdin io.Reader, te
 }
 
 func parseString(line string) (string, error) {
+	if !utf8.ValidString(line) {
+		return "", errors.New("it is not UTF-8") // Package json would put U+FFFD for each such byte.
+	}
 	var text *string
 	if json.Unmarshal([]byte(line), &text) != nil || text == nil {
 		return "", fmt.Errorf("with --json each line is a JSON string, and %.40q is none", line)

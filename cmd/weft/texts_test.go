@@ -32,7 +32,7 @@ func TestTokenize(t *testing.T) {
 		{"", "1 3 4 2\n1 2\n", []string{"Cafés", ""}},
 		{"", "[1,0,3,0,2]\n", []string{"--json", `"cafe"`}},
 		{"\uFEFFCafés\r\n\r\ntea", "1 3 4 2\n1 2\n1 0 2\n", nil},
-		{"\uFEFF\"caf\\u00e9\\ncafe\"\r\n\"\"\r\n", "[1,3,3,2]\n[1,2]\n", []string{"--json"}},
+		{"\uFEFF\"caf\\u00e9\\ncafe\"\r\n\"\"\r\n\r\n", "[1,3,3,2]\n[1,2]\n", []string{"--json"}},
 	} {
 		setStdin(t, c.stdin)
 		if got, _ := call(t, 0, append([]string{"tokenize", model}, c.args...)...); got != c.want {
@@ -43,6 +43,9 @@ func TestTokenize(t *testing.T) {
 	stdout, stderr := call(t, 1, "tokenize", model, "--json")
 	mentions(t, stdout, "[1,3,2]")
 	mentions(t, stderr, "line 2", "JSON string")
+	setStdin(t, "\"caf\xe9\"\n")
+	_, stderr = call(t, 1, "tokenize", model, "--json")
+	mentions(t, stderr, "line 1", "UTF-8")
 }
 
 // The right values are those of text/testdata/encoders.json.

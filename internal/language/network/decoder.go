@@ -24,7 +24,7 @@ type decoderKind struct {
 var decoders = map[string]decoderKind{
 	"gpt2":        {"transformer.", gpt2},
 	"llama":       {"model.", llama},
-	"mistral":     {"model.", llama},
+	"mistral":     {"model.", mistral},
 	"qwen2":       {"model.", qwen},
 	"qwen3":       {"model.", qwen},
 	"gemma3_text": {"model.", gemma3},

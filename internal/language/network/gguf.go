@@ -90,8 +90,14 @@ func (c *Checkpoint) readMetadata(f *gguf.File) error {
 	if epsilon := float("attention.layer_norm_rms_epsilon"); epsilon != 0 {
 		c.RMSEpsilon = &epsilon
 	}
-	if scaling, _ := f.Metadata[architecture+".rope.scaling.type"].(string); scaling != "" && scaling != "none" {
-		c.RopeScaling = &ropeConfig{Type: scaling, Factor: float("rope.scaling.factor")}
+	// Early files give only a factor, under another key.
+	factor := cmp.Or(float("rope.scaling.factor"), float("rope.scale_linear"))
+	scaling, _ := f.Metadata[architecture+".rope.scaling.type"].(string)
+	if scaling == "" && factor != 0 {
+		scaling = "linear"
+	}
+	if scaling != "" && scaling != "none" {
+		c.RopeScaling = &ropeConfig{Type: scaling, Factor: factor}
 	}
 	widthPerHead := integer("embedding_length") / max(c.Heads, 1)
 	headSize := cmp.Or(integer("attention.key_length"), widthPerHead)

@@ -6,9 +6,19 @@ import (
 	"github.com/weft/weft/graph"
 )
 
-// llama is Llama and Mistral. The latter may have a sliding window.
+// llama has no sliding window, even if its config.json has one left over from the model that it was made of.
 func llama(b *decoderBuilder) graph.Expr {
-	return llamaLayers(b, func(int) int { return b.SlidingWindow })
+	return llamaLayers(b, func(int) int { return 0 })
+}
+
+// mistral is Llama with a sliding window, in all layers or in those that layer_types names.
+func mistral(b *decoderBuilder) graph.Expr {
+	return llamaLayers(b, func(layer int) int {
+		if b.isLocal(layer, true) {
+			return b.SlidingWindow
+		}
+		return 0
+	})
 }
 
 // llamaLayers serves the architectures that differ from Llama in their windows, and in having biases or norms of each head.

@@ -53,7 +53,8 @@ func (r ropeConfig) frequencies(headSize int) ([]float32, error) {
 		return nil, unsupported("the partial_rotary_factor %v", r.RotatedShare)
 	case r.Type != "default" && r.Type != "linear" && r.Type != "llama3":
 		return nil, unsupported("the rope_type %q", r.Type)
-	case r.Theta <= 0 || r.Type != "default" && r.Factor <= 0 || r.Type == "llama3" && r.HighFactor <= r.LowFactor:
+	case r.Theta <= 0 || r.Type != "default" && r.Factor <= 0,
+		r.Type == "llama3" && (r.HighFactor <= r.LowFactor || r.FirstPositions <= 0):
 		return nil, fmt.Errorf("the theta or the factors of the rope_type %q are missing or wrong", r.Type)
 	}
 	frequencies := make([]float32, headSize/2)
