@@ -276,6 +276,10 @@ func (r panelReader) prefetcher(stride int) func(step sym.Expr) {
 	g := r.g
 	switch {
 	case g.Guards.AtMost(g.tilesPerRowBlock(), 1):
+		// With AVX2, on a Zen 3, the hardware's prefetcher does better alone: GPT-2 decoded 10% slower with ours.
+		if g.Caps.VectorLanes < lineFloats {
+			return nil
+		}
 		return r.streamPrefetcher(stride)
 	case g.columnBlocks().Is(1):
 		return nil
