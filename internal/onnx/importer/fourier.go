@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"encoding/binary"
 	"math"
 	"slices"
 
@@ -85,18 +86,28 @@ func (c *call) rotations(t tensor.DType, count int, turns func(i int) float64) *
 	const roundingNoise = 1e-15 // what float64 gives in the place of 0 at a quarter turn
 	c.rotationCount += count
 	c.check(c.rotationCount <= mostRotations, "the model's transforms need more than %d twiddle factors", mostRotations)
-	numbers := make([]float64, 2*count)
-	for i := range count {
-		numbers[count+i], numbers[i] = math.Sincos(2 * math.Pi * turns(i))
+	t = loop.Widened(t)
+	width := t.Bytes(1)
+	data := make([]byte, 2*count*width)
+	if c.builder.survey != nil {
+		return constant("", t, []int{2, count}, data) // A survey's graph never runs.
 	}
-	for i, x := range numbers {
+	put := func(i int, x float64) {
 		if math.Abs(x) < roundingNoise {
-			numbers[i] = 0
+			x = 0
+		}
+		if t == tensor.Float64 {
+			binary.LittleEndian.PutUint64(data[i*width:], math.Float64bits(x))
+		} else {
+			binary.LittleEndian.PutUint32(data[i*width:], math.Float32bits(float32(x)))
 		}
 	}
-	table, err := tensor.Vector(numbers...).Convert(loop.Widened(t))
-	c.check(err == nil, "its table of sines: %v", err)
-	return constant("", table.DType(), []int{2, count}, table.Bytes())
+	for i := range count {
+		sin, cos := math.Sincos(2 * math.Pi * turns(i))
+		put(i, cos)
+		put(count+i, sin)
+	}
+	return constant("", t, []int{2, count}, data)
 }
 
 // roots returns the n-th roots of unity, in the order in which a transform takes them.
