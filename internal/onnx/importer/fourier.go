@@ -89,7 +89,7 @@ func (c *call) rotations(t tensor.DType, count int, turns func(i int) float64) *
 	t = loop.Widened(t)
 	width := t.Bytes(1)
 	data := make([]byte, 2*count*width)
-	if c.builder.survey != nil {
+	if c.survey != nil {
 		return constant("", t, []int{2, count}, data) // A survey's graph never runs.
 	}
 	put := func(i int, x float64) {

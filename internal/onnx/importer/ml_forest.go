@@ -63,8 +63,8 @@ func sharedTarget(a, b int) int {
 	return manyTargets
 }
 
-// survey checks the trees, and returns the facts of each.
-func (c *call) survey(f *forest) []treeFacts {
+// factsOf checks the trees, and returns the facts of each.
+func (c *call) factsOf(f *forest) []treeFacts {
 	facts := make([]*treeFacts, len(f.nodes))
 	var visit func(at, level int) treeFacts
 	visit = func(at, level int) treeFacts {
@@ -106,7 +106,7 @@ func (c *call) plant(f *forest) *plantedForest {
 	}
 	x := c.asRows(c.realInput(0))
 	p := &plantedForest{forest: f, real: x.Elem}
-	trees := c.survey(f)
+	trees := c.factsOf(f)
 	groups := p.group(trees)
 
 	// The roots take the first slots. An empty tree pads the shorter groups.
