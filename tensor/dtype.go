@@ -3,7 +3,7 @@ package tensor
 import (
 	"fmt"
 
-	"github.com/weft/weft/internal/minifloat"
+	"github.com/weft/weft/internal/ir/minifloat"
 )
 
 // DType is the type of a tensor's elements. The zero value is no type.

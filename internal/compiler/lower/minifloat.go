@@ -6,7 +6,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
-	"github.com/weft/weft/internal/minifloat"
+	"github.com/weft/weft/internal/ir/minifloat"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )

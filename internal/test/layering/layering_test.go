@@ -38,7 +38,7 @@ var layers = []string{
 	"internal/runtime/backend",
 	"internal/target",
 	"internal/ir internal/compiler/sym",
-	"tensor internal/runtime/devicetensor internal/atomicfile internal/fault internal/minifloat",
+	"tensor internal/runtime/devicetensor internal/atomicfile internal/fault internal/ir/minifloat",
 }
 
 func layerOf(t *testing.T, folder string) int {
