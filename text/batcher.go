@@ -22,6 +22,7 @@ type finisher func(output []float32, tokens int) ([]float32, error)
 // batcher runs an encoder for all goroutines. Whatever arrives during one round makes up the batches of the next.
 type batcher struct {
 	encoder
+	observe func(sequences, tokens, waiting int)
 	turns   chan *turn
 	stop    context.CancelFunc
 	stopped chan struct{}
@@ -54,9 +55,9 @@ func (j job) answer(result []float32, err error) {
 	}
 }
 
-func startBatcher(e encoder) *batcher {
+func startBatcher(e encoder, observe func(sequences, tokens, waiting int)) *batcher {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &batcher{e, make(chan *turn), stop, make(chan struct{})}
+	b := &batcher{e, observe, make(chan *turn), stop, make(chan struct{})}
 	go b.serve(ctx)
 	return b
 }
@@ -99,7 +100,7 @@ func (b *batcher) serve(ctx context.Context) {
 		for len(jobs) > 0 {
 			var batch []job
 			batch, jobs = b.nextBatch(jobs)
-			b.runBatch(ctx, batch)
+			b.runBatch(ctx, batch, len(jobs))
 		}
 	}
 }
@@ -145,14 +146,17 @@ func (b *batcher) nextBatch(jobs []job) (batch, rest []job) {
 	return batch, nil
 }
 
-func (b *batcher) runBatch(ctx context.Context, batch []job) {
+func (b *batcher) runBatch(ctx context.Context, batch []job, waiting int) {
 	if len(batch) == 0 {
 		return
 	}
 	var sequences []network.Sequence
+	tokens := 0
 	for _, j := range batch {
 		sequences = append(sequences, j.sequences[j.index])
+		tokens += j.tokens()
 	}
+	b.observe(len(batch), tokens, waiting)
 	outputs, err := b.Run(ctx, sequences)
 	if err != nil && ctx.Err() != nil {
 		err = weft.ErrClosed

@@ -56,7 +56,7 @@ func (m *Model) openEncoder(
 	if err != nil {
 		return err
 	}
-	m.encoder = startBatcher(loaded)
+	m.encoder = startBatcher(loaded, s.observeBatch)
 	return nil
 }
 
@@ -113,6 +113,7 @@ func (m *Model) encode(ctx context.Context, query *string, texts []string, finis
 		} else if err := ctx.Err(); err != nil {
 			return nil, err
 		}
+		addTokens(ctx, len(sequences[i].IDs))
 	}
 	return m.encoder.run(ctx, sequences, finish)
 }

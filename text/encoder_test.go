@@ -236,7 +236,7 @@ func (e *heldEncoder) Close() error { return nil }
 func TestWaitingTextsOfLikeLengthShareABatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		e := &heldEncoder{release: make(chan struct{})}
-		b := startBatcher(e)
+		b := startBatcher(e, func(_, _, _ int) {})
 		for _, length := range []int{7, 10, 500, 12, 11} {
 			go func() {
 				keep := func(output []float32, _ int) ([]float32, error) { return output, nil }

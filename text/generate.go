@@ -62,32 +62,32 @@ func (m *Model) openDecoder(
 	}
 	m.generator = &generator{stopIDs: generation.StopIDs, sampling: generation.sampling()}
 	if exported != "" {
-		return m.startExported(device, c, exported, s.cacheBytes)
+		return m.startExported(device, c, exported, s)
 	}
-	return m.startDecoder(device, checkpoint, s.cacheBytes)
+	return m.startDecoder(device, checkpoint, s)
 }
 
-func (m *Model) startDecoder(device *weft.Device, checkpoint *network.Checkpoint, cacheBytes int) error {
-	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: cacheBytes})
+func (m *Model) startDecoder(device *weft.Device, checkpoint *network.Checkpoint, s settings) error {
+	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: s.cacheBytes})
 	if err != nil {
 		return err
 	}
 	m.maxTokens = decoder.MaxTokens
 	m.generator.decoder = decoder
 	m.generator.vocabulary = decoder.Vocabulary
-	m.generator.engine = engine.Start(decoder, decoder.Pages)
+	m.generator.engine = engine.Start(decoder, decoder.Pages, s.observeBatch)
 	return nil
 }
 
-func (m *Model) startExported(device *weft.Device, c *network.Config, path string, cacheBytes int) error {
-	decoder, err := network.LoadExportedDecoder(device, c, path, cacheBytes)
+func (m *Model) startExported(device *weft.Device, c *network.Config, path string, s settings) error {
+	decoder, err := network.LoadExportedDecoder(device, c, path, s.cacheBytes)
 	if err != nil {
 		return err
 	}
 	m.maxTokens = decoder.MaxTokens
 	m.generator.decoder = decoder
 	m.generator.vocabulary = math.MaxInt // The model checks its own indices as it runs.
-	m.generator.engine = engine.StartExported(decoder)
+	m.generator.engine = engine.StartExported(decoder, s.observeBatch)
 	return nil
 }
 
@@ -135,59 +135,56 @@ func (m *Model) generate(
 ) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		if m.generator == nil {
-			yield("", fmt.Errorf("%s is an encoder, and cannot generate", m.name))
+			yield("", m.errCannotGenerate())
 			return
 		}
 		prompt, err := encode()
-		var r engine.Request
-		if err == nil {
-			r, err = m.request(prompt, s)
-		}
 		if err != nil {
 			yield("", err)
 			return
 		}
-		stream := m.tokenizer.NewStream()
-		primed := 0
-		if continuesText {
-			primed = m.prime(stream)
+		steps, err := m.Steps(ctx, Request{Prompt: prompt, Sampling: s, ContinuesText: continuesText})
+		if err != nil {
+			yield("", err)
+			return
 		}
-		stops := stopper{stops: s.Stop}
-		// pass reports whether to go on.
-		pass := func(text string, isLast bool) bool {
-			skipped := min(primed, len(text))
-			primed -= skipped
-			text, isStopped := stops.add(text[skipped:], isLast)
-			return (text == "" || yield(text, nil)) && !isStopped
-		}
-		made := 0
-		for id, failure := range m.generator.engine.Generate(ctx, r) {
-			if err = failure; err != nil || slices.Contains(r.StopIDs, id) {
-				break
-			} else if !pass(stream.Add(id), false) {
+		tokens := len(prompt)
+		for step, err := range steps {
+			tokens++
+			if step.Text != "" && !yield(step.Text, nil) {
 				return
 			}
-			made++
-		}
-		if made == r.MaxTokens && made != s.MaxTokens {
-			err = fmt.Errorf("the text has not ended: %w", &TooLongError{len(prompt) + made, m.maxTokens})
-		}
-		if pass(stream.Flush(), true) && err != nil {
-			yield("", err)
+			if step.End == EndContextFull {
+				err = fmt.Errorf("the text has not ended: %w", &TooLongError{tokens, m.maxTokens})
+			}
+			if err != nil {
+				yield("", err)
+				return
+			}
 		}
 	}
 }
 
-func (m *Model) request(prompt []int, s Sampling) (r engine.Request, err error) {
+func (m *Model) request(asked Request) (r engine.Request, err error) {
 	g := m.generator
+	prompt := asked.Prompt
+	s := asked.Sampling
 	switch {
+	case len(prompt) == 0:
+		return r, errors.New("the prompt has no tokens")
+	case slices.Min(prompt) < 0:
+		return r, fmt.Errorf("the prompt has the id %d", slices.Min(prompt))
+	case asked.Likeliest < 0:
+		return r, fmt.Errorf("the request's Likeliest is %d; it must not be negative", asked.Likeliest)
 	case len(prompt) > m.maxTokens:
 		return r, fmt.Errorf("the prompt: %w", &TooLongError{len(prompt), m.maxTokens})
-	case len(prompt) > 0 && slices.Max(prompt) >= g.vocabulary:
-		return r, fmt.Errorf("the tokenizer gives the id %d, but the model has %d tokens", slices.Max(prompt), g.vocabulary)
+	case slices.Max(prompt) >= g.vocabulary:
+		return r, fmt.Errorf("the prompt has the id %d, but the model has %d tokens", slices.Max(prompt), g.vocabulary)
 	}
 	// The last token is never read, and so needs no position.
 	r = engine.Request{Prompt: prompt, MaxTokens: m.maxTokens + 1 - len(prompt), StopIDs: g.stopIDs}
+	r.LogProbs = asked.LogProbs || asked.Likeliest > 0
+	r.Likeliest = asked.Likeliest
 	if s.MaxTokens > 0 {
 		r.MaxTokens = min(r.MaxTokens, s.MaxTokens)
 	}

@@ -51,6 +51,7 @@ type settings struct {
 	truncates  bool
 	progress   io.Writer
 	cacheBytes int
+	observe    func(Batch)
 }
 
 // WithTruncation cuts off the end of a text that is too long for an encoder, where that would be a [TooLongError].
@@ -115,6 +116,27 @@ func readOptional(ctx context.Context, files *repository.Repository, file string
 		return err
 	}
 	return nil
+}
+
+// Task is what a model does.
+type Task int
+
+// The tasks, which [Model] describes.
+const (
+	Embedding Task = iota + 1
+	Classifying
+	Generating
+)
+
+// Task returns what the model does, and so which of its methods work.
+func (m *Model) Task() Task {
+	switch {
+	case m.generator != nil:
+		return Generating
+	case m.classifier != nil:
+		return Classifying
+	}
+	return Embedding
 }
 
 // Tokenizer returns the model's, with which a caller can count tokens, or cut a long text into parts.

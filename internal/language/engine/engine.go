@@ -26,9 +26,13 @@ type Model interface {
 	Run(ctx context.Context, steps []network.Step, wantsLogits bool) (likeliest []uint32, logits [][]float32, err error)
 }
 
+// An Observer hears of each run of the model: its sequences and tokens, and how many sequences wait for room.
+type Observer func(sequences, tokens, waiting int)
+
 // Engine is safe for concurrent use.
 type Engine struct {
 	room     int // the most tokens that the cache holds
+	observe  Observer
 	arrivals chan *sequence
 	stop     context.CancelFunc
 	stopped  chan struct{}
@@ -45,6 +49,9 @@ type Request struct {
 	MaxTokens int
 	// StopIDs end the generation, and are its last token.
 	StopIDs []int
+	// LogProbs asks for each token's log probability, with those of so many of the Likeliest.
+	LogProbs  bool
+	Likeliest int
 	Sampling
 }
 
@@ -56,14 +63,15 @@ type sequence struct {
 	cached  int     // how many of them are in the cache
 	pages   []*page // that hold those
 	// made has room for every token, so that a slow reader holds up nobody. err is set before it is closed.
-	made chan int
+	made chan Token
 	err  error
 }
 
 // Start begins to serve a model whose cache has so many pages.
-func Start(model Model, pages int) *Engine {
+func Start(model Model, pages int, observe Observer) *Engine {
 	e, ctx := newEngine(pages * network.PageTokens)
 	e.model = model
+	e.observe = observe
 	e.cache = newPageCache(pages)
 	go e.serve(ctx)
 	return e
@@ -82,26 +90,26 @@ func (e *Engine) Stop() {
 }
 
 // Generate yields tokens as they are made. Leaving the loop, or ending the context, frees the sequence's pages.
-func (e *Engine) Generate(ctx context.Context, r Request) iter.Seq2[int, error] {
-	return func(yield func(int, error) bool) {
+func (e *Engine) Generate(ctx context.Context, r Request) iter.Seq2[Token, error] {
+	return func(yield func(Token, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		s, err := e.submit(ctx, r)
 		for err == nil {
 			select {
-			case id, ok := <-s.made:
+			case token, ok := <-s.made:
 				if !ok && s.err == nil {
 					return
 				} else if !ok {
 					err = s.err
-				} else if err = ctx.Err(); err == nil && !yield(id, nil) {
+				} else if err = ctx.Err(); err == nil && !yield(token, nil) {
 					return
 				}
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
 		}
-		yield(0, err)
+		yield(Token{}, err)
 	}
 }
 
@@ -112,7 +120,7 @@ func (e *Engine) submit(ctx context.Context, r Request) (*sequence, error) {
 		return nil, fmt.Errorf("cannot add %d tokens to %d in a cache for %d", r.MaxTokens, len(r.Prompt), e.room)
 	}
 	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r.Sampling), tokens: slices.Clone(r.Prompt)}
-	s.made = make(chan int, r.MaxTokens)
+	s.made = make(chan Token, r.MaxTokens)
 	select {
 	case e.arrivals <- s:
 		return s, nil
@@ -246,8 +254,9 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 		for _, p := range s.pages {
 			steps[i].Pages = append(steps[i].Pages, p.number)
 		}
-		wantsLogits = wantsLogits || s.unread() == count && s.sampler != nil
+		wantsLogits = wantsLogits || s.unread() == count && (s.sampler != nil || s.LogProbs)
 	}
+	e.observe(len(batch), len(batch)*count, len(e.waiting))
 	likeliest, logits, err := e.model.Run(ctx, steps, wantsLogits)
 	if err != nil && ctx.Err() != nil {
 		err = weft.ErrClosed
@@ -271,14 +280,23 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 	}
 }
 
-// add chooses the next token and hands it to the caller, and reports whether it is the last. Only a sampler needs logits.
+// add chooses the next token and hands it to the caller, and reports whether it is the last.
+// Only a sampler and log probabilities need logits.
 func (s *sequence) add(likeliest int, logits []float32) (isLast bool) {
 	id := likeliest
+	unpenalised := logits
 	if s.sampler != nil {
+		if s.LogProbs {
+			unpenalised = slices.Clone(logits)
+		}
 		id = s.sampler.choose(logits, s.tokens, len(s.Prompt))
 	}
 	s.tokens = append(s.tokens, id)
-	s.made <- id
+	token := Token{ID: id}
+	if s.LogProbs {
+		token = scored(id, unpenalised, s.Likeliest)
+	}
+	s.made <- token
 	return len(s.tokens)-len(s.Prompt) == s.MaxTokens || slices.Contains(s.StopIDs, id)
 }
 

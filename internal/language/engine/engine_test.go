@@ -52,7 +52,7 @@ func (m *hashingModel) Run(_ context.Context, steps []network.Step, _ bool) (lik
 
 func start(t *testing.T, pages int) (*Engine, *hashingModel) {
 	model := &hashingModel{cache: make([][network.PageTokens]int, pages)}
-	e := Start(model, pages)
+	e := Start(model, pages, func(_, _, _ int) {})
 	t.Cleanup(e.Stop)
 	return e, model
 }
@@ -60,7 +60,8 @@ func start(t *testing.T, pages int) (*Engine, *hashingModel) {
 // expect checks the first tokens of a generation, and leaves it after those.
 func expect(t *testing.T, e *Engine, r Request, count int) {
 	tokens := slices.Clone(r.Prompt)
-	for id, err := range e.Generate(t.Context(), r) {
+	for token, err := range e.Generate(t.Context(), r) {
+		id := token.ID
 		if err != nil || id != predict(tokens) {
 			t.Errorf("after %d tokens: got %d and %v; want %d", len(tokens), id, err, predict(tokens))
 			return
@@ -122,7 +123,7 @@ func (m *gatedModel) Run(ctx context.Context, steps []network.Step, _ bool) ([]u
 func TestSequencesJoinAndLeaveABatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		model := &gatedModel{hashingModel{cache: make([][network.PageTokens]int, 9)}, make(chan struct{})}
-		e := Start(model, 9)
+		e := Start(model, 9, func(_, _, _ int) {})
 		ctx, cancel := context.WithCancel(t.Context())
 		var ends [3]error
 		for i, ctx := range []context.Context{t.Context(), ctx, t.Context()} {

@@ -12,14 +12,14 @@ import (
 const exportedChunkTokens = 128
 
 // StartExported begins to serve an ONNX decoder. Its cache has no pages, so the sequences take turns.
-func StartExported(model *network.ExportedDecoder) *Engine {
+func StartExported(model *network.ExportedDecoder, observe Observer) *Engine {
 	e, ctx := newEngine(model.MaxTokens)
 	go func() {
 		defer close(e.stopped)
 		for {
 			select {
 			case s := <-e.arrivals:
-				if s.err = generateAlone(ctx, model, s); s.err != nil && ctx.Err() != nil {
+				if s.err = generateAlone(ctx, model, s, observe); s.err != nil && ctx.Err() != nil {
 					s.err = weft.ErrClosed
 				}
 				close(s.made)
@@ -31,9 +31,10 @@ func StartExported(model *network.ExportedDecoder) *Engine {
 	return e
 }
 
-func generateAlone(ctx context.Context, model *network.ExportedDecoder, s *sequence) error {
+func generateAlone(ctx context.Context, model *network.ExportedDecoder, s *sequence, observe Observer) error {
 	for s.ctx.Err() == nil {
 		count := min(s.unread(), exportedChunkTokens)
+		observe(1, count, 0)
 		logits, err := model.Read(ctx, s.tokens[s.cached:][:count], s.cached)
 		if err != nil {
 			return err
