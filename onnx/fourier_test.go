@@ -52,6 +52,7 @@ func TestLongFourierTransforms(t *testing.T) {
 		for _, items := range []int{1, 2, 1} {
 			checkTransform(t, anyBatch, items, 9600) // in four steps, with stages of both kinds
 		}
+		checkTransform(t, anyBatch, 2, 1009)                         // a prime, whose convolution has 2025 points
 		checkTransform(t, load(onnx.WithSize("items", 81)), 81, 280) // whose rows are long from the start
 	})
 }

@@ -519,6 +519,19 @@ def open_transform() -> None:
     (ROOT / "fourier.onnx").write_bytes(model.SerializeToString())
 
 
+def open_orderings() -> None:
+    """Models whose time and memory are measured as their inputs grow."""
+    texts = {
+        "top_50": "(float[length] x) => (float[] y, int64[] i) { y, i = TopK(x, fifty) }",
+        "sort": "(float[length] x) => (float[] y, int64[] i) { k = Shape(x)  y, i = TopK(x, k) }",
+        "scatter_add": """(float[slots, width] table, int64[length, 1] at, float[length, width] x) => (float[] y) {
+            y = ScatterND<reduction="add">(table, at, x) }""",
+    }
+    for name, text in texts.items():
+        constants = {"fifty": i64([50])} if "fifty" in text else {}
+        (ROOT / f"{name}.onnx").write_bytes(parse(text, 17, **constants).SerializeToString())
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
     for family in attention, unknown_sizes, images, attributes, control, as_pytorch_too, wrapping_sizes, caches, noise:
@@ -535,5 +548,6 @@ if __name__ == "__main__":
         attention_sight,
         idle_loop,
         open_transform,
+        open_orderings,
     ):
         family()

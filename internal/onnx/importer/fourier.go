@@ -20,8 +20,9 @@ import (
 const (
 	// longestDirect is the longest transform that is one matrix product, and the largest radix.
 	longestDirect = 256
-	// usualRadix balances a stage's arithmetic, which grows with the radix, against its passes over memory.
-	usualRadix = 20
+	// passCost is the radix whose arithmetic takes as long as a stage's pass over memory.
+	// It is about 5 for AVX2 in the cache, and 30 on an H200.
+	passCost = 20
 	// fewSignals is how many the first and last stages read and write in place. More repay a transposition.
 	fewSignals = 4
 )
@@ -110,9 +111,21 @@ func (c *call) rotations(t tensor.DType, count int, turns func(i int) float64) *
 	return constant("", t, []int{2, count}, data)
 }
 
+// rootsKey names a table of roots of unity.
+type rootsKey struct {
+	elem      tensor.DType
+	n         int
+	isInverse bool
+}
+
 // roots returns the n-th roots of unity, in the order in which a transform takes them.
 func (c *call) roots(t tensor.DType, n int, isInverse bool) *value {
-	return c.rotations(t, n, func(i int) float64 { return direction(isInverse) * float64(i) / float64(n) })
+	key := rootsKey{loop.Widened(t), n, isInverse}
+	if c.knownRoots[key] == nil {
+		turns := func(i int) float64 { return direction(isInverse) * float64(i) / float64(n) }
+		c.knownRoots[key] = c.rotations(t, n, turns)
+	}
+	return c.knownRoots[key]
 }
 
 func direction(isInverse bool) float64 {
@@ -191,23 +204,52 @@ func (c *call) transformInStages(x *value, s spectrum) *value {
 	}, signal)
 }
 
-// radicesOf returns factors of n, each at most longestDirect, or nil if there are none such.
+// radicesOf returns the factors of n, each at most longestDirect, whose stages cost the least.
+// It returns nil if there are none such.
 func radicesOf(n int) []int {
-	var radices []int
-	for n > 1 {
-		radix := 1
-		for r := 2; r <= usualRadix || radix == 1 && r <= longestDirect; r++ {
-			if n%r == 0 {
-				radix = r
+	cheapest := map[int][]int{1: {}}
+	var factorise func(n int) []int
+	factorise = func(n int) []int {
+		best, known := cheapest[n]
+		if known {
+			return best
+		}
+		for radix := min(n, longestDirect); radix > 1; radix-- {
+			if n%radix != 0 || factorise(n/radix) == nil {
+				continue
+			}
+			radices := append([]int{radix}, factorise(n/radix)...)
+			if best == nil || stagesCost(radices) < stagesCost(best) {
+				best = radices
 			}
 		}
-		if radix == 1 {
-			return nil
-		}
-		radices = append(radices, radix)
-		n /= radix
+		cheapest[n] = best
+		return best
 	}
-	return radices
+	return factorise(n)
+}
+
+func stagesCost(radices []int) int {
+	cost := 0
+	for _, radix := range radices {
+		cost += passCost + radix
+	}
+	return cost
+}
+
+// smoothLength returns the least length from n up whose only prime factors are 2, 3 and 5.
+func smoothLength(n int) int {
+	least := math.MaxInt
+	for fives := 1; fives < 5*n; fives *= 5 {
+		for odd := fives; odd < 5*n; odd *= 3 {
+			length := odd
+			for length < n {
+				length *= 2
+			}
+			least = min(least, length)
+		}
+	}
+	return least
 }
 
 // fft transforms signals of length n, without scaling. It is Bailey's four-step form: with a signal as a
@@ -216,7 +258,7 @@ func radicesOf(n int) []int {
 func (c *call) fft(x *value, n int, isInverse bool) *value {
 	radices := radicesOf(n)
 	half := len(radices) / 2
-	if half == 0 || hasLongRows(x.Shape[2], usualRadix) {
+	if half == 0 || hasLongRows(x.Shape[2], radices[0]) {
 		return c.stockham(x, radices, isInverse)
 	}
 	height := lengthOf(radices[:half])
@@ -324,12 +366,9 @@ func (c *call) twiddle(x, roots *value, step int) *value {
 }
 
 // bluestein transforms signals of any length n. Since jk = (j*j + k*k - (k-j)*(k-j))/2, the
-// transform is a convolution with a chirp, and that is done with transforms of a power of two.
+// transform is a convolution with a chirp, and that is done with transforms of a smooth length.
 func (c *call) bluestein(x *value, n int, isInverse bool) *value {
-	padded := 1
-	for padded < 2*n-1 {
-		padded *= 2
-	}
+	padded := smoothLength(2*n - 1)
 	turns := func(i int) float64 { return direction(isInverse) * float64(i*i%(2*n)) / float64(2*n) }
 	chirp := c.rotations(x.Elem, n, turns)
 	// The results below n read only the taps within n of either end. The device transforms them once.
@@ -338,8 +377,18 @@ func (c *call) bluestein(x *value, n int, isInverse bool) *value {
 	response = c.mul(response, scalar(x.Elem, 1/float64(padded)))
 
 	x = c.fft(c.modulate(x, chirp, padded), padded, false)
-	x = c.fft(c.modulate(x, response, padded), padded, true)
-	return c.modulate(x, chirp, n)
+	// With the parts swapped before and after, a transform is its inverse. All three then share their tables.
+	x = c.fft(c.swapParts(c.modulate(x, response, padded)), padded, false)
+	return c.modulate(c.swapParts(x), chirp, n)
+}
+
+// swapParts exchanges the real and imaginary parts of signals.
+func (c *call) swapParts(x *value) *value {
+	return c.formula(func(_ *lower.Context, in []*loop.Tensor) *loop.Tensor {
+		return loop.View(in[0], in[0].Shape, func(i []sym.Expr) []sym.Expr {
+			return loop.Replace(i, 0, sym.Const(1).Sub(i[0]))
+		})
+	}, x)
 }
 
 // modulate multiplies each sample by its factor in table [part, sample], and cuts or pads the signals to a length.

@@ -107,6 +107,8 @@ type builder struct {
 	open        map[*sym.Var]bool // sizes of cached inputs that the graph has yet to tell
 	randomInput *value            // once a node has drawn from it
 
+	knownRoots map[rootsKey]*value // of Fourier transforms
+
 	caution
 	asked      map[*format.Node]int // how many questions each node has asked
 	told       map[sym.Key][]int    // the answers so far
@@ -125,6 +127,7 @@ func newBuilder(m *format.Model, o Options, fixed refinement) *builder {
 	b := &builder{
 		model: m, options: o, fixed: fixed, result: newResult(),
 		names: map[*sym.Var]string{}, asked: map[*format.Node]int{}, told: map[sym.Key][]int{},
+		knownRoots: map[rootsKey]*value{},
 	}
 	b.result.general = o.Findings.general
 	return b
