@@ -116,7 +116,9 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 	if !g.accepts(operands) {
 		return results
 	}
-	if public, ok := operator.(op.Operator); ok {
+	if internal, ok := operator.(lower.Internal); ok {
+		operator = internal.Op
+	} else if public, ok := operator.(op.Operator); ok {
 		operator = directml.CloneOperator(public)
 	}
 	n := &node.Node{Op: operator, Name: g.name(), Declared: declared}

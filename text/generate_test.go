@@ -80,8 +80,8 @@ func (c decoderCase) checkLogits(t *testing.T, model *Model, tolerance float64) 
 	decoder := model.generator.decoder.(*network.Decoder)
 	pages := rand.New(rand.NewPCG(1, 2)).Perm(decoder.Pages)
 	for _, step := range []network.Step{{IDs: ids[:last], Pages: pages}, {IDs: ids[last:], Start: last, Pages: pages}} {
-		_, logits, err := decoder.Run(t.Context(), []network.Step{step}, true)
-		require.NoError(t, err)
+		require.Must(decoder.Run(t.Context(), []network.Step{step}))
+		logits := require.Must(decoder.Logits())
 		if d := distance(logits[0][:len(c.Logits)], c.Logits); step.Start > 0 && !(d <= tolerance) {
 			t.Errorf("the logits are off by %.2g", d)
 		}

@@ -84,7 +84,7 @@ func (f *tokenBenchFlags) round(ctx context.Context, decoder *network.Decoder) (
 	steps := make([]network.Step, f.batch)
 	pages := random.Perm(decoder.Pages)
 	advance := func(steps []network.Step) error {
-		likeliest, _, err := decoder.Run(ctx, steps, false)
+		likeliest, err := decoder.Run(ctx, steps)
 		for i, id := range likeliest {
 			steps[i].Start += len(steps[i].IDs)
 			steps[i].IDs = []int{int(id)}

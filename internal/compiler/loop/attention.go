@@ -38,6 +38,8 @@ type Scoring struct {
 	FirstKey func(batch []sym.Expr, query sym.Expr) sym.Expr
 	// Mask summarises a mask that Score adds. It does not go with Keys or FirstKey.
 	Mask *MaskSummary
+	// InPlace has the keys and values read where they lie, however they are indexed, and never from a copy.
+	InPlace bool
 }
 
 // Attend returns attention over q [batch..., queries, depth], k [batch..., keys,
@@ -45,8 +47,10 @@ type Scoring struct {
 // the widened type. Batch axes of k and v that have size 1 are broadcast.
 func Attend(q, k, v *Tensor, scoring Scoring) *Tensor {
 	q = stridedMatrices(q)
-	k = stridedMatrices(k)
-	v = stridedMatrices(v)
+	if !scoring.InPlace {
+		k = stridedMatrices(k)
+		v = stridedMatrices(v)
+	}
 	n := q.Rank() - 2
 	a := &Attention{
 		Batch:   sym.NewIndices("b", q.Shape[:n]),

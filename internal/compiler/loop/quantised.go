@@ -1,10 +1,11 @@
 package loop
 
 import (
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/tensor"
 )
 
-// Quantisation is the value (Code - Zero) * Scale, where Code is a narrow integer. As an
+// Quantisation is the value (Code - Zero) * Scale - Offset, where Code is a narrow integer. As an
 // expression it survives views and inlining, so a product's schedule can ask an operand for
 // its parts, and multiply the codes themselves. Any other schedule just computes it.
 type Quantisation struct {
@@ -12,20 +13,33 @@ type Quantisation struct {
 	Code, Zero *Expr        // int32
 	// Scale is a float, usually one for each block of codes. Without it the value is an int32.
 	Scale *Expr
+	// Offset may be nil. It has Scale's type and blocks, and does not go with Levels.
+	Offset *Expr
+	// SpareBits counts the high bits of an unsigned Type that are 0 in Code and Zero: 2 for codes of 6 bits.
+	SpareBits int
 	// Levels, if there are any, are a codebook: the value is then Levels[Code] * Scale, and Zero is 0.
 	// There is one constant of Scale's type for each code of an unsigned Type.
 	Levels []*Expr
 }
+
+// spareBitsAt is where SpareBits lies in the Bits of an expression, above the Type.
+const spareBitsAt = 32
+
+// CodeBits returns how many bits a code needs.
+func (q Quantisation) CodeBits() int { return q.Type.Bits() - q.SpareBits }
 
 // Expr returns the value as an expression that keeps its parts.
 func (q Quantisation) Expr() *Expr {
 	if q.Code.Kind == Literal {
 		return q.Arithmetic()
 	}
-	e := Expr{Kind: Quantised, Type: tensor.Int32, Bits: uint64(q.Type), Args: []*Expr{q.Code, q.Zero}}
+	e := Expr{Kind: Quantised, Type: tensor.Int32, Bits: uint64(q.Type) | uint64(q.SpareBits)<<spareBitsAt, Args: []*Expr{q.Code, q.Zero}}
 	if q.Scale != nil {
 		e.Type = q.Scale.Type
 		e.Args = append(append(e.Args, q.Scale), q.Levels...)
+	}
+	if q.Offset != nil {
+		e.Args = append(e.Args, q.Offset)
 	}
 	return build(e)
 }
@@ -39,7 +53,11 @@ func (q Quantisation) Arithmetic() *Expr {
 	if q.Scale == nil {
 		return centred
 	}
-	return centred.Convert(q.Scale.Type).Mul(q.Scale)
+	scaled := centred.Convert(q.Scale.Type).Mul(q.Scale)
+	if q.Offset != nil {
+		return scaled.Sub(q.Offset)
+	}
+	return scaled
 }
 
 // LookUp returns levels[code], for a power of two of levels. It selects by each bit in turn, and reads no memory.
@@ -60,11 +78,34 @@ func (e *Expr) Quantisation() (q Quantisation, ok bool) {
 	return quantisationOf(e.Bits, e.Args), true
 }
 
-func quantisationOf(codeType uint64, args []*Expr) Quantisation {
-	q := Quantisation{Type: tensor.DType(codeType), Code: args[0], Zero: args[1]}
-	if len(args) > 2 {
-		q.Scale = args[2]
-		q.Levels = args[3:]
+func quantisationOf(bits uint64, args []*Expr) Quantisation {
+	q := Quantisation{Type: tensor.DType(uint32(bits)), SpareBits: int(bits >> spareBitsAt), Code: args[0], Zero: args[1]}
+	if len(args) == 2 {
+		return q
+	}
+	q.Scale = args[2]
+	if rest := args[3:]; len(rest) == 1 { // A codebook has at least two levels.
+		q.Offset = rest[0]
+	} else {
+		q.Levels = rest
 	}
 	return q
+}
+
+// BlockSize returns the largest power of two, up to most, that cuts a depth into blocks with one scale and zero point each.
+func (q Quantisation) BlockSize(depth *sym.Var, most int) int {
+	length, known := depth.Size.Int()
+	for size := most; known && size > 1; size /= 2 {
+		if length%size != 0 {
+			continue
+		}
+		block := sym.NewIndex("block", sym.Const(length/size))
+		within := sym.NewIndex("k", sym.Const(size))
+		split := sym.Bindings{depth: block.Expr().MulInt(size).Add(within.Expr())}
+		varies := func(e *Expr) bool { return e != nil && e.Substitute(split).DependsOn(within) }
+		if !varies(q.Scale) && !varies(q.Zero) && !varies(q.Offset) {
+			return size
+		}
+	}
+	return 1
 }

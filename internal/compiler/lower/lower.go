@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/op"
 )
 
 // rules is filled by the families' init functions, and only read afterwards.
@@ -34,6 +35,12 @@ func defineOne[T any](rule func(c *Context, o T) *loop.Tensor) {
 type Formula struct {
 	Name string
 	Rule func(c *Context) []*loop.Tensor
+}
+
+// Internal carries one of this package's operators through the calls of package graph, which take those of package op.
+type Internal struct {
+	op.Operator // is nil
+	Op          any
 }
 
 func init() {

@@ -12,11 +12,15 @@ import (
 func init() {
 	defineOne(gemm)
 	defineOne(func(c *Context, o ExactGemm) *loop.Tensor { return gemm(c, o.Gemm) })
+	defineOne(func(c *Context, o WideGemm) *loop.Tensor { return gemm(c, o.Gemm) })
 }
 
 // ExactGemm is a Gemm that is no layer of a network, such as a stage of a Fourier transform.
 // It keeps float32 operands when a program asks for less precision.
 type ExactGemm struct{ op.Gemm }
+
+// WideGemm is a Gemm whose result is not rounded to the 16 bits of its operands, and so cannot overflow them.
+type WideGemm struct{ op.Gemm }
 
 func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	a := c.numberInput(0, "A")
@@ -39,7 +43,11 @@ func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	if !a.Type.IsFloat() && (!isWhole(alpha) || !isWhole(beta) || min(alpha, beta) < 0 && a.Type.IsUnsigned()) {
 		scaled = tensor.Float64
 	}
-	return c.activate(o.FusedActivation, loop.Map(a.Type, sums.Shape, func(i []sym.Expr) *loop.Expr {
+	result := a.Type
+	if _, isWide := c.operator.(WideGemm); isWide {
+		result = sums.Type
+	}
+	return c.activate(o.FusedActivation, loop.Map(result, sums.Shape, func(i []sym.Expr) *loop.Expr {
 		value := sums.At(i...).Convert(scaled).Times(alpha)
 		if bias != nil && beta != 0 {
 			value = value.Add(bias.Broadcast(i).Convert(scaled).Times(beta))

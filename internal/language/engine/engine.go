@@ -23,7 +23,8 @@ const (
 
 // Model is a [network.Decoder].
 type Model interface {
-	Run(ctx context.Context, steps []network.Step, wantsLogits bool) (likeliest []uint32, logits [][]float32, err error)
+	Run(ctx context.Context, steps []network.Step) (likeliest []int32, err error)
+	Logits() ([][]float32, error)
 }
 
 // An Observer hears of each run of the model: its sequences and tokens, and how many sequences wait for room.
@@ -257,7 +258,11 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 		wantsLogits = wantsLogits || s.unread() == count && (s.sampler != nil || s.LogProbs)
 	}
 	e.observe(len(batch), len(batch)*count, len(e.waiting))
-	likeliest, logits, err := e.model.Run(ctx, steps, wantsLogits)
+	likeliest, err := e.model.Run(ctx, steps)
+	var logits [][]float32
+	if err == nil && wantsLogits {
+		logits, err = e.model.Logits()
+	}
 	if err != nil && ctx.Err() != nil {
 		err = weft.ErrClosed
 	}

@@ -28,7 +28,7 @@ func predict(tokens []int) (hash int) {
 	return hash
 }
 
-func (m *hashingModel) Run(_ context.Context, steps []network.Step, _ bool) (likeliest []uint32, _ [][]float32, _ error) {
+func (m *hashingModel) Run(_ context.Context, steps []network.Step) (likeliest []int32, _ error) {
 	at := func(s network.Step, position int) *int {
 		return &m.cache[s.Pages[position/network.PageTokens]][position%network.PageTokens]
 	}
@@ -44,11 +44,13 @@ func (m *hashingModel) Run(_ context.Context, steps []network.Step, _ bool) (lik
 		for position := range s.Start + len(s.IDs) {
 			tokens = append(tokens, *at(s, position))
 		}
-		likeliest = append(likeliest, uint32(predict(tokens)))
+		likeliest = append(likeliest, int32(predict(tokens)))
 	}
 	m.widest = max(m.widest, len(steps))
-	return likeliest, nil, nil
+	return likeliest, nil
 }
+
+func (m *hashingModel) Logits() ([][]float32, error) { return nil, errors.ErrUnsupported }
 
 func start(t *testing.T, pages int) (*Engine, *hashingModel) {
 	model := &hashingModel{cache: make([][network.PageTokens]int, pages)}
@@ -111,12 +113,12 @@ type gatedModel struct {
 	gate chan struct{}
 }
 
-func (m *gatedModel) Run(ctx context.Context, steps []network.Step, _ bool) ([]uint32, [][]float32, error) {
+func (m *gatedModel) Run(ctx context.Context, steps []network.Step) ([]int32, error) {
 	select {
 	case <-m.gate:
-		return m.hashingModel.Run(ctx, steps, false)
+		return m.hashingModel.Run(ctx, steps)
 	case <-ctx.Done():
-		return nil, nil, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 

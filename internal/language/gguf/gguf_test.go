@@ -7,6 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
 )
@@ -36,23 +39,27 @@ func TestReadsWhatTheGGUFPackageWrites(t *testing.T) {
 	}
 }
 
-func TestUnpacksAsTheGGUFPackageDoes(t *testing.T) {
+// decoded returns a tensor's elements as expressions, which are constants where their indices are.
+func decoded(x Tensor) *loop.Tensor {
+	rows := loop.NewConstant(tensor.Uint8, []int{x.Shape[0], len(x.Data) / x.Shape[0]}, x.Data)
+	return x.Type.Decode(rows, tensor.Float32)
+}
+
+func TestDecodesAsTheGGUFPackageDoes(t *testing.T) {
 	f := require.Must(Parse(require.Must(os.ReadFile("testdata/values.gguf"))))
-	for name := range layouts {
-		q := require.Must(f.Tensors[name].Unpack())
-		codes := require.Must(q.Codes.Float64s())
-		scales := require.Must(tensor.Values[float32](q.Scales))
-		offsets := make([]float32, len(scales))
-		if q.Offsets != nil {
-			offsets = require.Must(tensor.Values[float32](q.Offsets))
+	for name := range decoders {
+		x := decoded(f.Tensors[name])
+		for i, want := range f.Metadata[name].([]float32) {
+			got := x.At(sym.Unflatten(sym.Const(i), x.Shape)...)
+			if got.Kind != loop.Literal || ir.FloatOf(got.Type, got.Bits) != float64(want) {
+				t.Fatalf("element %d of %s: got %v; want %v", i, name, got, want)
+			}
 		}
-		var got []float32
-		for i, code := range codes {
-			group := i * len(scales) / len(codes)
-			got = append(got, float32(float32(code)*scales[group])-offsets[group])
-		}
-		if want := f.Metadata[name].([]float32); !slices.Equal(got, want) {
-			t.Errorf("%s: got %v; want %v", name, got, want)
+		// A product keeps the codes packed only if it sees their blocks.
+		axes := sym.NewIndices("i", x.Shape)
+		q, _ := x.At(sym.Exprs(axes)...).Quantisation()
+		if size := q.BlockSize(axes[1], 256); size < 16 {
+			t.Errorf("%s seems to have blocks of %d", name, size)
 		}
 	}
 }
@@ -78,8 +85,8 @@ func FuzzParse(f *testing.F) {
 			if len(x.Data) > len(data) || len(x.Shape) > maxAxes {
 				t.Errorf("%s has %d bytes and the shape %v", name, len(x.Data), x.Shape)
 			}
-			if q, err := x.Unpack(); err == nil && !slices.Equal(q.Codes.Shape(), x.Shape) {
-				t.Errorf("%s has the shape %v, and its codes %v", name, x.Shape, q.Codes.Shape())
+			if x.CheckQuantised() == nil && !sym.EqualAll(decoded(x).Shape, sym.Consts(x.Shape...)) {
+				t.Errorf("%s has the shape %v, and decodes to %v", name, x.Shape, decoded(x).Shape)
 			}
 		}
 	})

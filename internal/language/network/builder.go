@@ -9,33 +9,33 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/internal/language/gguf"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
 // builder makes layers from a checkpoint's weights, by the names that transformers gives them. Like a graph, it keeps its
-// first error. Activations are float32, with their features along the last axis.
+// first error. Activations are float32 unless narrowed, with their features along the last axis.
 type builder struct {
 	*Config
 	g         *graph.Graph
 	weights   map[string]*tensor.Tensor
-	quantised map[string]gguf.Quantised
+	quantised map[string]quantised
 	constants map[*tensor.Tensor]graph.Expr
 	err       error
 
 	epsilon         float64 // of every norm
 	normOffset      float64 // is added to the weights of RMS norms, unless normsHoldOffset
 	normsHoldOffset bool
-	// narrowsProducts rounds the input of a linear layer to the 16 bits of its weights, as a GPU's matrix units need.
-	narrowsProducts bool
+	// narrow is the type of what passes from one product to the next: float32, or the 16 bits that a GPU's matrix units need.
+	narrow tensor.DType
 }
 
 // newBuilder takes off the prefix, such as "bert.", that a checkpoint with a head gives the model under it.
 func newBuilder(device *weft.Device, c *Checkpoint, prefix string) *builder {
 	b := &builder{
 		Config: &c.Config, g: graph.New(device), quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
-		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{},
+		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{}, narrow: tensor.Float32,
 	}
 	earlyNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 	for name, x := range c.Weights {
@@ -101,18 +101,18 @@ func (b *builder) weight(name string, axes int) graph.Expr {
 	return b.stored(name, axes).Cast(tensor.Float32)
 }
 
-// bias returns that of a layer, if it has one.
-func (b *builder) bias(layer string) graph.Expr {
-	if b.weights[layer+".bias"] == nil {
+// bias returns those of some layers that are alike, if they have any.
+func (b *builder) bias(layers ...string) graph.Expr {
+	if b.weights[layers[0]+".bias"] == nil {
 		return graph.None()
 	}
-	return b.weight(layer+".bias", 1)
+	return joined(layers, func(layer string) graph.Expr { return b.weight(layer+".bias", 1) })
 }
 
 // rows returns how many a layer's weight has, or 0.
 func (b *builder) rows(layer string) int {
 	if q, ok := b.quantised[layer+".weight"]; ok {
-		return q.Codes.Shape()[0]
+		return q.blocks.Shape()[0]
 	}
 	if x := b.weights[layer+".weight"]; x != nil && len(x.Shape()) > 0 {
 		return x.Shape()[0]
@@ -122,7 +122,7 @@ func (b *builder) rows(layer string) int {
 
 func (b *builder) embed(layer string, ids graph.Expr) graph.Expr {
 	if q, ok := b.quantised[layer+".weight"]; ok {
-		return b.embedQuantised(q, ids)
+		return b.dequantise(q.kind, b.constant(q.blocks).Gather(0, ids), tensor.Float32)
 	}
 	return b.stored(layer+".weight", 2).Gather(0, ids).Cast(tensor.Float32)
 }
@@ -137,23 +137,82 @@ func (b *builder) embedPositions(layer string, positions graph.Expr, count int) 
 }
 
 func (b *builder) linear(layer string, x graph.Expr) graph.Expr {
-	if q, ok := b.quantised[layer+".weight"]; ok {
-		return b.linearQuantised(q, x, b.bias(layer))
-	}
-	return b.product(layer, x, op.Gemm{TransB: true})
+	return b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{TransB: true})
 }
 
-func (b *builder) product(layer string, x graph.Expr, o op.Gemm) graph.Expr {
-	weight := b.stored(layer+".weight", 2)
-	stored := weight.Desc().Type
-	if !b.narrowsProducts || stored == tensor.Float32 {
-		return x.Gemm(weight.Cast(tensor.Float32), b.bias(layer), o)
+// linears returns the narrowed results of some layers over one input. Neighbours whose weights are alike make one product.
+func (b *builder) linears(x graph.Expr, layers ...string) []graph.Expr {
+	var results []graph.Expr
+	for len(layers) > 0 {
+		widths := []int{b.rows(layers[0])}
+		for len(widths) < len(layers) && b.areAlike(layers[0], layers[len(widths)]) {
+			widths = append(widths, b.rows(layers[len(widths)]))
+		}
+		joined := layers[:len(widths)]
+		y := b.product(x, b.matrix(joined...), b.bias(joined...), op.Gemm{TransB: true})
+		results = append(results, b.narrowed(y).Split(-1, widths...)...)
+		layers = layers[len(widths):]
 	}
-	y := x.Cast(stored).Gemm(weight, graph.None(), o).Cast(tensor.Float32)
-	if b.weights[layer+".bias"] != nil {
-		y = y.Add(b.bias(layer))
+	return results
+}
+
+// areAlike reports whether two layers have weights of one type, and both or neither a bias.
+func (b *builder) areAlike(first, second string) bool {
+	if (b.weights[first+".bias"] == nil) != (b.weights[second+".bias"] == nil) {
+		return false
+	}
+	p, q := b.quantised[first+".weight"], b.quantised[second+".weight"]
+	if p.blocks != nil && q.blocks != nil {
+		return p.kind == q.kind
+	}
+	x, y := b.weights[first+".weight"], b.weights[second+".weight"]
+	return x != nil && y != nil && x.DType() == y.DType()
+}
+
+// matrix returns the weights of some layers that are alike, one under another, in the narrow type.
+func (b *builder) matrix(layers ...string) graph.Expr {
+	if q, ok := b.quantised[layers[0]+".weight"]; ok {
+		blocks := joined(layers, func(layer string) graph.Expr { return b.constant(b.quantised[layer+".weight"].blocks) })
+		return b.dequantise(q.kind, blocks, b.narrow)
+	}
+	return b.narrowed(joined(layers, func(layer string) graph.Expr { return b.stored(layer+".weight", 2) }))
+}
+
+// joined returns a part of each layer, joined along the first axis.
+func joined(layers []string, part func(layer string) graph.Expr) graph.Expr {
+	first := part(layers[0])
+	var others []graph.Expr
+	for _, layer := range layers[1:] {
+		others = append(others, part(layer))
+	}
+	if len(others) == 0 {
+		return first
+	}
+	return first.Join(0, others...)
+}
+
+func (b *builder) narrowed(x graph.Expr) graph.Expr {
+	if x.Desc().Type == b.narrow {
+		return x
+	}
+	return x.Cast(b.narrow)
+}
+
+// product gives float32 even from narrow operands, since some models add more than float16 holds to their residuals.
+func (b *builder) product(x, weight, bias graph.Expr, o op.Gemm) graph.Expr {
+	if b.narrow == tensor.Float32 {
+		return x.Gemm(weight, bias, o)
+	}
+	y := b.apply(lower.WideGemm{Gemm: o}, b.narrowed(x), weight)
+	if bias != graph.None() {
+		y = y.Add(bias)
 	}
 	return y
+}
+
+// apply returns the result of an operator of package lower.
+func (b *builder) apply(operator any, inputs ...graph.Expr) graph.Expr {
+	return b.g.Apply(lower.Internal{Op: operator}, inputs...)
 }
 
 func (b *builder) layerNorm(layer string, x graph.Expr) graph.Expr {
@@ -162,6 +221,7 @@ func (b *builder) layerNorm(layer string, x graph.Expr) graph.Expr {
 }
 
 func (b *builder) rmsNorm(layer string, x graph.Expr) graph.Expr {
+	x = x.Cast(tensor.Float32)
 	scale := b.weight(layer+".weight", 1)
 	if b.normOffset != 0 && !b.normsHoldOffset {
 		scale = scale.Offset(b.normOffset)

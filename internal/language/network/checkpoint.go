@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/weft/weft/hub"
 	"github.com/weft/weft/internal/language/gguf"
@@ -16,7 +17,7 @@ type Checkpoint struct {
 	Config
 	Weights map[string]*tensor.Tensor
 
-	quantised map[string]gguf.Quantised
+	quantised map[string]quantised
 	// normsHoldOffset says that what Gemma adds to the weights of its norms has been added.
 	normsHoldOffset bool
 }
@@ -47,4 +48,17 @@ func LoadDecoder(ctx context.Context, name string, progress io.Writer) (*Checkpo
 	}
 	c.Weights, err = files.Weights(ctx, "")
 	return c, err
+}
+
+// narrowType returns the type that most of the weights have. Quantised ones count as float16.
+func (c *Checkpoint) narrowType() tensor.DType {
+	counts := map[tensor.DType]int{}
+	for _, x := range c.Weights {
+		counts[x.DType()] += x.Len()
+	}
+	for _, q := range c.quantised {
+		counts[tensor.Float16] += q.blocks.Len()
+	}
+	types := []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}
+	return slices.MaxFunc(types, func(a, b tensor.DType) int { return counts[a] - counts[b] })
 }

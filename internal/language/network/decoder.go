@@ -1,6 +1,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
-	"github.com/weft/weft/op"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/tensor"
 )
 
@@ -41,14 +42,11 @@ type decoderBuilder struct {
 	*builder
 	device         *weft.Device
 	ids, positions graph.Expr // [sequences, tokens]
-	slots          graph.Expr // [sequences, tokens]: the row of the cache for each token
-	keySlots       graph.Expr // [sequences, keys]: that of each key; past a sequence's end, its last
-	keyPositions   graph.Expr // [keys]: 0, 1, 2...
+	pages          graph.Expr // [sequences, any]: the pages of each, in order
 
 	cacheBytes int
 	decoder    *Decoder
 	updates    []graph.Expr // of the cache
-	masks      map[int]graph.Expr
 }
 
 // Decoder is a compiled decoder with its key-value cache. It is for one goroutine at a time.
@@ -57,8 +55,14 @@ type Decoder struct {
 	// longest sequence that it has both positions and pages for.
 	Pages, Vocabulary, MaxTokens int
 
-	program *graph.Program
-	cache   []*tensor.Tensor // keys and values of each layer, with a row for each token
+	// Profile, if set, is told of each kernel of a run.
+	Profile func(weft.KernelRun)
+
+	device    *weft.Device
+	predicted int            // logits of each sequence
+	logits    *tensor.Tensor // of the last run
+	program   *graph.Program
+	cache     []*tensor.Tensor // the keys and values of each layer
 }
 
 // CacheSize is a count of pages, or if that is 0 the most bytes that they may take.
@@ -72,22 +76,24 @@ func NewDecoder(device *weft.Device, c *Checkpoint, cache CacheSize) (*Decoder, 
 		return nil, fmt.Errorf("config.json gives %d positions", c.positionCount())
 	}
 	kind := decoders[c.ModelType]
-	d := &Decoder{Pages: cache.Pages}
+	d := &Decoder{Pages: cache.Pages, device: device}
 	b := &decoderBuilder{builder: newBuilder(device, c, kind.prefix), device: device, cacheBytes: cache.Bytes, decoder: d}
-	b.masks = map[int]graph.Expr{}
-	b.ids = b.input("ids", "sequences", "tokens")
-	b.positions = b.input("positions", "sequences", "tokens")
-	b.slots = b.input("slots", "sequences", "tokens")
-	b.keySlots = b.input("key_slots", "sequences", "keys")
-	b.keyPositions = b.input("key_positions", "keys")
-	b.narrowsProducts = device.Adapter().Backend != "cpu"
+	// Each input is a transfer to the device, so the ids and their positions are one.
+	tokens := b.input("tokens", "kinds", "sequences", "tokens")
+	b.ids = tokens.Narrow(0, 0, 1).Squeeze(0)
+	b.positions = tokens.Narrow(0, 1, 1).Squeeze(0)
+	b.pages = b.input("pages", "sequences", "pages")
+	if device.Adapter().Backend != "cpu" {
+		b.narrow = c.narrowType()
+	}
 
 	logits := kind.logits(b)
 	if b.err == nil && b.g.Err() == nil && width(logits) > d.Vocabulary {
 		b.fail(fmt.Errorf("the model takes %d ids, but predicts %d", d.Vocabulary, width(logits)))
 	}
+	d.predicted = width(logits)
 	var err error
-	if d.program, err = b.compile(append(b.updates, logits.ArgMax(-1), logits)...); err != nil {
+	if d.program, err = b.compile(append(b.updates, b.likeliest(logits), logits)...); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	d.MaxTokens = min(c.positionCount(), d.Pages*PageTokens)
@@ -113,8 +119,9 @@ func (b *decoderBuilder) predict(embeddings string, x graph.Expr) graph.Expr {
 // attentionShape is what differs between the attention layers of decoders.
 type attentionShape struct {
 	headSize int
-	scale    float64 // 0 for the usual one
-	window   int     // how many tokens each sees, with itself; 0 for all
+	rotation graph.Expr // from rotary, or none
+	scale    float64    // 0 for the usual one
+	window   int        // how many tokens each sees, with itself; 0 for all
 }
 
 // attend adds the new keys and values to the cache, and lets each token attend to those of its sequence up to itself.
@@ -123,50 +130,39 @@ func (b *decoderBuilder) attend(q, k, v graph.Expr, shape attentionShape) graph.
 		return b.fail(fmt.Errorf("config.json gives %d heads, for queries of %d and keys of %d",
 			b.headCount(), width(q), width(k)))
 	}
-	attended, _, _ := b.g.Attention(graph.AttentionInputs{
-		Query: q, Key: b.cached(k), Value: b.cached(v), RelativePositionBias: b.mask(shape.window),
-	}, op.MultiheadAttention{
-		HeadCount: width(q) / shape.headSize, KeyValueHeadCount: width(k) / shape.headSize, Scale: shape.scale,
-	})
-	return attended
-}
-
-// mask returns what is added to the scores, as [sequences, 1, tokens, keys].
-func (b *decoderBuilder) mask(window int) graph.Expr {
-	if _, isMade := b.masks[window]; !isMade {
-		age := b.positions.Unsqueeze(-1).Sub(b.keyPositions)
-		isHidden := age.Less(age.Like(0))
-		if window > 0 {
-			isHidden = isHidden.Or(age.GreaterOrEqual(age.Like(float64(min(window, math.MaxInt32)))))
-		}
-		b.masks[window] = isHidden.Cast(tensor.Float32).Scale(hidden).Unsqueeze(1)
+	cache := b.newCache(width(k)/shape.headSize, shape.headSize)
+	attention := lower.PagedAttention{
+		Scale:  cmp.Or(shape.scale, 1/math.Sqrt(float64(shape.headSize))),
+		Window: min(shape.window, b.positionCount()),
 	}
-	return b.masks[window]
+	starts := b.positions.Narrow(1, 0, 1).Squeeze(1)
+	results := b.g.ApplyAll(lower.Internal{Op: attention}, make([]tensor.Desc, 2),
+		b.narrowed(q), b.narrowed(k), b.narrowed(v), cache, b.pages, starts, shape.rotation)
+	b.updates = append(b.updates, cache.Assign(results[1]))
+	return results[0]
 }
 
-// cached writes x to a new part of the cache, and returns all that each sequence has there.
-func (b *decoderBuilder) cached(x graph.Expr) graph.Expr {
+// newCache adds a layer's part of the cache.
+func (b *decoderBuilder) newCache(heads, headSize int) graph.Expr {
+	const keysAndValues = 2
 	d := b.decoder
 	if d.Pages == 0 {
 		// More room than for this many whole contexts would hardly be used.
 		const mostContexts = 64
-		pageBytes := 2 * b.layerCount() * tensor.Float32.Bytes(PageTokens*width(x))
+		pageBytes := b.layerCount() * b.narrow.Bytes(keysAndValues*heads*PageTokens*headSize)
 		d.Pages = min(b.cacheBytes/pageBytes, mostContexts*((b.positionCount()-1)/PageTokens+1), math.MaxInt32/PageTokens)
 		if d.Pages < 1 {
 			return b.fail(fmt.Errorf("a cache of %d bytes is too small: a page of %d tokens takes %d",
 				b.cacheBytes, PageTokens, pageBytes))
 		}
 	}
-	// No row is read before it is written, so on the processor a page takes no memory until it is used.
-	part, err := b.device.NewTensor(tensor.Float32, d.Pages*PageTokens, width(x))
+	// No token is read before it is written, so on the processor a page takes no memory until it is used.
+	part, err := b.device.NewTensor(b.narrow, d.Pages, keysAndValues, heads, PageTokens, headSize)
 	if err != nil {
 		return b.fail(fmt.Errorf("the key-value cache: %w", err))
 	}
 	d.cache = append(d.cache, part)
-	old := b.g.Parameter(fmt.Sprint("cache", len(d.cache)), part)
-	updated := old.ScatterND(b.slots.Unsqueeze(-1), x)
-	b.updates = append(b.updates, old.Assign(updated))
-	return updated.Gather(0, b.keySlots)
+	return b.g.Parameter(fmt.Sprint("cache", len(d.cache)), part)
 }
 
 // Step is the next tokens of a sequence.
@@ -178,65 +174,72 @@ type Step struct {
 	Pages []int
 }
 
-func (s Step) slot(position int) int32 {
-	return int32(s.Pages[position/PageTokens]*PageTokens + position%PageTokens)
-}
+// NoToken stands for the likeliest token where the logits have NaN or no finite maximum.
+const NoToken = -1
 
 // Run takes a step of each of some sequences, which all have the same count of new tokens. It returns the likeliest
-// token to follow each, and if asked the logits of all, which then have to leave the device.
-func (d *Decoder) Run(ctx context.Context, steps []Step, wantsLogits bool) (likeliest []uint32, logits [][]float32, err error) {
+// token to follow each. Their logits stay on the device until the next run.
+func (d *Decoder) Run(ctx context.Context, steps []Step) (likeliest []int32, err error) {
 	inputs, err := packSteps(steps)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	outputs, err := d.program.RunWith(ctx, weft.RunOptions{OnDevice: true}, inputs...)
-	if err != nil {
-		return nil, nil, err
+	if err := d.reserveLogits(len(steps)); err != nil {
+		return nil, err
 	}
-	best, scores := outputs[len(d.cache)], outputs[len(d.cache)+1]
-	likeliest, err = tensor.Values[uint32](best)
-	if err == nil && wantsLogits {
-		var all []float32
-		all, err = tensor.Values[float32](scores)
-		logits = slices.Collect(slices.Chunk(all, scores.Shape()[1]))
+	best := tensor.Vector(make([]int32, len(steps))...)
+	into := append(make([]*tensor.Tensor, len(d.cache)), best, d.logits)
+	if _, err := d.program.RunWith(ctx, weft.RunOptions{Into: into, Profile: d.Profile}, inputs...); err != nil {
+		return nil, err
 	}
-	return likeliest, logits, errors.Join(err, best.Close(), scores.Close())
+	return tensor.Values[int32](best)
+}
+
+func (d *Decoder) reserveLogits(sequences int) (err error) {
+	if d.logits != nil {
+		if d.logits.Shape()[0] == sequences {
+			return nil
+		} else if err := d.logits.Close(); err != nil {
+			return err
+		}
+	}
+	d.logits, err = d.device.NewTensor(tensor.Float32, sequences, d.predicted)
+	return err
+}
+
+// Logits copies those of the last run to the host, with a row for each sequence.
+func (d *Decoder) Logits() ([][]float32, error) {
+	all, err := tensor.Values[float32](d.logits)
+	return slices.Collect(slices.Chunk(all, d.predicted)), err
 }
 
 // packSteps returns the graph's inputs.
 func packSteps(steps []Step) ([]*tensor.Tensor, error) {
-	keys := 0
-	for _, s := range steps {
-		keys = max(keys, s.Start+len(s.IDs))
-	}
-	// With a round count of keys, the same kernels serve many steps.
-	keys = (keys + PageTokens - 1) / PageTokens * PageTokens
-	var ids, positions, slots, keySlots, keyPositions []int32
+	// While the table of pages keeps its width, the same recording serves each step.
+	const leastPages = 8
+	tableWidth := leastPages
+	var ids, positions []int32
 	for _, s := range steps {
 		for i, id := range s.IDs {
 			ids = append(ids, int32(id))
 			positions = append(positions, int32(s.Start+i))
-			slots = append(slots, s.slot(s.Start+i))
 		}
-		for position := range keys {
-			keySlots = append(keySlots, s.slot(min(position, s.Start+len(s.IDs)-1)))
+		for tableWidth*PageTokens < s.Start+len(s.IDs) {
+			tableWidth *= 2
 		}
 	}
-	for position := range int32(keys) {
-		keyPositions = append(keyPositions, position)
+	table := make([]int32, len(steps)*tableWidth)
+	for i, s := range steps {
+		for j, page := range s.Pages[:min(len(s.Pages), tableWidth)] {
+			table[i*tableWidth+j] = int32(page)
+		}
 	}
-	var errs []error
-	shaped := func(values []int32, shape ...int) *tensor.Tensor {
-		x, err := tensor.FromSlice(values, shape...)
-		errs = append(errs, err)
-		return x
+	tokens, err := tensor.FromSlice(append(ids, positions...), 2, len(steps), len(steps[0].IDs))
+	if err != nil {
+		return nil, err
 	}
-	sequences, tokens := len(steps), len(steps[0].IDs)
-	inputs := []*tensor.Tensor{
-		shaped(ids, sequences, tokens), shaped(positions, sequences, tokens), shaped(slots, sequences, tokens),
-		shaped(keySlots, sequences, keys), shaped(keyPositions, keys),
-	}
-	return inputs, errors.Join(errs...)
+	pages, err := tensor.FromSlice(table, len(steps), tableWidth)
+	return []*tensor.Tensor{tokens, pages}, err
 }
 
 // Close frees the model and its cache.
@@ -245,6 +248,9 @@ func (d *Decoder) Close() (err error) {
 		if err = d.program.Close(); err != nil {
 			return err
 		}
+	}
+	if d.logits != nil {
+		err = d.logits.Close()
 	}
 	for _, part := range d.cache {
 		err = errors.Join(err, part.Close())

@@ -40,7 +40,7 @@ var endsOfTurn = []string{"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|i
 
 // fromGGUF translates a file to the checkpoint that it was made of. Nothing of the file is kept.
 func fromGGUF(f *gguf.File) (*Checkpoint, error) {
-	c := &Checkpoint{Weights: map[string]*tensor.Tensor{}, quantised: map[string]gguf.Quantised{}, normsHoldOffset: true}
+	c := &Checkpoint{Weights: map[string]*tensor.Tensor{}, quantised: map[string]quantised{}, normsHoldOffset: true}
 	if parts, _ := f.Int("split.count"); parts > 1 {
 		return nil, unsupported("a GGUF model in %d files, which llama-gguf-split can merge,", parts)
 	} else if err := c.readMetadata(f); err != nil {
@@ -133,7 +133,7 @@ func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
 	if x.Type.IsFloat() {
 		c.Weights[layer+"."+suffix], err = x.Floats()
 	} else {
-		c.quantised[layer+"."+suffix], err = x.Unpack()
+		c.quantised[layer+"."+suffix], err = newQuantised(x)
 	}
 	return err
 }

@@ -14,11 +14,13 @@ func gpt2(b *decoderBuilder) graph.Expr {
 	}
 	b.epsilon = valueOr(b.GPTEpsilon, 1e-5)
 	// Its matrices are stored the other way round.
-	linear := func(layer string, x graph.Expr) graph.Expr { return b.product(layer, x, op.Gemm{}) }
+	linear := func(layer string, x graph.Expr) graph.Expr {
+		return b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{})
+	}
 	x := b.embedWords("wte").Add(b.embedPositions("wpe", b.positions, b.positionCount()))
 	shape := attentionShape{headSize: width(x) / max(b.headCount(), 1)}
 	b.eachLayer(b.layerCount(), "h", func(_ int, layer string) {
-		qkv := splitEvenly(linear(layer+"attn.c_attn", b.layerNorm(layer+"ln_1", x)), 3)
+		qkv := splitEvenly(b.narrowed(linear(layer+"attn.c_attn", b.layerNorm(layer+"ln_1", x))), 3)
 		x = x.Add(linear(layer+"attn.c_proj", b.attend(qkv[0], qkv[1], qkv[2], shape)))
 		wide := b.activate(cmp.Or(b.GPTActivation, "gelu_new"), linear(layer+"mlp.c_fc", b.layerNorm(layer+"ln_2", x)))
 		x = x.Add(linear(layer+"mlp.c_proj", wide))

@@ -25,28 +25,32 @@ func mistral(b *decoderBuilder) graph.Expr {
 func llamaLayers(b *decoderBuilder, windowOf func(layer int) int) graph.Expr {
 	b.epsilon = valueOr(b.RMSEpsilon, 1e-6)
 	headSize := b.rows("layers.0.self_attn.q_proj") / max(b.Heads, 1)
-	rotate := b.rotation(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, headSize)
+	rotation := b.rotary(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, headSize)
 	x := b.embedWords("embed_tokens")
 	b.eachLayer(b.Layers, "layers", func(n int, layer string) {
 		normed := b.rmsNorm(layer+"input_layernorm", x)
-		q := b.linear(layer+"self_attn.q_proj", normed)
-		k := b.linear(layer+"self_attn.k_proj", normed)
-		v := b.linear(layer+"self_attn.v_proj", normed)
+		q, k, v := b.queriesKeysValues(layer, normed)
 		if b.ModelType == "qwen3" {
 			q = b.normHeads(layer+"self_attn.q_norm", q, headSize)
 			k = b.normHeads(layer+"self_attn.k_norm", k, headSize)
 		}
-		attended := b.attend(rotate(q), rotate(k), v, attentionShape{headSize: headSize, window: windowOf(n)})
+		attended := b.attend(q, k, v, attentionShape{headSize: headSize, rotation: rotation, window: windowOf(n)})
 		x = x.Add(b.linear(layer+"self_attn.o_proj", attended))
 		x = x.Add(b.gated(layer, cmp.Or(b.Activation, "silu"), b.rmsNorm(layer+"post_attention_layernorm", x)))
 	})
 	return b.predict("embed_tokens", b.rmsNorm("norm", lastTokens(x)))
 }
 
+func (b *builder) queriesKeysValues(layer string, x graph.Expr) (q, k, v graph.Expr) {
+	all := b.linears(b.narrowed(x), layer+"self_attn.q_proj", layer+"self_attn.k_proj", layer+"self_attn.v_proj")
+	return all[0], all[1], all[2]
+}
+
 // gated is a feed-forward layer with a gated linear unit.
 func (b *builder) gated(layer, activation string, x graph.Expr) graph.Expr {
+	x = b.narrowed(x)
 	gate := b.activate(activation, b.linear(layer+"mlp.gate_proj", x))
-	return b.linear(layer+"mlp.down_proj", gate.Mul(b.linear(layer+"mlp.up_proj", x)))
+	return b.linear(layer+"mlp.down_proj", b.narrowed(gate).Mul(b.narrowed(b.linear(layer+"mlp.up_proj", x))))
 }
 
 func (b *builder) normHeads(layer string, x graph.Expr, headSize int) graph.Expr {

@@ -13,10 +13,11 @@ func phi3(b *decoderBuilder) graph.Expr {
 	queries := width(x)
 	keys := (b.rows("layers.0.self_attn.qkv_proj") - queries) / 2
 	shape := attentionShape{headSize: queries / max(b.Heads, 1), window: b.SlidingWindow}
-	rotate := b.rotation(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, shape.headSize)
+	shape.rotation = b.rotary(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, shape.headSize)
 	b.eachLayer(b.Layers, "layers", func(_ int, layer string) {
-		qkv := b.linear(layer+"self_attn.qkv_proj", b.rmsNorm(layer+"input_layernorm", x)).Split(-1, queries, keys, keys)
-		x = x.Add(b.linear(layer+"self_attn.o_proj", b.attend(rotate(qkv[0]), rotate(qkv[1]), qkv[2], shape)))
+		normed := b.rmsNorm(layer+"input_layernorm", x)
+		qkv := b.narrowed(b.linear(layer+"self_attn.qkv_proj", normed)).Split(-1, queries, keys, keys)
+		x = x.Add(b.linear(layer+"self_attn.o_proj", b.attend(qkv[0], qkv[1], qkv[2], shape)))
 		wide := splitEvenly(b.linear(layer+"mlp.gate_up_proj", b.rmsNorm(layer+"post_attention_layernorm", x)), 2)
 		x = x.Add(b.linear(layer+"mlp.down_proj", b.activate(cmp.Or(b.Activation, "silu"), wide[0]).Mul(wide[1])))
 	})

@@ -1,34 +1,33 @@
 package network
 
 import (
+	"slices"
+
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/language/gguf"
-	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
-// inGroups splits the last axis of x into the groups of q's columns.
-func inGroups(x graph.Expr, q gguf.Quantised) graph.Expr {
-	groups := q.Scales.Shape()[1]
-	return x.Unflatten(-1, groups, width(x)/groups)
+// quantised is a matrix of a GGUF file, as the file has it.
+type quantised struct {
+	kind   gguf.Type
+	blocks *tensor.Tensor // the bytes of each row
 }
 
-func (b *builder) embedQuantised(q gguf.Quantised, ids graph.Expr) graph.Expr {
-	rowsOf := func(x *tensor.Tensor) graph.Expr { return b.constant(x).Gather(0, ids) }
-	x := inGroups(rowsOf(q.Codes).Cast(tensor.Float32), q).Mul(rowsOf(q.Scales).Unsqueeze(-1))
-	if q.Offsets != nil {
-		x = x.Sub(rowsOf(q.Offsets).Unsqueeze(-1))
+func newQuantised(x gguf.Tensor) (quantised, error) {
+	if err := x.CheckQuantised(); err != nil {
+		return quantised{}, err
 	}
-	return x.Flatten(-2, -1)
+	rows := x.Shape[0]
+	blocks, err := tensor.FromBytes(tensor.Uint8, []int{rows, len(x.Data) / rows}, slices.Clone(x.Data))
+	return quantised{x.Type, blocks}, err
 }
 
-// linearQuantised leaves the codes packed. A product can do that only for whole zero points, so the offsets,
-// which are the same throughout a group, are a small product of their own, with the sums of x's groups.
-func (b *builder) linearQuantised(q gguf.Quantised, x, bias graph.Expr) graph.Expr {
-	weight := graph.Quantized{Values: b.constant(q.Codes), Scale: b.constant(q.Scales)}.DequantizeBlocks()
-	y := x.Gemm(weight, bias, op.Gemm{TransB: true})
-	if q.Offsets != nil {
-		y = y.Sub(inGroups(x, q).Sum(-1).Squeeze(-1).Gemm(b.constant(q.Offsets), graph.None(), op.Gemm{TransB: true}))
-	}
-	return y
+// dequantise returns the numbers of type t that rows of blocks stand for. They are never stored: a product packs the
+// codes in its own way, once.
+func (b *builder) dequantise(kind gguf.Type, blocks graph.Expr, t tensor.DType) graph.Expr {
+	rule := func(c *lower.Context) []*loop.Tensor { return []*loop.Tensor{kind.Decode(c.Input(0, "Blocks"), t)} }
+	return b.apply(lower.Formula{Name: kind.String(), Rule: rule}, blocks)
 }

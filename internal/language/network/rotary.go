@@ -74,27 +74,37 @@ func (r ropeConfig) frequencies(headSize int) ([]float32, error) {
 	return frequencies, nil
 }
 
-// rotation returns the function that turns queries or keys by their positions.
-// Each feature in the first half of a head makes a pair with its like in the second.
-func (b *builder) rotation(r ropeConfig, positions graph.Expr, headSize int) func(graph.Expr) graph.Expr {
-	var frequencies []float32
-	err := fmt.Errorf("the heads have size %d; it must be positive and even", headSize)
-	if headSize > 0 && headSize%2 == 0 {
-		frequencies, err = r.frequencies(headSize)
+// rotary returns the cosines and sines by which the pairs of a head turn at some positions, as [positions..., 2, pairs].
+func (b *builder) rotary(r ropeConfig, positions graph.Expr, headSize int) graph.Expr {
+	if headSize < 1 || headSize%2 != 0 {
+		return b.fail(fmt.Errorf("the heads have size %d; it must be positive and even", headSize))
 	}
+	frequencies, err := r.frequencies(headSize)
 	if err != nil {
-		return func(graph.Expr) graph.Expr { return b.fail(err) }
+		return b.fail(err)
 	}
 	speeds := b.g.Constant(tensor.Vector(frequencies...))
 	if b.rows(ropeDivisors) > 0 {
 		speeds = speeds.Div(b.weight(ropeDivisors+".weight", 1))
 	}
-	angles := positions.Cast(tensor.Float32).Unsqueeze(-1).Unsqueeze(-1).Mul(speeds)
-	cos, sin := angles.Cos(), angles.Sin()
-	return func(x graph.Expr) graph.Expr {
-		halves := splitEvenly(x.Unflatten(-1, width(x)/headSize, headSize), 2)
-		first := halves[0].Mul(cos).Sub(halves[1].Mul(sin))
-		second := halves[1].Mul(cos).Add(halves[0].Mul(sin))
-		return first.Join(-1, second).Flatten(-2, -1)
-	}
+	angles := positions.Cast(tensor.Float32).Unsqueeze(-1).Unsqueeze(-1).Mul(speeds.Unsqueeze(0).Tile(2, 1))
+	// A join would be a kernel for each part, and one more.
+	isCosine := b.g.Constant(tensor.Vector(true, false)).Unsqueeze(-1)
+	return isCosine.Where(angles.Cos(), angles.Sin())
+}
+
+// rotation returns the function that turns queries or keys by their positions.
+func (b *builder) rotation(r ropeConfig, positions graph.Expr, headSize int) func(graph.Expr) graph.Expr {
+	table := b.rotary(r, positions, headSize)
+	return func(x graph.Expr) graph.Expr { return rotated(x, table) }
+}
+
+// rotated turns x by a table from rotary. Each feature in the first half of a head makes a pair with its like in the second.
+func rotated(x, table graph.Expr) graph.Expr {
+	headSize := max(2*width(table), 1)
+	cos, sin := table.Narrow(-2, 0, 1), table.Narrow(-2, 1, 1)
+	halves := splitEvenly(x.Unflatten(-1, width(x)/headSize, headSize), 2)
+	first := halves[0].Mul(cos).Sub(halves[1].Mul(sin))
+	second := halves[1].Mul(cos).Add(halves[0].Mul(sin))
+	return first.Join(-1, second).Flatten(-2, -1)
 }

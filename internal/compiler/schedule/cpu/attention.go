@@ -191,6 +191,9 @@ func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value)
 		for row := range keys { // The last tile repeats the last key.
 			key := first.Add(sym.Min(firstRow.AddInt(row), count.AddInt(-1)))
 			keys[row] = a.batch.With(a.Key, a.computed(key, a.Key.Size))
+			if isPaged(a.Attention) {
+				keys[row].Resolve(a.K.Index[0].Sub(a.Depth.Expr())) // looks the page up before the loop
+			}
 		}
 		m := a.microkernel(a.height, a.Depth.Size, a.packedQ, func(row int, d sym.Expr) *ir.Value {
 			return keys[row].With(a.Depth, d).Value(a.K)

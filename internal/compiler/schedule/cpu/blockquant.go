@@ -23,6 +23,7 @@ type blockPlan struct {
 const (
 	scaleAt = iota
 	zeroAt
+	offsetAt // if the weights have offsets
 )
 
 const (
@@ -45,7 +46,7 @@ func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
 	if !ok || p.B.Type != tensor.Float32 || len(p.Depth) != 1 || !weights.Code.DependsOn(p.Columns...) {
 		return false
 	}
-	plan := blockPlan{bits: weights.Type.Bits(), blockSize: blockSizeOf(weights, p.Depth[0]), levels: weights.Levels}
+	plan := blockPlan{bits: weights.Type.Bits(), blockSize: weights.BlockSize(p.Depth[0], maxBlockSize), levels: weights.Levels}
 	if plan.blockSize < plan.codesPerWord() {
 		return false
 	}
@@ -76,25 +77,11 @@ func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
 		scaleAt: perBlock(weights.Scale, tensor.Float32),
 		zeroAt:  perBlock(unsigned(weights.Zero), tensor.Uint8),
 	}
+	if weights.Offset != nil {
+		p.Auxiliary = append(p.Auxiliary, perBlock(weights.Offset, tensor.Float32))
+	}
 	p.Attr = plan
 	return true
-}
-
-// blockSizeOf returns the largest power of two that divides the depth into blocks with one scale and zero point each.
-func blockSizeOf(weights loop.Quantisation, depth *sym.Var) int {
-	length, known := depth.Size.Int()
-	for size := maxBlockSize; known && size > 1; size /= 2 {
-		if length%size != 0 {
-			continue
-		}
-		block := sym.NewIndex("block", sym.Const(length/size))
-		within := sym.NewIndex("k", sym.Const(size))
-		split := sym.Bindings{depth: block.Expr().MulInt(size).Add(within.Expr())}
-		if !weights.Scale.Substitute(split).DependsOn(within) && !weights.Zero.Substitute(split).DependsOn(within) {
-			return size
-		}
-	}
-	return 1
 }
 
 // blockGemmKernel is the kernel of a blockPlan.
@@ -165,6 +152,7 @@ type weightBlock struct {
 	index       sym.Expr
 	word        func(i sym.Expr, vector int) *ir.Value
 	scale, zero func(vector int) *ir.Value // a float32 and an int32
+	offset      func(vector int) *ir.Value // nil if there is none
 }
 
 // eachBlock runs body for each block of the depth, and carries a tile's float32 sums through.
@@ -189,12 +177,16 @@ func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums
 		if prefetch != nil {
 			prefetch(first)
 		}
-		return body(weightBlock{
+		w := weightBlock{
 			index: block,
 			word:  func(i sym.Expr, vector int) *ir.Value { return codes.vector(first.Add(i), vector) },
 			scale: parameter(p.Auxiliary[scaleAt], block, tensor.Float32),
 			zero:  parameter(p.Auxiliary[zeroAt], block, tensor.Int32),
-		}, sums)
+		}
+		if len(p.Auxiliary) > offsetAt {
+			w.offset = parameter(p.Auxiliary[offsetAt], block, tensor.Float32)
+		}
+		return body(w, sums)
 	})
 }
 
@@ -251,6 +243,9 @@ func (q blockGemmKernel) dequantiser(w weightBlock) func(vector int, k []sym.Exp
 	for v := range scales {
 		scales[v] = w.scale(v)
 		offsets[v] = q.Mul(q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32), scales[v])
+		if w.offset != nil {
+			offsets[v] = q.Sub(offsets[v], w.offset(v))
+		}
 	}
 	return func(v int, k []sym.Expr) *ir.Value {
 		code := q.code(w.word(k[0], v), q.codeShift(k))
@@ -299,6 +294,9 @@ func (q blockGemmKernel) factoredSums(t registerTile) []*ir.Value {
 			minusZero := q.Convert(q.Op(ir.Neg, w.zero(v)), tensor.Float32)
 			centred := q.Op(ir.FMA, minusZero, sums[vectors], sums[v])
 			totals[v] = q.Op(ir.FMA, centred, w.scale(v), totals[v])
+			if w.offset != nil {
+				totals[v] = q.Op(ir.FMA, q.Op(ir.Neg, sums[vectors]), w.offset(v), totals[v])
+			}
 		}
 		return totals
 	})

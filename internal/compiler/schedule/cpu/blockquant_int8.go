@@ -95,6 +95,12 @@ func (q blockGemmKernel) integerSums(t registerTile, a int8Activations) []*ir.Va
 		for i, sum := range q.depthLoops(m, nil, sums) {
 			scale := q.Mul(w.scale(i%vectors), q.arrayOf(a.scales, tensor.Float32).load(position(i/vectors)))
 			totals[i] = q.Op(ir.FMA, q.Convert(sum, tensor.Float32), scale, totals[i])
+			if w.offset != nil {
+				at := position(i / vectors)
+				negatedSum := q.Convert(q.arrayOf(a.negatedSums, tensor.Int32).load(at), tensor.Float32)
+				negatedSum = q.Mul(negatedSum, q.arrayOf(a.scales, tensor.Float32).load(at))
+				totals[i] = q.Op(ir.FMA, negatedSum, w.offset(i%vectors), totals[i])
+			}
 		}
 		return totals
 	})

@@ -18,6 +18,7 @@ type decodeKernel struct {
 	*builder
 	*loop.Attention
 	query          *emit.Scope // binds Batch and Query
+	head           []*ir.Value // the vectors of the query
 	scores, output array
 }
 
@@ -25,10 +26,15 @@ type decodeKernel struct {
 const decodeBlockKeys = 64
 
 // seesFewOfItsKeys reports whether the sizes alone do not tell how many keys matter:
-// in a cache of fixed capacity, or under a sliding window.
+// in a cache of fixed capacity or in pages, or under a sliding window.
 func seesFewOfItsKeys(a *loop.Attention) bool {
 	_, fixedCapacity := a.Key.Size.Int()
-	return fixedCapacity && loop.IsComputed(a.Keys) || !a.FirstKey.Is(0)
+	return (fixedCapacity || isPaged(a)) && loop.IsComputed(a.Keys) || !a.FirstKey.Is(0)
+}
+
+// isPaged reports whether data says where each key lies.
+func isPaged(a *loop.Attention) bool {
+	return a.K.Kind == loop.Element && loop.IsComputed(a.K.Index[0])
 }
 
 func (b *builder) decodeAttention() *emit.Launch {
@@ -41,6 +47,10 @@ func (b *builder) decodeAttention() *emit.Launch {
 	cycles := a.Key.Size.MulInt(ceilDiv(depth+features, b.lanes))
 	return b.parallelFor(sym.Sizes(rows), cycles, func(item []sym.Expr) {
 		a.query = b.Scope().WithAll(rows, item)
+		a.head = nil
+		for d := 0; d < depth; d += b.lanes {
+			a.head = append(a.head, a.vector(a.Q, a.query, a.Depth, d))
+		}
 		for f := 0; f < features; f += b.lanes {
 			a.output.store(b.Lane(b.lanes).AddInt(f), b.Bits(ir.F32, 0))
 		}
@@ -89,10 +99,9 @@ func (a *decodeKernel) vector(e *loop.Expr, s *emit.Scope, along *sym.Var, first
 
 func (a *decodeKernel) score(key sym.Expr) *ir.Value {
 	s := a.query.With(a.Key, a.computed(key, a.Key.Size))
-	depth, _ := a.Depth.Size.Int()
 	sum := a.Bits(ir.F32.WithLanes(a.lanes), 0)
-	for d := 0; d < depth; d += a.lanes {
-		sum = a.MultiplyAdd(a.vector(a.Q, s, a.Depth, d), a.vector(a.K, s, a.Depth, d), sum)
+	for i, query := range a.head {
+		sum = a.MultiplyAdd(query, a.vector(a.K, s, a.Depth, i*a.lanes), sum)
 	}
 	return s.Given(a.Dot, a.ReduceLanes(ir.Add, sum)).Value(a.Score)
 }

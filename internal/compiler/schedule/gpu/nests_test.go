@@ -224,6 +224,17 @@ func attending(t tensor.DType, mask string, batch, heads, queries, keys any, dep
 	case "cache":
 		length := loop.ClampedIndex(packed(tensor.Int32, h), sym.Const(7)).MulInt(40)
 		a.Keys = sym.Min(length.Add(a.Query.Expr()).AddInt(1), a.Key.Size)
+	case "paged":
+		const pages, pageKeys = 7, 16
+		table := loop.NewBuffer("table", tensor.Int32, sym.Count(b).Mul(a.Key.Size))
+		entry := sym.Flatten(sym.Exprs(b), sym.Sizes(b)).Mul(a.Key.Size).Add(a.Key.Expr().DivInt(pageKeys))
+		slot := loop.ClampedIndex(table.At(entry), sym.Const(pages)).MulInt(pageKeys).Add(a.Key.Expr().ModInt(pageKeys))
+		cache := loop.NewBuffer("cache", t, sym.Const(pages*pageKeys*(depth+features)))
+		a.K = cache.At(slot.MulInt(depth + features).Add(a.Depth.Expr()))
+		a.V = cache.At(slot.MulInt(depth + features).Add(a.Feature.Expr()).AddInt(depth))
+		a.Q = a.Q.Times(0.5)
+		start := loop.ClampedIndex(packed(tensor.Int32, b), sym.Const(7)).MulInt(90)
+		a.Keys = sym.Min(start.Add(a.Query.Expr()).AddInt(1), a.Key.Size)
 	case "blocks":
 		addBand(a, math.Inf(-1))
 	case "finite blocks":
