@@ -124,7 +124,24 @@ def outliers() -> None:
     )
 
 
+def sparse_windows() -> None:
+    """Windows whose stride and dilation leave some of the image unread."""
+    case(
+        "convolution_skips_pixels",
+        """(float[2,3,h,w] x) => (float[] even, float[] odd, float[] mixed, float[] pointwise) {
+        even = Conv<strides=[2,2], dilations=[2,2], pads=[2,2,2,2]>(x, square)
+        odd = Conv<strides=[2,6], dilations=[4,3], pads=[5,4,4,3]>(x, square)
+        mixed = Conv<strides=[3,2], pads=[1,1,0,1]>(x, line)
+        pointwise = Conv<strides=[2,3], pads=[1,0,2,2]>(x, point) }""",
+        [f(2, 3, 11, 12)],
+        [f(2, 3, 1, 2)],
+        square=f(4, 3, 3, 3),
+        line=f(4, 3, 1, 3),
+        point=f(4, 3, 1, 1),
+    )
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in qdq, accuracy_levels, outliers:
+    for family in qdq, accuracy_levels, outliers, sparse_windows:
         family()

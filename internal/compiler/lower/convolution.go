@@ -126,7 +126,9 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 			return finish(a.Mul(b), i)
 		})
 	}
-	k.sliding, image = k.subsampled(image)
+	if !k.isDepthwise() {
+		k.sliding, image = k.subsampled(image)
+	}
 	image = channelsLast(image)
 	if k.isDepthwise() {
 		filter = loop.Stored(filter, append(loop.RowMajor(filter.Rank())[1:], 0))
@@ -154,25 +156,41 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 	})
 }
 
-// subsampled returns a sliding with a stride of 1 over just the elements that s reads, if each window is
-// one element and the image would have to be transposed. Otherwise it changes nothing.
+// subsampled returns a sliding over just the elements that s reads, if it skips some and the image would have
+// to be transposed. That is so where a window is one element, or its stride and dilation have a common factor.
 func (s *sliding) subsampled(image *loop.Tensor) (*sliding, *loop.Tensor) {
-	none := make([]sym.Expr, len(s.taps))
-	_, isInput := image.Def.(*loop.Input)
-	isPointwise := sym.Product(s.taps).Is(1) && sym.EqualAll(s.start, none)
-	if !isInput || !isPointwise || slices.Max(s.strides) == 1 {
+	if _, isInput := image.Def.(*loop.Input); !isInput {
 		return s, image
 	}
-	for axis, count := range s.windows {
-		if !sym.AtMost(count.AddInt(-1).MulInt(s.strides[axis]), s.image[axis].AddInt(-1)) {
+	dense := &sliding{taps: s.taps, windows: s.windows}
+	var steps, firsts []sym.Expr
+	for axis, stride := range s.strides {
+		step := stride
+		if !s.taps[axis].Is(1) {
+			step = gcd(stride, s.dilations[axis])
+		}
+		padding := s.start[axis].CeilDivInt(step)
+		first := padding.MulInt(step).Sub(s.start[axis])
+		size := s.image[axis].Sub(first).CeilDivInt(step)
+		if !size.IsNonNegative() {
 			return s, image
 		}
+		dense.image = append(dense.image, size)
+		dense.start = append(dense.start, padding)
+		dense.strides = append(dense.strides, stride/step)
+		dense.dilations = append(dense.dilations, max(s.dilations[axis]/step, 1))
+		steps = append(steps, sym.Const(step))
+		firsts = append(firsts, first)
 	}
-	dense := *s
-	dense.image = s.windows
-	dense.strides = slices.Repeat([]int{1}, len(s.taps))
-	return &dense, loop.View(image, withSpatial(image.Shape, s.windows), func(i []sym.Expr) []sym.Expr {
-		return withSpatial(i, s.position(spatial(i), none))
+	if sym.Product(steps).Is(1) {
+		return s, image
+	}
+	return dense, loop.View(image, withSpatial(image.Shape, dense.image), func(i []sym.Expr) []sym.Expr {
+		source := slices.Clone(i)
+		for axis, step := range steps {
+			source[2+axis] = i[2+axis].Mul(step).Add(firsts[axis])
+		}
+		return source
 	})
 }
 

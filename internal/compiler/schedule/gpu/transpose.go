@@ -30,7 +30,8 @@ func (j job) transposedReads(n *loop.Nest) (down *sym.Var, across []*sym.Var, re
 	for at, axis := range n.Axes[:len(n.Axes)-1] {
 		reads = slices.DeleteFunc(n.Reads(), func(read *loop.Expr) bool {
 			offset := read.Index[0]
-			return !isContiguous(offset, axis) || !read.DependsOn(last(n.Axes)) || isContiguous(offset, n.Axes...)
+			isDense := isContiguous(offset, axis) || isSubsampled(offset, axis, n.Axes)
+			return !isDense || !read.DependsOn(last(n.Axes)) || isContiguous(offset, n.Axes...)
 		})
 		if len(reads) == 0 {
 			continue
@@ -53,6 +54,19 @@ func (j job) transposedReads(n *loop.Nest) (down *sym.Var, across []*sym.Var, re
 		}
 	}
 	return nil, nil, nil
+}
+
+// isSubsampled reports whether offset takes every second to fourth element along axis, and
+// moves further along all the other axes, as a convolution with a stride does.
+func isSubsampled(offset sym.Expr, axis *sym.Var, axes []*sym.Var) bool {
+	const maxStep = 4
+	movesLittle := func(v *sym.Var) bool {
+		step, _, linear := offset.Linear(v)
+		n, fixed := step.Int()
+		return !linear || fixed && n != 0 && max(n, -n) <= maxStep
+	}
+	_, _, linear := offset.Linear(axis)
+	return linear && !slices.ContainsFunc(axes, func(v *sym.Var) bool { return movesLittle(v) != (v == axis) })
 }
 
 // transpose turns square tiles in shared memory, so that both reads and writes
