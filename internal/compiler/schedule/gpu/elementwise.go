@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -27,6 +29,9 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	}
 	if reduces && lanes > 2 && !j.fillsDevice(points.DivInt(lanes), 4) {
 		lanes = 2 // The work is short of threads, not of bandwidth.
+	}
+	if readsShortRows(n) {
+		lanes = 1 // Each scalar load of a subgroup then covers a few cache lines, and not one for each thread.
 	}
 	unroll := 1
 	if !reduces {
@@ -55,6 +60,22 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 		}
 		k.Commit(pending)
 	})
+}
+
+// readsShortRows reports whether each point reduces a contiguous row of its own.
+func readsShortRows(n *loop.Nest) (found bool) {
+	n.Walk(func(fold *loop.Expr) {
+		if fold.Kind != loop.Fold || len(fold.Vars) != 1 {
+			return
+		}
+		fold.Walk(func(e *loop.Expr) {
+			isShared := slices.ContainsFunc(n.Axes, func(axis *sym.Var) bool { return !e.DependsOn(axis) })
+			if e.Kind == loop.Element && !isShared && isContiguous(e.Index[0], fold.Vars...) {
+				found = found || !isContiguous(e.Index[0], n.Axes...)
+			}
+		})
+	})
+	return found
 }
 
 // vectorsPerThread returns how many vectors a thread takes to have enough loads in flight.
