@@ -85,12 +85,22 @@ func (j job) product(n *loop.Nest) []*emit.Launch {
 	if launches := j.onBytes(n); launches != nil {
 		return launches
 	}
-	for _, other := range p.inParts() {
-		if other.cycles(other.cheapest()) < p.cycles(p.cheapest()) {
-			p = other
-		}
+	p = p.orInParts()
+	if other := j.asKn2row(n); other != nil && other.cycles() < p.cycles(p.cheapest()) {
+		return other.launches()
 	}
 	return p.launches(p.cheapest())
+}
+
+// orInParts returns the cheapest of p and its forms in bfloat16 parts.
+func (p *gemm) orInParts() *gemm {
+	best := p
+	for _, other := range p.inParts() {
+		if other.cycles(other.cheapest()) < best.cycles(best.cheapest()) {
+			best = other
+		}
+	}
+	return best
 }
 
 // inOutputOrder returns the points of a product with the one that the output is contiguous along last.
