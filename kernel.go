@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"maps"
+	"strings"
 
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/backend/reference"
@@ -22,18 +23,22 @@ type BindingKind uint8
 
 // The kinds of resource.
 const (
-	ConstantBuffer = BindingKind(spirvreader.ConstantBuffer) // cbuffer, or a uniform block
-	ReadOnlyBuffer = BindingKind(spirvreader.Buffer)         // structured, byte-address or typed
-	WritableBuffer = BindingKind(spirvreader.RWBuffer)       // the same, or an append or consume buffer
-	CounterBuffer  = BindingKind(spirvreader.Counter)        // the uint32 count of the append or consume buffer x, named "x.counter"
-	PushConstants  = BindingKind(spirvreader.PushConstants)  // also has the key "push"
+	ConstantBuffer  = BindingKind(spirvreader.ConstantBuffer) // cbuffer, or a uniform block
+	ReadOnlyBuffer  = BindingKind(spirvreader.Buffer)         // structured, byte-address or typed
+	WritableBuffer  = BindingKind(spirvreader.RWBuffer)       // the same, or an append or consume buffer
+	CounterBuffer   = BindingKind(spirvreader.Counter)        // the uint32 count of the append or consume buffer x, named "x.counter"
+	PushConstants   = BindingKind(spirvreader.PushConstants)  // also has the key "push"
+	ReadOnlyTexture = BindingKind(spirvreader.Texture)
+	WritableTexture = BindingKind(spirvreader.RWTexture)
+	SamplerState    = BindingKind(spirvreader.Sampler) // that of GLSL's sampler2D x, and its like, is named "x.sampler"
 )
 
 // String returns the kind in words.
 func (k BindingKind) String() string { return spirvreader.Kind(k).String() }
 
 // Binding is a resource of a kernel. Its keys are its Name, its Register, and
-// its Number in decimal, which outside set 0 is written "SET.NUMBER".
+// its Number in decimal, which outside set 0 is written "SET.NUMBER". Each
+// element of an array of resources is one, with a name such as "x[2]", its own register, and the key "NUMBER[2]".
 type Binding struct {
 	Name        string
 	Kind        BindingKind
@@ -48,15 +53,17 @@ type KernelOptions struct {
 	Entry string // may be empty if the module has one compute entry point
 	// Constants sets specialisation constants, by name or by ID in decimal, to numbers or bools.
 	Constants map[string]any
-	// Formats says, by key, how typed buffers are stored, in GLSL's spelling: "rgba8", "r16f", "rg32ui".
+	// Formats says, by key, how typed buffers and textures are stored, as in [Texture]. An array's name stands for all of it.
 	Formats map[string]string
+	// Lengths gives the length of each array of resources that is declared with none, by name.
+	Lengths map[string]int
 	// Layout, like a root signature, lists the bindings in place of the module's
 	// reflection. An entry is found by its Register or else its Set and Number, and
 	// gives the resource its Name. It is an error if the module needs more, or other kinds.
 	Layout []Binding
 	// Native hands the module unchanged to a Vulkan driver, so it must be trusted:
-	// what it does out of range is undefined. It allows no Constants, push
-	// constants, typed buffers or indirect dispatch.
+	// what it does out of range is undefined. It allows no Constants, typed buffers,
+	// textures, arrays of resources or indirect dispatch, and push constants only from the host.
 	Native bool
 }
 
@@ -92,8 +99,18 @@ func (info KernelInfo) Find(key string) (Binding, error) {
 }
 
 func innerBindings(bindings []Binding) (inner []userkernel.Binding) {
+	type place struct {
+		array string
+		kind  BindingKind
+	}
+	elements := map[place]int{} // They are listed in order.
 	for _, b := range bindings {
 		resource := spirvreader.Resource{Name: b.Name, Kind: spirvreader.Kind(b.Kind), Set: b.Set, Binding: b.Number}
+		if array, _, isElement := strings.Cut(b.Name, "["); isElement {
+			resource.Array = array
+			resource.Element = elements[place{array, b.Kind}]
+			elements[place{array, b.Kind}]++
+		}
 		inner = append(inner, userkernel.Binding{Resource: resource, Register: b.Register})
 	}
 	return inner
@@ -101,7 +118,8 @@ func innerBindings(bindings []Binding) (inner []userkernel.Binding) {
 
 func (o KernelOptions) source(code []byte) userkernel.Source {
 	return userkernel.Source{
-		Code: bytes.Clone(code), Entry: o.Entry, Constants: maps.Clone(o.Constants), Formats: maps.Clone(o.Formats), Layout: innerBindings(o.Layout),
+		Code: bytes.Clone(code), Entry: o.Entry, Constants: maps.Clone(o.Constants), Formats: maps.Clone(o.Formats),
+		Lengths: maps.Clone(o.Lengths), Layout: innerBindings(o.Layout),
 	}
 }
 
@@ -151,12 +169,12 @@ type Kernel struct {
 type direct = userkernel.Handle
 
 // NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go.
-// A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as textures, [ErrUnsupported].
+// A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as buffer addresses, [ErrUnsupported].
 func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) {
 	k, source := &Kernel{}, options.source(code)
 	life, err := d.core().NewObject("kernel", func(device *exec.Device) (free func() error, err error) {
 		variants := source.On(device.Device, options.Native)
-		first, err := variants.Get(userkernel.Variant{})
+		first, err := variants.Get(userkernel.Variant{}, userkernel.Views{})
 		k.direct, k.variants = userkernel.NewHandle(first), variants
 		return func() error { variants.Release(); return nil }, classify(err)
 	})

@@ -2,10 +2,7 @@ package weft
 
 import (
 	"bytes"
-	"context"
 	"errors"
-	"maps"
-	"reflect"
 	"slices"
 
 	"github.com/weft/weft/internal/runtime/backend"
@@ -18,7 +15,9 @@ import (
 //   - a [Range] that starts at a multiple of [TensorAlignment], or a *[Buffer];
 //   - a *tensor.Tensor on the host;
 //   - a slice, a pointer or a plain value, made of numbers, arrays and structs. Its
-//     bytes are taken as Go lays them out, so pad structs to match the shader's.
+//     bytes are taken as Go lays them out, so pad structs to match the shader's;
+//   - for a texture, a [Texture], an image.Image, or a tensor of [height, width, channels];
+//   - for a sampler, a [Sampler].
 //
 // Host data of float64, int64 or int is converted if the shader declares numbers of one other type, and float16 if
 // it declares float32. It is an error if a number does not fit, if the kernel writes the resource, or if that mixes
@@ -77,8 +76,6 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 	if counts != nil {
 		if err := counts.check(k.Device(), 12, 4); err != nil {
 			return s, about("the counts of groups", err)
-		} else if loaded, err = k.variants.Get(userkernel.Variant{Indirect: true}); err != nil {
-			return s, classify(err)
 		}
 		counts.Size = 12
 		s.uses, countsSpan = append(s.uses, use{"the counts of groups", *counts, false}), counts.span()
@@ -88,23 +85,39 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 		return s, classify(err)
 	}
 	arguments, sizes, ranges := make([]argument, len(keys)), make([]int, len(keys)), make([]backend.Span, len(keys))
+	var views userkernel.Views
+	var push []byte
 	for i, b := range loaded.Bindings {
 		if !b.Used() {
 			continue
 		}
-		if arguments[i], err = k.argument(keys[i], args[keys[i]]); err != nil {
+		value, err := views.Take(b, args[keys[i]])
+		if err != nil {
+			return s, about(b, classify(err))
+		} else if BindingKind(b.Kind) == SamplerState {
+			continue
+		}
+		if arguments[i], err = k.argument(keys[i], value); err != nil {
 			return s, about(b, err)
 		} else if arguments[i].Buffer != nil {
 			s.uses = append(s.uses, use{b.String(), arguments[i].Range, b.Written})
 		}
 		sizes[i], ranges[i] = arguments[i].bytes(), arguments[i].span()
-	}
-	if loaded.NeedsAliased(ranges) {
-		if loaded, err = k.variants.Get(userkernel.Variant{Indirect: counts != nil, Aliased: true}); err != nil {
-			return s, classify(err)
+		if BindingKind(b.Kind) == PushConstants && loaded.IsNative() {
+			if arguments[i].Buffer != nil {
+				return s, about(b, invalid("a Native kernel takes push constants from the host, not from a buffer"))
+			}
+			push = loaded.Push(arguments[i].data)
 		}
 	}
+	variant := userkernel.Variant{Indirect: counts != nil, Aliased: loaded.NeedsAliased(ranges)}
+	if loaded, err = k.variants.Get(variant, views); err != nil {
+		return s, classify(err)
+	}
 	parameters, err := loaded.Parameters(groups, sizes)
+	if err == nil {
+		parameters, err = views.Describe(loaded.Compiled, parameters, sizes)
+	}
 	if err != nil {
 		return s, classify(err)
 	}
@@ -118,7 +131,9 @@ func (k *Kernel) describe(groups [3]int, counts *Range, args Args) (s step, err 
 		if counts != nil { // The kernel may overwrite its own counts, and they need not be aligned.
 			commands = append(commands, backend.Copy{To: spans[n+1], From: countsSpan})
 		}
-		return append(commands, loaded.Dispatch(groups, spans[n], spans[n+1], spans[:n])), nil
+		dispatch := loaded.Dispatch(groups, spans[n], spans[n+1], spans[:n])
+		dispatch.Push = push
+		return append(commands, dispatch), nil
 	}
 	return s, nil
 }
@@ -156,84 +171,4 @@ func upload(r *recorded, arguments []argument) ([]backend.Span, error) {
 		}
 	}
 	return spans, r.device.Write(scratch, data)
-}
-
-// holderOf returns the buffer that stands for data already, if any does. With a second
-// buffer, copying one back would undo what the kernel wrote to the other.
-func holderOf(results map[*Buffer][]byte, data []byte) (*Buffer, error) {
-	address := func(data []byte) uintptr { return reflect.ValueOf(data).Pointer() }
-	for buffer, other := range results {
-		start := max(address(data), address(other))
-		end := min(address(data)+uintptr(len(data)), address(other)+uintptr(len(other)))
-		if start >= end {
-			continue
-		} else if len(data) != len(other) || address(data) != address(other) {
-			return nil, invalid("it partly overlaps other data that the kernel writes; bind ranges of one buffer instead")
-		}
-		return buffer, nil
-	}
-	return nil, nil
-}
-
-// Run dispatches k once and waits for it. What k writes is copied back into the
-// slices, pointers and tensors that it was given. To run a kernel often, keep
-// its data in buffers and record [CommandList.DispatchKernel].
-func (k *Kernel) Run(ctx context.Context, groups [3]int, args Args) (err error) {
-	if k == nil {
-		return invalid("the kernel is nil")
-	} else if err := k.life.Check(); err != nil {
-		return err
-	}
-	list, err := k.Device().NewCommandList(OneTime)
-	if err != nil {
-		return err
-	}
-	results := map[*Buffer][]byte{}
-	defer func() {
-		err = errors.Join(err, list.Close())
-		for buffer := range results {
-			err = errors.Join(err, buffer.Close())
-		}
-	}()
-	args = maps.Clone(args)
-	for _, key := range slices.Sorted(maps.Keys(args)) {
-		value := args[key]
-		b, err := userkernel.Resolve(userkernel.Of(k).Bindings, key)
-		if _, onDevice := asRange(value); err != nil || onDevice || !b.Written {
-			continue // DispatchKernel says what is wrong with it.
-		}
-		data, shared, err := b.Data(value)
-		if err == nil && !shared {
-			err = errors.New("the kernel writes it, so it needs a slice, a pointer, a tensor or a buffer")
-		}
-		if err != nil {
-			return about(k, about(key, classify(err)))
-		}
-		if buffer, err := holderOf(results, data); err != nil {
-			return about(k, about(key, err))
-		} else if buffer != nil {
-			args[key] = buffer
-			continue
-		}
-		buffer, err := k.Device().NewBuffer(len(data), DeviceMemory)
-		if err != nil {
-			return err
-		}
-		results[buffer], args[key] = data, buffer
-		if err := buffer.Write(0, data); err != nil {
-			return err
-		}
-	}
-	if err := errors.Join(list.Begin(), list.DispatchKernel(k, groups, args), list.End()); err != nil {
-		return err
-	}
-	if err = list.Run(ctx); err != nil && !errors.Is(err, ErrOutOfRange) {
-		return err
-	}
-	for buffer, data := range results {
-		if err := buffer.Read(0, data); err != nil {
-			return err
-		}
-	}
-	return err
 }

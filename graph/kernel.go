@@ -18,7 +18,11 @@ import (
 //
 //   - an [Expr] of fixed sizes, packed. It keeps its own value even if the kernel writes it;
 //   - a tensor.Desc, for a resource that starts as zeros;
-//   - data on the host, as in [weft.Args], which becomes a constant.
+//   - data on the host, as in [weft.Args], which becomes a constant;
+//   - a [weft.Sampler].
+//
+// For a texture those have the sizes [height, width, channels]. A [weft.Texture] with one of them as its
+// Data gives another format or mip levels; with no Data it starts as zeros.
 func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[string]Expr {
 	results := map[string]Expr{}
 	for key := range args {
@@ -35,17 +39,34 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 		return results
 	}
 	operands, sizes := make([]Expr, len(keys)), make([]int, len(keys))
+	var views userkernel.Views
 	for i, b := range compiled.Bindings {
-		if b.Used() {
-			views, _ := userkernel.Resolve(compiled.Bindings, keys[i]) // Match has found the key.
-			operands[i] = g.resource(views, args[keys[i]])
-			sizes[i] = packedBytes(operands[i].Desc())
+		if !b.Used() {
+			continue
 		}
-		if first := slices.Index(keys, keys[i]); b.Used() && first < i && (b.Written || compiled.Bindings[first].Written) {
+		value, err := views.Take(b, withZeros(args[keys[i]]))
+		if err != nil {
+			g.failf("%v: %v: %v", k, b, err)
+			return results
+		} else if weft.BindingKind(b.Kind) == weft.SamplerState {
+			continue
+		}
+		all, _ := userkernel.Resolve(compiled.Bindings, keys[i]) // Match has found the key.
+		operands[i] = g.resource(all, value)
+		sizes[i] = packedBytes(operands[i].Desc())
+		if first := slices.Index(keys, keys[i]); first < i && (b.Written || compiled.Bindings[first].Written) {
 			g.failf("%v: %v and %v are views of one buffer, which in a graph cannot be written", k, compiled.Bindings[first], b)
 		}
 	}
+	compiled, err = compiled.For(views)
+	if err != nil {
+		g.failf("%v: %v", k, err)
+		return results
+	}
 	parameters, err := compiled.Parameters(groups, sizes)
+	if err == nil {
+		parameters, err = views.Describe(compiled, parameters, sizes)
+	}
 	if err != nil {
 		g.failf("%v: %v", k, err)
 		return results
@@ -66,6 +87,20 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 		results[key] = outputs[i]
 	}
 	return results
+}
+
+// withZeros gives a texture that has no Data a tensor to start as.
+func withZeros(value any) any {
+	t, ok := value.(weft.Texture)
+	switch {
+	case !ok || t.Data != nil || t.Bytes() == 0:
+		return value
+	case t.Levels > 1:
+		t.Data = tensor.Describe(tensor.Uint8, t.Bytes())
+	default:
+		t.Data = t.Desc()
+	}
+	return t
 }
 
 func (g *Graph) resource(b userkernel.Binding, value any) Expr {

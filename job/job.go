@@ -154,6 +154,7 @@ func (g *Graph) Copy(name string, to Use, from *Buffer) *Job {
 }
 
 // Kernel adds a dispatch. A value of args is a [Use], or else data from the host, as in [weft.Args], which is copied now.
+// For a texture it is a [weft.Texture] with either as its Data.
 func (g *Graph) Kernel(name string, k *weft.Kernel, groups [3]int, args weft.Args) *Job {
 	return g.dispatch(name, k, args, nil, func(list *weft.CommandList, args weft.Args, _ []weft.Range) error {
 		return list.DispatchKernel(k, groups, args)
@@ -170,20 +171,24 @@ func (g *Graph) KernelIndirect(name string, k *weft.Kernel, counts *Buffer, args
 func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use, record func(*weft.CommandList, weft.Args, []weft.Range) error) *Job {
 	args, places := maps.Clone(args), map[string]int{}
 	for _, key := range slices.Sorted(maps.Keys(args)) {
-		switch value := args[key].(type) {
+		switch value := userkernel.AsTexture(args[key]).Data.(type) {
 		case *Buffer, *weft.Buffer, weft.Range:
 			g.fail("job %q: %s must be the Read, Write or Create of one of the graph's buffers", name, key)
 		case Use:
 			places[key], uses = len(uses), append(uses, value)
 			g.checkUse(name, k, key, value)
 		default:
-			args[key] = copyOfHostData(k, key, value)
+			args[key] = copyOfHostData(k, key, args[key])
 		}
 	}
 	return g.add(&Job{name: name, uses: uses, record: func(list *weft.CommandList, ranges []weft.Range) error {
 		bound := maps.Clone(args)
 		for key, i := range places {
 			bound[key] = ranges[i]
+			if t, ok := args[key].(weft.Texture); ok {
+				t.Data = ranges[i]
+				bound[key] = t
+			}
 		}
 		return record(list, bound, ranges)
 	}})
@@ -198,11 +203,21 @@ func copyOfHostData(k *weft.Kernel, key string, value any) any {
 	if err != nil {
 		return value
 	}
-	data, _, err := b.Data(value)
+	t := userkernel.Texture{Data: value}
+	if b.Kind.IsTexture() {
+		if t, err = b.Texture(value); err != nil {
+			return value
+		}
+	}
+	data, _, err := b.Data(t.Data)
 	if err != nil {
 		return value
 	}
-	return bytes.Clone(data)
+	t.Data = bytes.Clone(data)
+	if b.Kind.IsTexture() {
+		return t
+	}
+	return t.Data
 }
 
 // checkUse holds what a job says of a buffer to what its kernel does with it.

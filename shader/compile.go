@@ -89,7 +89,8 @@ func Load(ctx context.Context, path string, options Options) ([]byte, error) {
 // .compute or .fx for HLSL, and .comp or .glsl for GLSL.
 //
 // HLSL means what it means in Direct3D, with DXC and with Slang: its packing, its registers, the width of half, and
-// attributes such as WaveSize. The registers bN, tN and uN become the bindings N, 1000+N and 2000+N, so
+// attributes such as WaveSize. The registers bN, tN, uN and sN become the bindings N, 1000+N, 2000+N and
+// 3000+N, so
 // that they do not collide; [[vk::binding]] overrides that. In a .slang file half has 16 bits, as in that language.
 func Compile(ctx context.Context, name string, source []byte, options Options) ([]byte, error) {
 	language, known := languages[strings.ToLower(filepath.Ext(name))]

@@ -44,6 +44,7 @@ func noteDropped(optimised, plain []byte) ([]byte, error) {
 		}
 		if kept != nil && !slices.ContainsFunc(kept, isSame) {
 			note := spirvreader.ResourceNote{Name: b.Name, Kind: b.Kind, Set: b.Set, Binding: b.Binding, Typed: b.Typed}
+			note.Array, note.Element = b.Array, b.Element
 			notes.Resources = append(notes.Resources, note)
 		}
 	}

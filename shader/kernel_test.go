@@ -56,7 +56,7 @@ func TestModulesAreRefusedByName(t *testing.T) {
 		want    string
 	}{
 		{code: fault(t, "texture"), kind: weft.ErrUnsupported, want: `the texture "picture"`},
-		{code: fault(t, "arrayed"), kind: weft.ErrUnsupported, want: `the array of resources "many"`},
+		{code: fault(t, "arrayed"), kind: weft.ErrInvalid, want: `the array of resources "many" has no length`},
 		{code: []byte("DXBC0123456789abcdefSHEX"), kind: weft.ErrUnsupported, want: "DXBC bytecode for Direct3D; compile the source to SPIR-V"},
 		{code: []byte("DXBC0123456789abcdefDXIL"), kind: weft.ErrUnsupported, want: "DXIL bytecode"},
 		{code: []byte("#version 450"), kind: weft.ErrInvalid, want: "magic number"},

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,18 +39,21 @@ type dispatchFlags struct {
 	compiler                  compilerFlags
 	groups                    []int
 	binds, constants, formats []string
+	samplers, lengths         []string
 	out                       string
 	native                    bool
 }
 
 func newDispatchCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "dispatch SHADER --groups X,Y,Z [--bind KEY=FILE.npy]... [--out DIR]",
-		Short: "Run a compute shader once, and summarise its writable buffers",
-		Long: `Run a compute shader once, and summarise its writable buffers.
+		Use:   "dispatch SHADER --groups X,Y,Z [--bind KEY=FILE]... [--sampler KEY=SETTINGS]... [--out DIR]",
+		Short: "Run a compute shader once, and summarise what it can write",
+		Long: `Run a compute shader once, and summarise what it can write.
 SHADER is SPIR-V, HLSL (.hlsl) or GLSL (.comp). KEY is a binding's number, a
-resource's name, a register such as u0, or push for the push constants.`,
-		Example: "  weft dispatch blur.hlsl --groups 32,32,1 --bind t0=in.npy --bind u0=zeros.npy --out results",
+resource's name, a register such as u0, or push for the push constants.
+A texture takes a PNG or JPEG, or a .npy of [height, width, channels] after an
+axis for depth or layers if it has any. KEY@N is its mip level N.`,
+		Example: "  weft dispatch blur.hlsl --groups 32,32,1 --bind t0=in.png --sampler s0=linear,wrap --bind u0=zeros.npy --out results",
 		Args:    takes("one SHADER", 1, 1),
 	}
 	var f dispatchFlags
@@ -57,10 +61,12 @@ resource's name, a register such as u0, or push for the push constants.`,
 	f.compiler.addTo(command)
 	flags := command.Flags()
 	flags.IntSliceVar(&f.groups, "groups", nil, "the counts of groups, `X,Y,Z`; those left out are 1")
-	flags.StringArrayVar(&f.binds, "bind", nil, "fill a buffer with an array: `KEY=FILE.npy`")
+	flags.StringArrayVar(&f.binds, "bind", nil, "fill a buffer or a texture from a .npy file or a picture: `KEY=FILE`")
+	flags.StringArrayVar(&f.samplers, "sampler", nil, "give a sampler: `KEY=SETTINGS`, such as s0=linear,wrap")
+	flags.StringArrayVar(&f.lengths, "length", nil, "give the length of an array of resources that declares none: `NAME=N`")
 	flags.StringArrayVar(&f.constants, "constant", nil, "set a specialisation constant, by name or ID: `KEY=VALUE`")
-	flags.StringArrayVar(&f.formats, "format", nil, "say how a typed buffer is stored: `KEY=FORMAT`, such as u0=rgba8")
-	flags.StringVar(&f.out, "out", "", "write each writable buffer to `DIR`/KEY.npy")
+	flags.StringArrayVar(&f.formats, "format", nil, "say how a typed buffer or a texture is stored: `KEY=FORMAT`, such as u0=rgba8")
+	flags.StringVar(&f.out, "out", "", "write each writable buffer or texture to `DIR`/KEY.npy, or KEY.png if it was a picture")
 	flags.BoolVar(&f.native, "native", false, "hand a trusted module to the Vulkan driver as it is")
 	command.RunE = func(command *cobra.Command, args []string) error { return f.run(command, args[0]) }
 	return command
@@ -83,6 +89,16 @@ func (f *dispatchFlags) kernelOptions() (options weft.KernelOptions, err error) 
 			return options, usagef("--constant %s is %q; it must be a number, true or false", key, text)
 		}
 	}
+	lengths, err := pairs("length", f.lengths)
+	if err != nil {
+		return options, err
+	}
+	options.Lengths = map[string]int{}
+	for name, text := range lengths {
+		if options.Lengths[name], err = strconv.Atoi(text); err != nil {
+			return options, usagef("--length %s is %q; it must be a whole number", name, text)
+		}
+	}
 	options.Formats, err = pairs("format", f.formats)
 	return options, err
 }
@@ -92,8 +108,15 @@ func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
 		return usagef("--groups is %v; it needs one to three counts that are not negative, such as 8,8,1", f.groups)
 	}
 	files, err := pairs("bind", f.binds)
-	options, other := f.kernelOptions()
-	if err := errors.Join(err, other); err != nil {
+	if err != nil {
+		return err
+	}
+	samplers, err := pairs("sampler", f.samplers)
+	if err != nil {
+		return err
+	}
+	options, err := f.kernelOptions()
+	if err != nil {
 		return err
 	}
 	code, err := shader.Load(command.Context(), path, f.compiler.options(command))
@@ -104,9 +127,16 @@ func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	bound := map[string]*tensor.Tensor{}
+	bound := map[string]any{}
+	pictures := map[string]picture{}
 	for key, file := range files {
-		if bound[key], err = readTensor(file); err != nil {
+		if isPictureFile(file) {
+			pictures[key], err = readPicture(file)
+			bound[key] = pictures[key].Image
+		} else {
+			bound[key], err = readTensor(file)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -123,24 +153,36 @@ func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
 		return err
 	}
 	defer closeInto(&err, k)
-	args := weft.Args{}
 	for _, key := range slices.Sorted(maps.Keys(bound)) {
-		given := bound[key].DType()
-		if bound[key], err = converted(k, key, bound[key]); err != nil {
+		if isTexture(k, key) {
+			continue
+		}
+		given, isTensor := bound[key].(*tensor.Tensor)
+		if !isTensor {
+			_, err := k.Find(key)
+			return cmp.Or(err, fmt.Errorf("%q is no texture, so it cannot be the picture %s", key, files[key]))
+		}
+		taken, err := converted(k, key, given)
+		if err != nil {
 			return err
 		}
-		if taken := bound[key].DType(); taken != given {
-			printf(command.ErrOrStderr(), "note: %q: converted %s from %v to %v\n", key, files[key], given, taken)
+		if taken.DType() != given.DType() {
+			printf(command.ErrOrStderr(), "note: %q: converted %s from %v to %v\n", key, files[key], given.DType(), taken.DType())
 		}
-		args[key] = bound[key]
+		bound[key] = taken
+	}
+	args, err := kernelArgs(k, bound, samplers)
+	if err != nil {
+		return err
 	}
 	report := k.Run(command.Context(), [3]int(append(f.groups, 1, 1)), args)
 	if report != nil && !errors.Is(report, weft.ErrOutOfRange) {
 		return report
 	}
 	for _, key := range slices.Sorted(maps.Keys(bound)) {
-		if b, _ := info.Find(key); b.Kind == weft.WritableBuffer || b.Kind == weft.CounterBuffer {
-			if err := f.show(command, key, bound[key]); err != nil {
+		resource, _ := splitLevel(key)
+		if b, _ := info.Find(resource); b.Kind == weft.WritableBuffer || b.Kind == weft.CounterBuffer || b.Kind == weft.WritableTexture {
+			if err := f.show(command, key, bound[key], pictures[key]); err != nil {
 				return err
 			}
 		}
@@ -148,7 +190,14 @@ func (f *dispatchFlags) run(command *cobra.Command, path string) (err error) {
 	return report
 }
 
-func (f *dispatchFlags) show(command *cobra.Command, key string, x *tensor.Tensor) error {
+// show takes a tensor, or else the pixels of p.
+func (f *dispatchFlags) show(command *cobra.Command, key string, value any, p picture) (err error) {
+	x, isTensor := value.(*tensor.Tensor)
+	if !isTensor {
+		if x, err = (weft.Texture{Data: value}).Tensor(); err != nil {
+			return err
+		}
+	}
 	summary, err := summarise(x)
 	if err != nil {
 		return err
@@ -158,6 +207,9 @@ func (f *dispatchFlags) show(command *cobra.Command, key string, x *tensor.Tenso
 		return nil
 	} else if strings.ContainsAny(key, `/\:`) { // A resource's name can be any text.
 		key = url.QueryEscape(key)
+	}
+	if !isTensor {
+		return p.save(filepath.Join(f.out, key+".png"))
 	}
 	return tensor.SaveNPY(filepath.Join(f.out, key+".npy"), x)
 }

@@ -119,15 +119,22 @@ func runShaderCase(ctx context.Context, device *weft.Device, folder string) (err
 	if err != nil {
 		return err
 	}
-	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats}
+	options := weft.KernelOptions{Entry: c.Entry, Constants: c.Constants, Formats: c.Formats, Lengths: c.Lengths}
 	k, err := device.NewKernel(code, options)
 	if err != nil {
 		return err
 	}
 	defer closeInto(&err, k)
-	args := weft.Args{}
+	bound := map[string]any{}
 	for key, x := range c.Bind {
-		args[key] = x.Bytes() // A case's files hold the buffers' bytes, whatever their types.
+		bound[key] = x.Bytes() // A case's files hold the buffers' bytes, whatever their types.
+		if isTexture(k, key) {
+			bound[key] = x
+		}
+	}
+	args, err := kernelArgs(k, bound, c.Samplers)
+	if err != nil {
+		return err
 	}
 	if err := k.Run(ctx, [3]int(c.Groups), args); err != nil && !errors.Is(err, weft.ErrOutOfRange) {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weft/weft/internal/userkernel/spirvreader"
@@ -22,21 +23,42 @@ const (
 type Binding struct {
 	spirvreader.Resource
 	Register string // such as "u0" or "t1,space2"; none for counters and push constants
+	Format   string // of a texture, if the source gives one
+	Index    int    // its place among the module's resources
 }
 
 // pushKey is a key of the push constants, beside their name.
 const pushKey = "push"
+
+var registerClasses = map[spirvreader.Kind]string{
+	spirvreader.ConstantBuffer: "b", spirvreader.Sampler: "s",
+	spirvreader.Buffer: "t", spirvreader.Texture: "t",
+	spirvreader.RWBuffer: "u", spirvreader.RWTexture: "u",
+}
+
+// Shifts holds the number of the binding for register 0 of each class.
+var Shifts = map[string]int{"b": 0, "t": TextureShift, "u": UnorderedShift, "s": SamplerShift}
+
+// shiftRegister returns the register of an element, given that of its array.
+func shiftRegister(register string, element int) string {
+	digits := strings.TrimSuffix(strings.SplitAfter(register[1:], ",")[0], ",")
+	first, err := strconv.Atoi(digits)
+	if err != nil {
+		return register
+	}
+	return strings.Replace(register, digits, strconv.Itoa(first+element), 1)
+}
 
 func describe(r spirvreader.Resource) Binding {
 	b := Binding{Resource: r}
 	if r.NotedRegister == spirvreader.NoRegister {
 		return b
 	} else if r.NotedRegister != "" {
-		b.Register = r.NotedRegister
+		b.Register = shiftRegister(r.NotedRegister, r.Element)
 		return b
 	}
-	if class := map[spirvreader.Kind]string{spirvreader.ConstantBuffer: "b", spirvreader.Buffer: "t", spirvreader.RWBuffer: "u"}[r.Kind]; class != "" {
-		b.Register = fmt.Sprint(class, b.unshifted())
+	if class := registerClasses[r.Kind]; class != "" {
+		b.Register = fmt.Sprint(class, b.unshifted()+r.Element)
 		if r.Set != 0 {
 			b.Register += fmt.Sprint(",space", r.Set)
 		}
@@ -45,17 +67,26 @@ func describe(r spirvreader.Resource) Binding {
 }
 
 func (b Binding) unshifted() int {
-	if shift := map[spirvreader.Kind]int{spirvreader.Buffer: TextureShift, spirvreader.RWBuffer: UnorderedShift}[b.Kind]; b.Binding/1000*1000 == shift {
+	if shift := Shifts[registerClasses[b.Kind]]; b.Binding/1000*1000 == shift {
 		return b.Binding - shift
 	}
 	return b.Binding
 }
 
 func (b Binding) number(n int) string {
+	text := fmt.Sprint(n)
 	if b.Set != 0 {
-		return fmt.Sprint(b.Set, ".", n)
+		text = fmt.Sprint(b.Set, ".", n)
 	}
-	return fmt.Sprint(n)
+	if b.Array != "" {
+		text += fmt.Sprintf("[%d]", b.Element)
+	}
+	return text
+}
+
+// isCompanion reports whether b may share its number with the resource that it belongs to.
+func (b Binding) isCompanion() bool {
+	return b.Kind == spirvreader.Counter || b.Kind == spirvreader.Sampler && b.Register == ""
 }
 
 func (b Binding) String() string {
@@ -69,7 +100,7 @@ func (b Binding) String() string {
 }
 
 // Used reports whether the entry point touches the binding.
-func (b Binding) Used() bool { return b.Slot != 0 }
+func (b Binding) Used() bool { return b.Slot != 0 || b.Consulted }
 
 // rank says how well a key names b: the lower the better, and 0 for not at all.
 func (b Binding) rank(key string) int {
@@ -80,7 +111,7 @@ func (b Binding) rank(key string) int {
 		return 1
 	case strings.TrimSuffix(strings.ReplaceAll(key, " ", ""), ",space0") == b.Register, !numbered && key == pushKey:
 		return 2
-	case numbered && number == b.number(b.Binding) && b.Kind != spirvreader.Counter:
+	case numbered && number == b.number(b.Binding) && !b.isCompanion():
 		return 3
 	case numbered && number == b.number(b.Binding):
 		return 4
@@ -108,11 +139,18 @@ func Find(bindings []Binding, key string) (found []int, err error) {
 		return nil, fmt.Errorf("%q is no binding of the kernel, which has %v", key, bindings)
 	}
 	for _, i := range found {
-		if a, b := bindings[found[0]], bindings[i]; a.Binding != b.Binding || a.Set != b.Set || (a.Kind == spirvreader.ConstantBuffer) != (b.Kind == spirvreader.ConstantBuffer) {
+		if a, b := bindings[found[0]], bindings[i]; !a.isViewLike(b) {
 			return nil, fmt.Errorf("%q could mean %v or %v; use a name or a register", key, a, b)
 		}
 	}
 	return found, nil
+}
+
+// isViewLike reports whether two bindings can be views of one buffer or texture.
+func (b Binding) isViewLike(other Binding) bool {
+	isBoth := func(kind spirvreader.Kind) bool { return (b.Kind == kind) == (other.Kind == kind) }
+	return b.Binding == other.Binding && b.Set == other.Set && b.Element == other.Element &&
+		isBoth(spirvreader.ConstantBuffer) && isBoth(spirvreader.Sampler)
 }
 
 // Match returns, for each binding, the key of arguments that names it, or "" if none does and it is not used.
@@ -146,7 +184,14 @@ func (entry Binding) covers(b Binding) bool {
 	case entry.Register != "":
 		return b.rank(entry.Register) == 2
 	}
-	return entry.Kind == spirvreader.PushConstants || entry.Set == b.Set && entry.Binding == b.Binding
+	return entry.Kind == spirvreader.PushConstants || entry.Set == b.Set && entry.Binding == b.Binding && entry.Element == b.Element &&
+		(entry.Kind == spirvreader.Sampler) == (b.Kind == spirvreader.Sampler)
+}
+
+// allows reports whether an entry of a layout suits a resource of a kind, which need not use its right to write.
+func (entry Binding) allows(kind spirvreader.Kind) bool {
+	return entry.Kind == kind || entry.Kind == spirvreader.RWBuffer && kind == spirvreader.Buffer ||
+		entry.Kind == spirvreader.RWTexture && kind == spirvreader.Texture
 }
 
 // formats returns the format that the source gives each resource, or "".
@@ -162,10 +207,16 @@ func (s Source) formats(resources []spirvreader.Resource) ([]string, error) {
 				}
 			}
 		}
+		for i, b := range bindings {
+			if b.Array == key && key != "" {
+				found, err = append(found, i), nil
+			}
+		}
+		hasFormat := func(i int) bool { return bindings[i].Typed || bindings[i].Kind.IsTexture() }
 		if err != nil {
 			return nil, fmt.Errorf("the format %s: %w", s.Formats[key], err)
-		} else if found != nil && !slices.ContainsFunc(found, func(i int) bool { return bindings[i].Typed }) {
-			return nil, fmt.Errorf("the format %s: %v is no typed buffer", s.Formats[key], bindings[found[0]])
+		} else if found != nil && !slices.ContainsFunc(found, hasFormat) {
+			return nil, fmt.Errorf("the format %s: %v is no typed buffer or texture", s.Formats[key], bindings[found[0]])
 		}
 		for _, i := range found {
 			formats[i] = s.Formats[key]
@@ -175,8 +226,9 @@ func (s Source) formats(resources []spirvreader.Resource) ([]string, error) {
 }
 
 func describeAll(resources []spirvreader.Resource) (bindings []Binding) {
-	for _, r := range resources {
+	for i, r := range resources {
 		bindings = append(bindings, describe(r))
+		bindings[i].Index = i
 	}
 	return bindings
 }
@@ -184,6 +236,13 @@ func describeAll(resources []spirvreader.Resource) (bindings []Binding) {
 // bindings describes the resources, and holds them to the layout if there is one.
 func (s Source) bindings(resources []spirvreader.Resource) ([]Binding, error) {
 	bindings := describeAll(resources)
+	formats, err := s.formats(resources)
+	if err != nil {
+		return nil, err
+	}
+	for i, format := range formats {
+		bindings[i].Format = format
+	}
 	if s.Layout == nil {
 		return bindings, nil
 	}
@@ -197,7 +256,7 @@ func (s Source) bindings(resources []spirvreader.Resource) ([]Binding, error) {
 				continue
 			case covered[i]:
 				return nil, fmt.Errorf("the layout has %v twice", b)
-			case entry.Kind != b.Kind && (entry.Kind != spirvreader.RWBuffer || b.Kind != spirvreader.Buffer):
+			case !entry.allows(b.Kind):
 				return nil, fmt.Errorf("the layout has %v as a %v, and the module as a %v", b, entry.Kind, b.Kind)
 			}
 			b.Name, covered[i] = cmp.Or(entry.Name, b.Name), true

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/runtime/devicetensor"
+	"github.com/weft/weft/internal/userkernel/spirvreader"
 	"github.com/weft/weft/tensor"
 )
 
@@ -38,6 +39,9 @@ func HostBytes(value any) (data []byte, shared bool, err error) {
 
 // Data is HostBytes for a value that is bound to b. It converts numbers as Takes says.
 func (b Binding) Data(value any) (data []byte, shared bool, err error) {
+	if b.Kind == spirvreader.Sampler {
+		return nil, false, errors.New("a sampler has no data")
+	}
 	data, shared, err = HostBytes(value)
 	if err != nil {
 		return nil, false, err

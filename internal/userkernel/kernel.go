@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/userkernel/simplify"
 	"github.com/weft/weft/internal/userkernel/spirvreader"
+	"github.com/weft/weft/internal/userkernel/texture"
 	"github.com/weft/weft/internal/userkernel/vectorise"
 )
 
@@ -20,8 +21,11 @@ type Source struct {
 	Code      []byte
 	Entry     string
 	Constants map[string]any
-	Formats   map[string]string // of typed buffers, by key
+	Formats   map[string]string // of typed buffers and textures, by key
+	Lengths   map[string]int    // of the arrays of resources that declare none
 	Layout    []Binding         // nil to take the module's
+
+	bound texture.Bound
 }
 
 // Target is what a kernel is made for.
@@ -40,6 +44,7 @@ type Compiled struct {
 	WaveSize  int
 	Bindings  []Binding
 
+	source Source
 	target Target
 	cost   int
 }
@@ -64,14 +69,14 @@ func (s Source) read(target Target) (*Compiled, *spirvreader.Shader, error) {
 		maxLanes = lanes
 	}
 	shader, err := spirvreader.Read(s.Code, spirvreader.Options{
-		Entry: s.Entry, Constants: s.Constants, Formats: s.formats,
+		Entry: s.Entry, Constants: s.Constants, Formats: s.formats, Lengths: s.Lengths, Bound: s.bound,
 		Caps: target.Caps, Lanes: lanes, MaxLanes: maxLanes, HasFloatControl: target.HasFloatControl,
 		Indirect: target.Indirect, Remarks: target.Remarks,
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &Compiled{target: target, GroupSize: shader.Kernel.GroupSize, WaveSize: shader.WaveSize}
+	c := &Compiled{source: s, target: target, GroupSize: shader.Kernel.GroupSize, WaveSize: shader.WaveSize}
 	if c.Bindings, err = s.bindings(shader.Resources); err != nil {
 		return nil, nil, err
 	}
@@ -85,7 +90,7 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 		return nil, err
 	}
 	for _, b := range c.Bindings {
-		if target.Aliased && b.Used() {
+		if target.Aliased && b.Slot != 0 {
 			shader.Kernel.Buffers[b.Slot].ReadOnly = false
 		}
 	}

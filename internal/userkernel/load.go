@@ -10,8 +10,9 @@ import (
 // Loaded is a kernel on a device.
 type Loaded struct {
 	*Compiled
-	Kernel backend.Kernel
-	native []int // the bindings of a module that the driver took as it is; nil for any other
+	Kernel    backend.Kernel
+	native    []int // the bindings of a module that the driver took as it is; nil for any other
+	pushBytes int   // that such a module takes
 }
 
 // Handle is embedded in weft.Kernel, so that the other public packages can reach what users cannot.

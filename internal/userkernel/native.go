@@ -36,23 +36,35 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 	l := &Loaded{Compiled: c, native: []int{}}
 	for i, b := range c.Bindings {
 		switch binding := moduleBinding(b.Resource); {
-		case !b.Used() || slices.Contains(module.Bindings, binding):
+		case !b.Used():
+		case b.Kind == spirvreader.PushConstants:
 		case !isPlainBuffer(b.Resource):
-			return nil, fmt.Errorf("%v is %w in a Native kernel, which takes only plain buffers", b, backend.ErrUnsupported)
-		default:
+			return nil, fmt.Errorf("%v is %w in a Native kernel, which takes only plain buffers and push constants", b, backend.ErrUnsupported)
+		case !slices.Contains(module.Bindings, binding):
 			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, i)
 		}
 	}
 	// Vulkan wants a buffer for every resource that the code names, even in a branch that is never taken.
 	for _, r := range shader.Resources {
+		if r.Kind == spirvreader.PushConstants {
+			module.PushBytes = max(module.PushBytes, (r.MinBytes+3)&^3)
+		}
 		if binding := moduleBinding(r); isPlainBuffer(r) && !r.Dropped && !slices.ContainsFunc(module.Bindings, binding.SamePlace) {
 			module.Bindings, l.native = append(module.Bindings, binding), append(l.native, unused)
 		}
 	}
+	l.pushBytes = module.PushBytes
 	if l.Kernel, err = loader.LoadModule(module); err != nil {
 		return nil, err
 	}
 	return l, nil
+}
+
+// Push returns the data of push constants as a native module takes them.
+func (l *Loaded) Push(data []byte) []byte {
+	push := make([]byte, l.pushBytes)
+	copy(push, data)
+	return push
 }
 
 // unused stands, in Loaded.native, for a resource that the kernel never touches.
@@ -70,7 +82,7 @@ func (l *Loaded) nativeBuffers(bound []backend.Span, spare backend.Span) []backe
 }
 
 func isPlainBuffer(r spirvreader.Resource) bool {
-	return r.Kind != spirvreader.PushConstants && !r.Typed
+	return r.Kind < spirvreader.PushConstants && !r.Typed && r.Array == ""
 }
 
 func moduleBinding(r spirvreader.Resource) backend.ModuleBinding {

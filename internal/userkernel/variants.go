@@ -19,26 +19,34 @@ type Variants struct {
 	native bool
 
 	mu     sync.Mutex
-	loaded map[Variant]*Loaded
+	loaded map[variantKey]*Loaded
+}
+
+type variantKey struct {
+	Variant
+	views string
 }
 
 // On returns the variants of s for a device. If native, the driver gets the module as it is.
 func (s Source) On(device backend.Device, native bool) *Variants {
-	return &Variants{source: s, device: device, native: native, loaded: map[Variant]*Loaded{}}
+	return &Variants{source: s, device: device, native: native, loaded: map[variantKey]*Loaded{}}
 }
 
 // Get returns a variant, which lasts until Release.
-func (v *Variants) Get(variant Variant) (*Loaded, error) {
+func (v *Variants) Get(variant Variant, views Views) (*Loaded, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.loaded[variant] == nil {
-		l, err := v.source.Load(v.device, variant, v.native)
+	key := variantKey{variant, views.key()}
+	if v.loaded[key] == nil {
+		source := v.source
+		source.bound = views.bound
+		l, err := source.Load(v.device, variant, v.native)
 		if err != nil {
 			return nil, err
 		}
-		v.loaded[variant] = l
+		v.loaded[key] = l
 	}
-	return v.loaded[variant], nil
+	return v.loaded[key], nil
 }
 
 // Release frees every variant.

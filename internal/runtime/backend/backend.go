@@ -157,6 +157,8 @@ type Dispatch struct {
 	// ItemCost is roughly the processor cycles that one work item of a Range
 	// kernel takes. It decides how finely the items are shared out.
 	ItemCost int
+	// Push holds the push constants of a kernel from LoadModule.
+	Push []byte
 }
 
 // Copy copies From.Size bytes between spans that do not overlap.

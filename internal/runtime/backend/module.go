@@ -10,12 +10,13 @@ type ModuleLoader interface {
 	HasFloatControl(mode uint32, bits int) bool
 }
 
-// Module is a compute shader that has no push constants.
+// Module is a compute shader that a driver takes as it is.
 type Module struct {
 	Words       []uint32
 	Entry       string
 	GroupSize   [3]int
 	SharedBytes int
+	PushBytes   int // a multiple of 4
 	Bindings    []ModuleBinding
 }
 

@@ -22,9 +22,6 @@ type Options struct {
 	Notes spirvreader.Notes
 }
 
-// shifts holds the number of the binding for register 0 of each class.
-var shifts = map[string]int{"b": 0, "t": userkernel.TextureShift, "u": userkernel.UnorderedShift, "s": userkernel.SamplerShift}
-
 // firstSpareBinding starts the numbers for resources that have no register, or whose own number is taken.
 const firstSpareBinding = 4000
 
@@ -163,15 +160,28 @@ func (b *binder) viewsOf(first *variable) (views []*variable) {
 // used and names none, in the order of their declarations, as Direct3D's compilers do.
 func (b *binder) allocateRegisters(all []declared) {
 	inUse := map[string]map[place]bool{"b": {}, "t": {}, "u": {}, "s": {}, pushClass: {}}
+	reserve := func(d declared) {
+		for i := range d.registers() {
+			inUse[d.class][place{d.space, d.register + i}] = true
+		}
+	}
+	isFree := func(d declared) bool {
+		for i := range d.registers() {
+			if inUse[d.class][place{d.space, d.register + i}] {
+				return false
+			}
+		}
+		return true
+	}
 	for _, d := range all {
 		if d.register != implicit {
-			inUse[d.class][place{d.space, d.register}] = true
+			reserve(d)
 		} else if d.isNumbered() && d.variable != nil && d.class != pushClass {
 			inUse[d.class][d.variable.place()] = true // Its number is its register too.
 		}
 	}
 	for _, v := range b.variables {
-		for class, shift := range shifts {
+		for class, shift := range userkernel.Shifts {
 			if v.declaration == nil && v.binding != nil && !v.isCounter {
 				inUse[class][place{v.place().set, v.place().number - shift}] = true
 			}
@@ -182,10 +192,10 @@ func (b *binder) allocateRegisters(all []declared) {
 			continue
 		}
 		d.register = 0
-		for inUse[d.class][place{d.space, d.register}] {
+		for !isFree(d) {
 			d.register++
 		}
-		inUse[d.class][place{d.space, d.register}] = true
+		reserve(d)
 	}
 }
 
@@ -210,7 +220,7 @@ func (b *binder) placeOf(d declared) (place, error) {
 		numbers = append(numbers, 0, 0)
 		return place{numbers[1], numbers[0]}, err
 	}
-	p := place{d.space, shifts[d.class] + d.register}
+	p := place{d.space, userkernel.Shifts[d.class] + d.register}
 	if d.register == implicit || b.taken[p] {
 		p = b.spare(d.space)
 	}
@@ -244,19 +254,41 @@ func (b *binder) describe(d declared, p place) (notes []spirvreader.ResourceNote
 		}
 		return notes
 	}
-	kind, isBuffer := map[string]spirvreader.Kind{
-		"b": spirvreader.ConstantBuffer, "t": spirvreader.Buffer, "u": spirvreader.RWBuffer, pushClass: spirvreader.PushConstants,
-	}[d.class]
-	if !isBuffer || d.class != pushClass && !strings.HasSuffix(strings.ToLower(d.typeName), "buffer") {
-		return nil
-	}
-	note.Name, note.Kind, note.Typed = d.name, kind, d.isTyped()
+	note.Kind = d.kind()
+	note.Typed = d.isTyped()
 	note.Set, note.Binding = p.set, p.number
-	if !strings.HasPrefix(d.typeName, "Append") && !strings.HasPrefix(d.typeName, "Consume") {
-		return []spirvreader.ResourceNote{note}
+	counter := spirvreader.ResourceNote{Kind: spirvreader.Counter, Set: p.set}
+	hasCounter := strings.HasPrefix(d.typeName, "Append") || strings.HasPrefix(d.typeName, "Consume")
+	if hasCounter {
+		counter.Binding = b.spare(p.set).number
 	}
-	counter := spirvreader.ResourceNote{Name: d.name + ".counter", Kind: spirvreader.Counter, Set: p.set, Binding: b.spare(p.set).number}
-	return []spirvreader.ResourceNote{note, counter}
+	if d.sizes != nil {
+		note.Array = d.name
+		counter.Array = d.name + ".counter"
+	}
+	for i, indices := range spirvreader.ElementNames(d.sizes) {
+		note.Name, note.Element = d.name+indices, i
+		notes = append(notes, note)
+		if hasCounter {
+			counter.Name, counter.Element = note.Name+".counter", i
+			notes = append(notes, counter)
+		}
+	}
+	return notes
+}
+
+func (r *resource) kind() spirvreader.Kind {
+	isBuffer := strings.HasSuffix(strings.ToLower(r.typeName), "buffer")
+	switch {
+	case r.class == "t" && !isBuffer:
+		return spirvreader.Texture
+	case r.class == "u" && !isBuffer:
+		return spirvreader.RWTexture
+	}
+	return map[string]spirvreader.Kind{
+		"b": spirvreader.ConstantBuffer, "t": spirvreader.Buffer, "u": spirvreader.RWBuffer,
+		"s": spirvreader.Sampler, pushClass: spirvreader.PushConstants,
+	}[r.class]
 }
 
 // placeCounters honours vk::counter_binding, which Slang ignores, and moves any other counter that is in a buffer's way.

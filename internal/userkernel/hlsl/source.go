@@ -1,10 +1,13 @@
 package hlsl
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
 
 // Source is the declarations of a preprocessed shader.
@@ -39,6 +42,16 @@ type resource struct {
 	class           string // of register: "b", "t", "u" or "s", or pushClass
 	register        int    // or implicit
 	space           int
+	sizes           []int // of an array; 0 for one that is left out, or that cannot be worked out
+}
+
+// registers returns how many a resource takes. An array with no length takes all that it can have.
+func (r *resource) registers() int {
+	count := 1
+	for _, size := range r.sizes {
+		count = min(count*cmp.Or(size, spirvreader.MaxElements), spirvreader.MaxElements)
+	}
+	return count
 }
 
 const (
@@ -225,6 +238,10 @@ func (s *Source) scanResources(written []token, found attributes, namespace stri
 		r := &resource{
 			name: declarator[0].text, namespace: namespace, typeName: typeName, element: element,
 			attributes: found, class: class, register: implicit,
+		}
+		for i := 1; at(declarator, i) == "["; i++ {
+			size, _ := evaluate(declarator[i].inner, s.constants)
+			r.sizes = append(r.sizes, max(size, 0))
 		}
 		r.scanRegister(declarator)
 		s.resources = append(s.resources, r)

@@ -38,7 +38,7 @@ func (r *reader) declare(in spv.Instruction) {
 		r.execute(spv.Instruction{Op: spv.OpUndef, Operands: x})
 	case spv.OpSpecConstantOp:
 		t := r.typeOf(x[0])
-		if op := spv.Op(x[2]); op == spv.OpExtInst || op >= spv.OpAtomicLoad {
+		if op := spv.Op(x[2]); op == spv.OpExtInst || op >= spv.OpAtomicLoad || op >= spv.OpSampledImage && op <= spv.OpImageQuerySamples {
 			r.malformed("%v is no operation on constants", op)
 		}
 		r.define(x[1], value{typ: t, parts: r.computeInModes(spv.Op(x[2]), t, x[1], x[3:])})

@@ -31,8 +31,10 @@ func (r *reader) describeContents(v *variable) {
 	switch {
 	case resource.Typed:
 		f := r.format(v)
-		resource.Scalars = []tensor.DType{f.channel().declared()}
-		resource.Normalised = f.normalised()
+		stored, _ := f.Stored()
+		resource.Scalars = []tensor.DType{stored}
+		resource.Normalised = f.Normalised()
+	case resource.Kind.IsTexture():
 	case !r.noteOn(v.name).Raw && !strings.HasSuffix(r.names[v.typ.name], "ByteAddressBuffer"):
 		resource.Scalars = r.scalarTypes(v.typ)
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/userkernel/texture"
 )
 
 // Direct3D defines results that SPIR-V leaves open, and HLSL relies on them.
@@ -71,10 +72,7 @@ func withCountInWidth(shift formula) formula {
 
 // halfTowardZero rounds a float to a float16's value as section 3.2.2 does: no finite number becomes infinite.
 func (r *reader) halfTowardZero(x scalar) scalar {
-	bits := r.Op(ir.ToHalf, r.Convert(x, ir.F32.Elem))
-	nearest := r.Convert(r.Op(ir.FromHalf, bits), x.Type.Elem)
-	wentOutward := r.less(r.Op(ir.Abs, x), r.Op(ir.Abs, nearest))
-	return r.Op(ir.FromHalf, r.Select(wentOutward, r.OpInt(ir.Sub, bits, 1), bits))
+	return r.Op(ir.FromHalf, texture.HalfTowardZero(r.Builder, x))
 }
 
 // fraction is x - floor(x), which for a tiny negative x rounds to 1. The instruction frc stays below that.

@@ -16,11 +16,12 @@ import (
 // frame is one inlined call.
 type frame struct {
 	*function
-	values map[id]value
-	homes  map[id]int // the first slot of a result that escapes its block
-	phis   map[id]int
-	flags  map[id]int  // by label, for the joins that are open
-	onPath map[id]bool // the blocks that lead to the one being translated
+	values  map[id]value
+	homes   map[id]int // the first slot of a result that escapes its block
+	phis    map[id]int
+	flags   map[id]int // by label, for the joins that are open
+	sampled map[id]sampledImage
+	onPath  map[id]bool // the blocks that lead to the one being translated
 }
 
 // returned is the label of a function's end.
@@ -38,6 +39,7 @@ func (r *reader) call(name id, args []value) value {
 	caller, firstSlot := r.frame, len(r.state.slots)
 	f := &frame{function: fn, values: map[id]value{}, homes: map[id]int{}, phis: map[id]int{}, flags: map[id]int{}}
 	f.onPath = map[id]bool{}
+	f.sampled = map[id]sampledImage{}
 	for i, parameter := range fn.parameters {
 		f.values[parameter] = args[i]
 	}

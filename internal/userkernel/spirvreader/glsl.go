@@ -58,15 +58,25 @@ var glslFormulas = map[spv.GLSL]formula{
 	},
 }
 
+// packing is how fractions are stored as integers.
+type packing struct {
+	channels, bits int
+	signed         bool
+}
+
+func (p packing) channel() *typ {
+	return &typ{op: spv.OpTypeInt, bits: p.bits, signed: p.signed, size: [2]int{1, p.bits / 8}}
+}
+
 // packings holds the formats of the instructions that pack a vector into a word, or unpack it.
 var packings = map[spv.GLSL]struct {
-	format
+	packing
 	packs bool
 }{
-	spv.GLSLPackSnorm4x8: {format{4, 8, "_snorm"}, true}, spv.GLSLUnpackSnorm4x8: {format{4, 8, "_snorm"}, false},
-	spv.GLSLPackUnorm4x8: {format{4, 8, ""}, true}, spv.GLSLUnpackUnorm4x8: {format{4, 8, ""}, false},
-	spv.GLSLPackSnorm2x16: {format{2, 16, "_snorm"}, true}, spv.GLSLUnpackSnorm2x16: {format{2, 16, "_snorm"}, false},
-	spv.GLSLPackUnorm2x16: {format{2, 16, ""}, true}, spv.GLSLUnpackUnorm2x16: {format{2, 16, ""}, false},
+	spv.GLSLPackSnorm4x8: {packing{4, 8, true}, true}, spv.GLSLUnpackSnorm4x8: {packing{4, 8, true}, false},
+	spv.GLSLPackUnorm4x8: {packing{4, 8, false}, true}, spv.GLSLUnpackUnorm4x8: {packing{4, 8, false}, false},
+	spv.GLSLPackSnorm2x16: {packing{2, 16, true}, true}, spv.GLSLUnpackSnorm2x16: {packing{2, 16, true}, false},
+	spv.GLSLPackUnorm2x16: {packing{2, 16, false}, true}, spv.GLSLUnpackUnorm2x16: {packing{2, 16, false}, false},
 }
 
 // multiplyAdd also takes integers, against SPIR-V's rules, as Slang writes it for HLSL's mad.
@@ -250,4 +260,29 @@ func (r *reader) cofactor(m [][]scalar, column, row int) scalar {
 		return r.Op(ir.Neg, r.determinant(minor))
 	}
 	return r.determinant(minor)
+}
+
+// normalisedOne returns the integer of type t that stands for 1.
+func normalisedOne(t *typ) float64 {
+	if t.signed {
+		return float64(int(1)<<(t.bits-1) - 1)
+	}
+	return float64(int(1)<<t.bits - 1)
+}
+
+func (r *reader) fromNormalised(t *typ, x scalar) scalar {
+	if t.signed {
+		x = r.signed(t, x)
+	}
+	x = r.Convert(x, ir.F32.Elem)
+	return r.combine(ir.Max, r.Op(ir.Div, x, r.like(x, normalisedOne(t))), r.like(x, -1))
+}
+
+func (r *reader) toNormalised(t *typ, x scalar) scalar {
+	low := r.like(x, 0)
+	if t.signed {
+		low = r.like(x, -1)
+	}
+	x = r.Op(ir.Min, r.Op(ir.Max, x, low), r.like(x, 1)) // NaN stays, and converts to 0.
+	return r.fit(t, r.Convert(r.Op(ir.RoundEven, r.scaled(x, normalisedOne(t))), ir.I32.Elem))
 }

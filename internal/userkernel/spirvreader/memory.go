@@ -85,10 +85,13 @@ func (t *typ) isHandle() bool {
 	return t.op == spv.OpTypeImage || t.op == spv.OpTypeSampledImage || t.op == spv.OpTypeSampler || t.op == spv.OpTypePointer
 }
 
+// holdsHandles is isHandle for arrays of them too.
+func (t *typ) holdsHandles() bool { return t.isHandle() || t.isArray() && t.elem.holdsHandles() }
+
 func (r *reader) load(p value) value {
 	v, t := p.pointer.variable, p.pointer.to
 	switch {
-	case t.isHandle() && v.layout == explicit:
+	case t.holdsHandles() && v.layout == explicit:
 		return p
 	case t.isHandle() && v.held.pointer != nil:
 		return v.held
@@ -124,7 +127,7 @@ func (r *reader) load(p value) value {
 }
 
 func (r *reader) checkWritable(v *variable) {
-	if v.class == spv.StorageClassInput || v.resource >= 0 && !slices.Contains([]Kind{RWBuffer, Counter}, r.shader.Resources[v.resource].Kind) {
+	if v.class == spv.StorageClassInput || v.resource >= 0 && !r.shader.Resources[v.resource].Kind.IsWritable() {
 		r.malformed("%q is read-only", r.describe(v))
 	}
 }
@@ -166,6 +169,8 @@ var atomics = map[spv.Op]ir.Op{
 	spv.OpAtomicFAddEXT: ir.Add, spv.OpAtomicFMinEXT: ir.Min, spv.OpAtomicFMaxEXT: ir.Max,
 }
 
+func isAtomic(op spv.Op) bool { return op != spv.OpAtomicStore && atomics[op] != "" }
+
 // atomic takes the operands pointer, scope, semantics and values.
 func (r *reader) atomic(op spv.Op, x []uint32) scalar {
 	p, combine := r.pointerTo(x[0]), atomics[op]
@@ -173,7 +178,7 @@ func (r *reader) atomic(op spv.Op, x []uint32) scalar {
 	switch {
 	case t.bits < 32 || t.op == spv.OpTypeBool || v.class != spv.StorageClassWorkgroup && v.layout != explicit:
 		unsupported("%v on %q: atomics take 32 and 64-bit numbers in buffers or shared memory", op, r.describe(v))
-	case op == spv.OpAtomicLoad && v.resource >= 0 && r.shader.Resources[v.resource].Kind == Buffer:
+	case op == spv.OpAtomicLoad && v.resource >= 0 && !r.shader.Resources[v.resource].Kind.IsWritable():
 		return r.load(p).parts[0]
 	}
 	r.checkWritable(v)

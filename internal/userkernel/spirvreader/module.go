@@ -154,7 +154,8 @@ func (r *reader) parseFunction(instructions []spv.Instruction) *function {
 		if r.isComment(in) {
 			continue
 		}
-		if in.Op == spv.OpGroupNonUniformQuadBroadcast || in.Op == spv.OpGroupNonUniformQuadSwap {
+		if in.Op == spv.OpGroupNonUniformQuadBroadcast || in.Op == spv.OpGroupNonUniformQuadSwap ||
+			in.Op == spv.OpImageQueryLod || slices.Contains(implicitLevelOps, in.Op) {
 			r.hasQuadOperations = true
 		}
 		if result, ok := resultOf(in); ok && open != nil {

@@ -37,6 +37,8 @@ type ResourceNote struct {
 	Set     int    `json:"set,omitempty"`
 	Binding int    `json:"binding,omitempty"`
 	Typed   bool   `json:"typed,omitempty"`
+	Array   string `json:"array,omitempty"`
+	Element int    `json:"element,omitempty"`
 }
 
 // NoRegister stands for the register of a resource that Direct3D gives none.
@@ -127,7 +129,7 @@ func (r *reader) declareDropped() {
 		if note.Variable == 0 {
 			r.shader.Resources = append(r.shader.Resources, Resource{
 				Name: note.Name, Kind: note.Kind, Set: note.Set, Binding: note.Binding,
-				Typed: note.Typed, Dropped: true, NotedRegister: note.Register,
+				Typed: note.Typed, Array: note.Array, Element: note.Element, Dropped: true, NotedRegister: note.Register,
 			})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 // offset plus each computed index times its stride, in the variable's layout.
 type pointer struct {
 	*variable
+	choice  *choice // nil once the resource is known
 	to      *typ
 	offset  int
 	indices []index
@@ -21,7 +22,7 @@ type pointer struct {
 	// For the explicit layout of a matrix.
 	matrixStride int
 	rowMajor     bool
-	elemStride   int // of a vector or an array of texels, where its type does not say
+	elemStride   int // of a vector, where its type does not say
 }
 
 type index struct{ stride, count int }
@@ -31,7 +32,9 @@ func (r *reader) pointerTo(name id) value {
 	if v.pointer == nil {
 		r.malformed("%%%d is no pointer", name)
 	}
-	r.refuseUnknown(v.pointer.variable)
+	if v.pointer.choice == nil {
+		r.refuseUnknown(v.pointer.variable)
+	}
 	return v
 }
 
@@ -132,7 +135,10 @@ func (r *reader) accessChain(base value, indices []id) value {
 func (r *reader) indexed(base, by value) value {
 	if by.op != spv.OpTypeInt {
 		r.malformed("an index is no integer")
+	} else if base.pointer.choice != nil {
+		return r.indexChoice(base, by)
 	}
+	r.refuseUnknown(base.pointer.variable)
 	p, i := base.pointer, by.parts[0]
 	if by.signed {
 		i = r.Bitcast(r.signed(by.typ, i), i.Type.Elem)

@@ -14,6 +14,7 @@ import (
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/userkernel/texture"
 )
 
 // Options say which kernel to make of a module.
@@ -23,6 +24,9 @@ type Options struct {
 	Constants map[string]any
 	// Formats names the format of each typed buffer, with "" for the module's.
 	Formats func([]Resource) ([]string, error)
+	// Lengths gives those of the arrays of resources that declare none, by name.
+	Lengths map[string]int
+	Bound   texture.Bound
 
 	Caps ir.Capabilities
 	// Lanes is how many threads the device runs together, a power of two up to 32. It is also the
@@ -37,12 +41,15 @@ type Options struct {
 }
 
 // The kernel's first buffer holds uint32 parameters: three counts of groups,
-// then the size in bytes of each of the kernel's buffers.
+// then the size in bytes of each of the kernel's buffers, and then the textures' descriptors.
 const (
 	ParameterSlot = 0
 	CountsSlot    = 1 // only if Indirect
 	FirstSizeWord = 3
 )
+
+// FirstDescriptorWord returns the first word that is free, however many of a shader's resources get a slot.
+func FirstDescriptorWord(resources int) int { return FirstSizeWord + CountsSlot + 1 + resources }
 
 // MaxBufferBytes is the largest resource: indices are signed 32-bit numbers.
 const MaxBufferBytes = 1<<31 - 1
@@ -82,12 +89,15 @@ type reader struct {
 	*module
 	shader Shader
 
-	types        map[id]*typ
-	globals      map[id]value
-	constants    []specConstant
-	givenFormats []string        // by resource, from Options.Formats
-	localUse     [3]int          // bytes, by address space
-	exact        map[scalar]bool // products that must be rounded by themselves
+	types          map[id]*typ
+	globals        map[id]value
+	constants      []specConstant
+	givenFormats   []string        // by resource, from Options.Formats
+	descriptorsEnd int             // the word of the parameters after the last texture's
+	unbounded      []string        // the arrays of resources that declare no length
+	chosen         map[id]value    // see executeForEachChoice
+	localUse       [3]int          // bytes, by address space
+	exact          map[scalar]bool // products that must be rounded by themselves
 
 	floats           floatModes
 	allowedWaveSizes []int
@@ -138,7 +148,7 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 	}
 	r := &reader{
 		Builder: ir.NewBuilder("", ir.Threads, options.Caps), Options: options,
-		types: map[id]*typ{}, globals: map[id]value{}, exact: map[scalar]bool{},
+		types: map[id]*typ{}, globals: map[id]value{}, exact: map[scalar]bool{}, chosen: map[id]value{},
 	}
 	r.OnlyOutOfLoops = true
 	defer func() {
@@ -198,6 +208,7 @@ func (r *reader) translate() {
 	}
 	r.declareDropped()
 	r.checkConstants()
+	r.checkLengths()
 	var err error
 	if r.givenFormats, err = r.Formats(r.shader.Resources); err != nil {
 		fail("%w", err)

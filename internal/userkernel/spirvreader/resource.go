@@ -9,6 +9,7 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/internal/userkernel/texture"
 )
 
 // Kind is a class of resource.
@@ -21,27 +22,50 @@ const (
 	RWBuffer
 	Counter
 	PushConstants
+	Texture
+	RWTexture
+	Sampler
 )
 
 func (k Kind) String() string {
-	if k > PushConstants {
+	if k > Sampler {
 		return fmt.Sprintf("Kind(%d)", uint8(k))
 	}
-	return [...]string{"constant buffer", "read-only buffer", "writable buffer", "counter", "block of push constants"}[k]
+	return [...]string{
+		"constant buffer", "read-only buffer", "writable buffer", "counter", "block of push constants",
+		"read-only texture", "writable texture", "sampler",
+	}[k]
 }
 
-// Resource is a buffer that a module declares.
+// IsTexture reports whether k is Texture or RWTexture.
+func (k Kind) IsTexture() bool { return k == Texture || k == RWTexture }
+
+// IsWritable reports whether a shader may store to such a resource.
+func (k Kind) IsWritable() bool { return k == RWBuffer || k == Counter || k == RWTexture }
+
+// Resource is a buffer, a texture or a sampler that a module declares.
 type Resource struct {
 	Name         string
 	Kind         Kind
 	Set, Binding int
-	Typed        bool // its elements have a format
+	// Array names the array of resources that it is in, if any, and Element is its place there, row by row.
+	Array   string
+	Element int
+	Typed   bool // a buffer whose elements have a format
 	// Slot is its place among the kernel's buffers, or 0 if the entry point never touches it.
 	Slot    int
 	Written bool // the entry point stores through it
 	Dropped bool // the source declares it, and the module does not
 	// NotedRegister is ResourceNote.Register.
 	NotedRegister string
+	Consulted     bool // a sampler that the entry point uses; it has no Slot
+	// Shape and Class are what the shader declares of a texture.
+	Shape texture.Shape
+	Class texture.Class
+	// Descriptor is the word of the parameters at which that of a texture with a Slot starts.
+	Descriptor int
+	// DeclaredFormat is the one that the module gives a texture, if any.
+	DeclaredFormat string
 	// Contents are known only if it has a Slot.
 	Contents
 }
@@ -57,6 +81,7 @@ type variable struct {
 	memory      *ir.Memory // natural and explicit, once it is used
 	resource    int        // in Shader.Resources, or -1
 	coherent    bool       // globallycoherent in HLSL; coherent or volatile in GLSL
+	sampler     *variable  // of a combined image and sampler
 	held        value      // the resource that a function's variable names
 }
 
@@ -80,21 +105,35 @@ func (r *reader) declareVariable(x []uint32) value {
 		}
 	case spv.StorageClassUniform, spv.StorageClassStorageBuffer, spv.StorageClassPushConstant, spv.StorageClassUniformConstant:
 		v.layout = explicit
-		r.declareResource(v)
+		if v.typ.isArray() {
+			return r.declareArray(v, t)
+		}
+		r.declareResource(v, "", 0)
 	}
-	return value{typ: t, parts: []scalar{r.truth(true)}, pointer: &pointer{variable: v, to: v.typ}}
+	return r.whole(v, t)
 }
 
-func (r *reader) declareResource(v *variable) {
-	t, resource := v.typ, Resource{Name: cmp.Or(r.names[v.name], r.names[v.typ.name]), Kind: RWBuffer}
+// declareResource takes, for an element of an array, its indices as text and its place.
+func (r *reader) declareResource(v *variable, indices string, element int) {
+	t, resource := v.typ, Resource{Name: cmp.Or(r.names[v.name], r.names[v.typ.name]), Kind: RWBuffer, Element: element}
 	readOnly := r.has(v.name, whole, spv.DecorationNonWritable)
 	switch {
-	case t.op == spv.OpTypeSampledImage, t.op == spv.OpTypeImage:
-		image := cmp.Or(t.image(), t)
-		if image.op != spv.OpTypeImage || image.operands[0] != spv.DimBuffer {
+	case t.op == spv.OpTypeSampler:
+		resource.Kind = Sampler
+	case v.imageType().op == spv.OpTypeImage:
+		image := v.imageType()
+		readOnly = readOnly || image.operands[imageSampled] == 1
+		resource.Typed = image.operands[imageDim] == spv.DimBuffer
+		if resource.Typed {
+			break
+		}
+		resource.Kind = RWTexture
+		resource.Shape = shapeOf(image)
+		resource.Class = classOf(image)
+		resource.DeclaredFormat = r.declaredFormat(v)
+		if resource.Shape.Axes == 0 {
 			return
 		}
-		resource.Typed, readOnly = true, readOnly || image.operands[4] == 1
 	case t.op != spv.OpTypeStruct:
 		return
 	case v.class == spv.StorageClassPushConstant:
@@ -110,18 +149,43 @@ func (r *reader) declareResource(v *variable) {
 	}
 	if readOnly && resource.Kind == RWBuffer {
 		resource.Kind = Buffer
+	} else if readOnly && resource.Kind == RWTexture {
+		resource.Kind = Texture
 	}
 	v.coherent = r.isCoherent(v)
 	resource.Set, _ = r.decoration(v.name, whole, spv.DecorationDescriptorSet)
 	resource.Binding, _ = r.decoration(v.name, whole, spv.DecorationBinding)
 	resource.NotedRegister = r.noteOn(v.name).Register
 	name, isCounter := ResourceName(resource.Name)
-	resource.Name = name
+	resource.Name = name + indices
+	if indices != "" {
+		resource.Array = name
+	}
 	if isCounter {
 		resource.Kind = Counter
+		resource.Name = ownerOf(name) + indices + counterSuffix
 	}
-	v.resource, r.shader.Resources = len(r.shader.Resources), append(r.shader.Resources, resource)
+	v.resource = r.addResource(resource)
+	if t.op == spv.OpTypeSampledImage && !resource.Typed {
+		v.sampler = &variable{resource: r.addResource(Resource{
+			Name: resource.Name + samplerSuffix, Kind: Sampler, Set: resource.Set, Binding: resource.Binding,
+			Array: resource.Array, Element: element, NotedRegister: NoRegister,
+		})}
+	}
 }
+
+func (r *reader) addResource(resource Resource) int {
+	r.shader.Resources = append(r.shader.Resources, resource)
+	return len(r.shader.Resources) - 1
+}
+
+// The names of an append buffer's counter, and of the sampler in a combined image and sampler, end in these.
+const (
+	counterSuffix = ".counter"
+	samplerSuffix = ".sampler"
+)
+
+func ownerOf(counter string) string { return strings.TrimSuffix(counter, counterSuffix) }
 
 func (r *reader) isCoherent(v *variable) bool {
 	isMarked := func(target id, member int) bool {
@@ -140,12 +204,12 @@ func (r *reader) isCoherent(v *variable) bool {
 func ResourceName(variable string) (name string, isCounter bool) {
 	name = strings.TrimSuffix(variable, ".elements")
 	owner := strings.TrimPrefix(name, "counter.var.")
-	owner = strings.TrimSuffix(owner, ".counter")
+	owner = ownerOf(owner)
 	owner = strings.TrimSuffix(owner, "@count")
 	if owner == name {
 		return name, false
 	}
-	return owner + ".counter", true
+	return owner + counterSuffix, true
 }
 
 // image returns the image of a sampled image, and nil for any other type.
@@ -166,16 +230,14 @@ func (r *reader) describe(v *variable) string {
 	return cmp.Or(r.names[v.name], fmt.Sprint("%", v.name))
 }
 
-// refuseUnknown names a variable that is neither data nor a buffer.
+// refuseUnknown names a variable that is neither data nor a resource that can be bound.
 func (r *reader) refuseUnknown(v *variable) {
 	switch name := r.describe(v); {
 	case v.layout != explicit || v.resource >= 0:
-	case v.typ.op == spv.OpTypeSampler:
-		unsupported("the sampler %q; only buffers can be bound", name)
-	case v.typ.op == spv.OpTypeImage, v.typ.op == spv.OpTypeSampledImage:
-		unsupported("the texture %q; only buffers can be bound", name)
+	case v.imageType().op == spv.OpTypeImage:
+		unsupported("the texture %q, which is multisampled, a rectangle or an attachment", name)
 	default:
-		unsupported("the array of resources %q; declare each buffer by itself", name)
+		unsupported("the resource %q, which is no buffer, texture or sampler", name)
 	}
 }
 
@@ -183,6 +245,8 @@ func (r *reader) memory(v *variable) *ir.Memory {
 	switch {
 	case v.memory != nil:
 		return v.memory
+	case v.layout == explicit && (v.resource < 0 || r.shader.Resources[v.resource].Kind == Sampler):
+		r.malformed("%q holds no data", r.describe(v))
 	case v.layout == explicit:
 		v.memory = r.Buffer(false) // until markAliases knows better
 		r.shader.Resources[v.resource].Slot = v.memory.Index
@@ -217,8 +281,8 @@ func (r *reader) markAliases() {
 	for i, resource := range r.shader.Resources {
 		r.shader.Resources[i].Written = written[r.Kernel.Buffers[resource.Slot]]
 		r.Kernel.Buffers[resource.Slot].ReadOnly = resource.Slot == 0 || !slices.ContainsFunc(r.shader.Resources, func(other Resource) bool {
-			return other.Set == resource.Set && other.Binding == resource.Binding && written[r.Kernel.Buffers[other.Slot]] &&
-				(other.Slot == resource.Slot || resource.Kind == Buffer || resource.Kind == RWBuffer)
+			return other.Set == resource.Set && other.Binding == resource.Binding && other.Element == resource.Element && written[r.Kernel.Buffers[other.Slot]] &&
+				(other.Slot == resource.Slot || resource.Kind == Buffer || resource.Kind == RWBuffer || resource.Kind.IsTexture())
 		})
 	}
 }

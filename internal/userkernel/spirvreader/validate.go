@@ -24,7 +24,7 @@ var leastWords = map[spv.Op]int{
 
 	spv.OpLoad: 3, spv.OpStore: 2, spv.OpCopyMemory: 2, spv.OpAccessChain: 3, spv.OpInBoundsAccessChain: 3,
 	spv.OpCopyObject: 3, spv.OpCopyLogical: 3, spv.OpExpectKHR: 3, spv.OpAtomicStore: 4, spv.OpControlBarrier: 3,
-	spv.OpImage: 3, spv.OpImageWrite: 3, spv.OpImageTexelPointer: 4,
+	spv.OpImage: 3, spv.OpImageWrite: 3, spv.OpImageTexelPointer: 4, spv.OpSampledImage: 4,
 }
 
 func (r *reader) checkLength(in spv.Instruction) {
@@ -92,9 +92,18 @@ var signatures = bySignature(map[string][]spv.Op{
 	"matrix: alike alike":          {spv.OpMatrixTimesMatrix, spv.OpOuterProduct},
 	"int: ints first ...":          {spv.OpSDot, spv.OpUDot, spv.OpSUDot},
 
-	"int: _ _":           {spv.OpArrayLength},
-	"int: _":             {spv.OpImageQuerySize},
-	"numbers: _ int ...": {spv.OpImageFetch, spv.OpImageRead},
+	"int: _ _": {spv.OpArrayLength},
+
+	"ints: _":             {spv.OpImageQuerySize, spv.OpImageQueryLevels},
+	"ints: _ int":         {spv.OpImageQuerySizeLod},
+	"floats: _ floats":    {spv.OpImageQueryLod},
+	"numbers: _ ints ...": {spv.OpImageFetch, spv.OpImageRead},
+	"numbers: _ floats ...": {
+		spv.OpImageSampleImplicitLod, spv.OpImageSampleExplicitLod,
+		spv.OpImageSampleProjImplicitLod, spv.OpImageSampleProjExplicitLod,
+	},
+	"numbers: _ floats int ...":  {spv.OpImageGather},
+	"floats: _ floats float ...": comparingOps,
 
 	"scalar: _ _ _":       {spv.OpAtomicLoad},
 	"scalar: _ _ _ _":     {spv.OpAtomicExchange},

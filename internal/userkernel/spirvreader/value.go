@@ -17,6 +17,9 @@ type value struct {
 }
 
 func (r *reader) value(name id) value {
+	if v, ok := r.chosen[name]; ok {
+		return v
+	}
 	if f := r.frame; f != nil {
 		if v, ok := f.values[name]; ok {
 			if home, escapes := f.homes[name]; escapes {
@@ -93,6 +96,9 @@ func mapped[From, To any](from []From, f func(From) To) []To {
 func (r *reader) execute(in spv.Instruction) {
 	r.current = in
 	r.spend(1)
+	if r.executeForEachChoice(in) {
+		return
+	}
 	x := in.Operands
 	switch in.Op {
 	case spv.OpStore:
@@ -100,7 +106,7 @@ func (r *reader) execute(in spv.Instruction) {
 	case spv.OpCopyMemory:
 		r.store(r.pointerTo(x[0]), r.load(r.pointerTo(x[1])))
 	case spv.OpImageWrite:
-		r.writeTexel(x)
+		r.writeImage(x)
 	case spv.OpAtomicStore:
 		r.atomic(spv.OpAtomicExchange, x)
 	case spv.OpControlBarrier:
@@ -117,8 +123,14 @@ func (r *reader) execute(in spv.Instruction) {
 	case spv.OpAccessChain, spv.OpInBoundsAccessChain:
 		r.define(x[1], r.accessChain(r.pointerTo(x[2]), x[3:]))
 	case spv.OpImageTexelPointer:
-		r.define(x[1], r.texel(r.load(r.pointerTo(x[2])), x[3]))
+		r.define(x[1], r.texelPointer(r.typeOf(x[0]), r.load(r.pointerTo(x[2])), r.data(x[3])))
+	case spv.OpSampledImage:
+		r.frame.sampled[x[1]] = sampledImage{x[2], x[3]}
+		r.define(x[1], r.pointerTo(x[2]))
 	case spv.OpCopyObject, spv.OpCopyLogical, spv.OpImage, spv.OpExpectKHR:
+		if pair, ok := r.frame.sampled[x[2]]; ok && in.Op != spv.OpImage {
+			r.frame.sampled[x[1]] = pair
+		}
 		r.define(x[1], r.typed(r.typeOf(x[0]), r.value(x[2])))
 	case spv.OpFunctionCall:
 		t, result := r.typeOf(x[0]), r.call(x[2], mapped(x[3:], r.value))
@@ -157,10 +169,14 @@ func (r *reader) compute(op spv.Op, t *typ, x []uint32) []scalar {
 	case op == spv.OpArrayLength:
 		return []scalar{r.fit(t, r.Convert(r.length(r.member(r.pointerTo(x[0]).pointer, int(x[1]))), t.held().Elem))}
 	case op == spv.OpImageFetch, op == spv.OpImageRead:
-		return r.readTexel(t, x)
-	case op == spv.OpImageQuerySize:
-		return []scalar{r.length(r.texels(r.pointerTo(x[0])))}
-	case op >= spv.OpAtomicLoad && op <= spv.OpAtomicXor, op == spv.OpAtomicFAddEXT, op == spv.OpAtomicFMinEXT, op == spv.OpAtomicFMaxEXT:
+		return r.readImage(t, x)
+	case op == spv.OpImageQuerySize, op == spv.OpImageQuerySizeLod, op == spv.OpImageQueryLevels:
+		return r.queryImage(op, t, x)
+	case op == spv.OpImageQueryLod:
+		return r.queryLevel(x)
+	case isSample(op), op == spv.OpImageGather, op == spv.OpImageDrefGather:
+		return r.sample(op, t, x)
+	case isAtomic(op):
 		return []scalar{r.atomic(op, x)}
 	case op >= spv.OpGroupNonUniformElect && op <= spv.OpGroupNonUniformQuadSwap:
 		return r.wave(op, t, x)

@@ -22,6 +22,8 @@ type Case struct {
 	Entry      string
 	Constants  map[string]any
 	Formats    map[string]string
+	Samplers   map[string]string
+	Lengths    map[string]int
 	Rtol, Atol float64
 	// Bind and Expect hold each binding before and after the dispatch, by key.
 	Bind, Expect map[string]*tensor.Tensor `json:"-"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"unsafe"
 
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
@@ -46,7 +47,7 @@ func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {
 	for _, b := range m.Bindings {
 		k.writes = append(k.writes, !b.Uniform)
 	}
-	return k.checked(k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), 0))
+	return k.checked(k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), m.PushBytes))
 }
 
 // dispatchModule binds buffers exactly as they are, for a module cannot be told of an offset.
@@ -70,6 +71,9 @@ func (r *recording) dispatchModule(k *computePipeline, c backend.Dispatch) error
 	}
 	if err := r.bind(k, windows); err != nil {
 		return err
+	}
+	if len(c.Push) > 0 {
+		r.api.CmdPushConstants(r.handle, k.layout, vk.ShaderStageComputeBit, 0, uint32(len(c.Push)), unsafe.Pointer(&c.Push[0]))
 	}
 	r.api.CmdDispatch(r.handle, uint32(c.Groups[0]), uint32(c.Groups[1]), uint32(c.Groups[2]))
 	return nil
