@@ -49,7 +49,8 @@ def phonemes(length: int) -> Feed:
 
 
 def utterance(*ids: int) -> Feed:
-    return {"input_ids": np.array([[0, *ids, 0]]), "speed": np.ones(1, np.float32)}
+    source = np.random.default_rng(0).uniform(-1, 1, (1, 22, 20000)).astype(np.float32)
+    return {"input_ids": np.array([[0, *ids, 0]]), "speed": np.ones(1, np.float32), "source": source}
 
 
 def photograph(height: int, width: int) -> Feed:
@@ -81,6 +82,7 @@ CHECKS: dict[str, list[Feed]] = {
     "piper": [phonemes(20), phonemes(61)],
     "kokoro": UTTERANCES,
     "kokoro-int8": UTTERANCES,
+    "kokoro-given-source": UTTERANCES,
     "mask-rcnn": [photograph(120, 160), photograph(150, 131)],
     "smollm2-genai": [],
     "smollm2-genai-float": [],

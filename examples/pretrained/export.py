@@ -24,6 +24,8 @@ import torch
 import transformers
 from huggingface_hub import hf_hub_download
 
+import onnx
+
 Axes = dict[int, str]
 Inputs = dict[str, tuple[torch.Tensor, Axes]]
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -112,8 +114,6 @@ def language_model(repository: str, folder: Path) -> None:
 def smollm_4bit(folder: Path) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    import onnx
-
     language_model(SMOLLM, folder)
     quantizer = MatMulNBitsQuantizer(onnx.load(folder / "model.onnx"), block_size=32, is_symmetric=True)
     quantizer.process()
@@ -167,8 +167,6 @@ def optimized_quantized_bert(folder: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    import onnx
-
     optimized = optimize_model(str(float_form("bert", folder)), "bert").model
     quantize_dynamic(optimized, folder / "model.onnx", extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
 
@@ -189,6 +187,26 @@ def kokoro(file: str, folder: Path) -> None:
     if not (folder / "voice.bin").exists():
         shutil.copyfile(hf_hub_download(KOKORO, "voices/af_heart.bin"), folder / "voice.bin")
     published(KOKORO, file, folder)
+
+
+def kokoro_with_given_source(folder: Path) -> None:
+    """Write Kokoro without its chaotic step, so that its samples can be compared.
+
+    The vocoder reads an input in place of the spectrum of some sine waves, whose angles become an output.
+    """
+    kokoro("onnx/model.onnx", folder)
+    model = onnx.load(folder / "model.onnx")
+    spectrum = "/decoder/decoder/generator/Concat_3_output_0"
+    angles = "/decoder/decoder/generator/m_source/l_sin_gen/Resize_1_output_0"
+    nodes = model.graph.node
+    place = next(i for i, node in enumerate(nodes) if spectrum in node.output)
+    nodes[place].output[0] = "computed"
+    nodes.insert(place + 1, onnx.helper.make_node("Constant", [], ["origin"], value_ints=[0, 0, 0]))
+    nodes.insert(place + 2, onnx.helper.make_node("Shape", ["computed"], ["sizes"]))
+    nodes.insert(place + 3, onnx.helper.make_node("Slice", ["source", "origin", "sizes"], [spectrum]))
+    model.graph.input.append(onnx.helper.make_tensor_value_info("source", onnx.TensorProto.FLOAT, [1, 22, "frames"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info(angles, onnx.TensorProto.FLOAT, None))
+    onnx.save(model, folder / "model.onnx")
 
 
 def mask_rcnn(folder: Path) -> None:
@@ -233,6 +251,7 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "piper": partial(published, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "kokoro": partial(kokoro, "onnx/model.onnx"),
     "kokoro-int8": partial(kokoro, "onnx/model_quantized.onnx"),
+    "kokoro-given-source": kokoro_with_given_source,
     "mask-rcnn": mask_rcnn,
     "smollm2-genai": smollm_genai,
     "smollm2-genai-float": lambda folder: smollm_genai(folder, "accuracy_level=1"),  # It leaves activations as floats.
