@@ -104,7 +104,9 @@ func batchLeadingColumns(p *loop.Product, lanes int) {
 // packsInKernel reports whether B changes with each run, and has so few rows to serve that a pass of
 // its own through memory would cost more than packing some panels twice.
 func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
-	const maxRows = 512
+	// More threads do not make that pass quicker, as each must take its cache lines from all their last readers.
+	const rowsPerThread = 256
+	maxRows := rowsPerThread * max(s.caps.Multiprocessors, 2)
 	depth, known := sym.Count(p.Depth).Int()
 	fits := known && p.B.Type.Bytes(depth*width) <= s.caps.CacheBytes[1]/2
 	isFew := sym.AtMost(sym.Count(p.Rows), sym.Const(maxRows))

@@ -15,6 +15,7 @@ const (
 	leastShared     = 12_000  // less is done before another core could join in
 	leastChunk      = 3_000   // hides the cost of claiming it
 	mostChunk       = 400_000 // bounds the wait for a cancellation
+	mostSharedChunk = 30_000  // bounds the wait for the last thread; with 400,000, 16 threads took 12% longer
 	chunksPerThread = 8       // evens out threads that run at different speeds
 )
 
@@ -101,7 +102,7 @@ func (r *recording) add(command backend.Command) error {
 func countChunks(items int, cycles float64, threads int) int {
 	wanted := cycles/mostChunk + 1
 	if threads > 1 && cycles >= leastShared {
-		wanted = max(wanted, min(cycles/leastChunk, float64(threads*chunksPerThread)))
+		wanted = max(wanted, min(cycles/leastChunk, float64(threads*chunksPerThread)), cycles/mostSharedChunk)
 		wanted += float64(threads - 1 - (int(wanted)+threads-1)%threads) // Equal shares.
 	}
 	return min(items, int(min(wanted, 1<<chunkBits-1)))
