@@ -43,6 +43,8 @@ type Capabilities struct {
 	AsyncCopy   bool // cp.async
 	WarpMatrix  bool // ldmatrix and mma.sync
 	GroupMatrix bool // wgmma, the tensor memory accelerator and mbarrier
+	// RoundsToBytes says that a store takes one instruction to round two float32 and to saturate them to bytes.
+	RoundsToBytes bool
 	// Matrices lists the shapes, types and rates of mma.sync and wgmma.
 	Matrices []MatrixInstruction
 	// Rates is for cost models.

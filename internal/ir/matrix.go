@@ -28,17 +28,21 @@ func MatrixInstructions(op Op, halfRate, byteRate float64) []MatrixInstruction {
 	add(tensor.BFloat16, tensor.BFloat16, halfRate)
 	add(tensor.Int8, tensor.Int8, byteRate)
 	add(tensor.Uint8, tensor.Uint8, byteRate)
-	if op == WarpMultiply { // wgmma mixes signs only from PTX 8.4, which the oldest drivers lack.
-		add(tensor.Uint8, tensor.Int8, byteRate)
-		add(tensor.Int8, tensor.Uint8, byteRate)
-	}
+	add(tensor.Uint8, tensor.Int8, byteRate)
+	add(tensor.Int8, tensor.Uint8, byteRate)
 	return table
+}
+
+// Float64Instruction returns the form of WarpMultiply for float64, given its rate.
+func Float64Instruction(rate float64) MatrixInstruction {
+	t := tensor.Float64
+	return MatrixInstruction{WarpMultiply, 16, 8, MatrixDepthBytes / t.Bytes(1), t, t, t, rate}
 }
 
 // SumType returns the type in which a matrix instruction sums the products of operands. Integer sums wrap.
 func SumType(operand tensor.DType) tensor.DType {
 	if operand.IsFloat() {
-		return tensor.Float32
+		return Scalar(operand).Elem
 	}
 	return tensor.Int32
 }

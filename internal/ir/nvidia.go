@@ -33,7 +33,8 @@ const (
 	// WarpMultiply (a, b, c) gives a·bᵀ+c for the types of Attr, a WarpProduct. a is 16 by 16,
 	// in the fragments top left, bottom left, top right and bottom right; b is 8 by
 	// 16, left then right; c is 16 by 8 in float32, top then bottom. Operands of bytes
-	// have four to a uint32 and so 32 columns, and c is then int32.
+	// have four to a uint32 and so 32 columns, and c is then int32. Those of float64 have
+	// 4 columns, of which thread t holds column t%4: a is two float64, b is one, and c four.
 	WarpMultiply Op = "warp.multiply"
 	// PackPair (low, high) rounds two float32 to the Gate's 16-bit type, into one uint32.
 	PackPair Op = "pack.pair"

@@ -101,7 +101,7 @@ const WarpgroupThreads = 128
 
 // GroupProduct describes the operands of a GroupMultiply. A.Memory is nil when a is in registers.
 type GroupProduct struct {
-	Elem tensor.DType
+	Elem tensor.DType // of a
 	A, B SharedMatrix
 }
 
@@ -110,6 +110,7 @@ type GroupProduct struct {
 // (i/64)·PanelStride + 64k + i%64 elements after it. Bytes have 128 for 64, and are never Transposed.
 type SharedMatrix struct {
 	Memory      *Memory
+	Elem        tensor.DType
 	Offset      int
 	Transposed  bool
 	PanelStride int

@@ -39,7 +39,7 @@ func verifyNVIDIA(in *Instr, caps Capabilities) error {
 		_, allowed = caps.Matrix(in.Op, product.A, product.B)
 	case GroupMultiply:
 		product, _ := in.Attr.(GroupProduct)
-		_, allowed = caps.Matrix(in.Op, product.Elem, product.Elem)
+		_, allowed = caps.Matrix(in.Op, product.Elem, product.B.Elem)
 	}
 	if !allowed {
 		return errors.New("the device does not have it")
@@ -64,7 +64,11 @@ func nvidiaOperands(in *Instr) []Type {
 		return []Type{I32, I32}
 	case WarpMultiply:
 		product, _ := in.Attr.(WarpProduct)
-		return []Type{U32.WithLanes(4), U32.WithLanes(2), Scalar(SumType(product.A)).WithLanes(4)}
+		sum := Scalar(SumType(product.A))
+		if product.A == tensor.Float64 {
+			return []Type{sum.WithLanes(2), sum, sum.WithLanes(4)}
+		}
+		return []Type{U32.WithLanes(4), U32.WithLanes(2), sum.WithLanes(4)}
 	case PackPair:
 		return []Type{F32, F32}
 	case TensorLoad:

@@ -72,6 +72,12 @@ func (v *Value) isElementWise() bool {
 	return ok && !v.hasFold
 }
 
+// widensCodes reports whether v only dequantises. If an epilogue must end there, it should store the narrow codes.
+func (v *Value) widensCodes() bool {
+	def, ok := v.Def.(*loop.Mapping)
+	return ok && def.Body.Kind == loop.Quantised
+}
+
 // takeAnchored takes an anchor or a step of its epilogue, if the group can
 // follow the anchor's order. If not, the step is stored, and not the anchor,
 // whose type may be wider.

@@ -157,7 +157,10 @@ func (g *Group) take(v *Value, a access) bool {
 		return false
 	}
 	if v.anchor != nil {
-		return g.takeAnchored(v, a)
+		taken := g.takeAnchored(v, a)
+		if taken || !v.widensCodes() {
+			return taken
+		}
 	}
 	once := g.computesOnce(v, a)
 	if reduction := v.reduction(); reduction != nil {

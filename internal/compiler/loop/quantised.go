@@ -49,6 +49,9 @@ func (q Quantisation) Arithmetic() *Expr {
 	if len(q.Levels) > 0 {
 		return LookUp(q.Levels, q.Code).Mul(q.Scale)
 	}
+	if r, ok := q.Code.Rounding(); ok && q.Scale != nil && r.Zero.key == q.Zero.key {
+		return r.raised().Plus(-rounder).Convert(q.Scale.Type).Mul(q.Scale) // It need never become an integer.
+	}
 	centred := q.Code.Sub(q.Zero)
 	if q.Scale == nil {
 		return centred

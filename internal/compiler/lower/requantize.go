@@ -96,11 +96,5 @@ func (q quantization) round(t tensor.DType, steps *loop.Expr, index []sym.Expr) 
 	if steps.Type != tensor.Float32 || t.Bits() > 16 {
 		return addOptional(loop.Apply(ir.RoundEven, steps), q.zero, index).Cast(t)
 	}
-	// Adding 1.5 × 2²³ rounds a small float32 to the nearest even integer, and leaves that in its low bits.
-	const rounder = 3 << 22
-	zero := q.zeroAt(index)
-	limit := func(code *loop.Expr) *loop.Expr { return code.Convert(tensor.Int32).Sub(zero).Convert(tensor.Float32) }
-	clamped := steps.Max(limit(loop.Lowest(t))).Min(limit(loop.Highest(t)))
-	excess := steps.Like(rounder).Bitcast(tensor.Int32)
-	return clamped.Plus(rounder).Bitcast(tensor.Int32).Add(zero.Sub(excess)).Convert(t)
+	return loop.Rounding{Type: t, Steps: steps, Zero: q.zeroAt(index)}.Expr()
 }

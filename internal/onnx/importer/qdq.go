@@ -120,7 +120,7 @@ func (c *call) quantize(t tensor.DType, x, scale, zero *value) *value {
 	if t.Bits() != 8 || out.zero.Elem != t || plain.isKnown() || !out.hasPlainScale() {
 		return plain
 	}
-	return cmp.Or(c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out), plain)
+	return cmp.Or(c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out), c.addCodes(x, out), plain)
 }
 
 // requantize folds out's scale into the multiplier and the bias of an integer product, if x is one.
@@ -134,6 +134,42 @@ func (c *call) requantize(x *value, out quantized) *value {
 		bias = c.div(in[2], out.scale)
 	}
 	return c.apply(lower.Requantize{}, in[0], c.div(in[1], out.scale), bias, out.zero)
+}
+
+// addCodes returns the codes of x, if that is a sum of quantised tensors, perhaps rectified.
+func (c *call) addCodes(x *value, out quantized) *value {
+	var add op.Add
+	if _, in, ok := madeBy[op.Relu](x); ok {
+		x = in[0]
+		add.FusedActivation = op.Relu{}
+	}
+	if plain, in, ok := madeBy[op.Add](x); ok && plain.FusedActivation == nil {
+		a, aIsQuantized := asQuantized(in[0])
+		b, bIsQuantized := asQuantized(in[1])
+		if aIsQuantized && bIsQuantized {
+			return c.addInSteps(add, a, b, out)
+		}
+	}
+	return nil
+}
+
+// addInSteps folds out's scale into those of a and b, so that no element is divided, as ONNX Runtime's
+// QLinearAdd does. It returns nil unless the scales and their ratios are plain.
+func (c *call) addInSteps(add op.Add, a, b, out quantized) *value {
+	if !a.hasPlainScale() || !b.hasPlainScale() || !out.hasPlainScale() {
+		return nil
+	}
+	outScale, _ := out.scale.number()
+	var terms []*value
+	for _, q := range []quantized{a, b} {
+		scale, _ := q.scale.number()
+		q.scale = scalar(tensor.Float32, scale/outScale)
+		if !q.hasPlainScale() {
+			return nil
+		}
+		terms = append(terms, c.apply(op.DequantizeLinear{}, q.codes, q.scale, q.zero))
+	}
+	return c.apply(op.QuantizeLinear{}, c.apply(add, terms...), scalar(tensor.Float32, 1), out.zero)
 }
 
 // poolCodes averages the codes themselves, if x is the average pooling of a quantised tensor.

@@ -1,6 +1,8 @@
 package importer
 
 import (
+	"cmp"
+
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
@@ -33,7 +35,13 @@ func init() {
 		return c.apply(c.fitted(op.QuantizedLinearConvolution(c.integerConvolution())), c.slots(0, 1, 2, 3, 4, 5, 8, 6, 7)...)
 	})
 	defineOne("com.microsoft.QLinearAdd", func(c *call) *value {
-		return c.applyAs(c.in(0).Elem, nil, op.QuantizedLinearAdd{}, c.inputs...)
+		plain := c.applyAs(c.in(0).Elem, nil, op.QuantizedLinearAdd{}, c.inputs...) // This checks the inputs.
+		out := quantized{scale: c.in(6), zero: cmp.Or(c.optional(7), scalar(plain.Elem, 0))}
+		sum := c.addInSteps(op.Add{}, quantizedOf(c.slots(0, 1, 2)), quantizedOf(c.slots(3, 4, 5)), out)
+		if sum == nil || sum.Elem != plain.Elem || !sym.EqualAll(sum.Shape, plain.Shape) {
+			return plain
+		}
+		return sum
 	})
 	defineOne("com.microsoft.MatMulIntegerToFloat", func(c *call) *value {
 		return c.apply(op.MatrixMultiplyIntegerToFloat{}, c.slots(0, 2, 4, 1, 3, 5, 6)...)

@@ -23,17 +23,30 @@ func (w *writer) ampere(in *ir.Instr) bool {
 	case ir.LoadFragments:
 		w.line("ldmatrix"+fragmentForm(in, in.Results[0]), braces(w.define(in.Results[0])...), w.address(in.Access, in.Args[0], 0))
 	case ir.WarpMultiply:
-		product := in.Attr.(ir.WarpProduct)
-		sum := typeOf(ir.SumType(product.A))
-		types := fmt.Sprintf("%s.%s.%s.%s", sum, typeOf(product.A), typeOf(product.B), sum)
-		w.line(fmt.Sprintf("mma.sync.aligned.m16n8k%d.row.col.%s", matrixDepth(product.A), types), braces(w.define(in.Results[0])...),
-			braces(w.lanes(in.Args[0])...), braces(w.lanes(in.Args[1])...), braces(w.lanes(in.Args[2])...))
+		w.warpMultiply(in)
 	case ir.PackPair:
 		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(ir.Gate).Elem, []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
 	default:
 		return false
 	}
 	return true
+}
+
+func (w *writer) warpMultiply(in *ir.Instr) {
+	product := in.Attr.(ir.WarpProduct)
+	sum := typeOf(ir.SumType(product.A))
+	multiply := func(rows int, result, a, c []string) {
+		shape := fmt.Sprintf("m%dn8k%d", rows, matrixDepth(product.A))
+		types := fmt.Sprintf("%s.%s.%s.%s", sum, typeOf(product.A), typeOf(product.B), sum)
+		w.line("mma.sync.aligned."+shape+".row.col."+types, braces(result...), braces(a...), braces(w.lanes(in.Args[1])...), braces(c...))
+	}
+	result, a, c := w.define(in.Results[0]), w.lanes(in.Args[0]), w.lanes(in.Args[2])
+	if product.A == tensor.Float64 && w.arch < Hopper { // Ampere takes eight rows at a time.
+		multiply(8, result[:2], a[:1], c[:2])
+		multiply(8, result[2:], a[1:], c[2:])
+		return
+	}
+	multiply(16, result, a, c)
 }
 
 func matrixDepth(operand tensor.DType) int { return ir.MatrixDepthBytes / operand.Bytes(1) }

@@ -105,8 +105,11 @@ func (w *writer) groupMultiply(in *ir.Instr) {
 		operands = append(operands, transposes...)
 	}
 	shape := fmt.Sprintf("m64n%dk%d", 2*sum.Type.Lanes, matrixDepth(product.Elem))
-	t := typeOf(product.Elem)
-	w.line(fmt.Sprintf("wgmma.mma_async.sync.aligned.%s.%s.%s.%s", shape, typeOf(sum.Type.Elem), t, t), operands...)
+	types := fmt.Sprintf("%s.%s.%s", typeOf(sum.Type.Elem), typeOf(product.Elem), typeOf(product.B.Elem))
+	w.line("wgmma.mma_async.sync.aligned."+shape+"."+types, operands...)
+	if product.Elem != product.B.Elem {
+		w.version = mixedSignsVersion
+	}
 }
 
 func transposeFlag(m ir.SharedMatrix) string {

@@ -169,11 +169,16 @@ func (w *writer) load(in *ir.Instr) {
 
 func (w *writer) store(in *ir.Instr) {
 	at, index, lanes, mask := in.Access, in.Args[0], w.lanes(in.Args[1]), optional(in, 2)
+	pack := w.pack
+	if unrounded := roundedToByte(in.Args[1], at.Elem); unrounded != nil && w.arch > Ampere {
+		lanes = w.lanes(unrounded)
+		pack = w.packRounded
+	}
 	for first, count := range pieces(at, len(lanes), index, mask) {
 		suffix, registers := transfer(at.Elem, count)
 		words, each := make([]string, registers), count/registers
 		for i := range words {
-			words[i] = w.pack(at.Elem, lanes[first+i*each:][:each])
+			words[i] = pack(at.Elem, lanes[first+i*each:][:each])
 		}
 		w.line(w.guard(mask, first)+"st."+spaces[at.Memory.Space]+suffix, w.address(at, index, first), braces(words...))
 	}

@@ -1,8 +1,11 @@
 package ptx
 
 import (
+	"math"
+	"slices"
 	"strconv"
 
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
 )
 
@@ -71,6 +74,50 @@ func (w *writer) pack(t tensor.DType, lanes []string) string {
 			lane = w.compute(bits32, "bfi.b32", lane, word, strconv.Itoa(i*t.Bits()), strconv.Itoa(t.Bits()))
 		}
 		word = lane
+	}
+	return word
+}
+
+// roundedToByte returns x if v is the float32 x rounded to an int32, and then clamped to the range of the byte t.
+func roundedToByte(v *ir.Value, t tensor.DType) *ir.Value {
+	low, high := 0, math.MaxUint8
+	if t == tensor.Int8 {
+		low, high = math.MinInt8, math.MaxInt8
+	} else if t != tensor.Uint8 {
+		return nil
+	}
+	if v.Is(ir.Bitcast) {
+		v = v.Def.Args[0]
+	}
+	v = unclamped(unclamped(v, ir.Min, high), ir.Max, low)
+	if v == nil || !v.Is(ir.Convert) || !v.Def.Args[0].Is(ir.RoundEven) {
+		return nil
+	}
+	x := v.Def.Args[0].Def.Args[0]
+	if x.Type.Elem != tensor.Float32 {
+		return nil
+	}
+	return x
+}
+
+// unclamped returns x if v, which may be nil, is the Min or Max of the int32 x and bound.
+func unclamped(v *ir.Value, op ir.Op, bound int) *ir.Value {
+	if v == nil || !v.Is(op) || v.Type.Elem != tensor.Int32 {
+		return nil
+	}
+	if bits, ok := v.Def.Args[1].Constant(); !ok || int(int32(bits)) != bound {
+		return nil
+	}
+	return v.Def.Args[0]
+}
+
+// packRounded rounds up to four float32, saturates them to the byte t and joins them. ptxas takes one F2IP for a pair.
+func (w *writer) packRounded(t tensor.DType, lanes []string) string {
+	word := "0"
+	for _, pair := range slices.Backward(slices.Collect(slices.Chunk(lanes, 2))) {
+		low := w.compute(bits32, "cvt.rni.s32.f32", pair[0])
+		high := w.compute(bits32, "cvt.rni.s32.f32", pair[len(pair)-1])
+		word = w.compute(bits32, "cvt.pack.sat."+typeOf(t)+".s32.b32", high, low, word)
 	}
 	return word
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weft/weft/internal/ir"
@@ -50,7 +51,8 @@ func (a Arch) Capabilities(multiprocessors, sharedBytes int) ir.Capabilities {
 		MaxGroups: [3]int{1<<31 - 1, 65535, 65535}, Multiprocessors: multiprocessors,
 		MaxBuffers: 384, // Parameters have 4 KiB, and tensor maps need some.
 		AsyncCopy:  a >= Ampere, WarpMatrix: a >= Ampere, GroupMatrix: a == Hopper,
-		Matrices: a.matrices(), Rates: ir.Rates{MultiplyAdds: a.multiplyAdds()},
+		RoundsToBytes: a > Ampere,
+		Matrices:      a.matrices(), Rates: ir.Rates{MultiplyAdds: a.multiplyAdds()},
 	}
 }
 
@@ -61,11 +63,26 @@ func (a Arch) matrices() []ir.MatrixInstruction {
 	case a < Ampere:
 		return nil
 	case a == Hopper: // Here mma.sync has about half of wgmma's rate.
-		return append(ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048), ir.MatrixInstructions(ir.GroupMultiply, 2048, 4096)...)
+		warp := append(ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048), ir.Float64Instruction(128))
+		return append(warp, ir.MatrixInstructions(ir.GroupMultiply, 2048, 4096)...)
 	case a == Ampere || a/10*10 == blackwell:
-		return ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048)
+		return append(ir.MatrixInstructions(ir.WarpMultiply, 1024, 2048), ir.Float64Instruction(64))
 	}
 	return ir.MatrixInstructions(ir.WarpMultiply, 256, 1024) // GeForce's; workstation cards sum floats twice as fast
+}
+
+// wgmma multiplies unsigned bytes by signed ones only from this version of PTX, and of CUDA.
+const (
+	mixedSignsVersion = "8.4"
+	mixedSignsDriver  = 12040
+)
+
+// ForDriver returns caps without what a driver cannot compile. version is as cuDriverGetVersion gives it.
+func ForDriver(caps ir.Capabilities, version int) ir.Capabilities {
+	caps.Matrices = slices.DeleteFunc(slices.Clone(caps.Matrices), func(in ir.MatrixInstruction) bool {
+		return in.Op == ir.GroupMultiply && in.A != in.B && version < mixedSignsDriver
+	})
+	return caps
 }
 
 // multiplyAdds returns the float32 units of a multiprocessor.
@@ -104,8 +121,8 @@ var notInNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
 func (w *writer) module(entry string) string {
 	var text []byte
 	printf := func(format string, args ...any) { text = fmt.Appendf(text, format, args...) }
-	target, version := w.arch.Target()
-	printf(".version %s\n.target %s\n.address_size 64\n", version, target)
+	target, _ := w.arch.Target()
+	printf(".version %s\n.target %s\n.address_size 64\n", w.version, target)
 	printf(".extern .shared .align %d .b8 shared[];\n\n", swizzleAlignment)
 
 	launch := ir.LaunchOf(w.kernel)

@@ -52,6 +52,7 @@ func typeOf(t tensor.DType) string {
 type writer struct {
 	kernel    *ir.Kernel
 	arch      Arch
+	version   string // of PTX: the oldest that has all that was written
 	text      []byte
 	registers [len(classes)]int
 	labels    int
@@ -71,6 +72,7 @@ func newWriter(k *ir.Kernel, arch Arch) *writer {
 		values: make([][]string, k.NumValues), uses: make([]int, k.NumValues), home: make([]*ir.Block, k.NumValues),
 		bases: map[*ir.Memory]string{}, addresses: map[addressKey]string{}, unpacked: map[string]packedLane{},
 	}
+	_, w.version = arch.Target()
 	w.countUses(k.Body)
 	return w
 }

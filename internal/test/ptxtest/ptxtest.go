@@ -21,7 +21,9 @@ func Capabilities(arch ptx.Arch) ir.Capabilities {
 	switch {
 	case arch == ptx.Hopper:
 		return arch.Capabilities(132, 227<<10)
-	case arch >= ptx.Ampere:
+	case arch == ptx.Ampere:
+		return arch.Capabilities(108, 163<<10)
+	case arch > ptx.Ampere:
 		return arch.Capabilities(68, 99<<10)
 	}
 	return arch.Capabilities(28, 48<<10)
@@ -84,6 +86,7 @@ func run(t testing.TB, arch ptx.Arch, kernels []*ir.Kernel, options ...string) s
 // join writes the distinct kernels into one module.
 func join(arch ptx.Arch, kernels []*ir.Kernel) (string, error) {
 	var module strings.Builder
+	var newestHeader string // They differ only in the version of PTX.
 	seen := map[string]bool{}
 	for i, k := range kernels {
 		program, err := ptx.Compile(k, arch)
@@ -91,15 +94,13 @@ func join(arch ptx.Arch, kernels []*ir.Kernel) (string, error) {
 			return "", fmt.Errorf("kernel %q: %w", k.Name, err)
 		}
 		header, rest, _ := strings.Cut(program.Text, ".visible .entry "+program.Entry)
-		if i == 0 {
-			module.WriteString(header)
-		}
+		newestHeader = max(newestHeader, header)
 		if !seen[rest] {
 			fmt.Fprintf(&module, ".visible .entry %s_%d%s", program.Entry, i, rest)
 		}
 		seen[rest] = true
 	}
-	return module.String(), nil
+	return newestHeader + module.String(), nil
 }
 
 func quoteFirstFault(text, output string) string {

@@ -57,17 +57,21 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool {
 	return !hasTensorCores(s.caps, a.Operand) && hasScalarAttention(s.caps, sizes[0], sizes[1])
 }
 
-func (j job) attention(n *loop.Nest) []*emit.Launch {
+func (j job) newAttention(n *loop.Nest) *attention {
 	a := &attention{job: j, Attention: n.Attention, nest: n}
-	if j.guards.AtMost(a.Key.Size, 0) {
-		return j.schedule(n.StoresWith(a.Axes(), a.Result, a.Result.Like(0)))
-	}
 	a.depth, _ = a.Depth.Size.Int()
 	a.features, _ = a.Feature.Size.Int()
 	a.q = newOperand(a.Q, []*sym.Var{a.Query}, []*sym.Var{a.Depth})
 	a.k = newOperand(a.WhereSeen(a.K), []*sym.Var{a.Key}, []*sym.Var{a.Depth})
 	a.v = newOperand(a.WhereSeen(a.V), []*sym.Var{a.Feature}, []*sym.Var{a.Key})
+	return a
+}
 
+func (j job) attention(n *loop.Nest) []*emit.Launch {
+	a := j.newAttention(n)
+	if j.guards.AtMost(a.Key.Size, 0) {
+		return j.schedule(n.StoresWith(a.Axes(), a.Result, a.Result.Like(0)))
+	}
 	build := tensorCoreTemplate(j.caps, a.Operand, a.depth, a.features)
 	resident := 1
 	launches := a.findKeyRanges(build != nil)
@@ -75,6 +79,8 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	case build == nil && a.suitsVectors():
 		build = (*attention).withVectors
 		resident = threadsToFill / usualGroupThreads
+	case build == nil && a.suitsParts():
+		build = (*attention).withParts
 	case build == nil:
 		build = (*attention).withScalars
 	case j.caps.GroupMatrix && a.isTiny():

@@ -14,10 +14,11 @@ import (
 type kernelBuilder struct {
 	*emit.Kernel
 	thread sym.Expr // the index of the thread in its group
+	run    int      // the neighbouring results that tensor cores leave a thread, where an operand is permuted
 }
 
 func (j job) newKernel(n *loop.Nest, threads int) *kernelBuilder {
-	k := &kernelBuilder{Kernel: emit.New(n, j.caps, j.guards)}
+	k := &kernelBuilder{Kernel: emit.New(n, j.caps, j.guards), run: chunkLanes}
 	k.Builder.Kernel.GroupSize[0] = threads
 	k.thread = k.Wrap(k.Position(ir.ThreadID, 0), sym.Const(threads))
 	return k

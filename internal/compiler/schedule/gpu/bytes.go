@@ -38,6 +38,17 @@ func byteOperandOf(e *loop.Expr, outer, depth []*sym.Var) (byteOperand, bool) {
 	return byteOperand{q, mask, outer}, mask == nil || !q.Zero.DependsOn(mask.Indices()...)
 }
 
+// byteOperands returns a product's operands, of which only a may be masked, if tensor cores can multiply their codes.
+func byteOperands(caps ir.Capabilities, p *loop.Product) (a, b byteOperand, ok bool) {
+	a, isA := byteOperandOf(p.A, p.Rows, p.Depth)
+	b, isB := byteOperandOf(p.B, p.Columns, p.Depth)
+	if b.mask != nil {
+		a, b = b, a
+	}
+	_, ok = caps.Matrix(ir.WarpMultiply, a.elem(), b.elem())
+	return a, b, ok && isA && isB && b.mask == nil
+}
+
 // masked returns value, or zero where mask, which may be nil, does not hold.
 func masked(mask, value *loop.Expr) *loop.Expr {
 	if mask == nil {
@@ -81,15 +92,8 @@ func (j job) onBytes(n *loop.Nest) []*emit.Launch {
 // byteGemm returns the product of n's codes, or nil, and the launches that must come before it.
 func (j job) byteGemm(n *loop.Nest) (before []*emit.Launch, _ *gemm) {
 	product := *n.Product
-	a, isA := byteOperandOf(product.A, product.Rows, product.Depth)
-	b, isB := byteOperandOf(product.B, product.Columns, product.Depth)
-	if b.mask != nil {
-		a, b = b, a
-	}
-	if !isA || !isB || b.mask != nil {
-		return nil, nil
-	}
-	if _, ok := j.caps.Matrix(ir.WarpMultiply, a.elem(), b.elem()); !ok {
+	a, b, ok := byteOperands(j.caps, &product)
+	if !ok {
 		return nil, nil
 	}
 	p := &byteProduct{job: j, nest: n}
@@ -104,6 +108,7 @@ func (j job) byteGemm(n *loop.Nest) (before []*emit.Launch, _ *gemm) {
 	codes.Product = &product
 	product.Attr = rawCodes{}
 	product.Operand = tensor.Int8
+	product.Auxiliary = nil
 	return before, j.newGemm(codes)
 }
 
@@ -112,26 +117,34 @@ type rawCodes struct{}
 
 // withoutZeroPoints returns the true sum, in terms of the product's Result as the sum of the codes' products.
 func (p *byteProduct) withoutZeroPoints(a, b byteOperand) *loop.Expr {
-	isZero := func(e *loop.Expr) bool { return e.Kind == loop.Literal && e.Bits == 0 }
 	product := p.nest.Product
 	result := product.Result
-	if !isZero(b.Zero) {
+	if !isZeroLiteral(b.Zero) {
 		result = result.Sub(b.Zero.Mul(p.sum(masked(a.mask, a.Code), product.Depth)))
 	}
-	if !isZero(a.Zero) {
-		// A convolution sums its channels first, and then for each position the taps that lie in the image.
-		var taps, channels []*sym.Var
-		for _, v := range product.Depth {
-			if a.mask != nil && a.mask.DependsOn(v) {
-				taps = append(taps, v)
-			} else {
-				channels = append(channels, v)
-			}
-		}
-		perTap := p.sum(b.Arithmetic(), channels)
-		result = result.Sub(a.Zero.Mul(p.sum(masked(a.mask, perTap), taps)))
+	switch {
+	case len(product.Auxiliary) > 0: // from prepareBytes
+		result = result.Sub(a.Zero.Mul(product.Auxiliary[0]))
+	case !isZeroLiteral(a.Zero):
+		result = result.Sub(a.Zero.Mul(sumUnderMask(a, b, product.Depth, p.sum)))
 	}
 	return result
+}
+
+func isZeroLiteral(e *loop.Expr) bool { return e.Kind == loop.Literal && e.Bits == 0 }
+
+// sumUnderMask returns Σ (b - zb) over the terms that a's mask keeps. A convolution
+// sums its channels first, and then for each position the taps that lie in the image.
+func sumUnderMask(a, b byteOperand, depth []*sym.Var, sum func(*loop.Expr, []*sym.Var) *loop.Expr) *loop.Expr {
+	var taps, channels []*sym.Var
+	for _, v := range depth {
+		if a.mask != nil && a.mask.DependsOn(v) {
+			taps = append(taps, v)
+		} else {
+			channels = append(channels, v)
+		}
+	}
+	return sum(masked(a.mask, sum(b.Arithmetic(), channels)), taps)
 }
 
 // sum returns the sum of value over some of the depth, which a nest of its own computes.

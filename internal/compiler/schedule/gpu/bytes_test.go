@@ -34,6 +34,15 @@ func quantised(n *loop.Nest, a, b tensor.DType, zeroPoints bool) *loop.Nest {
 	return n
 }
 
+// requantised has a product store bytes, with a scale for each column and a residual of bytes.
+func requantised(n *loop.Nest) *loop.Nest {
+	p := n.Product
+	steps := p.Result.Convert(f32).Mul(packed(f32, p.Columns)).Times(0.002)
+	residual := packed(tensor.Uint8, p.Rows, p.Columns).Convert(f32)
+	n.Stores[0] = storing(tensor.Uint8, quantising(tensor.Uint8, steps.Add(residual), 1, 0), p.Rows, p.Columns)
+	return n
+}
+
 // scramble fills the trial's byte operands with every value.
 func (r *trial) scramble() {
 	random := rand.NewChaCha8([32]byte{})
@@ -58,12 +67,14 @@ func TestByteTiles(t *testing.T) {
 		quantised(convolution(i32, transposedResult, 1, 6, 24, 10, 3, 1), u8, s8, true),
 		quantised(convolution(i32, 0, 1, 10, 3, 16, 5, 2), s8, s8, true),
 		quantised(matrixProduct(i32, 0, 1, 16, 40, 528), s8, s8, false),
+		requantised(quantised(matrixProduct(i32, 0, 1, 70, 128, 96), u8, s8, false)),
+		requantised(quantised(convolution(i32, 0, 1, 5, 16, 64, 3, 1), u8, s8, false)),
 	}
 	check := func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
 		for turn, n := range nests {
 			r := newTrial(t, d, n, s)
 			r.scramble()
-			before, p := r.byteGemm(n)
+			before, p := r.byteGemm(r.withQuickRounding(n))
 			tiles := p.tiles()
 			for i, tile := range tiles {
 				if period := min(len(tiles), len(nests)); i%period == turn%period {

@@ -45,38 +45,62 @@ func (k *kernelBuilder) warpRowInWarpgroup() sym.Expr {
 	return k.thread.DivInt(warpThreads).ModInt(warpgroupWarps).MulInt(mmaRows)
 }
 
-// storeFragment hands a fragment to an epilogue in vectors of up to eight columns, which is how many
-// lanes the output's alignment allows. permuted says that the second operand was staged so.
+// storeFragment hands a fragment to an epilogue in vectors of up to so many lanes, which the
+// output's alignment allows. permuted says that the second operand was staged so.
 func (k *kernelBuilder) storeFragment(f fragment, permuted bool, lanes int, finish epilogue) {
-	const vectorsAtOnce = 8 // whose loads overlap
-	vectors := len(f) / chunkLanes
+	k.storeFragments([]fragment{f}, 0, permuted, lanes, finish)
+}
+
+// storeFragments is storeFragment for several that lie rowStep rows under one another.
+// It takes a few columns of them all at a time, which share what the epilogue reads for each column.
+func (k *kernelBuilder) storeFragments(fragments []fragment, rowStep int, permuted bool, lanes int, finish epilogue) {
+	const runsAtOnce = 8 // whose loads overlap
+	run := chunkLanes
+	if permuted {
+		run = k.run
+	}
+	lanes = min(lanes, run)
 	var pending []emit.Pending
-	for v := range vectors {
-		// Each 32 columns give the thread eight values in its upper row and eight in its lower.
-		block, half := v/2, v%2
-		values := make([]*ir.Value, chunkLanes)
-		for i := range values {
-			mma := block*quadThreads + i/2
-			values[i] = f[mma*mmaLanes+half*2+i%2]
-		}
-		left := block * quadThreads * chunkLanes
-		if lanes == 1 {
-			pending = append(pending, k.storeRowByRow(values, permuted, half, left, finish)...)
-		} else {
-			if !permuted {
-				k.exchange(values, 1, 2)
-				k.exchange(values, 2, 4)
+	runs := 0
+	for block := range len(fragments[0]) / (2 * run) {
+		left := block * quadThreads * run
+		for i, f := range fragments {
+			below := func(row, column sym.Expr, sums *ir.Value) []emit.Pending {
+				return finish(row.AddInt(i*rowStep), column, sums)
 			}
-			column := k.thread.ModInt(quadThreads).MulInt(chunkLanes).AddInt(left)
-			for i := 0; i < chunkLanes; i += lanes {
-				pending = append(pending, finish(k.fragmentRow(half), column.AddInt(i), k.Pack(values[i:i+lanes]...))...)
+			for half := range 2 {
+				values := f.run(block, half, run)
+				if lanes == 1 {
+					pending = append(pending, k.storeRowByRow(values, permuted, half, left, below)...)
+					continue
+				}
+				if !permuted {
+					k.exchange(values, 1, 2)
+					k.exchange(values, 2, 4)
+				}
+				column := k.thread.ModInt(quadThreads).MulInt(run).AddInt(left)
+				for j := 0; j < run; j += lanes {
+					pending = append(pending, below(k.fragmentRow(half), column.AddInt(j), k.Pack(values[j:j+lanes]...))...)
+				}
 			}
-		}
-		if (v+1)%vectorsAtOnce == 0 || v+1 == vectors || lanes == 1 && half == 1 {
-			k.Commit(pending)
-			pending = nil
+			runs += 2
+			if runs%runsAtOnce == 0 || lanes == 1 {
+				k.Commit(pending)
+				pending = nil
+			}
 		}
 	}
+	k.Commit(pending)
+}
+
+// run returns so many values of the thread's upper (0) or lower (1) row, in the block-th of the blocks that hold as many.
+func (f fragment) run(block, half, length int) []*ir.Value {
+	values := make([]*ir.Value, length)
+	for i := range values {
+		mma := (block*length + i) / 2
+		values[i] = f[mma*mmaLanes+half*2+i%2]
+	}
+	return values
 }
 
 // storeRowByRow serves outputs too unaligned for vectors. It transposes a block of 8 rows

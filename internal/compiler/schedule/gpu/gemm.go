@@ -50,7 +50,7 @@ func (p *gemm) stagedType(o operand) tensor.DType {
 func (p *gemm) instruction(op ir.Op) (ir.MatrixInstruction, bool) {
 	_, raw := p.nest.Product.Attr.(rawCodes)
 	in, ok := p.caps.Matrix(op, p.stagedType(p.a), p.stagedType(p.b))
-	return in, ok && (raw || isHalf(p.elem))
+	return in, ok && (raw || p.elem.IsFloat())
 }
 
 // tiles returns the choices of the best kind of tile that takes the product.
@@ -151,7 +151,12 @@ func (j job) newGemm(n *loop.Nest) *gemm {
 // narrow outputs up to 1.6 times as fast. For every convolution, it made ResNet-50 1% slower.
 func (p *gemm) isReused(o, other operand) bool {
 	const smallWindow, narrow = 9, 96
-	if _, mask, plain := o.value.Read(); !plain || mask == nil || len(o.depth) < 2 {
+	element, mask, plain := o.value.Read()
+	if !plain || len(o.depth) < 2 {
+		return false
+	}
+	loaded := sym.Count(o.outer).Mul(sym.Count(o.depth))
+	if mask == nil && p.guards.AtMost(loaded.Sub(element.Tensor.Count()), 0) {
 		return false
 	}
 	taps := sym.Count(o.depth[:len(o.depth)-1])
@@ -270,45 +275,4 @@ func (p *gemm) origin(k *kernelBuilder, t tile, number sym.Expr) tileOrigin {
 // eachTile finishes the kernel, with a group for each tile.
 func (p *gemm) eachTile(k *kernelBuilder, t tile, body func(tileOrigin)) *emit.Launch {
 	return k.eachGroup(sym.Product(p.grid(t)), func(group sym.Expr) { body(p.origin(k, t, group)) })
-}
-
-// epilogue prepares the stores of a vector of sums. They lie along a row of some
-// block of results, from a column that is a multiple of their lanes.
-type epilogue func(row, column sym.Expr, sums *ir.Value) []emit.Pending
-
-// epilogue returns the epilogue of the block that starts at (top, left) in a tile.
-func (p *gemm) epilogue(k *kernelBuilder, at tileOrigin, top, left sym.Expr) epilogue {
-	return func(row, column sym.Expr, sums *ir.Value) []emit.Pending {
-		s := k.bind(at.scope, p.a.outer, at.row.Add(top.Add(row)), 1)
-		s = k.bind(s, p.b.outer, at.column.Add(left.Add(column)), sums.Type.Lanes)
-		return s.Given(p.nest.Product.Result, sums).Prepare(p.nest.Stores...)
-	}
-}
-
-// storeLanes returns the lanes, up to most, of the vectors that the epilogue should get. It is 1 where
-// the output's rows are too unaligned for vectors, and the tile should coalesce scalar stores instead.
-func (p *gemm) storeLanes(most int) int {
-	const minLanes = 4
-	if len(p.b.outer) == 0 || !isContiguous(p.nest.Stores[0].Offset, p.b.outer...) {
-		return most
-	}
-	if lanes := p.guards.Alignment(last(p.b.outer).Size, most); lanes >= minLanes {
-		return lanes
-	}
-	return 1
-}
-
-// epilogueOperands returns the elements that the epilogue reads afresh for each result, such as a residual.
-func (p *gemm) epilogueOperands() []operand {
-	stores := p.nest.Epilogue()
-	if stores.Contains(loop.Fold) {
-		return nil
-	}
-	var reads []operand
-	for _, read := range stores.Reads() {
-		if read.DependsOn(p.a.outer...) && isContiguous(read.Index[0], p.b.outer...) {
-			reads = append(reads, operand{value: read, outer: p.a.outer, depth: p.b.outer})
-		}
-	}
-	return reads
 }

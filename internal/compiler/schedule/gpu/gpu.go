@@ -40,7 +40,8 @@ func New(caps ir.Capabilities) schedule.Scheduler {
 func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
-	launches := job{s.caps, guards}.schedule(withQuickActivations(n))
+	j := job{s.caps, guards}
+	launches := j.schedule(j.withQuickRounding(withQuickActivations(n)))
 	for _, l := range launches {
 		if s.caps.Overlap && l.ParamsAt >= 0 {
 			// Only the host writes the sizes, so they may be read while the kernel before still runs.

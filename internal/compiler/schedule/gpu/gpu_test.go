@@ -138,6 +138,21 @@ func TestTensorCoreTiles(t *testing.T) {
 	}
 }
 
+func TestFloat64Tiles(t *testing.T) {
+	const f64 = tensor.Float64
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		matrixProduct(f64, transposedB, 1, 130, 72, 40),
+		matrixProduct(f64, transposedA|residual, 2, sized(s, 35), 41, sized(s, 77)),
+		convolution(f64, transposedResult, 1, 6, 3, 10, 3, 1),
+	}
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkTiles(t, d, s, nests...) })
+		})
+	}
+}
+
 func TestAttention(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{

@@ -30,6 +30,8 @@ func simulated(arch ptx.Arch) backend.Device {
 	return reference.New(caps)
 }
 
+func isSimulated(d backend.Device) bool { return d.Adapter().Kind == backend.Software }
+
 // modest returns a reference device with the least that Vulkan promises.
 func modest(subgroup int) backend.Device {
 	return reference.New(ir.Capabilities{

@@ -15,6 +15,13 @@ import (
 	"github.com/weft/weft/internal/test/require"
 )
 
+// eachPartDevice is eachDevice for the cards that gain from parts: with mma.sync, and with wgmma.
+func eachPartDevice(t *testing.T, test func(*testing.T, backend.Device) []*ir.Kernel) {
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) { eachDevice(t, arch, test) })
+	}
+}
+
 func TestPartTiles(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{
@@ -26,7 +33,7 @@ func TestPartTiles(t *testing.T) {
 		convolution(f32, transposedResult, 1, 4, 64, 6, 3, 1),
 		matrixProduct(f32, 0, 2, sized(s, 19), sized(s, 24), sized(s, 136)),
 	}
-	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
+	eachPartDevice(t, func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
 		for turn, n := range nests {
 			r := newTrial(t, d, n, s)
 			ways := r.newGemm(n).inParts()
@@ -35,7 +42,7 @@ func TestPartTiles(t *testing.T) {
 			}
 			for way, p := range ways {
 				for i, tile := range p.tiles() {
-					if d.Adapter().Caps.Multiprocessors == simulatedProcessors && i != (turn+way)%len(p.tiles()) {
+					if isSimulated(d) && i != (turn+way)%len(p.tiles()) {
 						continue // Simulation is slow.
 					}
 					launches := p.launches(tile, 1+(turn+i)%3/2)
@@ -104,54 +111,68 @@ func checkAccuracy(t *testing.T, d backend.Device, side, depth int, name string,
 	n := matrixProduct(f32, 0, 1, side, side, depth)
 	n.Stores[0].Value = n.Product.Result
 	r := newTrial(t, d, n, nil)
-	random := rand.New(rand.NewPCG(3, 4))
-	var values [2][]float32
-	for operand, read := range []*loop.Expr{n.Product.A, n.Product.B} {
-		for range r.span(read.Tensor).Size / 4 {
-			values[operand] = append(values[operand], float32(draw(random, operand)))
-		}
-		require.Must(0, d.Write(r.span(read.Tensor), require.Must(binary.Append(nil, binary.LittleEndian, values[operand]))))
-	}
+	values := r.draw(draw, n.Product.A, n.Product.B)
 	run := func(p *gemm) []byte { return r.outputs(r.commands(p.launches(last(p.tiles()), 1)))[0] }
 	plain := run(r.newGemm(n))
 	inParts := run(r.newGemm(n).inParts()[0])
 
-	var plainError, partsError float64
-	for i := range side * side {
-		var exact, size float64
+	exact := func(i int) (sum, size float64) {
 		for k := range depth {
 			term := float64(values[0][i/side*depth+k]) * float64(values[1][i%side*depth+k])
-			exact += term
+			sum += term
 			size += math.Abs(term)
 		}
+		return sum, size
+	}
+	compareErrors(t, fmt.Sprintf("%s, depth %d", name, depth), side*side, plain, inParts, exact)
+}
+
+// draw fills the buffers of some operands, and returns their values.
+func (r *trial) draw(draw distribution, operands ...*loop.Expr) [][]float32 {
+	random := rand.New(rand.NewPCG(3, 4))
+	values := make([][]float32, len(operands))
+	for i, read := range operands {
+		for range r.span(read.Tensor).Size / 4 {
+			values[i] = append(values[i], float32(draw(random, i)))
+		}
+		require.Must(0, r.device.Write(r.span(read.Tensor), require.Must(binary.Append(nil, binary.LittleEndian, values[i]))))
+	}
+	return values
+}
+
+// compareErrors holds results from parts to twice the error of plain ones, and to the same infinities and NaNs.
+// exact gives a result in float64, and the size that its error is relative to.
+func compareErrors(t *testing.T, name string, count int, plain, inParts []byte, exact func(i int) (value, size float64)) {
+	var plainError, partsError float64
+	for i := range count {
 		want, got := numberAt(f32, plain[4*i:]), numberAt(f32, inParts[4*i:])
 		if math.IsNaN(want) || math.IsInf(want, 0) {
 			if fmt.Sprint(got) != fmt.Sprint(want) {
-				t.Fatalf("%s, depth %d: element %d is %v, want %v", name, depth, i, got, want)
+				t.Fatalf("%s: element %d is %v, want %v", name, i, got, want)
 			}
 			continue
 		}
-		plainError = math.Hypot(plainError, (want-exact)/size)
-		partsError = math.Hypot(partsError, (got-exact)/size)
+		value, size := exact(i)
+		plainError = math.Hypot(plainError, (want-value)/size)
+		partsError = math.Hypot(partsError, (got-value)/size)
 	}
-	t.Logf("%s, depth %d: %.2f times the error of multiply-adds", name, depth, partsError/plainError)
+	t.Logf("%s: %.2f times the error of multiply-adds", name, partsError/plainError)
 	if !(partsError <= 2*plainError) {
-		t.Errorf("%s, depth %d: the error is %g, and with multiply-adds %g", name, depth, partsError, plainError)
+		t.Errorf("%s: the error is %g, and with multiply-adds %g", name, partsError, plainError)
 	}
 }
 
 func TestPartsKeepTheAccuracyOfFloat32(t *testing.T) {
-	t.Run("reference", func(t *testing.T) {
-		for name, draw := range distributions(64) {
-			checkAccuracy(t, simulated(ptx.Hopper), 32, 64, name, draw)
+	eachPartDevice(t, func(t *testing.T, d backend.Device) []*ir.Kernel {
+		side, depths := 64, []int{64, 128, 1000, 16384} // Only real tensor cores truncate.
+		if isSimulated(d) {
+			side, depths = 32, depths[:1]
 		}
-	})
-	t.Run("cuda", func(t *testing.T) { // Only real tensor cores truncate.
-		d := card(t, ptx.Hopper)
-		for _, depth := range []int{64, 128, 1000, 16384} {
+		for _, depth := range depths {
 			for name, draw := range distributions(depth) {
-				checkAccuracy(t, d, 64, depth, name, draw)
+				checkAccuracy(t, d, side, depth, name, draw)
 			}
 		}
+		return nil
 	})
 }

@@ -1,7 +1,6 @@
 package gpu
 
 import (
-	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -12,51 +11,84 @@ import (
 // partConsumers is the warpgroups of a part tile. One splits and adds while the other's products run.
 const partConsumers = 2
 
-// partTiles is Hopper's GEMM of float32 in bfloat16 parts. The consumers split a in their registers.
+// partTiles is the GEMM of float32 in bfloat16 parts. Each warp has 16 rows of a, which it splits in its registers.
 func (p *gemm) partTiles() []tile {
 	const splitCycles = 700 // for the cost model: in which a consumer splits a step of a
-	wgmma, _ := p.caps.Matrix(ir.GroupMultiply, partType, partType)
-	count := len(p.parts.operands)
-	products := count * (count + 1) / 2
 	var tiles []tile
 	for _, columns := range []int{128, 96, 64, 32} {
 		t := tile{
 			rows:     partConsumers * wgmmaRows,
 			columns:  columns,
 			depth:    swizzleWidth,
-			rate:     wgmma.Rate / float64(products),
+			rate:     p.partRate(len(p.parts.operands)),
 			resident: 1,
-			build:    buildPartTile,
+			build:    buildWarpgroupPartTile,
 		}
 		t.latency = splitCycles + float64(wgmmaRows*columns*t.depth)/t.rate
-		tiles = append(tiles, t)
+		if !p.caps.GroupMatrix {
+			t.build = buildWarpPartTile
+		}
+		if warpPartStages*p.stageBytes(t) <= p.caps.MaxSharedBytes {
+			tiles = append(tiles, t)
+		}
 	}
 	return tiles
 }
 
-// partGemm builds the kernel of a part tile. Each operand has a pipeline of its own,
-// since a stage of a is free as soon as it is in registers.
+// partGemm builds the kernel of a part tile.
 type partGemm struct {
 	*kernelBuilder
-	gemm         *gemm
-	tile         tile
-	a            *stagedOperand
-	b            []*stagedOperand // its parts
+	gemm *gemm
+	tile tile
+	a    *stagedOperand
+	b    []*stagedOperand // its parts
+	// For wgmma, each operand has a pipeline of its own, since a stage of a is free as soon as it is in registers.
 	aPipe, bPipe *pipeline
 	grid         persistentGrid
 }
 
-func buildPartTile(p *gemm, t tile) *emit.Launch {
+func (p *gemm) newPartGemm(k *kernelBuilder, t tile, aStages, bStages int) *partGemm {
+	k.run = p.resultRun(t.columns)
+	w := &partGemm{kernelBuilder: k, gemm: p, tile: t}
+	w.a = w.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, aStages, false})
+	for _, part := range p.parts.operands {
+		w.b = append(w.b, w.stage(part, partType, p.batch, staging{blockShape{t.columns, t.depth}, bStages, true}))
+	}
+	return w
+}
+
+// warpPartStages is all that an A100 has room for. A step's products take longer than memory's latency.
+const warpPartStages = 2
+
+// buildWarpPartTile uses mma.sync and cp.async.
+func buildWarpPartTile(p *gemm, t tile) *emit.Launch {
+	threads := t.rows / mmaRows * warpThreads
+	w := p.newPartGemm(p.newKernel(p.nest, threads), t, warpPartStages, warpPartStages)
+	everyone := loaders{w.thread, threads}
+	top := w.thread.DivInt(warpThreads).MulInt(mmaRows)
+	return p.eachTile(w.kernelBuilder, t, func(at tileOrigin) {
+		fill := func(step, stage sym.Expr) {
+			depth := p.depthAt(t, at, step)
+			w.a.fill(at.scope, everyone, stage, at.row, depth)
+			for _, part := range w.b {
+				part.fill(at.scope, everyone, stage, at.column, depth)
+			}
+		}
+		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
+			return w.addUnscaled(w.warpMultiplyParts(w.splitA(stage, top), w.b, stage, t.columns), sums)
+		}
+		w.finish(at, top, w.multistage(p.steps(t), warpPartStages, w.zeros(t.columns/2, 1), fill, multiply))
+	})
+}
+
+// buildWarpgroupPartTile uses wgmma in a warp-specialised, persistent kernel.
+func buildWarpgroupPartTile(p *gemm, t tile) *emit.Launch {
 	const stages = 3
-	w := &partGemm{kernelBuilder: p.newSpecialisedKernel(p.nest, partConsumers), gemm: p, tile: t}
 	aStages := stages
 	if stages*p.stageBytes(t) > p.caps.MaxSharedBytes-barrierBytes {
 		aStages--
 	}
-	w.a = w.stage(p.a, p.elem, p.batch, staging{blockShape{t.rows, t.depth}, aStages, false})
-	for _, part := range p.parts.operands {
-		w.b = append(w.b, w.stage(part, partType, p.batch, staging{blockShape{t.columns, t.depth}, stages, true}))
-	}
+	w := p.newPartGemm(p.newSpecialisedKernel(p.nest, partConsumers), t, aStages, stages)
 	w.aPipe = w.newPipeline(aStages, partConsumers, w.a)
 	w.bPipe = w.newPipeline(stages, partConsumers, w.b...)
 	w.grid = newPersistentGrid(sym.Product(p.grid(t)), p.caps.Multiprocessors)
@@ -108,92 +140,34 @@ func (w *partGemm) consume(consumer sym.Expr) {
 			row := at.row.Add(consumer.MulInt(wgmmaRows))
 			read.prefetch(w.kernelBuilder, at.scope, warpgroup, row, at.column, blockShape{wgmmaRows, w.tile.columns})
 		}
-		sums := w.Repeat(p.steps(w.tile), w.zeros(1, w.tile.columns/2), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
-			// Tensor cores truncate their sums, so the running sum is kept outside them.
-			partial := w.multiplyStep(first.Add(step), top)
-			unscale := w.Float(partial.Type, 1.0/partScale/partScale)
-			return []*ir.Value{w.MultiplyAdd(partial, unscale, sums[0])}
-		})
-		results := w.mendOverflows(at, top, w.fragmentOf(sums[0]))
-		finish := p.epilogue(w.kernelBuilder, at, top, sym.Expr{})
-		inOrder := func(row, column sym.Expr, sums *ir.Value) []emit.Pending { return finish(w.rowOf(row), column, sums) }
-		w.storeFragment(results, w.b[0].permuted, p.storeLanes(chunkLanes), inOrder)
+		multiply := func(step sym.Expr, sums []*ir.Value) []*ir.Value {
+			position := first.Add(step)
+			a := w.splitA(w.aPipe.acquire(position), top)
+			releaseA := func() { w.aPipe.release(position, nil) }
+			products := w.groupMultiplyParts(a, w.b, w.bPipe.acquire(position), w.tile.columns, releaseA)
+			w.bPipe.release(position, nil)
+			return w.addUnscaled(products, sums) // Tensor cores truncate, so the running sum is kept outside them.
+		}
+		w.finish(at, top, w.Repeat(p.steps(w.tile), w.zeros(w.tile.columns/2, 1), multiply))
 	})
 }
 
-// loadPair loads two neighbours along the depth of a.
-func (w *partGemm) loadPair(stage, row, depth sym.Expr) *ir.Value {
-	load := func(line, position sym.Expr, lanes int) *ir.Value {
-		at, index := w.a.address(stage, line, position, lanes)
-		return w.Load(at, lanes, index, nil)
-	}
-	if w.a.transposed {
-		return w.Pack(load(depth, row, 1), load(depth.AddInt(1), row, 1))
-	}
-	return load(row, depth, 2)
+// finish runs the epilogue on the sums of the warp whose first row in the tile is top.
+func (w *partGemm) finish(at tileOrigin, top sym.Expr, sums fragment) {
+	sums = w.mendOverflows(sums, func(block sym.Expr) []*ir.Value { return w.multiplyAdds(at, top, block) })
+	finish := w.gemm.fragmentEpilogue(w.kernelBuilder, at, top, sym.Expr{})
+	inOrder := func(row, column sym.Expr, sums *ir.Value) []emit.Pending { return finish(w.rowOf(row), column, sums) }
+	w.storeFragment(sums, w.b[0].permuted, w.gemm.storeLanes(w.run), inOrder)
 }
 
-// splitA returns the first operands of a step's wgmmas: for each mmaDepth of the depth, each part.
-func (w *partGemm) splitA(stage, top sym.Expr) []*ir.Value {
-	var operands []*ir.Value
-	for depth := 0; depth < w.tile.depth; depth += mmaDepth {
-		words := make([][]*ir.Value, len(w.b))
-		for i := 0; i < 2*mmaLanes; i += 2 {
-			row := top.Add(w.rowOf(w.fragmentRow(i / 2 % 2)))
-			pair := w.loadPair(stage, row, w.fragmentColumn(i).AddInt(depth))
-			for part, word := range w.splitPair(pair, len(w.b)) {
-				words[part] = append(words[part], word)
-			}
-		}
-		for _, part := range words {
-			operands = append(operands, w.Pack(part...))
-		}
+// splitA returns the parts of the warp's rows in a stage of a.
+func (w *partGemm) splitA(stage, top sym.Expr) partOperand {
+	var a fragment
+	for i := 0; i < w.tile.depth/2; i += 2 {
+		row := top.Add(w.rowOf(w.fragmentRow(i / 2 % 2)))
+		a = append(a, w.fragmentOf(w.a.loadPair(stage, row, w.fragmentColumn(i)))...)
 	}
-	return operands
-}
-
-// multiplyStep returns the scaled sums of one step.
-func (w *partGemm) multiplyStep(position, top sym.Expr) *ir.Value {
-	parts := len(w.b)
-	a := w.splitA(w.aPipe.acquire(position), top)
-	stage := w.bPipe.acquire(position)
-	fenced := w.Through(ir.GroupFence, 0, append(a, w.zeros(1, w.tile.columns/2)...)...)
-	w.aPipe.release(position, nil)
-	sum := last(fenced)
-	accumulates := w.Int(ir.Bool, 0)
-	// The smallest products come first, while the sum that truncates them is small too.
-	for order := parts - 1; order >= 0; order-- {
-		for i := range order + 1 {
-			for block := range w.tile.depth / mmaDepth {
-				b, y := w.b[order-i].descriptor(stage, sym.Expr{}, block*mmaDepth)
-				sum = w.GroupMultiply(ir.GroupProduct{Elem: partType, B: b}, sum, accumulates, fenced[block*parts+i], y)
-				accumulates = w.Int(ir.Bool, 1)
-			}
-		}
-	}
-	w.Signal(ir.GroupCommit, 0)
-	sum = w.Through(ir.GroupWait, 0, sum)[0]
-	w.bPipe.release(position, nil)
-	return sum
-}
-
-// mendOverflows computes again, with multiply-adds, the sums that are not finite. An infinity
-// has no parts, and partScale makes operands from 2¹¹² and sums from 2⁹⁶ overflow.
-func (w *partGemm) mendOverflows(at tileOrigin, top sym.Expr, sums fragment) fragment {
-	isFinite := func(x *ir.Value) *ir.Value { return w.Op(ir.Lt, w.Op(ir.Abs, x), w.Float(ir.F32, math.Inf(1))) }
-	mend := func(block sym.Expr, sums []*ir.Value) []*ir.Value {
-		again := w.multiplyAdds(at, top, block)
-		mended := make([]*ir.Value, len(sums))
-		for i, sum := range sums {
-			elsewhere := w.OpInt(ir.Ne, w.int32(block), i/mmaLanes)
-			mended[i] = w.Select(w.Op(ir.Or, elsewhere, isFinite(sum)), sum, again[i%mmaLanes])
-		}
-		return mended
-	}
-	return w.IfElse(isFinite(w.combine(ir.Add, sums)), func() []*ir.Value { return sums }, func() []*ir.Value {
-		w.Pin()
-		return w.Repeat(sym.Const(len(sums)/mmaLanes), sums, mend)
-	})
+	return w.splitFragment(a, len(w.b))
 }
 
 // multiplyAdds computes the thread's sums in one block of mmaColumns, straight from device memory.
@@ -207,7 +181,7 @@ func (w *partGemm) multiplyAdds(at tileOrigin, top, block sym.Expr) []*ir.Value 
 			row := top.Add(w.rowOf(w.fragmentRow(i)))
 			column := block.MulInt(mmaColumns).Add(w.fragmentColumn(i))
 			if w.b[0].permuted {
-				column = permutedRow(column)
+				column = w.permutedRow(column)
 			}
 			x[i] = p.a.load(w.kernelBuilder, at.scope, at.row.Add(row), depth, 1)
 			y[i] = p.b.load(w.kernelBuilder, at.scope, at.column.Add(column), depth, 1)

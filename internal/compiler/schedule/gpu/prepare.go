@@ -13,6 +13,7 @@ import (
 // channels of an image, is padded in both operands.
 func (s scheduler) Prepare(p *loop.Product) {
 	readPointwiseInPlace(p)
+	s.prepareBytes(p)
 	const fewResults = 1 << 12 // which do not repay padded copies
 	if !hasTensorCores(s.caps, p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return

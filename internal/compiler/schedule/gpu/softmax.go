@@ -116,6 +116,9 @@ func (b *queryBlock) storeOutput(row sym.Expr, state softmaxState, outputs ...*i
 	k := b.builder
 	sums := perRow{k.butterfly(ir.Add, state.sum[0], quadThreads), k.butterfly(ir.Add, state.sum[1], quadThreads)}
 	factors := perRow{k.Op(ir.RecipEstimate, sums[0]), k.Op(ir.RecipEstimate, sums[1])}
+	if !isHalf(b.Operand) {
+		factors = perRow{k.Op(ir.Div, k.Float(ir.F32, 1), sums[0]), k.Op(ir.Div, k.Float(ir.F32, 1), sums[1])}
+	}
 	if b.split != nil {
 		for half := range 2 {
 			scope := b.bindQuery(row.Add(k.fragmentRow(half))).Masked(k.isZero(k.thread.ModInt(quadThreads)))

@@ -23,10 +23,12 @@ func templates() []*loop.Nest {
 		convolution(f16, residual, 64, 28, 128, 128, 3, 1),
 		quantised(matrixProduct(tensor.Int32, 0, 1, 4096, 4096, 4096), tensor.Int8, tensor.Int8, false),
 		quantised(convolution(tensor.Int32, 0, 64, 28, 128, 128, 3, 1), tensor.Uint8, tensor.Int8, true),
+		requantised(quantised(matrixProduct(tensor.Int32, 0, 1, 50176, 512, 128), tensor.Uint8, tensor.Int8, false)),
 		matrixProduct(f16, 0, 700, 7, 7, 3072),
 		matrixProduct(f16, 0, 1, 1, 14336, 8192),
 		attending(f16, "causal", 4, 8, 4096, 4096, 128, 128),
 		attending(f32, "added", 16, 12, 512, 512, 64, 64),
+		attending(f32, "causal", 4, 8, 2048, 2048, 128, 128),
 		attending(f32, "", 16, 12, 2, 2048, 128, 128),
 		softmax(f16, 16384, 4096, 1),
 		windowed(f16, false, false, 224, 96, 7, 1, 1),
@@ -36,7 +38,7 @@ func templates() []*loop.Nest {
 
 // TestSpills finds kernels that ptxas cannot keep in registers.
 func TestSpills(t *testing.T) {
-	for _, arch := range []ptx.Arch{ptx.Turing, 86, 89, ptx.Hopper, 120} {
+	for _, arch := range []ptx.Arch{ptx.Turing, ptx.Ampere, 86, 89, ptx.Hopper, 120} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
 			t.Parallel()
 			scheduler := New(ptxtest.Capabilities(arch))

@@ -149,13 +149,13 @@ func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
 	}
 	m.Box[0] = lineLanes(s.elem)
 	m.Box[1] = s.lines
-	s.permuted = s.permuted && len(batch) == 0 && m.Sizes[1]%permutedLines == 0
+	s.permuted = s.permuted && len(batch) == 0 && m.Sizes[1]%s.k.permutedLines() == 0
 	if s.permuted {
 		// The digits of permutedRow become axes, so that the copy itself permutes.
-		line := m.Strides[1]
-		m.Sizes = []int{m.Sizes[0], 2, 4, 4, m.Sizes[1] / permutedLines}
-		m.Strides = []int{1, line, 8 * line, 2 * line, permutedLines * line}
-		m.Box = []int{lineLanes(s.elem), 2, 4, 4, s.lines / permutedLines}
+		line, run, mixed := m.Strides[1], s.k.run, s.k.permutedLines()
+		m.Sizes = []int{m.Sizes[0], 2, quadThreads, run / 2, m.Sizes[1] / mixed}
+		m.Strides = []int{1, line, run * line, 2 * line, mixed * line}
+		m.Box = []int{lineLanes(s.elem), 2, quadThreads, run / 2, s.lines / mixed}
 	}
 	m.Buffer = s.k.Memory(element.Tensor).Index
 	launch := ir.LaunchOf(s.k.Builder.Kernel)
@@ -166,17 +166,17 @@ func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
 	s.k.Builder.Kernel.Attr = launch
 }
 
-// permutedLines is how many lines permutedRow mixes.
-const permutedLines = 32
+// permutedLines returns how many lines permutedRow mixes.
+func (k *kernelBuilder) permutedLines() int { return quadThreads * k.run }
 
 // permutedRow returns the row of the second operand that a permuted line holds. Tensor cores leave
-// a thread with a pair of columns out of every eight. In this order four such pairs are eight
-// neighbouring columns, which the epilogue reads and writes as one vector.
-func permutedRow(line sym.Expr) sym.Expr {
-	first := line.DivInt(permutedLines).MulInt(permutedLines)
-	owner := line.DivInt(2).ModInt(4) // the thread of a quad that gets the column
-	pair := line.DivInt(8).ModInt(4)
-	return first.Add(owner.MulInt(8)).Add(pair.MulInt(2)).Add(line.ModInt(2))
+// a thread with a pair of columns out of every eight. In this order its pairs make runs of
+// neighbouring columns, which the epilogue reads and writes as vectors.
+func (k *kernelBuilder) permutedRow(line sym.Expr) sym.Expr {
+	first := line.DivInt(k.permutedLines()).MulInt(k.permutedLines())
+	owner := line.DivInt(2).ModInt(quadThreads) // the thread of a quad that gets the column
+	pair := line.DivInt(mmaColumns).ModInt(k.run / 2)
+	return first.Add(owner.MulInt(k.run)).Add(pair.MulInt(2)).Add(line.ModInt(2))
 }
 
 // blockBytes returns the size of one stage's buffer.
@@ -210,22 +210,21 @@ func (s *stagedOperand) fill(scope *emit.Scope, by loaders, stage, outer, depth 
 	k := s.k
 	threadsPerLine := lineLanes(s.elem) / s.lanes
 	var stores []func() // wait until all the loads have started
-	for panel := 0; panel < s.width; panel += lineLanes(s.elem) {
-		for first := 0; first < s.lines; first += by.count / threadsPerLine {
-			line := by.thread.DivInt(threadsPerLine).AddInt(first)
-			position := by.thread.ModInt(threadsPerLine).MulInt(s.lanes).AddInt(panel)
-			to, index := s.address(stage, line, position, s.lanes)
-			if s.permuted {
-				line = permutedRow(line)
-			}
-			down, in := orient(s.operand, line, position)
-			if s.method == viaCopyAsync {
-				s.copyAsync(s.at(k, scope, outer.Add(down), depth.Add(in), s.lanes), to, index)
-				continue
-			}
-			value := s.load(k, scope, outer.Add(down), depth.Add(in), s.lanes)
-			stores = append(stores, func() { k.Store(to, index, value, nil) })
+	for first := 0; first < s.lines*s.width/lineLanes(s.elem); first += by.count / threadsPerLine {
+		amongPanels := by.thread.DivInt(threadsPerLine).AddInt(first)
+		panel, line := amongPanels.DivInt(s.lines), amongPanels.ModInt(s.lines)
+		position := by.thread.ModInt(threadsPerLine).MulInt(s.lanes).Add(panel.MulInt(lineLanes(s.elem)))
+		to, index := s.address(stage, line, position, s.lanes)
+		if s.permuted {
+			line = k.permutedRow(line)
 		}
+		down, in := orient(s.operand, line, position)
+		if s.method == viaCopyAsync {
+			s.copyAsync(s.at(k, scope, outer.Add(down), depth.Add(in), s.lanes), to, index)
+			continue
+		}
+		value := s.load(k, scope, outer.Add(down), depth.Add(in), s.lanes)
+		stores = append(stores, func() { k.Store(to, index, value, nil) })
 	}
 	for _, store := range stores {
 		store()
@@ -248,7 +247,7 @@ func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, 
 	for panel := range s.width / lineLanes(s.elem) {
 		coordinates := []sym.Expr{position.AddInt(panel * lineLanes(s.elem)), line}
 		if s.permuted {
-			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(permutedLines)}
+			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(k.permutedLines())}
 		}
 		args := []*ir.Value{k.int32(s.lineStart(stage, sym.Const(panel), sym.Expr{})), k.int32(stage)}
 		for _, c := range append(coordinates, s.batch...) {
@@ -269,11 +268,23 @@ func (s *stagedOperand) loadFragments(stage, outer, depth sym.Expr) *ir.Value {
 	return s.k.LoadFragments(at, 4, index, s.transposed)
 }
 
+// loadPair loads two neighbours along the depth.
+func (s *stagedOperand) loadPair(stage, outer, depth sym.Expr) *ir.Value {
+	load := func(line, position sym.Expr, lanes int) *ir.Value {
+		at, index := s.address(stage, line, position, lanes)
+		return s.k.Load(at, lanes, index, nil)
+	}
+	if s.transposed {
+		return s.k.Pack(load(depth, outer, 1), load(depth.AddInt(1), outer, 1))
+	}
+	return load(outer, depth, 2)
+}
+
 // descriptor describes the operand of a wgmma from (outer, depth). outer is a multiple of 64.
 func (s *stagedOperand) descriptor(stage, outer sym.Expr, depth int) (ir.SharedMatrix, *ir.Value) {
 	line, position := orient(s.operand, outer, sym.Const(depth))
 	offset := s.lineStart(stage, position.DivInt(lineLanes(s.elem)), line).Add(position.ModInt(lineLanes(s.elem)))
-	m := ir.SharedMatrix{Memory: s.memory, Transposed: s.transposed}
+	m := ir.SharedMatrix{Memory: s.memory, Elem: s.elem, Transposed: s.transposed}
 	m.Offset, _ = offset.Terms()
 	if s.transposed {
 		m.PanelStride = s.lines * lineLanes(s.elem)

@@ -41,11 +41,7 @@ func (a *attention) withWarpgroups() *emit.Launch {
 	w.qPipe = w.newPipeline(queryStages, consumers, w.q)
 	w.kPipe = w.newPipeline(attentionStages, consumers, w.k)
 	w.vPipe = w.newPipeline(attentionStages, consumers, w.v)
-	w.grid = newPersistentGrid(a.blockCount(w.queries), a.caps.Multiprocessors)
-	isUneven := a.isTriangular() && !a.guards.AtMost(a.Query.Size, w.queries)
-	if isUneven && !a.guards.AtMost(w.grid.items, a.caps.Multiprocessors) {
-		w.grid = w.grid.inPairs()
-	}
+	w.grid = a.persistentGrid(w.queries)
 	w.specialise(consumers, []*pipeline{w.qPipe, w.kPipe, w.vPipe}, w.produce, w.consume)
 	return w.Launch(w.grid.groups)
 }
@@ -60,33 +56,50 @@ func (a *attention) evenStep(longest int) int {
 	return roundUp(ceilDiv(keys, ceilDiv(keys, longest)), mmaDepth)
 }
 
-// block returns the block of queries with the given number. On a grid of pairs the order is last, first, last
-// but one, second and so on, so that under a causal mask every pair takes as long as any other.
-func (w *warpgroupAttention) block(number sym.Expr) *queryBlock {
-	a := w.attention
-	if w.grid.run == 1 {
-		return a.queryBlock(w.kernelBuilder, number, w.queries, w.keys)
+// persistentGrid shares out the blocks of so many queries.
+func (a *attention) persistentGrid(queries int) persistentGrid {
+	grid := newPersistentGrid(a.blockCount(queries), a.caps.Multiprocessors)
+	isUneven := a.isTriangular() && !a.guards.AtMost(a.Query.Size, queries)
+	if isUneven && !a.guards.AtMost(grid.items, a.caps.Multiprocessors) {
+		return grid.inPairs()
 	}
-	count := a.Query.Size.CeilDivInt(w.queries)
-	turn := w.Wrap(w.Index(number.Mod(count)), count)
-	fromStart := turn.DivInt(2)
-	fromEnd := count.AddInt(-1).Sub(fromStart)
-	index := w.Select(w.OpInt(ir.Eq, w.Index(turn.ModInt(2)), 0), w.Index(fromEnd), w.Index(fromStart))
-	return a.queryBlockAt(w.kernelBuilder, number.Div(count), w.Wrap(index, count), w.queries, w.keys)
+	return grid
 }
 
-// eachBlock visits the group's blocks of queries. round is a block's position
-// in Q's pipeline, and start that of its first step in K's and V's.
-func (w *warpgroupAttention) eachBlock(body func(b *queryBlock, round, start sym.Expr)) {
+// pairedBlock is queryBlock on a grid of pairs. The order is last, first, last but one,
+// second and so on, so that under a causal mask every pair takes as long as any other.
+func (a *attention) pairedBlock(k *kernelBuilder, number sym.Expr, queries, keys int) *queryBlock {
+	count := a.Query.Size.CeilDivInt(queries)
+	turn := k.Wrap(k.Index(number.Mod(count)), count)
+	fromStart := turn.DivInt(2)
+	fromEnd := count.AddInt(-1).Sub(fromStart)
+	index := k.Select(k.OpInt(ir.Eq, k.Index(turn.ModInt(2)), 0), k.Index(fromEnd), k.Index(fromStart))
+	return a.queryBlockAt(k, number.Div(count), k.Wrap(index, count), queries, keys)
+}
+
+// blockVisitor does a block of queries. round counts the group's
+// blocks before it, and start is the position of its first step in the pipelines of K and V.
+type blockVisitor func(b *queryBlock, round, start sym.Expr)
+
+// eachBlock visits the group's blocks of so many queries, which take so many keys in a step.
+func (a *attention) eachBlock(k *kernelBuilder, grid persistentGrid, queries, keys int, body blockVisitor) {
 	const anyPosition = 1 << 30
+	block := a.queryBlock
+	if grid.run > 1 {
+		block = a.pairedBlock
+	}
 	visit := func(round, item sym.Expr, carried []*ir.Value) []*ir.Value {
-		b := w.block(item)
-		start := w.Wrap(carried[0], sym.Const(anyPosition))
+		b := block(k, item, queries, keys)
+		start := k.Wrap(carried[0], sym.Const(anyPosition))
 		body(b, round, start)
 		// Only a position's stage and the parity of its lap matter.
-		return []*ir.Value{w.Index(start.Add(b.steps).ModInt(2 * attentionStages))}
+		return []*ir.Value{k.Index(start.Add(b.steps).ModInt(2 * attentionStages))}
 	}
-	w.eachRound(w.grid, sym.Expr{}, 1, []*ir.Value{w.Index(sym.Expr{})}, visit)
+	k.eachRound(grid, sym.Expr{}, 1, []*ir.Value{k.Index(sym.Expr{})}, visit)
+}
+
+func (w *warpgroupAttention) eachBlock(body blockVisitor) {
+	w.attention.eachBlock(w.kernelBuilder, w.grid, w.queries, w.keys, body)
 }
 
 func (w *warpgroupAttention) produce(thread sym.Expr) {

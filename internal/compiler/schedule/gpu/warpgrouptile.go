@@ -84,6 +84,7 @@ func (s warpgroupShape) build(p *gemm, t tile) *emit.Launch {
 	stages := min((p.caps.MaxSharedBytes-barrierBytes)/p.stageBytes(t), maxStages)
 
 	w := &warpgroupGemm{kernelBuilder: p.newSpecialisedKernel(p.nest, consumers), warpgroupShape: s, gemm: p, tile: t}
+	w.run = p.resultRun(s.columns)
 	w.a = w.stage(p.a, p.stagedType(p.a), p.batch, staging{blockShape{t.rows, t.depth}, stages, false})
 	w.b = w.stage(p.b, p.stagedType(p.b), p.batch, staging{blockShape{t.columns, t.depth}, stages, true})
 	w.pipeline = w.newPipeline(stages, s.cooperating, w.a, w.b)
@@ -136,11 +137,12 @@ func (w *warpgroupGemm) consume(consumer sym.Expr) {
 			parity := round.AddInt(-1).DivInt(2).ModInt(2)
 			w.Phase(ir.PhaseWait, w.order, 0, w.int32(turn), w.int32(parity))
 		}
-		for i, sum := range w.mainLoop(row, round) {
-			top := row.AddInt(i * wgmmaRows).Add(w.warpRowInWarpgroup())
-			finish := w.gemm.epilogue(w.kernelBuilder, at, top, sym.Expr{})
-			w.storeFragment(w.fragmentOf(sum), w.b.permuted, w.gemm.storeLanes(chunkLanes), finish)
+		var results []fragment
+		for _, sum := range w.mainLoop(row, round) {
+			results = append(results, w.fragmentOf(sum))
 		}
+		finish := w.gemm.fragmentEpilogue(w.kernelBuilder, at, row.Add(w.warpRowInWarpgroup()), sym.Expr{})
+		w.storeFragments(results, wgmmaRows, w.b.permuted, w.gemm.storeLanes(w.run), finish)
 	})
 }
 

@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
@@ -12,7 +14,10 @@ type warpShape struct{ down, across, rows, columns, stages int }
 
 var warpShapes = []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}}
 
-// warpTiles is Ampere's GEMM of 16-bit floats or bytes: mma.sync, fed by a multistage pipeline of cp.async.
+// float64Shapes are smaller, since each sum takes two registers.
+var float64Shapes = []warpShape{{2, 4, 64, 32, 4}, {2, 2, 32, 32, 4}, {2, 1, 16, 32, 4}}
+
+// warpTiles is Ampere's GEMM of 16-bit floats, bytes or float64: mma.sync, fed by a multistage pipeline of cp.async.
 func (p *gemm) warpTiles() []tile {
 	// For the cost model: loads from shared memory limit a small warp tile's rate, and the tensor cores a large one's.
 	const sharedBytesRate, latency = 88, 400
@@ -21,8 +26,13 @@ func (p *gemm) warpTiles() []tile {
 		return nil
 	}
 	sharedRate := sharedBytesRate / float64(p.elem.Bytes(1))
+	shapes := warpShapes
+	if p.elem == tensor.Float64 {
+		shapes = float64Shapes
+	}
 	var tiles []tile
-	for _, s := range warpShapes {
+	for _, s := range shapes {
+		s.stages = min(s.stages, max(ceilDiv(p.sizeClass(p.a.depth), lineLanes(p.elem)), 2))
 		t := tile{
 			rows:    s.down * s.rows,
 			columns: s.across * s.columns,
@@ -43,6 +53,7 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 	threads := warpThreads * s.down * s.across
 	k := p.newKernel(p.nest, threads)
 	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
+	k.run = p.resultRun(s.columns)
 	a := k.stage(p.a, p.stagedType(p.a), p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
 	b := k.stage(p.b, p.stagedType(p.b), p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
 	everyone := loaders{k.thread, threads}
@@ -58,7 +69,10 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 			b.fill(at.scope, everyone, stage, at.column, depth)
 		}
 		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
-			for depth := 0; depth < t.depth; depth += matrixDepth(p.elem) {
+			if p.elem == tensor.Float64 {
+				return s.multiplyFloat64(a, b, stage, row, column, sums)
+			}
+			for depth := 0; depth < min(t.depth, p.sizeClass(p.a.depth)); depth += matrixDepth(p.elem) {
 				var x []*ir.Value
 				for i := range mmasDown {
 					x = append(x, a.loadFragments(stage, row.AddInt(i*mmaRows), sym.Const(depth)))
@@ -69,10 +83,11 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 		}
 		zeros := k.zerosOf(ir.SumType(p.elem), mmasDown*mmasAcross, mmaLanes)
 		sums := k.multistage(p.steps(t), s.stages, zeros, fill, multiply)
-		for i := range mmasDown {
-			results := k.fragmentOf(sums[i*mmasAcross:][:mmasAcross]...)
-			k.storeFragment(results, b.permuted, p.storeLanes(chunkLanes), p.epilogue(k, at, row.AddInt(i*mmaRows), column))
+		var results []fragment
+		for line := range slices.Chunk(sums, mmasAcross) {
+			results = append(results, k.fragmentOf(line...))
 		}
+		k.storeFragments(results, mmaRows, b.permuted, p.storeLanes(k.run), p.fragmentEpilogue(k, at, row, column))
 	})
 }
 
@@ -83,12 +98,41 @@ func (s *stagedOperand) multiply(xElem tensor.DType, x []*ir.Value, stage, outer
 	for j := 0; j < across; j += 2 { // One ldmatrix serves two mma.sync.
 		y := s.loadFragments(stage, outer.AddInt(mmaColumns*j), sym.Const(depth))
 		for i := range x {
-			for half := range 2 {
-				at := i*across + j + half
-				columns := k.Pack(k.Extract(y, half), k.Extract(y, half+2))
-				sums[at] = k.WarpMultiply(ir.WarpProduct{A: xElem, B: s.elem}, x[i], columns, sums[at])
+			k.multiplyPair(ir.WarpProduct{A: xElem, B: s.elem}, x[i], y, sums[i*across+j:])
+		}
+	}
+}
+
+// multiplyFloat64 adds a stage's products to the sums of the warp that starts at (row, column).
+// ldmatrix cannot load float64. Each thread of a quad takes a quarter of the depth, two neighbours at a time.
+func (s warpShape) multiplyFloat64(a, b *stagedOperand, stage, row, column sym.Expr, sums []*ir.Value) []*ir.Value {
+	const quarter = ir.SwizzleBytes / 8 / quadThreads
+	k := a.k
+	for first := 0; first < quarter; first += 2 {
+		depth := k.thread.ModInt(quadThreads).MulInt(quarter).AddInt(first)
+		loadPairs := func(o *stagedOperand, outer sym.Expr, count int) (pairs []*ir.Value) {
+			for i := 0; i < count; i += mmaColumns {
+				pairs = append(pairs, o.loadPair(stage, outer.AddInt(i).Add(k.fragmentRow(0)), depth))
+			}
+			return pairs
+		}
+		x, y := loadPairs(a, row, s.rows), loadPairs(b, column, s.columns)
+		for lane := range 2 {
+			for n, sum := range sums {
+				i, j := n/len(y), n%len(y)
+				rows := k.Pack(k.Extract(x[2*i], lane), k.Extract(x[2*i+1], lane))
+				sums[n] = k.WarpMultiply(ir.WarpProduct{A: a.elem, B: b.elem}, rows, k.Extract(y[j], lane), sum)
 			}
 		}
+	}
+	return sums
+}
+
+// multiplyPair adds to two sums the products of x with the two halves of what loadFragments gave.
+func (k *kernelBuilder) multiplyPair(types ir.WarpProduct, x, y *ir.Value, sums []*ir.Value) {
+	for half := range 2 {
+		columns := k.Pack(k.Extract(y, half), k.Extract(y, half+2))
+		sums[half] = k.WarpMultiply(types, x, columns, sums[half])
 	}
 }
 

@@ -125,7 +125,8 @@ func (d Driver) describe(lib *library, ordinal int) (card, error) {
 	if d.Arch != 0 {
 		c.arch = min(c.arch, d.Arch)
 	}
-	c.adapter.Caps = c.arch.Capabilities(attribute(attributeMultiprocessors), max(attribute(attributeSharedBytes), attribute(attributeMostSharedBytes)))
+	sharedBytes := max(attribute(attributeSharedBytes), attribute(attributeMostSharedBytes))
+	c.adapter.Caps = ptx.ForDriver(c.arch.Capabilities(attribute(attributeMultiprocessors), sharedBytes), int(lib.version))
 	c.adapter.Caps.Rates.CacheBytes = attribute(attributeCacheBytes)
 	// These clocks are the card's greatest, and so the same in every run. Memory moves data twice in a cycle.
 	bandwidth := 2 * float64(attribute(attributeMemoryClock)) * float64(attribute(attributeMemoryBits)) / 8

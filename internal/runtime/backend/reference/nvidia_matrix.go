@@ -107,11 +107,29 @@ func accumulate(b *interp.Batch, elem tensor.DType, sums []uint64, first int, x,
 	}
 }
 
+// accumulateFloat64 is accumulate for float64. Each list of lanes starts at the warp's first thread.
+func accumulateFloat64(b *interp.Batch, sums, x, y []uint64) {
+	const depth = 4
+	for lane := range 4 {
+		for t := range warpThreads {
+			word := &sums[lane*b.Threads+t]
+			u, v := x[lane/2*b.Threads+t/4*depth:], y[(t%4*2+lane%2)*depth:]
+			for i := range depth {
+				*word = ir.Eval(ir.FMA, tensor.Float64, tensor.Float64, u[i], v[i], *word)
+			}
+		}
+	}
+}
+
 func warpMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
 	product, args, result := in.Attr.(ir.WarpProduct), c.Registers(in.Args), c.Register(in.Results[0])
 	return func(b *interp.Batch) {
 		copy(b.Lanes(result), b.Lanes(args[2]))
 		for _, first := range b.Together(in.Op, warpThreads) {
+			if product.A == tensor.Float64 {
+				accumulateFloat64(b, b.Lanes(result)[first:], b.Lanes(args[0])[first:], b.Lanes(args[1])[first:])
+				continue
+			}
 			var x [16]line
 			var y [8]line
 			linesOf(b, product.A, args[0], int(first), x[:])
@@ -122,7 +140,8 @@ func warpMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
 }
 
 // sharedLines reads an operand from swizzled memory, 16 bytes at a time.
-func sharedLines(b *interp.Batch, elem tensor.DType, m ir.SharedMatrix, t int32, index uint64, lines []line) {
+func sharedLines(b *interp.Batch, m ir.SharedMatrix, t int32, index uint64, lines []line) {
+	elem := m.Elem
 	size := elem.Bytes(1)
 	length := ir.SwizzleBytes / size
 	piece := 16 / size
@@ -162,9 +181,9 @@ func groupMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
 			clear(sums)
 		}
 		if product.A.Memory != nil {
-			sharedLines(b, product.Elem, product.A, 0, b.Lanes(args[2])[0], x)
+			sharedLines(b, product.A, 0, b.Lanes(args[2])[0], x)
 		}
-		sharedLines(b, product.Elem, product.B, 0, b.Lanes(args[3])[0], y)
+		sharedLines(b, product.B, 0, b.Lanes(args[3])[0], y)
 		for first := 0; first < ir.WarpgroupThreads; first += warpThreads {
 			rows := x[first/2:][:16]
 			if product.A.Memory == nil {
