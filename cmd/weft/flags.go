@@ -31,13 +31,13 @@ func (f *deviceFlags) addTo(command *cobra.Command) {
 	_ = command.RegisterFlagCompletionFunc("device", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp))
 }
 
-func (f *deviceFlags) open() (*weft.Device, error) {
+func (f *deviceFlags) open(options ...weft.Option) (*weft.Device, error) {
 	if f.threads < 0 {
 		return nil, usagef("--threads is %d; it must not be negative", f.threads)
 	} else if _, _, err := drivers.All().Parse(f.name); f.name != "" && err != nil {
 		return nil, usagef("--device: %w", err)
 	}
-	return weft.Open(weft.WithAdapter(f.name), weft.WithThreads(f.threads))
+	return weft.Open(append(options, weft.WithAdapter(f.name), weft.WithThreads(f.threads))...)
 }
 
 // precisionFlag is --precision, which is checked as it is parsed.

@@ -29,7 +29,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(newDevicesCommand(), newRunCommand(), newBenchCommand(), newVerifyCommand(), newInspectCommand(),
 		newOpsCommand(), newDispatchCommand(), newGenCommand(), newVersionCommand())
 	root.AddCommand(newTokenizeCommand(), newEmbedCommand(), newRerankCommand(), newClassifyCommand(),
-		newGenerateCommand(), newChatCommand())
+		newGenerateCommand(), newChatCommand(), newServeCommand())
 	return root
 }
 

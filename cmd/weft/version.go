@@ -16,15 +16,7 @@ func newVersionCommand() *cobra.Command {
 	}
 	short := command.Flags().Bool("short", false, "print the version alone")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		version, tags := "unknown", ""
-		if info, ok := debug.ReadBuildInfo(); ok {
-			version = info.Main.Version
-			for _, setting := range info.Settings {
-				if setting.Key == "-tags" {
-					tags = ", " + setting.Value
-				}
-			}
-		}
+		version, tags := buildVersion()
 		if *short {
 			printf(command.OutOrStdout(), "%s\n", version)
 		} else {
@@ -33,4 +25,18 @@ func newVersionCommand() *cobra.Command {
 		return nil
 	}
 	return command
+}
+
+// buildVersion returns weft's version, and any build tags with a comma before them.
+func buildVersion() (version, tags string) {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		return "unknown", ""
+	}
+	for _, setting := range info.Settings {
+		if setting.Key == "-tags" {
+			tags = ", " + setting.Value
+		}
+	}
+	return info.Main.Version, tags
 }

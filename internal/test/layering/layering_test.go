@@ -22,6 +22,7 @@ const module = "github.com/weft/weft"
 // that contains it, and may import its own layer and those below.
 var layers = []string{
 	"cmd capi examples bench internal/test internal/verify",
+	"internal/server",
 	"text",
 	"tokenizer",
 	"internal/language",
@@ -115,6 +116,22 @@ func TestBackEndsNameNoOperator(t *testing.T) {
 			if found := operator.Find(text); found != nil {
 				t.Errorf("%s names %s", name, found)
 			}
+		}
+	})
+}
+
+// Only the command imports the server, and only the server its libraries, so that other programs link none of them.
+func TestOnlyTheServerLinksItsLibraries(t *testing.T) {
+	library := regexp.MustCompile(`"(connectrpc\.com/|github\.com/(prometheus|go-json-experiment)/|google\.golang\.org/grpc)`)
+	eachSource(t, func(name string, text []byte) {
+		if strings.HasPrefix(name, "internal/server/") {
+			return
+		}
+		if found := library.Find(text); found != nil {
+			t.Errorf("%s imports %s", name, found)
+		}
+		if strings.Contains(string(text), `"`+module+"/internal/server") && !strings.HasPrefix(name, "cmd/") {
+			t.Errorf("%s imports the server", name)
 		}
 	})
 }
