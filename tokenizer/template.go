@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 
@@ -21,7 +22,12 @@ const (
 	// since some look through the whole conversation for each message.
 	leastSteps   = 1 << 20
 	stepsPerPair = 16
-	// maxItems is the longest range of Jinja's own sandbox. A list may be longer by the count of messages.
+	// Its expressions may take bytesPerStep for each step that it may run, and beside that the whole conversation
+	// leastUses times, and usesPerMessage more for each message.
+	bytesPerStep   = 128
+	leastUses      = 256
+	usesPerMessage = 8
+	// maxItems is the longest range of Jinja's own sandbox. One may be longer by the count of messages.
 	maxItems = 100_000
 	// maxDepth of macros is about where Python stops. Go cannot recover once its stack overflows.
 	maxDepth = 200
@@ -46,15 +52,22 @@ func (c chatTemplate) render(ctx context.Context, messages []any) (text string, 
 	if err != nil {
 		return "", err
 	}
-	m := &meter{ctx: ctx, messages: len(messages)}
+	conversation := jinja.FromGoValue(messages)
+	m := newMeter(ctx, conversation)
 	variables := map[string]jinja.Value{
-		"messages":              jinja.FromGoValue(messages),
+		"messages":              conversation,
 		"add_generation_prompt": jinja.NewBool(true),
 		"tools":                 jinja.None(),
 		"documents":             jinja.None(),
 		"range":                 jinja.NewCallable("range", m.numbers),
 		"weft_step":             jinja.NewCallable("weft_step", m.step),
 		"weft_write":            jinja.NewCallable("weft_write", m.write),
+		"weft_use":              jinja.NewCallable("weft_use", m.use),
+		"weft_times":            jinja.NewCallable("weft_times", m.times),
+	}
+	for name := range costs {
+		variables["weft_filter_"+name] = m.costly("|", name)
+		variables["weft_method_"+name] = m.costly(".", name)
 	}
 	for name, token := range c.tokens {
 		if token != "" {
@@ -75,7 +88,6 @@ var (
 	// templateTag gives the start, body and end of a statement or else of an output, and nothing for what is inert.
 	templateTag = regexp.MustCompile(`(?s)` + inert + `|(\{%-?)` + tagBody + `(-?%\})|(\{\{-?)` + tagBody + `(-?\}\})`)
 	keyword     = regexp.MustCompile(`^\s*(\w*)`)
-	assignment  = regexp.MustCompile(`^\s*set\s+([\w.]+)\s*=`)
 )
 
 // instrument makes a template report to a [meter] at each statement and each output, as the library has no limits or hooks.
@@ -97,7 +109,7 @@ func instrument(source string) string {
 		case has(1):
 			result.WriteString(group(1) + meteredStatement(group(2), next-done) + group(3))
 		case has(4):
-			fmt.Fprintf(&result, "%s weft_write(%d, (%s)) %s", group(4), next-done, group(5), group(6))
+			fmt.Fprintf(&result, "%s weft_write(%d, (%s)) %s", group(4), next-done, meteredExpression("", group(5)), group(6))
 		default:
 			result.WriteString(group(0))
 		}
@@ -108,19 +120,18 @@ func instrument(source string) string {
 // meteredStatement takes the count of bytes of plain text that follow the statement.
 func meteredStatement(body string, textBytes int) string {
 	const between = " %}{% "
-	step := func(descent int, value string) string {
-		return fmt.Sprintf(" set weft_result = weft_step(%d, %d, %s) ", textBytes, descent, value)
+	step := func(descent int) string {
+		return fmt.Sprintf(" set weft_result = weft_step(%d, %d) ", textBytes, descent)
 	}
-	switch keyword.FindStringSubmatch(body)[1] {
+	start := keyword.FindStringSubmatch(body)
+	body = start[0] + meteredExpression(start[1], body[len(start[0]):])
+	switch start[1] {
 	case "macro", "call":
-		return body + between + step(1, "none")
+		return body + between + step(1)
 	case "endmacro", "endcall":
-		return step(-1, "none") + between + body
+		return step(-1) + between + body
 	}
-	if target := assignment.FindStringSubmatch(body); target != nil {
-		return body + between + step(0, target[1])
-	}
-	return body + between + step(0, "none")
+	return body + between + step(0)
 }
 
 // meter ends a template that runs away, or whose caller has gone. Its methods are functions of the template.
@@ -128,10 +139,20 @@ type meter struct {
 	ctx                   context.Context
 	messages              int
 	steps, depth, written int
+	used, allowance       float64 // bytes of operands and results
 }
 
+func newMeter(ctx context.Context, conversation jinja.Value) *meter {
+	m := &meter{ctx: ctx, messages: conversation.AsList().Len(), allowance: math.Inf(1)}
+	uses := leastUses + usesPerMessage*float64(m.messages)
+	m.allowance = bytesPerStep*float64(m.maxSteps()) + uses*m.sizeOf(conversation)
+	return m
+}
+
+func (m *meter) maxSteps() int { return leastSteps + stepsPerPair*m.messages*m.messages }
+
 func (m *meter) check() error {
-	maxSteps := leastSteps + stepsPerPair*m.messages*m.messages
+	maxSteps := m.maxSteps()
 	switch {
 	case m.steps > maxSteps:
 		return fmt.Errorf("it has not ended after %d steps", maxSteps)
@@ -143,17 +164,11 @@ func (m *meter) check() error {
 	return m.ctx.Err()
 }
 
-// step takes the bytes of text that follow a statement, the change in the depth of macros, and the value that was set.
+// step takes the bytes of text that follow a statement, and the change in the depth of macros.
 func (m *meter) step(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 	m.steps++
 	m.written += int(args[0].AsInt())
 	m.depth += int(args[1].AsInt())
-	switch value := args[2]; {
-	case value.IsString() && len(value.AsString()) > maxTextBytes:
-		return jinja.None(), fmt.Errorf("it makes a string of more than %d bytes", maxTextBytes)
-	case value.IsList() && value.AsList().Len() > maxItems+m.messages:
-		return jinja.None(), fmt.Errorf("it makes a list of more than %d items", maxItems)
-	}
 	return jinja.None(), m.check()
 }
 

@@ -16,15 +16,30 @@ func TestRunawayTemplatesEnd(t *testing.T) {
 		return `{% set ns = namespace(x=` + first + `) %}` + loop + `{% set ns.x = ns.x + ns.x %}{% endfor %}`
 	}
 	for want, source := range map[string]string{
-		"has not ended":  loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
-		"a range of":     `{{ range(1000000000000) }}`,
-		"200 deep":       `{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`,
-		"a string of":    doubling(`'a'`),
-		"a list of":      doubling(`[1]`),
-		"it writes more": `{% set s = 'a' * 1000000 %}` + loop + `{% set unused %}{{ s }}{% endset %}{% endfor %}`,
+		"has not ended":   loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
+		"a range of":      `{{ range(1000000000000) }}`,
+		"200 deep":        `{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`,
+		"it writes more":  loop + `{% set unused %}` + strings.Repeat("a", 1<<16) + `{% endset %}{% endfor %}`,
+		"nests values":    `{% set l = [] %}{% set _ = l.append(l) %}{{ '' ~ l }}`,
+		"without calling": `{% set f = 'a'.replace %}`,
+		"block of indent": `{% filter indent(9) %}a{% endfilter %}`,
 	} {
 		if _, err := (chatTemplate{source: source}).render(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v; want %q in it", source, err, want)
+		}
+	}
+	const long = `{% set s = 'a' * 1000000 %}`
+	for _, source := range []string{
+		doubling(`'a'`), doubling(`[1]`), `{{ 'a' * 1000000000000 }}`, `{% if 'a' * 9999 * 9999 * 9999 %}{% endif %}`,
+		`{% macro f(x='a' * -(-1000000000000)) %}{% endmacro %}{{ f() }}`,
+		`{% macro f(x) %}{{ f([x, x, x]) }}{% endmacro %}{{ f(1) }}`,
+		`{{ 'a\nb'|indent(1000000000000) }}`, `{{ [[1]]|tojson(indent=1000000000000) }}`, `{{ '"'` + strings.Repeat("|tojson", 60) + ` }}`,
+		long + `{{ s.replace('a', s) }}`, long + `{{ s|replace('', s) }}`, long + `{{ range(99999)|join(s) }}`,
+		long + `{{ ('{0}' * 99999).format(s) }}`, long + `{{ (s * 20)|list }}`,
+		long + `{% set l = [] %}` + loop + `{% set _ = l.append(s ~ i) %}{% endfor %}`,
+	} {
+		if _, err := (chatTemplate{source: source}).render(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "take more") {
+			t.Errorf("%s: got %v", source, err)
 		}
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -38,6 +53,11 @@ func TestRunawayTemplatesEnd(t *testing.T) {
 // The right values are Python's Jinja's, with trim_blocks and lstrip_blocks.
 func TestLimitsLeaveATemplateAsItIs(t *testing.T) {
 	for source, want := range map[string]string{
+		`{{ 12 // 4 * 3 }} {{ 2 * 3 ** 2 * 2 }} {{ 7 % 4 * 2 + 1 }} {{ '-' * 2 ~ 'a' * [2][0] }} {{ -2 * 1.5 == -3 }}`:  "9 36 7 --aa True",
+		`{{ ' a,b '.replace(',', ';').strip().split(';')|join('+') }} {{ {'format': 1}.format }} {{ 'abc'[1:][::-1] }}`: "a+b 1 cb",
+		`{% macro f(a, b=2 * 2) %}{{ a if a is not none else b }}{% endmacro %}{{ f(none) }}{{ f(1, b=3) }}`:            "41",
+		`{% for k, v in {'a': 1}.items() %}{{ k not in ['b'] }}{% endfor %}`:                                            "True",
+		`{% filter upper %}a{% endfilter %}`:                             "A",
 		"a\n  {% if true %}\n b {%- endif -%}  c":                        "a\n bc",
 		`{# it's {% if #}{{ '%} }}' }} {{- "{% \" %}" -}} !`:             `%} }}{% " %}!`,
 		"{% macro f(x) %}\n {{ x }}\n {% endmacro %}\n{{ f(1) }}.":       " 1\n.",
