@@ -188,10 +188,11 @@ func (m *Model) request(asked Request) (r engine.Request, err error) {
 	if s.MaxTokens > 0 {
 		r.MaxTokens = min(r.MaxTokens, s.MaxTokens)
 	}
-	r.Sampling = engine.Sampling{
-		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP, Seed: rand.Uint64(),
+	r.Sampling = network.Sampling{
+		Temperature: s.Temperature, TopK: s.TopK, TopP: s.TopP, MinP: s.MinP,
 		RepetitionPenalty: s.RepetitionPenalty, PresencePenalty: s.PresencePenalty, FrequencyPenalty: s.FrequencyPenalty,
 	}
+	r.Seed = rand.Uint64()
 	if s.Seed != nil {
 		r.Seed = *s.Seed
 	}

@@ -256,6 +256,16 @@ func TestASeedRepeatsAGeneration(t *testing.T) {
 	}
 }
 
+func TestLogitsThatAreNotNumbersAreAnError(t *testing.T) {
+	folder := changedCopy(t, "llama", "config.json", `"rms_norm_eps": `, `"rms_norm_eps": -1e9, "unread": `)
+	model := open(t, wefttest.Open(t, "cpu"), folder)
+	for _, s := range []Sampling{{}, {Temperature: 1, TopK: 2}} {
+		if got, err := whole(model.Generate(t.Context(), "a", s)); got != "" || err == nil || !strings.Contains(err.Error(), "NaN") {
+			t.Errorf("with %+v: got %q and %v", s, got, err)
+		}
+	}
+}
+
 func TestBadGenerationsAreExplained(t *testing.T) {
 	dev := wefttest.Open(t, "cpu")
 	attempt := func(name, prompt string, s Sampling, options ...Option) error {

@@ -97,7 +97,7 @@ func (f *tokenBenchFlags) round(ctx context.Context, decoder *network.Decoder) (
 		s := &steps[i]
 		s.Pages = pages[i*len(pages)/f.batch:]
 		for s.Start < f.prompt {
-			s.IDs = make([]int, min(f.prompt-s.Start, engine.ChunkTokens))
+			s.IDs = make([]int, min(f.prompt-s.Start, decoder.ChunkTokens()))
 			for j := range s.IDs {
 				s.IDs[j] = random.IntN(decoder.Vocabulary)
 			}

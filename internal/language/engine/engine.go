@@ -13,17 +13,14 @@ import (
 	"github.com/weft/weft/internal/language/network"
 )
 
-const (
-	// MaxRunning is the most sequences in one step.
-	MaxRunning = 64
-	// ChunkTokens is how much of the prompts is read between two steps of decoding.
-	// It bounds both a run's memory and the pause that the other sequences see.
-	ChunkTokens = 512
-)
+// MaxRunning is the most sequences in one step.
+const MaxRunning = 64
 
 // Model is a [network.Decoder].
 type Model interface {
 	Run(ctx context.Context, steps []network.Step) (likeliest []int32, err error)
+	Sample(ctx context.Context, draws []network.Draw) ([]int32, error)
+	ChunkTokens() int
 	Logits() ([][]float32, error)
 }
 
@@ -53,7 +50,8 @@ type Request struct {
 	// LogProbs asks for each token's log probability, with those of so many of the Likeliest.
 	LogProbs  bool
 	Likeliest int
-	Sampling
+	network.Sampling
+	Seed uint64
 }
 
 type sequence struct {
@@ -120,7 +118,7 @@ func (e *Engine) submit(ctx context.Context, r Request) (*sequence, error) {
 	} else if r.MaxTokens < 1 || r.MaxTokens > e.room+1-len(r.Prompt) {
 		return nil, fmt.Errorf("cannot add %d tokens to %d in a cache for %d", r.MaxTokens, len(r.Prompt), e.room)
 	}
-	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r.Sampling), tokens: slices.Clone(r.Prompt)}
+	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r), tokens: slices.Clone(r.Prompt)}
 	s.made = make(chan Token, r.MaxTokens)
 	select {
 	case e.arrivals <- s:
@@ -171,14 +169,14 @@ func (e *Engine) collect(ctx context.Context) {
 // prefill reads up to a chunk of the prompts.
 // It admits a sequence only when all before it are read, so that it can share their pages.
 func (e *Engine) prefill(ctx context.Context) {
-	for budget := ChunkTokens; budget > 0; {
+	for budget := e.model.ChunkTokens(); budget > 0; {
 		if len(e.running) == 0 || e.youngest().unread() == 1 {
 			if !e.admit() {
 				return
 			}
 		}
 		if s := e.youngest(); s.unread() > 1 {
-			count := min(s.unread(), ChunkTokens)
+			count := min(s.unread(), e.model.ChunkTokens())
 			e.step(ctx, []*sequence{s}, count)
 			budget -= count
 		}
@@ -247,21 +245,23 @@ func (e *Engine) preempt() {
 }
 
 // step runs the model on the next count tokens of each sequence, and adds a token to each that has none left unread.
+// That is all of them or none.
 func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 	steps := make([]network.Step, len(batch))
-	wantsLogits := false
 	for i, s := range batch {
-		steps[i] = network.Step{IDs: s.tokens[s.cached : s.cached+count], Start: s.cached}
-		for _, p := range s.pages {
-			steps[i].Pages = append(steps[i].Pages, p.number)
+		steps[i] = network.Step{IDs: s.tokens[s.cached : s.cached+count], Start: s.cached, Pages: make([]int, len(s.pages))}
+		for j, p := range s.pages {
+			steps[i].Pages[j] = p.number
 		}
-		wantsLogits = wantsLogits || s.unread() == count && (s.sampler != nil || s.LogProbs)
 	}
 	e.observe(len(batch), len(batch)*count, len(e.waiting))
-	likeliest, err := e.model.Run(ctx, steps)
-	var logits [][]float32
-	if err == nil && wantsLogits {
-		logits, err = e.model.Logits()
+	ids, err := e.model.Run(ctx, steps)
+	logits := make([][]float32, len(batch))
+	if err == nil && batch[0].unread() == count {
+		err = e.sample(ctx, batch, ids)
+		if err == nil && slices.ContainsFunc(batch, func(s *sequence) bool { return s.LogProbs }) {
+			logits, err = e.model.Logits()
+		}
 	}
 	if err != nil && ctx.Err() != nil {
 		err = weft.ErrClosed
@@ -272,34 +272,46 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 			continue
 		}
 		e.cache.publish(s.pages, s.tokens[:s.cached+count], s.cached)
-		if s.cached += count; s.unread() > 0 {
-			continue
-		}
-		var own []float32
-		if wantsLogits {
-			own = logits[i]
-		}
-		if s.add(int(likeliest[i]), own) {
+		s.cached += count
+		switch {
+		case s.unread() > 0:
+		case ids[i] == network.NoToken:
+			e.finish(s, errNotFinite)
+		case s.add(int(ids[i]), logits[i]):
 			e.finish(s, nil)
 		}
 	}
 }
 
-// add chooses the next token and hands it to the caller, and reports whether it is the last.
-// Only a sampler and log probabilities need logits.
-func (s *sequence) add(likeliest int, logits []float32) (isLast bool) {
-	id := likeliest
-	unpenalised := logits
-	if s.sampler != nil {
-		if s.LogProbs {
-			unpenalised = slices.Clone(logits)
-		}
-		id = s.sampler.choose(logits, s.tokens, len(s.Prompt))
+// sample replaces the likeliest token with a drawn one, for each sequence that asks for that.
+func (e *Engine) sample(ctx context.Context, batch []*sequence, ids []int32) error {
+	if !slices.ContainsFunc(batch, func(s *sequence) bool { return s.sampler != nil }) {
+		return nil
 	}
+	draws := make([]network.Draw, len(batch))
+	for i, s := range batch {
+		if s.sampler != nil {
+			draws[i] = s.sampler.nextDraw()
+		}
+	}
+	drawn, err := e.model.Sample(ctx, draws)
+	for i, id := range drawn {
+		if batch[i].sampler != nil && ids[i] != network.NoToken {
+			ids[i] = id
+		}
+	}
+	return err
+}
+
+// add hands the next token to the caller, and reports whether it is the last. Only log probabilities need logits.
+func (s *sequence) add(id int, logits []float32) (isLast bool) {
 	s.tokens = append(s.tokens, id)
+	if s.sampler != nil {
+		s.sampler.see(id, 1)
+	}
 	token := Token{ID: id}
 	if s.LogProbs {
-		token = scored(id, unpenalised, s.Likeliest)
+		token = scored(id, logits, s.Likeliest)
 	}
 	s.made <- token
 	return len(s.tokens)-len(s.Prompt) == s.MaxTokens || slices.Contains(s.StopIDs, id)

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/language/network"
+	"github.com/weft/weft/internal/test/require"
 )
 
 // hashingModel keeps the tokens themselves in its cache, and predicts a hash of all that it finds there.
@@ -48,6 +48,14 @@ func (m *hashingModel) Run(_ context.Context, steps []network.Step) (likeliest [
 	}
 	m.widest = max(m.widest, len(steps))
 	return likeliest, nil
+}
+
+const chunkTokens = 512
+
+func (m *hashingModel) ChunkTokens() int { return chunkTokens }
+
+func (m *hashingModel) Sample(context.Context, []network.Draw) ([]int32, error) {
+	return nil, errors.ErrUnsupported
 }
 
 func (m *hashingModel) Logits() ([][]float32, error) { return nil, errors.ErrUnsupported }
@@ -102,8 +110,8 @@ func TestPromptsAreReadInChunksAndOnce(t *testing.T) {
 	for last := range 3 {
 		expect(t, e, Request{Prompt: append(prompt[:len(prompt):len(prompt)], last), MaxTokens: 1}, 1)
 	}
-	if model.read != len(prompt)+3 || model.longest != ChunkTokens {
-		t.Errorf("read %d tokens, at most %d at once; want %d and %d", model.read, model.longest, len(prompt)+3, ChunkTokens)
+	if model.read != len(prompt)+3 || model.longest != chunkTokens {
+		t.Errorf("read %d tokens, at most %d at once; want %d and %d", model.read, model.longest, len(prompt)+3, chunkTokens)
 	}
 }
 
@@ -152,40 +160,29 @@ func TestSequencesJoinAndLeaveABatch(t *testing.T) {
 	})
 }
 
-func TestSamplingFollowsTheProbabilities(t *testing.T) {
-	probabilities := []float64{0.1, 0.4, 0.2, 0.3}
-	for _, c := range []struct {
-		Sampling
-		weights []float64
-	}{
-		{Sampling{Temperature: 1}, []float64{1, 4, 2, 3}},
-		{Sampling{Temperature: 0.5}, []float64{1, 16, 4, 9}},
-		{Sampling{Temperature: 1, TopK: 3}, []float64{0, 4, 2, 3}},
-		{Sampling{Temperature: 1, TopP: 0.75}, []float64{0, 4, 2, 3}},
-		{Sampling{Temperature: 1, TopK: 3, TopP: 0.75}, []float64{0, 4, 0, 3}},
-		{Sampling{Temperature: 1, MinP: 0.6}, []float64{0, 4, 0, 3}},
-		// The prompt is token 1, and the answer so far token 3 twice.
-		{Sampling{Temperature: 1, RepetitionPenalty: 2}, []float64{10, 16, 20, 9}},
-		{Sampling{Temperature: 1, PresencePenalty: math.Log(3)}, []float64{1, 4, 2, 1}},
-		{Sampling{Temperature: 1, FrequencyPenalty: math.Log(3)}, []float64{3, 12, 6, 1}},
-		{Sampling{RepetitionPenalty: 2}, []float64{0, 0, 1, 0}},
-	} {
-		const draws = 10000
-		s := newSampler(c.Sampling)
-		var counts [4]float64
-		for range draws {
-			var logits []float32
-			for _, p := range probabilities {
-				logits = append(logits, float32(math.Log(p)))
-			}
-			counts[s.choose(logits, []int{1, 3, 3}, 1)]++
-		}
-		total := c.weights[0] + c.weights[1] + c.weights[2] + c.weights[3]
-		for id, weight := range c.weights {
-			p := weight / total
-			if math.Abs(counts[id]-p*draws) > 4*math.Sqrt(draws*p*(1-p)) {
-				t.Errorf("%+v: drew %v; want the proportions %v", c.Sampling, counts, c.weights)
-			}
-		}
+// drawingModel notes its draws, and gives token 7 for each.
+type drawingModel struct {
+	hashingModel
+	draws []network.Draw
+}
+
+func (m *drawingModel) Sample(_ context.Context, draws []network.Draw) ([]int32, error) {
+	draw := draws[0]
+	draw.Seen = slices.Clone(draw.Seen)
+	m.draws = append(m.draws, draw)
+	return []int32{7}, nil
+}
+
+func TestPenaltiesCountTheAnswer(t *testing.T) {
+	model := &drawingModel{hashingModel: hashingModel{cache: make([][network.PageTokens]int, 99)}}
+	e := Start(model, 99, func(_, _, _ int) {})
+	defer e.Stop()
+	prompt := append(slices.Repeat([]int{5}, chunkTokens), 7, 2)
+	for _, err := range e.Generate(t.Context(), Request{Prompt: prompt, MaxTokens: 3, Sampling: network.Sampling{PresencePenalty: 1}}) {
+		require.NoError(t, err)
+	}
+	want := []network.Seen{{ID: 5}, {ID: 7, Count: 2}, {ID: 2}}
+	if len(model.draws) != 3 || !slices.Equal(model.draws[2].Seen, want) || model.draws[1].Random == model.draws[2].Random {
+		t.Errorf("the draws were %v; want three, the last with %v", model.draws, want)
 	}
 }

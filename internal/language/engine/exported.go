@@ -2,13 +2,14 @@ package engine
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/language/network"
 )
 
-// exportedChunkTokens is less than ChunkTokens, since most exports give the logits of every token.
+// exportedChunkTokens is small, since most exports give the logits of every token.
 const exportedChunkTokens = 128
 
 // StartExported begins to serve an ONNX decoder. Its cache has no pages, so the sequences take turns.
@@ -39,11 +40,28 @@ func generateAlone(ctx context.Context, model *network.ExportedDecoder, s *seque
 		if err != nil {
 			return err
 		}
-		if s.cached += count; s.unread() == 0 && s.add(likeliestOf(logits), logits) {
-			return nil
+		s.cached += count
+		if s.unread() > 0 {
+			continue
+		}
+		id := likeliestOf(logits)
+		if id != network.NoToken && s.sampler != nil {
+			id, err = model.Sample(ctx, logits, s.sampler.nextDraw())
+		}
+		if err == nil && id == network.NoToken {
+			err = errNotFinite
+		}
+		if err != nil || s.add(int(id), logits) {
+			return err
 		}
 	}
 	return s.ctx.Err()
 }
 
-func likeliestOf(logits []float32) int { return max(slices.Index(logits, slices.Max(logits)), 0) }
+func likeliestOf(logits []float32) int32 {
+	peak := float64(slices.Max(logits))
+	if math.IsNaN(peak) || math.IsInf(peak, 0) {
+		return network.NoToken
+	}
+	return int32(slices.Index(logits, float32(peak)))
+}

@@ -42,6 +42,7 @@ type decoderBuilder struct {
 	*builder
 	device         *weft.Device
 	ids, positions graph.Expr // [sequences, tokens]
+	starts         graph.Expr // [sequences]: the first of its positions
 	pages          graph.Expr // [sequences, any]: the pages of each, in order
 
 	cacheBytes int
@@ -58,6 +59,7 @@ type Decoder struct {
 	// Profile, if set, is told of each kernel of a run.
 	Profile func(weft.KernelRun)
 
+	sampler   sampler
 	device    *weft.Device
 	predicted int            // logits of each sequence
 	logits    *tensor.Tensor // of the last run
@@ -76,12 +78,13 @@ func NewDecoder(device *weft.Device, c *Checkpoint, cache CacheSize) (*Decoder, 
 		return nil, fmt.Errorf("config.json gives %d positions", c.positionCount())
 	}
 	kind := decoders[c.ModelType]
-	d := &Decoder{Pages: cache.Pages, device: device}
+	d := &Decoder{Pages: cache.Pages, device: device, sampler: sampler{device: device}}
 	b := &decoderBuilder{builder: newBuilder(device, c, kind.prefix), device: device, cacheBytes: cache.Bytes, decoder: d}
 	// Each input is a transfer to the device, so the ids and their positions are one.
 	tokens := b.input("tokens", "kinds", "sequences", "tokens")
 	b.ids = tokens.Narrow(0, 0, 1).Squeeze(0)
 	b.positions = tokens.Narrow(0, 1, 1).Squeeze(0)
+	b.starts = b.positions.Narrow(1, 0, 1).Squeeze(1)
 	b.pages = b.input("pages", "sequences", "pages")
 	if device.Adapter().Backend != "cpu" {
 		b.narrow = c.narrowType()
@@ -135,9 +138,8 @@ func (b *decoderBuilder) attend(q, k, v graph.Expr, shape attentionShape) graph.
 		Scale:  cmp.Or(shape.scale, 1/math.Sqrt(float64(shape.headSize))),
 		Window: min(shape.window, b.positionCount()),
 	}
-	starts := b.positions.Narrow(1, 0, 1).Squeeze(1)
 	results := b.g.ApplyAll(lower.Internal{Op: attention}, make([]tensor.Desc, 2),
-		b.narrowed(q), b.narrowed(k), b.narrowed(v), cache, b.pages, starts, shape.rotation)
+		b.narrowed(q), b.narrowed(k), b.narrowed(v), cache, b.pages, b.starts, shape.rotation)
 	b.updates = append(b.updates, cache.Assign(results[1]))
 	return results[0]
 }
@@ -207,6 +209,20 @@ func (d *Decoder) reserveLogits(sequences int) (err error) {
 	return err
 }
 
+// Sample draws a token for each sequence of the last run, on the device.
+func (d *Decoder) Sample(ctx context.Context, draws []Draw) ([]int32, error) {
+	return d.sampler.choose(ctx, d.logits, draws)
+}
+
+// ChunkTokens returns how much of a prompt one step should read. That bounds both its memory and the pause that other
+// sequences see. With 512, the products of a small model leave much of an H100 idle.
+func (d *Decoder) ChunkTokens() int {
+	if d.device.Adapter().Backend == "cuda" {
+		return 2048
+	}
+	return 512
+}
+
 // Logits copies those of the last run to the host, with a row for each sequence.
 func (d *Decoder) Logits() ([][]float32, error) {
 	all, err := tensor.Values[float32](d.logits)
@@ -249,8 +265,9 @@ func (d *Decoder) Close() (err error) {
 			return err
 		}
 	}
+	err = d.sampler.close()
 	if d.logits != nil {
-		err = d.logits.Close()
+		err = errors.Join(err, d.logits.Close())
 	}
 	for _, part := range d.cache {
 		err = errors.Join(err, part.Close())

@@ -19,8 +19,9 @@ type ExportedDecoder struct {
 	// MaxTokens is the longest sequence that it has both positions and room for.
 	MaxTokens int
 
-	model *onnx.Model
-	cache *onnx.Cache
+	model   *onnx.Model
+	cache   *onnx.Cache
+	sampler sampler
 }
 
 // stepInputs gives each input of a step, from its tokens and the count of those before.
@@ -49,7 +50,7 @@ func LoadExportedDecoder(device *weft.Device, c *Config, path string, cacheBytes
 	if err != nil {
 		return nil, err
 	}
-	d := &ExportedDecoder{model: model}
+	d := &ExportedDecoder{model: model, sampler: sampler{device: device}}
 	if err := d.makeCache(c, cacheBytes); err != nil {
 		return nil, errors.Join(err, model.Close())
 	}
@@ -120,5 +121,20 @@ func (d *ExportedDecoder) Read(ctx context.Context, ids []int, start int) ([]flo
 	return values[len(values)-vocabulary:], nil
 }
 
+// Sample draws a token from logits that Read has given.
+func (d *ExportedDecoder) Sample(ctx context.Context, logits []float32, draw Draw) (int32, error) {
+	row, err := tensor.FromSlice(logits, 1, len(logits))
+	if err != nil {
+		return 0, err
+	}
+	chosen, err := d.sampler.choose(ctx, row, []Draw{draw})
+	if err != nil {
+		return 0, err
+	}
+	return chosen[0], nil
+}
+
 // Close frees the model and its cache.
-func (d *ExportedDecoder) Close() error { return errors.Join(d.cache.Close(), d.model.Close()) }
+func (d *ExportedDecoder) Close() error {
+	return errors.Join(d.sampler.close(), d.cache.Close(), d.model.Close())
+}

@@ -22,23 +22,37 @@ func (b *builder) likeliest(logits graph.Expr) graph.Expr {
 // squares folds each row of logits into a square. A reduction of a row is then two short ones: a kernel
 // in which the square's lines keep the whole device busy, and a small one over their results.
 type squares struct {
-	logits     *loop.Tensor
 	rows, side sym.Expr
+	at         perToken // is minus infinity past the end of the logits
 }
 
 func newSquares(c *lower.Context, logits *loop.Tensor) squares {
 	const vector = 16 // elements, in which the lines stay aligned
 	side := math.Sqrt(float64(c.Static("the vocabulary", logits.Shape[1])))
-	return squares{logits, logits.Shape[0], sym.Const(int(math.Ceil(side/vector)) * vector)}
+	s := squares{rows: logits.Shape[0], side: sym.Const(int(math.Ceil(side/vector)) * vector)}
+	s.at = func(row, line, column sym.Expr) *loop.Expr {
+		return logits.AtOr(loop.Lowest(tensor.Float32), row, line.Mul(s.side).Add(column))
+	}
+	return s
 }
 
-// at returns a logit. Those past the end are minus infinity.
-func (s squares) at(row, line, column sym.Expr) *loop.Expr {
-	return s.logits.AtOr(loop.Lowest(tensor.Float32), row, line.Mul(s.side).Add(column))
+// stored returns a float32 value that is computed only once.
+func (s squares) stored(value perToken) perToken {
+	x := loop.Map(tensor.Float32, []sym.Expr{s.rows, s.side, s.side}, func(i []sym.Expr) *loop.Expr { return value(i[0], i[1], i[2]) })
+	x = loop.Stored(x, loop.RowMajor(x.Rank()))
+	return func(row, line, column sym.Expr) *loop.Expr { return x.At(row, line, column) }
+}
+
+// reduce returns op over each row.
+func (s squares) reduce(op ir.Op, value perToken) func(row sym.Expr) *loop.Expr {
+	var zero sym.Expr
+	lines := s.reduceLines(op, value)
+	whole := s.reduceSide(op, func(row, line sym.Expr) *loop.Expr { return lines.At(row, line, zero) })
+	return func(row sym.Expr) *loop.Expr { return whole.At(row, zero) }
 }
 
 // reduceLines returns op over each line, as [rows, side, 1].
-func (s squares) reduceLines(op ir.Op, value func(row, line, column sym.Expr) *loop.Expr) *loop.Tensor {
+func (s squares) reduceLines(op ir.Op, value perToken) *loop.Tensor {
 	lines := loop.ReduceAxes(op, []sym.Expr{s.rows, s.side, s.side}, []int{2}, func(i []sym.Expr) *loop.Expr {
 		return value(i[0], i[1], i[2])
 	})
