@@ -156,7 +156,7 @@ func TestTemporariesReuseMemory(t *testing.T) {
 	}
 	plan := b.compile(10, x)
 	lifetimes := plan.Temporaries(plan.Run)
-	if _, total := Place(lifetimes, slices.Repeat([]int{2048}, len(lifetimes))); total != 2*2048 {
+	if _, total := Place(lifetimes, slices.Repeat([]int{2048}, len(lifetimes)), 1<<30); total != 2*2048 {
 		t.Errorf("a chain of %d temporaries takes %d bytes, want room for two", len(lifetimes), total)
 	}
 }

@@ -40,16 +40,25 @@ func (p *Plan) Temporaries(steps []Step) []Lifetime {
 	return lifetimes
 }
 
+// WithinBank returns offset, or the start of the next bank if so many bytes would cross that.
+func WithinBank(offset, bytes, bank int) int {
+	if used := offset % bank; used > 0 && used+Align(bytes) > bank {
+		return offset - used + bank
+	}
+	return offset
+}
+
 // Place gives each lifetime, of the given bytes, the lowest offset that no live
 // buffer covers (first fit). Reusing low memory soon also keeps it in the cache.
-func Place(lifetimes []Lifetime, bytes []int) (offsets []int, total int) {
+// No buffer crosses a multiple of bank, unless it is larger, so each bank can be an allocation of its own.
+func Place(lifetimes []Lifetime, bytes []int, bank int) (offsets []int, total int) {
 	offsets = make([]int, len(lifetimes))
 	var live []int // by offset
 	for i, lifetime := range lifetimes {
 		live = slices.DeleteFunc(live, func(j int) bool { return lifetimes[j].Last < lifetime.First })
 		at := 0
 		for ; at < len(live) && offsets[live[at]] < offsets[i]+bytes[i]; at++ {
-			offsets[i] = offsets[live[at]] + Align(bytes[live[at]])
+			offsets[i] = WithinBank(max(offsets[i], offsets[live[at]]+Align(bytes[live[at]])), bytes[i], bank)
 		}
 		live = slices.Insert(live, at, i)
 		total = max(total, offsets[i]+Align(bytes[i]))

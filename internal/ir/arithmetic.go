@@ -41,6 +41,17 @@ func (b *Builder) Op(op Op, args ...*Value) *Value {
 	return b.laneWise(op, t.WithElem(op.gives(t.Elem)), args)
 }
 
+// MultiplyAdd returns sum + x*y in the device's quickest way. For floats that is FMA, unless the device splits it.
+func (b *Builder) MultiplyAdd(x, y, sum *Value) *Value {
+	switch {
+	case !sum.Type.Elem.IsFloat():
+		return b.Add(sum, b.Mul(x, y))
+	case b.Caps.SplitsFMA:
+		return b.Op(MultiplyAdd, x, y, sum)
+	}
+	return b.Op(FMA, x, y, sum)
+}
+
 // Convert returns v's value in another type.
 func (b *Builder) Convert(v *Value, to tensor.DType) *Value {
 	if v.Type.Elem == to {

@@ -10,6 +10,7 @@ type Capabilities struct {
 	NoFloat64, NoInt64 bool // the target has no such arithmetic
 	Atomics64          bool // Atomic takes 64-bit integers in Global memory
 	Estimates          bool // Exp2Estimate and its kin exist
+	SplitsFMA          bool // FMA is emulated, and takes many times as long as MultiplyAdd
 
 	// Multiprocessors counts those of a GPU, or the threads that share a Range kernel's work items.
 	Multiprocessors int
@@ -22,7 +23,7 @@ type Capabilities struct {
 	Vectors64 bool
 	// MaskRegisters says that a load or store under a vector mask costs no more than a plain one, for any element type.
 	MaskRegisters bool
-	// ByteDot is the dot product of bytes that takes one instruction: DotU8S8, DotS8S8, or "" for neither.
+	// ByteDot is the dot product of bytes that takes one instruction: DotU8S8, DotS8S8, or "" for neither. Threads has it too.
 	ByteDot Op
 	// TileProducts lists what TileMultiply can do, in TileRegisters tiles.
 	TileProducts  []TileProduct
@@ -35,7 +36,9 @@ type Capabilities struct {
 	MaxThreadsWithoutSubgroups int
 	MaxSharedBytes             int
 	MaxGroups                  [3]int
-	MaxBuffers                 int // bindings of one kernel; 0 for no limit
+	// ThreadRegisters is how many 32-bit values a thread holds without spilling, or 0 for the 255 of NVIDIA's and AMD's GPUs.
+	ThreadRegisters int
+	MaxBuffers      int // bindings of one kernel; 0 for no limit
 
 	// Overlap says that a kernel starts before the one ahead has ended, and runs until it first needs a buffer.
 	Overlap bool

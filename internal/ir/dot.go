@@ -4,7 +4,7 @@ package ir
 // and gives sum plus the products of the bytes or halves that lie in the same
 // places of x and y. Every product and sum is exact modulo 2³²: nothing saturates.
 //
-// Every Range kernel may use them all. Capabilities.ByteDot says which is quickest.
+// Every Range kernel may use them all, and so may a GPU's where Capabilities.ByteDot says which is quickest.
 const (
 	DotS16  Op = "dot.s16"  // two int16 of x by two of y
 	DotU8S8 Op = "dot.u8s8" // four uint8 of x by four int8 of y

@@ -109,6 +109,8 @@ func evalFloat(op Op, t tensor.DType, a, b, c float64) uint64 {
 		r = -a
 	case Abs:
 		r = math.Abs(a)
+	case MultiplyAdd:
+		r = FloatOf(t, FloatBits(t, float64(a*b))) + c
 	case FMA:
 		if t == tensor.Float32 {
 			r = sumRoundedToOdd(float64(a*b), c)

@@ -22,6 +22,8 @@ const (
 	Neg   Op = "neg"
 	Abs   Op = "abs"
 	FMA   Op = "fma" // floats only: a*b+c, rounded once
+	// MultiplyAdd is a*b+c, rounded once or twice as suits the device. Eval rounds twice. It needs Capabilities.SplitsFMA.
+	MultiplyAdd Op = "multiplyadd"
 
 	Sqrt      Op = "sqrt"
 	Floor     Op = "floor"
@@ -131,7 +133,7 @@ const (
 // IsLaneWise reports whether Eval defines op.
 func (op Op) IsLaneWise() bool {
 	switch op {
-	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, Sqrt, Floor, Ceil, Trunc, RoundEven,
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, MultiplyAdd, Sqrt, Floor, Ceil, Trunc, RoundEven,
 		And, Or, Xor, Not, Shl, Shr, PopCount, LeadingZeros, Eq, Ne, Lt, Le, Select, Convert, Bitcast,
 		LowWord, HighWord, JoinWords,
 		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate, DotS16, DotU8S8, DotS8S8, DotU7S8:
@@ -146,7 +148,7 @@ func (op Op) IsComparison() bool { return op == Eq || op == Ne || op == Lt || op
 // Arity returns how many operands a lane-wise instruction takes.
 func (op Op) Arity() int {
 	switch op {
-	case FMA, Select, DotS16, DotU8S8, DotS8S8, DotU7S8:
+	case FMA, MultiplyAdd, Select, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return 3
 	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, JoinWords:
 		return 2
@@ -163,7 +165,7 @@ func (op Op) Takes(t tensor.DType) bool {
 		return t.IsInteger()
 	case And, Or, Xor, Not:
 		return !t.IsFloat()
-	case FMA, Sqrt, Floor, Ceil, Trunc, RoundEven:
+	case FMA, MultiplyAdd, Sqrt, Floor, Ceil, Trunc, RoundEven:
 		return t.IsFloat()
 	case ToHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
 		return t == tensor.Float32

@@ -56,7 +56,11 @@ func (v *verifier) signature(in *Instr) error {
 
 func (v *verifier) availability(in *Instr) error {
 	switch in.Op {
-	case RangeBegin, RangeEnd, DotS16, DotU8S8, DotS8S8, DotU7S8:
+	case DotS16, DotU8S8, DotS8S8, DotU7S8:
+		if v.kernel.Model != Range && v.caps.ByteDot == "" {
+			return errors.New("the device has no dot products")
+		}
+	case RangeBegin, RangeEnd:
 		if v.kernel.Model != Range {
 			return errors.New("only a Range kernel has it")
 		}
@@ -70,6 +74,10 @@ func (v *verifier) availability(in *Instr) error {
 	case LowWord, HighWord, JoinWords:
 		if !v.caps.NoInt64 {
 			return errors.New("only a device without 64-bit integers has it")
+		}
+	case MultiplyAdd:
+		if !v.caps.SplitsFMA {
+			return errors.New("the device has FMA instead")
 		}
 	case Exp2Estimate, RecipEstimate, RsqrtEstimate:
 		if !v.caps.Estimates {

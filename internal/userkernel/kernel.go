@@ -150,7 +150,7 @@ func (c *Compiled) Launch(groups [3]int) (launched [3]int, itemCost int) {
 	case caps.Model == ir.Range:
 		return [3]int{groups[0] * groups[1] * groups[2], 1, 1}, c.cost
 	}
-	return groups, c.cost
+	return groups, 0 // A GPU finds out by timing, for loops may turn any number of times.
 }
 
 // Parameters checks a dispatch and returns the contents of the kernel's first

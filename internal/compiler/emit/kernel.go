@@ -215,14 +215,6 @@ func (k *Kernel) Branch(cond *ir.Value, then, otherwise func()) {
 	k.IfElse(cond, withoutValues(then), withoutValues(otherwise))
 }
 
-// MultiplyAdd returns sum + x*y, which for floats is rounded once.
-func (k *Kernel) MultiplyAdd(x, y, sum *ir.Value) *ir.Value {
-	if sum.Type.Elem.IsFloat() {
-		return k.Op(ir.FMA, x, y, sum)
-	}
-	return k.Add(sum, k.Mul(x, y))
-}
-
 // Launch finishes the kernel. Counts of groups that are left out are 1.
 func (k *Kernel) Launch(groups ...sym.Expr) *Launch {
 	launch := k.launch

@@ -12,7 +12,7 @@ const unrollLimit = 25
 // Accumulate returns total combined with body's value. A sum of products becomes fused multiply-adds.
 func (s *Scope) Accumulate(op ir.Op, total *ir.Value, body *loop.Expr) *ir.Value {
 	if op == ir.Add && body.Type.IsFloat() && body.Kind == loop.Arithmetic && body.Op == ir.Mul && !s.isGiven(body) {
-		return s.k.Op(ir.FMA, s.Value(body.Args[0]), s.Value(body.Args[1]), total)
+		return s.k.MultiplyAdd(s.Value(body.Args[0]), s.Value(body.Args[1]), total)
 	}
 	return s.k.Op(op, total, s.Value(body))
 }

@@ -81,14 +81,15 @@ func (c *calculator) subtractMultiple(x, n value, pieces []float64) value {
 	return x
 }
 
-// polynomial takes its coefficients from the constant term upwards.
+// polynomial takes its coefficients from the constant term upwards. Where FMA is
+// dear only the last step has it, for the earlier ones' roundings weigh little.
 func (c *calculator) polynomial(x value, coefficients []float64) value {
 	last := len(coefficients) - 1
 	sum := c.num(coefficients[last])
-	for _, coefficient := range slices.Backward(coefficients[:last]) {
-		sum = c.fma(sum, x, c.num(coefficient))
+	for _, coefficient := range slices.Backward(coefficients[1:last]) {
+		sum = c.MultiplyAdd(sum, x, c.num(coefficient))
 	}
-	return sum
+	return c.fma(sum, x, c.num(coefficients[0]))
 }
 
 // oddSeries returns x + x³·p(x²).

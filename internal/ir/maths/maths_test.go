@@ -110,10 +110,12 @@ func TestFloat32OverItsRange(t *testing.T) {
 	for f, limit := range allowed {
 		args, want := cases(f, xs, 1)
 		check(t, f, ir.F32, ir.Capabilities{NoFloat64: true, NoInt64: true}, args, want, limit)
+		check(t, f, ir.F32, ir.Capabilities{SplitsFMA: true}, args, want, limit)
 	}
 	for _, f := range []Func{Exp, Exp2, Tanh, Sigmoid, Erf, Rsqrt} {
 		args, want := cases(f, append(xs, specials()...), 1)
 		check(t, f, ir.F32, ir.Capabilities{Estimates: true}, args, want, allowed[f]+1)
+		check(t, f, ir.F32, ir.Capabilities{Estimates: true, SplitsFMA: true}, args, want, allowed[f]+1)
 	}
 }
 
@@ -161,5 +163,6 @@ func TestFloat64AgainstMpmath(t *testing.T) {
 	args[FMod], want[FMod] = cases(FMod, xs, 3) // math.Mod is exact
 	for f, limit := range allowed {
 		check(t, f, ir.F64, ir.Capabilities{}, args[f], want[f], limit)
+		check(t, f, ir.F64, ir.Capabilities{SplitsFMA: true}, args[f], want[f], limit)
 	}
 }

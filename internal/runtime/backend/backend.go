@@ -43,9 +43,11 @@ type Adapter struct {
 	Name        string
 	Kind        Kind
 	MemoryBytes int64 // 0 if it has no memory of its own
-	Caps        ir.Capabilities
-	Vendor      uint32   // its PCI vendor ID, or 0
-	UUID        [16]byte // the same through every driver of one card; zero if unknown
+	// MaxAllocation is the most bytes that one allocation can have, or 0 if only the memory's size limits it.
+	MaxAllocation int
+	Caps          ir.Capabilities
+	Vendor        uint32   // its PCI vendor ID, or 0
+	UUID          [16]byte // the same through every driver of one card; zero if unknown
 }
 
 // NVIDIA is that maker's PCI vendor ID.
@@ -155,7 +157,8 @@ type Dispatch struct {
 	// the work items and the others are 1.
 	Groups [3]int
 	// ItemCost is roughly the processor cycles that one work item of a Range
-	// kernel takes. It decides how finely the items are shared out.
+	// kernel takes. It decides how finely the items are shared out. For a Threads
+	// kernel it is the instructions of all a group's threads, or 0 if they are unknown.
 	ItemCost int
 	// Push holds the push constants of a kernel from LoadModule.
 	Push []byte

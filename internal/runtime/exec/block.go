@@ -46,3 +46,31 @@ func (b *block) release() {
 		b.memory = nil
 	}
 }
+
+// workspace is the memory of a memoryPlan: a block for each bank.
+type workspace struct {
+	banks []block
+	spans []backend.Span // of the banks
+}
+
+// reserve makes the banks at least so large. What has to grow loses its contents.
+func (w *workspace) reserve(d *Device, banks []int) error {
+	w.spans = w.spans[:0]
+	for i, bytes := range banks {
+		if i == len(w.banks) {
+			w.banks = append(w.banks, block{})
+		}
+		if err := w.banks[i].reserve(d, bytes, backend.OnDevice); err != nil {
+			w.release()
+			return err
+		}
+		w.spans = append(w.spans, w.banks[i].span())
+	}
+	return nil
+}
+
+func (w *workspace) release() {
+	for i := range w.banks {
+		w.banks[i].release()
+	}
+}

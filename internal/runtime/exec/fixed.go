@@ -36,7 +36,7 @@ type Fixed struct {
 	mu                        sync.Mutex
 	initialization, execution phase
 	constants                 weights.Spans // nil while evicted
-	constantMemory            block
+	constantMemory            weights.Allocations
 }
 
 // phase is the initialisation or the execution of a Fixed program.
@@ -101,7 +101,10 @@ func (f *Fixed) commands(p *phase, b Bindings) ([]backend.Command, error) {
 	}
 	spans := maps.Clone(f.constants)
 	spans.Arrange(f.persistent, b.Persistent)
-	m := memories{inputs: b.Inputs, outputs: b.Outputs, weights: spans, workspace: b.Temporary, mailbox: &p.mailbox}
+	m := memories{inputs: b.Inputs, outputs: b.Outputs, weights: spans, mailbox: &p.mailbox}
+	for i, bytes := range p.launches.memory.banks {
+		m.workspace = append(m.workspace, b.Temporary.Slice(i*p.launches.memory.bankBytes, bytes))
+	}
 	return p.launches.commands(m), nil
 }
 
@@ -131,7 +134,7 @@ func (f *Fixed) load() (err error) {
 	}
 	constants := weights.Buffers(f.plan, slices.Concat(f.plan.Init, f.plan.Run), compiler.Constant)
 	f.constants = weights.Spans{}
-	f.constantMemory.memory, err = f.constants.Place(f.device, f.plan, constants, nil)
+	f.constantMemory, err = f.constants.Place(f.device, f.plan, constants, nil)
 	return err
 }
 
@@ -148,7 +151,8 @@ func (f *Fixed) evict() {
 		p.mailbox.release()
 		p.launches = nil
 	}
-	f.constantMemory.release()
+	f.constantMemory.Release()
+	f.constantMemory = nil
 	f.constants = nil
 }
 

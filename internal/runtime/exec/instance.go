@@ -22,7 +22,7 @@ type instance struct {
 	segment    *segment
 	launches   *launchList // of the last run
 	memory     *memoryPlan
-	workspace  *block // the instance's only during a run
+	workspace  *workspace // the instance's only during a run
 	mailbox    mailbox
 	ports      []port         // the inputs, then the outputs
 	spans      []backend.Span // of the ports, then of the workspace and the mailbox
@@ -68,7 +68,7 @@ func (in *instance) prepare(ctx context.Context, sizes sym.Values, stepsAhead in
 			return err
 		}
 	}
-	err := in.workspace.reserve(d, in.memory.bytes, backend.OnDevice)
+	err := in.workspace.reserve(d, in.memory.banks)
 	if errors.Is(err, backend.ErrOutOfMemory) && planned {
 		// A fresh plan has no room to grow, and may fit.
 		in.launches = nil
@@ -134,7 +134,8 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 		}
 		in.spans = append(in.spans, span)
 	}
-	in.spans = append(in.spans, in.workspace.span(), in.mailbox.params.span(), in.mailbox.status.span())
+	in.spans = append(in.spans, in.workspace.spans...)
+	in.spans = append(in.spans, in.mailbox.params.span(), in.mailbox.status.span())
 	return nil
 }
 
@@ -176,7 +177,7 @@ func (in *instance) launch(ctx context.Context, profile func(KernelRun)) error {
 		inputs:    in.spans[:inputs],
 		outputs:   in.spans[inputs:len(in.ports)],
 		weights:   s.weights.Spans,
-		workspace: in.workspace.span(),
+		workspace: in.workspace.spans,
 		mailbox:   &in.mailbox,
 	}
 	var err error

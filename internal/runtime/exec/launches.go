@@ -59,7 +59,7 @@ func listLaunches(ctx context.Context, r *jit.Routine, sizes sym.Values, old *me
 		return nil, err
 	}
 	l.addSteps(r.Steps, r.Nests, specialisations, maps.Clone(l.sizes))
-	l.memory = planMemory(r.Temporaries, sizes, l.scratch, old)
+	l.memory = planMemory(r, sizes, l.scratch, old)
 	if l.memory.bytes >= maxBytes {
 		return nil, fmt.Errorf("%w: the intermediate tensors take more than %d bytes", backend.ErrOutOfMemory, maxBytes)
 	}
@@ -128,7 +128,7 @@ func (l *launchList) size(s *jit.Specialisation, values sym.Values) []sizedLaunc
 type memories struct {
 	inputs, outputs []backend.Span
 	weights         weights.Spans
-	workspace       backend.Span
+	workspace       []backend.Span // its banks
 	mailbox         *mailbox
 }
 
@@ -158,7 +158,7 @@ func (l *launchList) command(d dispatch, m memories) backend.Command {
 
 func (l *launchList) span(buffer *loop.Tensor, d dispatch, m memories) backend.Span {
 	if e, ok := d.scratch[buffer]; ok {
-		return m.workspace.Slice(l.memory.scratchAt+e.offset, e.bytes)
+		return l.memory.span(extent{l.memory.scratchAt + e.offset, e.bytes}, m.workspace)
 	}
 	buffer = l.routine.Buffer(d.nest, buffer)
 	switch home := l.routine.Homes[buffer]; home.Role {
@@ -169,7 +169,7 @@ func (l *launchList) span(buffer *loop.Tensor, d dispatch, m memories) backend.S
 	case compiler.Constant, compiler.Persistent:
 		return m.weights[buffer]
 	}
-	return l.memory.extents[buffer].of(m.workspace)
+	return l.memory.span(l.memory.extents[buffer], m.workspace)
 }
 
 // sameKernels reports whether two lists dispatch the same kernels for the same nests.

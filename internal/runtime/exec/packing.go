@@ -24,9 +24,9 @@ func (d *Device) packer(c *jit.Compiler, spent func([]byte)) weights.Packer {
 			return err
 		}
 
-		var workspace block
-		defer workspace.release()
-		if err := workspace.reserve(d, l.memory.bytes, backend.OnDevice); err != nil {
+		var temporaries workspace
+		defer temporaries.release()
+		if err := temporaries.reserve(d, l.memory.banks); err != nil {
 			return err
 		}
 		var box mailbox
@@ -35,7 +35,7 @@ func (d *Device) packer(c *jit.Compiler, spent func([]byte)) weights.Packer {
 			return err
 		}
 
-		commands := l.commands(memories{weights: spans, workspace: workspace.span(), mailbox: &box})
+		commands := l.commands(memories{weights: spans, workspace: temporaries.spans, mailbox: &box})
 		if d.isHost() && spent != nil {
 			err = d.runInBatches(l, commands, spent)
 		} else {

@@ -22,15 +22,15 @@ func mostIdle() int { return 2 * runtime.GOMAXPROCS(0) }
 // needs one for each run in progress, and not one for each of its programs.
 type workspaces struct {
 	mu   sync.Mutex
-	idle []*block
+	idle []*workspace
 }
 
 // take returns a workspace, which may be empty. It prefers the one that the caller had last, which its recordings name.
-func (w *workspaces) take(last *block) *block {
+func (w *workspaces) take(last *workspace) *workspace {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.idle) == 0 {
-		return &block{}
+		return &workspace{}
 	}
 	at := slices.Index(w.idle, last)
 	if at < 0 {
@@ -41,7 +41,7 @@ func (w *workspaces) take(last *block) *block {
 	return b
 }
 
-func (w *workspaces) put(b *block) {
+func (w *workspaces) put(b *workspace) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(w.idle) < mostIdle() {

@@ -21,11 +21,14 @@ type Compiler struct {
 	cache     *Cache
 	scheduler schedule.Scheduler
 	options   compiler.Options
+
+	maxAllocation int
 }
 
 // NewCompiler returns a compiler for the device of a cache. If plain, it neither fuses nor uses the tuned schedules.
 func NewCompiler(cache *Cache, plain bool, level precision.Level) *Compiler {
 	c := &Compiler{cache: cache, options: compiler.Options{Unfused: plain, Precision: level}}
+	c.maxAllocation = cache.device.Adapter().MaxAllocation
 	caps := cache.device.Adapter().Caps
 	switch {
 	case plain:

@@ -72,6 +72,9 @@ func (c *Compiler) NewRoutine(plan *compiler.Plan, steps []compiler.Step) *Routi
 	return r
 }
 
+// MaxAllocation returns the most bytes that the device allocates in one piece, or 0 for no limit.
+func (r *Routine) MaxAllocation() int { return r.compiler.maxAllocation }
+
 // Buffer returns n's own counterpart of a buffer in a launch, which names those of the first nest of the class.
 func (r *Routine) Buffer(n *Nest, inLaunch *loop.Tensor) *loop.Tensor {
 	return n.buffers[slices.Index(r.classes[n.Class].first.buffers, inLaunch)]

@@ -10,6 +10,7 @@ import (
 
 // Device is what weights need of a device.
 type Device interface {
+	Adapter() backend.Adapter
 	Allocate(bytes int, place backend.Place) (backend.Memory, error)
 	Write(to backend.Span, from []byte) error
 	// Borrow returns the host's data as memory that kernels can use where it lies, or nil if the device cannot do that.
@@ -64,7 +65,7 @@ func (s Spans) Arrange(buffers []*loop.Tensor, memory backend.Span) {
 // Place finds room on the device for buffers of a plan, and copies the constants among them there.
 // It tells spent, unless that is nil, of the data that it has copied. The caller releases the
 // memory that it returns, which is nil if none was needed or if there is an error.
-func (s Spans) Place(d Device, plan *compiler.Plan, buffers []*loop.Tensor, spent func([]byte)) (backend.Memory, error) {
+func (s Spans) Place(d Device, plan *compiler.Plan, buffers []*loop.Tensor, spent func([]byte)) (Allocations, error) {
 	var allocated []*loop.Tensor
 	for _, buffer := range buffers {
 		if home := plan.Homes[buffer]; home.Role == compiler.Constant {
@@ -76,14 +77,16 @@ func (s Spans) Place(d Device, plan *compiler.Plan, buffers []*loop.Tensor, spen
 		}
 		allocated = append(allocated, buffer)
 	}
-	if len(allocated) == 0 {
-		return nil, nil
+	var memory Allocations
+	for _, bank := range inBanks(allocated, d.Adapter().MaxAllocation) {
+		m, err := d.Allocate(TotalBytes(bank), backend.OnDevice)
+		if err != nil {
+			memory.Release()
+			return nil, err
+		}
+		memory = append(memory, m)
+		s.Arrange(bank, backend.Whole(m))
 	}
-	memory, err := d.Allocate(TotalBytes(allocated), backend.OnDevice)
-	if err != nil {
-		return nil, err
-	}
-	s.Arrange(allocated, backend.Whole(memory))
 	for _, buffer := range allocated {
 		home := plan.Homes[buffer]
 		if home.Role != compiler.Constant {
@@ -98,4 +101,29 @@ func (s Spans) Place(d Device, plan *compiler.Plan, buffers []*loop.Tensor, spen
 		}
 	}
 	return memory, nil
+}
+
+// inBanks cuts a list of buffers into runs of at most limit bytes, unless that is 0. A larger buffer is a run by itself.
+func inBanks(buffers []*loop.Tensor, limit int) (banks [][]*loop.Tensor) {
+	used := 0
+	for _, buffer := range buffers {
+		bytes := compiler.Align(Bytes(buffer))
+		if banks == nil || limit > 0 && used+bytes > limit {
+			banks = append(banks, nil)
+			used = 0
+		}
+		banks[len(banks)-1] = append(banks[len(banks)-1], buffer)
+		used += bytes
+	}
+	return banks
+}
+
+// Allocations is the memory of some weights: as few pieces as the device allows.
+type Allocations []backend.Memory
+
+// Release frees them all.
+func (a Allocations) Release() {
+	for _, memory := range a {
+		memory.Release()
+	}
 }

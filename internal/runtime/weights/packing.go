@@ -27,9 +27,7 @@ func (s *Store) pack(d Device, plan *compiler.Plan, wanted []*loop.Tensor, spans
 	if err != nil {
 		return err
 	}
-	if memory != nil {
-		defer memory.Release()
-	}
+	defer memory.Release()
 	return run(part, spans)
 }
 

@@ -28,9 +28,9 @@ type entry struct {
 	block *block
 }
 
-// block is the weights that one plan has added. They are one allocation, since GPU drivers allocate slowly and coarsely.
+// block is the weights that one plan has added. They share allocations, since GPU drivers allocate slowly and coarsely.
 type block struct {
-	memory backend.Memory // nil if all are borrowed from the host
+	memory Allocations // nil if all are borrowed from the host
 	keys   []key
 	// constants keeps alive the data whose addresses went into the keys, so that no other data can take those addresses.
 	constants [][]byte
@@ -142,9 +142,7 @@ func (l *Lease) Release() {
 		for _, k := range b.keys {
 			delete(l.store.entries, k)
 		}
-		if b.memory != nil {
-			b.memory.Release()
-		}
+		b.memory.Release()
 	}
 	clear(l.blocks)
 }

@@ -29,15 +29,23 @@ type Target struct {
 	Float16      bool // conversion to float16, rounded to nearest even
 	Narrow       bool // 8 and 16-bit integers, in buffers too
 	SharedViews  bool // VK_KHR_workgroup_memory_explicit_layout, with narrow accesses
+	ByteDots     bool // dot products of the bytes of words
 
 	// Controls lists, for each float width, the execution modes of
 	// SPV_KHR_float_controls that the driver takes.
 	Controls []FloatControl
 
-	// Vulkan lets a driver round FMA twice, and a quotient or root several ULPs
-	// off. GPUs fuse and approximate; drivers on the processor do the opposite.
-	SplitsFMA      bool
+	// Vulkan lets a driver round Fma twice, as Mesa's does for AMD's GPUs before RDNA2. FMA is then emulated.
+	SplitsFMA32, SplitsFMA64 bool
+	// NeverFuses is for tests. It writes each Fma as a product and a sum, as such a driver would.
+	NeverFuses bool
+	// DividesExactly says that quotients and roots are rounded correctly. Vulkan lets them be several ULPs off.
 	DividesExactly bool
+	// TrustsOrder leaves out NoContraction, for a driver that keeps to the order of arithmetic
+	// anyway. MoltenVK makes each operation that has it a call to an unoptimised function.
+	TrustsOrder bool
+	// CallsMulExtended says that OpUMulExtended too becomes such a call.
+	CallsMulExtended bool
 	// FoldsZeros says that the driver takes x*0 and x/0 for 0, and x+0 for x, whatever the controls say.
 	FoldsZeros bool
 	// EmulatesRounding says that float32 Floor and its kin may be no single instruction.

@@ -15,15 +15,23 @@ const (
 
 // exact forbids the driver to fuse or reorder the instruction that gave x.
 func (e *emitter) exact(x id) id {
-	e.Decorate(x, spv.DecorationNoContraction)
+	if !e.target.TrustsOrder {
+		e.Decorate(x, spv.DecorationNoContraction)
+	}
 	return x
 }
 
 func (e *emitter) add(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFAdd, t, a, b)) }
 func (e *emitter) sub(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFSub, t, a, b)) }
-func (e *emitter) mul(t tensor.DType, a, b id) id { return e.exact(e.op(spv.OpFMul, t, a, b)) }
 func (e *emitter) neg(t tensor.DType, a id) id    { return e.exact(e.op(spv.OpFNegate, t, a)) }
 func (e *emitter) isNaN(a id) id                  { return e.compare(spv.OpIsNan, a) }
+
+func (e *emitter) mul(t tensor.DType, a, b id) id {
+	if e.target.TrustsOrder { // Metal may fuse a product into the sum of the same statement. Adding -0 changes nothing.
+		return e.glsl(spv.GLSLFma, t, a, b, e.float(t, math.Copysign(0, -1)))
+	}
+	return e.exact(e.op(spv.OpFMul, t, a, b))
+}
 
 func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 	a, b := args[0].id, args[len(args)-1].id
@@ -44,6 +52,8 @@ func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 		return e.glsl(spv.GLSLFAbs, t, a)
 	case ir.FMA:
 		return e.fma(t, a, args[1].id, b)
+	case ir.MultiplyAdd:
+		return e.multiplyAdd(t, a, args[1].id, b)
 	case ir.Sqrt:
 		return e.sqrt(t, a)
 	case ir.Floor:
@@ -113,13 +123,19 @@ func (e *emitter) divide(t tensor.DType, a, b id) id {
 	if t == double || e.target.DividesExactly {
 		return e.exact(e.op(spv.OpFDiv, t, a, b))
 	}
+	if e.target.FoldsZeros { // Dividing by a constant infinity would multiply by a zero that it knows.
+		b = e.bitcast(word, t, e.hide(e.bitcast(t, word, b)))
+	}
+	if e.target.SplitsFMA32 && e.target.Float64 {
+		return e.divideInDouble(a, b)
+	}
 	// Scaling keeps the reciprocal and the residual normal. The scale is undone in
 	// one step, so only a subnormal quotient is rounded twice.
-	one, up, down := e.float(t, 1), e.float(t, 0x1p32), e.float(t, 0x1p-32)
+	one, up, down := e.float(t, 1), e.float(t, 0x1p64), e.float(t, 0x1p-64)
 	size := e.glsl(spv.GLSLFAbs, t, b)
 	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), down, one)
 	scale = e.choose(t, e.compare(spv.OpFOrdLessThan, size, e.float(t, 0x1p-64)), up, scale)
-	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-96))
+	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-32))
 	a, b = e.choose(t, tiny, e.mul(t, a, up), a), e.mul(t, b, scale)
 	scale = e.choose(t, tiny, e.mul(t, scale, down), scale)
 
@@ -136,44 +152,28 @@ func (e *emitter) sqrt(t tensor.DType, x id) id {
 	if t == double || e.target.DividesExactly {
 		return e.glsl(spv.GLSLSqrt, t, x)
 	}
+	if e.target.SplitsFMA32 && e.target.Float64 {
+		return e.sqrtInDouble(x)
+	}
+	// Scaling keeps the residual normal, and the square finite.
 	tiny := e.compare(spv.OpFOrdLessThan, x, e.float(t, 0x1p-64))
-	x = e.choose(t, tiny, e.mul(t, x, e.float(t, 0x1p64)), x)
+	scale := e.choose(t, tiny, e.float(t, 0x1p64), e.float(t, 1))
+	unscale := e.choose(t, tiny, e.float(t, 0x1p-32), e.float(t, 1))
+	if e.target.SplitsFMA32 {
+		huge := e.compare(spv.OpFOrdGreaterThan, x, e.float(t, 0x1p64))
+		scale = e.choose(t, huge, e.float(t, 0x1p-64), scale)
+		unscale = e.choose(t, huge, e.float(t, 0x1p32), unscale)
+	}
+	x = e.mul(t, x, scale)
 	inverse := e.glsl(spv.GLSLInverseSqrt, t, x)
 	root := e.mul(t, x, inverse)
 	root = e.fma(t, e.fma(t, e.neg(t, root), root, x), e.mul(t, inverse, e.float(t, 0.5)), root)
-	root = e.choose(t, tiny, e.mul(t, root, e.float(t, 0x1p-32)), root)
-	own := e.compare(spv.OpLogicalOr, e.compare(spv.OpFOrdEqual, x, e.float(t, 0)), e.compare(spv.OpFOrdEqual, x, e.float(t, math.Inf(1))))
-	return e.choose(t, own, x, root)
+	root = e.mul(t, root, unscale)
+	return e.choose(t, e.isOwnRoot(x), x, root)
 }
 
-// fma keeps the product exact even where the driver would not, for the maths
-// library's argument reductions rest on that.
-func (e *emitter) fma(t tensor.DType, a, b, c id) id {
-	switch {
-	case !e.target.SplitsFMA || !e.target.Float64:
-		return e.exact(e.glsl(spv.GLSLFma, t, a, b, c))
-	case t == single:
-		wide := func(x id) id { return e.exact(e.op(spv.OpFConvert, double, x)) }
-		return e.exact(e.op(spv.OpFConvert, t, e.add(double, e.mul(double, wide(a), wide(b)), wide(c))))
-	}
-	// Dekker's product and Knuth's sum give the two rounding errors.
-	halves := func(x id) (high, low id) {
-		spread := e.mul(t, x, e.float(t, 1<<27+1))
-		high = e.sub(t, spread, e.sub(t, spread, x))
-		return high, e.sub(t, x, high)
-	}
-	aHigh, aLow := halves(a)
-	bHigh, bLow := halves(b)
-	product := e.mul(t, a, b)
-	lost := e.sub(t, e.mul(t, aHigh, bHigh), product)
-	for _, pair := range [][2]id{{aHigh, bLow}, {aLow, bHigh}, {aLow, bLow}} {
-		lost = e.add(t, lost, e.mul(t, pair[0], pair[1]))
-	}
-	sum := e.add(t, product, c)
-	part := e.sub(t, sum, product)
-	lost = e.add(t, lost, e.add(t, e.sub(t, product, e.sub(t, sum, part)), e.sub(t, c, part)))
-	sum = e.choose(t, e.compare(spv.OpFOrdNotEqual, lost, e.float(t, 0)), e.add(t, sum, lost), sum)
-	// A product that only overflowed cannot cancel an infinity.
-	finite := e.compare(spv.OpFOrdEqual, e.sub(t, a, a), e.sub(t, b, b))
-	return e.choose(t, e.compare(spv.OpLogicalAnd, finite, e.compare(spv.OpIsInf, c)), c, sum)
+// isOwnRoot returns whether a float32 is a zero or infinity, where Newton's method gives NaN.
+func (e *emitter) isOwnRoot(x id) id {
+	isZero := e.compare(spv.OpFOrdEqual, x, e.float(single, 0))
+	return e.compare(spv.OpLogicalOr, isZero, e.compare(spv.OpFOrdEqual, x, e.float(single, math.Inf(1))))
 }

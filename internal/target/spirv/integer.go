@@ -21,6 +21,8 @@ func (e *emitter) arithmetic(op ir.Op, t tensor.DType, args ...operand) id {
 		return e.chooseOperand(t, x.id, args[1], y)
 	case op == ir.FromHalf:
 		return e.fromHalves(e.hide(x.id), 1)[0]
+	case op.IsDot():
+		return e.dot(op, x.id, args[1].id, y.id)
 	case t.IsFloat():
 		return e.floating(op, t, args)
 	case t != tensor.Bool:
@@ -103,9 +105,12 @@ func (e *emitter) shiftCount(t tensor.DType, count operand) id {
 
 func (e *emitter) multiplyHigh(t tensor.DType, a, b id) id {
 	var high id
-	if t.Bits() == 32 {
+	switch {
+	case t.Bits() == 32 && e.target.CallsMulExtended && e.target.Int64:
+		high = e.split(e.op(spv.OpIMul, long, e.convert(word, long, a), e.convert(word, long, b)))[1]
+	case t.Bits() == 32:
 		high = e.withCarry(spv.OpUMulExtended, a, b)[1]
-	} else {
+	default:
 		top := func(x id) id { return e.convert(word, t, e.split(x)[1]) }
 		bottom := func(x id) id { return e.convert(word, t, e.split(x)[0]) }
 		multiplyAdd := func(x, y, z id) id { return e.op(spv.OpIAdd, t, e.op(spv.OpIMul, t, x, y), z) }

@@ -40,18 +40,33 @@ func (o Options) Run(t *testing.T, device backend.Device) {
 	s.part("Locals", suite.locals)
 	s.part("Atomics", suite.atomics)
 	s.part("Control", suite.control)
+	if s.caps.Model == ir.Range || s.caps.ByteDot != "" {
+		s.part("Dots", suite.dots)
+	}
 	if s.caps.Model == ir.Threads {
 		s.part("Positions", suite.positions)
 		s.part("Barriers", suite.barriers)
 		s.part("Subgroups", suite.subgroups)
 	} else {
-		s.part("Dots", suite.dots)
 		s.part("LoadsIntoProducts", suite.loadsIntoProducts)
 		s.part("Pauses", suite.pauses)
 		s.part("Tiles", suite.tiles)
 		s.part("Cancellation", suite.cancellation)
 	}
 	s.part("Random", suite.random)
+}
+
+// RunArithmetic is the part of Run that computes.
+func (o Options) RunArithmetic(t *testing.T, device backend.Device) {
+	s := o.start(t, device)
+	s.part("LaneWise", func(s suite) {
+		for _, t := range s.types() {
+			if t.Elem.IsFloat() {
+				s.laneWiseOf(t)
+			}
+		}
+	})
+	s.part("Maths", suite.maths)
 }
 
 // RunMemory is the part of Run that loads and stores each type.

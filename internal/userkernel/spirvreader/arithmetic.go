@@ -228,7 +228,7 @@ func (r *reader) contracted(sum scalar) scalar {
 		} else if in.Op == ir.Sub {
 			factor = r.Op(ir.Neg, factor)
 		}
-		return r.Op(ir.FMA, term.Def.Args[0], factor, other)
+		return r.MultiplyAdd(term.Def.Args[0], factor, other)
 	}
 	return sum
 }

@@ -121,7 +121,7 @@ func (r *reader) dot(x, y []scalar) scalar {
 	sum := r.Mul(x[0], y[0])
 	for i := 1; i < len(x); i++ {
 		if sum.Type.Elem.IsFloat() && !r.rounding {
-			sum = r.Op(ir.FMA, x[i], y[i], sum)
+			sum = r.MultiplyAdd(x[i], y[i], sum)
 		} else {
 			sum = r.Add(sum, r.Mul(x[i], y[i]))
 		}

@@ -39,14 +39,14 @@ var glslFormulas = map[spv.GLSL]formula{
 		return clamp(r, t, t, mapped(x, func(v scalar) scalar { return r.signed(t, v) }))
 	},
 	spv.GLSLFMix: func(r *reader, _, _ *typ, x []scalar) scalar {
-		return r.Op(ir.FMA, x[1], x[2], r.Mul(x[0], r.Sub(r.like(x[0], 1), x[2])))
+		return r.MultiplyAdd(x[1], x[2], r.Mul(x[0], r.Sub(r.like(x[0], 1), x[2])))
 	},
 	spv.GLSLStep: func(r *reader, _, _ *typ, x []scalar) scalar {
 		return r.Select(r.less(x[1], x[0]), r.like(x[0], 0), r.like(x[0], 1))
 	},
 	spv.GLSLSmoothStep: func(r *reader, _, _ *typ, x []scalar) scalar {
 		t := clamp(r, nil, nil, []scalar{r.Op(ir.Div, r.Sub(x[2], x[0]), r.Sub(x[1], x[0])), r.like(x[0], 0), r.like(x[0], 1)})
-		return r.Mul(r.Mul(t, t), r.Op(ir.FMA, t, r.like(t, -2), r.like(t, 3)))
+		return r.Mul(r.Mul(t, t), r.MultiplyAdd(t, r.like(t, -2), r.like(t, 3)))
 	},
 	spv.GLSLLdexp: func(r *reader, _, _ *typ, x []scalar) scalar { return r.ldexp(x[0], r.Convert(x[1], ir.I32.Elem)) },
 
@@ -84,6 +84,9 @@ func multiplyAdd(r *reader, from, to *typ, x []scalar) scalar {
 	if from.op == spv.OpTypeInt && len(x) == 3 {
 		product := direct{op: ir.Mul}.apply(r, from, to, x[:2])
 		return direct{op: ir.Add}.apply(r, from, to, []scalar{product, x[2]})
+	}
+	if r.Builder.Caps.SplitsFMA && from.bits < 64 { // Shaders ask only for speed. Go's math.FMA is of float64.
+		return direct{op: ir.MultiplyAdd}.apply(r, from, to, x)
 	}
 	return direct{op: ir.FMA}.apply(r, from, to, x)
 }
@@ -224,12 +227,12 @@ func (r *reader) geometry(op spv.GLSL, v value, others []value) []scalar {
 		return each(func(i int) scalar { return r.Select(facing, x[i], r.Op(ir.Neg, x[i])) })
 	case spv.GLSLReflect:
 		normal := others[0].parts
-		return each(func(i int) scalar { return r.Op(ir.FMA, r.scaled(r.dot(normal, x), -2), normal[i], x[i]) })
+		return each(func(i int) scalar { return r.MultiplyAdd(r.scaled(r.dot(normal, x), -2), normal[i], x[i]) })
 	case spv.GLSLRefract:
 		normal, ratio, one := others[0].parts, r.Convert(others[1].parts[0], x[0].Type.Elem), r.like(x[0], 1)
 		cos := r.dot(normal, x)
 		k := r.Sub(one, r.Mul(r.Mul(ratio, ratio), r.Sub(one, r.Mul(cos, cos))))
-		bend := r.Op(ir.FMA, ratio, cos, r.Op(ir.Sqrt, k))
+		bend := r.MultiplyAdd(ratio, cos, r.Op(ir.Sqrt, k))
 		return each(func(i int) scalar {
 			return r.Select(r.less(k, r.like(k, 0)), r.like(k, 0), r.Sub(r.Mul(ratio, x[i]), r.Mul(bend, normal[i])))
 		})

@@ -163,7 +163,7 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 	r.parse(instructions)
 	r.generator = words[generatorWord]
 	r.translate()
-	if err := ir.Verify(r.Kernel, ir.Capabilities{Estimates: true}); err != nil {
+	if err := ir.Verify(r.Kernel, ir.Capabilities{Estimates: true, SplitsFMA: true}); err != nil {
 		return nil, fmt.Errorf("%w: its types do not agree: %w", ErrMalformed, err)
 	}
 	r.shader.Kernel = r.Finish()

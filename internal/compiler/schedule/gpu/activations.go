@@ -13,20 +13,20 @@ import (
 // withQuickActivations returns n with each c·erf(x)+c on its way to a 16-bit float
 // computed from one short polynomial. In an epilogue the full erf takes longer than the product.
 // Mish likewise gets one exponential in place of three functions.
-func withQuickActivations(n *loop.Nest) *loop.Nest {
+func withQuickActivations(n *loop.Nest, caps ir.Capabilities) *loop.Nest {
 	done := map[sym.Key]*loop.Expr{}
 	quick := *n
 	quick.Stores = slices.Clone(n.Stores)
 	for i, store := range n.Stores {
 		if isHalf(store.Buffer.Type) {
-			quick.Stores[i].Value = replaceActivations(store.Value, done)
+			quick.Stores[i].Value = replaceActivations(store.Value, caps, done)
 		}
 	}
 	return &quick
 }
 
 // replaceActivations looks only through sums and products, where an error stays small.
-func replaceActivations(e *loop.Expr, done map[sym.Key]*loop.Expr) *loop.Expr {
+func replaceActivations(e *loop.Expr, caps ir.Capabilities, done map[sym.Key]*loop.Expr) *loop.Expr {
 	if x := matchTanhOfSoftplus(e); x != nil {
 		return tanhOfSoftplus(x)
 	}
@@ -36,11 +36,11 @@ func replaceActivations(e *loop.Expr, done map[sym.Key]*loop.Expr) *loop.Expr {
 	}
 	if done[e.Key()] == nil {
 		if x, scale := matchOnePlusErf(e); x != nil {
-			done[e.Key()] = onePlusErf(x).Mul(scale)
+			done[e.Key()] = onePlusErf(x, caps).Mul(scale)
 		} else {
 			args := make([]*loop.Expr, len(e.Args))
 			for i, arg := range e.Args {
-				args[i] = replaceActivations(arg, done)
+				args[i] = replaceActivations(arg, caps, done)
 			}
 			done[e.Key()] = loop.Apply(e.Op, args...)
 		}
@@ -67,7 +67,7 @@ func matchOnePlusErf(e *loop.Expr) (x, c *loop.Expr) {
 
 // onePlusErf is within 3e-6 of 1+erf(x). For x above -3 that is a twentieth of
 // a float16's last place; below, it is closer than float32's own sum.
-func onePlusErf(x *loop.Expr) *loop.Expr {
+func onePlusErf(x *loop.Expr, caps ir.Capabilities) *loop.Expr {
 	if x.Kind == loop.Arithmetic && x.Op == ir.Div && x.Args[1].Kind == loop.Literal {
 		x = x.Args[0].Mul(x.Like(1).Div(x.Args[1]))
 	}
@@ -75,7 +75,11 @@ func onePlusErf(x *loop.Expr) *loop.Expr {
 	a := x.Abs()
 	fit := x.Like(-1.0684636e-05)
 	for _, c := range []float64{0.00038075844, -0.004781599, 0.033016197, -0.15153639, -0.91748088, -1.6280058} {
-		fit = loop.Apply(ir.FMA, fit, a, x.Like(c))
+		if caps.SplitsFMA {
+			fit = fit.Mul(a).Plus(c)
+		} else {
+			fit = loop.Apply(ir.FMA, fit, a, x.Like(c))
+		}
 	}
 	tail := loop.Call(maths.Exp2, fit.Mul(a))
 	return loop.Select(x.Lt(x.Like(0)), tail, x.Like(2).Sub(tail))

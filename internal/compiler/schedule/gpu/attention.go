@@ -54,7 +54,8 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool {
 	if tensorCoreTemplate(s.caps, a.Operand, sizes[0], sizes[1]) != nil {
 		return true
 	}
-	return !hasTensorCores(s.caps, a.Operand) && hasScalarAttention(s.caps, sizes[0], sizes[1])
+	prefersProducts := hasTensorCores(s.caps, a.Operand) && !hasFewRegisters(s.caps)
+	return !prefersProducts && hasScalarAttention(s.caps, sizes[0], sizes[1])
 }
 
 func (j job) newAttention(n *loop.Nest) *attention {

@@ -35,7 +35,7 @@ func (choice cooperativeChoice) layOut(caps ir.Capabilities, elem tensor.DType, 
 	const maxCooperativeHead = 128 // The queries too stay in registers.
 	m, ok := matrixShape(caps, elem)
 	head := max(depth, features)
-	if !ok || head > maxCooperativeHead || isEmulated(m) && (head > 2*m.K || choice.stride > 1) {
+	if !ok || hasFewRegisters(caps) || head > maxCooperativeHead || isEmulated(m) && (head > 2*m.K || choice.stride > 1) {
 		return nil
 	}
 	c := &cooperativeAttention{MatrixShape: m, subgroups: choice.subgroups}

@@ -28,6 +28,13 @@ var cooperativeShapes = []cooperativeShape{
 	{2, 2, 1, 2, 8, 215, 1200, 2},
 }
 
+// narrowShapes suit Intel's GPUs, whose subgroups are narrow and have few registers. Their rates are not measured.
+var narrowShapes = []cooperativeShape{
+	{4, 8, 2, 2, 2, 400, 900, 2},
+	{4, 4, 2, 2, 2, 330, 900, 2},
+	{2, 4, 2, 1, 2, 200, 900, 4},
+}
+
 // emulatedShape is the only one for a driver that emulates matrices.
 var emulatedShape = cooperativeShape{2, 1, 1, 2, 2, 1, 1, 1}
 
@@ -57,7 +64,9 @@ func (p *gemm) cooperativeTiles() []tile {
 		return nil
 	}
 	shapes := cooperativeShapes
-	if isEmulated(m) {
+	if hasFewRegisters(p.caps) {
+		shapes = narrowShapes
+	} else if isEmulated(m) {
 		shapes = []cooperativeShape{emulatedShape}
 	}
 	var tiles []tile

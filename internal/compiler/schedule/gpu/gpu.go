@@ -41,8 +41,9 @@ func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	j := job{s.caps, guards}
-	launches := j.schedule(j.withQuickRounding(withQuickActivations(n)))
+	launches := j.schedule(j.withQuickRounding(withQuickActivations(n, s.caps)))
 	for _, l := range launches {
+		l.ItemCost = groupWork(n, l)
 		if s.caps.Overlap && l.ParamsAt >= 0 {
 			// Only the host writes the sizes, so they may be read while the kernel before still runs.
 			attr := ir.LaunchOf(l.Kernel)
@@ -115,6 +116,9 @@ func roundUp(n, unit int) int { return ceilDiv(n, unit) * unit }
 func last[T any](items []T) T { return items[len(items)-1] }
 
 func isHalf(t tensor.DType) bool { return t == tensor.Float16 || t == tensor.BFloat16 }
+
+// hasFewRegisters reports whether a thread has about half the registers that the usual shapes count on.
+func hasFewRegisters(caps ir.Capabilities) bool { return caps.ThreadRegisters > 0 }
 
 // hasTensorCores reports whether the device may have matrix instructions for elem.
 func hasTensorCores(caps ir.Capabilities, elem tensor.DType) bool {

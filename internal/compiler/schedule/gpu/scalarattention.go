@@ -47,7 +47,10 @@ func (s scalarAttentionShape) blocks(depth, features int) scalarAttentionBlocks 
 
 // fits reports whether the device has the threads, registers and shared memory for the shape.
 func (s scalarAttentionShape) fits(caps ir.Capabilities, depth, features int) bool {
-	const maxSums = 160 // of a thread's 255 registers
+	maxSums := 160 // of a thread's 255 registers
+	if hasFewRegisters(caps) {
+		maxSums = 48
+	}
 	b := s.blocks(depth, features)
 	floats := b.k.outer * (b.q.outer + microTile) // the weights
 	for _, block := range []blockShape{b.q, b.k, b.v} {
@@ -220,7 +223,7 @@ func (w *scalarAttention) softmaxStep(step sym.Expr, dots, rowMax, rowSum, outpu
 		}
 		correction := w.weight(rowMax[i], newMax)
 		rowMax[i] = newMax
-		rowSum[i] = k.Op(ir.FMA, rowSum[i], correction, k.ReduceLanes(ir.Add, k.combine(ir.Add, ofRow)))
+		rowSum[i] = k.MultiplyAdd(rowSum[i], correction, k.ReduceLanes(ir.Add, k.combine(ir.Add, ofRow)))
 		vectors := len(outputs) / w.rows
 		for n := i * vectors; n < (i+1)*vectors; n++ {
 			outputs[n] = k.Mul(outputs[n], correction)

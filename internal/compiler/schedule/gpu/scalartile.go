@@ -73,6 +73,9 @@ func (p *gemm) scalarTiles() []tile {
 			t.depth /= 2
 		}
 		fitsRegisters := elem.Bits() == 32 || microTiles <= 2
+		if hasFewRegisters(p.caps) {
+			fitsRegisters = microTiles*elem.Bits() <= 2*32
+		}
 		if threads <= p.caps.MaxGroupThreads && sharedBytes() <= p.caps.MaxSharedBytes && fitsRegisters {
 			tiles = append(tiles, t)
 		}

@@ -40,10 +40,15 @@ func (d *device) newCommandBuffer() (*commandBuffer, error) {
 	return c, nil
 }
 
-func (c *commandBuffer) destroy() { c.api.DestroyCommandPool(c.device.handle, c.pool) }
+// destroy takes nil too.
+func (c *commandBuffer) destroy() {
+	if c != nil {
+		c.api.DestroyCommandPool(c.device.handle, c.pool)
+	}
+}
 
 // record replaces the commands with body's. They see all earlier submissions, and the host sees them.
-func (c *commandBuffer) record(body func() error) error {
+func (c *commandBuffer) record(body func()) error {
 	result := c.api.ResetCommandPool(c.device.handle, c.pool, 0)
 	if result >= 0 {
 		result = c.api.BeginCommandBuffer(c.handle, vk.New(vk.CommandBufferBeginInfo{}))
@@ -52,9 +57,9 @@ func (c *commandBuffer) record(body func() error) error {
 		return c.device.check(result, "recording")
 	}
 	c.barrier()
-	err := body()
+	body()
 	c.barrierTo(vk.PipelineStageHostBit, vk.AccessHostReadBit|vk.AccessHostWriteBit)
-	return errors.Join(err, c.device.check(c.api.EndCommandBuffer(c.handle), "recording"), c.device.instance.validation.take())
+	return errors.Join(c.device.check(c.api.EndCommandBuffer(c.handle), "recording"), c.device.instance.validation.take())
 }
 
 const workStages = vk.PipelineStageComputeShaderBit | vk.PipelineStageTransferBit

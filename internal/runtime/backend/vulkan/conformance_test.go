@@ -13,7 +13,7 @@ import (
 var thorough = flag.Bool("thorough", false, "test vectors too, and the emulation of every optional feature")
 
 // bare is what the least capable driver lacks, float64 aside.
-const bare = "addresses,int64,float16,narrow,shared-views,matrices,mapping"
+const bare = "addresses,int64,float16,narrow,shared-views,matrices,mapping,dot-products"
 
 // open returns a device in the debug mode, if the layers are installed.
 func open(t *testing.T, disable string) *device {

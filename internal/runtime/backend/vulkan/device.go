@@ -53,6 +53,14 @@ func openDevice(in *instance, p *physical) (backend.Device, error) {
 		d.destroy()
 		return nil, err
 	}
+	if p.isDisabled("probes") {
+		return d, nil
+	}
+	if err := d.adapt(); err != nil {
+		d.waitUntilIdle()
+		d.destroy()
+		return nil, err
+	}
 	return d, nil
 }
 
@@ -76,11 +84,15 @@ func (d *device) check(result vk.Result, doing string) error {
 	return err
 }
 
-// Close waits for work that cancelled runs left behind.
-func (d *device) Close() error {
+func (d *device) waitUntilIdle() {
 	if d.check(d.api.DeviceWaitIdle(d.handle), "closing") != nil {
 		d.waitAtMost(d.submitted, math.MaxInt64)
 	}
+}
+
+// Close waits for work that cancelled runs left behind.
+func (d *device) Close() error {
+	d.waitUntilIdle()
 	d.saveCache()
 	d.destroy()
 	d.instance.closeIfDebug()

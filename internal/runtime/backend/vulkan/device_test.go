@@ -239,13 +239,39 @@ func TestStagingOfSeveralPieces(t *testing.T) {
 	}
 }
 
+// Meteor Lake's memory is either cached or coherent.
+func TestStagingThroughIncoherentMemory(t *testing.T) {
+	d := open(t, "mapping")
+	for i := range d.memory.MemoryTypes {
+		if flags := &d.memory.MemoryTypes[i].PropertyFlags; *flags&cached != 0 {
+			*flags &^= vk.MemoryPropertyHostCoherentBit
+		}
+	}
+	var calls []string
+	d.api = d.api.Through(func(command string, _ []uintptr, proceed func() uintptr) uintptr {
+		if command == "QueueSubmit" || strings.HasSuffix(command, "MappedMemoryRanges") {
+			calls = append(calls, command)
+		}
+		return proceed()
+	})
+	got := readWords(t, d, allocate(t, d, 12, 5, 6, 7))
+	want := []string{"FlushMappedMemoryRanges", "QueueSubmit", "QueueSubmit", "InvalidateMappedMemoryRanges"}
+	if !slices.Equal(got, []uint32{5, 6, 7}) || !slices.Equal(calls, want) {
+		t.Errorf("read %v after %v", got, calls)
+	}
+}
+
 // The code for GPUs, which correct the hardware's estimates, also runs on a software driver here.
 func TestDivisionAndRootRoundCorrectly(t *testing.T) {
-	const count = 1 << 14
 	d := open(t, "")
 	d.target.DividesExactly = false
+	checkDivisionAndRoot(t, d)
+}
+
+func checkDivisionAndRoot(t *testing.T, d *device) {
+	const count = 1 << 14
 	random, words := rand.New(rand.NewPCG(1, 1)), make([]uint32, 2*count)
-	specials := []float32{0, float32(math.Copysign(0, -1)), 1, 3, -6, 0x1p-126, math.MaxFloat32, float32(math.Inf(1)), float32(math.NaN())}
+	specials := []float32{0, float32(math.Copysign(0, -1)), 1, 3, -6, 287, 41, 0x1p-126, math.MaxFloat32, float32(math.Inf(1)), float32(math.NaN())}
 	for i := range words {
 		words[i] = random.Uint32()&0x807fffff | (1+random.Uint32N(254))<<23
 	}

@@ -155,7 +155,7 @@ func TestEveryDriverCallCanFail(t *testing.T) {
 		disable string
 		result  vk.Result
 		want    error
-	}{{"addresses,mapping", vk.ErrorOutOfHostMemory, backend.ErrOutOfMemory}, {"mapping", vk.ErrorDeviceLost, backend.ErrDeviceLost}} {
+	}{{"addresses,mapping,probes", vk.ErrorOutOfHostMemory, backend.ErrOutOfMemory}, {"mapping", vk.ErrorDeviceLost, backend.ErrDeviceLost}} {
 		harmless := []string{"", "DeviceWaitIdle", "GetPipelineCacheData"} // Close gets by without these.
 		if c.result != vk.ErrorDeviceLost {
 			harmless = append(harmless, "CreateBuffer", "AllocateMemory", "BindBufferMemory", "MapMemory") // It tries again with less.
@@ -175,6 +175,7 @@ func TestEveryDriverCallCanFail(t *testing.T) {
 		}
 	}
 	for command, applies := range map[string]bool{
+		"FlushMappedMemoryRanges": false, "InvalidateMappedMemoryRanges": false, "GetPipelineExecutableStatisticsKHR": false,
 		"SignalSemaphore": false, "CreateDebugUtilsMessengerEXT": debug, "GetSemaphoreCounterValue": healthy.adapter.Kind == backend.Software,
 		"GetPhysicalDeviceCooperativeMatrixPropertiesKHR": healthy.cooperative.CooperativeMatrix != 0,
 	} {

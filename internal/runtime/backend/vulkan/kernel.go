@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"time"
 	"unsafe"
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/pacing"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 	"github.com/weft/weft/internal/target/spirv"
 	"github.com/weft/weft/internal/target/spirv/spv"
@@ -24,6 +26,7 @@ type computePipeline struct {
 	descriptors []backend.ModuleBinding // for each buffer, unless they go by address
 	foreign     bool                    // from LoadModule
 	reportsCut  bool                    // as spirv.Module has it
+	pace        *pacing.Pace
 
 	sets     []vk.DescriptorSetLayout
 	layout   vk.PipelineLayout
@@ -48,7 +51,7 @@ func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
 		return nil, err
 	}
 	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), func(source *ir.Kernel) (backend.Kernel, error) {
-		k := &computePipeline{device: d, name: source.Name}
+		k := &computePipeline{device: d, name: source.Name, pace: pacing.NewPace(source, d.adapter)}
 		return k.checked(k.compile(source))
 	})
 }
@@ -81,7 +84,7 @@ func (k *computePipeline) compile(source *ir.Kernel) error {
 		}
 	}
 	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
-	if size := d.adapter.Caps.SubgroupSize; module.UsesSubgroups && d.canFixSubgroups() {
+	if size := d.adapter.Caps.SubgroupSize; module.UsesSubgroups && d.target.ExactSubgroups {
 		vk.Extend(stage, vk.PipelineShaderStageRequiredSubgroupSizeCreateInfo{RequiredSubgroupSize: uint32(size)})
 		if module.GroupSize[0]%size == 0 {
 			stage.Flags = vk.PipelineShaderStageCreateRequireFullSubgroupsBit
@@ -117,7 +120,19 @@ func (k *computePipeline) build(stage *vk.PipelineShaderStageCreateInfo, pushByt
 	}
 	stage.Stage = vk.ShaderStageComputeBit
 	info := vk.New(vk.ComputePipelineCreateInfo{Stage: *stage, Layout: k.layout})
-	return d.check(d.api.CreateComputePipelines(d.handle, d.cacheToUse(), 1, info, &k.pipeline), "compiling SPIR-V")
+	cache, folder := d.cacheToUse(), dumpFolder()
+	if folder != "" {
+		cache = 0 // It would hide the time.
+	}
+	if d.executables.PipelineExecutableInfo != 0 {
+		info.Flags = vk.PipelineCreateCaptureStatisticsBitKHR
+	}
+	start := time.Now()
+	err := d.check(d.api.CreateComputePipelines(d.handle, cache, 1, info, &k.pipeline), "compiling SPIR-V")
+	if err != nil || folder == "" {
+		return err
+	}
+	return k.dump(folder, time.Since(start))
 }
 
 // checkLayout stops what a driver may crash on, for none has to check its own limits.

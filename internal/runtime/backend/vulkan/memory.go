@@ -128,11 +128,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	if err := d.Lost(); err != nil {
 		return nil, err
 	}
-	var heapBytes uint64
-	for _, heap := range d.memory.MemoryHeaps {
-		heapBytes = max(heapBytes, heap.Size)
-	}
-	if limit := min(d.limits11.MaxMemoryAllocationSize, cmp.Or(d.bufferLimits.MaxBufferSize, heapBytes), heapBytes) &^ (granule - 1); uint64(bytes) > limit {
+	if limit := d.adapter.MaxAllocation; bytes < 0 || bytes > limit {
 		return nil, fmt.Errorf("%w: %d bytes are wanted in one piece, and the Vulkan driver allows %d", backend.ErrOutOfMemory, bytes, limit)
 	}
 	d.collect() // Cancelled runs may have ended, and left memory to free.
@@ -151,7 +147,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	}
 	var b *block
 	err := backend.ErrOutOfMemory
-	if size <= blockBytes/2 {
+	if size <= blockBytes/2 && place != forStaging {
 		b, err = d.newBlock(blockBytes, place)
 	}
 	if errors.Is(err, backend.ErrOutOfMemory) {
@@ -171,12 +167,17 @@ const (
 	cached   = vk.MemoryPropertyHostCachedBit
 )
 
+// forStaging is a place like OnHost, where the host's cache matters more than coherence.
+const forStaging = backend.OnBoth + 1
+
 // memoryTypes returns those of the allowed types that can serve a place, best first.
 // Of the types that have some properties, a driver lists the plainest and fastest first.
-// All that the host maps are coherent, so nothing needs flushing.
+// But for staging, all that the host maps are coherent, and need no flushing.
 func (p *physical) memoryTypes(place backend.Place, allowed uint32) (types []int) {
 	choices := []uint32{mappable | cached, mappable}
 	switch {
+	case place == forStaging: // Meteor Lake has no type that is both. Reading uncached memory is many times slower.
+		choices = []uint32{mappable | cached, vk.MemoryPropertyHostVisibleBit | cached, mappable}
 	case place == backend.OnBoth:
 		choices = []uint32{mappable | local, mappable}
 	case place == backend.OnDevice && p.adapter.Kind == backend.Discrete:
@@ -228,7 +229,7 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 			break
 		}
 	}
-	if result >= 0 && (place != backend.OnDevice || d.hasProperties(b, mappable|cached) && !d.noMapping) {
+	if result >= 0 && (place != backend.OnDevice || d.hasProperties(b, mappable|cached) && !d.isDisabled("mapping")) {
 		var start unsafe.Pointer
 		if result = d.api.MapMemory(d.handle, b.allocation, 0, vk.WholeSize, 0, &start); result >= 0 {
 			b.mapping = unsafe.Slice((*byte)(start), size)
@@ -242,6 +243,20 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 
 func (d *device) hasProperties(b *block, flags uint32) bool {
 	return d.memory.MemoryTypes[b.memoryType].PropertyFlags&flags == flags
+}
+
+// makeCoherent flushes what the host has written to a memory, or else makes it see what the device has.
+func (d *device) makeCoherent(m backend.Memory, bytes int, hostWrote bool) error {
+	w := windowOf(backend.Whole(m))
+	if d.hasProperties(w.block, mappable) {
+		return nil
+	}
+	// No driver's nonCoherentAtomSize is above granule.
+	part := vk.New(vk.MappedMemoryRange{Memory: w.allocation, Offset: uint64(w.start), Size: uint64(reserved(bytes))})
+	if hostWrote {
+		return d.check(d.api.FlushMappedMemoryRanges(d.handle, 1, part), "flushing the cache")
+	}
+	return d.check(d.api.InvalidateMappedMemoryRanges(d.handle, 1, part), "invalidating the cache")
 }
 
 func (d *device) destroyBlock(b *block) {

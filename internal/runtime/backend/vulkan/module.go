@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/pacing"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 	"github.com/weft/weft/internal/target/spirv"
 	"github.com/weft/weft/internal/target/spirv/spv"
@@ -44,15 +44,16 @@ func (d *device) LoadModule(m backend.Module) (backend.Kernel, error) {
 		return nil, err
 	}
 	k := &computePipeline{device: d, name: m.Entry, words: slices.Clone(m.Words), foreign: true, descriptors: slices.Clone(m.Bindings)}
+	k.pace = pacing.Uncut(d.adapter)
 	for _, b := range m.Bindings {
 		k.writes = append(k.writes, !b.Uniform)
 	}
 	return k.checked(k.build(vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString(m.Entry)}), m.PushBytes))
 }
 
-// dispatchModule binds buffers exactly as they are, for a module cannot be told of an offset.
-func (r *recording) dispatchModule(k *computePipeline, c backend.Dispatch) error {
-	limits := r.device.limits
+// moduleWindows returns buffers exactly as they are, for a module cannot be told of an offset.
+func (d *device) moduleWindows(k *computePipeline, c backend.Dispatch) ([]window, error) {
+	limits := d.limits
 	var windows []window
 	for i, span := range c.Buffers {
 		w, alignment, most := windowOf(span), limits.MinStorageBufferOffsetAlignment, limits.MaxStorageBufferRange
@@ -60,21 +61,14 @@ func (r *recording) dispatchModule(k *computePipeline, c backend.Dispatch) error
 			alignment, most = limits.MinUniformBufferOffsetAlignment, limits.MaxUniformBufferRange
 		}
 		if w.start%int(alignment) != 0 || span.Size == 0 || span.Size > int(most) {
-			return fmt.Errorf("buffer %d is %w: the driver binds 1 to %d bytes from a multiple of %d", i, backend.ErrUnsupported, most, alignment)
+			return nil, fmt.Errorf("buffer %d is %w: the driver binds 1 to %d bytes from a multiple of %d", i, backend.ErrUnsupported, most, alignment)
 		}
 		windows = append(windows, w)
 	}
 	for axis, most := range limits.MaxComputeWorkGroupCount {
 		if c.Groups[axis] > int(most) {
-			return fmt.Errorf("%v groups are %w: the driver allows %v", c.Groups, backend.ErrUnsupported, limits.MaxComputeWorkGroupCount)
+			return nil, fmt.Errorf("%v groups are %w: the driver allows %v", c.Groups, backend.ErrUnsupported, limits.MaxComputeWorkGroupCount)
 		}
 	}
-	if err := r.bind(k, windows); err != nil {
-		return err
-	}
-	if len(c.Push) > 0 {
-		r.api.CmdPushConstants(r.handle, k.layout, vk.ShaderStageComputeBit, 0, uint32(len(c.Push)), unsafe.Pointer(&c.Push[0]))
-	}
-	r.api.CmdDispatch(r.handle, uint32(c.Groups[0]), uint32(c.Groups[1]), uint32(c.Groups[2]))
-	return nil
+	return windows, nil
 }

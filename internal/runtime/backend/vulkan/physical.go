@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 	"github.com/weft/weft/internal/target/spirv"
-	"github.com/weft/weft/internal/target/spirv/spv"
-	"github.com/weft/weft/tensor"
 )
 
 // physical is what an adapter offers. A struct of an extension that it lacks is zero.
@@ -25,6 +21,7 @@ type physical struct {
 	limits12     *vk.PhysicalDeviceVulkan12Properties
 	sizeLimits   *vk.PhysicalDeviceSubgroupSizeControlProperties
 	bufferLimits *vk.PhysicalDeviceMaintenance4Properties
+	dotLimits    *vk.PhysicalDeviceShaderIntegerDotProductProperties
 	memory       vk.PhysicalDeviceMemoryProperties
 	processors   uint32
 	matrices     []vk.CooperativeMatrixPropertiesKHR
@@ -40,7 +37,9 @@ type physical struct {
 	sizeControl *vk.PhysicalDeviceSubgroupSizeControlFeatures
 	sharedViews *vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR
 	cooperative *vk.PhysicalDeviceCooperativeMatrixFeaturesKHR
-	noMapping   bool
+	dotProducts *vk.PhysicalDeviceShaderIntegerDotProductFeatures
+	executables *vk.PhysicalDevicePipelineExecutablePropertiesFeaturesKHR
+	disabled    []string // by the user
 
 	adapter backend.Adapter
 	target  spirv.Target
@@ -56,7 +55,7 @@ func extendIf[S, H vk.Structure](has bool, head *H) *S {
 }
 
 func query(api *vk.Commands, handle vk.PhysicalDevice, disabled []string) (*physical, error) {
-	p := &physical{handle: handle}
+	p := &physical{handle: handle, disabled: disabled}
 	api.GetPhysicalDeviceProperties(handle, &p.properties)
 	p.limits, p.adapter.Name = &p.properties.Limits, vk.Text(p.properties.DeviceName[:])
 	if err := checkVersion("the driver of "+p.adapter.Name, p.properties.ApiVersion); err != nil {
@@ -66,7 +65,7 @@ func query(api *vk.Commands, handle vk.PhysicalDevice, disabled []string) (*phys
 		api.GetPhysicalDeviceQueueFamilyProperties(handle, n, first)
 		return vk.Success
 	})
-	family := slices.IndexFunc(families, func(f vk.QueueFamilyProperties) bool { return f.QueueFlags&vk.QueueComputeBit != 0 })
+	family := chooseFamily(families)
 	if family < 0 {
 		return nil, unusable{fmt.Errorf("%s has no compute queue", p.adapter.Name)}
 	}
@@ -79,7 +78,7 @@ func query(api *vk.Commands, handle vk.PhysicalDevice, disabled []string) (*phys
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(disabled, "matrices") { // Old validation layers object to the extension itself.
+	if p.isDisabled("matrices") { // Old validation layers object to the extension itself.
 		offered = slices.DeleteFunc(offered, func(name string) bool { return name == vk.KHRCooperativeMatrixExtensionName })
 	}
 	p.queryFeatures(api, offered)
@@ -90,11 +89,24 @@ func query(api *vk.Commands, handle vk.PhysicalDevice, disabled []string) (*phys
 			return api.GetPhysicalDeviceCooperativeMatrixPropertiesKHR(handle, n, first)
 		})
 	}
-	if err := cmp.Or(failure(result, "listing cooperative matrices"), p.disable(disabled)); err != nil {
+	if err := cmp.Or(failure(result, "listing cooperative matrices"), p.disableFeatures()); err != nil {
 		return nil, err
 	}
 	p.describe()
 	return p, nil
+}
+
+// chooseFamily returns the family of queues to work on, or -1. One that cannot draw
+// runs beside the desktop's work, and amdgpu may give it more time before a reset.
+func chooseFamily(families []vk.QueueFamilyProperties) int {
+	computes := func(f vk.QueueFamilyProperties) bool { return f.QueueFlags&vk.QueueComputeBit != 0 }
+	onlyComputes := func(f vk.QueueFamilyProperties) bool {
+		return computes(f) && f.QueueFlags&vk.QueueGraphicsBit == 0 && f.TimestampValidBits != 0
+	}
+	if family := slices.IndexFunc(families, onlyComputes); family >= 0 {
+		return family
+	}
+	return slices.IndexFunc(families, computes)
 }
 
 func (p *physical) knowsSubgroupSizes() bool {
@@ -122,6 +134,10 @@ func (p *physical) queryFeatures(api *vk.Commands, offered []string) {
 	p.sizeControl = extendIf[vk.PhysicalDeviceSubgroupSizeControlFeatures](p.knowsSubgroupSizes(), p.features)
 	p.sharedViews = extendIf[vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR](use(vk.KHRWorkgroupMemoryExplicitLayoutExtensionName), p.features)
 	p.cooperative = extendIf[vk.PhysicalDeviceCooperativeMatrixFeaturesKHR](use(vk.KHRCooperativeMatrixExtensionName), p.features)
+	hasDotProducts := p.properties.ApiVersion >= version13 || use(vk.KHRShaderIntegerDotProductExtensionName)
+	p.dotProducts = extendIf[vk.PhysicalDeviceShaderIntegerDotProductFeatures](hasDotProducts, p.features)
+	wantsStatistics := dumpFolder() != "" && use(vk.KHRPipelineExecutablePropertiesExtensionName)
+	p.executables = extendIf[vk.PhysicalDevicePipelineExecutablePropertiesFeaturesKHR](wantsStatistics, p.features)
 	api.GetPhysicalDeviceFeatures2(p.handle, p.features)
 	// With the memory model alone, no kernel could have atomics that span the device.
 	p.features12.VulkanMemoryModel &= p.features12.VulkanMemoryModelDeviceScope
@@ -140,151 +156,41 @@ func (p *physical) queryLimits(api *vk.Commands, offered []string) {
 	p.limits12 = vk.Extend(properties, vk.PhysicalDeviceVulkan12Properties{})
 	p.sizeLimits = extendIf[vk.PhysicalDeviceSubgroupSizeControlProperties](p.knowsSubgroupSizes(), properties)
 	p.bufferLimits = extendIf[vk.PhysicalDeviceMaintenance4Properties](p.properties.ApiVersion >= version13, properties)
+	p.dotLimits = extendIf[vk.PhysicalDeviceShaderIntegerDotProductProperties](p.dotProducts.ShaderIntegerDotProduct != 0, properties)
 	nvidia := extendIf[vk.PhysicalDeviceShaderSMBuiltinsPropertiesNV](slices.Contains(offered, vk.NVShaderSMBuiltinsExtensionName), properties)
 	amd := extendIf[vk.PhysicalDeviceShaderCoreProperties2AMD](slices.Contains(offered, vk.AMDShaderCoreProperties2ExtensionName), properties)
 	api.GetPhysicalDeviceProperties2(p.handle, properties)
 	p.processors = max(nvidia.ShaderSMCount, amd.ActiveComputeUnitCount)
 }
 
-func (p *physical) disable(names []string) error {
-	switches := map[string]func(){
-		"addresses":    func() { p.features12.BufferDeviceAddress = 0 },
-		"int64":        func() { p.features.Features.ShaderInt64 = 0 },
-		"float64":      func() { p.features.Features.ShaderFloat64 = 0 },
-		"float16":      func() { p.features12.ShaderFloat16 = 0 },
-		"narrow":       func() { p.features12.StorageBuffer8BitAccess, p.features11.StorageBuffer16BitAccess = 0, 0 },
-		"shared-views": func() { p.sharedViews.WorkgroupMemoryExplicitLayout16BitAccess = 0 },
-		"matrices":     func() {}, // query has left them out
-		"mapping":      func() { p.noMapping = true },
+// switches lists what WEFT_VULKAN_DISABLE can name, and the feature that each takes away at once, if any.
+func (p *physical) switches() map[string][]*vk.Bool {
+	return map[string][]*vk.Bool{
+		"addresses":    {&p.features12.BufferDeviceAddress},
+		"int64":        {&p.features.Features.ShaderInt64},
+		"float64":      {&p.features.Features.ShaderFloat64},
+		"float16":      {&p.features12.ShaderFloat16},
+		"narrow":       {&p.features12.StorageBuffer8BitAccess, &p.features11.StorageBuffer16BitAccess},
+		"shared-views": {&p.sharedViews.WorkgroupMemoryExplicitLayout16BitAccess},
+		"dot-products": {&p.dotProducts.ShaderIntegerDotProduct},
+		"matrices":     nil, "mapping": nil, "fma": nil, "no-contraction": nil, "probes": nil,
 	}
-	for _, name := range names {
-		if switches[name] == nil {
+}
+
+func (p *physical) isDisabled(name string) bool { return slices.Contains(p.disabled, name) }
+
+func (p *physical) disableFeatures() error {
+	switches := p.switches()
+	for _, name := range p.disabled {
+		features, known := switches[name]
+		if !known {
 			return fmt.Errorf("WEFT_VULKAN_DISABLE has %q, which is none of %s", name, strings.Join(slices.Sorted(maps.Keys(switches)), ", "))
 		}
-		switches[name]()
+		for _, feature := range features {
+			*feature = 0
+		}
 	}
 	return nil
 }
 
 func all(features ...vk.Bool) bool { return !slices.Contains(features, 0) }
-
-// describe fills adapter and target.
-func (p *physical) describe() {
-	kinds := map[uint32]backend.Kind{
-		vk.PhysicalDeviceTypeDiscreteGPU: backend.Discrete, vk.PhysicalDeviceTypeIntegratedGPU: backend.Integrated,
-		vk.PhysicalDeviceTypeCPU: backend.Software,
-	}
-	p.adapter.Vendor = p.properties.VendorID
-	p.adapter.UUID = p.limits11.DeviceUUID
-	p.adapter.Kind = cmp.Or(kinds[p.properties.DeviceType], backend.Virtual)
-	for _, heap := range p.memory.MemoryHeaps[:p.memory.MemoryHeapCount] {
-		if heap.Flags&vk.MemoryHeapDeviceLocalBit != 0 {
-			p.adapter.MemoryBytes = max(p.adapter.MemoryBytes, int64(heap.Size))
-		}
-	}
-	f, f12, views, software := &p.features.Features, p.features12, p.sharedViews, p.adapter.Kind == backend.Software
-	p.target = spirv.Target{
-		Addresses:    all(f12.BufferDeviceAddress),
-		Int64:        all(f.ShaderInt64),
-		Int64Atomics: all(f12.ShaderBufferInt64Atomics, f12.ShaderSharedInt64Atomics),
-		Float64:      all(f.ShaderFloat64),
-		Narrow:       all(f12.ShaderInt8, f.ShaderInt16, f12.StorageBuffer8BitAccess, p.features11.StorageBuffer16BitAccess),
-		SharedViews:  all(views.WorkgroupMemoryExplicitLayout, views.WorkgroupMemoryExplicitLayout8BitAccess, views.WorkgroupMemoryExplicitLayout16BitAccess),
-		Controls:     p.floatControls(),
-		SplitsFMA:    software, DividesExactly: software, FoldsZeros: software, EmulatesRounding: software,
-		MiscompilesLongs: p.limits12.DriverID == vk.DriverIDNvidiaProprietary, // seen in 580
-		SubgroupSize:     p.subgroupSize(), ExactSubgroups: p.canFixSubgroups(),
-		PushConstantMax: int(p.limits.MaxPushConstantsSize),
-	}
-	if p.limits12.DriverID == vk.DriverIDMesaLlvmpipe {
-		p.target.CutsLoops, p.target.Lockstep, p.target.CannotJoinWords = true, true, p.target.SubgroupSize >= 16
-		if p.target.SubgroupSize != 8 { // It offers them at any size, and crashes.
-			p.matrices = nil
-		}
-	}
-	p.target.Float16 = all(f12.ShaderFloat16) && slices.Contains(p.target.Controls, spirv.FloatControl{Mode: spv.ExecutionModeRoundingModeRTE, Bits: 16})
-	p.adapter.Caps = ir.Capabilities{
-		Model: ir.Threads, NoFloat64: !p.target.Float64, Estimates: true,
-		Atomics64:       p.target.Int64 && p.target.Int64Atomics,
-		SubgroupSize:    p.target.SubgroupSize,
-		MaxGroupThreads: int(min(p.limits.MaxComputeWorkGroupInvocations, p.limits.MaxComputeWorkGroupSize[0])),
-		MaxSharedBytes:  int(p.limits.MaxComputeSharedMemorySize),
-		MaxGroups:       [3]int{math.MaxInt32, math.MaxInt32, math.MaxInt32},
-		// Only NVIDIA and AMD tell. The guess decides how finely work is cut, and nothing else.
-		Multiprocessors:   cmp.Or(int(p.processors), map[backend.Kind]int{backend.Discrete: 32, backend.Software: 2}[p.adapter.Kind], 8),
-		CooperativeMatrix: p.matrixShapes(),
-	}
-	if p.canFixSubgroups() {
-		p.adapter.Caps.MaxThreadsWithoutSubgroups = p.adapter.Caps.MaxGroupThreads
-		p.adapter.Caps.MaxGroupThreads = min(p.adapter.Caps.MaxGroupThreads, int(p.sizeLimits.MaxComputeWorkgroupSubgroups)*p.target.SubgroupSize)
-	}
-	if !p.target.Addresses {
-		p.adapter.Caps.MaxBuffers = int(min(p.limits.MaxPerStageDescriptorStorageBuffers, p.limits.MaxDescriptorSetStorageBuffers,
-			p.limits.MaxPerStageResources, p.limits.MaxPushConstantsSize/4-spirv.GridWords))
-		if p.target.CutsLoops {
-			p.adapter.Caps.MaxBuffers--
-		}
-	}
-}
-
-// floatControls asks for IEEE 754's behaviour in each width where the driver has it.
-func (p *physical) floatControls() (controls []spirv.FloatControl) {
-	l := p.limits12
-	for _, c := range []struct {
-		mode, independence uint32
-		has                [3]vk.Bool
-	}{
-		{spv.ExecutionModeSignedZeroInfNanPreserve, vk.ShaderFloatControlsIndependenceAll,
-			[3]vk.Bool{l.ShaderSignedZeroInfNanPreserveFloat16, l.ShaderSignedZeroInfNanPreserveFloat32, l.ShaderSignedZeroInfNanPreserveFloat64}},
-		{spv.ExecutionModeRoundingModeRTE, l.RoundingModeIndependence,
-			[3]vk.Bool{l.ShaderRoundingModeRTEFloat16, l.ShaderRoundingModeRTEFloat32, l.ShaderRoundingModeRTEFloat64}},
-		{spv.ExecutionModeDenormPreserve, l.DenormBehaviorIndependence,
-			[3]vk.Bool{l.ShaderDenormPreserveFloat16, l.ShaderDenormPreserveFloat32, l.ShaderDenormPreserveFloat64}},
-	} {
-		for i, has := range c.has {
-			alone := c.independence == vk.ShaderFloatControlsIndependenceAll ||
-				c.independence == vk.ShaderFloatControlsIndependence32BitOnly && (i == 1 || all(c.has[0], c.has[2]))
-			if all(has) && (alone || all(c.has[:]...)) {
-				controls = append(controls, spirv.FloatControl{Mode: c.mode, Bits: 16 << i})
-			}
-		}
-	}
-	return controls
-}
-
-func (p *physical) hasShuffles() bool {
-	const needed = vk.SubgroupFeatureBasicBit | vk.SubgroupFeatureShuffleBit | vk.SubgroupFeatureBallotBit
-	return p.limits11.SubgroupSupportedOperations&needed == needed && p.limits11.SubgroupSupportedStages&vk.ShaderStageComputeBit != 0
-}
-
-// canFixSubgroups reports whether a pipeline can demand a subgroup size, and has a use for one.
-func (p *physical) canFixSubgroups() bool {
-	return p.hasShuffles() && all(p.sizeControl.SubgroupSizeControl, p.sizeControl.ComputeFullSubgroups) &&
-		p.sizeLimits.RequiredSubgroupSizeStages&vk.ShaderStageComputeBit != 0
-}
-
-// subgroupSize is the driver's usual one if that can be demanded. If not, it is
-// the least that the driver may pick: shuffles of fewer lanes work in more.
-func (p *physical) subgroupSize() int {
-	switch l := p.limits11; {
-	case !p.hasShuffles():
-		return 1
-	case p.canFixSubgroups():
-		return int(max(min(l.SubgroupSize, p.sizeLimits.MaxSubgroupSize, 64), p.sizeLimits.MinSubgroupSize))
-	default:
-		return int(cmp.Or(p.sizeLimits.MinSubgroupSize, l.SubgroupSize))
-	}
-}
-
-func (p *physical) matrixShapes() (shapes []ir.MatrixShape) {
-	if !p.canFixSubgroups() || !all(p.features12.VulkanMemoryModel, p.features12.ShaderFloat16) {
-		return nil
-	}
-	for _, m := range p.matrices {
-		if m.Scope == vk.ScopeSubgroupKHR && m.AType == vk.ComponentTypeFloat16KHR && m.BType == m.AType &&
-			m.CType == vk.ComponentTypeFloat32KHR && m.ResultType == m.CType && m.SaturatingAccumulation == 0 {
-			shapes = append(shapes, ir.MatrixShape{M: int(m.MSize), N: int(m.NSize), K: int(m.KSize), Operand: tensor.Float16, Accumulator: tensor.Float32})
-		}
-	}
-	return shapes
-}

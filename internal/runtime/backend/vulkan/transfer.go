@@ -76,7 +76,7 @@ func (d *device) stage(span backend.Span, host []byte, write bool) (err error) {
 func (d *device) stagePiece(i int, span backend.Span, host []byte, write bool) error {
 	slot, err := &d.staging.slots[i], d.finishSlot(i)
 	if err == nil && slot.memory == nil {
-		slot.memory, err = d.Allocate(slotBytes, backend.OnHost)
+		slot.memory, err = d.Allocate(slotBytes, forStaging)
 	}
 	if err == nil && slot.commands == nil {
 		slot.commands, err = d.newCommandBuffer()
@@ -87,9 +87,12 @@ func (d *device) stagePiece(i int, span backend.Span, host []byte, write bool) e
 	to, from := backend.Span{Memory: slot.memory, Size: len(host)}, span
 	if write {
 		copy(slot.memory.Bytes(), host)
+		if err := d.makeCoherent(slot.memory, len(host), true); err != nil {
+			return err
+		}
 		to, from, host = from, to, nil
 	}
-	if err := slot.commands.record(func() error { slot.commands.copy(to, from); return nil }); err != nil {
+	if err := slot.commands.record(func() { slot.commands.copy(to, from) }); err != nil {
 		return err
 	}
 	slot.drain = host
@@ -100,7 +103,11 @@ func (d *device) stagePiece(i int, span backend.Span, host []byte, write bool) e
 func (d *device) finishSlot(i int) (err error) {
 	slot := &d.staging.slots[i]
 	if slot.serial != 0 {
-		if err = d.wait(context.Background(), slot.serial); err == nil {
+		err = d.wait(context.Background(), slot.serial)
+		if err == nil && len(slot.drain) > 0 {
+			err = d.makeCoherent(slot.memory, len(slot.drain), false)
+		}
+		if err == nil {
 			copy(slot.drain, slot.memory.Bytes())
 			slot.serial = 0
 		}
@@ -111,8 +118,6 @@ func (d *device) finishSlot(i int) (err error) {
 
 func (d *device) closeStaging() {
 	for _, slot := range d.staging.slots {
-		if slot.commands != nil {
-			slot.commands.destroy()
-		}
+		slot.commands.destroy()
 	}
 }

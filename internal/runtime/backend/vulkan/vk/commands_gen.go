@@ -50,6 +50,7 @@ type entryPoints struct {
 	vkEnumerateInstanceExtensionProperties            uintptr
 	vkEnumerateInstanceVersion                        uintptr
 	vkEnumeratePhysicalDevices                        uintptr
+	vkFlushMappedMemoryRanges                         uintptr
 	vkFreeMemory                                      uintptr
 	vkGetBufferDeviceAddress                          uintptr
 	vkGetBufferMemoryRequirements                     uintptr
@@ -62,8 +63,10 @@ type entryPoints struct {
 	vkGetPhysicalDeviceProperties2                    uintptr
 	vkGetPhysicalDeviceQueueFamilyProperties          uintptr
 	vkGetPipelineCacheData                            uintptr
+	vkGetPipelineExecutableStatisticsKHR              uintptr
 	vkGetQueryPoolResults                             uintptr
 	vkGetSemaphoreCounterValue                        uintptr
+	vkInvalidateMappedMemoryRanges                    uintptr
 	vkMapMemory                                       uintptr
 	vkQueueSubmit                                     uintptr
 	vkResetCommandPool                                uintptr
@@ -119,6 +122,7 @@ func findEntryPoints(find func(string) uintptr) entryPoints {
 		vkEnumerateInstanceExtensionProperties:            find("vkEnumerateInstanceExtensionProperties"),
 		vkEnumerateInstanceVersion:                        find("vkEnumerateInstanceVersion"),
 		vkEnumeratePhysicalDevices:                        find("vkEnumeratePhysicalDevices"),
+		vkFlushMappedMemoryRanges:                         find("vkFlushMappedMemoryRanges"),
 		vkFreeMemory:                                      find("vkFreeMemory"),
 		vkGetBufferDeviceAddress:                          find("vkGetBufferDeviceAddress"),
 		vkGetBufferMemoryRequirements:                     find("vkGetBufferMemoryRequirements"),
@@ -131,8 +135,10 @@ func findEntryPoints(find func(string) uintptr) entryPoints {
 		vkGetPhysicalDeviceProperties2:                    find("vkGetPhysicalDeviceProperties2"),
 		vkGetPhysicalDeviceQueueFamilyProperties:          find("vkGetPhysicalDeviceQueueFamilyProperties"),
 		vkGetPipelineCacheData:                            find("vkGetPipelineCacheData"),
+		vkGetPipelineExecutableStatisticsKHR:              find("vkGetPipelineExecutableStatisticsKHR"),
 		vkGetQueryPoolResults:                             find("vkGetQueryPoolResults"),
 		vkGetSemaphoreCounterValue:                        find("vkGetSemaphoreCounterValue"),
+		vkInvalidateMappedMemoryRanges:                    find("vkInvalidateMappedMemoryRanges"),
 		vkMapMemory:                                       find("vkMapMemory"),
 		vkQueueSubmit:                                     find("vkQueueSubmit"),
 		vkResetCommandPool:                                find("vkResetCommandPool"),
@@ -367,6 +373,11 @@ func (c *Commands) EnumeratePhysicalDevices(instance Instance, pPhysicalDeviceCo
 	return Result(c.call("EnumeratePhysicalDevices", c.vkEnumeratePhysicalDevices, uintptr(instance), uintptr(unsafe.Pointer(pPhysicalDeviceCount)), uintptr(unsafe.Pointer(pPhysicalDevices))))
 }
 
+// FlushMappedMemoryRanges calls vkFlushMappedMemoryRanges.
+func (c *Commands) FlushMappedMemoryRanges(device Device, memoryRangeCount uint32, pMemoryRanges *MappedMemoryRange) Result {
+	return Result(c.call("FlushMappedMemoryRanges", c.vkFlushMappedMemoryRanges, uintptr(device), uintptr(memoryRangeCount), uintptr(unsafe.Pointer(pMemoryRanges))))
+}
+
 // FreeMemory calls vkFreeMemory.
 func (c *Commands) FreeMemory(device Device, memory DeviceMemory) {
 	c.call("FreeMemory", c.vkFreeMemory, uintptr(device), uintptr(memory), 0)
@@ -427,6 +438,11 @@ func (c *Commands) GetPipelineCacheData(device Device, pipelineCache PipelineCac
 	return Result(c.call("GetPipelineCacheData", c.vkGetPipelineCacheData, uintptr(device), uintptr(pipelineCache), uintptr(unsafe.Pointer(pDataSize)), uintptr(pData)))
 }
 
+// GetPipelineExecutableStatisticsKHR calls vkGetPipelineExecutableStatisticsKHR.
+func (c *Commands) GetPipelineExecutableStatisticsKHR(device Device, pExecutableInfo *PipelineExecutableInfoKHR, pStatisticCount *uint32, pStatistics *PipelineExecutableStatisticKHR) Result {
+	return Result(c.call("GetPipelineExecutableStatisticsKHR", c.vkGetPipelineExecutableStatisticsKHR, uintptr(device), uintptr(unsafe.Pointer(pExecutableInfo)), uintptr(unsafe.Pointer(pStatisticCount)), uintptr(unsafe.Pointer(pStatistics))))
+}
+
 // GetQueryPoolResults calls vkGetQueryPoolResults.
 func (c *Commands) GetQueryPoolResults(device Device, queryPool QueryPool, firstQuery uint32, queryCount uint32, dataSize uintptr, pData unsafe.Pointer, stride uint64, flags uint32) Result {
 	return Result(c.call("GetQueryPoolResults", c.vkGetQueryPoolResults, uintptr(device), uintptr(queryPool), uintptr(firstQuery), uintptr(queryCount), dataSize, uintptr(pData), uintptr(stride), uintptr(flags)))
@@ -435,6 +451,11 @@ func (c *Commands) GetQueryPoolResults(device Device, queryPool QueryPool, first
 // GetSemaphoreCounterValue calls vkGetSemaphoreCounterValue.
 func (c *Commands) GetSemaphoreCounterValue(device Device, semaphore Semaphore, pValue *uint64) Result {
 	return Result(c.call("GetSemaphoreCounterValue", c.vkGetSemaphoreCounterValue, uintptr(device), uintptr(semaphore), uintptr(unsafe.Pointer(pValue))))
+}
+
+// InvalidateMappedMemoryRanges calls vkInvalidateMappedMemoryRanges.
+func (c *Commands) InvalidateMappedMemoryRanges(device Device, memoryRangeCount uint32, pMemoryRanges *MappedMemoryRange) Result {
+	return Result(c.call("InvalidateMappedMemoryRanges", c.vkInvalidateMappedMemoryRanges, uintptr(device), uintptr(memoryRangeCount), uintptr(unsafe.Pointer(pMemoryRanges))))
 }
 
 // MapMemory calls vkMapMemory.

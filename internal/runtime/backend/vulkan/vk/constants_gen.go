@@ -24,7 +24,9 @@ const (
 	DebugUtilsMessageTypeValidationBitEXT               = 1 << 1                                    // VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT
 	DescriptorTypeStorageBuffer                         = 7                                         // VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
 	DescriptorTypeUniformBuffer                         = 6                                         // VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+	DriverIDIntelOpenSourceMesa                         = 6                                         // VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA
 	DriverIDMesaLlvmpipe                                = 13                                        // VK_DRIVER_ID_MESA_LLVMPIPE
+	DriverIDMoltenvk                                    = 14                                        // VK_DRIVER_ID_MOLTENVK
 	DriverIDNvidiaProprietary                           = 4                                         // VK_DRIVER_ID_NVIDIA_PROPRIETARY
 	EXTDebugUtilsExtensionName                          = "VK_EXT_debug_utils"                      // VK_EXT_DEBUG_UTILS_EXTENSION_NAME
 	EXTMemoryBudgetExtensionName                        = "VK_EXT_memory_budget"                    // VK_EXT_MEMORY_BUDGET_EXTENSION_NAME
@@ -40,8 +42,10 @@ const (
 	ErrorTooManyObjects                                 = -10                                       // VK_ERROR_TOO_MANY_OBJECTS
 	InstanceCreateEnumeratePortabilityBitKHR            = 1 << 0                                    // VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR
 	KHRCooperativeMatrixExtensionName                   = "VK_KHR_cooperative_matrix"               // VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME
+	KHRPipelineExecutablePropertiesExtensionName        = "VK_KHR_pipeline_executable_properties"   // VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME
 	KHRPortabilityEnumerationExtensionName              = "VK_KHR_portability_enumeration"          // VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME
 	KHRPortabilitySubsetExtensionName                   = "VK_KHR_portability_subset"               // VK_KHR_PORTABILITY_SUBSET_EXTENSION_NAME
+	KHRShaderIntegerDotProductExtensionName             = "VK_KHR_shader_integer_dot_product"       // VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME
 	KHRWorkgroupMemoryExplicitLayoutExtensionName       = "VK_KHR_workgroup_memory_explicit_layout" // VK_KHR_WORKGROUP_MEMORY_EXPLICIT_LAYOUT_EXTENSION_NAME
 	MemoryAllocateDeviceAddressBit                      = 1 << 1                                    // VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT
 	MemoryHeapDeviceLocalBit                            = 1 << 0                                    // VK_MEMORY_HEAP_DEVICE_LOCAL_BIT
@@ -54,6 +58,9 @@ const (
 	PhysicalDeviceTypeDiscreteGPU                       = 2                                         // VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
 	PhysicalDeviceTypeIntegratedGPU                     = 1                                         // VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
 	PipelineBindPointCompute                            = 1                                         // VK_PIPELINE_BIND_POINT_COMPUTE
+	PipelineCreateCaptureStatisticsBitKHR               = 1 << 6                                    // VK_PIPELINE_CREATE_CAPTURE_STATISTICS_BIT_KHR
+	PipelineExecutableStatisticFormatInt64KHR           = 1                                         // VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_INT64_KHR
+	PipelineExecutableStatisticFormatUint64KHR          = 2                                         // VK_PIPELINE_EXECUTABLE_STATISTIC_FORMAT_UINT64_KHR
 	PipelineShaderStageCreateRequireFullSubgroupsBit    = 1 << 1                                    // VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
 	PipelineStageBottomOfPipeBit                        = 1 << 13                                   // VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
 	PipelineStageComputeShaderBit                       = 1 << 11                                   // VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
@@ -63,6 +70,7 @@ const (
 	QueryResultWaitBit                                  = 1 << 1                                    // VK_QUERY_RESULT_WAIT_BIT
 	QueryTypeTimestamp                                  = 2                                         // VK_QUERY_TYPE_TIMESTAMP
 	QueueComputeBit                                     = 1 << 1                                    // VK_QUEUE_COMPUTE_BIT
+	QueueGraphicsBit                                    = 1 << 0                                    // VK_QUEUE_GRAPHICS_BIT
 	ScopeSubgroupKHR                                    = 3                                         // VK_SCOPE_SUBGROUP_KHR
 	SemaphoreTypeTimeline                               = 1                                         // VK_SEMAPHORE_TYPE_TIMELINE
 	ShaderFloatControlsIndependence32BitOnly            = 0                                         // VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_32_BIT_ONLY

@@ -243,6 +243,16 @@ type PipelineCacheCreateInfo struct {
 
 func (PipelineCacheCreateInfo) structureType() uint32 { return 17 }
 
+// PipelineExecutableInfoKHR is VkPipelineExecutableInfoKHR.
+type PipelineExecutableInfoKHR struct {
+	SType           uint32
+	PNext           unsafe.Pointer
+	Pipeline        Pipeline
+	ExecutableIndex uint32
+}
+
+func (PipelineExecutableInfoKHR) structureType() uint32 { return 1000269003 }
+
 // PipelineLayoutCreateInfo is VkPipelineLayoutCreateInfo.
 type PipelineLayoutCreateInfo struct {
 	SType                  uint32

@@ -231,6 +231,17 @@ type PhysicalDeviceMemoryProperties2 struct {
 
 func (PhysicalDeviceMemoryProperties2) structureType() uint32 { return 1000059006 }
 
+// PhysicalDevicePipelineExecutablePropertiesFeaturesKHR is VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR.
+type PhysicalDevicePipelineExecutablePropertiesFeaturesKHR struct {
+	SType                  uint32
+	PNext                  unsafe.Pointer
+	PipelineExecutableInfo Bool
+}
+
+func (PhysicalDevicePipelineExecutablePropertiesFeaturesKHR) structureType() uint32 {
+	return 1000269000
+}
+
 // PhysicalDeviceProperties is VkPhysicalDeviceProperties.
 type PhysicalDeviceProperties struct {
 	ApiVersion        uint32
@@ -262,6 +273,53 @@ type PhysicalDeviceShaderCoreProperties2AMD struct {
 }
 
 func (PhysicalDeviceShaderCoreProperties2AMD) structureType() uint32 { return 1000227000 }
+
+// PhysicalDeviceShaderIntegerDotProductFeatures is VkPhysicalDeviceShaderIntegerDotProductFeatures.
+type PhysicalDeviceShaderIntegerDotProductFeatures struct {
+	SType                   uint32
+	PNext                   unsafe.Pointer
+	ShaderIntegerDotProduct Bool
+}
+
+func (PhysicalDeviceShaderIntegerDotProductFeatures) structureType() uint32 { return 1000280000 }
+
+// PhysicalDeviceShaderIntegerDotProductProperties is VkPhysicalDeviceShaderIntegerDotProductProperties.
+type PhysicalDeviceShaderIntegerDotProductProperties struct {
+	SType                                                                         uint32
+	PNext                                                                         unsafe.Pointer
+	IntegerDotProduct8BitUnsignedAccelerated                                      Bool
+	IntegerDotProduct8BitSignedAccelerated                                        Bool
+	IntegerDotProduct8BitMixedSignednessAccelerated                               Bool
+	IntegerDotProduct4x8BitPackedUnsignedAccelerated                              Bool
+	IntegerDotProduct4x8BitPackedSignedAccelerated                                Bool
+	IntegerDotProduct4x8BitPackedMixedSignednessAccelerated                       Bool
+	IntegerDotProduct16BitUnsignedAccelerated                                     Bool
+	IntegerDotProduct16BitSignedAccelerated                                       Bool
+	IntegerDotProduct16BitMixedSignednessAccelerated                              Bool
+	IntegerDotProduct32BitUnsignedAccelerated                                     Bool
+	IntegerDotProduct32BitSignedAccelerated                                       Bool
+	IntegerDotProduct32BitMixedSignednessAccelerated                              Bool
+	IntegerDotProduct64BitUnsignedAccelerated                                     Bool
+	IntegerDotProduct64BitSignedAccelerated                                       Bool
+	IntegerDotProduct64BitMixedSignednessAccelerated                              Bool
+	IntegerDotProductAccumulatingSaturating8BitUnsignedAccelerated                Bool
+	IntegerDotProductAccumulatingSaturating8BitSignedAccelerated                  Bool
+	IntegerDotProductAccumulatingSaturating8BitMixedSignednessAccelerated         Bool
+	IntegerDotProductAccumulatingSaturating4x8BitPackedUnsignedAccelerated        Bool
+	IntegerDotProductAccumulatingSaturating4x8BitPackedSignedAccelerated          Bool
+	IntegerDotProductAccumulatingSaturating4x8BitPackedMixedSignednessAccelerated Bool
+	IntegerDotProductAccumulatingSaturating16BitUnsignedAccelerated               Bool
+	IntegerDotProductAccumulatingSaturating16BitSignedAccelerated                 Bool
+	IntegerDotProductAccumulatingSaturating16BitMixedSignednessAccelerated        Bool
+	IntegerDotProductAccumulatingSaturating32BitUnsignedAccelerated               Bool
+	IntegerDotProductAccumulatingSaturating32BitSignedAccelerated                 Bool
+	IntegerDotProductAccumulatingSaturating32BitMixedSignednessAccelerated        Bool
+	IntegerDotProductAccumulatingSaturating64BitUnsignedAccelerated               Bool
+	IntegerDotProductAccumulatingSaturating64BitSignedAccelerated                 Bool
+	IntegerDotProductAccumulatingSaturating64BitMixedSignednessAccelerated        Bool
+}
+
+func (PhysicalDeviceShaderIntegerDotProductProperties) structureType() uint32 { return 1000280001 }
 
 // PhysicalDeviceShaderSMBuiltinsPropertiesNV is VkPhysicalDeviceShaderSMBuiltinsPropertiesNV.
 type PhysicalDeviceShaderSMBuiltinsPropertiesNV struct {

@@ -192,6 +192,17 @@ type ImageView uintptr
 // Instance is VkInstance.
 type Instance uintptr
 
+// MappedMemoryRange is VkMappedMemoryRange.
+type MappedMemoryRange struct {
+	SType  uint32
+	PNext  unsafe.Pointer
+	Memory DeviceMemory
+	Offset uint64
+	Size   uint64
+}
+
+func (MappedMemoryRange) structureType() uint32 { return 6 }
+
 // MemoryBarrier is VkMemoryBarrier.
 type MemoryBarrier struct {
 	SType         uint32
@@ -226,6 +237,18 @@ type Pipeline uintptr
 
 // PipelineCache is VkPipelineCache.
 type PipelineCache uintptr
+
+// PipelineExecutableStatisticKHR is VkPipelineExecutableStatisticKHR.
+type PipelineExecutableStatisticKHR struct {
+	SType       uint32
+	PNext       unsafe.Pointer
+	Name        [256]byte
+	Description [256]byte
+	Format      uint32
+	Value       uint64
+}
+
+func (PipelineExecutableStatisticKHR) structureType() uint32 { return 1000269004 }
 
 // PipelineLayout is VkPipelineLayout.
 type PipelineLayout uintptr

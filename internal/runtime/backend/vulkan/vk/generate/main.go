@@ -25,6 +25,7 @@ type generator struct {
 var primitives = map[string]string{
 	"uint8_t": "uint8", "uint32_t": "uint32", "uint64_t": "uint64", "int32_t": "int32", "size_t": "uintptr",
 	"float": "float32", "char": "byte", "VkBool32": "Bool", "VkResult": "Result",
+	"VkPipelineExecutableStatisticValueKHR": "uint64", // a union
 }
 
 func main() {
