@@ -1,21 +1,13 @@
 package gen
 
 import (
-	"bytes"
-	_ "embed"
 	"go/format"
 	"go/token"
 	"path/filepath"
 	"slices"
 	"strings"
-	"text/template"
 	"unicode"
-
-	"github.com/weft/weft/internal/gen/golang"
 )
-
-//go:embed wrapper.tmpl
-var wrapperTemplate string
 
 // source is a generated Go file.
 type source struct {
@@ -58,8 +50,7 @@ func (w wrapper) Values() []parameter {
 	return slices.DeleteFunc(slices.Clone(w.Parameters), func(p parameter) bool { return p.IsBuffer })
 }
 
-func (wrapper) ValuesKey() string { return golang.ValuesName }
-func (w wrapper) Module() string  { return w.Name + ".weft.spv" }
+func (w wrapper) Module() string { return w.Name + ".weft.spv" }
 
 // Constructor is exported if the kernel is.
 func (w wrapper) Constructor() string {
@@ -97,10 +88,6 @@ func (s source) files(dir, name string) (files []File, err error) {
 		w.separateNames()
 		files = append(files, File{filepath.Join(dir, w.Module()), w.code})
 	}
-	var text bytes.Buffer
-	if err := template.Must(template.New("").Parse(wrapperTemplate)).Execute(&text, s); err != nil {
-		return nil, err
-	}
-	formatted, err := format.Source(text.Bytes())
+	formatted, err := format.Source([]byte(s.text()))
 	return append(files, File{filepath.Join(dir, name+".weft.go"), formatted}), err
 }
