@@ -113,10 +113,13 @@ func (f *serveFlags) run(command *cobra.Command, args []string) (err error) {
 // configure completes the configuration, but for its log.
 func (f *serveFlags) configure(args []string) (err error) {
 	const mostMiB = 1 << 24
+	const mostBodyMiB = 2047 // A protobuf message has less than 2 GiB.
 	c := &f.config
 	switch {
-	case min(f.bodyMiB, f.cacheMiB) < 1 || f.memoryMiB < 0 || max(f.bodyMiB, f.cacheMiB, f.memoryMiB) > mostMiB:
-		return usagef("--max-body-mib, --cache-mib and --memory-mib must be from 1 to %d", mostMiB)
+	case f.cacheMiB < 1 || f.memoryMiB < 0 || max(f.cacheMiB, f.memoryMiB) > mostMiB:
+		return usagef("--cache-mib and --memory-mib must be from 1 to %d", mostMiB)
+	case f.bodyMiB < 1 || f.bodyMiB > mostBodyMiB:
+		return usagef("--max-body-mib must be from 1 to %d", mostBodyMiB)
 	case c.Loading.MaxQueue < 1 || min(c.Limits.ClientTimeout, c.Limits.RequestTimeout) <= 0:
 		return usagef("--max-queue, --client-timeout and --request-timeout must be above 0")
 	case min(c.Loading.WarmUp, c.DrainDelay, c.DrainTimeout) < 0:

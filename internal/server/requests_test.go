@@ -151,5 +151,5 @@ func TestEachRequestGetsItsAnswerOrItsCause(t *testing.T) {
 	r.expect(200, `{"name":"a","datatype":"FP32","shape":[-1,2]}`, "/v2/models/affine", "")
 	r.expect(400, "more than 262144 values", inferAffine, `{"inputs":[`+strings.Repeat("{},", 300_000)+`{}]}`)
 	r.expect(403, "other sites", inferAffine, "{}", "Sec-Fetch-Site", "cross-site")
-	r.expect(415, "Content-Encoding", inferAffine, "{}", "Content-Encoding", "br")
+	r.expect(415, "not gzip or deflate", inferAffine, "{}", "Content-Encoding", "br")
 }

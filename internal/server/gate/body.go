@@ -22,7 +22,12 @@ func (c *Call) ReadBody() ([]byte, error) {
 	if c.Request.ContentLength > limit {
 		return nil, c.tooLarge()
 	}
-	body, err := decompress(c.Request.Header.Get("Content-Encoding"), http.MaxBytesReader(c.writer, c.Request.Body, limit))
+	return c.ReadAll(http.MaxBytesReader(c.writer, c.Request.Body, limit), c.Request.Header.Get("Content-Encoding"))
+}
+
+// ReadAll decompresses a part of the request. It counts towards the body's limits until the call ends.
+func (c *Call) ReadAll(source io.Reader, encoding string) ([]byte, error) {
+	body, err := decompress(encoding, source)
 	if err != nil {
 		return nil, c.explain(err)
 	}
@@ -42,7 +47,7 @@ func decompress(encoding string, body io.Reader) (io.Reader, error) {
 	case "deflate":
 		return zlib.NewReader(body)
 	}
-	return nil, refusal.New(http.StatusUnsupportedMediaType, "the Content-Encoding is %.20q, and not gzip or deflate", encoding)
+	return nil, refusal.New(http.StatusUnsupportedMediaType, "the compression %.20q is not gzip or deflate", encoding)
 }
 
 // reservingReader counts bytes as they come, so that a client cannot hold memory by promising a large body.
@@ -56,14 +61,14 @@ func (r reservingReader) Read(buffer []byte) (int, error) {
 	if r.call.bodyBytes+n > r.call.gate.MaxBodyBytes {
 		return 0, r.call.tooLarge()
 	}
-	if err := r.call.Reserve(n); err != nil {
+	if err := r.call.reserve(n); err != nil {
 		return 0, err
 	}
 	return n, err
 }
 
-// Reserve counts bytes among those of all the bodies that the server holds, until the call ends.
-func (c *Call) Reserve(bytes int) error {
+// reserve counts bytes among those of all the bodies that the server holds, until the call ends.
+func (c *Call) reserve(bytes int) error {
 	c.bodyBytes += bytes
 	limit := int64(c.gate.MaxBodyBytes) * largestBodies
 	if c.gate.holdBytes(bytes) > limit {

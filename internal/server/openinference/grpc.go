@@ -3,9 +3,9 @@ package openinference
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
-	"math"
 	"net/http"
 	"strconv"
 
@@ -21,8 +21,8 @@ import (
 const (
 	grpcService     = "/inference.GRPCInferenceService/"
 	grpcContentType = "application/grpc"
-	// compressedFlag is the first byte of a message that is compressed.
-	compressedFlag = "\x01"
+	// prefixBytes come before a message: 1 if it is compressed, and its length in four bytes.
+	prefixBytes = 5
 	// maxFields bounds a request's tensors and parameters. Two bytes of a message may take a hundred in memory.
 	maxFields = 1 << 16
 )
@@ -58,15 +58,15 @@ func addMethod[Request, Response any](s service, route gate.Route, method func(*
 	handler := connect.NewUnaryHandlerSimple(procedure, unary,
 		connect.WithCodec(boundedCodec{}),
 		connect.WithReadMaxBytes(s.gate.MaxBodyBytes),
-		connect.WithCompressMinBytes(math.MaxInt)) // Clients offer gzip unasked, and it is slower than a network.
+		connect.WithCompression("gzip", nil, nil)) // Clients offer it for answers unasked, and it is slower than a network.
 
 	route.Pattern = "POST " + procedure
 	route.Refuse = Refuse
-	route.Serve = func(c *gate.Call) error { return s.serveGRPC(c, handler) }
+	route.Serve = func(c *gate.Call) error { return serveGRPC(c, handler) }
 	s.gate.Add(route)
 }
 
-func (s service) serveGRPC(c *gate.Call, handler http.Handler) error {
+func serveGRPC(c *gate.Call, handler http.Handler) error {
 	if kind := c.Request.Header.Get("Content-Type"); kind != grpcContentType && kind != grpcContentType+"+proto" {
 		return refusal.New(http.StatusUnsupportedMediaType, "the Content-Type is %.50q, and not %s", kind, grpcContentType)
 	}
@@ -74,11 +74,15 @@ func (s service) serveGRPC(c *gate.Call, handler http.Handler) error {
 	if err != nil {
 		return err
 	}
-	if bytes.HasPrefix(body, []byte(compressedFlag)) {
-		if err := c.Reserve(s.gate.MaxBodyBytes); err != nil {
+	// The gate decompresses, since it bounds the memory of all requests together.
+	if len(body) >= prefixBytes && body[0] == 1 {
+		message, err := c.ReadAll(bytes.NewReader(body[prefixBytes:]), c.Request.Header.Get("Grpc-Encoding"))
+		if err != nil {
 			return err
 		}
+		body = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
 	}
+	c.Request.Header.Del("Grpc-Encoding")
 	request := c.Request.WithContext(context.WithValue(c.Context(), callKey{}, c))
 	request.Body = io.NopCloser(bytes.NewReader(body))
 	handler.ServeHTTP(c, request)
