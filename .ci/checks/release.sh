@@ -22,7 +22,7 @@ as_root=()
 "${as_root[@]}" chroot empty /weft bench /digit.onnx --runs 1
 
 cd "$repository"
-if go list -deps . ./graph ./onnx | grep -E 'cobra|pflag|progressbar|flock|jinja|uax29|x/(image|tools|term)'; then
-  echo "the library links a dependency of the command, the tokenizer or the examples"
+if go list -deps . ./graph ./onnx | grep -E 'cobra|pflag|progressbar|flock|jinja|uax29|x/(image|tools|term)|connectrpc|prometheus'; then
+  echo "the library links a dependency of the command, the server, the tokenizer or the examples"
   exit 1
 fi

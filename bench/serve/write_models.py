@@ -56,8 +56,9 @@ def llama_shapes(config: dict) -> Shapes:
 
 def write_weights(path: Path, shapes: Shapes, dtype: str, known_tokens: int) -> None:
     """Tokens that the tokenizer lacks get zeros, so that they are never the likeliest, and each token has a text."""
-    noise = np.random.default_rng(1).standard_normal(1_000_003, np.float32) * 0.02  # Repeating it is much quicker.
-    one = np.ones(1, np.float32)
+    # Repeating a little noise is much quicker than drawing it all.
+    noise: np.ndarray = np.random.default_rng(1).standard_normal(1_000_003, np.float32) * 0.02
+    one: np.ndarray = np.ones(1, np.float32)
     if dtype == "BF16":
         noise, one = ((x.view(np.uint32) >> 16).astype(np.uint16) for x in (noise, one))
     header, offset = {}, 0
