@@ -82,28 +82,25 @@ const (
 	longWindow = 17
 )
 
-// separated returns slidings along the last axis that has several taps and along the
-// others, which together do s, or nil if that would save less than half of the work.
-func (s *sliding) separated() (rows, others *sliding) {
+// separated returns slidings along the first axis that has several taps and along the others, which together do s,
+// or nil if that would save less than half of the work. The costlier, first one thus reads whole rows.
+func (s *sliding) separated() (columns, others *sliding) {
 	taps, isFixed := sym.Ints(s.taps)
-	if !isFixed || s.isGlobal() {
+	first := slices.IndexFunc(taps, func(count int) bool { return count > 1 })
+	if !isFixed || s.isGlobal() || first < 0 {
 		return nil, nil
 	}
-	last := len(taps) - 1
-	for last > 0 && taps[last] == 1 {
-		last--
-	}
-	// Each result has this many taps along the other axes, and this many rows to itself.
-	otherTaps, ownRows := 1.0, 1.0
-	for axis := range last {
+	// Each result has this many taps along the other axes, and this many columns to itself.
+	otherTaps, ownColumns := 1.0, 1.0
+	for axis := first + 1; axis < len(taps); axis++ {
 		otherTaps *= float64(taps[axis])
-		ownRows *= float64(s.strides[axis])
+		ownColumns *= float64(s.strides[axis])
 	}
-	if direct := otherTaps * float64(taps[last]); 2*(ownRows*float64(taps[last])+otherTaps)+passCost > direct {
+	if direct := otherTaps * float64(taps[first]); 2*(ownColumns*float64(taps[first])+otherTaps)+passCost > direct {
 		return nil, nil
 	}
-	rows = s.along(s.image, func(axis int) bool { return axis == last })
-	return rows, s.along(rows.windows, func(axis int) bool { return axis != last })
+	columns = s.along(s.image, func(axis int) bool { return axis == first })
+	return columns, s.along(columns.windows, func(axis int) bool { return axis != first })
 }
 
 // along returns a sliding over an image that moves as s does along some axes, and leaves the others as they are.
@@ -160,9 +157,9 @@ func (s *sliding) reduceAsStored(
 	combine ir.Op, x *loop.Tensor, outside *loop.Expr, term func(*loop.Expr) *loop.Expr, t tensor.DType, finish epilogue,
 ) *loop.Tensor {
 	shape := withSpatial(x.Shape, s.windows)
-	if rows, others := s.separated(); rows != nil {
+	if columns, others := s.separated(); columns != nil {
 		identity := term(outside)
-		partial := rows.reduceAsStored(combine, x, outside, term, identity.Type, keepSum)
+		partial := columns.reduceAsStored(combine, x, outside, term, identity.Type, keepSum)
 		return others.reduceAsStored(combine, partial, identity, asItIs, t, finish)
 	}
 	if !s.isGlobal() {

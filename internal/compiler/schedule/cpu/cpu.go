@@ -5,6 +5,7 @@
 //   - transpose.go: element-wise work that reads along another axis than it stores
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - window.go: pooling and depthwise convolution
+//   - separable.go: pooling of images whose channels come first
 //   - serial.go, sort.go: scans, searches, scatters and sorts
 //   - gemm.go, elementgemm.go and rowblock.go: matrix products, and convolutions as implicit GEMM
 //   - groups.go: convolutions in groups of a few channels
@@ -51,6 +52,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return schedule.Plain(s.caps).Schedule(n, guards)
 	}
 	n = cmp.Or(rowsAsFold(n), withoutLoneItem(n, guards), n)
+	if w, ok := poolingOf(n); ok {
+		return []*emit.Launch{s.newBuilder(n, guards).separablePooling(w)}
+	}
 	if parts := splitWindow(n, lanes); parts != nil {
 		return s.scheduleEach(parts, guards)
 	}

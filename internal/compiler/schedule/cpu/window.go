@@ -38,6 +38,13 @@ func (s scheduler) PrepareWindows(m *loop.Mapping) {
 	if sym.AtMost(taps, sym.Const(fewTaps)) {
 		shortRow = s.caps.VectorLanes * 3 / 4
 	}
+	isPooling := !sym.AtMost(column.Size, sym.Const(fewChannels)) && anyPart(m.Body, func(e *loop.Expr) bool {
+		if e.Kind != loop.Fold {
+			return false
+		}
+		_, ok := separableWindowOf(e, column)
+		return ok
+	})
 	inPlace := loop.Rewriter{Leaf: func(e *loop.Expr, index []sym.Expr) *loop.Expr {
 		if e.Kind != loop.Element || len(index) < 3 || slices.ContainsFunc(index, loop.IsComputed) {
 			return nil
@@ -47,7 +54,7 @@ func (s scheduler) PrepareWindows(m *loop.Mapping) {
 			return nil
 		}
 		hasLongRows := last(index).MovesByOne(column) && !sym.AtMost(column.Size, sym.Const(shortRow))
-		if !hasLongRows && !sym.AtMost(input.Shape[1], sym.Const(fewChannels)) {
+		if !hasLongRows && !isPooling && !sym.AtMost(input.Shape[1], sym.Const(fewChannels)) {
 			return nil
 		}
 		return input.At(index...)
