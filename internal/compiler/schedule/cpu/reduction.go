@@ -175,21 +175,44 @@ func (b *builder) shortRowReduction() *emit.Launch {
 	rows := b.newVectorLoop(axis.Size, b.lanes)
 	partial := b.newScratch(reduction.Body.Type, b.lanes*b.lanes)
 	at := func(row sym.Expr) sym.Expr { return row.MulInt(b.lanes).Add(b.Lane(b.lanes)) }
+	// A loop over rows of one register would take longer than their terms.
+	isTiny := sym.AtMost(sym.Count(n.Inner), sym.Const(b.lanes)) && instructionCount(n) <= functionInstructions
 	cycles := emit.Cost(n).CeilDivInt(2).AddInt(2 * horizontalCycles)
 	return b.parallelFor(append(sym.Sizes(outer), axis.Size.CeilDivInt(b.lanes)), cycles, func(item []sym.Expr) {
 		s := b.Scope().WithAll(outer, item[:len(outer)])
-		b.Loop(sym.Const(b.lanes), func(i sym.Expr) {
-			row := sym.Min(last(item).MulInt(b.lanes).Add(i), axis.Size.AddInt(-1)) // Rows past the last repeat it.
-			main, tail := r.accumulate(s.With(axis, b.computed(row, axis.Size)), reduction, nil)
-			partial.store(at(i), b.Op(reduction.Op, main, tail))
-		})
-		totals := make([]*ir.Value, b.lanes)
-		for i := range totals {
-			totals[i] = partial.load(at(sym.Const(i)))
+		first := last(item).MulInt(b.lanes)
+		total := func(row sym.Expr) *ir.Value {
+			main, tail := r.accumulate(s.With(axis, row), reduction, nil)
+			return b.Op(reduction.Op, main, tail)
+		}
+		throughScratch := func() []*ir.Value {
+			b.Loop(sym.Const(b.lanes), func(i sym.Expr) {
+				row := sym.Min(first.Add(i), axis.Size.AddInt(-1)) // Rows past the last repeat it.
+				partial.store(at(i), total(b.computed(row, axis.Size)))
+			})
+			return b.forEachLane(func(i int) *ir.Value { return partial.load(at(sym.Const(i))) })
+		}
+		unrolled := func() []*ir.Value {
+			return b.forEachLane(func(i int) *ir.Value { return total(first.AddInt(i)) })
+		}
+		var totals []*ir.Value
+		if isTiny {
+			totals = b.IfElse(b.NonNegative(axis.Size.Sub(first).AddInt(-b.lanes)), unrolled, throughScratch)
+		} else {
+			totals = throughScratch()
 		}
 		s, positions := rows.inTail(s, last(item))
 		s.With(axis, positions).Given(reduction.Result, b.reduceEach(reduction.Op, totals)).Store(n.Stores...)
 	})
+}
+
+// forEachLane returns as many values as a register has lanes.
+func (b *builder) forEachLane(value func(i int) *ir.Value) []*ir.Value {
+	values := make([]*ir.Value, b.lanes)
+	for i := range values {
+		values[i] = value(i)
+	}
+	return values
 }
 
 // reduceEach returns the vector whose lane i combines the lanes of vectors[i]. Each stage halves the vectors.
