@@ -74,6 +74,9 @@ class Triton(unittest.TestCase):
             client.infer("digit", [image], sequence_id=5, headers=HEADERS)
         with self.assertRaisesRegex(InferenceServerException, r"takes 3136 bytes, but the data has 200704"):
             client.infer("digit", [image.set_shape([1, 1, 28, 28])], headers=HEADERS)
+        huge = triton_input(protocol, "image", np.zeros((11000, 1, 28, 28), np.float32))
+        with self.assertRaisesRegex(InferenceServerException, "larger than the limit"):
+            client.infer("digit", [huge], headers=HEADERS)
         return client
 
     def test_triton_http(self) -> None:
@@ -97,9 +100,6 @@ class Triton(unittest.TestCase):
         self.assertEqual(client.get_model_metadata("digit", headers=HEADERS).outputs[0].shape, [-1, 10])
         with self.assertRaisesRegex(InferenceServerException, "UNIMPLEMENTED"):
             client.load_model("digit", HEADERS)
-        huge = triton_input(tritonclient.grpc, "image", np.zeros((11000, 1, 28, 28), np.float32))
-        with self.assertRaisesRegex(InferenceServerException, "larger than the limit"):
-            client.infer("digit", [huge], headers=HEADERS)
 
         def classify(row: int) -> np.ndarray:
             image = triton_input(tritonclient.grpc, "image", self.images[row : row + 1])

@@ -21,7 +21,12 @@ import (
 	"github.com/weft/weft/internal/server/models"
 )
 
-const keyVariable = "WEFT_API_KEY"
+const (
+	keyVariable = "WEFT_API_KEY"
+	// On cpu a new size takes milliseconds to compile. A GPU's driver takes up to a second, and an encoder has some twenty.
+	cpuWarmUp = 2 * time.Second
+	gpuWarmUp = 30 * time.Second
+)
 
 type serveFlags struct {
 	device    deviceFlags
@@ -66,7 +71,8 @@ func (f *serveFlags) addTo(command *cobra.Command) {
 	flags.StringToIntVar(&f.batchRows, "batch", nil,
 		"join requests to an ONNX model whose rows are independent, as `NAME=ROWS` at most")
 	flags.StringToIntVar(&loading.Dims, "dim", nil, "warm ONNX models for a symbolic size as `NAME=N`; others are 1")
-	flags.DurationVar(&loading.WarmUp, "warm-up", 10*time.Second, "how long each model may compile for more sizes before it is ready")
+	flags.DurationVar(&loading.WarmUp, "warm-up", 0, fmt.Sprintf(
+		"how long each model may compile for more sizes before it is ready (default: %v on cpu, else %v)", cpuWarmUp, gpuWarmUp))
 	flags.BoolVar(&loading.Truncates, "truncate", false, "cut off a text that is too long for an encoder, where that would be an error")
 	flags.IntVar(&f.cacheMiB, "cache-mib", 1024, "the memory for each language model's keys and values")
 	flags.IntVar(&f.memoryMiB, "memory-mib", 0, "the most of the device's memory to take (default: all)")
@@ -103,6 +109,12 @@ func (f *serveFlags) run(command *cobra.Command, args []string) (err error) {
 		return err
 	}
 	defer closeInto(&err, device)
+	if !command.Flags().Changed("warm-up") {
+		f.config.Loading.WarmUp = gpuWarmUp
+		if device.Adapter().Backend == "cpu" {
+			f.config.Loading.WarmUp = cpuWarmUp
+		}
+	}
 	listener, err := net.ListenTCP("tcp", address)
 	if err != nil {
 		return err

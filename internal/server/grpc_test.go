@@ -38,14 +38,18 @@ var wireFaults = map[string]func(*wire.InferRequest){
 	"resource_exhausted": func(r *wire.InferRequest) { r.RawInputContents = [][]byte{make([]byte, 1<<20)} },
 }
 
+func http2Client(t *testing.T) *http.Client {
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	t.Cleanup(transport.CloseIdleConnections)
+	return &http.Client{Transport: transport}
+}
+
 func TestGRPC(t *testing.T) {
 	t.Parallel()
 	r := start(t, configOf(affine))
-	transport := &http.Transport{Protocols: new(http.Protocols)}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	defer transport.CloseIdleConnections()
 	client := connect.NewClient[wire.InferRequest, wire.InferResponse](
-		&http.Client{Transport: transport}, "http://"+r.address+grpcInfer, connect.WithGRPC())
+		http2Client(t), "http://"+r.address+grpcInfer, connect.WithGRPC())
 
 	response, err := client.CallUnary(t.Context(), connect.NewRequest(wireRequest()))
 	if err != nil || !slices.Equal(response.Msg.RawOutputContents[0], tensor.Vector[float32](13, 26).Bytes()) {

@@ -57,6 +57,7 @@ func tensorExchanges() []exchange {
 		withA(400, "1.5, which is no INT32", `"datatype":"INT32","shape":[1],"data":[1.5]`),
 		withA(400, "300", `"datatype":"UINT8","shape":[1],"data":[300]`),
 		withA(400, "float64", `"datatype":"FP64","shape":[1,2],"data":[1,2]`),
+		withA(400, `model \"affine\"`, `"datatype":"FP32","shape":[2],"data":[1,2]`),
 		withA(400, "[1 3]", `"datatype":"FP32","shape":[1,3],"data":[1,2,3]`),
 		withA(400, "shared_memory_region", pair+`"parameters":{"shared_memory_region":"r"}`),
 		withA(400, "duplicate", pair+`"data":[1,2],"data":[3,4]`),

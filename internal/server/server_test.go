@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -41,18 +42,36 @@ func TestAFullQueueRefusesAndAClientThatLeavesEndsItsRun(t *testing.T) {
 	r.await("/metrics", `weft_requests_total{model="loop",route="infer",status="499"} 1`)
 }
 
+func TestAClientThatLeavesAStreamEndsItsGenerations(t *testing.T) {
+	t.Parallel()
+	r := start(t, configOf(llama))
+	const body = `{"model":"org/llama","prompt":"the cat","n":128,"max_tokens":50,"stream":true}`
+	connection := r.begin("/v1/completions", len(body), body)
+	answerOn(connection)
+	require.NoError(t, connection.Close())
+	r.await("/metrics", `weft_requests_total{model="org/llama",route="completions",status="499"} 1`)
+	r.await("/metrics", `weft_queue_length{model="org/llama"} 0`)
+}
+
 func TestARequestHasATimeLimit(t *testing.T) {
 	t.Parallel()
 	c := configOf(loop)
-	c.Limits.RequestTimeout = 50 * time.Millisecond
-	start(t, c).expect(504, "time limit", inferLoop, endlessLoop)
+	c.Limits.ClientTimeout = time.Second // The wait for the model does not count against that.
+	c.Limits.RequestTimeout = 1500 * time.Millisecond
+	r := start(t, c)
+	var clients sync.WaitGroup
+	clients.Go(func() { r.expect(504, "time limit", inferLoop, endlessLoop) })
+	overHTTP2 := &running{T: t, address: r.address, client: http2Client(t)}
+	overHTTP2.expect(504, "time limit", inferLoop, endlessLoop)
+	clients.Wait()
 }
 
 // begin sends the headers of a request, and the start of its body.
-func (r *running) begin(path string, length int, start string) net.Conn {
+func (r *running) begin(path string, length int, start string, headers ...string) net.Conn {
 	connection := require.Must(net.Dial("tcp", r.address))
 	r.Cleanup(func() { _ = connection.Close() })
-	require.Must(fmt.Fprintf(connection, "POST %s HTTP/1.1\r\nHost: weft\r\nContent-Length: %d\r\n\r\n%s", path, length, start))
+	headers = append(headers, "Host: weft", fmt.Sprint("Content-Length: ", length))
+	require.Must(fmt.Fprintf(connection, "POST %s HTTP/1.1\r\n%s\r\n\r\n%s", path, strings.Join(headers, "\r\n"), start))
 	return connection
 }
 
@@ -62,11 +81,28 @@ func answerOn(connection net.Conn) *http.Response {
 
 func TestASlowClientIsCutOff(t *testing.T) {
 	t.Parallel()
-	c := configOf(loop)
-	c.Limits.ClientTimeout = time.Second
+	c := configOf(loop, affine)
+	c.Limits.ClientTimeout = 2 * time.Second
+	c.Limits.MaxBodyBytes = 32 << 20
 	r := start(t, c)
+	silent := require.Must(net.Dial("tcp", r.address))
+	defer silent.Close()
+
+	// This client never reads its answer, which is more than a socket holds.
+	const rows = 1 << 20
+	head := fmt.Sprintf(`{"parameters":{"binary_data_output":true},"inputs":[`+
+		`{"name":"a","datatype":"FP32","shape":[%[1]d,2],"parameters":{"binary_data_size":%[2]d}},`+
+		`{"name":"a=b/ü: 1","datatype":"INT64","shape":[%[1]d,1],"parameters":{"binary_data_size":%[2]d}}]}`, rows, 8*rows)
+	body := head + strings.Repeat("\x00", 16*rows)
+	r.begin("/v2/models/affine/infer", len(body), body, fmt.Sprint("Inference-Header-Content-Length: ", len(head)))
+	defer r.await("/metrics", `weft_requests_total{model="affine",route="infer",status="499"} 1`)
+
 	if status := answerOn(r.begin(inferLoop, 100, "{")).StatusCode; status != 408 {
 		t.Errorf("got %d", status)
+	}
+	require.NoError(t, silent.SetDeadline(time.Now().Add(time.Minute)))
+	if _, err := io.ReadAll(silent); err != nil {
+		t.Errorf("a connection that said nothing stayed open: %v", err)
 	}
 }
 
@@ -75,9 +111,11 @@ func TestBodiesAreBounded(t *testing.T) {
 	c := configOf(loop)
 	c.Limits.MaxBodyBytes = 1000
 	r := start(t, c)
-	if status := answerOn(r.begin(inferLoop, 1<<40, "")).StatusCode; status != 413 {
+	promise := r.begin(inferLoop, 1<<40, "")
+	if status := answerOn(promise).StatusCode; status != 413 {
 		t.Errorf("a promise of a terabyte got %d", status)
 	}
+	require.NoError(t, promise.Close())
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
 	require.Must(packer.Write(make([]byte, 100_000)))
@@ -94,6 +132,9 @@ func TestBodiesAreBounded(t *testing.T) {
 	require.NoError(t, holders[0].Close())
 	r.await("/metrics", "weft_body_bytes 14985")
 	r.expect(400, "JSON", inferLoop, strings.Repeat(" ", 17))
+	for _, holder := range holders[1:] {
+		require.NoError(t, holder.Close())
+	}
 }
 
 func TestADrainFinishesRequestsAndSaysSo(t *testing.T) {

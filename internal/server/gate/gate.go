@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	"io"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -78,8 +79,6 @@ func (g *Gate) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), g.RequestTimeout)
 	defer cancel()
 	c := &Call{Request: r.WithContext(ctx), Start: time.Now(), gate: g, writer: w}
-	defer c.release()
-
 	err := fault.Guard(func() error {
 		if !route.IsProbe {
 			if err := g.authorise(r); err != nil {
@@ -88,19 +87,37 @@ func (g *Gate) serve(route Route, w http.ResponseWriter, r *http.Request) {
 		}
 		return route.Serve(c)
 	})
+	c.release()
 	if err != nil {
-		refused := c.Fail(err)
-		switch refused.Status {
-		case http.StatusUnauthorized:
-			c.Header().Set("WWW-Authenticate", "Bearer")
-		case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-			c.Header().Set("Retry-After", "1")
-		}
-		route.Refuse(c, refused)
+		refuse(route, c, c.Fail(err))
 	}
 	if !route.IsProbe {
 		g.record(route, c)
 	}
+	if err != nil && r.ProtoMajor == 1 {
+		// Most clients read no answer until they have sent their whole body, and would see only a broken connection.
+		// The time that a client has for its request bounds this.
+		c.Flush()
+		if _, err := io.Copy(io.Discard, r.Body); err != nil {
+			panic(http.ErrAbortHandler) // It closes the connection, whose next bytes would be no request.
+		}
+	}
+}
+
+func refuse(route Route, c *Call, err *refusal.Error) {
+	// Otherwise net/http would wait for the body before it sent the refusal.
+	_ = http.NewResponseController(c.writer).EnableFullDuplex()
+	switch err.Status {
+	case http.StatusUnauthorized:
+		c.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusRequestTimeout, http.StatusRequestEntityTooLarge:
+		if c.Request.ProtoMajor == 1 {
+			c.Header().Set("Connection", "close")
+		}
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		c.Header().Set("Retry-After", "1")
+	}
+	route.Refuse(c, err)
 }
 
 func (g *Gate) authorise(r *http.Request) error {

@@ -86,9 +86,14 @@ func describe(t reflect.Type) string {
 	return "an object"
 }
 
+// EncodeJSON writes a value, with its maps in order.
+func EncodeJSON(value any) ([]byte, error) {
+	return json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+}
+
 // WriteJSON answers with a value.
 func (c *Call) WriteJSON(status int, value any) error {
-	data, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	data, err := EncodeJSON(value)
 	if err != nil {
 		return fmt.Errorf("writing the answer: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -55,7 +56,8 @@ func (o *ONNX) Infer(ctx context.Context, inputs Tensors) (Tensors, error) {
 	outputs, err := run(ctx, inputs)
 	if err != nil {
 		refused := refusal.OfRun(err)
-		refused.Message = strings.ReplaceAll(refused.Message, o.path, o.served.Name) // Clients know no paths.
+		// Clients know no paths.
+		refused.Message = strings.ReplaceAll(refused.Message, strconv.Quote(o.path), strconv.Quote(o.served.Name))
 		return nil, refused
 	}
 	return outputs, nil

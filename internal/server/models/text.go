@@ -21,7 +21,10 @@ type Text struct {
 }
 
 // warmSize is a run of so many texts, of about so many tokens each.
-type warmSize struct{ texts, tokens int }
+type warmSize struct {
+	texts, tokens int
+	sampling      text.Sampling
+}
 
 // warm runs the model once, and then on more sizes while there is time, since kernels are compiled for classes of sizes.
 func (t *Text) warm(ctx context.Context, limit time.Duration) error {
@@ -33,13 +36,20 @@ func (t *Text) warm(ctx context.Context, limit time.Duration) error {
 		run = t.generate
 		counts = []int{1, 8, 64} // The generations end one by one, and so pass through the counts in between.
 	}
-	if err := run(ctx, warmSize{1, 1}); err != nil {
+	if err := run(ctx, warmSize{texts: 1, tokens: 1}); err != nil {
 		return err
+	}
+	// Each way of choosing a token has its own too.
+	own := t.Sampling()
+	samplings := []text.Sampling{
+		{},
+		{Temperature: 1, TopK: own.TopK, TopP: own.TopP, MinP: own.MinP, RepetitionPenalty: own.RepetitionPenalty},
+		{Temperature: 1, TopK: own.TopK, TopP: 0.9},
 	}
 	var sizes []warmSize
 	for _, texts := range counts {
-		for _, tokens := range lengths {
-			sizes = append(sizes, warmSize{texts, tokens})
+		for i, tokens := range lengths {
+			sizes = append(sizes, warmSize{texts, tokens, samplings[i%len(samplings)]})
 		}
 	}
 	slices.SortStableFunc(sizes, func(a, b warmSize) int { return a.texts*a.tokens - b.texts*b.tokens })
@@ -93,17 +103,13 @@ func (t *Text) sampleText(tokens int) (string, error) {
 	return "a", nil
 }
 
-// generate runs generations of different lengths at once, with each way of choosing a token.
+// generate runs generations of different lengths at once.
 func (t *Text) generate(ctx context.Context, size warmSize) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range size.texts {
-		r := text.Request{
-			Prompt:   slices.Repeat([]int{i % t.Tokenizer().Size()}, size.tokens),
-			Sampling: text.Sampling{MaxTokens: 2 + i/2},
-		}
-		if size.tokens%2 == 0 {
-			r.Sampling.Temperature = 1
-		}
+		id := (i + size.tokens) % t.Tokenizer().Size() // Prompts that differ share no pages, and so are read whole.
+		r := text.Request{Prompt: slices.Repeat([]int{id}, size.tokens), Sampling: size.sampling}
+		r.Sampling.MaxTokens = 2 + i/2
 		group.Go(func() error {
 			steps, err := t.Steps(ctx, r)
 			if err != nil {

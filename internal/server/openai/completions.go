@@ -2,6 +2,7 @@ package openai
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -117,6 +118,10 @@ func readPrompts(value jsontext.Value) (prompts []prompt, err error) {
 
 func (p prompt) request(m *models.Model) (text.Request, error) {
 	if p.ids != nil {
+		size := m.Text.Tokenizer().Size()
+		if at := slices.IndexFunc(p.ids, func(id int) bool { return id < 0 || id >= size }); at >= 0 {
+			return text.Request{}, refusal.Field("prompt", "has the id %d, but the model has %d tokens", p.ids[at], size)
+		}
 		return text.Request{Prompt: p.ids, ContinuesText: true}, nil
 	}
 	if err := checkLength(m, "prompt", len(p.text)); err != nil {

@@ -12,9 +12,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/server/gate"
 	"github.com/weft/weft/internal/server/models"
@@ -251,7 +248,7 @@ func (g *generation) finish(choices []choice, used usage) error {
 
 // writeEvent sends a value as a server-sent event.
 func writeEvent(c *gate.Call, value any) error {
-	data, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
+	data, err := gate.EncodeJSON(value)
 	if err != nil {
 		return err
 	}

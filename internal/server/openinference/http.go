@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weft/weft/internal/server/gate"
@@ -254,7 +253,7 @@ func writeOutputs(c *gate.Call, response inferResponse, outputs []output, isBina
 	if binary == nil {
 		return c.WriteJSON(http.StatusOK, response)
 	}
-	head, err := json.Marshal(response)
+	head, err := gate.EncodeJSON(response)
 	if err != nil {
 		return err
 	}
