@@ -11,12 +11,14 @@ import (
 )
 
 // blockPlan is the Attr of a product whose weights are quantised in blocks along the depth. They stay at 2, 4 or 8
-// bits. B names panels of words of unsigned codes, and Auxiliary the scale and the zero point of each block.
+// bits, or at 5 or 6. B names panels of words of unsigned codes, and Auxiliary the scale and the zero point of each block.
 type blockPlan struct {
 	width           int // of a panel
 	bits, blockSize int
-	levels          []*loop.Expr // the weights' codebook, if they have one
-	quantisesA      bool         // A is rounded to int8, a block at a time, for dot products of bytes
+	// highBits, if not 0, says that the codes of 8 bits are stored as nibbles, and after each block so many bits more of each.
+	highBits   int
+	levels     []*loop.Expr // the weights' codebook, if they have one
+	quantisesA bool         // A is rounded to int8, a block at a time, for dot products of bytes
 }
 
 // The places in Auxiliary. Each holds an element of panels, or else a value that all blocks share.
@@ -31,10 +33,50 @@ const (
 	maxBlockSize = 256
 	// minBlockToQuantise is the smallest block that MatMulNBits has. A smaller one would not repay its scale.
 	minBlockToQuantise = 16
+
+	nibbleBits = 4
+	lowBits    = 0x01010101 // of each byte
 )
 
 func (q blockPlan) codesPerWord() int  { return 8 * wordBytes / q.bits }
 func (q blockPlan) wordsPerBlock() int { return q.blockSize / q.codesPerWord() }
+
+// storedWords returns how many words a block takes in memory.
+func (q blockPlan) storedWords() int {
+	if q.highBits == 0 {
+		return q.wordsPerBlock()
+	}
+	return q.blockSize * (nibbleBits + q.highBits) / (8 * wordBytes)
+}
+
+// field is some bits of each byte of a word, from the lowest.
+type field struct{ lowest, bits int }
+
+func (q blockPlan) fields() []field { return []field{{0, nibbleBits}, {nibbleBits, q.highBits}} }
+
+// placeOf returns the stored word of a block, and the shift in it, of a field of the i-th word of codes.
+func (q blockPlan) placeOf(f field, i sym.Expr) (word, shift sym.Expr) {
+	perByte := 8 / f.bits
+	return i.DivInt(perByte).AddInt(q.wordsPerBlock() * f.lowest / 8), i.ModInt(perByte).MulInt(f.bits)
+}
+
+func (f field) mask() int { return lowBits * (1<<f.bits - 1) }
+
+// splitIntoFields returns a stored word of a block, given its words of codes.
+func (q blockPlan) splitIntoFields(stored sym.Expr, wordAt func(i sym.Expr) *loop.Expr) *loop.Expr {
+	var choices []*loop.Expr
+	for _, f := range q.fields() {
+		first, _ := q.placeOf(f, sym.Expr{})
+		word := int32Of(0)
+		for n := range 8 / f.bits {
+			i := sym.Clamp(stored.Sub(first).MulInt(8/f.bits).AddInt(n), sym.Expr{}, sym.Const(q.wordsPerBlock()-1))
+			bits := loop.Apply(ir.Shr, wordAt(i), int32Of(f.lowest)).And(int32Of(f.mask()))
+			word = word.Or(loop.Apply(ir.Shl, bits, int32Of(n*f.bits)))
+		}
+		choices = append(choices, word)
+	}
+	return loop.If(loop.Below(stored, sym.Const(q.wordsPerBlock()/2)), choices[0], choices[1])
+}
 
 // shiftOf returns where a code lies in its word. The low halves of the bytes hold the first
 // four 4-bit codes, and the high halves the rest, so that a mask makes bytes of either.
@@ -50,6 +92,9 @@ func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
 	if plan.blockSize < plan.codesPerWord() {
 		return false
 	}
+	if high := weights.CodeBits() - nibbleBits; (high == 1 || high == 2) && plan.blockSize*high%(8*wordBytes) == 0 {
+		plan.highBits = high
+	}
 	plan.width = max(lineFloats, min(2*s.caps.VectorLanes, 2*lineFloats), s.caps.VectorLanes)
 	plan.quantisesA = p.Int8Activations && plan.blockSize >= minBlockToQuantise && len(plan.levels) == 0
 	at := func(e *loop.Expr, k sym.Expr) *loop.Expr { return e.Substitute(sym.Bindings{p.Depth[0]: k}) }
@@ -63,15 +108,22 @@ func (s scheduler) prepareBlockQuantised(p *loop.Product) bool {
 			return at(e, block[0].MulInt(plan.blockSize)).Convert(t)
 		})
 	}
-	words := []sym.Expr{p.Depth[0].Size.DivInt(plan.codesPerWord())}
-	p.A = materialise(p.A)
-	p.B = packSteps(p, tensor.Int32, plan.width, words, func(step []sym.Expr) *loop.Expr {
+	wordAt := func(i sym.Expr) *loop.Expr {
 		word := int32Of(0)
-		for i := range plan.codesPerWord() {
-			code := at(unsigned(weights.Code), step[0].MulInt(plan.codesPerWord()).AddInt(i))
-			word = word.Or(loop.Apply(ir.Shl, code, int32Of(plan.shiftOf(i))))
+		for n := range plan.codesPerWord() {
+			code := at(unsigned(weights.Code), i.MulInt(plan.codesPerWord()).AddInt(n))
+			word = word.Or(loop.Apply(ir.Shl, code, int32Of(plan.shiftOf(n))))
 		}
 		return word
+	}
+	words := []sym.Expr{p.Depth[0].Size.DivInt(plan.blockSize), sym.Const(plan.storedWords())}
+	p.A = materialise(p.A)
+	p.B = packSteps(p, tensor.Int32, plan.width, words, func(step []sym.Expr) *loop.Expr {
+		inBlock := func(i sym.Expr) *loop.Expr { return wordAt(step[0].MulInt(plan.wordsPerBlock()).Add(i)) }
+		if plan.highBits > 0 {
+			return plan.splitIntoFields(step[1], inBlock)
+		}
+		return inBlock(step[1])
 	})
 	p.Auxiliary = []*loop.Expr{
 		scaleAt: perBlock(weights.Scale, tensor.Float32),
@@ -158,10 +210,10 @@ type weightBlock struct {
 // eachBlock runs body for each block of the depth, and carries a tile's float32 sums through.
 func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums []*ir.Value) []*ir.Value) []*ir.Value {
 	p := q.product
-	codes := q.panelsOf(p.B, q.blocks.MulInt(q.wordsPerBlock()), t.batch, t.columnTile)
-	prefetch := codes.streamPrefetcher(q.wordsPerBlock())
+	codes := q.panelsOf(p.B, q.blocks.MulInt(q.storedWords()), t.batch, t.columnTile)
+	prefetch := codes.streamPrefetcher(q.storedWords())
 	if len(t.rows) > 0 {
-		prefetch = codes.prefetcher(q.wordsPerBlock())
+		prefetch = codes.prefetcher(q.storedWords())
 	}
 	parameter := func(e *loop.Expr, block sym.Expr, elem tensor.DType) func(int) *ir.Value {
 		return func(vector int) *ir.Value {
@@ -173,7 +225,7 @@ func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums
 	}
 	zeros := q.zeros(ir.F32.WithLanes(q.lanes), len(t.rows)*q.tileVectors())
 	return q.Repeat(q.blocks, zeros, func(block sym.Expr, sums []*ir.Value) []*ir.Value {
-		first := block.MulInt(q.wordsPerBlock())
+		first := block.MulInt(q.storedWords())
 		if prefetch != nil {
 			prefetch(first)
 		}
@@ -183,11 +235,27 @@ func (q blockGemmKernel) eachBlock(t registerTile, body func(w weightBlock, sums
 			scale: parameter(p.Auxiliary[scaleAt], block, tensor.Float32),
 			zero:  parameter(p.Auxiliary[zeroAt], block, tensor.Int32),
 		}
+		if q.highBits > 0 {
+			w.word = q.joiningFields(w.word)
+		}
 		if len(p.Auxiliary) > offsetAt {
 			w.offset = parameter(p.Auxiliary[offsetAt], block, tensor.Float32)
 		}
 		return body(w, sums)
 	})
+}
+
+// joiningFields returns the function that gives a block's words of codes, from that which gives its stored ones.
+func (q blockGemmKernel) joiningFields(stored func(sym.Expr, int) *ir.Value) func(sym.Expr, int) *ir.Value {
+	return func(i sym.Expr, vector int) *ir.Value {
+		var parts []*ir.Value
+		for _, f := range q.fields() {
+			word, shift := q.placeOf(f, i)
+			bits := q.Op(ir.Shr, stored(word, vector), q.Convert(q.Index(shift), tensor.Int32))
+			parts = append(parts, q.OpInt(ir.Shl, q.OpInt(ir.And, bits, f.mask()), f.lowest))
+		}
+		return q.Op(ir.Or, parts[0], parts[1])
+	}
 }
 
 // blockMicrokernel returns a microkernel over one block, whose depth is [word, code in the word]. It lacks B.

@@ -61,7 +61,6 @@ func (b *builder) quantiseActivations(a int8Activations) *emit.Launch {
 
 // integerSums returns a tile's sums: exact dot products of each block, times the two scales.
 func (q blockGemmKernel) integerSums(t registerTile, a int8Activations) []*ir.Value {
-	const lowBits = 0x01010101 // of each byte
 	vectors := q.tileVectors()
 	depth := sym.Consts(q.wordsPerBlock(), q.codesPerWord()/wordBytes)
 	return q.eachBlock(t, func(w weightBlock, totals []*ir.Value) []*ir.Value {
@@ -79,7 +78,9 @@ func (q blockGemmKernel) integerSums(t registerTile, a int8Activations) []*ir.Va
 			return q.arrayOf(a.codes, tensor.Int32).load(word)
 		}
 		m.b = func(v int, k []sym.Expr) *ir.Value { return w.word(k[0], v) }
-		if q.bits < 8 {
+		if q.highBits > 0 {
+			m.dot = ir.DotU7S8
+		} else if q.bits < 8 {
 			m.dot = ir.DotU7S8
 			m.b = func(v int, k []sym.Expr) *ir.Value {
 				field, _ := k[1].Int()
