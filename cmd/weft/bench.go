@@ -64,7 +64,7 @@ With --prompt-tokens, --new-tokens or --batch it times a language model instead.
 			return usagef("--runs is %d; it must be at least 1", flags.runs)
 		}
 		if flags.tokens.isAsked(command) {
-			return flags.tokens.run(command, flags.device, args[0], flags.asJSON)
+			return flags.tokens.run(command, flags.device, args[0], flags.asJSON, flags.profile)
 		}
 		path, err := findModel(command, args[0])
 		if err != nil {

@@ -276,7 +276,7 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 		switch {
 		case s.unread() > 0:
 		case ids[i] == network.NoToken:
-			e.finish(s, errNotFinite)
+			e.finish(s, ErrNotFinite)
 		case s.add(int(ids[i]), logits[i]):
 			e.finish(s, nil)
 		}

@@ -49,7 +49,7 @@ func generateAlone(ctx context.Context, model *network.ExportedDecoder, s *seque
 			id, err = model.Sample(ctx, logits, s.sampler.nextDraw())
 		}
 		if err == nil && id == network.NoToken {
-			err = errNotFinite
+			err = ErrNotFinite
 		}
 		if err != nil || s.add(int(id), logits) {
 			return err

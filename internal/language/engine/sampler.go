@@ -7,8 +7,8 @@ import (
 	"github.com/weft/weft/internal/language/network"
 )
 
-// errNotFinite ends a generation whose logits name no token.
-var errNotFinite = errors.New("the model's logits are NaN or infinite: its weights are damaged, or a number has outgrown its type")
+// ErrNotFinite ends a generation whose logits name no token.
+var ErrNotFinite = errors.New("the model's logits are NaN or infinite: its weights are damaged, or a number has outgrown its type")
 
 // sampler is what the draws of a sequence depend on. It takes one random number for each, so other sequences change nothing.
 type sampler struct {

@@ -24,6 +24,8 @@ func (b *builder) likeliest(logits graph.Expr) graph.Expr {
 type squares struct {
 	rows, side sym.Expr
 	at         perToken // is minus infinity past the end of the logits
+	// orLast repeats the last logit there. It has no branch, under which reductions would not share a kernel.
+	orLast perToken
 }
 
 func newSquares(c *lower.Context, logits *loop.Tensor) squares {
@@ -32,6 +34,9 @@ func newSquares(c *lower.Context, logits *loop.Tensor) squares {
 	s := squares{rows: logits.Shape[0], side: sym.Const(int(math.Ceil(side/vector)) * vector)}
 	s.at = func(row, line, column sym.Expr) *loop.Expr {
 		return logits.AtOr(loop.Lowest(tensor.Float32), row, line.Mul(s.side).Add(column))
+	}
+	s.orLast = func(row, line, column sym.Expr) *loop.Expr {
+		return logits.At(row, sym.Min(line.Mul(s.side).Add(column), logits.Shape[1].AddInt(-1)))
 	}
 	return s
 }
@@ -77,7 +82,7 @@ func firstLargest(s squares) *loop.Tensor {
 	}
 	line := find(linePeak)
 	column := find(func(row, column sym.Expr) *loop.Expr {
-		return s.at(row, loop.AsIndex(line.At(row, zero), s.side), column)
+		return s.orLast(row, loop.AsIndex(line.At(row, zero), s.side), column)
 	})
 	return loop.Map(tensor.Int32, []sym.Expr{s.rows}, func(i []sym.Expr) *loop.Expr {
 		id := line.At(i[0], zero).Mul(loop.Number(tensor.Int32, s.side)).Add(column.At(i[0], zero))

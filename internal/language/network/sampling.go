@@ -84,6 +84,7 @@ func (stages samplingStages) sample(c *lower.Context, logits *loop.Tensor, draws
 		isLikely := weight(row, line, column).Ge(draws.setting(row, minPAt))
 		return loop.Select(isKept(row, line, column).And(isLikely), score, loop.Lowest(score.Type))
 	})
+	s.orLast = s.at
 	return firstLargest(s)
 }
 
