@@ -52,7 +52,7 @@ func smallProducts() []*loop.Nest {
 }
 
 func (r *trial) timeTiles() {
-	p := r.newGemm(withQuickActivations(r.nest))
+	p := r.newGemm(withQuickActivations(r.nest, r.caps))
 	fmt.Println(r.nest.Name)
 	r.timeTilesOf(p)
 	for _, way := range p.inParts() {

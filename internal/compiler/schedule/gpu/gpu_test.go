@@ -213,7 +213,7 @@ func TestOnePlusErf(t *testing.T) {
 	axis := indices(2001)
 	x := loop.Number(f32, axis[0].Expr()).Plus(-1000).Times(0.007)
 	x = loop.Select(loop.Below(axis[0].Expr(), sym.Const(1)), x.Like(-65504), x)
-	n := &loop.Nest{Axes: axis, Stores: []loop.Store{storing(f32, x, axis), storing(f32, onePlusErf(x), axis)}}
+	n := &loop.Nest{Axes: axis, Stores: []loop.Store{storing(f32, x, axis), storing(f32, onePlusErf(x, ir.Capabilities{}), axis)}}
 	r := newTrial(t, simulated(ptx.Ampere), n, nil)
 	outputs := r.outputs(r.commands(r.scheduled()))
 	for at := 0; at < 4*2001; at += 4 {
@@ -222,7 +222,7 @@ func TestOnePlusErf(t *testing.T) {
 			t.Errorf("1+erf(%v) is %v, want %v", x, got, want)
 		}
 	}
-	if text := withQuickActivations(matrixProduct(f16, gelu, 1, 2, 2, 2)).String(); strings.Contains(text, "erf") {
+	if text := withQuickActivations(matrixProduct(f16, gelu, 1, 2, 2, 2), ir.Capabilities{}).String(); strings.Contains(text, "erf") {
 		t.Errorf("a float16 GELU keeps its erf: %s", text)
 	}
 }
@@ -230,7 +230,7 @@ func TestOnePlusErf(t *testing.T) {
 func TestQuickMish(t *testing.T) {
 	axis := indices(2001)
 	x := loop.Number(f32, axis[0].Expr()).Plus(-1000).Times(0.08)
-	quick := replaceActivations(loop.Call(maths.Tanh, softplus(x)), map[sym.Key]*loop.Expr{})
+	quick := replaceActivations(loop.Call(maths.Tanh, softplus(x)), ir.Capabilities{}, map[sym.Key]*loop.Expr{})
 	n := &loop.Nest{Axes: axis, Stores: []loop.Store{storing(f32, x, axis), storing(f32, quick, axis)}}
 	if strings.Contains(n.String(), "tanh") {
 		t.Errorf("Mish keeps its tanh: %s", n)
