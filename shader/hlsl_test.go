@@ -215,3 +215,11 @@ func TestOtherExecutionModesAreRefusedByName(t *testing.T) {
 		wefttest.Refused(t, err, weft.ErrUnsupported, name)
 	}
 }
+
+func TestCountersOfStructuredBuffers(t *testing.T) {
+	k := newKernel(t, wefttest.Open(t, "cpu"), module(t, "testdata/hlsl/counters.hlsl", "slang"), weft.KernelOptions{})
+	queue, count := make([]uint32, 6), []uint32{1}
+	require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"u0": queue, "queue.counter": count}))
+	equal(t, "queue", queue, []uint32{0, 10, 11, 12, 3, 1})
+	equal(t, "count", count, []uint32{3})
+}

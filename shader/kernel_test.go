@@ -195,3 +195,12 @@ func TestModuleInTheOtherByteOrder(t *testing.T) {
 		t.Errorf("it reads as %v, %v", info, err)
 	}
 }
+
+func TestPushConstantsOfANativeModule(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		k := newKernel(t, d, affine(t), weft.KernelOptions{Native: d.Adapter().Backend == "vulkan"})
+		got := make([]uint32, 4)
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"from": counting(4), "to": got, "push": uint32(5)}))
+		equal(t, "to", got, []uint32{5, 8, 11, 14})
+	}, weft.WithDebug(nil))
+}

@@ -118,7 +118,15 @@ func (c *compilation) buildWithSlang(ctx context.Context, source *hlsl.Source, o
 		return c.build(ctx, args, shifted)
 	}
 	// The source goes first as it was written, so that messages name its lines.
-	code, printed, err := build(c.source)
+	text := c.source
+	code, printed, err := build(text)
+	if err != nil && c.language == hlslLanguage && mendable.MatchString(err.Error()) && source.Mend() {
+		text = []byte(source.ForSlang(options.SixteenBits, true))
+		var again error
+		if code, printed, again = build(text); again == nil {
+			err = nil
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -130,11 +138,11 @@ func (c *compilation) buildWithSlang(ctx context.Context, source *hlsl.Source, o
 	c.passOnWarnings(printed)
 	if shifted != nil && source.Has("import") && c.dependsOnNumberedBindings() {
 		shifted = nil
-		if code, _, err = build(c.source); err != nil {
+		if code, _, err = build(text); err != nil {
 			return nil, err
 		}
 	}
-	if changed := source.ForSlang(options.SixteenBits, c.language == hlslLanguage); changed != "" {
+	if changed := source.ForSlang(options.SixteenBits, c.language == hlslLanguage); changed != "" && changed != string(text) {
 		code, _, err = build([]byte(changed))
 	}
 	return code, err
@@ -143,8 +151,10 @@ func (c *compilation) buildWithSlang(ctx context.Context, source *hlsl.Source, o
 var (
 	// ignoredAttribute matches Slang's warning about an attribute for Vulkan. HLSL's own that it does not know are hints.
 	ignoredAttribute = regexp.MustCompile(`unknown attribute 'vk_(\w+)'`)
-	makefileWord     = regexp.MustCompile(`(?:\\.|\S)+`)
-	makefileEscape   = regexp.MustCompile(`\\(.)`)
+	// mendable matches Slang's errors for what Source.Mend rewrites.
+	mendable       = regexp.MustCompile(`ambiguous reference|(In|De)crementCounter`)
+	makefileWord   = regexp.MustCompile(`(?:\\.|\S)+`)
+	makefileEscape = regexp.MustCompile(`\\(.)`)
 )
 
 // dependsOnNumberedBindings reports whether any file that Slang has read, such as an imported module, has vk::binding.

@@ -19,6 +19,7 @@ func (s *Source) ForSlang(sixteenBits, isHLSL bool) string {
 	if isHLSL {
 		edits = append(edits, s.wrapShiftCounts()...)
 	}
+	edits = append(edits, s.mends...)
 	if !sixteenBits {
 		edits = append(edits, widenHalfLiterals(split(s.text))...)
 	}

@@ -22,7 +22,8 @@ type Source struct {
 	globals   map[string]bool // the names of variables and functions
 	// pushTypes holds the type in each declaration of push constants.
 	pushTypes [][]token
-	numbered  bool // some declaration has vk::binding
+	numbered  bool   // some declaration has vk::binding
+	mends     []edit // see Mend
 }
 
 // attributes holds the arguments of each attribute, by a name in lower case such as "vk_binding".

@@ -168,6 +168,9 @@ func (r *reader) straight(label id, b *block) (next id, more bool) {
 	case spv.OpReturnValue:
 		r.frame.escapes[returned] = true
 		result := r.value(x[0])
+		if result.pointer != nil && result.pointer.isResource() {
+			result = r.asHandles(result) // Another path may return another.
+		}
 		if earlier, ok := r.frame.values[returned]; ok && !earlier.matches(result.typ) {
 			r.malformed("the function returns values of two types")
 		}

@@ -241,9 +241,19 @@ func (r *reader) writeImage(x []uint32) {
 	image.Store(r.indices(r.data(x[1]), image.Indices()), r.toTexel(image.Format, r.data(x[2])))
 }
 
+// imageAt returns the image in a resource's own variable, or in any other.
+func (r *reader) imageAt(p value) value {
+	if p.pointer.isResource() {
+		return p
+	} else if p.pointer.choice != nil || !p.pointer.to.isHandle() {
+		r.malformed("it needs a pointer to an image")
+	}
+	return r.fromHandle(r.load(p))
+}
+
 // texelPointer returns a pointer of type t for atomics.
 func (r *reader) texelPointer(t *typ, image, coordinate value) value {
-	if t.op != spv.OpTypePointer || !t.elem.isScalar() || image.pointer == nil {
+	if t.op != spv.OpTypePointer || !t.elem.isScalar() {
 		r.malformed("it must point at a scalar of an image")
 	}
 	if c := image.pointer.choice; c != nil {

@@ -80,23 +80,11 @@ func (r *reader) candidates(p value, verb string, visit func(offset int, cond sc
 	descend(0, p.pointer.offset, r.truth(true))
 }
 
-// isHandle reports whether a type stands for a resource, and has no data of its own.
-func (t *typ) isHandle() bool {
-	return t.op == spv.OpTypeImage || t.op == spv.OpTypeSampledImage || t.op == spv.OpTypeSampler || t.op == spv.OpTypePointer
-}
-
-// holdsHandles is isHandle for arrays of them too.
-func (t *typ) holdsHandles() bool { return t.isHandle() || t.isArray() && t.elem.holdsHandles() }
-
 func (r *reader) load(p value) value {
 	v, t := p.pointer.variable, p.pointer.to
 	switch {
 	case t.holdsHandles() && v.layout == explicit:
-		return p
-	case t.isHandle() && v.held.pointer != nil:
-		return v.held
-	case t.isHandle():
-		unsupported("a variable that holds a resource, %q; let the compiler optimise the shader", r.describe(v))
+		unsupported("%v of the resource %q", r.current.Op, r.describe(v))
 	case v.layout == inValues:
 		from := r.state.slots[v.slot:][:v.typ.scalars()]
 		if v.class == spv.StorageClassInput {
@@ -136,12 +124,7 @@ func (r *reader) store(p, from value) {
 	v := p.pointer.variable
 	r.checkWritable(v)
 	if from.pointer != nil {
-		// Unoptimised code passes a resource to a function through a variable.
-		if v.layout != inValues || from.pointer.resource < 0 || len(from.parts) > 1 || v.held.pointer != nil && v.held.pointer.variable != from.pointer.variable {
-			unsupported("a variable that chooses among resources, %q; let the compiler optimise the shader", r.describe(v))
-		}
-		v.held = value{typ: from.typ, parts: []scalar{r.truth(true)}, pointer: from.pointer}
-		return
+		from = r.dataOf(from)
 	}
 	r.check(p.pointer.to, from.parts)
 	if v.layout == inValues {

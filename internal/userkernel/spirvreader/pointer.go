@@ -29,7 +29,9 @@ type index struct{ stride, count int }
 
 func (r *reader) pointerTo(name id) value {
 	v := r.value(name)
-	if v.pointer == nil {
+	if v.pointer == nil && v.isHandle() {
+		v = r.fromHandle(v)
+	} else if v.pointer == nil {
 		r.malformed("%%%d is no pointer", name)
 	}
 	if v.pointer.choice == nil {

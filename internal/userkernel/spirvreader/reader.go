@@ -94,6 +94,7 @@ type reader struct {
 	constants      []specConstant
 	givenFormats   []string        // by resource, from Options.Formats
 	descriptorsEnd int             // the word of the parameters after the last texture's
+	handles        []*variable     // the resource of each handle, from 1
 	unbounded      []string        // the arrays of resources that declare no length
 	chosen         map[id]value    // see executeForEachChoice
 	localUse       [3]int          // bytes, by address space

@@ -80,9 +80,9 @@ type variable struct {
 	slot        int        // inValues
 	memory      *ir.Memory // natural and explicit, once it is used
 	resource    int        // in Shader.Resources, or -1
+	handle      int        // of a resource
 	coherent    bool       // globallycoherent in HLSL; coherent or volatile in GLSL
 	sampler     *variable  // of a combined image and sampler
-	held        value      // the resource that a function's variable names
 }
 
 // maxPromotedParts is the size up to which a thread's variable is kept in values.
@@ -108,6 +108,7 @@ func (r *reader) declareVariable(x []uint32) value {
 		if v.typ.isArray() {
 			return r.declareArray(v, t)
 		}
+		r.giveHandle(v)
 		r.declareResource(v, "", 0)
 	}
 	return r.whole(v, t)
@@ -199,6 +200,9 @@ func (r *reader) isCoherent(v *variable) bool {
 	return isMarked(v.name, whole)
 }
 
+// CounterMark ends the name of a counter that weft declares for a compiler which has none.
+const CounterMark = "_weft_counter"
+
 // ResourceName returns the key of a resource whose variable has the given name.
 // Slang, DXC and glslang each name the two halves of an append buffer in their own way.
 func ResourceName(variable string) (name string, isCounter bool) {
@@ -206,6 +210,7 @@ func ResourceName(variable string) (name string, isCounter bool) {
 	owner := strings.TrimPrefix(name, "counter.var.")
 	owner = ownerOf(owner)
 	owner = strings.TrimSuffix(owner, "@count")
+	owner = strings.TrimSuffix(owner, CounterMark)
 	if owner == name {
 		return name, false
 	}

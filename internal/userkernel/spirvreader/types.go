@@ -134,6 +134,11 @@ func (r *reader) declareType(in spv.Instruction) {
 		}
 		t.count, t.size[natural] = len(t.members), roundUp(t.size[natural], t.align)
 	}
+	if t.op == spv.OpTypePointer && x[1] == spv.StorageClassPhysicalStorageBuffer {
+		unsupported("pointers to device addresses (PhysicalStorageBuffer)")
+	} else if t.isHandle() {
+		t.bits = 32
+	}
 	switch {
 	case t.isScalar():
 		t.size, t.align = [2]int{1, t.bits / 8}, t.bits/8

@@ -38,11 +38,14 @@ func (r *reader) value(name id) value {
 	return v
 }
 
-// data returns a value that is no pointer.
-func (r *reader) data(name id) value {
-	v := r.value(name)
-	if v.pointer != nil {
-		unsupported("%v on a pointer or a resource (VariablePointers); let the compiler optimise the shader", r.current.Op)
+// data returns a value that is no pointer. For a resource that is its handle.
+func (r *reader) data(name id) value { return r.dataOf(r.value(name)) }
+
+func (r *reader) dataOf(v value) value {
+	if v.pointer != nil && v.pointer.isResource() {
+		return r.asHandles(v)
+	} else if v.pointer != nil {
+		unsupported("%v on a pointer (VariablePointers); let the compiler optimise the shader", r.current.Op)
 	}
 	v.parts = r.flush(v.typ, v.parts)
 	return v
@@ -119,11 +122,11 @@ func (r *reader) execute(in spv.Instruction) {
 		r.initialise(v)
 		r.define(x[1], v)
 	case spv.OpLoad:
-		r.define(x[1], r.typed(r.typeOf(x[0]), r.load(r.pointerTo(x[2]))))
+		r.define(x[1], r.loadAs(r.typeOf(x[0]), r.pointerTo(x[2])))
 	case spv.OpAccessChain, spv.OpInBoundsAccessChain:
-		r.define(x[1], r.accessChain(r.pointerTo(x[2]), x[3:]))
+		r.define(x[1], r.typed(r.typeOf(x[0]), r.accessChain(r.pointerTo(x[2]), x[3:])))
 	case spv.OpImageTexelPointer:
-		r.define(x[1], r.texelPointer(r.typeOf(x[0]), r.load(r.pointerTo(x[2])), r.data(x[3])))
+		r.define(x[1], r.texelPointer(r.typeOf(x[0]), r.imageAt(r.pointerTo(x[2])), r.data(x[3])))
 	case spv.OpSampledImage:
 		r.frame.sampled[x[1]] = sampledImage{x[2], x[3]}
 		r.define(x[1], r.pointerTo(x[2]))
@@ -147,12 +150,22 @@ func (r *reader) execute(in spv.Instruction) {
 	}
 }
 
-// typed gives data the type that its instruction declares, which define then checks.
+// typed gives a value the type that its instruction declares, which for data define then checks.
 func (r *reader) typed(t *typ, v value) value {
-	if v.pointer == nil {
-		v.typ = t
-	}
+	v.typ = t
 	return v
+}
+
+func (r *reader) loadAs(t *typ, p value) value {
+	switch isResource := t.holdsHandles() && p.pointer.isResource(); {
+	case isResource && t.isArray():
+		return r.asHandles(r.typed(t, p))
+	case isResource:
+		return r.typed(t, p)
+	case p.pointer.choice != nil:
+		unsupported("a resource inside %q", r.describe(p.pointer.variable))
+	}
+	return r.typed(t, r.load(p))
 }
 
 // compute returns the scalars of an instruction's result.

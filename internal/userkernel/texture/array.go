@@ -2,6 +2,7 @@ package texture
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weft/weft/tensor"
 )
@@ -31,8 +32,8 @@ func ArrayOf(desc tensor.Desc, shape Shape) (Array, error) {
 	for i, axis := range axes[len(desc.Sizes)] {
 		*axis = desc.Sizes[i]
 	}
-	if axes[len(desc.Sizes)] == nil || a.Channels < 1 || a.Channels > len(Texel{}) || !desc.IsFixed() {
-		return a, fmt.Errorf("it is %v; a texture is [height, width, channels], with 1 to 4 channels, "+
+	if axes[len(desc.Sizes)] == nil || slices.Contains(desc.Sizes, 0) || a.Channels < 1 || a.Channels > len(Texel{}) || !desc.IsFixed() {
+		return a, fmt.Errorf("it is %v; a texture is [height, width, channels], with some texels of 1 to 4 channels, "+
 			"after an axis for depth or layers if it has any", desc)
 	}
 	return a, nil
