@@ -87,6 +87,11 @@ func weft_kernel_dispatch(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.
 
 //export weft_kernel_dispatch_typed
 func weft_kernel_dispatch_typed(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.const_binding, types *C.const_type, count C.size_t) C.weft_status {
+	return weft_kernel_dispatch_views(kernel, x, y, z, bindings, types, nil, count)
+}
+
+//export weft_kernel_dispatch_views
+func weft_kernel_dispatch_views(kernel C.weft_kernel, x, y, z C.uint32_t, bindings *C.const_binding, types *C.const_type, views *C.const_view, count C.size_t) C.weft_status {
 	return use("kernel", kernel, func(k *weft.Kernel) error {
 		given, err := array("bindings", bindings, count)
 		args := weft.Args{}
@@ -96,6 +101,9 @@ func weft_kernel_dispatch_typed(kernel C.weft_kernel, x, y, z C.uint32_t, bindin
 				t = unsafe.Slice(types, len(given))[i]
 			}
 			err = bind(k, given[i], t, args)
+			if views != nil && err == nil {
+				err = applyView(k, given[i], unsafe.Slice(views, len(given))[i], args)
+			}
 		}
 		if err != nil {
 			return err
@@ -132,5 +140,34 @@ func bind(k *weft.Kernel, b C.weft_binding, t C.weft_type, args weft.Args) error
 	if args[key], err = tensor.FromBytes(dtype, []int{8 * len(data) / dtype.Bits()}, data); err != nil {
 		return fault.Invalidf("the data of %q: %v", key, err)
 	}
+	return nil
+}
+
+// applyView makes a texture or a sampler of what bind has put in args.
+func applyView(k *weft.Kernel, b C.weft_binding, v C.weft_view, args weft.Args) error {
+	key := C.GoString(b.key)
+	resource, _ := k.Find(key) // bind has found it.
+	switch {
+	case v.sampler != nil:
+		args[key] = weft.Sampler(C.GoString(v.sampler))
+		return nil
+	case resource.Kind != weft.ReadOnlyTexture && resource.Kind != weft.WritableTexture:
+		if v.format != nil || v.width != 0 {
+			return fault.Invalidf("%q is a %v, not a texture", key, resource.Kind)
+		}
+		return nil
+	}
+	t := weft.Texture{
+		Format: C.GoString(v.format), Width: int(v.width), Height: int(v.height), Depth: int(v.depth), Layers: int(v.layers),
+		Levels: int(v.levels), FirstLevel: int(v.first_level), LevelCount: int(v.level_count), Data: args[key],
+	}
+	if v._type != 0 && b.buffer == 0 {
+		x, err := borrow(C.weft_tensor{_type: v._type, rank: v.rank, sizes: v.sizes, data: b.data, bytes: b.bytes})
+		if err != nil {
+			return fault.Invalidf("the data of %q: %v", key, err)
+		}
+		t.Data = x
+	}
+	args[key] = t
 	return nil
 }

@@ -155,6 +155,26 @@ weft_status weft_kernel_dispatch(weft_kernel kernel, uint32_t x, uint32_t y, uin
 weft_status weft_kernel_dispatch_typed(weft_kernel kernel, uint32_t x, uint32_t y, uint32_t z,
                                        const weft_binding *bindings, const weft_type *types, size_t count);
 
+/* What a binding is beyond its bytes. All zeros suit a buffer. */
+typedef struct weft_view {
+    const char *sampler; /* settings such as "linear,wrap"; the binding then has only its key */
+    /* The rest describe a texture. Its bytes are each mip level in turn, as
+     * [depth or layers][height][width] with no padding. A count of 0 means 1. */
+    const char *format; /* such as "rgba8" or "R11G11B10_FLOAT" */
+    uint32_t width, height, depth, layers, levels;
+    uint32_t first_level, level_count; /* those that the shader sees; a count of 0 means the rest */
+    /* If type is not 0, host memory is an array of [height, width, channels], after an axis for
+     * depth or layers if it has any. It gives the counts, and is converted to any format that is named. */
+    weft_type type;
+    int32_t rank;
+    const int64_t *sizes;
+} weft_view;
+
+/* The same, with a view for each binding, for textures and samplers; views may be NULL. */
+weft_status weft_kernel_dispatch_views(weft_kernel kernel, uint32_t x, uint32_t y, uint32_t z,
+                                       const weft_binding *bindings, const weft_type *types,
+                                       const weft_view *views, size_t count);
+
 #ifdef __cplusplus
 }
 #endif

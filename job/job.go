@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/weft/weft"
@@ -48,6 +49,7 @@ type Buffer struct {
 	graph    *Graph
 	name     string
 	size     int
+	element  reflect.Type // nil if it has none
 	imported *weft.Buffer
 }
 

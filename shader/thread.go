@@ -33,8 +33,8 @@ type Thread struct {
 	Index  int // Local as one number, in which X changes fastest
 }
 
-// ErrNeedsDevice is the error of [Each] for a kernel whose threads work together.
-var ErrNeedsDevice = errors.New("a kernel with barriers, shared memory or waves runs only on a device")
+// ErrNeedsDevice is the error of [Each] for a kernel whose threads work together, or that has textures.
+var ErrNeedsDevice = errors.New("a kernel with barriers, shared memory, waves or textures runs only on a device")
 
 // Each calls a kernel as ordinary Go, for one thread after another, so that it can be debugged and tested as such.
 func Each(groups, groupSize [3]int, kernel func(Thread)) (err error) {
@@ -74,7 +74,7 @@ type Integer interface {
 	~int32 | ~uint32 | ~int64 | ~uint64
 }
 
-// Number is the types that waves combine.
+// Number is the types that waves combine, and that vectors hold.
 type Number interface {
 	Integer | ~int | ~uint | ~float32 | ~float64
 }

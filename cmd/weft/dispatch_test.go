@@ -1,8 +1,13 @@
 package main
 
 import (
+	"bytes"
+	"image"
+	"image/color"
+	"image/png"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/internal/test/require"
@@ -52,6 +57,42 @@ func TestDispatchShowsOneElement(t *testing.T) {
 		"--bind", "to="+saved(t, []uint32{0}, 1),
 		"--bind", "push="+saved(t, []uint32{1}))
 	mentions(t, stdout, "{3703702}\n")
+}
+
+func TestDispatchWritesTexturesAsTheyCame(t *testing.T) {
+	const halve = shaders + "textures/halve.glslang.spv"
+	savedPicture := func(picture image.Image) string {
+		var encoded bytes.Buffer
+		path := filepath.Join(t.TempDir(), "picture.PNG")
+		require.NoError(t, png.Encode(&encoded, picture), os.WriteFile(path, encoded.Bytes(), 0o644))
+		return path
+	}
+	larger := savedPicture(&image.NRGBA{Pix: []uint8{10, 0, 50, 0, 30, 200, 50, 0}, Stride: 8, Rect: image.Rect(0, 0, 2, 1)})
+	out := t.TempDir()
+	halveInto := func(file string, more ...string) {
+		args := []string{"dispatch", halve, "--groups", "1", "--out", out, "--sampler", "larger.sampler=linear,clamp"}
+		call(t, 0, slices.Concat(args, []string{"--bind", "larger=" + larger, "--bind", "smaller=" + file}, more)...)
+	}
+	pixel := image.Rect(0, 0, 1, 1)
+	for want, smaller := range map[color.Color]image.Image{
+		color.NRGBA{R: 20, G: 100, B: 50}:        image.NewNRGBA(pixel),
+		color.RGBA{R: 20, G: 100, B: 50, A: 255}: &image.RGBA{Pix: []uint8{0, 0, 0, 255}, Stride: 4, Rect: pixel},
+		color.Gray16{Y: 20 * 257}:                image.NewGray16(pixel),
+	} {
+		halveInto(savedPicture(smaller))
+		got := require.Must(png.Decode(bytes.NewReader(require.Must(os.ReadFile(filepath.Join(out, "smaller.png"))))))
+		if got.At(0, 0) != want {
+			t.Errorf("the pixel is %#v, want %#v", got.At(0, 0), want)
+		}
+	}
+	halveInto(saved(t, []uint32{0}, 1, 1, 1), "--format", "smaller=bgra8")
+	wefttest.Holds(t, require.Must(tensor.LoadNPY(filepath.Join(out, "smaller.npy"))), []float64{20<<16 | 100<<8 | 50}, 1, 1, 1)
+
+	// The bias makes the shader read the second level.
+	call(t, 0, "dispatch", halve, "--groups", "1", "--out", out, "--sampler", "larger.sampler=bias=1",
+		"--bind", "0="+saved(t, []float32{1, 2}, 1, 2, 1), "--bind", "0@1="+saved(t, []float32{7}, 1, 1, 1),
+		"--bind", "1="+saved(t, []float64{0, 0}, 2, 1))
+	wefttest.Holds(t, require.Must(tensor.LoadNPY(filepath.Join(out, "1.npy"))), []float64{7, 7}, 2, 1)
 }
 
 func TestDispatchRefusals(t *testing.T) {

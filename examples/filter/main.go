@@ -81,16 +81,18 @@ func edges(ctx context.Context, device *weft.Device, picture image.Image) (_ *im
 	}
 
 	g := job.New(device)
-	grey, smooth := g.Transient("grey", count), g.Transient("smooth", 4*count)
-	slope, shown := g.Transient("slope", 4*count), g.Transient("shown", stretching.Outputs()[0].Bytes())
-	g.Host("load", func(_ context.Context, data [][]byte) error {
-		draw.Draw(&image.Gray{Pix: data[0], Stride: s.width, Rect: result.Rect}, result.Rect, picture, picture.Bounds().Min, draw.Src)
+	grey := job.TransientOf[uint8](g, "grey", count)
+	smooth := job.TransientOf[float32](g, "smooth", count)
+	slope := job.TransientOf[float32](g, "slope", count)
+	shown := g.Transient("shown", stretching.Outputs()[0].Bytes())
+	g.Func("load", func(_ context.Context, pixels []uint8) error {
+		draw.Draw(&image.Gray{Pix: pixels, Stride: s.width, Rect: result.Rect}, result.Rect, picture, picture.Bounds().Min, draw.Src)
 		return nil
 	}, grey.Create())
 	g.Kernel("blur", blurring.Kernel, blurring.Groups(s.width, s.height), blurring.Args(s, grey.Read(), smooth.Create()))
 	g.Kernel("gradient", sloping.Kernel, sloping.Groups(s.width, s.height), sloping.Args(s, smooth.Read(), slope.Create()))
 	g.Program("stretch", stretching, slope.Read(), shown.Create())
-	g.Host("keep", func(_ context.Context, data [][]byte) error { copy(result.Pix, data[0]); return nil }, shown.Read())
+	g.Func("keep", func(_ context.Context, pixels []uint8) error { copy(result.Pix, pixels); return nil }, shown.Read())
 	plan, err := g.Compile(ctx)
 	if err != nil {
 		return nil, err

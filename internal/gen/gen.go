@@ -42,11 +42,11 @@ func load(ctx context.Context, dir string, mode packages.LoadMode) (*packages.Pa
 
 // Package returns the files for the Go kernels in a folder.
 func Package(ctx context.Context, dir string) ([]File, error) {
-	p, err := load(ctx, dir, packages.NeedImports|packages.NeedTypes|packages.NeedSyntax|packages.NeedTypesInfo)
+	p, err := load(ctx, dir, golang.LoadMode)
 	if err != nil {
 		return nil, err
 	}
-	kernels, err := golang.Compile(p)
+	kernels, err := golang.Compile(p, packages.Config{Context: ctx, Dir: dir, Mode: golang.LoadMode})
 	if err != nil {
 		return nil, err
 	} else if len(kernels) == 0 {
@@ -66,12 +66,22 @@ func Package(ctx context.Context, dir string) ([]File, error) {
 		}
 		w := wrapper{Name: k.Name, Source: k.Name, code: k.Code}
 		for _, v := range k.Parameters {
-			_, isSlice := v.Type().Underlying().(*types.Slice)
-			w.Parameters = append(w.Parameters, parameter{v.Name(), types.TypeString(v.Type(), qualify), v.Name(), isSlice})
+			w.Parameters = append(w.Parameters, parameterOf(v, qualify))
 		}
 		file.Wrappers = append(file.Wrappers, w)
 	}
 	return file.files(dir, "kernels")
+}
+
+func parameterOf(v *types.Var, qualify types.Qualifier) parameter {
+	switch {
+	case golang.IsTexture(v.Type()):
+		return parameter{v.Name(), "any", v.Name(), true}
+	case golang.IsSampler(v.Type()):
+		return parameter{v.Name(), "weft.Sampler", v.Name(), true}
+	}
+	_, isSlice := v.Type().Underlying().(*types.Slice)
+	return parameter{v.Name(), types.TypeString(v.Type(), qualify), v.Name(), isSlice}
 }
 
 // Shader returns the files for an HLSL, GLSL or SPIR-V file, for the Go package in its folder.

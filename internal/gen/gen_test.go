@@ -21,7 +21,7 @@ func checkCurrent(t *testing.T, files []File, suffix string) {
 }
 
 func TestGeneratedKernelsAreCurrent(t *testing.T) {
-	for _, dir := range []string{"samples", "../../examples/mandelbrot", "../../examples/filter"} {
+	for _, dir := range []string{"samples", "../../examples/mandelbrot", "../../examples/filter", "../../examples/upscale"} {
 		checkCurrent(t, require.Must(Package(t.Context(), dir)), "")
 	}
 }

@@ -23,13 +23,28 @@ import (
 
 // refusedOrContained checks that a module is refused, or else stays inside its memory however it is compiled.
 func refusedOrContained(t *testing.T, code []byte) {
-	if _, err := (Source{Code: code}).Reflect(); errors.Is(err, fault.ErrInternal) {
+	described, err := Source{Code: code}.Reflect()
+	if errors.Is(err, fault.ErrInternal) {
 		t.Fatal(err)
 	} else if err != nil {
 		return
 	}
+	var views Views
+	texels := map[int][]byte{}
+	for i, b := range described.Bindings {
+		if b.Kind.IsTexture() && b.Used() {
+			texels[i] = require.Must(views.Take(b, smallTexture(b))).([]byte)
+		} else if b.Kind == spirvreader.Sampler {
+			require.Must(views.Take(b, "linear,u=wrap,v=mirror,compare=less"))
+		}
+	}
+	if _, err := (Source{Code: code, bound: views.bound}).Reflect(); errors.Is(err, fault.ErrInternal) {
+		t.Fatal(err)
+	} else if err != nil {
+		return // The textures do not suit what it does with them.
+	}
 	for _, device := range []backend.Device{reference.New(reference.GPU()), reference.New(reference.CPU())} {
-		l, err := Source{Code: code}.Load(device, Variant{}, false)
+		l, err := Source{Code: code, bound: views.bound}.Load(device, Variant{}, false)
 		if errors.Is(err, backend.ErrUnsupported) && strings.Contains(err.Error(), "shared memory") {
 			continue
 		}
@@ -41,8 +56,11 @@ func refusedOrContained(t *testing.T, code []byte) {
 			}
 			pattern := []byte{3, 0, 0, 0, 200, 0, 0, 0, 1, 0, 0, 128}
 			data[i] = slices.Repeat(pattern, 1+max(7*i, b.MinBytes/len(pattern)))
+			if texels[i] != nil {
+				data[i] = texels[i]
+			}
 		}
-		r, _ := record(t, device, l, [3]int{1, 1, 1}, data)
+		r, _ := record(t, device, l, [3]int{1, 1, 1}, data, views)
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		err = r.Run(ctx)
 		cancel()
@@ -53,6 +71,18 @@ func refusedOrContained(t *testing.T, code []byte) {
 			t.Fatalf("the kernel left its memory: %v\n%s", err, l.Kernel.Code())
 		}
 	}
+}
+
+func smallTexture(b Binding) Texture {
+	t := Texture{Format: []string{"rgba8", "r32ui", "r32i"}[b.Class], Width: 3, Levels: 2}
+	if b.Shape.Axes > 1 {
+		t.Height = 3
+	}
+	if b.Shape.Array || b.Shape.Cube {
+		t.Layers = 6
+	}
+	t.Data = make([]byte, require.Must(t.Layout()).Bytes())
+	return t
 }
 
 // damaged changes a few words or instructions of a module, as the seed says. That gets

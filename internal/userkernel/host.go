@@ -31,7 +31,7 @@ func HostBytes(value any) (data []byte, shared bool, err error) {
 	} else if v.Kind() == reflect.Slice {
 		count = v.Len()
 	}
-	if !isPlain(v.Type().Elem()) {
+	if !IsPlain(v.Type().Elem()) {
 		return nil, false, fmt.Errorf("a %T cannot be bound; data must be made of numbers, arrays and structs", value)
 	}
 	return unsafe.Slice((*byte)(v.UnsafePointer()), count*int(v.Type().Elem().Size())), shared, nil
@@ -142,13 +142,14 @@ func Resolve(bindings []Binding, key string) (Binding, error) {
 	return b, nil
 }
 
-func isPlain(t reflect.Type) bool {
+// IsPlain reports whether a type is made of numbers, arrays and structs.
+func IsPlain(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Array:
-		return isPlain(t.Elem())
+		return IsPlain(t.Elem())
 	case reflect.Struct:
 		for field := range t.Fields() {
-			if !isPlain(field.Type) {
+			if !IsPlain(field.Type) {
 				return false
 			}
 		}

@@ -45,6 +45,7 @@ type Compiled struct {
 	Bindings  []Binding
 
 	source Source
+	tables []spirvreader.Table
 	target Target
 	cost   int
 }
@@ -76,7 +77,7 @@ func (s Source) read(target Target) (*Compiled, *spirvreader.Shader, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &Compiled{source: s, target: target, GroupSize: shader.Kernel.GroupSize, WaveSize: shader.WaveSize}
+	c := &Compiled{source: s, tables: shader.Tables, target: target, GroupSize: shader.Kernel.GroupSize, WaveSize: shader.WaveSize}
 	if c.Bindings, err = s.bindings(shader.Resources); err != nil {
 		return nil, nil, err
 	}
@@ -178,7 +179,18 @@ func (c *Compiled) Parameters(groups [3]int, sizes []int) ([]byte, error) {
 		}
 		words[spirvreader.FirstSizeWord+b.Slot] = uint32(sizes[i])
 	}
-	return binary.Append(nil, binary.LittleEndian, words)
+	parameters, err := binary.Append(nil, binary.LittleEndian, words)
+	for _, table := range c.tables {
+		parameters = withWords(parameters, table.Word, table.Data)
+	}
+	return parameters, err
+}
+
+// withWords copies data into parameters from a word on, and grows them if need be.
+func withWords(parameters []byte, word int, data []byte) []byte {
+	parameters = append(parameters, make([]byte, max(4*word+len(data)-len(parameters), 0))...)
+	copy(parameters[4*word:], data)
+	return parameters
 }
 
 // Buffers puts what is bound to each binding in the order of the kernel's buffers. counts is used only if it is indirect.

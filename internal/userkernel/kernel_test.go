@@ -18,7 +18,7 @@ import (
 const testdata = "../../shader/testdata/"
 
 // record prepares a dispatch on copies of data, which holds the bytes for each binding.
-func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data [][]byte) (backend.Recording, []backend.Span) {
+func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data [][]byte, views Views) (backend.Recording, []backend.Span) {
 	upload := func(data []byte) backend.Span {
 		m, err := device.Allocate(len(data), backend.OnDevice)
 		require.NoError(t, err)
@@ -32,6 +32,8 @@ func record(t testing.TB, device backend.Device, l *Loaded, groups [3]int, data 
 		spans, sizes = append(spans, upload(bytes)), append(sizes, len(bytes))
 	}
 	parameters, err := l.Parameters(groups, sizes)
+	require.NoError(t, err)
+	parameters, err = views.Describe(l.Compiled, parameters, sizes)
 	require.NoError(t, err)
 	r, err := device.Record([]backend.Command{l.Dispatch(groups, upload(parameters), backend.Span{}, spans)})
 	require.NoError(t, err)
@@ -61,7 +63,7 @@ func TestVectorisedCases(t *testing.T) {
 				for _, key := range keys {
 					data = append(data, c.Bind[key].Bytes())
 				}
-				r, spans := record(t, device, l, [3]int(c.Groups), data)
+				r, spans := record(t, device, l, [3]int(c.Groups), data, Views{})
 				require.NoError(t, r.Run(t.Context()))
 				for i, span := range spans {
 					require.NoError(t, device.Read(data[i], span))
@@ -73,7 +75,7 @@ func TestVectorisedCases(t *testing.T) {
 }
 
 func modules(t testing.TB) (all [][]byte) {
-	for _, pattern := range []string{"cases/*/*.spv", "features/*.spv"} {
+	for _, pattern := range []string{"cases/*/*.spv", "features/*.spv", "textures/[c-z]*.spv"} {
 		paths, err := filepath.Glob(testdata + pattern)
 		require.NoError(t, err)
 		for _, path := range paths {

@@ -30,6 +30,8 @@ func (v *Views) Take(b Binding, value any) (data any, err error) {
 	case b.Kind == spirvreader.Sampler:
 		v.bound.Samplers[b.Index], err = texture.ParseSampler(text.String())
 		return nil, err
+	case !b.Kind.IsTexture() && text.Kind() == reflect.String:
+		return nil, fmt.Errorf("it is a %v, not a sampler", b.Kind)
 	case !b.Kind.IsTexture():
 		return value, nil
 	}
@@ -78,12 +80,11 @@ func (v Views) Describe(c *Compiled, parameters []byte, sizes []int) ([]byte, er
 		if sizes[i] < layout.Bytes() || v.exact[b.Index] && sizes[i] > layout.Bytes() {
 			return nil, fmt.Errorf("%v has %d bytes, and its format, sizes and levels call for %d", b, sizes[i], layout.Bytes())
 		}
-		descriptor := layout.Descriptor()
-		start := 4 * b.Descriptor
-		parameters = append(parameters, make([]byte, max(start+4*len(descriptor)-len(parameters), 0))...)
-		if _, err := binary.Encode(parameters[start:], binary.LittleEndian, descriptor); err != nil {
+		descriptor, err := binary.Append(nil, binary.LittleEndian, layout.Descriptor())
+		if err != nil {
 			return nil, err
 		}
+		parameters = withWords(parameters, b.Descriptor, descriptor)
 	}
 	return parameters, nil
 }

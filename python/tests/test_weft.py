@@ -141,6 +141,17 @@ class WeftTest(unittest.TestCase):
                 with self.fails(weft.Status.INVALID, message):
                     kernel.dispatch([1], {"from": np.arange(4), "to": result, "push": np.array([10])} | wrong)
 
+    def test_kernel_takes_textures_and_samplers(self) -> None:
+        larger = np.array([[[0], [255]]], np.uint8)
+        smaller = np.zeros((1, 1, 2))
+        with weft.Kernel(self.device, ROOT / "shader/testdata/textures/halve.glslang.spv") as kernel:
+            kernel.dispatch([1], {"larger": larger, "larger.sampler": "linear", "smaller": smaller})
+            self.assertEqual(smaller.tolist(), [[[0.5, 0]]])
+            with weft.Buffer(self.device, 4) as buffer:
+                encoded = weft.Texture(buffer, "bgra8_srgb", width=1)
+                kernel.dispatch([1], {"larger": larger, "larger.sampler": "linear", "smaller": encoded})
+                self.assertEqual(buffer.read(np.uint8).tolist(), [0, 0, 188, 255])
+
     def test_kernel_takes_compiler_flags(self) -> None:
         source = ROOT / "shader/testdata/hlsl/flags.hlsl"
         result = np.zeros(2, np.float32)

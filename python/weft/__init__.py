@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from . import _arrays, _library
 from ._library import Error, Status, call, text
 
-__all__ = ["Adapter", "Buffer", "Device", "Error", "Kernel", "Model", "Port", "Status", "adapters"]
+__all__ = ["Adapter", "Buffer", "Device", "Error", "Kernel", "Model", "Port", "Status", "Texture", "adapters"]
 __version__ = _library.version
 
 
@@ -151,6 +151,34 @@ class Buffer(_Object):
         return data.view(dtype)
 
 
+@dataclass(frozen=True)
+class Texture:
+    """How a kernel is to see an array or a buffer as texels.
+
+    An array of [height, width, channels], after an axis for depth or layers if there are any, gives the counts, and
+    is converted to the format if one is named, such as "rgba8_srgb". A buffer or a flat array holds each mip level in
+    turn, and needs the format and the counts that are not 1. The shader sees level_count levels from first_level on,
+    or with 0 all of those.
+    """
+
+    data: Buffer | NDArray[Any]
+    format: str | None = None
+    width: int = 0
+    height: int = 0
+    depth: int = 0
+    layers: int = 0
+    levels: int = 0
+    first_level: int = 0
+    level_count: int = 0
+
+    def _fill(self, view: _library.View) -> None:
+        view.format = text(self.format)
+        for name in _library.COUNTS:
+            if not 0 <= getattr(self, name) < 2**32:
+                raise Error(f"a texture's {name} is {getattr(self, name)}; it must be a count", Status.INVALID)
+            setattr(view, name, getattr(self, name))
+
+
 class Kernel(_Object):
     """A compute shader, from SPIR-V bytes or from a file of SPIR-V, HLSL (.hlsl) or GLSL (.comp).
 
@@ -180,24 +208,34 @@ class Kernel(_Object):
         else:
             super().__init__("kernel_create", device._handle, source, len(source), text(entry))
 
-    def dispatch(self, groups: Sequence[int], bindings: Mapping[str, Buffer | NDArray[Any]]) -> None:
+    def dispatch(self, groups: Sequence[int], bindings: Mapping[str, Buffer | NDArray[Any] | Texture | str]) -> None:
         """Runs one to three counts of groups, and waits for them.
 
         A key is a resource's name, its register such as "u0", its binding number, or "push". An array that
         the kernel writes is changed in place, so it must be writable and C-contiguous. Where the shader declares
         32-bit numbers, an array of float64 or int64 is converted if the kernel only reads it, and otherwise refused.
+        A texture takes an array of [height, width, channels] or a Texture, and a sampler text such as "linear,wrap".
         """
         if not 1 <= len(groups) <= 3 or not all(0 <= count < 2**32 for count in groups):
             raise Error(f"groups is {groups}; it must be one to three counts of 32 bits", Status.INVALID)
-        arrays = {key: _arrays.packed(value) for key, value in bindings.items() if not isinstance(value, Buffer)}
         table = (_library.Binding * len(bindings))()
-        for entry, (key, value) in zip(table, bindings.items(), strict=True):
-            entry.key = text(key)
-            if isinstance(value, Buffer):
-                entry.buffer = value._handle
+        types = (ctypes.c_int * len(bindings))()
+        views = (_library.View * len(bindings))()
+        arrays = []  # kept until the call returns
+        for i, (key, given) in enumerate(bindings.items()):
+            table[i].key = text(key)
+            value = given.data if isinstance(given, Texture) else given
+            if isinstance(given, Texture):
+                given._fill(views[i])
+            if isinstance(value, str):
+                views[i].sampler = text(value)
+            elif isinstance(value, Buffer):
+                table[i].buffer = value._handle
             else:
-                entry.data, entry.bytes = arrays[key].ctypes.data, arrays[key].nbytes
-                entry.writable = arrays[key] is value and value.flags.writeable
-        numbers = [_arrays.type_of_numbers(arrays[key]) if key in arrays else 0 for key in bindings]
-        types = (ctypes.c_int * len(numbers))(*numbers)
-        call("kernel_dispatch_typed", self._handle, *[*groups, 1, 1][:3], table, types, len(table))
+                array = _arrays.packed(value)
+                arrays.append(array)
+                table[i].data, table[i].bytes = array.ctypes.data, array.nbytes
+                table[i].writable = array is value and value.flags.writeable
+                types[i] = _arrays.type_of_numbers(array)
+                _arrays.describe(array, views[i])
+        call("kernel_dispatch_views", self._handle, *[*groups, 1, 1][:3], table, types, views, len(table))

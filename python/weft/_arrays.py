@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ._library import Error, Status, Tensor, text
+from ._library import Error, Status, Tensor, View, text
 
 # In the order of weft_type, which counts from 1.
 _SCALARS: list[Any] = ["f4", "f2", ml_dtypes.bfloat16, "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
@@ -34,6 +34,13 @@ def type_of_numbers(array: NDArray[Any]) -> int:
     """Returns the weft_type of a packed array of floats or 64-bit integers, and 0 for one that counts as bytes."""
     is_float = array.dtype.kind == "f" or array.dtype == ml_dtypes.bfloat16
     return _NUMBERS.get(array.dtype, 0) if is_float or array.itemsize == 8 else 0
+
+
+def describe(array: NDArray[Any], view: View) -> None:
+    """Gives a view the type and the shape of a packed array, which count if it is bound to a texture."""
+    view.type = _NUMBERS.get(array.dtype, 0)
+    view.rank = array.ndim
+    view.sizes = (ctypes.c_int64 * array.ndim)(*array.shape)
 
 
 def to_tensor(name: str, value: ArrayLike) -> tuple[Tensor, NDArray[Any]]:

@@ -48,6 +48,13 @@ class Binding(ctypes.Structure):
     _fields_ = [("key", c_char_p), ("buffer", c_uint64), ("data", c_void_p), ("bytes", c_size_t), ("writable", c_int32)]
 
 
+COUNTS = ("width", "height", "depth", "layers", "levels", "first_level", "level_count")
+
+
+class View(ctypes.Structure):
+    _fields_ = [("sampler", c_char_p), ("format", c_char_p), *((name, c_uint32) for name in COUNTS), *_SHAPED[1:]]
+
+
 Handle = c_uint64
 
 _SIGNATURES: dict[str, list[type]] = {
@@ -68,6 +75,7 @@ _SIGNATURES: dict[str, list[type]] = {
     "kernel_load_with_flags": [Handle, c_char_p, c_char_p, POINTER(c_char_p), c_size_t, POINTER(Handle)],
     "kernel_dispatch": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), c_size_t],
     "kernel_dispatch_typed": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), POINTER(c_int), c_size_t],
+    "kernel_dispatch_views": [Handle, *[c_uint32] * 3, POINTER(Binding), POINTER(c_int), POINTER(View), c_size_t],
 }
 
 _library = ctypes.CDLL(str(Path(__file__).with_name("libweft.bin")))

@@ -6,13 +6,17 @@ import (
 	"go/token"
 	"go/types"
 
+	"golang.org/x/tools/go/packages"
+
 	"github.com/weft/weft/internal/target/spirv/spv"
 )
 
 func (c *compiler) value(e ast.Expr) operand {
 	c.at, e = e.Pos(), ast.Unparen(e)
 	if known := c.TypesInfo.Types[e]; known.Value != nil {
-		return c.constant(known.Type, known.Value)
+		return c.constant(c.resolve(known.Type), known.Value)
+	} else if v := packageVariable(c.TypesInfo, e); v != nil && isSlice(v.Type()) {
+		return c.table(v)
 	}
 	switch e := e.(type) {
 	case *ast.Ident:
@@ -47,7 +51,7 @@ func (c *compiler) compute(e ast.Expr) operand {
 	case *ast.FuncLit:
 		c.cannot("use a function literal")
 	case *ast.Ident, *ast.SelectorExpr:
-		c.cannot("use %s; it can use constants, its parameters and its own variables", types.ExprString(e))
+		c.cannot("use %s; it can use constants, its parameters, its own variables and tables", types.ExprString(e))
 	}
 	c.cannot("compute %s", types.ExprString(e))
 	return operand{}
@@ -59,7 +63,7 @@ func (c *compiler) literal(e *ast.CompositeLit) operand {
 	p, i := c.variable(c.zero(t)), 0
 	for _, element := range e.Elts {
 		if keyed, ok := element.(*ast.KeyValueExpr); ok {
-			element, i = keyed.Value, c.position(t, keyed.Key)
+			element, i = keyed.Value, position(c.Package, t, keyed.Key)
 		}
 		c.store(c.fields(p, []int{i}), c.value(element))
 		i++
@@ -68,12 +72,12 @@ func (c *compiler) literal(e *ast.CompositeLit) operand {
 }
 
 // position returns the field or element that a key of a composite literal names.
-func (c *compiler) position(t types.Type, key ast.Expr) int {
-	if known := c.TypesInfo.Types[key].Value; known != nil {
+func position(p *packages.Package, t types.Type, key ast.Expr) int {
+	if known := p.TypesInfo.Types[key].Value; known != nil {
 		i, _ := constant.Int64Val(constant.ToInt(known))
 		return int(i)
 	}
-	_, path, _ := types.LookupFieldOrMethod(t, false, c.Types, key.(*ast.Ident).Name)
+	_, path, _ := types.LookupFieldOrMethod(t, false, p.Types, key.(*ast.Ident).Name)
 	return path[0]
 }
 
@@ -122,7 +126,7 @@ var (
 
 func (c *compiler) binary(op token.Token, x, y operand) operand {
 	if x.place != nil || y.place != nil {
-		c.cannot("compare pointers or slices")
+		c.cannot("compare pointers, slices or textures")
 	}
 	kind := byKind(x.t, 0, 1, 2)
 	switch {

@@ -5,6 +5,7 @@ import (
 	"go/types"
 	"slices"
 
+	"golang.org/x/tools/go/packages"
 	"golang.org/x/tools/go/types/typeutil"
 
 	"github.com/weft/weft/internal/target/spirv/spv"
@@ -12,13 +13,14 @@ import (
 
 // function is the state of the SPIR-V function that is being written.
 type function struct {
-	caller     *function
-	source     *ast.FuncDecl
-	variables  spv.Section
-	places     map[types.Object]place
-	references map[types.Object]operand // slices and pointers
-	results    []place
-	enclosing  []*construct
+	caller        *function
+	source        *ast.FuncDecl
+	typeArguments map[*types.TypeParam]types.Type
+	variables     spv.Section
+	places        map[types.Object]place
+	references    map[types.Object]operand // slices and pointers
+	results       []place
+	enclosing     []*construct
 }
 
 // define writes a function with parameters of the given types and no result.
@@ -65,23 +67,29 @@ func (c *compiler) passed(x *operand, visit func(v *id, t id)) {
 }
 
 // callDeclared compiles f for these arguments, a method's receiver first, and calls it.
-func (c *compiler) callDeclared(f *ast.FuncDecl, arguments []operand) (results []operand) {
-	signature := c.TypesInfo.Defs[f.Name].Type().(*types.Signature)
+func (c *compiler) callDeclared(f declared, typeArguments []types.Type, arguments []operand) (results []operand) {
+	signature := f.in.TypesInfo.Defs[f.Name].Type().(*types.Signature)
 	for caller := c.function; caller != nil; caller = caller.caller {
-		if caller.source == f {
+		if caller.source == f.FuncDecl {
 			c.cannot("recurse, as %s does", f.Name.Name)
 		}
 	}
-	if signature.TypeParams().Len()+signature.RecvTypeParams().Len() > 0 || signature.Variadic() || f.Body == nil {
-		c.cannot("call %s, which is generic or variadic or has no body", f.Name.Name)
-	}
 	c.checkErrors(f)
+	instance := map[*types.TypeParam]types.Type{}
+	for i, parameter := range typeParametersOf(signature) {
+		instance[parameter] = typeArguments[i]
+	}
+	// The results are the caller's variables, of the callee's types.
+	callers := c.typeArguments
+	c.typeArguments = instance
+	resultTypes := c.resolve(signature.Results()).(*types.Tuple)
+	c.typeArguments = callers
 	parameters := slices.Collect(signature.Params().Variables())
 	if signature.Recv() != nil {
 		parameters = slices.Insert(parameters, 0, signature.Recv())
 	}
 	var outputs []place
-	for result := range signature.Results().Variables() {
+	for result := range resultTypes.Variables() {
 		outputs = append(outputs, c.variable(c.zero(result.Type())))
 		arguments = append(arguments, operand{place: new(outputs[len(outputs)-1])})
 	}
@@ -97,7 +105,10 @@ func (c *compiler) callDeclared(f *ast.FuncDecl, arguments []operand) (results [
 		for i, v := range formal {
 			*v = received[i]
 		}
-		c.source = f
+		defer func(callers *packages.Package) { c.Package = callers }(c.Package)
+		c.Package = f.in
+		c.source = f.FuncDecl
+		c.typeArguments = instance
 		for i, parameter := range parameters {
 			c.bind(parameter, arguments[i])
 		}
@@ -122,35 +133,52 @@ func (c *compiler) call(e *ast.CallExpr) []operand {
 	case *types.Builtin:
 		return []operand{c.builtin(callee.Name(), e)}
 	case *types.Func:
-		f := c.declarations[callee.Origin()]
-		if f == nil {
-			return c.intrinsic(callee, e)
-		}
-		arguments := append(c.receiver(e, callee), c.values(e.Args)...)
-		c.at = e.Pos()
-		return c.callDeclared(f, arguments)
+		return c.callFunction(e, callee)
 	}
 	c.cannot("call a function value")
 	return nil
 }
 
-func (c *compiler) receiver(e *ast.CallExpr, callee *types.Func) []operand {
-	selector, ok := ast.Unparen(e.Fun).(*ast.SelectorExpr)
-	if !ok {
-		return nil
-	} else if selection := c.TypesInfo.Selections[selector]; selection.Kind() != types.MethodVal {
-		if !types.Identical(selection.Recv(), callee.Signature().Recv().Type()) { // It is promoted, or takes what a pointer points at.
-			c.cannot("call %s; call the method on a value", types.ExprString(selector))
-		}
-		return nil
+func (c *compiler) callFunction(e *ast.CallExpr, callee *types.Func) []operand {
+	callee, arguments := c.receiver(e, callee)
+	switch receiver := callee.Signature().Recv(); {
+	case callee.Signature().Variadic():
+		c.cannot("call %s, which is variadic", callee.FullName())
+	case receiver != nil && types.IsInterface(receiver.Type()):
+		c.cannot("call %s through an interface", callee.Name())
+	case isIntrinsic(callee):
+		return c.intrinsic(callee, e)
 	}
-	path, want := c.TypesInfo.Selections[selector].Index(), callee.Signature().Recv().Type()
-	if isSlice(want) {
-		return []operand{c.value(selector.X)}
+	arguments = append(arguments, c.values(e.Args)...)
+	c.at = e.Pos()
+	if receiver := callee.Signature().Recv(); receiver != nil && IsTexture(receiver.Type()) {
+		return c.textureMethod(callee.Name(), c.typeAt(e), arguments)
+	}
+	return c.callDeclared(c.declarationOf(callee), c.typeArgumentsOf(e, callee), arguments)
+}
+
+// receiver returns a call's receiver, if it has one, and the method of that type where callee is a constraint's.
+func (c *compiler) receiver(e *ast.CallExpr, callee *types.Func) (*types.Func, []operand) {
+	selector, _ := ast.Unparen(e.Fun).(*ast.SelectorExpr)
+	selection := c.TypesInfo.Selections[selector]
+	if selection == nil {
+		return callee, nil
+	}
+	found, path, _ := types.LookupFieldOrMethod(c.resolve(selection.Recv()), true, callee.Pkg(), callee.Name())
+	callee = found.(*types.Func)
+	want := callee.Signature().Recv().Type()
+	switch {
+	case selection.Kind() != types.MethodVal && !types.Identical(c.resolve(selection.Recv()), want):
+		// It is promoted, or takes what a pointer points at.
+		c.cannot("call %s; call the method on a value", types.ExprString(selector))
+	case selection.Kind() != types.MethodVal:
+		return callee, nil
+	case isSlice(want), IsTexture(want):
+		return callee, []operand{c.value(selector.X)}
 	}
 	p := c.fields(c.container(selector.X), path[:len(path)-1])
 	if isReference(want) {
-		return []operand{{t: want, place: &p}}
+		return callee, []operand{{t: want, place: &p}}
 	}
-	return []operand{c.load(p)}
+	return callee, []operand{c.load(p)}
 }

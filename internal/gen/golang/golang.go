@@ -34,7 +34,7 @@ const directive = "//weft:kernel"
 // Kernel is a compiled function.
 type Kernel struct {
 	Name       string
-	Parameters []*types.Var // after the Thread; each slice is a binding of its own name
+	Parameters []*types.Var // after the Thread; each slice, texture and sampler is a binding of its own name
 	Code       []byte
 }
 
@@ -42,13 +42,15 @@ type id = spv.ID
 
 type compiler struct {
 	spv.Assembler
-	*packages.Package
-	declarations map[types.Object]*ast.FuncDecl
-	composites   map[string]id
-	constants    map[id]bool
-	builtIns     map[uint32]id
-	globals      []id // the entry point's interface
-	functions    spv.Section
+	*packages.Package // of the function that is being compiled
+	sources           *sources
+	tables            map[string]operand
+	resolving         map[*types.Named]bool
+	composites        map[string]id
+	constants         map[id]bool
+	builtIns          map[uint32]id
+	globals           []id // the entry point's interface
+	functions         spv.Section
 	*function
 	at token.Pos // of what is being compiled
 }
@@ -66,7 +68,8 @@ func (c *compiler) cannot(format string, args ...any) {
 
 // Compile compiles the marked functions of a package. Errors elsewhere in the
 // package do not matter, as it may use wrappers that are yet to be written.
-func Compile(p *packages.Package) (kernels []Kernel, err error) {
+// config is what loaded p, and loads the other packages that its kernels call.
+func Compile(p *packages.Package, config packages.Config) (kernels []Kernel, err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
@@ -76,19 +79,21 @@ func Compile(p *packages.Package) (kernels []Kernel, err error) {
 			kernels, err = nil, fault.Internal(cause)
 		}
 	}()
-	declarations := map[types.Object]*ast.FuncDecl{}
+	config.Fset = p.Fset
+	all := &sources{config: config, root: p, packages: map[string]*packages.Package{p.Types.Path(): p}}
 	var marked []*ast.FuncDecl
 	for _, file := range p.Syntax {
 		for _, d := range file.Decls {
-			if f, ok := d.(*ast.FuncDecl); ok {
-				if declarations[p.TypesInfo.Defs[f.Name]] = f; mark(f) != nil {
-					marked = append(marked, f)
-				}
+			if f, ok := d.(*ast.FuncDecl); ok && mark(f) != nil {
+				marked = append(marked, f)
 			}
 		}
 	}
 	for _, f := range marked {
-		c := &compiler{Package: p, declarations: declarations, composites: map[string]id{}, constants: map[id]bool{}, builtIns: map[uint32]id{}}
+		c := &compiler{
+			Package: p, sources: all, tables: map[string]operand{}, resolving: map[*types.Named]bool{},
+			composites: map[string]id{}, constants: map[id]bool{}, builtIns: map[uint32]id{},
+		}
 		kernels = append(kernels, c.kernel(f))
 	}
 	return kernels, nil
@@ -123,8 +128,8 @@ func (c *compiler) groupSize(comment *ast.Comment) []uint32 {
 }
 
 // checkErrors stops at a type error inside f.
-func (c *compiler) checkErrors(f *ast.FuncDecl) {
-	for _, e := range c.TypeErrors {
+func (c *compiler) checkErrors(f declared) {
+	for _, e := range f.in.TypeErrors {
 		if e.Pos >= f.Pos() && e.Pos < f.End() {
 			c.at = e.Pos
 			c.refuse("%s", e.Msg)
@@ -134,18 +139,20 @@ func (c *compiler) checkErrors(f *ast.FuncDecl) {
 
 func (c *compiler) kernel(f *ast.FuncDecl) Kernel {
 	size := c.groupSize(mark(f))
-	c.checkErrors(f)
+	c.checkErrors(declared{f, c.Package})
 	c.at = f.Pos()
 	signature := c.TypesInfo.Defs[f.Name].Type().(*types.Signature)
 	parameters := slices.Collect(signature.Params().Variables())
 	if len(parameters) == 0 || types.Unalias(parameters[0].Type()).String() != shaderPackage+".Thread" ||
 		signature.Results().Len() > 0 || f.Recv != nil || signature.Variadic() {
 		c.refuse("a kernel is a function that takes a shader.Thread first and returns nothing")
+	} else if signature.TypeParams().Len() > 0 || f.Body == nil {
+		c.refuse("a kernel has a body and no type parameters; it can call a generic function")
 	}
 	c.Require(spv.CapabilityShader)
 	entry := c.define(nil, func([]id) {
 		arguments := append([]operand{c.thread(parameters[0].Type())}, c.resources(parameters[1:])...)
-		c.callDeclared(f, arguments)
+		c.callDeclared(declared{f, c.Package}, nil, arguments)
 	})
 	c.Code = c.functions
 	c.Entry.Add(spv.OpMemoryModel, spv.AddressingModelLogical, spv.MemoryModelGLSL450)
@@ -185,15 +192,18 @@ func (c *compiler) thread(t types.Type) operand {
 
 // resources binds a kernel's parameters.
 func (c *compiler) resources(parameters []*types.Var) []operand {
-	bind := func(name string, number int, member id) id {
-		block := c.NewType(spv.OpTypeStruct, member)
-		c.Decorate(block, spv.DecorationBlock)
-		c.DecorateMember(block, 0, spv.DecorationOffset, 0)
-		variable := c.global(spv.StorageClassStorageBuffer, block)
+	declare := func(name string, number int, class uint32, t id) id {
+		variable := c.global(class, t)
 		c.Decorate(variable, spv.DecorationDescriptorSet, 0)
 		c.Decorate(variable, spv.DecorationBinding, uint32(number))
 		c.name(variable, name)
 		return variable
+	}
+	bind := func(name string, number int, member id) id {
+		block := c.NewType(spv.OpTypeStruct, member)
+		c.Decorate(block, spv.DecorationBlock)
+		c.DecorateMember(block, 0, spv.DecorationOffset, 0)
+		return declare(name, number, spv.StorageClassStorageBuffer, block)
 	}
 	operands := make([]operand, len(parameters))
 	var values []*types.Var
@@ -202,6 +212,10 @@ func (c *compiler) resources(parameters []*types.Var) []operand {
 		slice, ok := p.Type().Underlying().(*types.Slice)
 		if p.Name() == "" || p.Name() == "_" {
 			c.cannot("have a parameter without a name")
+		} else if IsTexture(p.Type()) || IsSampler(p.Type()) {
+			const class = spv.StorageClassUniformConstant
+			operands[i] = operand{t: p.Type(), place: &place{root: declare(p.Name(), i, class, c.handleType(p.Type())), class: class}}
+			continue
 		} else if !ok {
 			c.storedType(p.Type())
 			values = append(values, types.NewField(p.Pos(), p.Pkg(), p.Name(), p.Type(), false))

@@ -10,8 +10,8 @@ import (
 )
 
 func TestRefusalsNameTheFileAndLine(t *testing.T) {
-	const mode = packages.NeedName | packages.NeedImports | packages.NeedTypes | packages.NeedSyntax | packages.NeedTypesInfo
-	loaded, err := packages.Load(&packages.Config{Dir: "testdata/refused", Mode: mode}, ".")
+	config := packages.Config{Dir: "testdata/refused", Mode: LoadMode}
+	loaded, err := packages.Load(&config, ".")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -27,7 +27,7 @@ func TestRefusalsNameTheFileAndLine(t *testing.T) {
 	refused := func(at *ast.Comment, want string) {
 		t.Helper()
 		place := fmt.Sprintf("refused.go:%d:", p.Fset.Position(at.Pos()).Line)
-		if _, err := Compile(p); err == nil || !strings.Contains(err.Error(), place) || !strings.Contains(err.Error(), want) {
+		if _, err := Compile(p, config); err == nil || !strings.Contains(err.Error(), place) || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v\nwant %s and %q", err, place, want)
 		}
 	}

@@ -53,7 +53,7 @@ func (c *compiler) extreme(least bool, x, y operand) operand {
 func (c *compiler) conversion(e ast.Expr, to types.Type) operand {
 	if call, ok := ast.Unparen(e).(*ast.CallExpr); ok && to.Underlying() == float32Type {
 		callee, _ := typeutil.Callee(c.TypesInfo, call).(*types.Func)
-		if narrow := c.narrowArguments(call); narrow != nil && callee != nil && callee.Pkg().Path() == "math" && mathFunctions[callee.Name()] != 0 {
+		if narrow := c.narrowArguments(call); narrow != nil && callee != nil && callee.Pkg() != nil && callee.Pkg().Path() == "math" && mathFunctions[callee.Name()] != 0 {
 			return c.convert(c.extended(mathFunctions[callee.Name()], c.values(narrow)...), to)
 		}
 	}
@@ -72,15 +72,23 @@ func (c *compiler) narrowArguments(call *ast.CallExpr) (narrow []ast.Expr) {
 	return narrow
 }
 
-func (c *compiler) intrinsic(callee *types.Func, e *ast.CallExpr) (results []operand) {
-	library := map[string]func(string, types.Type, []operand) []operand{"math": c.math, "math/bits": c.bits, shaderPackage: c.shader}
-	if callee.Pkg() != nil && library[callee.Pkg().Path()] != nil {
-		x := c.values(e.Args)
-		c.at = e.Pos()
-		results = library[callee.Pkg().Path()](callee.Name(), c.typeAt(e), x)
+// isIntrinsic reports whether a function is not to be compiled from its source. That of math and math/bits takes int for 64 bits.
+func isIntrinsic(callee *types.Func) bool {
+	switch callee.Pkg().Path() {
+	case "math", "math/bits":
+		return true
+	case shaderPackage:
+		return callee.Signature().Recv() == nil && callee.Name() != "ToFloat16"
 	}
-	if results == nil {
-		c.cannot("call %s; it can call its own package, package shader, and much of math and math/bits", callee.FullName())
+	return false
+}
+
+func (c *compiler) intrinsic(callee *types.Func, e *ast.CallExpr) (results []operand) {
+	x := c.values(e.Args)
+	c.at = e.Pos()
+	library := map[string]func(string, types.Type, []operand) []operand{"math": c.math, "math/bits": c.bits, shaderPackage: c.shader}
+	if results = library[callee.Pkg().Path()](callee.Name(), c.typeAt(e), x); results == nil {
+		c.cannot("call %s", callee.FullName())
 	}
 	return results
 }
@@ -196,6 +204,10 @@ func (c *compiler) shader(name string, t types.Type, x []operand) []operand {
 	switch name {
 	case "Rsqrt":
 		return []operand{c.extended(spv.GLSLInverseSqrt, x[0])}
+	case "halfBits":
+		return []operand{c.op(spv.OpBitcast, t, c.Emit(spv.OpFConvert, c.halfType(), x[0].id))}
+	case "halfValue":
+		return []operand{c.op(spv.OpFConvert, t, c.Emit(spv.OpBitcast, c.halfType(), x[0].id))}
 	case "Shared":
 		p := place{t: pointee(t), root: c.global(spv.StorageClassWorkgroup, c.typeOf(pointee(t))), class: spv.StorageClassWorkgroup}
 		c.name(p.root, fmt.Sprint("shared memory of line ", c.Fset.Position(c.at).Line))
@@ -209,6 +221,11 @@ func (c *compiler) shader(name string, t types.Type, x []operand) []operand {
 		return nil
 	}
 	return []operand{c.wave(name, t, x)}
+}
+
+func (c *compiler) halfType() id {
+	c.Require(spv.CapabilityFloat16)
+	return c.Type(spv.OpTypeFloat, 16)
 }
 
 func (c *compiler) atomic(name string, t types.Type, p place, x []operand) operand {

@@ -44,7 +44,7 @@ func isReference(t types.Type) bool {
 	case *types.Slice, *types.Pointer:
 		return true
 	}
-	return false
+	return IsTexture(t) || IsSampler(t)
 }
 
 func (c *compiler) op(op spv.Op, t types.Type, operands ...id) operand {
@@ -110,6 +110,9 @@ func (c *compiler) restate(v id, t types.Type, toStored bool) id {
 // placeOf returns where an expression's value is. One that has no address is put in a variable.
 func (c *compiler) placeOf(e ast.Expr) place {
 	c.at = e.Pos()
+	if v := packageVariable(c.TypesInfo, ast.Unparen(e)); v != nil {
+		return *c.table(v).place
+	}
 	switch e := ast.Unparen(e).(type) {
 	case *ast.Ident:
 		if p, ok := c.places[c.TypesInfo.ObjectOf(e)]; ok {
@@ -131,8 +134,6 @@ func (c *compiler) placeOf(e ast.Expr) place {
 	}
 	return c.variable(c.compute(ast.Unparen(e)))
 }
-
-func (c *compiler) typeAt(e ast.Expr) types.Type { return c.TypesInfo.TypeOf(e) }
 
 func pointee(t types.Type) types.Type {
 	if p, ok := t.Underlying().(*types.Pointer); ok {
@@ -204,11 +205,11 @@ func (c *compiler) slice(e *ast.SliceExpr) operand {
 
 // bind gives a new variable its first value.
 func (c *compiler) bind(object types.Object, x operand) {
-	if isReference(object.Type()) {
+	x.t = c.resolve(object.Type())
+	if isReference(x.t) {
 		c.references[object] = x
 		return
 	}
-	x.t = object.Type()
 	c.places[object] = c.variable(x)
 	c.name(c.places[object].root, object.Name())
 }

@@ -114,7 +114,7 @@ func (c *compiler) declaration(d *ast.GenDecl) {
 			values := c.values(spec.Values)
 			for i, name := range spec.Names {
 				if object := c.TypesInfo.Defs[name]; values == nil {
-					c.bind(object, c.zero(object.Type()))
+					c.bind(object, c.zero(c.resolve(object.Type())))
 				} else {
 					c.bind(object, values[i])
 				}
@@ -224,7 +224,8 @@ func (c *compiler) rangeLoop(s *ast.RangeStmt, label string) {
 	switch t := c.typeAt(s.X); {
 	case is(t, types.IsInteger):
 		end = c.value(s.X)
-	case s.Value != nil && c.parts(t) != nil: // Go ranges over a copy of an array.
+	case s.Value != nil && c.parts(t) != nil && packageVariable(c.TypesInfo, s.X) == nil:
+		// Go ranges over a copy of an array. A table needs none.
 		elements := c.parts(t)
 		over = operand{t: types.NewSlice(elements[0]), place: new(c.variable(c.value(s.X))), length: c.integer(len(elements))}
 		end = operand{t: intType, id: over.length}

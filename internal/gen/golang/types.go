@@ -100,6 +100,9 @@ func (c *compiler) declare(t types.Type, stored bool) id {
 		}
 		return c.number(t, stored)
 	}
+	if IsTexture(t) || IsSampler(t) {
+		c.cannot("keep a %v in a struct, an array or a result; it can only be a parameter or be named once with :=", t)
+	}
 	var operands []id
 	var layout []int64
 	op := spv.OpTypeStruct

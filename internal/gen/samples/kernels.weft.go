@@ -7,6 +7,7 @@ import (
 	_ "embed"
 
 	"github.com/weft/weft"
+	"github.com/weft/weft/shader"
 )
 
 //go:embed threadIDs.weft.spv
@@ -356,5 +357,62 @@ func (languageKernel) Args(records any, numbers any, offset int, negate bool, co
 			negate   bool
 			context_ [2]uint8
 		}{offset, negate, context_},
+	}
+}
+
+//go:embed library.weft.spv
+var librarySPIRV []byte
+
+var _ = library // It is used, though only through its module.
+
+// libraryKernel is library on a device.
+type libraryKernel struct{ *weft.Kernel }
+
+// newLibraryKernel compiles library for a device.
+func newLibraryKernel(device *weft.Device) (libraryKernel, error) {
+	kernel, err := device.NewKernel(librarySPIRV, weft.KernelOptions{})
+	return libraryKernel{kernel}, err
+}
+
+// Run runs the given counts of groups, and copies back what they write.
+func (kernel libraryKernel) Run(ctx context.Context, groups [3]int, points []shader.Float3, bodies []body) error {
+	return kernel.Kernel.Run(ctx, groups, kernel.Args(points, bodies))
+}
+
+// Args returns the arguments for a command list, a graph or a job. Each buffer is whatever that takes as one.
+func (libraryKernel) Args(points any, bodies any) weft.Args {
+	return weft.Args{
+		"points": points,
+		"bodies": bodies,
+	}
+}
+
+//go:embed textures.weft.spv
+var texturesSPIRV []byte
+
+var _ = textures // It is used, though only through its module.
+
+// texturesKernel is textures on a device.
+type texturesKernel struct{ *weft.Kernel }
+
+// newTexturesKernel compiles textures for a device.
+func newTexturesKernel(device *weft.Device) (texturesKernel, error) {
+	kernel, err := device.NewKernel(texturesSPIRV, weft.KernelOptions{})
+	return texturesKernel{kernel}, err
+}
+
+// Run runs the given counts of groups, and copies back what they write.
+func (kernel texturesKernel) Run(ctx context.Context, groups [3]int, s weft.Sampler, picture any, sky any, layers any, volume any) error {
+	return kernel.Kernel.Run(ctx, groups, kernel.Args(s, picture, sky, layers, volume))
+}
+
+// Args returns the arguments for a command list, a graph or a job. Each buffer is whatever that takes as one.
+func (texturesKernel) Args(s any, picture any, sky any, layers any, volume any) weft.Args {
+	return weft.Args{
+		"s":       s,
+		"picture": picture,
+		"sky":     sky,
+		"layers":  layers,
+		"volume":  volume,
 	}
 }

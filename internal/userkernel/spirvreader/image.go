@@ -80,8 +80,7 @@ func (r *reader) texture(v *variable) *texture.Texture {
 	resource := &r.shader.Resources[v.resource]
 	view := r.Bound.View(v.resource, resource.Class)
 	if resource.Descriptor == 0 {
-		resource.Descriptor = max(r.descriptorsEnd, FirstDescriptorWord(len(r.shader.Resources)))
-		r.descriptorsEnd = resource.Descriptor + view.DescriptorWords()
+		resource.Descriptor = r.reserveParameters(view.DescriptorWords())
 	}
 	t := texture.New(r.Builder, resource.Shape, view, memory, r.Kernel.Buffers[ParameterSlot], resource.Descriptor)
 	t.NearestHalves = !r.isHLSL()

@@ -22,7 +22,8 @@ func (r *reader) locate(p value, scalars []*pointer, verb string) place {
 	if first.offset%size != 0 || first.inElement && first.reach()+size > first.end {
 		r.malformed("a scalar of %q is misaligned or outside its element", r.describe(first.variable))
 	}
-	at := place{Access: ir.Access{Memory: r.memory(first.variable), Elem: first.to.stored(), Offset: first.offset / size}, lanes: 1}
+	memory := r.memory(first.variable)
+	at := place{Access: ir.Access{Memory: memory, Elem: first.to.stored(), Offset: (first.start + first.offset) / size}, lanes: 1}
 	at.index, at.inRange = r.displacement(p, size), p.parts[0]
 	if first.layout == explicit && !first.inElement {
 		at.inRange = r.and(at.inRange, r.less(r.OpInt(ir.Add, at.index, at.Offset), r.OpInt(ir.Div, r.bytes(first), size)))
@@ -115,7 +116,7 @@ func (r *reader) load(p value) value {
 }
 
 func (r *reader) checkWritable(v *variable) {
-	if v.class == spv.StorageClassInput || v.resource >= 0 && !r.shader.Resources[v.resource].Kind.IsWritable() {
+	if v.class == spv.StorageClassInput || r.isTable(v) || v.resource >= 0 && !r.shader.Resources[v.resource].Kind.IsWritable() {
 		r.malformed("%q is read-only", r.describe(v))
 	}
 }

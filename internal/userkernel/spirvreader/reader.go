@@ -41,7 +41,7 @@ type Options struct {
 }
 
 // The kernel's first buffer holds uint32 parameters: three counts of groups,
-// then the size in bytes of each of the kernel's buffers, and then the textures' descriptors.
+// then the size in bytes of each of the kernel's buffers, and then the textures' descriptors and the tables.
 const (
 	ParameterSlot = 0
 	CountsSlot    = 1 // only if Indirect
@@ -58,6 +58,7 @@ const MaxBufferBytes = 1<<31 - 1
 type Shader struct {
 	Kernel        *ir.Kernel
 	Resources     []Resource
+	Tables        []Table
 	UsesWaves     bool
 	WaveSize      int
 	FixesWaveSize bool // the shader chose WaveSize
@@ -89,16 +90,16 @@ type reader struct {
 	*module
 	shader Shader
 
-	types          map[id]*typ
-	globals        map[id]value
-	constants      []specConstant
-	givenFormats   []string        // by resource, from Options.Formats
-	descriptorsEnd int             // the word of the parameters after the last texture's
-	handles        []*variable     // the resource of each handle, from 1
-	unbounded      []string        // the arrays of resources that declare no length
-	chosen         map[id]value    // see executeForEachChoice
-	localUse       [3]int          // bytes, by address space
-	exact          map[scalar]bool // products that must be rounded by themselves
+	types         map[id]*typ
+	globals       map[id]value
+	constants     []specConstant
+	givenFormats  []string        // by resource, from Options.Formats
+	parametersEnd int             // see reserveParameters
+	handles       []*variable     // the resource of each handle, from 1
+	unbounded     []string        // the arrays of resources that declare no length
+	chosen        map[id]value    // see executeForEachChoice
+	localUse      [3]int          // bytes, by address space
+	exact         map[scalar]bool // products that must be rounded by themselves
 
 	floats           floatModes
 	allowedWaveSizes []int

@@ -80,6 +80,7 @@ type variable struct {
 	slot        int        // inValues
 	memory      *ir.Memory // natural and explicit, once it is used
 	resource    int        // in Shader.Resources, or -1
+	start       int        // the byte of the parameters at which a table lies
 	handle      int        // of a resource
 	coherent    bool       // globallycoherent in HLSL; coherent or volatile in GLSL
 	sampler     *variable  // of a combined image and sampler
@@ -256,6 +257,10 @@ func (r *reader) memory(v *variable) *ir.Memory {
 		v.memory = r.Buffer(false) // until markAliases knows better
 		r.shader.Resources[v.resource].Slot = v.memory.Index
 		r.describeContents(v)
+	case r.isTable(v):
+		r.placeTable(v)
+		v.memory = r.Kernel.Buffers[ParameterSlot]
+		return v.memory
 	case v.class == spv.StorageClassWorkgroup:
 		v.memory = r.local(ir.Shared, v)
 	case v.class == spv.StorageClassFunction, v.class == spv.StorageClassPrivate:
@@ -308,7 +313,7 @@ func (r *reader) initialise(p value) {
 	switch {
 	case v.initialiser != 0 && v.class != spv.StorageClassFunction && v.class != spv.StorageClassPrivate:
 		unsupported("an initialiser for %q, in the storage class %s", r.describe(v), spv.StorageClassName(v.class))
-	case v.initialiser != 0:
+	case v.initialiser != 0 && !r.isTable(v):
 		r.store(p, r.value(v.initialiser))
 	}
 }

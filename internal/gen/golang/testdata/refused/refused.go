@@ -113,5 +113,34 @@ func mistyped(t shader.Thread, out []int) {
 	out[0] = missing // undefined: missing
 }
 
+var (
+	changing = [2]int{1, 2}
+	lent     = []int{1, 2}
+	computed = [2]int{len(lent), 2}
+)
+
+func change() { changing[0]++; clear(lent) }
+
+//weft:kernel 8
+func changed(t shader.Thread, out []int) {
+	out[0] = changing[0] // cannot use changing, which may be changed at
+}
+
+//weft:kernel 8
+func borrowed(t shader.Thread, out []int) {
+	out[0] = lent[0] // cannot use lent, which may be changed at
+}
+
+//weft:kernel 8
+func late(t shader.Thread, out []int) {
+	out[0] = computed[0] // since len(lent) is no constant
+}
+
+//weft:kernel 8
+func held(t shader.Thread, both [2]shader.Sampler) {} // cannot keep a github.com/weft/weft/shader.Sampler in a struct
+
+//weft:kernel 8
+func generic[T any](t shader.Thread, out []T) {} // no type parameters
+
 //weft:kernel 8
 func threadless(out []int) {} // takes a shader.Thread first
