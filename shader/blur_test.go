@@ -1,6 +1,7 @@
 package shader_test
 
 import (
+	"bytes"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -15,9 +16,9 @@ import (
 // BenchmarkBlur blurs a 4K texture across and then down. bench/blur.py runs the same module on a Vulkan driver's own textures.
 func BenchmarkBlur(b *testing.B) {
 	const width, height = 3840, 2160
+	const band = 16 // rows, which repeat
 	random := rand.New(rand.NewPCG(1, 1))
-	texels := table(4*width*height, func(int) float32 { return random.Float32() })
-	picture := require.Must(tensor.FromSlice(texels, height, width, 4))
+	texels := require.Must(tensor.FromSlice(table(4*width*band, func(int) float32 { return random.Float32() }), band, width, 4))
 	for _, adapter := range []string{"cuda", "vulkan", "cpu"} {
 		b.Run(adapter, func(b *testing.B) {
 			d, err := weft.Open(weft.WithAdapter(adapter))
@@ -27,7 +28,10 @@ func BenchmarkBlur(b *testing.B) {
 			b.Cleanup(func() { require.NoError(b, d.Close()) })
 			k := newKernel(b, d, module(b, "testdata/bench/blur.hlsl", "slang"), weft.KernelOptions{})
 			for _, format := range []string{"rgba8", "rgba16f", "rgba32f"} {
-				b.Run(format, func(b *testing.B) { timeBlur(b, k, weft.Texture{Format: format, Data: picture}) })
+				b.Run(format, func(b *testing.B) {
+					data := bytes.Repeat(require.Must(weft.Texture{Format: format, Data: texels}.Tensor()).Bytes(), height/band)
+					timeBlur(b, k, weft.Texture{Format: format, Width: width, Height: height, Data: data})
+				})
 			}
 		})
 	}
@@ -39,8 +43,6 @@ func timeBlur(b *testing.B, k *weft.Kernel, picture weft.Texture) {
 	for i := range chain {
 		chain[i] = require.Must(d.NewTexture(picture))
 		b.Cleanup(func() { require.NoError(b, chain[i].Close()) })
-		picture = chain[i]
-		picture.Data = nil
 	}
 	blurs := 1 // in one submission, so that on a GPU its cost is lost among them
 	if d.Adapter().Kind == weft.Discrete {
@@ -70,10 +72,10 @@ func timeBlur(b *testing.B, k *weft.Kernel, picture weft.Texture) {
 func checkBlur(b *testing.B, picture, blurred weft.Texture) {
 	const row, radius = 1000, 4
 	rows := func(t weft.Texture) []float64 {
-		x := require.Must(t.Tensor())
-		stride := len(x.Bytes()) / t.Height
-		data := x.Bytes()[(row-radius)*stride:][:(2*radius+1)*stride]
-		return require.Must(require.Must(tensor.FromBytes(x.DType(), []int{2*radius + 1, t.Width, 4}, data)).Float64s())
+		stride := t.Bytes() / t.Height
+		t.Height = 2*radius + 1
+		t.Data = t.Data.(*weft.Buffer).Slice((row-radius)*stride, t.Bytes())
+		return require.Must(require.Must(t.Tensor()).Float64s())
 	}
 	weights := []float64{66, 220, 495, 792, 924, 792, 495, 220, 66}
 	from, to := rows(picture), rows(blurred)

@@ -80,7 +80,7 @@ func TestTextureCases(t *testing.T) {
 				got := zerosLike(tensors[c.Name])
 				args := weft.Args{"t0": c.Texture, "results": got.Bytes()}
 				if c.Sampler != "" {
-					args["probes"] = tensors[c.Entry+" probes"]
+					args["probes"] = tensors[c.Data+" probes"]
 					args["s0"] = c.Sampler
 					require.NoError(t, k.Run(t.Context(), k.Groups(probes), args))
 					near(t, got, tensors[c.Name], 1e-6)

@@ -28,7 +28,7 @@ type Lookup struct {
 
 // sampling is one lookup in one texture.
 type sampling struct {
-	*Texture
+	Texture
 	Lookup
 	position []*ir.Value // along each axis, where the texture spans 0 to 1
 	layer    *ir.Value   // nil if there are none; the first face of a cube
@@ -41,7 +41,7 @@ func (t *Texture) begin(lookup Lookup) (*sampling, error) {
 	} else if lookup.Reference != nil && t.Format.ChannelType() != ir.F32 {
 		return nil, fmt.Errorf("texels of %v cannot be compared", t.Format)
 	}
-	s := &sampling{Texture: t, Lookup: lookup, position: lookup.Coordinates[:t.Axes]}
+	s := &sampling{Texture: *t, Lookup: lookup, position: lookup.Coordinates[:t.Axes]}
 	if t.Array {
 		count := t.Size(nil)[t.Axes]
 		nearest := t.Convert(t.Op(ir.RoundEven, lookup.Coordinates[t.Directions()]), tensor.Uint32)
@@ -66,13 +66,25 @@ func (t *Texture) Sample(lookup Lookup) (Texel, error) {
 	if (state.linearMin || state.linearMag || state.linearMip) && t.Format.ChannelType() != ir.F32 {
 		return Texel{}, fmt.Errorf("texels of %v cannot be filtered; use a point sampler", t.Format)
 	}
+	s.undivided = t.Format.encoding == unorm && s.Reference == nil
+	texel := s.filter()
+	for c := range texel {
+		if s.undivided && t.Format.Has(c) {
+			texel[c] = s.fraction(texel[c], c)
+		}
+	}
+	return texel, nil
+}
+
+func (s *sampling) filter() Texel {
+	state := s.Sampler
 	detail := s.levelOfDetail()
 	if state.linearMin == state.linearMag {
-		return s.betweenLevels(detail, state.linearMin), nil
+		return s.betweenLevels(detail, state.linearMin)
 	}
-	return Texel(t.IfElse(t.Op(ir.Lt, t.float(0), detail),
+	return Texel(s.IfElse(s.Op(ir.Lt, s.float(0), detail),
 		func() []*ir.Value { return s.betweenLevels(detail, state.linearMin).values() },
-		func() []*ir.Value { return s.inLevel(t.level(t.word(0)), state.linearMag).values() })), nil
+		func() []*ir.Value { return s.inLevel(s.level(s.word(0)), state.linearMag).values() }))
 }
 
 func (x Texel) values() []*ir.Value { return x[:] }
@@ -91,7 +103,7 @@ func (s *sampling) levelOfDetail() *ir.Value {
 
 // Detail returns the level that a sampler would read for a level of detail, and that level with its bias alone.
 func (t *Texture) Detail(sampler Sampler, level *ir.Value) (clamped, unclamped *ir.Value) {
-	s := sampling{Texture: t, Lookup: Lookup{Sampler: sampler, Level: level}}
+	s := sampling{Texture: *t, Lookup: Lookup{Sampler: sampler, Level: level}}
 	last := t.Convert(t.OpInt(ir.Sub, t.Levels(), 1), tensor.Float32)
 	clamped = t.Op(ir.Min, t.Op(ir.Max, s.levelOfDetail(), t.float(0)), last)
 	return clamped, t.Add(level, t.float(sampler.bias))
@@ -175,6 +187,23 @@ func (s *sampling) span(l level, axis int, linear bool) span {
 	return span{taps, fraction}
 }
 
+// filterSpan is span for a filter, which does not read a second tap of no weight. So
+// the commonest mode can clamp the position once, in place of each tap.
+func (s *sampling) filterSpan(l level, axis int, linear bool) span {
+	if s.Sampler.address[axis] != clamp || s.Offsets != nil {
+		return s.span(l, axis, linear)
+	}
+	scale := s.Convert(s.OpInt(ir.Shl, l.sizes[axis], fractionBits), tensor.Float32)
+	position := s.Mul(s.position[axis], scale)
+	if linear {
+		position = s.Op(ir.FMA, s.position[axis], scale, s.float(-steps/2))
+	}
+	position = s.Op(ir.Min, position, s.Sub(scale, s.float(steps)))
+	fixed := s.Convert(s.Op(ir.RoundEven, position), tensor.Uint32) // Below 0, and NaN, give 0.
+	first := s.OpInt(ir.Shr, fixed, fractionBits)
+	return span{[2]tap{{index: first}, {index: s.OpInt(ir.Add, first, 1)}}, s.OpInt(ir.And, fixed, steps-1)}
+}
+
 func (s *sampling) address(mode addressMode, i, size *ir.Value) tap {
 	reflected := func(i *ir.Value) *ir.Value { return s.Op(ir.Max, i, s.Op(ir.Not, i)) } // -1 is 0, -2 is 1
 	last := s.OpInt(ir.Sub, size, 1)
@@ -233,6 +262,9 @@ func (s *sampling) borderChannel(c int) *ir.Value {
 		x = max(-1, min(x, 1))
 	case unorm, srgb:
 		x = max(0, min(x, 1))
+		if s.undivided {
+			x *= float64(s.Format.largest(c))
+		}
 	case signed:
 		return s.Int(s.Format.ChannelType(), int64(x))
 	}
@@ -272,7 +304,7 @@ func (s *sampling) inLevel(l level, linear bool) Texel {
 	}
 	var spans []span
 	for axis := range s.Axes {
-		spans = append(spans, s.span(l, axis, linear))
+		spans = append(spans, s.filterSpan(l, axis, linear))
 	}
 	// filter is given the taps of the last axes, and mixes along the others.
 	var filter func(chosen []tap) Texel

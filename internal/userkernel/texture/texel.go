@@ -20,6 +20,8 @@ type Texels struct {
 	NearestHalves bool
 	// linear, if it has a Memory, holds the float32 that each sRGB byte stands for. Otherwise that is computed.
 	linear ir.Access
+	// undivided makes Read give unorm channels as whole numbers, for a filter that divides once, afterwards.
+	undivided bool
 }
 
 // unit returns the unsigned type that a texel is moved in, and how many of them it takes.
@@ -108,14 +110,17 @@ func (t Texels) decode(channel int, word *ir.Value, start int) *ir.Value {
 	extended := t.OpInt(ir.Shr, t.OpInt(ir.Shl, t.Bitcast(word, tensor.Int32), 32-start-bits), 32-bits)
 	switch t.Format.encodingOf(channel) {
 	case unorm:
-		return t.fraction(plain, channel)
+		if t.undivided {
+			return t.wholeNumber(word, start, bits)
+		}
+		return t.fraction(t.wholeNumber(word, start, bits), channel)
 	case snorm:
-		return t.Op(ir.Max, t.fraction(extended, channel), t.float(-1))
+		return t.Op(ir.Max, t.fraction(t.Convert(extended, tensor.Float32), channel), t.float(-1))
 	case srgb:
 		if t.linear.Memory != nil {
 			return t.Load(t.linear, 1, t.Bitcast(plain, tensor.Int32), nil)
 		}
-		return t.fromSRGB(t.fraction(plain, channel))
+		return t.fromSRGB(t.fraction(t.wholeNumber(word, start, bits), channel))
 	case sharedExponent:
 		exponent := t.OpInt(ir.Add, t.OpInt(ir.Shr, word, exponentOffset), float32Bias-exponentBias)
 		return t.Mul(t.Convert(plain, tensor.Float32), t.powerOfTwo(exponent))
@@ -137,11 +142,23 @@ func (t Texels) powerOfTwo(exponent *ir.Value) *ir.Value {
 	return t.Bitcast(t.OpInt(ir.Shl, exponent, mantissaBits), tensor.Float32)
 }
 
-// fraction divides an integer by the channel's largest. With the reciprocal in two parts, that is correctly rounded.
-func (t Texels) fraction(integer *ir.Value, channel int) *ir.Value {
+// wholeNumber returns up to 16 bits of a word as a float32. GPUs convert slowly, so it puts them
+// in the mantissa of a power of two at which their last place counts 1, and takes that power away.
+func (t Texels) wholeNumber(word *ir.Value, start, bits int) *ir.Value {
+	if start+bits > mantissaBits {
+		shift := min(start, 16)
+		word = t.OpInt(ir.Shr, word, shift)
+		start -= shift
+	}
+	power := t.powerOfTwo(t.Int(ir.U32, int64(float32Bias+mantissaBits-start)))
+	sum := t.Op(ir.Or, t.OpInt(ir.And, word, (1<<bits-1)<<start), t.Bitcast(power, tensor.Uint32))
+	return t.Sub(t.Bitcast(sum, tensor.Float32), power)
+}
+
+// fraction divides a whole number by the channel's largest. With the reciprocal in two parts, that is correctly rounded.
+func (t Texels) fraction(x *ir.Value, channel int) *ir.Value {
 	reciprocal := 1 / float64(t.Format.largest(channel))
 	high := float64(float32(reciprocal))
-	x := t.Convert(integer, tensor.Float32)
 	return t.Op(ir.FMA, x, t.float(high), t.Mul(x, t.float(reciprocal-high)))
 }
 

@@ -35,7 +35,7 @@ def main() -> None:
         view, rows = ENTRIES.get(entry, ("2D", PROBES))
         want = tensors[name]
         results, mapped = device.buffer(bytes(want.nbytes))
-        probes, _ = device.buffer(tensors.get(entry + " probes", np.zeros(PROBES, PROBE)).tobytes())
+        probes, _ = device.buffer(tensors.get(case["data"] + " probes", np.zeros(PROBES, PROBE)).tobytes())
         bound = {1000: device.texture(view, texture, data.tobytes())[0], 1001: probes, 2001: results, 3000: device.sampler(state)}
         if entry not in ENTRIES:
             spare = texture | {"format": {"floats": "rgba8", "ints": "rgba8i", "uints": "rg16ui"}[entry]}

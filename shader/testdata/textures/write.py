@@ -191,19 +191,24 @@ def rows(entry: str, t: Texture, p: Any, state: dict[str, str]) -> list[Any]:
     return [sample, t.sample(at, p["level"], state, OFFSET), by_gradients, t.load(p["texel"]), t.describe(p["texel"][3])]
 
 
-def add_lookups(entry: str, axes: int, size: tuple[int, int, int, int], levels: int, samplers: list[str]) -> None:
+def add_lookups(name: str, axes: int, size: tuple[int, int, int, int], levels: int, samplers: list[str]) -> None:
+    """The name is an entry point, and then a format if that is not rgba16f."""
+    entry, _, format_ = name.partition(" ")
     width, height, depth, layers = size
     shapes = [(layers, max(depth >> n, 1), max(height >> n, 1), max(width >> n, 1), 4) for n in range(levels)]
-    steps = 4 if entry == "compare" else 256
+    steps = 4 if entry == "compare" else 255 if format_ else 256
     is_cube = entry.startswith("cube")
     t = Texture([random.integers(0, steps, shape) / steps for shape in shapes], axes, layers > (6 if is_cube else 1), is_cube)
-    tensors[entry] = np.concatenate([level.ravel() for level in t.levels]).astype("f2").view("u1")
-    add_probes(entry + " probes", is_cube)
-    texture = {"format": "rgba16f", "width": width, "height": height, "depth": depth, "layers": layers, "levels": levels}
+    texels = np.concatenate([level.ravel() for level in t.levels])
+    tensors[name] = np.round(texels * steps).astype("u1") if format_ else texels.astype("f2").view("u1")
+    add_probes(name + " probes", is_cube)
+    probes = tensors[name + " probes"].view(PROBE)
+    texture = {"format": format_ or "rgba16f", "width": width, "height": height, "depth": depth, "layers": layers}
+    texture["levels"] = levels
     for sampler in samplers:
-        name = f"{entry} {sampler}"
-        tensors[name] = np.array([rows(entry, t, p, settings(sampler)) for p in tensors[entry + " probes"].view(PROBE)], "f4")
-        cases.append({"name": name, "entry": entry, "texture": texture, "data": entry, "sampler": sampler})
+        case = f"{name} {sampler}"
+        tensors[case] = np.array([rows(entry, t, p, settings(sampler)) for p in probes], "f4")
+        cases.append({"name": case, "entry": entry, "texture": texture, "data": name, "sampler": sampler})
 
 
 # For each format that is not plain: its encoding, and the first bit and the width of red, green, blue and alpha.
@@ -303,6 +308,7 @@ def main() -> None:
         "linear,mip=point,u=wrap,v=border,color=0.5:-2:3:0.25", "min=linear,wrap", "mag=linear,mip=linear",
         "linear,bias=0.5,min_lod=0.25,max_lod=1.25",
     ])  # fmt: skip
+    add_lookups("plane rgba8", 2, (4, 3, 1, 1), 2, ["linear,clamp", "linear,border,color=1:1:1:1"])
     add_lookups("line1D", 1, (7, 1, 1, 1), 3, ["point,mirror", "linear,wrap"])
     add_lookups("lines", 1, (6, 1, 1, 3), 2, ["point,border", "linear,mirror"])
     add_lookups("planes", 2, (3, 4, 1, 3), 1, ["point,wrap", "linear,clamp"])
