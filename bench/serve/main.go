@@ -23,7 +23,7 @@ import (
 var (
 	url        = flag.String("url", "http://127.0.0.1:8000", "the server")
 	model      = flag.String("model", "", "the model's name on the server")
-	library    = flag.String("library", "", "time this `model` in this process, on WEFT_DEVICE, with one text for each client in a call")
+	library    = flag.String("library", "", "time this `model` with no server, in calls of one text for each client")
 	clients    = flag.Int("clients", 64, "how many clients each send a request when their last is answered")
 	rate       = flag.Float64("rate", 0, "send so many requests a second instead, answered or not")
 	words      = flag.Int("words", 60, "the mean number of words in a text; they have from half to one and a half times that")

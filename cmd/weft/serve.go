@@ -62,8 +62,8 @@ func (f *serveFlags) addTo(command *cobra.Command) {
 	f.precision.addTo(command)
 	flags := command.Flags()
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8000", "listen on `HOST:PORT`")
-	flags.StringVar(&f.keyFile, "api-key-file", "", "require the key in `FILE` of clients (default: "+keyVariable+", else none)")
-	flags.BoolVar(&f.needsNone, "allow-no-key", false, "listen beyond loopback with no key, for anyone who can reach the port")
+	flags.StringVar(&f.keyFile, "api-key-file", "", "require the key in `FILE` (default: "+keyVariable+", else none)")
+	flags.BoolVar(&f.needsNone, "allow-no-key", false, "listen beyond loopback with no key, open to all")
 	command.MarkFlagsMutuallyExclusive("api-key-file", "allow-no-key")
 	flags.TextVar(&f.logLevel, "log-level", slog.LevelInfo, "log from this `LEVEL` on: debug, info, warn or error")
 
@@ -72,8 +72,10 @@ func (f *serveFlags) addTo(command *cobra.Command) {
 		"join requests to an ONNX model whose rows are independent, as `NAME=ROWS` at most")
 	flags.StringToIntVar(&loading.Dims, "dim", nil, "warm ONNX models for a symbolic size as `NAME=N`; others are 1")
 	flags.DurationVar(&loading.WarmUp, "warm-up", 0, fmt.Sprintf(
-		"how long each model may compile for more sizes before it is ready (default: %v on cpu, else %v)", cpuWarmUp, gpuWarmUp))
-	flags.BoolVar(&loading.Truncates, "truncate", false, "cut off a text that is too long for an encoder, where that would be an error")
+		"how long each model may compile for more sizes before it is ready (default: %v on cpu, else %v)",
+		cpuWarmUp, gpuWarmUp))
+	flags.BoolVar(&loading.Truncates, "truncate", false,
+		"cut off a text that is too long for an encoder, where that would be an error")
 	flags.IntVar(&f.cacheMiB, "cache-mib", 1024, "the memory for each language model's keys and values")
 	flags.IntVar(&f.memoryMiB, "memory-mib", 0, "the most of the device's memory to take (default: all)")
 
@@ -85,7 +87,8 @@ func (f *serveFlags) addTo(command *cobra.Command) {
 	flags.DurationVar(&limits.RequestTimeout, "request-timeout", 10*time.Minute, "how long a request may take in all")
 	flags.DurationVar(&f.config.DrainDelay, "drain-delay", 5*time.Second,
 		"how long to take requests after SIGTERM, while balancers turn away")
-	flags.DurationVar(&f.config.DrainTimeout, "drain-timeout", 20*time.Second, "how long to wait after that for requests to end")
+	flags.DurationVar(&f.config.DrainTimeout, "drain-timeout", 20*time.Second,
+		"how long to wait after that for requests to end")
 }
 
 func (f *serveFlags) run(command *cobra.Command, args []string) (err error) {

@@ -58,7 +58,8 @@ func TestGRPC(t *testing.T) {
 	for words, spoil := range wireFaults {
 		request := wireRequest()
 		spoil(request)
-		if _, err := client.CallUnary(t.Context(), connect.NewRequest(request)); err == nil || !strings.Contains(err.Error(), words) {
+		_, err := client.CallUnary(t.Context(), connect.NewRequest(request))
+		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v; want %s", err, words)
 		}
 	}

@@ -122,7 +122,7 @@ func findModel(c *gate.Call, name string, task text.Task) (*models.Model, error)
 // checkLength takes the size of a text in bytes.
 func checkLength(m *models.Model, field string, bytes int) error {
 	if limit := m.Text.MaxTokens(); bytes > limit*maxBytesPerToken {
-		return tooLong(refusal.Field(field, "has %d bytes, which is too long for the model's limit of %d tokens", bytes, limit))
+		return tooLong(refusal.Field(field, "has %d bytes, too many for the model's limit of %d tokens", bytes, limit))
 	}
 	return nil
 }
