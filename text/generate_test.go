@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,13 +103,36 @@ func (c decoderCase) checkRuns(t *testing.T, model *Model) {
 
 // The cache holds 128 tokens, so most generations wait, and some lose their pages to older ones.
 func TestConcurrentGenerationsGiveWhatEachGivesAlone(t *testing.T) {
-	model := open(t, wefttest.Open(t, "cpu"), "testdata/llama", WithCacheBytes(32<<10))
+	const budget = 1 << 30
+	dev := wefttest.Open(t, "cpu", weft.WithMemoryBudget(budget))
+	model := open(t, dev, "testdata/llama", WithCacheBytes(32<<10))
 	random := rand.New(rand.NewPCG(1, 2))
-	var prompts, alone [64]string
+	prompts, alone := make([]string, 64), make([]string, 64)
 	for i := range prompts {
 		prompts[i] = strings.Repeat("a shared start ", random.IntN(3)) + strings.Repeat(string(rune('a'+i%26)), 1+i/26)
 		alone[i] = require.Must(whole(model.Generate(t.Context(), prompts[i], Sampling{MaxTokens: 40})))
 	}
+	usedAfter := func(rounds int) (onDevice, onHeap int64) {
+		for range rounds {
+			generateTogether(t, model, prompts, alone)
+		}
+		// One more generation comes after the cancelled ones have left the engine.
+		require.Must(whole(model.Generate(t.Context(), "a", Sampling{MaxTokens: 2})))
+		runtime.GC()
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return budget - require.Must(dev.FreeBytes()), int64(stats.HeapAlloc)
+	}
+	// A batch of a size not met before may still add its kernels and its logits.
+	const slack = 1 << 20
+	device, heap := usedAfter(2)
+	if laterDevice, laterHeap := usedAfter(8); laterDevice > device+slack/8 || laterHeap > heap+slack {
+		t.Errorf("the device's memory grew from %d to %d bytes, and the heap from %d to %d", device, laterDevice, heap, laterHeap)
+	}
+}
+
+// generateTogether runs all the prompts at once, cancels a quarter, and compares the texts with those that they give alone.
+func generateTogether(t *testing.T, model *Model, prompts, alone []string) {
 	var callers sync.WaitGroup
 	for i, prompt := range prompts {
 		callers.Go(func() {
