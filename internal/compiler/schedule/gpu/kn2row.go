@@ -63,7 +63,7 @@ func (s shift) positionOf(tap sym.Expr) sym.Expr { return s.row.Expr().Add(tap.M
 func (j job) asKn2row(n *loop.Nest) *kn2row {
 	const (
 		maxOutputs = 128     // of a group, which fill a tile as they are
-		maxSums    = 1 << 26 // which take 256 MiB
+		maxSums    = 1 << 27 // which take 512 MiB
 		scratch    = 2       // the filter and the sums
 	)
 	p := n.Product

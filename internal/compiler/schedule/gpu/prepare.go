@@ -71,28 +71,30 @@ func isStoredAlong(e *loop.Expr, index *sym.Var) bool {
 	return strides != nil && isContiguous(sym.Dot(element.Index, strides), index)
 }
 
-// wholeAxis returns the axis of an element that index alone walks from end to end, or -1.
-func wholeAxis(element *loop.Expr, index *sym.Var) int {
-	axis := slices.IndexFunc(element.Index, index.Expr().Equal)
-	if axis < 0 || !element.Tensor.Shape[axis].Equal(index.Size) {
-		return -1
+// axisOfRuns returns the only axis of an element that index moves along, or -1. That axis must consist of
+// runs that index walks from end to end, as the channels of a convolution's groups are. It also says which run is read.
+func axisOfRuns(element *loop.Expr, index *sym.Var) (axis int, run sym.Expr) {
+	movesWithIndex := func(i sym.Expr) bool { return i.DependsOn(index) }
+	axis = slices.IndexFunc(element.Index, movesWithIndex)
+	if axis < 0 || slices.ContainsFunc(element.Index[axis+1:], movesWithIndex) {
+		return -1, run
 	}
-	for other, i := range element.Index {
-		if other != axis && i.DependsOn(index) {
-			return -1
-		}
+	run, startsRun := element.Index[axis].Sub(index.Expr()).DivExactly(index.Size)
+	runs, isWhole := element.Tensor.Shape[axis].DivExactly(index.Size)
+	if !startsRun || !isWhole || movesWithIndex(run) || !runs.Is(1) && !run.HasIndex() {
+		return -1, run
 	}
-	return axis
+	return axis, run
 }
 
 // padAlong returns e over longer in place of index, read from a copy that is padded with zeros
-// and contiguous along it. It returns nil unless index is a whole axis of the element that e is.
+// and contiguous along it. It returns nil unless e is an element with an axisOfRuns.
 func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 	element, mask, plain := e.Read()
 	if !plain || !isHalf(element.Tensor.Type) || mask != nil && mask.DependsOn(index) {
 		return nil
 	}
-	axis := wholeAxis(element, index)
+	axis, run := axisOfRuns(element, index)
 	if axis < 0 {
 		return nil
 	}
@@ -102,11 +104,15 @@ func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 		// x is itself a copy or a conversion, which need not be made.
 		source = func(i ...sym.Expr) *loop.Expr { return def.Body.Substitute(sym.Bind(def.Axes, i)) }
 	}
-	copied := loop.Map(x.Type, loop.Replace(x.Shape, axis, longer.Size), func(i []sym.Expr) *loop.Expr {
-		return loop.If(loop.Below(i[axis], index.Size), source(i...), element.Like(0))
+	runs := x.Shape[axis].Div(index.Size)
+	copied := loop.Map(x.Type, loop.Replace(x.Shape, axis, runs.Mul(longer.Size)), func(i []sym.Expr) *loop.Expr {
+		inRun := i[axis].Mod(longer.Size)
+		position := i[axis].Div(longer.Size).Mul(index.Size).Add(inRun)
+		return loop.If(loop.Below(inRun, index.Size), source(loop.Replace(i, axis, position)...), element.Like(0))
 	})
 	order := append(slices.Delete(loop.RowMajor(x.Rank()), axis, axis+1), axis)
-	read := loop.Stored(loop.Copy(copied), order).At(loop.Replace(element.Index, axis, longer.Expr())...)
+	position := run.Mul(longer.Size).Add(longer.Expr())
+	read := loop.Stored(loop.Copy(copied), order).At(loop.Replace(element.Index, axis, position)...)
 	if mask != nil {
 		return loop.If(mask, read, read.Like(0))
 	}
