@@ -221,7 +221,27 @@ func compareWithLiteral(op ir.Op, args []*Expr, other *Expr) *Expr {
 			return other.Args[0].Not()
 		}
 	}
+	if op == ir.Le {
+		low, isLow := smallIndexOf(args[0])
+		high, isHigh := smallIndexOf(args[1])
+		if isLow && isHigh {
+			return AtMost(low, high)
+		}
+	}
 	return nil
+}
+
+// smallIndexOf returns an int64 as an index, if it is made of indices or is a constant that could be one.
+func smallIndexOf(e *Expr) (index sym.Expr, ok bool) {
+	switch {
+	case e.Type != tensor.Int64:
+		return index, false
+	case e.Kind == Literal:
+		return sym.Const(int(int32(e.Bits))), int64(e.Bits) == int64(int32(e.Bits))
+	case e.Kind == IndexValue:
+		return e.Index[0], e.Index[0].HasIndex()
+	}
+	return index, false
 }
 
 // chosen returns the operand of a Select or a Branch that a constant condition picks.
