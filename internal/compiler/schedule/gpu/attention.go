@@ -80,6 +80,9 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	case build == nil && a.suitsVectors():
 		build = (*attention).withVectors
 		resident = threadsToFill / usualGroupThreads
+	case a.hasManySmallHeads() && a.suitsVectors():
+		build = (*attention).withVectors
+		resident = 4 * threadsToFill / usualGroupThreads
 	case build == nil && a.suitsParts():
 		build = (*attention).withParts
 	case build == nil:
@@ -115,6 +118,14 @@ func (a *attention) findKeyRanges(onTensorCores bool) []*emit.Launch {
 func (a *attention) isTiny() bool {
 	longest := sym.Max(a.Query.Size, a.Key.Size)
 	return max(a.depth, a.features) <= swizzleWidth && a.guards.AtMost(longest, warpAttentionKeys)
+}
+
+// hasManySmallHeads reports whether there is one query, and more heads than multiprocessors, each so small that a
+// step on tensor cores waits for memory. On an H200, vectors were 1.2 to 1.8 times as fast for heads of 32 to 80.
+func (a *attention) hasManySmallHeads() bool {
+	const smallHead = 80
+	isSmall := max(a.depth, a.features) <= smallHead && a.guards.AtMost(a.Query.Size, 1)
+	return isSmall && !a.guards.AtMost(sym.Count(a.Batch), a.caps.Multiprocessors)
 }
 
 // isTriangular reports whether later queries may see more keys than earlier ones.
