@@ -30,6 +30,9 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	if reduces && lanes > 2 && !j.fillsDevice(points.DivInt(lanes), 4) {
 		lanes = 2 // The work is short of threads, not of bandwidth.
 	}
+	if n.Step != nil && !j.fillsDevice(points, 1) {
+		lanes = 1 // A step of a recurrence takes as long as one thread does.
+	}
 	if readsShortRows(n) {
 		lanes = 1 // Each scalar load of a subgroup then covers a few cache lines, and not one for each thread.
 	}
@@ -37,7 +40,7 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	if !reduces {
 		unroll = j.vectorsPerThread(n, lanes)
 	}
-	threads := j.groupThreads(usualGroupThreads)
+	threads := j.lightGroupThreads(points.DivInt(lanes * unroll))
 	if count, fixed := points.Int(); fixed {
 		threads = min(threads, ceilDiv(count, lanes))
 	}

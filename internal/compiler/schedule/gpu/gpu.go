@@ -26,6 +26,9 @@ const (
 	threadsToFill = 512
 	// usualGroupThreads is the size of a group whose threads share nothing. Every Vulkan device allows it.
 	usualGroupThreads = 128
+	// largeGroupThreads is for many threads with little work each. An H200 starts only about one
+	// group in a nanosecond, in which time its memory moves 4 KiB.
+	largeGroupThreads = 512
 )
 
 type scheduler struct{ caps ir.Capabilities }
@@ -102,6 +105,15 @@ func (j job) canBind(n *loop.Nest, scratch int) bool {
 
 // groupThreads returns the largest power of two up to wanted that a group can have.
 func (j job) groupThreads(wanted int) int { return floorPower(min(wanted, j.caps.MaxGroupThreads)) }
+
+// lightGroupThreads returns the size of a group in a kernel of so many threads, each with little work.
+func (j job) lightGroupThreads(total sym.Expr) int {
+	const minLargeGroups = 8 // for each multiprocessor, so that they share the work evenly
+	if j.guards.AtMost(total, minLargeGroups*largeGroupThreads*j.caps.Multiprocessors) {
+		return j.groupThreads(usualGroupThreads)
+	}
+	return j.groupThreads(largeGroupThreads)
+}
 
 // floorPower rounds n down to a power of two.
 func floorPower(n int) int { return 1 << (bits.Len(uint(max(n, 1))) - 1) }

@@ -120,7 +120,8 @@ func (j job) layOutColumnwise(n *loop.Nest, length int) rowLayout {
 
 // layOutContiguous gives each thread a few vectors of a row, or one if there are few rows.
 func (j job) layOutContiguous(n *loop.Nest, length int) rowLayout {
-	const maxSubgroups = 32 // whose results one subgroup combines
+	const maxSubgroups = 32  // whose results one subgroup combines
+	const lightElements = 16 // for each thread, below which small groups end faster than they can be started
 	l := rowLayout{innerLanes: j.alignedLanes(n, n.Inner), rowLanes: 1}
 	vectors := ceilDiv(length, l.innerLanes)
 	threads := ceilPower(ceilDiv(vectors, usualRowVectors))
@@ -132,7 +133,11 @@ func (j job) layOutContiguous(n *loop.Nest, length int) rowLayout {
 	}
 	threads = max(threads, min(ceilPower(vectors), minRowThreads))
 	l.rowThreads = j.groupThreads(min(threads, maxRowThreads, maxSubgroups*j.caps.SubgroupSize))
-	l.rowSets = max(j.groupThreads(usualGroupThreads)/l.rowThreads, 1)
+	groupThreads := j.groupThreads(usualGroupThreads)
+	if length < lightElements*l.rowThreads {
+		groupThreads = j.lightGroupThreads(sym.Count(n.Axes).MulInt(l.rowThreads))
+	}
+	l.rowSets = max(groupThreads/l.rowThreads, 1)
 	return l
 }
 
