@@ -223,3 +223,10 @@ func TestCountersOfStructuredBuffers(t *testing.T) {
 	equal(t, "queue", queue, []uint32{0, 10, 11, 12, 3, 1})
 	equal(t, "count", count, []uint32{3})
 }
+
+func TestBoolsInAStructuredBuffer(t *testing.T) {
+	k := newKernel(t, wefttest.Open(t, "cpu"), module(t, "testdata/hlsl/bools.hlsl", "slang"), weft.KernelOptions{})
+	flags := [][4]uint32{{0, 7, 7, 1<<32 - 1}, {1, 7, 7, 5}}
+	require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"u0": flags}))
+	equal(t, "flags", flags, [][4]uint32{{0, 7, 7, 1<<32 - 1}, {1, 0, 1, 5}})
+}

@@ -152,7 +152,7 @@ var (
 	// ignoredAttribute matches Slang's warning about an attribute for Vulkan. HLSL's own that it does not know are hints.
 	ignoredAttribute = regexp.MustCompile(`unknown attribute 'vk_(\w+)'`)
 	// mendable matches Slang's errors for what Source.Mend rewrites.
-	mendable       = regexp.MustCompile(`ambiguous reference|(In|De)crementCounter`)
+	mendable       = regexp.MustCompile(`ambiguous reference|(In|De)crementCounter|'unsigned'|attribute placement`)
 	makefileWord   = regexp.MustCompile(`(?:\\.|\S)+`)
 	makefileEscape = regexp.MustCompile(`\\(.)`)
 )

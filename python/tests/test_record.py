@@ -25,7 +25,7 @@ def features(name: str, value: object) -> Iterator[str]:
     if inspect.isroutine(value):
         yield from parameters(name, value)
     elif not inspect.isclass(value):
-        yield f"{name} = {value:d}"
+        yield f"{name} = {value:d}" if isinstance(value, int) else f"{name} = {value!r}"
     else:
         yield f"{name} class"
         for own in (c for c in value.__mro__ if c.__module__.startswith("weft")):

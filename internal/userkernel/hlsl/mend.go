@@ -3,6 +3,7 @@ package hlsl
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
@@ -10,8 +11,21 @@ import (
 // Mend makes ForSlang also rewrite the valid HLSL that Slang refuses, and reports whether the source has any.
 // It is for a source that has failed as it is, since Slang's messages then no longer name its lines.
 func (s *Source) Mend() bool {
-	s.mends = slices.Concat(s.scopeLoops(), s.countWithAtomics())
+	s.mends = slices.Concat(s.scopeLoops(), s.countWithAtomics(), s.respell())
 	return len(s.mends) > 0
+}
+
+// respell writes uint for unsigned int, and drops the hints on a switch.
+func (s *Source) respell() (edits []edit) {
+	walk(s.tokens, func(tokens []token, i int) {
+		switch t := tokens[i]; {
+		case t.text == "unsigned" && strings.HasPrefix(at(tokens, i+1), "int"):
+			edits = append(edits, edit{t.start, tokens[i+1].start, "u"})
+		case t.text == "[" && at(tokens, i+1) == "switch":
+			edits = append(edits, edit{t.start, t.end, ""})
+		}
+	})
+	return edits
 }
 
 // scopeLoops puts braces around each for loop. Slang lets a loop's variable

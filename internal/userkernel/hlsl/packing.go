@@ -49,6 +49,8 @@ func (p *packer) pack(t spv.ID) extent {
 	}
 	e := extent{size: 8, align: 8} // a pointer's
 	switch in, x := p.declarations[t], p.declarations[t].Operands; in.Op {
+	case spv.OpTypeBool:
+		e = extent{size: 4, align: 4}
 	case spv.OpTypeInt, spv.OpTypeFloat:
 		e = extent{size: int(x[1]) / 8, align: int(x[1]) / 8}
 	case spv.OpTypeVector, spv.OpTypeMatrix:

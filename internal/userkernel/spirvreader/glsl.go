@@ -148,6 +148,9 @@ func (r *reader) extended(op spv.GLSL, t *typ, x []id) []scalar {
 	if op == spv.GLSLFindUMsb && r.language == hlsl && r.data(x[0]).component().signed {
 		op = spv.GLSLFindSMsb // Older releases of DXC write the unsigned one for every firstbithigh.
 	}
+	if op == spv.GLSLSAbs && r.language == slang && !t.component().signed {
+		return r.data(x[0]).parts // Slang writes it for unsigned numbers too.
+	}
 	if d, ok := glslDirects[op]; ok {
 		return r.eachComponent(t, x, d.apply)
 	} else if f := glslFormulas[op]; f != nil {

@@ -142,13 +142,11 @@ func (t Texels) powerOfTwo(exponent *ir.Value) *ir.Value {
 	return t.Bitcast(t.OpInt(ir.Shl, exponent, mantissaBits), tensor.Float32)
 }
 
-// wholeNumber returns up to 16 bits of a word as a float32. GPUs convert slowly, so it puts them
-// in the mantissa of a power of two at which their last place counts 1, and takes that power away.
+// wholeNumber returns up to 16 bits of a word as a float32. GPUs convert slowly. So bits that lie in a
+// float's mantissa get the exponent at which their last place counts 1, and that power of two is taken away.
 func (t Texels) wholeNumber(word *ir.Value, start, bits int) *ir.Value {
 	if start+bits > mantissaBits {
-		shift := min(start, 16)
-		word = t.OpInt(ir.Shr, word, shift)
-		start -= shift
+		return t.Convert(t.OpInt(ir.And, t.OpInt(ir.Shr, word, start), 1<<bits-1), tensor.Float32)
 	}
 	power := t.powerOfTwo(t.Int(ir.U32, int64(float32Bias+mantissaBits-start)))
 	sum := t.Op(ir.Or, t.OpInt(ir.And, word, (1<<bits-1)<<start), t.Bitcast(power, tensor.Uint32))
