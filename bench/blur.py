@@ -17,7 +17,11 @@ def main() -> None:
     filters = dict.fromkeys(("min", "mag", "mip"), "linear")
     sampler = device.sampler(filters | dict.fromkeys("uvw", "clamp") | {"color": "0:0:0:0"})
     picture = np.random.default_rng(1).random((HEIGHT, WIDTH, 4), np.float32)
-    for name, texels in {"rgba8": (255 * picture).astype("u1"), "rgba16f": picture.astype("f2"), "rgba32f": picture}.items():
+    for name, texels in {
+        "rgba8": (255 * picture).astype("u1"),
+        "rgba16f": picture.astype("f2"),
+        "rgba32f": picture,
+    }.items():
         texture = {"format": name, "width": WIDTH, "height": HEIGHT, "depth": 1, "layers": 1, "levels": 1}
         chain = [device.texture("2D", texture, texels.tobytes(), writable=True) for _ in range(3)]
         passes = []

@@ -1,6 +1,6 @@
-"""Runs a compute shader on a Vulkan driver's own textures and samplers, as a peer for weft's. Needs `pip install vulkan`.
+"""Runs a compute shader on a Vulkan driver's own textures and samplers, as a peer for weft's.
 
-It is for short scripts, and frees nothing.
+It needs `pip install vulkan`. It is for short scripts, and frees nothing.
 """
 
 import time
@@ -22,7 +22,8 @@ GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL
 EVERY_STAGE = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 EVERY_ACCESS = vk.VK_ACCESS_MEMORY_READ_BIT | vk.VK_ACCESS_MEMORY_WRITE_BIT
 
-Descriptor = tuple[int, Any]  # its type, and what it is written from
+Object = Any  # a handle or a struct of cffi's
+Descriptor = tuple[int, Object]  # its type, and what it is written from
 
 
 class Device:
@@ -44,23 +45,27 @@ class Device:
         self.queue = vk.vkGetDeviceQueue(self.device, 0, 0)
         self.pool = vk.vkCreateCommandPool(self.device, vk.VkCommandPoolCreateInfo(queueFamilyIndex=0), None)
 
-    def _allocate(self, needs: Any, flags: int) -> Any:
+    def _allocate(self, needs: Object, flags: int) -> Object:
         memory = vk.vkGetPhysicalDeviceMemoryProperties(self.adapter)
         types = range(memory.memoryTypeCount)
-        index = next(i for i in types if needs.memoryTypeBits >> i & 1 and memory.memoryTypes[i].propertyFlags & flags == flags)
-        return vk.vkAllocateMemory(self.device, vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index), None)
+        index = next(
+            i for i in types if needs.memoryTypeBits >> i & 1 and memory.memoryTypes[i].propertyFlags & flags == flags
+        )
+        return vk.vkAllocateMemory(
+            self.device, vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index), None
+        )
 
-    def _begin(self) -> Any:
+    def _begin(self) -> Object:
         info = vk.VkCommandBufferAllocateInfo(commandPool=self.pool, commandBufferCount=1)
         commands = vk.vkAllocateCommandBuffers(self.device, info)[0]
         vk.vkBeginCommandBuffer(commands, vk.VkCommandBufferBeginInfo())
         return commands
 
-    def _barrier(self, commands: Any) -> None:
+    def _barrier(self, commands: Object) -> None:
         barrier = vk.VkMemoryBarrier(srcAccessMask=EVERY_ACCESS, dstAccessMask=EVERY_ACCESS)
         vk.vkCmdPipelineBarrier(commands, EVERY_STAGE, EVERY_STAGE, 0, 1, [barrier], 0, None, 0, None)
 
-    def run(self, commands: Any) -> float:
+    def run(self, commands: Object) -> float:
         """Returns the seconds that the commands took."""
         submission = vk.VkSubmitInfo(pCommandBuffers=[commands])
         start = time.perf_counter()
@@ -68,7 +73,7 @@ class Device:
         vk.vkQueueWaitIdle(self.queue)
         return time.perf_counter() - start
 
-    def _buffer(self, data: bytes) -> tuple[Any, Any]:
+    def _buffer(self, data: bytes) -> tuple[Object, Object]:
         usage = vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
         usage |= vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
         buffer = vk.vkCreateBuffer(self.device, vk.VkBufferCreateInfo(size=len(data), usage=usage), None)
@@ -79,29 +84,34 @@ class Device:
         mapped[:] = data
         return buffer, mapped
 
-    def buffer(self, data: bytes, uniform: bool = False) -> tuple[Descriptor, Any]:
+    def buffer(self, data: bytes, uniform: bool = False) -> tuple[Descriptor, Object]:
         """Also returns the buffer's mapped bytes."""
         buffer, mapped = self._buffer(data)
         kind = vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER if uniform else vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
         return (kind, vk.VkDescriptorBufferInfo(buffer=buffer, range=len(data))), mapped
 
-    def texture(self, view: str, t: dict[str, Any], data: bytes, writable: bool = False) -> tuple[Descriptor, Descriptor]:
-        """Takes a view such as "2D_ARRAY" and the fields of weft's Texture. Returns descriptors to read and to write."""
+    def texture(
+        self, view: str, t: dict[str, Any], data: bytes, writable: bool = False
+    ) -> tuple[Descriptor, Descriptor]:
+        """Takes a view such as "2D_ARRAY" and weft's Texture. Returns descriptors to read and to write."""
         format_ = getattr(vk, "VK_FORMAT_" + FORMATS[t["format"]])
         aspect = vk.VK_IMAGE_ASPECT_DEPTH_BIT if t["format"] == "d32f" else vk.VK_IMAGE_ASPECT_COLOR_BIT
         sizes = [[max(t[axis] >> n, 1) for axis in ("width", "height", "depth")] for n in range(t["levels"])]
+        storage = vk.VK_IMAGE_USAGE_STORAGE_BIT * writable
         info = vk.VkImageCreateInfo(
             flags=vk.VK_IMAGE_CREATE_CUBE_COMPATIBLE_BIT * view.startswith("CUBE"),
             imageType=getattr(vk, "VK_IMAGE_TYPE_" + view.replace("CUBE", "2D")[:2]),
             format=format_, extent=vk.VkExtent3D(*sizes[0]), mipLevels=t["levels"], arrayLayers=t["layers"], samples=1,
-            usage=vk.VK_IMAGE_USAGE_SAMPLED_BIT | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT | vk.VK_IMAGE_USAGE_STORAGE_BIT * writable,
+            usage=vk.VK_IMAGE_USAGE_SAMPLED_BIT | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT | storage,
         )  # fmt: skip
         image = vk.vkCreateImage(self.device, info, None)
         needs = vk.vkGetImageMemoryRequirements(self.device, image)
         vk.vkBindImageMemory(self.device, image, self._allocate(needs, vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT), 0)
         whole = vk.VkImageSubresourceRange(aspect, 0, t["levels"], 0, t["layers"])
         commands = self._begin()
-        barrier = vk.VkImageMemoryBarrier(dstAccessMask=EVERY_ACCESS, newLayout=GENERAL, image=image, subresourceRange=whole)
+        barrier = vk.VkImageMemoryBarrier(
+            dstAccessMask=EVERY_ACCESS, newLayout=GENERAL, image=image, subresourceRange=whole
+        )
         vk.vkCmdPipelineBarrier(commands, EVERY_STAGE, EVERY_STAGE, 0, 0, None, 0, None, 1, [barrier])
         staging, _ = self._buffer(data)
         counts = [width * height * depth for width, height, depth in sizes]
@@ -130,9 +140,11 @@ class Device:
             mipLodBias=float(state.get("bias", 0)),
             minLod=float(state.get("min_lod", -1000)), maxLod=float(state.get("max_lod", 1000)),
         )  # fmt: skip
-        return vk.VK_DESCRIPTOR_TYPE_SAMPLER, vk.VkDescriptorImageInfo(sampler=vk.vkCreateSampler(self.device, info, None))
+        return vk.VK_DESCRIPTOR_TYPE_SAMPLER, vk.VkDescriptorImageInfo(
+            sampler=vk.vkCreateSampler(self.device, info, None)
+        )
 
-    def _descriptor_set(self, layout: Any, bound: dict[int, Descriptor]) -> Any:
+    def _descriptor_set(self, layout: Object, bound: dict[int, Descriptor]) -> Object:
         sizes = [vk.VkDescriptorPoolSize(kind, 1) for kind, _ in bound.values()]
         pool = vk.vkCreateDescriptorPool(self.device, vk.VkDescriptorPoolCreateInfo(maxSets=1, pPoolSizes=sizes), None)
         info = vk.VkDescriptorSetAllocateInfo(descriptorPool=pool, pSetLayouts=[layout])
@@ -140,15 +152,23 @@ class Device:
         for number, (kind, source) in bound.items():
             is_buffer = kind in (vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER)
             field = {"pBufferInfo" if is_buffer else "pImageInfo": [source]}
-            write = vk.VkWriteDescriptorSet(dstSet=descriptors, dstBinding=number, descriptorCount=1, descriptorType=kind, **field)
+            write = vk.VkWriteDescriptorSet(
+                dstSet=descriptors, dstBinding=number, descriptorCount=1, descriptorType=kind, **field
+            )
             vk.vkUpdateDescriptorSets(self.device, 1, [write], 0, None)
         return descriptors
 
-    def record(self, code: bytes, entry: str, groups: tuple[int, int, int], passes: list[dict[int, Descriptor]]) -> Any:
+    def record(
+        self, code: bytes, entry: str, groups: tuple[int, int, int], passes: list[dict[int, Descriptor]]
+    ) -> Object:
         """Returns the commands for one dispatch of each pass, which has descriptors by binding number."""
         compute = vk.VK_SHADER_STAGE_COMPUTE_BIT
-        bindings = [vk.VkDescriptorSetLayoutBinding(number, kind, 1, compute) for number, (kind, _) in passes[0].items()]
-        set_layout = vk.vkCreateDescriptorSetLayout(self.device, vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings), None)
+        bindings = [
+            vk.VkDescriptorSetLayoutBinding(number, kind, 1, compute) for number, (kind, _) in passes[0].items()
+        ]
+        set_layout = vk.vkCreateDescriptorSetLayout(
+            self.device, vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings), None
+        )
         layout = vk.vkCreatePipelineLayout(self.device, vk.VkPipelineLayoutCreateInfo(pSetLayouts=[set_layout]), None)
         module = vk.vkCreateShaderModule(self.device, vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code), None)
         stage = vk.VkPipelineShaderStageCreateInfo(stage=compute, module=module, pName=entry)
@@ -158,7 +178,9 @@ class Device:
         vk.vkCmdBindPipeline(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline)
         for bound in passes:
             descriptors = self._descriptor_set(set_layout, bound)
-            vk.vkCmdBindDescriptorSets(commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, [descriptors], 0, None)
+            vk.vkCmdBindDescriptorSets(
+                commands, vk.VK_PIPELINE_BIND_POINT_COMPUTE, layout, 0, 1, [descriptors], 0, None
+            )
             vk.vkCmdDispatch(commands, *groups)
             self._barrier(commands)
         vk.vkEndCommandBuffer(commands)

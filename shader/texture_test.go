@@ -265,3 +265,10 @@ func TestArraysOfResources(t *testing.T) {
 		wefttest.Holds(t, odd, []float64{6}, 1)
 	})
 }
+
+func TestAVariableHoldsAResource(t *testing.T) {
+	k := newKernel(t, wefttest.Open(t, "cpu"), module(t, textures+"swaps.hlsl", "slang"), weft.KernelOptions{})
+	var first, second [3]uint32
+	require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"first": &first, "second": &second, "turns": uint32(3)}))
+	equal(t, "both", [][3]uint32{first, second}, [][3]uint32{{1, 0, 0}, {0, 2, 3}})
+}

@@ -1,6 +1,7 @@
 package spirvreader
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -61,7 +62,11 @@ func (p *pointer) isResource() bool {
 // asHandles returns the data for a pointer that isResource.
 func (r *reader) asHandles(p value) value {
 	if p.pointer.choice == nil {
+		r.kept[uint64(p.pointer.handle)] = true
 		return value{typ: p.typ, parts: []scalar{r.word(p.pointer.handle)}}
+	}
+	for _, v := range p.pointer.choice.among {
+		r.kept[uint64(v.handle)] = true
 	}
 	first := p.parts[0]
 	handles := value{typ: p.typ}
@@ -78,16 +83,20 @@ func (r *reader) asHandles(p value) value {
 func (r *reader) fromHandle(v value) value {
 	t := v.resourceType()
 	possible := map[uint64]bool{}
-	isTraced := r.trace(v.parts[0], possible, map[scalar]bool{})
+	if !r.trace(v.parts[0], possible, map[scalar]bool{}) {
+		// It may be any that is kept as data. If a loop goes on to keep more, Read starts again.
+		possible = r.kept
+		r.keptWhenAssumed = cmp.Or(r.keptWhenAssumed, len(r.kept))
+	}
 	c := &choice{span: 1}
 	for _, other := range r.handles {
 		r.spend(1)
-		if other.typ == t && (!isTraced || possible[uint64(other.handle)]) {
+		if other.typ == t && possible[uint64(other.handle)] {
 			c.among = append(c.among, other)
 		}
 	}
 	if len(c.among) == 0 {
-		unsupported("%v on a pointer that is chosen as the kernel runs (VariablePointers), or on a resource that was never set", r.current.Op)
+		unsupported("%v on a resource that a variable may not hold yet; give the variable one first", r.current.Op)
 	} else if _, isConstant := v.parts[0].Constant(); isConstant {
 		return r.whole(c.among[0], v.typ)
 	}

@@ -76,6 +76,7 @@ const (
 	maxValueParts = 1 << 16
 	maxTypeBytes  = 1 << 30
 	maxLocalBytes = 1 << 17 // for a thread, and for a group
+	maxReadings   = 8
 	maxThreads    = 1024
 )
 
@@ -90,16 +91,18 @@ type reader struct {
 	*module
 	shader Shader
 
-	types         map[id]*typ
-	globals       map[id]value
-	constants     []specConstant
-	givenFormats  []string        // by resource, from Options.Formats
-	parametersEnd int             // see reserveParameters
-	handles       []*variable     // the resource of each handle, from 1
-	unbounded     []string        // the arrays of resources that declare no length
-	chosen        map[id]value    // see executeForEachChoice
-	localUse      [3]int          // bytes, by address space
-	exact         map[scalar]bool // products that must be rounded by themselves
+	types           map[id]*typ
+	globals         map[id]value
+	constants       []specConstant
+	givenFormats    []string        // by resource, from Options.Formats
+	parametersEnd   int             // see reserveParameters
+	handles         []*variable     // the resource of each handle, from 1
+	kept            map[uint64]bool // the handles that have become data
+	keptWhenAssumed int
+	unbounded       []string        // the arrays of resources that declare no length
+	chosen          map[id]value    // see executeForEachChoice
+	localUse        [3]int          // bytes, by address space
+	exact           map[scalar]bool // products that must be rounded by themselves
 
 	floats           floatModes
 	allowedWaveSizes []int
@@ -139,7 +142,7 @@ func (r *reader) spend(steps int) {
 }
 
 // Read translates a module.
-func Read(code []byte, options Options) (shader *Shader, err error) {
+func Read(code []byte, options Options) (*Shader, error) {
 	words, err := Words(code)
 	if err != nil {
 		return nil, err
@@ -148,7 +151,20 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
+	kept := map[uint64]bool{}
+	for range maxReadings {
+		shader, isSettled, err := read(instructions, words[generatorWord], options, kept)
+		if err != nil || isSettled {
+			return shader, err
+		}
+	}
+	return nil, fmt.Errorf("%w in a kernel: so many variables that hold resources", errors.ErrUnsupported)
+}
+
+// read adds to kept, and reports whether what it assumed of that still holds; see fromHandle.
+func read(instructions []spv.Instruction, generator uint32, options Options, kept map[uint64]bool) (shader *Shader, isSettled bool, err error) {
 	r := &reader{
+		kept:    kept,
 		Builder: ir.NewBuilder("", ir.Threads, options.Caps), Options: options,
 		types: map[id]*typ{}, globals: map[id]value{}, exact: map[scalar]bool{}, chosen: map[id]value{},
 	}
@@ -163,13 +179,13 @@ func Read(code []byte, options Options) (shader *Shader, err error) {
 		}
 	}()
 	r.parse(instructions)
-	r.generator = words[generatorWord]
+	r.generator = generator
 	r.translate()
 	if err := ir.Verify(r.Kernel, ir.Capabilities{Estimates: true, SplitsFMA: true}); err != nil {
-		return nil, fmt.Errorf("%w: its types do not agree: %w", ErrMalformed, err)
+		return nil, false, fmt.Errorf("%w: its types do not agree: %w", ErrMalformed, err)
 	}
 	r.shader.Kernel = r.Finish()
-	return &r.shader, nil
+	return &r.shader, r.keptWhenAssumed == 0 || r.keptWhenAssumed == len(kept), nil
 }
 
 // Words returns the words of a module in either byte order, and names other kinds of bytecode.

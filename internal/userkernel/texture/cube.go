@@ -55,8 +55,8 @@ func (f facing) fromFace(across, down, out *ir.Value) []*ir.Value {
 
 // aimAtCube turns a direction into a face and a position on it.
 func (s *sampling) aimAtCube() {
-	f := facingOf(s.Builder, s.Lookup.Coordinates)
-	across, down, out := f.toFace(s.Lookup.Coordinates)
+	f := facingOf(s.Builder, s.Coordinates)
+	across, down, out := f.toFace(s.Coordinates)
 	s.face = f.face()
 	s.position = nil
 	for _, x := range []*ir.Value{across, down} {
@@ -120,7 +120,7 @@ func (s *sampling) fetchOnCube(l level, column, row *ir.Value) (texel Texel, pas
 	pastEnd := s.Op(ir.Lt, size, s.Op(ir.Abs, down))
 	// A texel past an edge folds down onto the next face, which the direction then points at.
 	out := s.Select(s.Op(ir.Or, pastSide, pastEnd), last, size)
-	direction := facingOf(s.Builder, s.Lookup.Coordinates).fromFace(across, down, out)
+	direction := facingOf(s.Builder, s.Coordinates).fromFace(across, down, out)
 	f := facingOf(s.Builder, direction)
 	across, down, _ = f.toFace(direction)
 	tapAt := func(x *ir.Value) tap { return s.address(clamp, s.OpInt(ir.Shr, s.Add(x, last), 1), size) }

@@ -36,7 +36,12 @@ def main() -> None:
         want = tensors[name]
         results, mapped = device.buffer(bytes(want.nbytes))
         probes, _ = device.buffer(tensors.get(case["data"] + " probes", np.zeros(PROBES, PROBE)).tobytes())
-        bound = {1000: device.texture(view, texture, data.tobytes())[0], 1001: probes, 2001: results, 3000: device.sampler(state)}
+        bound = {
+            1000: device.texture(view, texture, data.tobytes())[0],
+            1001: probes,
+            2001: results,
+            3000: device.sampler(state),
+        }
         if entry not in ENTRIES:
             spare = texture | {"format": {"floats": "rgba8", "ints": "rgba8i", "uints": "rg16ui"}[entry]}
             bound[2000] = device.texture(view, spare, bytes(4 * PROBES), writable=True)[1]

@@ -7,7 +7,7 @@ import itertools
 import json
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,10 +40,19 @@ tensors: dict[str, Array] = {}
 
 
 def settings(sampler: str) -> dict[str, str]:
-    state = {"min": "point", "mag": "point", "mip": "point", "u": "clamp", "v": "clamp", "w": "clamp", "color": "0:0:0:0"}
+    state = {
+        "min": "point",
+        "mag": "point",
+        "mip": "point",
+        "u": "clamp",
+        "v": "clamp",
+        "w": "clamp",
+        "color": "0:0:0:0",
+    }
     for word in sampler.split(","):
         if "=" in word:
-            state.update([word.split("=")])
+            key, value = word.split("=")
+            state[key] = value
         else:
             state.update(dict.fromkeys(("min", "mag", "mip") if word in ("point", "linear") else "uvw", word))
     return state
@@ -83,7 +92,9 @@ class Texture:
         return np.array(self.levels[level].shape[3:0:-1][: self.axes])
 
     def flat_texel(self, level: int, layer: int, indices: list[int], state: dict[str, str]) -> Array:
-        found = [addressed(i, size, state[name]) for i, size, name in zip(indices, self.sizes(level), "uvw", strict=False)]
+        found = [
+            addressed(i, size, state[name]) for i, size, name in zip(indices, self.sizes(level), "uvw", strict=False)
+        ]
         if None in found:
             return np.array(state["color"].split(":"), float)
         x, y, z = [*found, 0, 0][:3]
@@ -99,7 +110,9 @@ class Texture:
         x, y = (position * size).astype(int)
         return np.array(self.levels[level][layer - layer % 6 + face, 0, y, x])
 
-    def footprint(self, level: int, at: Array, state: dict[str, str], linear: bool, offset: Any) -> tuple[Array, Array]:
+    def footprint(
+        self, level: int, at: Array, state: dict[str, str], linear: bool, offset: Sequence[int]
+    ) -> tuple[Array, Array]:
         """Returns the texels that a filter reads, with x changing slowest, and their weights."""
         count = len(self.levels[0]) // (6 if self.is_cube else 1)
         layer = int(np.clip(np.round(at[3 if self.is_cube else self.axes]), 0, count - 1))
@@ -120,7 +133,7 @@ class Texture:
         mean = np.mean([texel for texel in texels if texel is not None], axis=0)
         return np.array([mean if texel is None else texel for texel in texels]), weights
 
-    def sample(self, at: Array, detail: float, state: dict[str, str], offset: Any = (0, 0, 0)) -> Array:
+    def sample(self, at: Array, detail: float, state: dict[str, str], offset: Sequence[int] = (0, 0, 0)) -> Array:
         detail += float(state.get("bias", 0))
         detail = max(min(detail, float(state.get("max_lod", 99))), float(state.get("min_lod", -99)))
         linear = state["min" if detail > 0 else "mag"] == "linear"
@@ -133,7 +146,7 @@ class Texture:
             result += max(1 - abs(level - n), 0) * (weights @ texels)
         return result
 
-    def gather(self, at: Array, state: dict[str, str], offset: Any = (0, 0)) -> Array:
+    def gather(self, at: Array, state: dict[str, str], offset: Sequence[int] = (0, 0)) -> Array:
         top_left, bottom_left, top_right, bottom_right = self.footprint(0, at, state, True, offset)[0]
         return np.array([bottom_left, bottom_right, top_right, top_left])
 
@@ -147,7 +160,9 @@ class Texture:
     def load(self, texel: Array) -> Array:
         x, y, z = [*texel[: self.axes], 0, 0][:3]
         place = (texel[self.axes] if self.is_array else 0, z, y, x)
-        if texel[3] < len(self.levels) and all(0 <= i < n for i, n in zip(place, self.levels[texel[3]].shape, strict=False)):
+        if texel[3] < len(self.levels) and all(
+            0 <= i < n for i, n in zip(place, self.levels[texel[3]].shape, strict=False)
+        ):
             return np.array(self.levels[texel[3]][place])
         return np.zeros(4)
 
@@ -175,7 +190,7 @@ def add_probes(name: str, is_cube: bool) -> None:
     tensors[name] = probes.view("u1")
 
 
-def rows(entry: str, t: Texture, p: Any, state: dict[str, str]) -> list[Any]:
+def rows(entry: str, t: Texture, p: np.void, state: dict[str, str]) -> list[Any]:
     at = p["at"].astype(float)
     if entry == "gather":
         each = [t.gather(at, state, offset)[3, 2] for offset in GATHER_OFFSETS]
@@ -188,7 +203,13 @@ def rows(entry: str, t: Texture, p: Any, state: dict[str, str]) -> list[Any]:
     by_gradients = t.sample(at, t.detail(at, p["across"].astype(float), p["down"].astype(float)), state)
     if t.is_cube:
         return [sample, t.gather(at, state)[:, 1], by_gradients, t.describe(p["texel"][3])]
-    return [sample, t.sample(at, p["level"], state, OFFSET), by_gradients, t.load(p["texel"]), t.describe(p["texel"][3])]
+    return [
+        sample,
+        t.sample(at, p["level"], state, OFFSET),
+        by_gradients,
+        t.load(p["texel"]),
+        t.describe(p["texel"][3]),
+    ]
 
 
 def add_lookups(name: str, axes: int, size: tuple[int, int, int, int], levels: int, samplers: list[str]) -> None:
@@ -198,7 +219,9 @@ def add_lookups(name: str, axes: int, size: tuple[int, int, int, int], levels: i
     shapes = [(layers, max(depth >> n, 1), max(height >> n, 1), max(width >> n, 1), 4) for n in range(levels)]
     steps = 4 if entry == "compare" else 255 if format_ else 256
     is_cube = entry.startswith("cube")
-    t = Texture([random.integers(0, steps, shape) / steps for shape in shapes], axes, layers > (6 if is_cube else 1), is_cube)
+    t = Texture(
+        [random.integers(0, steps, shape) / steps for shape in shapes], axes, layers > (6 if is_cube else 1), is_cube
+    )
     texels = np.concatenate([level.ravel() for level in t.levels])
     tensors[name] = np.round(texels * steps).astype("u1") if format_ else texels.astype("f2").view("u1")
     add_probes(name + " probes", is_cube)
@@ -297,14 +320,17 @@ def add_format(name: str) -> None:
                 read[i, c] = decode((word >> first) % (1 << bits), bits, channel_kind)
                 new |= encode(float(values[i, c]), bits, channel_kind) << first
         written += new.to_bytes(size, "little")
-    tensors.update({name: read, name + " data": stored, name + " values": values, name + " written": np.frombuffer(written, "u1")})
+    tensors.update(
+        {name: read, name + " data": stored, name + " values": values, name + " written": np.frombuffer(written, "u1")}
+    )
     texture = {"format": name, "width": 8, "height": PROBES // 8, "depth": 1, "layers": 1, "levels": 1}
     cases.append({"name": name, "entry": entry, "texture": texture, "data": name + " data"})
 
 
 def main() -> None:
     modes = ["clamp", "wrap", "mirror", "mirror_once", "border,color=1:1:1:1"]
-    add_lookups("plane", 2, (5, 6, 1, 1), 3, [f"{filtering},{mode}" for filtering in ("point", "linear") for mode in modes] + [
+    plain = [f"{filtering},{mode}" for filtering in ("point", "linear") for mode in modes]
+    add_lookups("plane", 2, (5, 6, 1, 1), 3, plain + [
         "linear,mip=point,u=wrap,v=border,color=0.5:-2:3:0.25", "min=linear,wrap", "mag=linear,mip=linear",
         "linear,bias=0.5,min_lod=0.25,max_lod=1.25",
     ])  # fmt: skip
@@ -316,9 +342,12 @@ def main() -> None:
     add_lookups("cube", 2, (4, 4, 1, 6), 3, ["point", "linear"])
     add_lookups("cubes", 2, (3, 3, 1, 12), 1, ["point", "linear,wrap"])
     add_lookups("gather", 2, (5, 3, 1, 2), 2, ["clamp", "wrap", "mirror", "border"])
-    add_lookups("compare", 2, (4, 3, 1, 1), 1, [f"linear,compare={c}" for c in COMPARISONS] + ["point,border,compare=less"])
+    add_lookups(
+        "compare", 2, (4, 3, 1, 1), 1, [f"linear,compare={c}" for c in COMPARISONS] + ["point,border,compare=less"]
+    )
     for name in [
-        *"r8 rg8 rgba8 r16 rgba16 rgba8_srgb rg8_snorm rgba8_snorm rg16_snorm r16f rg16f rgba16f r32f rg32f rgb32f rgba32f".split(),
+        *"r8 rg8 rgba8 r16 rgba16 rgba8_srgb rg8_snorm rgba8_snorm rg16_snorm".split(),
+        *"r16f rg16f rgba16f r32f rg32f rgb32f rgba32f".split(),
         *"r8ui rgba8ui rg16ui r32ui rgba32ui rgba8i r16i rgba16i rg32i".split(),
         *PACKED,
     ]:
