@@ -4,6 +4,8 @@
 //
 // A target that needs all of them runs SplitInt64, then WidenAccesses, then SoftenToHalf.
 // What is left has only bools, 32-bit values and float64, and moves whole 32-bit words.
+//
+// Other passes stand in for float arithmetic that a target lacks or does roughly. Each says where it may differ.
 package legalise
 
 import (
