@@ -23,7 +23,7 @@ const (
 // Adapter describes hardware that [Open] can open.
 type Adapter struct {
 	ID           string // what WithAdapter takes, such as "cuda:0"
-	Backend      string // "cpu", "cuda", "vulkan" or "reference"
+	Backend      string // "cpu", "cuda", "vulkan", "d3d12" or "reference"
 	Name         string
 	Kind         AdapterKind
 	MemoryBytes  int64 // 0 if it has no memory of its own

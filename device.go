@@ -25,15 +25,9 @@ func Open(options ...Option) (*Device, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
-	if s.Native != 0 {
-		s.adapter = cmp.Or(s.adapter, "cuda")
-	}
-	adapter, err := drivers.All().Choose(s.adapter)
+	adapter, err := s.chooseAdapter()
 	if err != nil {
 		return nil, err
-	}
-	if s.Native != 0 && adapter.Driver.Name() != "cuda" {
-		return nil, invalid("the adapter is %s; a CUDA context needs one of cuda", adapter.ID())
 	}
 	opened, err := adapter.Open(s.Options)
 	if err != nil {
@@ -43,6 +37,20 @@ func Open(options ...Option) (*Device, error) {
 		opened = drivers.WithBudget(opened, s.budget)
 	}
 	return (*Device)(lifetime.NewDevice(adapter, exec.NewDevice(opened), directml.Level(s.maxLevel), s.log)), nil
+}
+
+func (s *settings) chooseAdapter() (drivers.Adapter, error) {
+	switch {
+	case s.Native == 0:
+		return drivers.All().Choose(s.adapter)
+	case s.nativeBackend == "d3d12":
+		return s.adapterOfD3D12Device()
+	}
+	adapter, err := drivers.All().Choose(cmp.Or(s.adapter, "cuda"))
+	if err == nil && adapter.Driver.Name() != "cuda" {
+		err = invalid("the adapter is %s; a CUDA context needs one of cuda", adapter.ID())
+	}
+	return adapter, err
 }
 
 func (d *Device) core() *lifetime.Device { return (*lifetime.Device)(d) }
@@ -65,8 +73,8 @@ func (d *Device) SetName(name string) { d.core().Object().SetName(name) }
 // every later call does; Close still frees what it can.
 func (d *Device) RemovedReason() error { return d.core().Exec().Lost() }
 
-// NativeHandle returns the driver's own handle, a CUcontext or a VkDevice. It is
-// 0 for the other back ends and after Close.
+// NativeHandle returns the driver's own handle, a CUcontext, a VkDevice or an ID3D12Device.
+// It adds no reference, and is 0 for the other back ends and after Close.
 func (d *Device) NativeHandle() uintptr {
 	if d.core().Object().Check() != nil {
 		return 0

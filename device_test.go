@@ -141,7 +141,7 @@ func TestLostDeviceGivesItsReasonAndStillCloses(t *testing.T) {
 func TestOpenInACallersContext(t *testing.T) {
 	eachRig(t, func(r rig) {
 		name, handle := r.dev.Adapter().Backend, r.dev.NativeHandle()
-		if hasDriver := name == "cuda" || name == "vulkan"; hasDriver != (handle != 0) {
+		if hasDriver := name != "cpu" && name != "reference"; hasDriver != (handle != 0) {
 			r.Errorf("the native handle is %#x", handle)
 		}
 		if name == "cuda" {

@@ -57,3 +57,20 @@ func Example() {
 	fmt.Println(values, err)
 	// Output: float32[4]{1 4 9 16} <nil>
 }
+
+func ExampleWithD3D12Device() {
+	var device, queue, resource uintptr // an ID3D12Device, and an ID3D12CommandQueue and an ID3D12Resource of it
+
+	dev, err := weft.Open(weft.WithD3D12Device(device, queue))
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer dev.Close()
+	buffer, err := dev.ImportD3D12Resource(resource)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer buffer.Close()
+	fmt.Println(buffer.Size())
+}

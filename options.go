@@ -14,6 +14,7 @@ type Option func(*settings)
 type settings struct {
 	backend.Options
 	adapter            string
+	nativeBackend      string // whose handle Native is
 	minLevel, maxLevel FeatureLevel
 	budget             int64
 	log                *slog.Logger
@@ -46,12 +47,19 @@ func WithDebug(log *slog.Logger) Option {
 }
 
 // WithCUDAContext opens a CUDA device in the caller's own CUcontext, which must outlive it.
-func WithCUDAContext(context uintptr) Option { return func(s *settings) { s.Native = context } }
+func WithCUDAContext(context uintptr) Option {
+	return func(s *settings) {
+		s.Native = context
+		s.nativeBackend = "cuda"
+	}
+}
 
 func (s *settings) check() error {
 	switch level := cmp.Or(s.maxLevel, latestLevel); {
 	case s.Threads < 0:
 		return invalid("the number of threads is %d; it must not be negative", s.Threads)
+	case s.NativeQueue != 0 && s.Native == 0:
+		return invalid("an ID3D12CommandQueue needs its ID3D12Device")
 	case s.budget < 0:
 		return invalid("the memory budget is %d; it must not be negative", s.budget)
 	case !level.exists():

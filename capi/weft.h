@@ -54,7 +54,7 @@ typedef struct weft_adapter {
 /* Describes up to capacity adapters, the fastest first, and counts them all. */
 weft_status weft_adapters(weft_adapter *adapters, size_t capacity, size_t *count);
 
-/* Opens "cpu", "cuda", "vulkan", "reference" or an adapter's id. NULL means the
+/* Opens "cpu", "cuda", "vulkan", "d3d12", "reference" or an adapter's id. NULL means the
  * one that WEFT_DEVICE names, or else the fastest. threads is how many compute
  * on the processor; 0 means all. */
 weft_status weft_device_open(const char *name, int32_t threads, weft_device *device);

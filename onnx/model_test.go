@@ -53,7 +53,7 @@ func TestCases(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
 		// A software Vulkan driver takes a second to compile each of the drawn cases, so it gets a sample.
 		const sampled = 6
-		isSlow := dev.Adapter().Kind == weft.Software && dev.Adapter().Backend == "vulkan"
+		isSlow := dev.Adapter().Kind == weft.Software && dev.Adapter().Backend != "reference"
 		for i, model := range folders {
 			folder := filepath.Dir(model)
 			if isSlow && filepath.Base(filepath.Dir(folder)) == "drawn" && i%sampled != 0 {

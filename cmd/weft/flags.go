@@ -21,7 +21,7 @@ type deviceFlags struct {
 }
 
 func (f *deviceFlags) addTo(command *cobra.Command) {
-	command.Flags().StringVar(&f.name, "device", "", "cpu, cuda, vulkan or reference; NAME:N picks an adapter (default: WEFT_DEVICE, else the fastest)")
+	command.Flags().StringVar(&f.name, "device", "", "cpu, cuda, vulkan, d3d12 or reference; NAME:N picks an adapter (default: WEFT_DEVICE, else the fastest)")
 	command.Flags().IntVar(&f.threads, "threads", 0, "threads on the processor (default: all)")
 	var names []string
 	for _, driver := range drivers.All() {

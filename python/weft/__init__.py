@@ -78,7 +78,7 @@ class _Object:
 
 
 class Device(_Object):
-    """An opened adapter: "cpu", "cuda", "vulkan", "reference" or an adapter's id.
+    """An opened adapter: "cpu", "cuda", "vulkan", "d3d12", "reference" or an adapter's id.
 
     With no name it is the one that WEFT_DEVICE named when weft was imported, or else the fastest.
     threads is how many compute on the processor; 0 means all.

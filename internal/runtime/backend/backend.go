@@ -48,16 +48,34 @@ type Adapter struct {
 	Caps          ir.Capabilities
 	Vendor        uint32   // its PCI vendor ID, or 0
 	UUID          [16]byte // the same through every driver of one card; zero if unknown
+
+	Model uint32 // its PCI device ID, or 0
+	// OverVulkan says that the back end reaches it through a translation to Vulkan.
+	OverVulkan bool
 }
 
-// NVIDIA is that maker's PCI vendor ID.
-const NVIDIA = 0x10de
+// The PCI vendor IDs of two makers.
+const (
+	NVIDIA = 0x10de
+	AMD    = 0x1002
+)
+
+// ThreadRegisters is for Capabilities, where no driver tells it. Intel's GPUs have 128 at their
+// least subgroup size, as Apple's do, and that serves for unknown makers too.
+func (a Adapter) ThreadRegisters() int {
+	if a.Vendor == NVIDIA || a.Vendor == AMD || a.Vendor == 0 || a.Kind == Software {
+		return 0
+	}
+	return 128
+}
 
 // Options are the choices made when a device is opened.
 type Options struct {
 	Threads int     // workers on the processor; 0 for as many as can run at once
 	Debug   bool    // turn on the driver's own validation
 	Native  uintptr // the caller's own context to work in, or 0
+	// NativeQueue is the caller's own queue of that context, or 0.
+	NativeQueue uintptr
 }
 
 // Device is an opened adapter. All methods of a device and of what it makes are
@@ -77,7 +95,7 @@ type Device interface {
 	Record(commands []Command) (Recording, error)
 	// FreeBytes returns how much device memory is left, or 0 if that is unknown.
 	FreeBytes() (int64, error)
-	// Native returns the driver's own handle (CUcontext, VkDevice), or 0.
+	// Native returns the driver's own handle (CUcontext, VkDevice, ID3D12Device), or 0.
 	Native() uintptr
 	// Lost returns nil while the device is healthy, then an error that wraps ErrDeviceLost.
 	Lost() error

@@ -44,6 +44,9 @@ type counted struct {
 	size   int64
 }
 
+// Unwrap is for backend.AsPageable.
+func (m *counted) Unwrap() backend.Memory { return m.Memory }
+
 func (m *counted) Release() {
 	m.Memory.Release()
 	m.budget.used.Add(-m.size)

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/backend/cuda"
+	"github.com/weft/weft/internal/runtime/backend/d3d12"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/backend/vulkan"
 )
@@ -24,7 +25,9 @@ var ErrNoAdapter = errors.New("no such adapter")
 type Set []backend.Driver
 
 // All returns every back end.
-func All() Set { return Set{cuda.Driver{}, vulkan.Driver{}, cpu.Driver{}, reference.Driver{}} }
+func All() Set {
+	return Set{cuda.Driver{}, vulkan.Driver{}, d3d12.Driver{}, cpu.Driver{}, reference.Driver{}}
+}
 
 // Adapter is an adapter and the way to open it.
 type Adapter struct {
@@ -94,6 +97,7 @@ func (s Set) fastest() (Adapter, error) {
 	for _, driver := range s {
 		found, _ := adaptersOf(driver) // A back end that nobody asked for may be missing.
 		found = s.withoutHidden(found)
+		found = slices.DeleteFunc(found, func(a Adapter) bool { return a.hasBetterDriver(adapters) })
 		adapters = append(adapters, found...)
 		if slices.ContainsFunc(found, func(a Adapter) bool { return a.Kind == backend.Discrete }) {
 			break // Nothing later can win, and starting a driver takes time.
@@ -103,6 +107,12 @@ func (s Set) fastest() (Adapter, error) {
 		return Adapter{}, ErrNoAdapter
 	}
 	return slices.MinFunc(adapters, fasterFirst), nil
+}
+
+// hasBetterDriver reports whether an earlier back end reaches a's GPU, although it may take that for another kind.
+func (a Adapter) hasBetterDriver(earlier []Adapter) bool {
+	isSameModel := func(b Adapter) bool { return a.Model != 0 && a.Model == b.Model && a.Vendor == b.Vendor }
+	return a.OverVulkan || slices.ContainsFunc(earlier, isSameModel)
 }
 
 // Parse splits a device's name into its back end and its index, which is -1 if it has none.

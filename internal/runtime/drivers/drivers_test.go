@@ -55,3 +55,32 @@ func TestChoose(t *testing.T) {
 		}
 	}
 }
+
+func TestDirect3DIsTheDefaultOnlyForAGPUWithNoOtherDriver(t *testing.T) {
+	t.Setenv("WEFT_DEVICE", "")
+	type list = []backend.Adapter
+	radeon := backend.Adapter{Kind: backend.Discrete, Vendor: backend.AMD, Model: 1}
+	intel := backend.Adapter{Kind: backend.Integrated, Vendor: 0x8086, Model: 1}
+	sameButVirtual := backend.Adapter{Kind: backend.Virtual, Vendor: backend.AMD, Model: 1}
+	underWine := backend.Adapter{Kind: backend.Discrete, Vendor: backend.AMD, Model: 2, OverVulkan: true}
+	for i, c := range []struct {
+		vulkan, d3d12 list
+		want          string
+	}{
+		{nil, list{intel}, "d3d12:0"},
+		{list{intel}, list{intel}, "vulkan:0"},
+		{list{intel}, list{radeon, intel}, "d3d12:0"},
+		{list{sameButVirtual}, list{radeon}, "vulkan:0"},
+		{nil, list{{Kind: backend.Software}}, "cpu:0"},
+		{nil, list{underWine}, "cpu:0"},
+	} {
+		set := Set{
+			listing{name: "vulkan", adapters: c.vulkan},
+			listing{name: "d3d12", adapters: c.d3d12},
+			fake{name: "cpu", kinds: []backend.Kind{backend.Processor}},
+		}
+		if adapter, err := set.Choose(""); err != nil || adapter.ID() != c.want {
+			t.Errorf("case %d: got %+v, %v, want %s", i, adapter, err, c.want)
+		}
+	}
+}

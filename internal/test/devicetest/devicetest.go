@@ -3,6 +3,7 @@ package devicetest
 
 import (
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/backend/cuda"
+	"github.com/weft/weft/internal/runtime/backend/d3d12"
 	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/runtime/backend/vulkan"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -25,6 +27,7 @@ var devices = []struct {
 	{"reference", "", opener(reference.Driver{})},
 	{"cuda", "needs a GPU", opener(cuda.Driver{})},
 	{"vulkan", "needs a Vulkan driver", opener(vulkan.Driver{})},
+	{"d3d12", "needs a GPU", opener(d3d12.Driver{})},
 }
 
 func opener(driver backend.Driver) func() (*exec.Device, error) {
@@ -43,6 +46,9 @@ func Each(t *testing.T, test func(t *testing.T, d *exec.Device)) {
 	only := os.Getenv("WEFT_TEST_DEVICES")
 	for _, device := range devices {
 		if only != "" && !slices.Contains(strings.Split(only, ","), device.name) {
+			continue
+		}
+		if only == "" && device.name == "d3d12" && runtime.GOOS != "windows" {
 			continue
 		}
 		t.Run(device.name, func(t *testing.T) {

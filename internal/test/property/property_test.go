@@ -43,7 +43,7 @@ func onEveryDevice(t *testing.T, property func(t *rapid.T, device, interpreter *
 	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
 		device := exec.NewDevice(guarded{d.Device})
 		// A software Vulkan driver takes seconds to compile one matrix kernel, so it gets a sixteenth of the graphs.
-		slow := d.Adapter().Kind == backend.Software && path.Base(t.Name()) == "vulkan"
+		slow := d.Adapter().Kind == backend.Software && path.Base(t.Name()) != "reference"
 		rapid.Check(t, func(t *rapid.T) {
 			if !slow || !slices.Contains(rapid.SliceOfN(rapid.Bool(), 4, 4).Draw(t, "share"), true) {
 				property(t, device, interpreter)

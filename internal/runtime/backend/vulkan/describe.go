@@ -15,7 +15,6 @@ import (
 
 // PCI vendor IDs.
 const (
-	vendorAMD   = 0x1002
 	vendorApple = 0x106b
 	vendorIntel = 0x8086
 )
@@ -27,6 +26,7 @@ func (p *physical) describe() {
 		vk.PhysicalDeviceTypeCPU: backend.Software,
 	}
 	p.adapter.Vendor = p.properties.VendorID
+	p.adapter.Model = p.properties.DeviceID
 	p.adapter.UUID = p.limits11.DeviceUUID
 	p.adapter.Kind = cmp.Or(kinds[p.properties.DeviceType], backend.Virtual)
 	for _, heap := range p.memory.MemoryHeaps[:p.memory.MemoryHeapCount] {
@@ -96,7 +96,7 @@ func (p *physical) describeCapabilities() {
 		Multiprocessors:   cmp.Or(int(p.processors), map[backend.Kind]int{backend.Discrete: 32, backend.Software: 2}[p.adapter.Kind], 8),
 		CooperativeMatrix: p.matrixShapes(),
 		SplitsFMA:         p.target.SplitsFMA32 || p.target.SplitsFMA64,
-		ThreadRegisters:   p.threadRegisters(),
+		ThreadRegisters:   p.adapter.ThreadRegisters(),
 	}
 	if p.target.ByteDots || p.adapter.Kind == backend.Software { // Written out, they are no slower on a processor.
 		p.adapter.Caps.ByteDot = ir.DotS8S8
@@ -112,15 +112,6 @@ func (p *physical) describeCapabilities() {
 			p.adapter.Caps.MaxBuffers--
 		}
 	}
-}
-
-// threadRegisters is for Capabilities. Vulkan does not tell it. Intel's GPUs have 128 at their least
-// subgroup size, as Apple's do, and that serves for unknown makers too.
-func (p *physical) threadRegisters() int {
-	if p.adapter.Vendor == backend.NVIDIA || p.adapter.Vendor == vendorAMD || p.adapter.Kind == backend.Software {
-		return 0
-	}
-	return 128
 }
 
 // floatControls asks for IEEE 754's behaviour in each width where the driver has it.

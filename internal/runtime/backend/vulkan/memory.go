@@ -1,7 +1,6 @@
 package vulkan
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/freelist"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 )
 
@@ -32,49 +32,13 @@ type block struct {
 	buffer     vk.Buffer
 	address    uint64
 	mapping    []byte
-	free       freeList
+	free       freelist.List
 }
 
 // extent is the bytes from start up to end.
 type extent struct{ start, end int }
 
-// freeList holds extents in order, none touching the next.
-type freeList []extent
-
-// take cuts size bytes from the smallest extent that has them.
-func (f *freeList) take(size int) (start int, ok bool) {
-	best := -1
-	for i, e := range *f {
-		if n := e.end - e.start; n >= size && (best < 0 || n < (*f)[best].end-(*f)[best].start) {
-			best = i
-		}
-	}
-	if best < 0 {
-		return 0, false
-	}
-	e := &(*f)[best]
-	start, e.start = e.start, e.start+size
-	if e.start == e.end {
-		*f = slices.Delete(*f, best, best+1)
-	}
-	return start, true
-}
-
-func (f *freeList) give(e extent) {
-	from, _ := slices.BinarySearchFunc(*f, e.start, func(x extent, start int) int { return cmp.Compare(x.start, start) })
-	to := from
-	if from > 0 && (*f)[from-1].end == e.start {
-		from--
-		e.start = (*f)[from].start
-	}
-	if to < len(*f) && (*f)[to].start == e.end {
-		e.end = (*f)[to].end
-		to++
-	}
-	*f = slices.Replace(*f, from, to, e)
-}
-
-func (b *block) isUnused() bool { return len(b.free) == 1 && b.free[0] == extent{0, b.size} }
+func (b *block) isUnused() bool { return b.free.Spare() == b.size }
 
 // usage returns the bytes of the chosen blocks, and how many of them are free.
 func (a *allocator) usage(chosen func(*block) bool) (reserved, spare int64) {
@@ -83,9 +47,7 @@ func (a *allocator) usage(chosen func(*block) bool) (reserved, spare int64) {
 	for _, b := range a.blocks {
 		if chosen(b) {
 			reserved += int64(b.size)
-			for _, e := range b.free {
-				spare += int64(e.end - e.start)
-			}
+			spare += int64(b.free.Spare())
 		}
 	}
 	return reserved, spare
@@ -115,7 +77,7 @@ func (m *memory) Release() {
 		a, b := &m.device.allocator, m.block
 		a.mutex.Lock()
 		defer a.mutex.Unlock()
-		b.free.give(extent{m.start, m.start + reserved(m.size)})
+		b.free.Give(m.start, reserved(m.size))
 		isSpare := func(other *block) bool { return other != b && other.place == b.place && other.isUnused() }
 		if b.isUnused() && (b.size != blockBytes || slices.ContainsFunc(a.blocks, isSpare)) {
 			a.blocks = slices.DeleteFunc(a.blocks, func(other *block) bool { return other == b })
@@ -137,7 +99,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	defer a.mutex.Unlock()
 	for _, b := range a.blocks {
 		if b.place == place {
-			if start, ok := b.free.take(size); ok {
+			if start, ok := b.free.Take(size); ok {
 				return &memory{d, b, start, bytes}, nil
 			}
 		}
@@ -157,7 +119,7 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 		return nil, err
 	}
 	a.blocks = append(a.blocks, b)
-	start, _ := b.free.take(size)
+	start, _ := b.free.Take(size)
 	return &memory{d, b, start, bytes}, nil
 }
 
@@ -197,7 +159,7 @@ func (p *physical) memoryTypes(place backend.Place, allowed uint32) (types []int
 }
 
 func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
-	b := &block{place: place, size: size, free: freeList{{0, size}}}
+	b := &block{place: place, size: size, free: freelist.New(size)}
 	defer func() {
 		if err != nil {
 			d.destroyBlock(b)

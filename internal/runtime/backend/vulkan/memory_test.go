@@ -1,7 +1,6 @@
 package vulkan
 
 import (
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -9,30 +8,6 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 )
-
-func TestFreeList(t *testing.T) {
-	const size = 1000
-	random, free, owner := rand.New(rand.NewPCG(1, 1)), freeList{{0, size}}, make([]bool, size)
-	var taken []extent
-	for turn := 0; turn < 2000 || len(taken) > 0; turn++ {
-		if n := 1 + random.IntN(60); turn < 2000 && random.IntN(2) == 0 {
-			if start, ok := free.take(n); ok && slices.Contains(owner[start:start+n], true) {
-				t.Fatalf("bytes from %d were given twice", start)
-			} else if ok {
-				taken = append(taken, extent{start, start + n})
-				copy(owner[start:], slices.Repeat([]bool{true}, n))
-			}
-		} else if len(taken) > 0 {
-			i := random.IntN(len(taken))
-			free.give(taken[i])
-			clear(owner[taken[i].start:taken[i].end])
-			taken = slices.Delete(taken, i, i+1)
-		}
-	}
-	if !slices.Equal(free, freeList{{0, size}}) {
-		t.Errorf("with everything given back the list is %v", free)
-	}
-}
 
 func TestSpansAreChecked(t *testing.T) {
 	d := open(t, "")
