@@ -61,7 +61,7 @@ type KernelOptions struct {
 	// reflection. An entry is found by its Register or else its Set and Number, and
 	// gives the resource its Name. It is an error if the module needs more, or other kinds.
 	Layout []Binding
-	// Native hands the module unchanged to a Vulkan driver, so it must be trusted:
+	// Native hands the module unchanged to a Vulkan driver, or DXBC to Direct3D, so it must be trusted:
 	// what it does out of range is undefined. It allows no Constants, typed buffers,
 	// textures, arrays of resources or indirect dispatch, and push constants only from the host.
 	Native bool
@@ -142,7 +142,7 @@ func classify(err error) error {
 	return invalid("%v", err)
 }
 
-// Reflect checks a SPIR-V module and describes it, with no device.
+// Reflect checks a module of SPIR-V, DXBC or DXIL and describes it, with no device.
 func Reflect(code []byte, options KernelOptions) (KernelInfo, error) {
 	c, err := options.source(code).Reflect()
 	if err != nil {
@@ -168,7 +168,8 @@ type Kernel struct {
 
 type direct = userkernel.Handle
 
-// NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go.
+// NewKernel compiles a compute shader from SPIR-V, which package shader makes of HLSL, GLSL and Go,
+// or from DXBC. DXIL runs only on d3d12, and is always Native.
 // A malformed module gives [ErrInvalid], and one that needs what weft lacks, such as buffer addresses, [ErrUnsupported].
 func (d *Device) NewKernel(code []byte, options KernelOptions) (*Kernel, error) {
 	k, source := &Kernel{}, options.source(code)

@@ -57,8 +57,6 @@ func TestModulesAreRefusedByName(t *testing.T) {
 	}{
 		{code: fault(t, "texture"), kind: weft.ErrUnsupported, want: `the texture "picture"`},
 		{code: fault(t, "arrayed"), kind: weft.ErrInvalid, want: `the array of resources "many" has no length`},
-		{code: []byte("DXBC0123456789abcdefSHEX"), kind: weft.ErrUnsupported, want: "DXBC bytecode for Direct3D; compile the source to SPIR-V"},
-		{code: []byte("DXBC0123456789abcdefDXIL"), kind: weft.ErrUnsupported, want: "DXIL bytecode"},
 		{code: []byte("#version 450"), kind: weft.ErrInvalid, want: "magic number"},
 		{code: good[:len(good)-8], kind: weft.ErrInvalid, want: "ends inside"},
 		{good, weft.KernelOptions{Entry: "other"}, weft.ErrInvalid, `no entry point "other", only ["main"]`},

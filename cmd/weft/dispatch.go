@@ -49,8 +49,8 @@ func newDispatchCommand() *cobra.Command {
 		Use:   "dispatch SHADER --groups X,Y,Z [--bind KEY=FILE]... [--sampler KEY=SETTINGS]... [--out DIR]",
 		Short: "Run a compute shader once, and summarise what it can write",
 		Long: `Run a compute shader once, and summarise what it can write.
-SHADER is SPIR-V, HLSL (.hlsl) or GLSL (.comp). KEY is a binding's number, a
-resource's name, a register such as u0, or push for the push constants.
+SHADER is SPIR-V, DXBC, DXIL, HLSL (.hlsl) or GLSL (.comp). KEY is a binding's
+number, a resource's name, a register such as u0, or push for the push constants.
 A texture takes a PNG or JPEG, or a .npy of [height, width, channels] after an
 axis for depth or layers if it has any. KEY@N is its mip level N.`,
 		Example: "  weft dispatch blur.hlsl --groups 32,32,1 --bind t0=in.png --sampler s0=linear,wrap --bind u0=zeros.npy --out results",
@@ -67,7 +67,7 @@ axis for depth or layers if it has any. KEY@N is its mip level N.`,
 	flags.StringArrayVar(&f.constants, "constant", nil, "set a specialisation constant, by name or ID: `KEY=VALUE`")
 	flags.StringArrayVar(&f.formats, "format", nil, "say how a typed buffer or a texture is stored: `KEY=FORMAT`, such as u0=rgba8")
 	flags.StringVar(&f.out, "out", "", "write each writable buffer or texture to `DIR`/KEY.npy, or KEY.png if it was a picture")
-	flags.BoolVar(&f.native, "native", false, "hand a trusted module to the Vulkan driver as it is")
+	flags.BoolVar(&f.native, "native", false, "hand a trusted module to the Vulkan or Direct3D driver as it is")
 	command.RunE = func(command *cobra.Command, args []string) error { return f.run(command, args[0]) }
 	return command
 }

@@ -1,4 +1,4 @@
-// Package userkernel prepares a user's SPIR-V module for a device: it reads,
+// Package userkernel prepares a user's SPIR-V or DXBC for a device: it reads,
 // optimises and, for the CPU, vectorises it, and says how a dispatch reaches it.
 package userkernel
 
@@ -69,7 +69,7 @@ func (s Source) read(target Target) (*Compiled, *spirvreader.Shader, error) {
 		lanes = min(cmp.Or(target.Caps.SubgroupSize, maxWaveSize), maxWaveSize)
 		maxLanes = lanes
 	}
-	shader, err := spirvreader.Read(s.Code, spirvreader.Options{
+	shader, err := s.translate(spirvreader.Options{
 		Entry: s.Entry, Constants: s.Constants, Formats: s.formats, Lengths: s.Lengths, Bound: s.bound,
 		Caps: target.Caps, Lanes: lanes, MaxLanes: maxLanes, HasFloatControl: target.HasFloatControl,
 		Indirect: target.Indirect, Remarks: target.Remarks,
@@ -86,6 +86,9 @@ func (s Source) read(target Target) (*Compiled, *spirvreader.Shader, error) {
 
 // Compile makes the kernel for a target.
 func (s Source) Compile(target Target) (*Compiled, error) {
+	if s.isDXIL() {
+		return nil, errDXIL
+	}
 	c, shader, err := s.read(target)
 	if err != nil {
 		return nil, err

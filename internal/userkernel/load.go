@@ -5,6 +5,7 @@ import (
 
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/target/dxbc/bytecode"
 )
 
 // Loaded is a kernel on a device.
@@ -38,10 +39,13 @@ func targetOf(device backend.Device, variant Variant) Target {
 	return target
 }
 
-// Load compiles the kernel for a device. If native, a Vulkan driver takes the module as it is.
+// Load compiles the kernel for a device. If native, the driver takes the module as it is.
 func (s Source) Load(device backend.Device, variant Variant, native bool) (*Loaded, error) {
+	native = native || s.isDXIL()
 	if native && variant.Indirect {
 		return nil, fmt.Errorf("indirect dispatch of a Native kernel is %w", backend.ErrUnsupported)
+	} else if native && bytecode.IsContainer(s.Code) {
+		return s.loadContainer(device)
 	} else if native {
 		return s.loadNative(device)
 	}

@@ -6,7 +6,6 @@
 package spirvreader
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -188,16 +187,8 @@ func read(instructions []spv.Instruction, generator uint32, options Options, kep
 	return &r.shader, r.keptWhenAssumed == 0 || r.keptWhenAssumed == len(kept), nil
 }
 
-// Words returns the words of a module in either byte order, and names other kinds of bytecode.
+// Words returns the words of a module in either byte order.
 func Words(code []byte) ([]uint32, error) {
-	if bytes.HasPrefix(code, []byte("DXBC")) || bytes.HasPrefix(code, []byte("DXIL")) {
-		kind := "DXBC"
-		if bytes.Contains(code, []byte("DXIL")) {
-			kind = "DXIL"
-		}
-		return nil, fmt.Errorf("%w: this is %s bytecode for Direct3D; compile the source to SPIR-V, as with `dxc -spirv -T cs_6_0` or `slangc -target spirv`",
-			errors.ErrUnsupported, kind)
-	}
 	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
 		if len(code) < 4 || order.Uint32(code) != spv.Magic {
 			continue
@@ -238,7 +229,11 @@ func (r *reader) translate() {
 		r.call(entry.function, nil)
 	}
 	if r.Indirect {
-		r.forEachGroup(run)
+		ForEachGroup(r.Builder, func(group, groups [3]scalar) {
+			r.group = group
+			r.groups = groups
+			run()
+		})
 	} else {
 		for axis := range 3 {
 			r.group[axis], r.groups[axis] = r.position(ir.GroupID, axis), r.position(ir.GroupCount, axis)
@@ -247,31 +242,4 @@ func (r *reader) translate() {
 	}
 	r.checkWaveSize()
 	r.markAliases()
-}
-
-// forEachGroup runs the shader for every group that the counts in a buffer ask for.
-func (r *reader) forEachGroup(run func()) {
-	valid := r.truth(true)
-	for axis := range r.groups {
-		r.groups[axis] = r.Load(ir.Access{Memory: r.Kernel.Buffers[CountsSlot], Elem: ir.U32.Elem}, 1, r.Int(ir.I32, int64(axis)), nil)
-		valid = r.and(valid, r.less(r.zero(ir.I32), r.Bitcast(r.groups[axis], ir.I32.Elem)))
-	}
-	// The product of the counts may not fit a word, so a group's position is counted axis by axis.
-	carry := func(x, y, z scalar) (more scalar, group []scalar) {
-		y = r.Add(y, r.Op(ir.Div, x, r.groups[0]))
-		z = r.Add(z, r.Op(ir.Div, y, r.groups[1]))
-		return r.less(z, r.groups[2]), []scalar{r.Op(ir.Rem, x, r.groups[0]), r.Op(ir.Rem, y, r.groups[1]), z}
-	}
-	stride := r.position(ir.GroupCount, 0)
-	more, first := carry(r.position(ir.GroupID, 0), r.word(0), r.word(0))
-	r.If(r.and(valid, more), func() {
-		r.While(first, func(group []scalar) (scalar, []scalar) {
-			r.group = [3]scalar(group)
-			run()
-			if r.localUse[ir.Shared] > 0 {
-				r.Barrier()
-			}
-			return carry(r.Add(group[0], stride), group[1], group[2])
-		})
-	})
 }

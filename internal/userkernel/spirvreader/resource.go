@@ -52,6 +52,7 @@ type Resource struct {
 	Array   string
 	Element int
 	Typed   bool // a buffer whose elements have a format
+	Stride  int  // the bytes of a structured buffer's element, for Direct3D's bytecode alone
 	// Slot is its place among the kernel's buffers, or 0 if the entry point never touches it.
 	Slot    int
 	Written bool // the entry point stores through it

@@ -29,7 +29,7 @@ type Case struct {
 	Bind, Expect map[string]*tensor.Tensor `json:"-"`
 }
 
-var shaderNames = []string{"shader.spv", "shader.hlsl", "shader.comp"}
+var shaderNames = []string{"shader.spv", "shader.cso", "shader.hlsl", "shader.comp"}
 
 func findShader(dir string) string {
 	for _, name := range shaderNames {
