@@ -7,8 +7,9 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
+
+import onnx
 
 HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
 MODEL = "Xenova/all-MiniLM-L6-v2/resolve/751bff37182d3f1213fa05d7196b954e230abad9/onnx/model.onnx"
