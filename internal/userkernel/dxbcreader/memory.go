@@ -89,9 +89,22 @@ func (r *reader) arrayPlace(o operand, c int, verb string) place {
 
 // constant reads a word of a constant buffer, whose last row need not be whole.
 func (r *reader) constant(o operand, c int) scalar {
-	m := r.memory(r.resourceOf(o))
 	row := r.OpInt(ir.Min, r.lastIndex(o, 2+r.program.Minor), 1<<28) // past any buffer, and short of wrapping
-	return r.load(place{memory: m, words: 1, element: r.OpInt(ir.Add, r.OpInt(ir.Mul, row, 4), c), verb: "read"}, 1)[0]
+	index := r.OpInt(ir.Add, r.OpInt(ir.Mul, row, 4), c)
+	read := func(res *resource) []scalar {
+		return r.load(place{memory: r.memory(res), words: 1, element: index, verb: "read"}, 1)
+	}
+	if !r.isComputed(o) {
+		return read(r.resourceOf(o))[0]
+	}
+	elements := r.rangeOf(o)
+	position := r.Sub(r.index(o.Indices[1]), r.word(elements.first))
+	found := []scalar{r.word(0)}
+	for i, res := range elements.elements {
+		r.spend(1)
+		found = r.IfElse(r.OpInt(ir.Eq, position, i), func() []scalar { return read(res) }, func() []scalar { return found })
+	}
+	return found[0]
 }
 
 // buffer is a raw or a structured one, or shared memory.

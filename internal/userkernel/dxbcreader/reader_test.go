@@ -275,6 +275,22 @@ func TestArraysOfResourcesAndCounters(t *testing.T) {
 	}
 }
 
+func TestAnArrayOfConstantBuffers(t *testing.T) {
+	results := Register(UAV, 0, 0)
+	chosen := at(Register(ConstantBuffer, 0), 2, Register(ThreadID).Component(0))
+	chosen.Indices = append(chosen.Indices, Index{Offset: 0})
+	p := Program{Minor: 1, Instructions: []Instruction{
+		with(0, do(DclConstantBuffer, Register(ConstantBuffer, 0, 2, 3)), 1, 0),
+		with(0, do(DclUAVStructured, Register(UAV, 0, 0, 0)), 4, 0),
+		with(0, do(DclThreadGroup), 3, 1, 1),
+		do(StoreStructured, results.WithMask(1), Register(ThreadID).Component(0), Literal(0), chosen.Component(1)),
+	}}
+	after := runProgram(t, userkernel.Source{Code: p.Container(0).Bytes()}, []uint32{1, 10}, []uint32{2, 20}, []uint32{9, 9, 9})
+	if !slices.Equal(after[2], []uint32{10, 20, 0}) {
+		t.Errorf("the results are %v", after[2])
+	}
+}
+
 func TestBadProgramsAreNamed(t *testing.T) {
 	self := Register(LabelNumber, 0)
 	multisampled := with(uint32(Texture2DMS)<<11, do(DclResource, Register(Resource, 0)), 0x5555)

@@ -186,8 +186,8 @@ func (r *reader) resourceOf(o operand) *resource {
 		return elements.elements[0]
 	}
 	number, isChosen := r.chosen[&o.Indices[1]]
-	if !isChosen && o.Indices[1].Relative != nil {
-		unsupported("an element of %q, chosen as the shader runs, as a condition", elements.name)
+	if !isChosen && r.isComputed(o) {
+		r.malformed("%q is used as what it is not", elements.name)
 	} else if !isChosen {
 		number = o.Indices[1].Offset
 	}
@@ -222,11 +222,15 @@ func (r *reader) executeForEachChoice(in *instruction) bool {
 	return true
 }
 
-// openChoice returns an operand whose element of an array is computed and not yet chosen, or nil.
+// isComputed reports whether a resource's operand finds its element of an array as the shader runs.
+func (r *reader) isComputed(o operand) bool {
+	return r.program.Minor > 0 && len(o.Indices) > 1 && o.Indices[1].Relative != nil
+}
+
+// openChoice returns a view or a sampler whose element is computed and not yet chosen, or nil.
 func (r *reader) openChoice(operands []operand) *operand {
 	for i, o := range operands {
-		isResource := slices.Contains([]bytecode.File{bytecode.Resource, bytecode.UAV, bytecode.Sampler, bytecode.ConstantBuffer}, o.File)
-		if r.program.Minor > 0 && isResource && len(o.Indices) > 1 && o.Indices[1].Relative != nil {
+		if (o.File == bytecode.Resource || o.File == bytecode.UAV || o.File == bytecode.Sampler) && r.isComputed(o) {
 			if _, isChosen := r.chosen[&o.Indices[1]]; !isChosen {
 				return &operands[i]
 			}
