@@ -57,6 +57,7 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 			inputs[v] = compiled.AddInput(v.Name, v.Type)
 			if parameter := g.sources[v].tensor; parameter != nil {
 				p.parameters = append(p.parameters, parameter)
+				inputs[v].Parameter = true
 			}
 		}
 		return inputs[v]

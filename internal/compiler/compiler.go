@@ -7,6 +7,7 @@ package compiler
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/fusion"
 	"github.com/weft/weft/internal/compiler/layout"
@@ -26,6 +27,8 @@ type Plan struct {
 	// Homes says where each buffer lives. Those that it lacks are temporary.
 	Homes        map[*loop.Tensor]Home
 	Requirements []lower.Requirement
+
+	replaced map[int]int // for the slot of an output, that of the input whose memory it takes
 }
 
 // Step is one nest, or else Body for each value of Counter.
@@ -33,6 +36,8 @@ type Step struct {
 	Nest    *loop.Nest
 	Counter *sym.Var
 	Body    []Step
+
+	rank int // the number of the node that it mostly does the work of
 }
 
 // Role is a kind of memory that outlives a run's temporaries.
@@ -73,7 +78,8 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 	if fuse {
 		nodes = fusion.MergeSiblings(g)
 	}
-	outputs, err := lowerGraph(g, nodes, scheduler, plan)
+	ranks := map[*loop.Tensor]int{}
+	outputs, err := lowerGraph(g, nodes, scheduler, plan, ranks)
 	if err != nil {
 		return nil, err
 	}
@@ -84,28 +90,40 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 	precision.Reduce(results, o.Precision)
 	graph := fusion.Partition(outputs, scheduler, fuse)
 	buffers := layout.New(graph)
-	plan.addSteps(graph, buffers)
+	spreadRanks(ranks, graph)
+	plan.addSteps(graph, buffers, ranks)
 	plan.addHomes(graph, buffers)
 	if fuse {
 		plan.mergeRecurrentSteps(scheduler.BufferLimit())
 		plan.keepRecurrencesWhole(scheduler)
 	}
 	plan.replaceInputs(g)
+	if fuse && slices.ContainsFunc(nodes, lower.IsGradient) {
+		plan.orderForMemory()
+		plan.mergeSiblings(scheduler.BufferLimit())
+	}
 	return plan, nil
 }
 
-// lowerGraph returns the loops of g's outputs, which nodes compute.
-func lowerGraph(g *node.Graph, nodes []*node.Node, scheduler schedule.Scheduler, plan *Plan) ([]fusion.Output, error) {
+// lowerGraph returns the loops of g's outputs, which nodes compute. It notes in ranks which node makes which tensor.
+func lowerGraph(
+	g *node.Graph, nodes []*node.Node, scheduler schedule.Scheduler, plan *Plan, ranks map[*loop.Tensor]int,
+) ([]fusion.Output, error) {
 	tensors := map[*node.Value]*loop.Tensor{}
+	isReplaced := map[*node.Input]bool{}
+	for _, out := range g.Outputs {
+		isReplaced[out.Replaces] = true
+	}
 	for slot, in := range g.Inputs {
-		x := loop.NewInput(in.Elem, in.Shape, in.Strides, loop.Input{Slot: slot, Fixed: in.Fixed})
+		def := loop.Input{Slot: slot, Fixed: in.Fixed, Parameter: in.Parameter, Replaced: isReplaced[in]}
+		x := loop.NewInput(in.Elem, in.Shape, in.Strides, def)
 		x.Name = in.Name
 		if in.Fixed {
 			x = loop.Copy(x) // Only Init sees the caller's memory.
 		}
 		tensors[in.Value] = x
 	}
-	for _, n := range nodes {
+	for number, n := range nodes {
 		if constant, ok := n.Op.(node.Constant); ok {
 			shape, _ := sym.Ints(n.Outputs[0].Shape)
 			x := loop.NewConstant(n.Outputs[0].Elem, shape, constant.Data)
@@ -127,6 +145,7 @@ func lowerGraph(g *node.Graph, nodes []*node.Node, scheduler schedule.Scheduler,
 		plan.Requirements = append(plan.Requirements, requirements...)
 		for i, v := range n.Outputs {
 			tensors[v] = results[i]
+			noteRank(ranks, results[i], number)
 		}
 	}
 	outputs := make([]fusion.Output, len(g.Outputs))

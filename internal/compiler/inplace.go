@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -21,7 +22,11 @@ func (p *Plan) replaceInputs(g *node.Graph) {
 		buffers[slot{home.Role, home.Slot}] = buffer
 	}
 	uses := usesOf(p.Run)
+	p.replaced = map[int]int{}
 	for i, out := range g.Outputs {
+		if out.Replaces != nil {
+			p.replaced[i] = slices.Index(g.Inputs, out.Replaces)
+		}
 		from := buffers[slot{Input, slices.Index(g.Inputs, out.Replaces)}]
 		to := buffers[slot{Output, i}]
 		if out.Replaces != nil && from != nil && to != nil && !p.writeInPlace(from, to, uses) {
@@ -61,7 +66,7 @@ func (p *Plan) copyLast(output *loop.Tensor) {
 	i := sym.NewIndex("i", output.Count())
 	store := loop.Store{Buffer: final, Offset: i.Expr(), Value: output.At(i.Expr())}
 	copying := &loop.Nest{Name: output.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}
-	p.Run = append(p.Run, Step{Nest: copying})
+	p.Run = append(p.Run, Step{Nest: copying, rank: math.MaxInt})
 }
 
 // readingThrough returns n reading from's elements through to, which is the same

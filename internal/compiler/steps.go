@@ -19,7 +19,7 @@ func Nests(steps []Step) []*loop.Nest {
 }
 
 // addSteps gives the plan a nest for each group, in the phase that it belongs to.
-func (p *Plan) addSteps(graph *fusion.Graph, l *layout.Layout) {
+func (p *Plan) addSteps(graph *fusion.Graph, l *layout.Layout, ranks map[*loop.Tensor]int) {
 	bodies := map[*fusion.Recurrence][]Step{}
 	rootsSeen := map[*fusion.Group]int{}
 	for _, v := range graph.Values {
@@ -38,11 +38,11 @@ func (p *Plan) addSteps(graph *fusion.Graph, l *layout.Layout) {
 			n.Step = v.Within.Step
 			bodies[v.Within] = append(bodies[v.Within], Step{Nest: n})
 		default:
-			p.Run = append(p.Run, Step{Nest: n})
+			p.Run = append(p.Run, Step{Nest: n, rank: rankOf(ranks, v.Group)})
 		}
 		for _, r := range graph.Recurrences {
 			if r.End == v {
-				p.Run = append(p.Run, Step{Counter: r.Step, Body: bodies[r]})
+				p.Run = append(p.Run, Step{Counter: r.Step, Body: bodies[r], rank: ranks[v.Tensor]})
 			}
 		}
 	}

@@ -239,6 +239,15 @@ func (s *Scope) hoistCommon(then, otherwise *loop.Expr) {
 	})
 }
 
+// ComputeInvariants computes the parts of e that do not move with vars, so that a loop over those finds them done.
+func (s *Scope) ComputeInvariants(e *loop.Expr, vars []*sym.Var) {
+	eachCertain(e, map[sym.Key]bool{}, func(part *loop.Expr) {
+		if !part.DependsOn(vars...) && !part.Contains(loop.Assertion) {
+			s.Value(part)
+		}
+	})
+}
+
 // eachCertain visits the parts of e that are computed whenever e is, operands first.
 func eachCertain(e *loop.Expr, seen map[sym.Key]bool, visit func(*loop.Expr)) {
 	if seen[e.Key()] {

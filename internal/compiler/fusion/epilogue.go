@@ -15,9 +15,12 @@ const longestDetour = 32
 // findAnchor notes which product, attention or reduction v follows element by element.
 // It has been called for all that v reads.
 func (v *Value) findAnchor() {
-	switch v.Def.(type) {
+	switch def := v.Def.(type) {
 	case *loop.Product, *loop.Attention:
 		v.anchor = v
+		return
+	case *loop.Input:
+		v.followsState = def.Parameter && def.Replaced
 		return
 	case *loop.Mapping:
 	default:
@@ -28,6 +31,12 @@ func (v *Value) findAnchor() {
 		v.rowLength = &length
 	}
 	if v.hasFold {
+		return
+	}
+	v.followsState = slices.ContainsFunc(v.sites, func(s site) bool {
+		return s.of.followsState && s.of.Count().Equal(v.Count()) && sym.EqualAll(s.index, sym.Exprs(v.Def.(*loop.Mapping).Axes))
+	})
+	if v.followsState { // An optimiser stays apart from the product that gives its gradient.
 		return
 	}
 	for _, s := range v.sites {

@@ -60,6 +60,8 @@ type Value struct {
 
 	// anchor is the product or attention that it follows element by element, or is itself.
 	anchor *Value
+	// followsState says that it is a parameter which the run replaces, or follows one element by element.
+	followsState bool
 	// rowLength is the length of the reduction that it follows element by element, or is itself.
 	rowLength *sym.Expr
 	// accesses are its reads by the groups formed so far.

@@ -65,8 +65,7 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 	}
 	v := &Value{Tensor: x, Constant: isStatic(x.Shape...)}
 	c.byTensor[x] = v
-	if a, ok := x.Def.(*loop.Attention); ok && (!c.scheduler.KeepsWhole(a) || !c.limit.holdsAttention(a)) {
-		decomposed := a.Decompose()
+	if decomposed := c.decompose(x); decomposed != nil {
 		decomposed.Name = x.Name
 		x.Def = loop.Copy(decomposed).Def
 	}
@@ -87,6 +86,12 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 		c.scan(v, def.Auxiliary...)
 	case *loop.Attention:
 		c.scan(v, attentionExprs(def)...)
+	case *loop.Backward:
+		c.scan(v, attentionExprs(def.Attention)...)
+		v.Constant = false
+	case *loop.Part:
+		def.Of.Name = cmp.Or(def.Of.Name, x.Name)
+		v.runAfter(c.visit(def.Of))
 	case *loop.Update:
 		c.visitUpdate(v, def)
 	case *loop.Linewise:
@@ -111,6 +116,22 @@ func (c *collector) visit(x *loop.Tensor) *Value {
 	v.position = len(c.Values)
 	c.Values = append(c.Values, v)
 	return v
+}
+
+// decompose returns x from plain products, if it is an attention or its gradient and no kernel takes it whole.
+func (c *collector) decompose(x *loop.Tensor) *loop.Tensor {
+	isWhole := func(a *loop.Attention) bool { return c.scheduler.KeepsWhole(a) && c.limit.holdsAttention(a) }
+	switch def := x.Def.(type) {
+	case *loop.Attention:
+		if !isWhole(def) {
+			return def.Decompose()
+		}
+	case *loop.Part:
+		if !isWhole(def.Of.Def.(*loop.Backward).Attention) {
+			return def.Decompose()
+		}
+	}
+	return nil
 }
 
 func attentionExprs(a *loop.Attention) []*loop.Expr {

@@ -36,7 +36,9 @@ type Group struct {
 	// mergedInto is the group that took over this one's work, as in a union-find forest.
 	mergedInto  *Group
 	size, reads int
-	bindings    bindings
+	// updatesState says that it computes the next value of a parameter. That can be done in place if it stays element-wise.
+	updatesState bool
+	bindings     bindings
 }
 
 // access is a read of a value, in terms of the group that makes it.
@@ -61,7 +63,7 @@ func formGroups(graph *Graph, limit bufferLimit, fuse bool) {
 		}
 		v.Stored = true
 		switch v.Def.(type) {
-		case *loop.Input, *loop.Constant, *loop.State, *loop.Repeated, *loop.Written:
+		case *loop.Input, *loop.Constant, *loop.State, *loop.Repeated, *loop.Written, *loop.Part:
 			continue
 		}
 		g := &Group{Roots: []*Value{v}, Axes: sym.NewIndices("i", v.Shape), bindings: limit.start(v)}
@@ -139,6 +141,7 @@ func merge(groups []*Group) bool {
 	}
 	for _, g := range groups[1:] {
 		first.Roots = append(first.Roots, g.Roots...)
+		first.updatesState = first.updatesState || g.updatesState
 		g.mergedInto = first
 	}
 	first.size = size
@@ -154,6 +157,9 @@ func (g *Group) take(v *Value, a access) bool {
 		return false
 	}
 	if !v.Stored && !g.hasRoomFor(v, a) {
+		return false
+	}
+	if g.updatesState && (v.anchor != nil || v.hasFold) {
 		return false
 	}
 	if v.anchor != nil {
@@ -235,6 +241,7 @@ func (g *Group) computesOnce(v *Value, a access) bool {
 // indices of its reduction, if that runs along the group's rows.
 func (g *Group) add(v *Value, a access, rowVars []*sym.Var) {
 	v.Group = g
+	g.updatesState = g.updatesState || v.followsState && g.Roots[0].Output > 0
 	g.bindings = g.bindings.with(v)
 	var axes []*sym.Var
 	switch def := v.Def.(type) {

@@ -21,6 +21,8 @@ func (l *Layout) Nest(g *fusion.Group) *loop.Nest {
 		in.writeLinewise(root, def)
 	case *loop.External:
 		in.writeExternal(def)
+	case *loop.Backward:
+		in.writeBackward(def)
 	default:
 		in.writeRoots()
 	}
@@ -142,6 +144,29 @@ func (in *inliner) writeAnchor() []sym.Expr {
 	}
 	point, _ := loop.InvertIndex(g.Axes, g.AnchorAt, g.Anchor.Shape, sym.Exprs(axes))
 	return point
+}
+
+// writeBackward gives the nest a store for each gradient that is read, in the layout of its operand.
+func (in *inliner) writeBackward(def *loop.Backward) {
+	n := in.nest
+	n.Attention = def.Attention
+	*n = *n.Rewrite(in.rewriter(nil, nil))
+	a := n.Attention
+	for i, part := range def.Parts {
+		v := in.graph.Of(part)
+		if v == nil || v.Count().Is(0) {
+			continue
+		}
+		axes := a.OperandAxes()[i]
+		var followed []sym.Expr
+		if element, _, isRead := a.Operands()[i].Read(); isRead && element.Index[0].MovesByOne(axes[len(axes)-1]) {
+			followed = element.Index
+		}
+		v.Strides = loop.OrderedStrides(v.Shape, memoryOrder(axes, followed))
+		store := loop.Store{Value: a.Gradient.Results[i]}
+		store.Buffer, store.Offset = in.place(v, sym.Exprs(axes))
+		n.Stores = append(n.Stores, store)
+	}
 }
 
 func (in *inliner) writeUpdate(v *fusion.Value, def *loop.Update) {

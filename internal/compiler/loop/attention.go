@@ -26,6 +26,8 @@ type Attention struct {
 	Blocks         *BlockMask // may be nil; is nil unless each query sees every key
 	Operand        tensor.DType
 	Result         *Expr // stands for the sum in a Nest's stores
+	// Gradient is set in a Backward and its nest.
+	Gradient *AttentionGradient
 }
 
 // Scoring adjusts attention. Any field may be nil.
@@ -104,6 +106,9 @@ func (a *Attention) Exprs() []*Expr {
 	if a.Blocks != nil {
 		exprs = append(exprs, a.Blocks.Gap, a.Blocks.Peak)
 	}
+	if g := a.Gradient; g != nil {
+		exprs = append(exprs, g.Arriving, g.Delta, g.Slope)
+	}
 	return exprs
 }
 
@@ -119,6 +124,13 @@ func (a *Attention) rewrite(r *Rewriter) *Attention {
 		blocks.Gap = r.Expr(blocks.Gap)
 		blocks.Peak = r.Expr(blocks.Peak)
 		b.Blocks = &blocks
+	}
+	if a.Gradient != nil {
+		g := *a.Gradient
+		g.Arriving = r.Expr(g.Arriving)
+		g.Delta = r.Expr(g.Delta)
+		g.Slope = r.Expr(g.Slope)
+		b.Gradient = &g
 	}
 	return &b
 }
@@ -143,12 +155,15 @@ func (a *Attention) WhereSeen(e *Expr) *Expr {
 
 // Decompose returns the same result from two products and a softmax, for schedules without a template.
 func (a *Attention) Decompose() *Tensor {
+	_, weights := a.decomposeWeights()
+	return a.contract(a.Axes(), a.Key, weights.At(sym.Exprs(a.with(a.Query, a.Key))...), a.WhereSeen(a.V))
+}
+
+// decomposeWeights returns the products of Q and K, and the softmax of their scores.
+func (a *Attention) decomposeWeights() (dots, weights *Tensor) {
 	grid := a.with(a.Query, a.Key)
 	last := len(grid) - 1
-	dots := Contract(a.Operand, sym.Sizes(grid), []sym.Expr{a.Depth.Size}, func(i, k []sym.Expr) (*Expr, *Expr) {
-		at := sym.Bind(a.with(a.Query, a.Key, a.Depth), slices.Concat(i, k))
-		return a.Q.Substitute(at), a.K.Substitute(at)
-	})
+	dots = a.contract(grid, a.Depth, a.Q, a.K)
 	scores := Map(dots.Type, dots.Shape, func(i []sym.Expr) *Expr {
 		r := Replacing(a.Dot, dots.At(i...))
 		r.Bindings = sym.Bind(grid, i)
@@ -159,11 +174,8 @@ func (a *Attention) Decompose() *Tensor {
 		return Call(maths.Exp, scores.At(i...).Sub(peak.Broadcast(i)))
 	})
 	total := ReduceAxes(ir.Add, scores.Shape, []int{last}, func(i []sym.Expr) *Expr { return raised.At(i...) })
-	weights := Map(a.Operand, dots.Shape, func(i []sym.Expr) *Expr {
+	weights = Map(a.Operand, dots.Shape, func(i []sym.Expr) *Expr {
 		return raised.At(i...).Mul(Float(dots.Type, 1).Div(total.Broadcast(i)))
 	})
-	return Contract(a.Operand, sym.Sizes(a.Axes()), []sym.Expr{a.Key.Size}, func(i, k []sym.Expr) (*Expr, *Expr) {
-		at := sym.Bind(a.with(a.Query, a.Feature, a.Key), slices.Concat(i, k))
-		return weights.At(Replace(i, last, k[0])...), a.WhereSeen(a.V).Substitute(at)
-	})
+	return dots, weights
 }

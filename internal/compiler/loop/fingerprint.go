@@ -30,6 +30,10 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 			f.exprs(b.Gap, b.Peak)
 			f.text(fmt.Sprint(b.Scale, b.Infinite))
 		}
+		if g := a.Gradient; g != nil {
+			f.exprs(g.Arriving, g.Delta, g.Slope)
+			f.exprs(g.Results[:]...)
+		}
 		f.add(int(a.Operand))
 	}
 	for _, r := range n.Reductions {

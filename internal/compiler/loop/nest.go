@@ -38,7 +38,7 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 //     at each point of Inner if their offset depends on it;
 //   - serial: at each point of Axes, Stores at each point of Serial in order. With a Scan, a Sort
 //     or a While there is one Serial index;
-//   - a Product, or an Attention, with Stores at each of its results. Axes is empty;
+//   - a Product, or an Attention, with Stores at each of its results, or of its Gradient's. Axes is empty;
 //   - a Repetition of other nests. Axes only says whether they have work, and Stores what they write;
 //   - an External, which no schedule sees. Stores only names the buffers that it writes.
 //
@@ -235,6 +235,8 @@ func (n *Nest) Points() []*sym.Var {
 	switch {
 	case n.Product != nil:
 		return slices.Concat(n.Product.Batch, n.Product.Rows, n.Product.Columns)
+	case n.Attention != nil && n.Attention.Gradient != nil:
+		return n.Attention.Batch // Keys have gradients even if there are no queries.
 	case n.Attention != nil:
 		return n.Attention.Axes()
 	case n.Sort != nil:

@@ -19,7 +19,7 @@ type Tensor struct {
 	Type  tensor.DType
 	Shape []sym.Expr
 	// Def is an *Input, *Constant, *Mapping, *Product, *Attention, *Update, *Linewise,
-	// *State, *Repeated or *Written; in a Nest it is a *Buffer.
+	// *Backward, *Part, *State, *Repeated or *Written; in a Nest it is a *Buffer.
 	Def any
 	// Strides, once set, say that the tensor is kept in memory, and how.
 	Strides []sym.Expr
@@ -34,6 +34,10 @@ type Input struct {
 	// Fixed says that the contents are given once, at initialisation, so that
 	// whatever is computed from them alone can be computed then.
 	Fixed bool
+	// Parameter says that it holds weights, though they may change from run to run.
+	Parameter bool
+	// Replaced says that an output takes its memory.
+	Replaced bool
 }
 
 // Constant holds packed little-endian elements.

@@ -63,6 +63,11 @@ func init() {
 	})
 	defineActivation(func(_ op.Softsign, x *loop.Expr) *loop.Expr { return x.Div(x.Abs().Plus(1)) })
 
+	// From the result, which the next layer keeps anyway, so that the input need not be stored.
+	defineOneGradient(func(c *Context, _ op.Relu, y, g *loop.Tensor) *loop.Tensor {
+		return c.zipped(y.Type, y, g, func(y, g *loop.Expr) *loop.Expr { return loop.Select(y.Ne(y.Like(0)), g, g.Like(0)) })
+	})
+
 	defineOne(softmax)
 	defineOneGradient(func(c *Context, o op.Softmax, y, g *loop.Tensor) *loop.Tensor {
 		shared := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), func(i []sym.Expr) *loop.Expr {
@@ -76,7 +81,7 @@ func init() {
 	defineOneGradient(func(c *Context, o op.LogSoftmax, y, g *loop.Tensor) *loop.Tensor {
 		total := loop.ReduceAxes(ir.Add, y.Shape, c.axesOrLast(o.Axes, y), elements(g))
 		return loop.Map(y.Type, y.Shape, func(i []sym.Expr) *loop.Expr {
-			return g.At(i...).Sub(loop.Call(maths.Exp, y.At(i...)).Mul(total.Broadcast(i)))
+			return g.At(i...).Sub(loop.Call(maths.SoftmaxExp, y.At(i...)).Mul(total.Broadcast(i)))
 		})
 	})
 	defineOne(hardmax)
@@ -161,9 +166,9 @@ func logSoftmax(c *Context, o op.LogSoftmax) *loop.Tensor {
 	total := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
 		return loop.Call(maths.SoftmaxExp, shifted(i))
 	})
-	return loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
-		return shifted(i).Sub(loop.Call(maths.Log, total.Broadcast(i)))
-	})
+	logTotal := mapped(total, func(sum *loop.Expr) *loop.Expr { return loop.Call(maths.Log, sum) })
+	// Two subtractions cost less than memory. A loss and its gradient thus share the sums, and store no result.
+	return loop.Inline(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { return shifted(i).Sub(logTotal.Broadcast(i)) })
 }
 
 func hardmax(c *Context, o op.Hardmax) *loop.Tensor {

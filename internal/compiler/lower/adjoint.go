@@ -40,6 +40,9 @@ func (f flow) into(shape []sym.Expr) *loop.Tensor {
 		return zeros(f.factors[0].Type, shape)
 	}
 	axes := sym.NewIndices("j", shape)
+	if matched, ok := f.matching(axes); ok {
+		return matched.gather(axes)
+	}
 	solved, targets := f, sym.Exprs(axes)
 	if flat := sym.Flatten(f.index, shape); flat.IsAffine() && slices.ContainsFunc(f.index, func(i sym.Expr) bool { return !i.IsAffine() }) {
 		solved.index = []sym.Expr{flat}
@@ -152,6 +155,31 @@ func (f flow) gather(axes []*sym.Var) *loop.Tensor {
 		return loop.Map(value.Type, shape, at)
 	}
 	return loop.Reshape(loop.ReduceAxes(ir.Add, sym.Sizes(all), loop.RowMajor(len(all))[len(axes):], at), shape)
+}
+
+// matching returns the flow as a gather, if it has just one point for each line of the axes that data chooses
+// along, as a label has for its row. Each element then compares its place with the choice, and can fuse.
+func (f flow) matching(axes []*sym.Var) (flow, bool) {
+	if !slices.ContainsFunc(f.index, loop.IsComputed) {
+		return f, false
+	}
+	var chosen []int
+	for n, axis := range axes {
+		if loop.IsComputed(f.index[n]) {
+			chosen = append(chosen, n)
+			continue
+		}
+		var ok bool
+		f, ok = f.solve(f.index[n], axis.Expr())
+		if !ok {
+			return f, false
+		}
+	}
+	for _, n := range chosen {
+		// The choice may be read only where the point exists.
+		f.when = loop.If(f.when, loop.Same(f.index[n], axes[n].Expr()), loop.Truth(false))
+	}
+	return f, len(f.vars) == 0
 }
 
 // scatter adds point by point. Only variables that have an axis to themselves run side by side.

@@ -139,7 +139,11 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 			}), i)
 		})
 	}
-	filter = channelsLast(filter)
+	if sym.Product(k.taps).Is(1) && isParameter(filter) {
+		filter = loop.Strided(filter) // A product reads a matrix either way round, and a copy would be made in each run.
+	} else {
+		filter = channelsLast(filter)
+	}
 	// The product's axes are [n, windows..., group, out].
 	within := func(i []sym.Expr, size, channel sym.Expr) []sym.Expr {
 		return slices.Concat([]sym.Expr{i[0], i[axes+1].Mul(size).Add(channel)}, i[1:axes+1])
@@ -154,6 +158,16 @@ func (k correlation) respond(image, filter *loop.Tensor, t tensor.DType, finish 
 	return loop.View(result, k.responseShape(image.Shape[0]), func(i []sym.Expr) []sym.Expr {
 		return slices.Concat(i[:1], spatial(i), []sym.Expr{i[1].Div(k.out), i[1].Mod(k.out)})
 	})
+}
+
+// isParameter reports whether x is a graph's parameter, or a view of one.
+func isParameter(x *loop.Tensor) bool {
+	element := x.At(sym.Exprs(sym.NewIndices("i", x.Shape))...)
+	if element.Kind != loop.Element {
+		return false
+	}
+	input, isInput := element.Tensor.Def.(*loop.Input)
+	return isInput && input.Parameter
 }
 
 // subsampled returns a sliding over just the elements that s reads, if it skips some and the image would have
@@ -199,6 +213,9 @@ const smallFilter = 1 << 13
 
 // weigh is the adjoint of respond with respect to the filter.
 func (k correlation) weigh(image, response *loop.Tensor) *loop.Tensor {
+	if k.groups.Is(1) && k.in.Is(colours) {
+		return k.weighColours(image, response)
+	}
 	image = channelsLast(image)
 	response = channelsLast(response)
 	axes, batch := len(k.taps), image.Shape[0]
@@ -228,6 +245,19 @@ func (k correlation) weigh(image, response *loop.Tensor) *loop.Tensor {
 	})
 }
 
+// colours is the usual number of channels of a network's input.
+const colours = 3
+
+// weighColours is weigh with a channel of zeros added to the image, so that each pixel is one aligned vector.
+func (k correlation) weighColours(image, response *loop.Tensor) *loop.Tensor {
+	k.in = sym.Const(colours + 1)
+	padded := loop.Map(image.Type, loop.Replace(image.Shape, 1, k.in), func(i []sym.Expr) *loop.Expr {
+		return image.AtOr(loop.Int(image.Type, 0), i...)
+	})
+	wide := k.weigh(padded, response)
+	return loop.View(wide, loop.Replace(wide.Shape, 1, sym.Const(colours)), slices.Clone)
+}
+
 func convolutionGradient(c *Context, o op.Convolution, _, g []*loop.Tensor) []*loop.Tensor {
 	x, filter := c.Inputs[0], orientFilter(o.Mode, c.Inputs[1])
 	k := c.correlationOf(o, x, filter)
@@ -235,6 +265,9 @@ func convolutionGradient(c *Context, o op.Convolution, _, g []*loop.Tensor) []*l
 	var dx, dFilter, dBias *loop.Tensor
 	if o.Direction == op.Forward {
 		response := loop.View(flow, k.responseShape(x.Shape[0]), slices.Clone) // without any output padding
+		if isParameter(filter) && !k.isDepthwise() {
+			filter = channelsLast(filter) // The forward pass has made this copy, which is quicker to rearrange.
+		}
 		dx = k.spread(response, filter, x.Type, keepSum)
 		dFilter = k.weigh(x, response)
 	} else {

@@ -80,6 +80,9 @@ func rechoose(choice, then, otherwise *loop.Expr) *loop.Expr {
 	} else if otherwise == nil {
 		otherwise = choice.Like(0)
 	}
+	if then.Kind == loop.Literal && then.Key() == otherwise.Key() {
+		return then
+	}
 	if choice.Kind == loop.Branch {
 		return loop.If(choice.Args[0], then, otherwise)
 	}

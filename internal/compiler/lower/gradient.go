@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
@@ -88,6 +89,11 @@ func Grad(g *node.Graph, y, seed *node.Value, xs []*node.Value) ([]*node.Value, 
 	return results, nil
 }
 
+const gradientPrefix = "gradient of "
+
+// IsGradient reports whether Grad has added n to pass a gradient back.
+func IsGradient(n *node.Node) bool { return strings.HasPrefix(OperatorName(n.Op), gradientPrefix) }
+
 // tape holds the gradients found so far, and the first error.
 type tape struct {
 	graph     *node.Graph
@@ -135,7 +141,7 @@ func (t *tape) reverse(n *node.Node, varies map[*node.Value]bool) {
 	if len(n.Regions) > 0 && t.err == nil {
 		t.err = fmt.Errorf("%w: %s %q has no gradient", fault.ErrInvalid, OperatorName(n.Op), n.Name)
 	}
-	backward := Formula{"gradient of " + OperatorName(n.Op), func(c *Context) []*loop.Tensor { return c.backward(n, wanted) }}
+	backward := Formula{gradientPrefix + OperatorName(n.Op), func(c *Context) []*loop.Tensor { return c.backward(n, wanted) }}
 	for i, gradient := range t.addAll(&node.Node{Op: backward, Name: n.Name, Inputs: slices.Concat(n.Inputs, results, arriving)}) {
 		if gradient.Elem == 0 {
 			continue
@@ -155,7 +161,12 @@ func (c *Context) backward(n *node.Node, wanted []bool) []*loop.Tensor {
 	g := slices.Clone(rest[len(n.Outputs):])
 	var found []*loop.Tensor
 	if rule := gradientRules[reflect.TypeOf(n.Op)]; rule == nil {
-		found = c.pullbackOf(x, wanted, g, func(x []*loop.Tensor) []*loop.Tensor { return c.Apply(n.Op, x, n.Declared...) })
+		found = c.pullbackOf(x, wanted, y, g, func(x []*loop.Tensor) []*loop.Tensor {
+			if o, isGemm := n.Op.(op.Gemm); isGemm && hasRaggedColumns(o, x[1]) {
+				return []*loop.Tensor{c.alignedGemm(o, x)}
+			}
+			return c.Apply(n.Op, x, n.Declared...)
+		})
 	} else {
 		for i, result := range y {
 			if g[i] == nil && result != nil {

@@ -177,3 +177,51 @@ func TestKernelsHaveNoGradient(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// In float32 the gradient of attention has kernels of its own. In float64, which finite differences check, it is decomposed.
+func TestFusedGradientsOfAttention(t *testing.T) {
+	q, k, v := noise(2, 70, 24), noise(2, 75, 12), noise(2, 75, 10)
+	grouped := op.MultiheadAttention{HeadCount: 4, KeyValueHeadCount: 2}
+	causal, padded := grouped, grouped
+	causal.Causal = true
+	padded.MaskType = op.MaskKeySequenceLength
+	lengths := shaped([]int32{75, 20}, 2)
+	trials := map[string]trial{
+		"causal":        on(causal, q, k, v),
+		"unknown sizes": on(padded, q, k, v, nil, nil, nil, nil, lengths).withUnknown(0, 1),
+		"varying bias":  on(grouped, q, k, v, nil, nil, nil, nil, nil, noise(4, 1, 75)),
+	}
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		for name, r := range trials {
+			devicetest.Sampled(t, name, func(t *testing.T) {
+				want := gradientsIn(t, d, r, tensor.Float64)
+				for i, got := range gradientsIn(t, d, r, tensor.Float32) {
+					isNear := func(a, b float64) bool { return math.Abs(a-b) <= 1e-4*(1+math.Abs(b)) }
+					if !slices.EqualFunc(require.Must(got.Float64s()), require.Must(want[i].Float64s()), isNear) {
+						t.Errorf("gradient %d is %v, want %v", i, got, want[i])
+					}
+				}
+			})
+		}
+	})
+}
+
+// gradientsIn returns those of half the first result's squares, with the float inputs in the given type.
+func gradientsIn(t *testing.T, d *exec.Device, r trial, elem tensor.DType) []*tensor.Tensor {
+	r.inputs = slices.Clone(r.inputs)
+	for i, x := range r.inputs {
+		if x != nil && x.DType().IsFloat() {
+			r.inputs[i] = as(elem, x)
+		}
+	}
+	g, results, err := r.build()
+	require.NoError(t, err)
+	var xs []*node.Value
+	for _, in := range g.Inputs {
+		if in.Elem.IsFloat() {
+			xs = append(xs, in.Value)
+		}
+	}
+	g.AddOutputs(require.Must(lower.Grad(g, results[0], results[0], xs))...)
+	return require.Must(compiled(t, d, g).Run(t.Context(), r.present(), exec.RunOptions{}))
+}

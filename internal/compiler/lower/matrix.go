@@ -56,6 +56,43 @@ func gemm(c *Context, o op.Gemm) *loop.Tensor {
 	}))
 }
 
+// alignedColumns is what a count of columns must be a multiple of, for tensor cores to copy 16-bit rows in whole chunks.
+const alignedColumns = 8
+
+// hasRaggedColumns reports whether a layer has many columns, and not a multiple of alignedColumns, as most vocabularies have.
+func hasRaggedColumns(o op.Gemm, b *loop.Tensor) bool {
+	const many = 512
+	if b.Rank() != 2 || o.FusedActivation != nil {
+		return false
+	}
+	size := b.Shape[1]
+	if o.TransB {
+		size = b.Shape[0]
+	}
+	columns, isFixed := size.Int()
+	return isFixed && columns >= many && columns%alignedColumns != 0
+}
+
+// alignedGemm is a Gemm by way of more columns, which are zero. It is for differentiating:
+// both products of the backward pass then read one padded gradient.
+func (c *Context) alignedGemm(o op.Gemm, x []*loop.Tensor) *loop.Tensor {
+	axis := 1
+	if o.TransB {
+		axis = 0
+	}
+	b := x[1]
+	columns := b.Shape[axis]
+	shape := loop.Replace(b.Shape, axis, columns.CeilDivInt(alignedColumns).MulInt(alignedColumns))
+	padded := loop.Map(b.Type, shape, func(i []sym.Expr) *loop.Expr { return b.AtOr(loop.Int(b.Type, 0), i...) })
+	wide := c.Apply(o, []*loop.Tensor{x[0], padded})[0]
+	return loop.Map(wide.Type, loop.Replace(wide.Shape, wide.Rank()-1, columns), func(i []sym.Expr) *loop.Expr {
+		if len(x) < 3 || x[2] == nil {
+			return wide.At(i...)
+		}
+		return wide.At(i...).Add(x[2].Broadcast(i).Times(valueOr(o.Beta, 1)))
+	})
+}
+
 // transposeMatrices exchanges the last two axes of x, if it has two.
 func transposeMatrices(x *loop.Tensor) *loop.Tensor {
 	order := loop.RowMajor(x.Rank())

@@ -117,11 +117,24 @@ func batchNormalizationTraining(c *Context, o op.BatchNormalizationTraining) []*
 	scale := c.parameter("Scale", c.Input(1, "Scale"), x)
 	bias := c.parameter("Bias", c.Input(2, "Bias"), x)
 	added := c.parameter("FusedAdd", c.Optional(3), x)
-	m := momentsOver(x, stretchedAxes(scale, x.Rank()), op.MeanVarianceNormalization{Epsilon: o.Epsilon})
+	axes := stretchedAxes(scale, x.Rank())
+	m := &moments{x: x, epsilon: o.Epsilon}
+	m.mean = perChannel(x, axes, meanOver(x.Shape, axes, elements(x)))
+	m.variance = perChannel(x, axes, meanOver(x.Shape, axes, func(i []sym.Expr) *loop.Expr { return squared(m.centred(i)) }))
+	factor := perChannel(x, axes, func(i []sym.Expr) *loop.Expr { return mulOptional(m.gain(i), scale, i) })
 	y := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
-		return addOptional(addOptional(mulOptional(m.normalized(i), scale, i), bias, i), added, i)
+		return addOptional(addOptional(m.centred(i).Mul(factor(i)), bias, i), added, i)
 	})
 	return []*loop.Tensor{c.activate(o.FusedActivation, y), shapedLike(scale, x.Rank(), m.mean), shapedLike(scale, x.Rank(), m.variance)}
+}
+
+// perChannel keeps in memory what does not move along some axes of x, so that no element computes it again.
+func perChannel(x *loop.Tensor, axes []int, body elementAt) elementAt {
+	shape := slices.Clone(x.Shape)
+	for _, axis := range axes {
+		shape[axis] = sym.Const(1)
+	}
+	return loop.Stored(loop.Map(loop.Widened(x.Type), shape, body), loop.RowMajor(x.Rank())).Broadcast
 }
 
 func batchNormalizationGrad(c *Context, epsilon float64, training bool) []*loop.Tensor {
@@ -130,36 +143,45 @@ func batchNormalizationGrad(c *Context, epsilon float64, training bool) []*loop.
 	c.SameShape("InputGradient", g.Shape, x.Shape)
 	scale := c.parameter("Scale", c.Input(4, "Scale"), x)
 	m := givenMoments(x, c.parameter("Mean", c.Input(2, "Mean"), x), c.parameter("Variance", c.Input(3, "Variance"), x), epsilon)
+	return m.batchGradients(scale, g, training, nil, nil)
+}
+
+// batchGradients returns the gradients of batch normalisation's input, scale and bias. In training the
+// moments depend on the input, and may have gradients of their own, dMean and dVariance, which are otherwise nil.
+func (m *moments) batchGradients(scale, g *loop.Tensor, training bool, dMean, dVariance *loop.Tensor) []*loop.Tensor {
+	x := m.x
 	axes := stretchedAxes(scale, x.Rank())
-	weighted := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr {
-		return g.At(i...).Mul(m.normalized(i))
-	})
-	plain := loop.ReduceAxes(ir.Add, x.Shape, axes, elements(g))
 	count := loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, axes)))
-	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
-		flow := g.At(i...)
-		if training {
-			flow = flow.Sub(plain.Broadcast(i).Div(count)).Sub(m.normalized(i).Mul(weighted.Broadcast(i).Div(count)))
-		}
-		return flow.Mul(mulOptional(m.gain(i), scale, i))
+	dBias := loop.ReduceAxes(ir.Add, x.Shape, axes, elements(g)).Broadcast
+	centred := loop.ReduceAxes(ir.Add, x.Shape, axes, func(i []sym.Expr) *loop.Expr { return g.At(i...).Mul(m.centred(i)) })
+	dScale := func(i []sym.Expr) *loop.Expr { return centred.Broadcast(i).Mul(m.gain(i)) }
+	factor := func(i []sym.Expr) *loop.Expr { return mulOptional(m.gain(i), scale, i) }
+
+	// dx is a*g + b*(x - mean) + c, with coefficients for each channel.
+	a := perChannel(x, axes, factor)
+	b := perChannel(x, axes, func(i []sym.Expr) *loop.Expr {
+		halfSlope := factor(i).Mul(m.gain(i)).Mul(dScale(i)).Times(-0.5)
+		return addOptional(halfSlope, dVariance, i).Times(2).Div(count)
 	})
-	return []*loop.Tensor{dx, shapedLike(scale, x.Rank(), weighted.Broadcast), shapedLike(scale, x.Rank(), plain.Broadcast)}
+	c := perChannel(x, axes, func(i []sym.Expr) *loop.Expr {
+		return addOptional(factor(i).Mul(dBias(i)).Neg(), dMean, i).Div(count)
+	})
+	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		if !training {
+			return a(i).Mul(g.At(i...))
+		}
+		return loop.Apply(ir.FMA, a(i), g.At(i...), loop.Apply(ir.FMA, b(i), m.centred(i), c(i)))
+	})
+	return []*loop.Tensor{dx, shapedLike(scale, x.Rank(), dScale), shapedLike(scale, x.Rank(), dBias)}
 }
 
 func batchNormalizationTrainingGradient(c *Context, o op.BatchNormalizationTraining, y, g []*loop.Tensor) []*loop.Tensor {
 	x, scale := c.Inputs[0], c.Inputs[1]
-	grads := c.Apply(op.BatchNormalizationTrainingGrad{Epsilon: o.Epsilon}, []*loop.Tensor{x, converted(g[0], x.Type), y[1], y[2], scale})
-	m := givenMoments(x, y[1], y[2], o.Epsilon)
-	count := loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, stretchedAxes(scale, x.Rank()))))
-	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr { // The statistics are results too.
-		dMean := g[1].Broadcast(i).Convert(x.Type)
-		dVariance := g[2].Broadcast(i).Convert(x.Type)
-		return grads[0].At(i...).Add(dMean.Div(count)).Add(m.centred(i).Mul(dVariance.Times(2).Div(count)))
-	})
+	grads := givenMoments(x, y[1], y[2], o.Epsilon).batchGradients(scale, converted(g[0], x.Type), true, g[1], g[2])
 	if !sym.EqualAll(c.Inputs[2].Shape, scale.Shape) {
 		grads[2] = g[0]
 	}
-	return []*loop.Tensor{dx, grads[1], grads[2], g[0]}
+	return append(grads, g[0])
 }
 
 func (c *Context) normalizedAxes(o op.MeanVarianceNormalization, rank int) []int {

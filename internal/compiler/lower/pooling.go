@@ -243,10 +243,37 @@ func (s *sliding) winners(x, maxima *loop.Tensor) *loop.Tensor {
 	})
 }
 
+// mostComparedTaps is the largest window whose winner is found by unrolled comparisons.
+const mostComparedTaps = 16
+
+// smallWinners is winners for a window of so many taps, from one pass and in a byte. It needs no
+// maxima, and so holds in whatever precision x is stored.
+func (s *sliding) smallWinners(x *loop.Tensor, taps int) *loop.Tensor {
+	x = s.stored(x)
+	return mapChannelsLast(tensor.Int8, withSpatial(x.Shape, s.windows), func(i []sym.Expr) *loop.Expr {
+		none := loop.Int(tensor.Int8, -1)
+		winner, best := none, loop.Lowest(x.Type)
+		for n := taps - 1; n >= 0; n-- { // The first of equals wins, and so comes last.
+			at := s.position(spatial(i), sym.Unflatten(sym.Const(n), s.taps))
+			inside := loop.Inside(at, s.image)
+			v := loop.If(inside, x.At(withSpatial(i, at)...), loop.Int(x.Type, 0))
+			wins := inside.And(v.Ge(best).Or(v.Ne(v)))
+			winner = loop.Select(wins, none.Like(float64(n)), winner)
+			best = loop.Select(wins, v, best)
+		}
+		return winner
+	})
+}
+
 // toMaxima adds each element of g where its window's first maximum lies.
 func (s *sliding) toMaxima(x, maxima, g *loop.Tensor) *loop.Tensor {
 	g = channelsLast(g)
-	winners := channelsLast(s.winners(x, maxima))
+	var winners *loop.Tensor
+	if taps, isFixed := sym.Product(s.taps).Int(); isFixed && taps <= mostComparedTaps {
+		winners = channelsLast(s.smallWinners(x, taps))
+	} else {
+		winners = channelsLast(s.winners(x, maxima))
+	}
 	return s.unpool(x.Type, x.Shape, func(window, tap []sym.Expr) *loop.Expr {
 		wins := winners.At(window...).Eq(loop.Number(tensor.Int32, sym.Flatten(tap, s.taps)))
 		return loop.Select(wins, g.At(window...), loop.Int(x.Type, 0))

@@ -15,7 +15,7 @@ func (c *Context) pullback(inputs, g []*loop.Tensor, forward func(inputs []*loop
 	for i, x := range inputs {
 		wanted[i] = x != nil && x.Type.IsFloat()
 	}
-	gradients := c.pullbackOf(inputs, wanted, g, forward)
+	gradients := c.pullbackOf(inputs, wanted, nil, g, forward)
 	for i, x := range inputs {
 		if wanted[i] && gradients[i] == nil {
 			gradients[i] = zeros(loop.Widened(x.Type), x.Shape)
@@ -25,9 +25,17 @@ func (c *Context) pullback(inputs, g []*loop.Tensor, forward func(inputs []*loop
 }
 
 // pullbackOf is pullback for some of the inputs. It gives nil where no gradient arrives.
-func (c *Context) pullbackOf(inputs []*loop.Tensor, wanted []bool, g []*loop.Tensor, forward func([]*loop.Tensor) []*loop.Tensor) []*loop.Tensor {
+// results, unless nil, are those that the forward pass has computed.
+func (c *Context) pullbackOf(
+	inputs []*loop.Tensor, wanted []bool, results, g []*loop.Tensor, forward func([]*loop.Tensor) []*loop.Tensor,
+) []*loop.Tensor {
 	r := reversal{
-		Context: c, varies: map[*loop.Tensor]bool{}, gradients: map[*loop.Tensor]*loop.Tensor{}, decomposed: map[*loop.Tensor]*loop.Tensor{},
+		Context:    c,
+		varies:     map[*loop.Tensor]bool{},
+		gradients:  map[*loop.Tensor]*loop.Tensor{},
+		decomposed: map[*loop.Tensor]*loop.Tensor{},
+		kept:       map[*loop.Tensor]*loop.Tensor{},
+		originals:  map[*loop.Tensor]*loop.Tensor{},
 	}
 	// A view dissolves into its readers. A copy does not, so its reads can be found.
 	inputs = slices.Clone(inputs)
@@ -38,11 +46,16 @@ func (c *Context) pullbackOf(inputs []*loop.Tensor, wanted []bool, g []*loop.Ten
 		if _, constant := x.Def.(*loop.Constant); wanted[i] || !constant {
 			inputs[i] = loop.Copy(x)
 			r.varies[inputs[i]] = wanted[i]
+			r.originals[inputs[i]] = x
 		}
 	}
 	for i, y := range forward(inputs) {
-		if i < len(g) && g[i] != nil && r.visit(y) {
-			r.accumulate(y, g[i])
+		if i >= len(g) || g[i] == nil || !r.visit(y) {
+			continue
+		}
+		r.accumulate(y, g[i])
+		if results != nil && slices.ContainsFunc(r.order, isAttention) {
+			r.noteKept(y, results[i])
 		}
 	}
 	for _, x := range slices.Backward(r.order) {
@@ -64,6 +77,18 @@ type reversal struct {
 	order      []*loop.Tensor        // those that vary, inputs aside, each after what it reads
 	gradients  map[*loop.Tensor]*loop.Tensor
 	decomposed map[*loop.Tensor]*loop.Tensor
+	kept       map[*loop.Tensor]*loop.Tensor // the same elements, as the forward pass has left them
+	originals  map[*loop.Tensor]*loop.Tensor // of the copies of the inputs
+}
+
+// fromOriginals returns an operand of a product with the inputs in place of their copies, which would have to be stored.
+func (r *reversal) fromOriginals(operand *loop.Expr) *loop.Expr {
+	return (&loop.Rewriter{Leaf: func(e *loop.Expr, index []sym.Expr) *loop.Expr {
+		if original := r.originals[e.Tensor]; original != nil && e.Tensor.Strides == nil {
+			return loop.Strided(original).At(index...)
+		}
+		return nil
+	}}).Expr(operand)
 }
 
 // visit reports whether x varies.
@@ -80,6 +105,8 @@ func (r *reversal) visit(x *loop.Tensor) bool {
 	case *loop.Product:
 		values = append(values, def.A, def.B)
 	case *loop.Attention:
+		sources = r.attentionSources(x, def)
+	case *loop.Part:
 		r.decomposed[x] = def.Decompose()
 		sources = append(sources, r.decomposed[x])
 	case *loop.Update:
@@ -130,6 +157,10 @@ func (r *reversal) accumulate(x, g *loop.Tensor) {
 
 // passBack hands the gradient of x on to the tensors that it reads.
 func (r *reversal) passBack(x, g *loop.Tensor) {
+	if decomposed := r.decomposed[x]; decomposed != nil {
+		r.accumulate(decomposed, g)
+		return
+	}
 	switch def := x.Def.(type) {
 	case *loop.Mapping:
 		r.throughReads(def.Body, def.Axes, true, func(f flow, slope *loop.Expr) flow {
@@ -140,11 +171,11 @@ func (r *reversal) passBack(x, g *loop.Tensor) {
 		for _, pair := range [][2]*loop.Expr{{def.A, def.B}, {def.B, def.A}} {
 			r.throughReads(pair[0], slices.Concat(def.Axes, def.Depth), false, func(f flow, slope *loop.Expr) flow {
 				f.operand = def.Operand
-				return f.carrying(arriving, chain(pair[1], slope))
+				return f.carrying(arriving, chain(r.fromOriginals(pair[1]), slope))
 			})
 		}
 	case *loop.Attention:
-		r.accumulate(r.decomposed[x], g)
+		r.throughAttention(x, def, g)
 	case *loop.Update:
 		r.throughUpdate(x, def, g)
 	default:

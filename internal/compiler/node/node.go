@@ -22,6 +22,8 @@ type Value struct {
 	Type
 	Name string
 	Node *Node // nil for an input
+	// Parameter says that it is an input which holds weights, though they may change from run to run.
+	Parameter bool
 }
 
 // Node applies an operator. Op is a struct of package op or of package lower,

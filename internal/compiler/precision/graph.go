@@ -41,6 +41,9 @@ func (p *pass) visit(x *loop.Tensor) *value {
 		read.need = max(read.need, exactElements)
 		v.reads = append(v.reads, read)
 	}
+	if part, isPart := x.Def.(*loop.Part); isPart {
+		v.reads = append(v.reads, p.visit(part.Of))
+	}
 	walker := loop.Walker{Visit: func(e *loop.Expr) {
 		if e.Kind == loop.Element && e.Tensor != x { // An update reads itself.
 			v.reads = append(v.reads, p.visit(e.Tensor))
@@ -75,13 +78,16 @@ func (v *value) inherit() {
 	}
 }
 
-// operandsOf returns the operands of a product or an attention, and nil for any other tensor.
+// operandsOf returns the operands of a product, an attention or its backward pass, and nil for any other tensor.
 func operandsOf(x *loop.Tensor) []**loop.Expr {
 	switch def := x.Def.(type) {
 	case *loop.Product:
 		return []**loop.Expr{&def.A, &def.B}
 	case *loop.Attention:
 		return []**loop.Expr{&def.Q, &def.K, &def.V}
+	case *loop.Backward:
+		a := def.Attention
+		return []**loop.Expr{&a.Q, &a.K, &a.V, &a.Gradient.Arriving}
 	}
 	return nil
 }
@@ -89,6 +95,7 @@ func operandsOf(x *loop.Tensor) []**loop.Expr {
 // exprsOf returns the expressions of x's definition. Some may be nil.
 func exprsOf(x *loop.Tensor) []*loop.Expr {
 	number := func(index sym.Expr) *loop.Expr { return loop.Number(tensor.Int64, index) }
+	ofAttention := func(a *loop.Attention) []*loop.Expr { return append(a.Exprs(), number(a.FirstKey), number(a.Keys)) }
 	switch def := x.Def.(type) {
 	case *loop.Mapping:
 		return []*loop.Expr{def.Body}
@@ -97,7 +104,9 @@ func exprsOf(x *loop.Tensor) []*loop.Expr {
 	case *loop.Product:
 		return []*loop.Expr{def.A, def.B}
 	case *loop.Attention:
-		return append(def.Exprs(), number(def.FirstKey), number(def.Keys))
+		return ofAttention(def)
+	case *loop.Backward:
+		return ofAttention(def.Attention)
 	case *loop.Update:
 		exprs := []*loop.Expr{def.While}
 		for _, w := range def.Writes {

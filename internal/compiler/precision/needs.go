@@ -119,6 +119,8 @@ func (p *pass) isLayer(v *value) bool {
 		// Likewise, each step of decoding would convert the whole cache.
 		convertsCache := p.isCache(def.K) || def.Query.Size.Is(1) && p.isGiven(def.K)
 		return def.Operand == tensor.Float32 && !convertsCache
+	case *loop.Backward:
+		return def.Attention.Operand == tensor.Float32
 	}
 	return false
 }

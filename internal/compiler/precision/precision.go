@@ -93,14 +93,16 @@ func (p *pass) narrowLayers() {
 
 // mayNarrow reports whether all of v's readers can take it in 16 bits.
 func (v *value) mayNarrow() bool {
-	_, isMapping := v.Def.(*loop.Mapping)
-	isComputed := isMapping || operandsOf(v.Tensor) != nil
-	return isComputed && v.Type == tensor.Float32 && v.need == anyPrecision && !v.isOutput && !v.isInStep
+	switch v.Def.(type) {
+	case *loop.Mapping, *loop.Product, *loop.Attention, *loop.Part:
+		return v.Type == tensor.Float32 && v.need == anyPrecision && !v.isOutput && !v.isInStep
+	}
+	return false
 }
 
 // retype gives x the narrow type. Its readers need no change, since elements are widened as they are read.
 func (p *pass) retype(x *loop.Tensor) {
-	if _, isMapping := x.Def.(*loop.Mapping); !isMapping { // A layer's sums stay float32.
+	if operandsOf(x) != nil { // A layer's sums stay float32.
 		sums := loop.New(x.Type, x.Shape, x.Def)
 		sums.Name = x.Name
 		x.Def = loop.Copy(sums).Def
@@ -122,6 +124,8 @@ func (p *pass) narrowOperands(layer *value) {
 		def.Operand = p.narrow
 	case *loop.Attention:
 		def.Operand = p.narrow
+	case *loop.Backward:
+		def.Attention.Operand = p.narrow
 	}
 }
 

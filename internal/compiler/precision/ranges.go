@@ -32,9 +32,14 @@ func (p *pass) spanOf(v *value) span {
 	switch def := v.Def.(type) {
 	case *loop.Constant:
 		return unexamined
+	case *loop.Part:
+		return p.byTensor[def.Of].span
 	case *loop.Input:
 		if def.Fixed {
 			return parameter
+		}
+		if def.Parameter && p.narrow == tensor.BFloat16 { // Its range cannot be known, and with bfloat16 need not be.
+			return unexamined
 		}
 	case *loop.Mapping:
 		if v.isConstant && v.isOperand {
@@ -104,9 +109,12 @@ func (p *pass) spanOfElement(e *loop.Expr) span {
 	if v.span != unexamined {
 		return v.span
 	}
-	constant, isConstant := v.Def.(*loop.Constant)
-	if !isConstant || v.Type != tensor.Float32 || loop.IsComputed(sym.Dot(e.Index, v.Strides)) {
+	if v.Type != tensor.Float32 || loop.IsComputed(sym.Dot(e.Index, v.Strides)) {
 		return unbounded
+	}
+	constant, isConstant := v.Def.(*loop.Constant)
+	if !isConstant {
+		return parameter
 	}
 	v.span = parameter
 	for data := constant.Data; len(data) >= 4 && v.span == parameter; data = data[4:] {

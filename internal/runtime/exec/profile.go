@@ -43,6 +43,9 @@ func (l *launchList) describe(d dispatch) KernelRun {
 	} else if a := n.Attention; a != nil {
 		scores := sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size)
 		run.Flops = 2 * l.sizes.Of(scores.Mul(a.Depth.Size.Add(a.Feature.Size)))
+		if a.Gradient != nil {
+			run.Flops = run.Flops * 5 / 2 // It needs five products, to the forward pass's two.
+		}
 	}
 	return run
 }
@@ -59,6 +62,8 @@ func (l *launchList) summary(n *loop.Nest) string {
 			count(p.Batch...), count(p.Rows...), count(p.Columns...), count(p.Depth...))
 	case p != nil:
 		return fmt.Sprintf("product %dx%dx%d", count(p.Rows...), count(p.Columns...), count(p.Depth...))
+	case a != nil && a.Gradient != nil:
+		return fmt.Sprintf("gradients of %d attentions %dx%dx%d", count(a.Batch...), count(a.Query), count(a.Key), count(a.Depth))
 	case a != nil:
 		return fmt.Sprintf("%d attentions %dx%dx%d", count(a.Batch...), count(a.Query), count(a.Key), count(a.Depth))
 	case len(n.Inner)+len(n.Serial) > 0:

@@ -28,6 +28,9 @@ func (s scheduler) KeepsWhole(a *loop.Attention) bool {
 }
 
 func (s scheduler) scheduleAttention(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if n.Attention.Gradient != nil {
+		return s.scheduleAttentionGradient(n, guards)
+	}
 	if guards.AtMost(n.Attention.Query.Size, fewQueries) {
 		if seesFewOfItsKeys(n.Attention) {
 			return []*emit.Launch{s.newBuilder(n, guards).decodeAttention()}
@@ -50,11 +53,12 @@ type attentionKernel struct {
 	queries       *emit.Scope // and Query, to lanes
 	// Each of these has width columns, and a row for each depth, key in the block, or feature.
 	packedQ, scores, output array
+	stores                  []loop.Store
 }
 
 // flashAttention leaves out the keys that a panel does not see, and those outside ranges, which may be nil.
 func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
-	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: b.queryPanelWidth()}
+	a := attentionKernel{builder: b, Attention: b.nest.Attention, width: b.queryPanelWidth(), stores: b.nest.Stores}
 	a.height = min(maxTileHeight(b.Caps, a.width/b.lanes), maxRowPointers)
 	depth, _ := a.Depth.Size.Int()
 	features, _ := a.Feature.Size.Int()
@@ -72,7 +76,7 @@ func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
 		a.batch = b.Scope().WithAll(a.Batch, item[:len(a.Batch)])
 		a.queries = a.batch.With(a.Query, b.computed(sym.Min(firstQuery.Add(b.Lane(a.width)), lastQuery), a.Query.Size))
 		a.packQueries(firstQuery)
-		b.Loop(sym.Const(roundUp(features, b.lanes)), func(f sym.Expr) { a.output.store(a.row(f), b.Bits(ir.F32, 0)) })
+		a.clearOutput()
 
 		first, end := a.keysOfPanel(firstQuery, ranges)
 		sum := a.eachKeyBlock(first, end, blockKeys)
@@ -80,6 +84,11 @@ func (b *builder) flashAttention(ranges *schedule.KeyRanges) *emit.Launch {
 		reciprocal := b.Op(ir.Div, b.Float(ir.F32, 1), sum)
 		a.epilogue(firstQuery, b.Select(hasKeys, reciprocal, b.Bits(sum.Type, 0)))
 	})
+}
+
+func (a *attentionKernel) clearOutput() {
+	rows := a.Feature.Size.CeilDivInt(a.lanes).MulInt(a.lanes)
+	a.Loop(rows, func(f sym.Expr) { a.output.store(a.row(f), a.Bits(ir.F32, 0)) })
 }
 
 // queryPanelWidth returns how many queries share one pass over K and V.
@@ -183,8 +192,8 @@ func (a *attentionKernel) microkernel(
 	}
 }
 
-// computeScores puts the scores of count keys in scratch, and returns the new running maximum.
-func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value) *ir.Value {
+// computeDots puts the products of the queries with count keys in scratch.
+func (a *attentionKernel) computeDots(first, count sym.Expr) {
 	a.Loop(count.CeilDivInt(a.height), func(tile sym.Expr) {
 		firstRow := tile.MulInt(a.height)
 		keys := make([]*emit.Scope, a.height)
@@ -208,6 +217,11 @@ func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value)
 			a.scores.store(a.row(firstRow.AddInt(row)), dot)
 		}
 	})
+}
+
+// computeScores puts the scores of count keys in scratch, and returns the new running maximum.
+func (a *attentionKernel) computeScores(first, count sym.Expr, oldMax *ir.Value) *ir.Value {
+	a.computeDots(first, count)
 	masked := loop.Select(a.Sees(), a.Score, loop.Lowest(a.Score.Type))
 	return a.Repeat(count, []*ir.Value{oldMax}, func(i sym.Expr, greatest []*ir.Value) []*ir.Value {
 		s := a.queries.With(a.Key, a.computed(first.Add(i), a.Key.Size))
@@ -275,7 +289,7 @@ func (a *attentionKernel) epilogue(firstQuery sym.Expr, scale *ir.Value) {
 		query := a.batch.With(a.Query, firstQuery.Add(i))
 		a.newVectorLoop(a.Feature.Size, a.lanes).each(query, func(s *emit.Scope, f sym.Expr) {
 			result := a.Mul(transposed.load(i.MulInt(stride).Add(f)), scales.load(i))
-			s.With(a.Feature, f).Given(a.Result, result).Store(a.nest.Stores...)
+			s.With(a.Feature, f).Given(a.Result, result).Store(a.stores...)
 		})
 	})
 }

@@ -12,7 +12,7 @@
 //   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
 //   - blockquant.go: products with weights that are quantised in blocks
 //   - winograd.go: 3x3 convolutions by Winograd's F(m,3)
-//   - attention.go: attention with an online softmax; decode.go has it for single queries
+//   - attention.go: attention with an online softmax; decode.go has it for single queries, and attentiongradient.go its gradient
 //
 // The products share the register-tiled microkernel of microkernel.go.
 package cpu

@@ -37,6 +37,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 		}
 	}
 	multiplyPlanes(p)
+	readColumnsInPlace(p)
 	batchLeadingColumns(p, s.caps.VectorLanes)
 	plan := panelLayout{width: 2, lanes: 1} // for 64-bit types that are done a lane at a time
 	if p.B.Type.Bits() <= 32 {
@@ -55,6 +56,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 		p.A = loop.FlushSubnormal(p.A)
 	}
 	p.A = materialise(p.A)
+	packTransposed(p)
 	plan.packsInKernel = s.packsInKernel(p, plan.width)
 	if !plan.packsInKernel {
 		p.B = packPanels(p, stored, plan.width)

@@ -35,6 +35,10 @@ func (s scheduler) prepareBFloat16(p *loop.Product) bool {
 	if !hasTiles || !isStored(a) || !isStored(p.B) || sym.AtMost(last(p.Depth).Size, sym.Const(fewChannels)) {
 		return false
 	}
+	if liesAlongRows(p) { // Other products may need it as it lies.
+		p.A = alongDepth(p)
+		a = p.A
+	}
 	alongMemory(a, last(p.Depth))
 	plan := wordPlan{element: tensor.BFloat16}
 	plan.useTiles(product, sym.Count(p.Columns))

@@ -47,6 +47,9 @@ func tensorCoreTemplate(caps ir.Capabilities, elem tensor.DType, depth, features
 // KeepsWhole holds where a template takes the attention. A head that is too large for the
 // tensor cores' template is decomposed, for two products on them beat one kernel without them.
 func (s scheduler) KeepsWhole(a *loop.Attention) bool {
+	if a.Gradient != nil {
+		return gradientTemplate(s.caps, a) != nil
+	}
 	sizes, fixed := sym.Ints([]sym.Expr{a.Depth.Size, a.Feature.Size})
 	if !fixed || a.Q.Type != tensor.Float32 || slices.Min(sizes) < 2 || slices.Max(sizes) > maxHead {
 		return false

@@ -69,6 +69,8 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 		return []*emit.Launch{j.persistent(n)}
 	case n.Product != nil:
 		return j.product(n)
+	case n.Attention != nil && n.Attention.Gradient != nil:
+		return j.attentionGradient(n)
 	case n.Attention != nil:
 		return j.attention(n)
 	case len(n.Serial) > 0:

@@ -278,8 +278,9 @@ func withoutAttention(n *loop.Nest) []*loop.Nest {
 	raised := loop.Select(a.Sees(), loop.Call(maths.Exp, a.Score), a.Score.Like(0))
 	store := storing(f32, raised, grid)
 	weight := store.Buffer.At(store.Offset)
-	return []*loop.Nest{
-		(&loop.Nest{Stores: []loop.Store{store}}).StoresWith(grid, a.Dot, over(a.Depth, a.Q.Mul(a.K))),
-		n.StoresWith(a.Axes(), a.Result, over(a.Key, weight.Mul(a.V)).Div(over(a.Key, weight))),
+	raising := (&loop.Nest{Stores: []loop.Store{store}}).StoresWith(grid, a.Dot, over(a.Depth, a.Q.Mul(a.K)))
+	if a.Gradient != nil {
+		return append([]*loop.Nest{raising}, plainGradient(n, weight, over)...)
 	}
+	return []*loop.Nest{raising, n.StoresWith(a.Axes(), a.Result, over(a.Key, weight.Mul(a.V)).Div(over(a.Key, weight)))}
 }

@@ -34,6 +34,9 @@ func (s scheduler) Prepare(p *loop.Product) {
 		}
 		return
 	}
+	if len(p.Depth) > 1 && isStoredAcross(p.A, p.Rows) && isStoredAcross(p.B, p.Columns) {
+		return // as for the gradient of a filter, whose depth is the pixels
+	}
 	if sym.AtMost(sym.Count(p.Rows).Mul(sym.Count(p.Columns)), sym.Const(fewResults)) {
 		return
 	}
@@ -69,6 +72,19 @@ func isStoredAlong(e *loop.Expr, index *sym.Var) bool {
 	element, _, _ := e.Read()
 	strides := element.Tensor.Strides
 	return strides != nil && isContiguous(sym.Dot(element.Index, strides), index)
+}
+
+// isStoredAcross reports whether an operand is contiguous along its outer indices, so that it is copied along those.
+func isStoredAcross(e *loop.Expr, outer []*sym.Var) bool {
+	element, _, isRead := e.Read()
+	if !isRead {
+		return false
+	}
+	strides := element.Tensor.Strides
+	if strides == nil {
+		strides = sym.Strides(element.Tensor.Shape)
+	}
+	return isContiguous(sym.Dot(element.Index, strides), outer...)
 }
 
 // axisOfRuns returns the only axis of an element that index moves along, or -1. That axis must consist of

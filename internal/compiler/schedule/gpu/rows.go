@@ -33,6 +33,9 @@ func (j job) rows(n *loop.Nest) []*emit.Launch {
 	if launches := j.rowsAsWindows(n); launches != nil {
 		return launches
 	}
+	if launches := j.columnSums(n); launches != nil {
+		return launches
+	}
 	layout := j.layOutRows(n)
 	if splits := j.rowSplits(n, layout); splits > 1 {
 		return j.splitRows(n, layout, splits)

@@ -1,0 +1,163 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/schedule"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// warpGradientRows are those of a block. With 128, fewer groups share a multiprocessor, and an H200 took a quarter longer.
+const warpGradientRows = 64
+
+// warpGradientColumns returns the columns of a step. Wide heads leave fewer registers for the scores.
+func warpGradientColumns(head int) int {
+	if head > swizzleWidth {
+		return 32
+	}
+	return 64
+}
+
+func hasWarpGradient(caps ir.Capabilities, head int) bool {
+	lines := warpGradientRows + attentionStages*warpGradientColumns(head)
+	fits := tensor.Float16.Bytes(2*lines*roundUp(head, swizzleWidth)) <= caps.MaxSharedBytes
+	return caps.WarpMatrix && caps.AsyncCopy && fits
+}
+
+// stagedPairing is a pairing's operands in shared memory.
+type stagedPairing struct {
+	schedule.Pairing
+	rows, columns *stagedOperand
+}
+
+func (p gradientPass) stage(k *kernelBuilder, pair schedule.Pairing, t gradientTile) stagedPairing {
+	rows, columns := p.operands(pair)
+	head := roundUp(pair.HeadSize, swizzleWidth)
+	return stagedPairing{
+		Pairing: pair,
+		rows:    k.stage(rows, p.Operand, p.Batch, staging{blockShape{t.blockRows, head}, 1, false}),
+		columns: k.stage(columns, p.Operand, p.Batch, staging{blockShape{t.stepColumns, head}, attentionStages, false}),
+	}
+}
+
+// fragmentTile returns the tile of a thread whose warp has the 16 rows from top.
+func (k *kernelBuilder) fragmentTile(top sym.Expr, blockRows, stepColumns int) gradientTile {
+	t := gradientTile{blockRows: blockRows, stepColumns: stepColumns, lanes: 2, rowThreads: quadThreads}
+	t.rows = []sym.Expr{top.Add(k.fragmentRow(0)), top.Add(k.fragmentRow(1))}
+	for i := range stepColumns / mmaColumns {
+		t.columns = append(t.columns, k.fragmentColumn(i*mmaLanes))
+	}
+	return t
+}
+
+// inTileOrder returns a fragment's pairs, those of the upper row first.
+func (k *kernelBuilder) inTileOrder(f fragment) []*ir.Value {
+	var pairs []*ir.Value
+	for half := range 2 {
+		for i := 2 * half; i < len(f); i += mmaLanes {
+			pairs = append(pairs, k.Pack(f[i], f[i+1]))
+		}
+	}
+	return pairs
+}
+
+// asFirstOperands rounds pairs in a tile's order into the first operand of a product for each mmaDepth columns.
+func (k *kernelBuilder) asFirstOperands(elem tensor.DType, pairs []*ir.Value) []*ir.Value {
+	word := func(pair *ir.Value) *ir.Value { return k.PackPair(elem, k.Extract(pair, 0), k.Extract(pair, 1)) }
+	upper, lower := pairs[:len(pairs)/2], pairs[len(pairs)/2:]
+	var operands []*ir.Value
+	for j := 0; j < len(upper); j += 2 {
+		operands = append(operands, k.Pack(word(upper[j]), word(lower[j]), word(upper[j+1]), word(lower[j+1])))
+	}
+	return operands
+}
+
+// sumColumns returns how many columns a pairing's sums take, so that each thread of a quad stores whole vectors.
+func sumColumns(pair schedule.Pairing) int {
+	if pair.Sum == nil {
+		return 0
+	}
+	return roundUp(pair.HeadSize, quadThreads*chunkLanes)
+}
+
+// storeFragments stores a pairing's sums, for the warp's rows from top.
+func (b *gradientBlock) storeFragments(pair schedule.Pairing, top sym.Expr, sums []*ir.Value) {
+	if pair.Sum != nil {
+		b.k.storeFragment(b.k.fragmentOf(sums...), false, chunkLanes, b.epilogue(pair, top))
+	}
+}
+
+func (k *kernelBuilder) scaleEach(sums, rowFactors []*ir.Value) {
+	for i, sum := range sums {
+		sums[i] = k.scaleRows(sum, perRow(rowFactors))
+	}
+}
+
+// withWarps does a pass on mma.sync: each warp has 16 rows, and all share the columns.
+func (p gradientPass) withWarps() *emit.Launch {
+	var zero sym.Expr
+	threads := warpThreads * warpGradientRows / mmaRows
+	k := p.newKernel(p.Nest, threads)
+	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
+	top := k.thread.DivInt(warpThreads).MulInt(mmaRows)
+	tile := k.fragmentTile(top, warpGradientRows, warpGradientColumns(p.widestHead()))
+	dots, flows := p.stage(k, p.Dots, tile), p.stage(k, p.Flows, tile)
+	everyone := loaders{k.thread, threads}
+
+	multiply := func(pair stagedPairing, stage sym.Expr) []*ir.Value {
+		products := k.zeros(tile.stepColumns/mmaColumns, mmaLanes)
+		for depth := 0; depth < pair.HeadSize; depth += mmaDepth {
+			x := pair.rows.loadFragments(zero, top, sym.Const(depth))
+			pair.columns.multiply(p.Operand, []*ir.Value{x}, stage, zero, depth, products)
+		}
+		return k.inTileOrder(k.fragmentOf(products...))
+	}
+	addWeighted := func(pair stagedPairing, stage sym.Expr, weights, sums []*ir.Value) {
+		columns := *pair.columns
+		columns.operand = columns.turned()
+		for i, x := range k.asFirstOperands(p.Operand, weights) {
+			columns.multiply(p.Operand, []*ir.Value{x}, stage, zero, mmaDepth*i, sums)
+		}
+	}
+	// The loop carries the sums of Dots, those of Flows, and the statistics.
+	dotCount, flowCount := sumColumns(p.Dots)/mmaColumns, sumColumns(p.Flows)/mmaColumns
+	unpack := func(carried []*ir.Value) (ofDots, ofFlows, statistics []*ir.Value) {
+		return carried[:dotCount], carried[dotCount:][:flowCount], carried[dotCount+flowCount:]
+	}
+
+	return k.eachGroup(p.blockCount(tile), func(group sym.Expr) {
+		b := p.block(k, tile, group)
+		fill := func(step, stage sym.Expr) {
+			dots.columns.fill(b.scope, everyone, stage, b.firstColumn(step), zero)
+			flows.columns.fill(b.scope, everyone, stage, b.firstColumn(step), zero)
+		}
+		use := func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
+			carried = slices.Clone(carried)
+			ofDots, ofFlows, statistics := unpack(carried)
+			s := b.step(step, multiply(dots, stage), multiply(flows, stage))
+			if p.ByQuery {
+				dDots, corrections := b.weighQueries(s, statistics)
+				k.scaleEach(ofDots, corrections)
+				addWeighted(dots, stage, dDots, ofDots)
+				return carried
+			}
+			weights, dDots := b.weighKeys(s)
+			addWeighted(flows, stage, weights, ofFlows)
+			addWeighted(dots, stage, dDots, ofDots)
+			return carried
+		}
+		dots.rows.fill(b.scope, everyone, zero, b.firstRow, zero)
+		flows.rows.fill(b.scope, everyone, zero, b.firstRow, zero)
+		carried := slices.Concat(k.zeros(dotCount+flowCount, mmaLanes), b.newStatistics())
+		carried = k.multistage(b.steps, attentionStages, carried, fill, use)
+		ofDots, ofFlows, statistics := unpack(slices.Clone(carried))
+		if p.ByQuery {
+			k.scaleEach(ofDots, b.storeStatistics(statistics))
+		}
+		b.storeFragments(p.Dots, top, ofDots)
+		b.storeFragments(p.Flows, top, ofFlows)
+	})
+}
