@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
@@ -116,6 +117,9 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 	if !g.accepts(operands) {
 		return results
 	}
+	if built, ok := operator.(directml.Built); ok {
+		return g.splice(built, results, operands)
+	}
 	if internal, ok := operator.(lower.Internal); ok {
 		operator = internal.Op
 	} else if public, ok := operator.(op.Operator); ok {
@@ -135,6 +139,27 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 		g.failf("%d outputs were asked of %s, which has %d", len(declared), lower.OperatorName(operator), len(values))
 	}
 	for i := 0; g.err == nil && i < len(results); i++ {
+		results[i] = g.wrap(values[i])
+	}
+	return results
+}
+
+// splice adds the nodes that another of weft's packages builds, such as a whole model, and fills results with theirs.
+func (g *Graph) splice(built directml.Built, results, operands []Expr) []Expr {
+	inputs := make([]*node.Value, len(operands))
+	for i, x := range operands {
+		inputs[i] = x.value
+	}
+	first := len(g.nodes.Nodes)
+	values, err := built.Add(&g.nodes, inputs)
+	if err != nil {
+		g.fail(err)
+		return results
+	}
+	for _, n := range g.nodes.Nodes[first:] {
+		n.Name = strings.Trim(g.name()+"/"+n.Name, "/")
+	}
+	for i := range results {
 		results[i] = g.wrap(values[i])
 	}
 	return results

@@ -14,6 +14,7 @@ package graph
 
 import (
 	"fmt"
+	"path"
 	"reflect"
 	"runtime"
 	"slices"
@@ -66,6 +67,15 @@ func (g *Graph) core() *lifetime.Device { return (*lifetime.Device)(g.device) }
 // Err returns the first error in building the graph, or nil.
 func (g *Graph) Err() error { return g.err }
 
+// Fail makes err the graph's error, unless it has one, and returns an expression that stands for no
+// value. It lets a function that builds layers refuse its arguments as the graph's own methods do.
+func (g *Graph) Fail(err error) Expr {
+	if err == nil {
+		return g.failf("Fail was given no error")
+	}
+	return g.fail(err)
+}
+
 // fail keeps err if it is the first, and returns an expression that stands for no value.
 func (g *Graph) fail(err error) Expr {
 	if g.err == nil {
@@ -78,10 +88,11 @@ func (g *Graph) failf(format string, args ...any) Expr {
 	return g.fail(fault.Invalidf(format, args...))
 }
 
-// caller returns the file and line of the outermost call into this package.
+// caller returns the file and line of the outermost call into this package, or into nn.
 // Frames further in can mislead: an inlined closure takes its caller's name.
 func caller() (place string) {
-	inside := reflect.TypeFor[Graph]().PkgPath() + "."
+	own := reflect.TypeFor[Graph]().PkgPath()
+	layers := path.Join(path.Dir(own), "nn")
 	callers := make([]uintptr, 64)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers)])
 	for calledInside, more := false, true; more; {
@@ -89,7 +100,7 @@ func caller() (place string) {
 		if frame, more = frames.Next(); calledInside {
 			place = fmt.Sprintf("%s:%d", frame.File, frame.Line)
 		}
-		calledInside = strings.HasPrefix(frame.Function, inside)
+		calledInside = strings.HasPrefix(frame.Function, own+".") || strings.HasPrefix(frame.Function, layers+".")
 	}
 	return place
 }
@@ -121,6 +132,9 @@ func (g *Graph) Input(name string, desc tensor.Desc) Expr {
 	g.inputs = append(g.inputs, g.sources[x.value])
 	return x
 }
+
+// InputCount returns how many inputs the graph has so far.
+func (g *Graph) InputCount() int { return len(g.inputs) }
 
 func (g *Graph) addSource(name string, t node.Type, desc tensor.Desc, x *tensor.Tensor) Expr {
 	s := &source{g.nodes.AddInput(name, t).Value, desc, x}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/node"
+	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -38,6 +39,14 @@ func (x Expr) FillDiagonal(band op.DiagonalMatrix) Expr { return x.apply(band) }
 func (x Expr) Random(sizes ...int) (bits, next Expr) {
 	g, _ := graphOf(x)
 	results := g.ApplyAll(op.RandomGenerator{}, []tensor.Desc{{Type: tensor.Uint32, Sizes: append([]int{}, sizes...)}, {}}, x)
+	return results[0], results[1]
+}
+
+// RandomLike is [Expr.Random] with y's sizes, Dynamic ones included.
+func (x Expr) RandomLike(y Expr) (bits, next Expr) {
+	g, _ := graphOf(x, y)
+	shape := append([]sym.Expr{}, g.shapeLike(y)...)
+	results := x.applyAll([]node.Type{{Elem: tensor.Uint32, Shape: shape}, {}}, op.RandomGenerator{})
 	return results[0], results[1]
 }
 

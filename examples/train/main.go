@@ -1,5 +1,5 @@
 // Train teaches a small convolutional network to read handwritten digits, with
-// graph.Grad and Adam. It saves a checkpoint after each epoch, and goes on from
+// package nn and Adam. It saves a checkpoint after each epoch, and goes on from
 // the one that it finds.
 //
 //	go run ./examples/train -epochs 10 -checkpoint digits.safetensors
@@ -13,7 +13,6 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"io/fs"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -27,10 +26,15 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/examples/internal/digits"
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/nn"
 	"github.com/weft/weft/tensor"
 )
 
-const batchSize = 32
+const (
+	batchSize    = 32
+	learningRate = 1e-3
+	seed         = 1
+)
 
 func main() {
 	epochs := flag.Int("epochs", 10, "stop after this many passes over the data, counting those in the checkpoint")
@@ -53,22 +57,22 @@ func train(ctx context.Context, epochs int, checkpoint string, out, progress io.
 	if err != nil {
 		return 0, err
 	}
-	saved, done, err := loadCheckpoint(checkpoint)
-	if err != nil {
-		return 0, err
-	}
 	device, err := weft.Open()
 	if err != nil {
 		return 0, err
 	}
-	s := &state{device: device, tensors: map[string]*tensor.Tensor{}, saved: saved, random: rand.New(rand.NewPCG(1, 0))}
-	defer func() { err = errors.Join(err, s.close(), device.Close()) }()
-	step, err := s.compileStep()
+	parameters := nn.NewParameters(device, seed)
+	defer func() { err = errors.Join(err, parameters.Close(), device.Close()) }()
+	done, err := resume(parameters, checkpoint)
 	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, step.Close()) }()
-	guess, err := s.compileGuess()
+	trainer, err := newTrainer(parameters)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { err = errors.Join(err, trainer.Close()) }()
+	guess, err := newGuesser(parameters)
 	if err != nil {
 		return 0, err
 	}
@@ -80,12 +84,12 @@ func train(ctx context.Context, epochs int, checkpoint string, out, progress io.
 	}
 	for epoch := done + 1; epoch <= epochs; epoch++ {
 		start := time.Now()
-		loss, err := data.learn(ctx, step, epoch, progress)
+		loss, err := data.learn(ctx, trainer, epoch, progress)
 		if err != nil {
 			return 0, err
 		}
 		_, _ = fmt.Fprintf(out, "epoch %d: loss %.4f in %v\n", epoch, loss, time.Since(start).Round(time.Millisecond))
-		if err := tensor.SaveSafetensors(checkpoint, s.tensors, map[string]string{"epoch": strconv.Itoa(epoch)}); err != nil {
+		if err := parameters.Save(checkpoint, map[string]string{"epoch": strconv.Itoa(epoch)}); err != nil {
 			return 0, err
 		}
 	}
@@ -96,21 +100,6 @@ func train(ctx context.Context, epochs int, checkpoint string, out, progress io.
 	accuracy = float64(right) / float64(len(data.heldOut))
 	_, err = fmt.Fprintf(out, "held-out digits: %d of %d right (%.1f%%)\n", right, len(data.heldOut), 100*accuracy)
 	return accuracy, err
-}
-
-// loadCheckpoint returns the saved tensors and how many epochs made them, or nothing if there is no file.
-func loadCheckpoint(path string) (map[string]*tensor.Tensor, int, error) {
-	saved, metadata, err := tensor.LoadSafetensors(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, 0, nil
-	} else if err != nil {
-		return nil, 0, err
-	}
-	epoch, err := strconv.Atoi(metadata["epoch"])
-	if err != nil || epoch < 1 {
-		return nil, 0, fmt.Errorf("%s is no checkpoint of this program: its epoch is %q", path, metadata["epoch"])
-	}
-	return saved, epoch, nil
 }
 
 // dataset holds every fifth image out of training.
@@ -144,7 +133,7 @@ func (d dataset) batch(items []int) (images *tensor.Tensor, labels []int32, err 
 
 // learn makes one pass, and returns its mean loss. The order depends only on the epoch, so a run
 // that resumes ends where an unbroken one would.
-func (d dataset) learn(ctx context.Context, step *graph.Program, epoch int, progress io.Writer) (float64, error) {
+func (d dataset) learn(ctx context.Context, trainer *nn.Trainer, epoch int, progress io.Writer) (float64, error) {
 	order := slices.Clone(d.training)
 	rand.New(rand.NewPCG(2, uint64(epoch))).Shuffle(len(order), func(i, j int) { order[i], order[j] = order[j], order[i] })
 	bar := progressbar.NewOptions(len(order), progressbar.OptionSetWriter(progress), progressbar.OptionClearOnFinish(),
@@ -155,15 +144,11 @@ func (d dataset) learn(ctx context.Context, step *graph.Program, epoch int, prog
 		if err != nil {
 			return 0, err
 		}
-		results, err := step.Run(ctx, images, tensor.Vector(labels...))
-		if err != nil {
-			return 0, err
-		}
-		loss, err := results[0].Float64s()
+		loss, err := trainer.Step(ctx, learningRate, images, tensor.Vector(labels...))
 		if err = errors.Join(err, bar.Add(len(items))); err != nil {
 			return 0, err
 		}
-		total += loss[0] * float64(len(items))
+		total += loss * float64(len(items))
 	}
 	return total / float64(len(order)), nil
 }

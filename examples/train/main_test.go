@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -35,6 +36,21 @@ func TestLearnsAndResumes(t *testing.T) {
 	for name, x := range want {
 		if !bytes.Equal(got[name].Bytes(), x.Bytes()) {
 			t.Errorf("%s differs after resuming", name)
+		}
+	}
+}
+
+// The release that wrote the file read 341 digits rightly with it, and its third epoch had the loss 0.1444.
+func TestResumesFromVersion1(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "old.safetensors")
+	old, err := os.ReadFile(filepath.Join("testdata", "version1.safetensors"))
+	if err := errors.Join(err, os.WriteFile(path, old, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"341 of 360", "epoch 3: loss 0.144"} {
+		var out strings.Builder
+		if _, err := train(t.Context(), 2+i, path, &out, io.Discard); err != nil || !strings.Contains(out.String(), want) {
+			t.Errorf("got %v and\n%s\nwant %s", err, &out, want)
 		}
 	}
 }

@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
 
 	"github.com/weft/weft/tensor"
 )
@@ -17,6 +20,15 @@ func Open(path string) (*Model, error) { return openWith(&files{model: path, loa
 
 // Peek is Open for a short look at a model. It copies nothing, so the files must not change until Close.
 func Peek(path string) (*Model, error) { return openWith(&files{model: path, load: mapFile}) }
+
+// Read is Open into memory that the garbage collector frees. The model needs no Close, and its constants may outlive it.
+func Read(path string) (*Model, error) { return openWith(&files{model: path, load: readFile}) }
+
+func readFile(file *os.File, info fs.FileInfo) (contents, error) {
+	data := make([]byte, info.Size())
+	_, err := io.ReadFull(file, data)
+	return contents{data: data}, err
+}
 
 func openWith(f *files) (*Model, error) {
 	data, err := f.open(f.model)

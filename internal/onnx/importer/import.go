@@ -40,6 +40,8 @@ type Options struct {
 	Cached map[string]string
 	// Findings are what earlier attempts at the example's run have found.
 	Findings Findings
+
+	arguments map[string]node.Type // of Splice
 }
 
 // Import returns the model's graph. Its constants point into the model's files.
@@ -206,6 +208,9 @@ func (b *builder) check(ok bool, text string, args ...any) {
 // bindInputs defines the model's inputs, and returns those that reach the graph.
 func (c *call) bindInputs() (inputs []*value) {
 	b, s := c.builder, c.scope
+	if b.options.arguments != nil {
+		return c.bindArguments()
+	}
 	ports, _ := b.model.Graph.Ports()
 	symbols := map[string]*sym.Var{}
 	for _, port := range itemized(ports, b.options.Example) {

@@ -23,7 +23,7 @@ const module = "github.com/weft/weft"
 var layers = []string{
 	"cmd capi examples bench internal/test internal/verify",
 	"internal/server",
-	"text",
+	"text nn",
 	"tokenizer",
 	"internal/language",
 	"onnx hub internal/onnx",

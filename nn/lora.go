@@ -1,0 +1,57 @@
+package nn
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/fault"
+	"github.com/weft/weft/tensor"
+)
+
+// LoRA is low-rank adaptation: it trains a small change to a linear layer whose own weight stays as it is.
+// The change is Alpha/Rank times the product of NAME.lora_B.weight, [outputs, Rank], which starts at 0,
+// and NAME.lora_A.weight, [Rank, inputs].
+type LoRA struct {
+	Rank int
+	// Alpha is Rank when 0.
+	Alpha float64
+	// Dropout is the probability of [Network.Dropout] on the input of the change.
+	Dropout float64
+}
+
+func (l LoRA) scale() float64 { return cmp.Or(l.Alpha, float64(l.Rank)) / float64(l.Rank) }
+
+// Apply returns y, which is the linear layer's result on x, with the change added.
+func (l LoRA) Apply(n *Network, name string, x, y graph.Expr) graph.Expr {
+	down := Linear{Outputs: l.Rank, NoBias: true}
+	up := Linear{Outputs: n.sizeOf(name, y, -1), NoBias: true, Initialiser: Constant(0)}
+	narrow := down.Apply(n, name+".lora_A", n.Dropout(x, l.Dropout))
+	return y.Add(up.Apply(n, name+".lora_B", narrow).Scale(l.scale()))
+}
+
+// Merge returns the linear layer's weight, [outputs, inputs], with the trained change added, as a float32 host tensor.
+func (l LoRA) Merge(ctx context.Context, p *Parameters, name string, weight *tensor.Tensor) (*tensor.Tensor, error) {
+	down := p.tensors[name+".lora_A.weight"]
+	up := p.tensors[name+".lora_B.weight"]
+	if down == nil || up == nil || weight == nil {
+		return nil, fault.Invalidf("%q has no LoRA parameters, or no weight to merge them into", name)
+	}
+	if a, b := down.Shape(), up.Shape(); len(a) != 2 || len(b) != 2 || !slices.Equal(weight.Shape(), []int{b[0], a[1]}) {
+		return nil, fault.Invalidf("the weight of %q is %v; it must have the sizes of %v times %v", name, weight.Desc(), b, a)
+	}
+	g := graph.New(p.device)
+	base := g.Input("weight", tensor.Describe(weight.DType(), weight.Shape()...)).Cast(tensor.Float32)
+	change := g.Parameter("up", up).MatMul(g.Parameter("down", down))
+	program, err := g.Compile(base.Add(change.Scale(l.scale())))
+	if err != nil {
+		return nil, err
+	}
+	merged, err := program.Run(ctx, weight)
+	if err := errors.Join(err, program.Close()); err != nil {
+		return nil, err
+	}
+	return merged[0], nil
+}
