@@ -37,7 +37,7 @@ func TestOpenChoosesAndExplains(t *testing.T) {
 	}
 	t.Setenv("WEFT_DEVICE", "cpu:3")
 	wefttest.Refused(t, errorOf(weft.Open()), weft.ErrNoAdapter, "WEFT_DEVICE", "cpu:3", "cpu:0")
-	wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter("gpu"))), weft.ErrNoAdapter, `"gpu"`, "cuda, vulkan, cpu, reference")
+	wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter("gpu"))), weft.ErrNoAdapter, `"gpu"`, "cuda, vulkan, d3d12, cpu, reference")
 	wefttest.Refused(t, errorOf(weft.Open(weft.WithThreads(-1))), weft.ErrInvalid, "threads")
 	wefttest.Refused(t, errorOf(weft.Open(weft.WithAdapter("cpu"), weft.WithCUDAContext(1))), weft.ErrInvalid, "CUDA context")
 }

@@ -106,6 +106,9 @@ func module(t testing.TB, source, compiler string) []byte {
 func feature(t *testing.T, source string, options weft.KernelOptions, test func(*testing.T, *weft.Kernel)) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		for _, compiler := range compilersOf[filepath.Ext(source)] {
+			if source == "waves.comp" && d.Adapter().Backend == "d3d12" { // It needs waves of four.
+				continue
+			}
 			t.Run(compiler, func(t *testing.T) {
 				test(t, newKernel(t, d, module(t, "testdata/features/"+source, compiler), options))
 			})

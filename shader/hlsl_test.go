@@ -141,7 +141,7 @@ func TestWaveSizeIsHonouredOrRefused(t *testing.T) {
 			})
 			eachModule(t, fmt.Sprint("waves", size), func(t *testing.T, d *weft.Device, code []byte) {
 				most := 32
-				if d.Adapter().Backend == "vulkan" {
+				if backend := d.Adapter().Backend; backend == "vulkan" || backend == "d3d12" {
 					most = newKernel(t, d, affine(t), weft.KernelOptions{}).WaveSize
 				}
 				if size > most {
@@ -164,6 +164,11 @@ func TestQuadsAreSquares(t *testing.T) {
 		return [3]uint32{y*width + (x ^ 1), (y^1)*width + x, (y&^1)*width + x&^1}
 	})
 	eachModule(t, "quads", func(t *testing.T, d *weft.Device, code []byte) {
+		if d.Adapter().Backend == "d3d12" {
+			_, err := d.NewKernel(code, weft.KernelOptions{})
+			wefttest.Refused(t, err, weft.ErrUnsupported, "waves of 4 threads")
+			return
+		}
 		got := make([][3]uint32, len(want))
 		run(t, d, code, weft.Args{"u0": got})
 		equal(t, "results", got, want)

@@ -50,7 +50,13 @@ func (a Adapter) Open(options backend.Options) (backend.Device, error) {
 
 func fasterFirst(a, b Adapter) int {
 	order := []backend.Kind{backend.Discrete, backend.Virtual, backend.Integrated, backend.Processor, backend.Software}
-	return cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind))
+	rank := func(a Adapter) int {
+		if a.OverVulkan { // Its kind may be made up, and the vulkan back end has the same hardware.
+			return len(order)
+		}
+		return slices.Index(order, a.Kind)
+	}
+	return cmp.Compare(rank(a), rank(b))
 }
 
 func adaptersOf(driver backend.Driver) ([]Adapter, error) {

@@ -43,6 +43,10 @@ func (r *reader) checkWaveSize() {
 	if r.shader.UsesWaves && len(r.allowedWaveSizes) > 0 && !r.shader.FixesWaveSize {
 		unsupported("WaveSize %v; this device's waves have at most %d threads", r.allowedWaveSizes, r.MaxLanes)
 	}
+	const quad = 4 // HLSL promises a wave no fewer threads.
+	if r.shader.UsesWaves && r.shader.WaveSize < quad && (r.isHLSL() || r.hasQuadOperations) {
+		unsupported("waves of %d threads or more; this device's have %d", quad, r.shader.WaveSize)
+	}
 }
 
 // firstLane returns where the thread's wave starts among the device's lanes.
