@@ -121,6 +121,9 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 		return g.splice(built, results, operands)
 	}
 	if internal, ok := operator.(lower.Internal); ok {
+		if x, isConstant := internal.Op.(*tensor.Tensor); isConstant {
+			return []Expr{g.wrap(g.nodes.AddConstant(g.name(), x.DType(), x.Shape(), x.Bytes()))}
+		}
 		operator = internal.Op
 	} else if public, ok := operator.(op.Operator); ok {
 		operator = directml.CloneOperator(public)

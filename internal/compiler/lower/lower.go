@@ -38,6 +38,7 @@ type Formula struct {
 }
 
 // Internal carries one of this package's operators through the calls of package graph, which take those of package op.
+// Op may also be a host tensor that will never change, which becomes a constant without being copied.
 type Internal struct {
 	op.Operator // is nil
 	Op          any

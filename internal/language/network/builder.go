@@ -54,7 +54,7 @@ func (b *builder) input(name string, axes ...string) graph.Expr {
 // constant adds a weight to the graph once, however many layers share it.
 func (b *builder) constant(x *tensor.Tensor) graph.Expr {
 	if _, isAdded := b.constants[x]; !isAdded {
-		b.constants[x] = b.g.Constant(x)
+		b.constants[x] = b.apply(x) // which, unlike Graph.Constant, does not copy it
 	}
 	return b.constants[x]
 }

@@ -49,12 +49,15 @@ func (rs *recordings) take(l *launchList, spans []backend.Span) (r *recorded, st
 		return r, false
 	}
 	if len(list) == maxRecordings {
-		oldest := list[len(list)-1]
-		*rs = list[:len(list)-1]
-		if l.sameKernels(oldest.launches) {
-			return oldest, true
+		// Revising a recording is several times as quick as making one.
+		for at, r := range slices.Backward(list) {
+			if l.sameKernels(r.launches) {
+				*rs = slices.Delete(list, at, at+1)
+				return r, true
+			}
 		}
-		oldest.release()
+		*rs = list[:len(list)-1]
+		list[len(list)-1].release()
 	}
 	count := len(l.dispatches)
 	return &recorded{commands: make([]backend.Command, count), madeFor: make([]*sizedLaunch, count)}, true
