@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/weft/weft/graph"
 	"github.com/weft/weft/internal/fault"
@@ -32,26 +31,21 @@ func (l LoRA) Apply(n *Network, name string, x, y graph.Expr) graph.Expr {
 	return y.Add(up.Apply(n, name+".lora_B", narrow).Scale(l.scale()))
 }
 
-// Merge returns the linear layer's weight, [outputs, inputs], with the trained change added, as a float32 host tensor.
-func (l LoRA) Merge(ctx context.Context, p *Parameters, name string, weight *tensor.Tensor) (*tensor.Tensor, error) {
+// Change returns what training has added to the linear layer's weight, [outputs, inputs], as a host tensor.
+func (l LoRA) Change(ctx context.Context, p *Parameters, name string) (*tensor.Tensor, error) {
 	down := p.tensors[name+".lora_A.weight"]
 	up := p.tensors[name+".lora_B.weight"]
-	if down == nil || up == nil || weight == nil {
-		return nil, fault.Invalidf("%q has no LoRA parameters, or no weight to merge them into", name)
-	}
-	if a, b := down.Shape(), up.Shape(); len(a) != 2 || len(b) != 2 || !slices.Equal(weight.Shape(), []int{b[0], a[1]}) {
-		return nil, fault.Invalidf("the weight of %q is %v; it must have the sizes of %v times %v", name, weight.Desc(), b, a)
+	if down == nil || up == nil {
+		return nil, fault.Invalidf("%q has no LoRA parameters", name)
 	}
 	g := graph.New(p.device)
-	base := g.Input("weight", tensor.Describe(weight.DType(), weight.Shape()...)).Cast(tensor.Float32)
-	change := g.Parameter("up", up).MatMul(g.Parameter("down", down))
-	program, err := g.Compile(base.Add(change.Scale(l.scale())))
+	program, err := g.Compile(g.Parameter("up", up).MatMul(g.Parameter("down", down)).Scale(l.scale()))
 	if err != nil {
 		return nil, err
 	}
-	merged, err := program.Run(ctx, weight)
+	change, err := program.Run(ctx)
 	if err := errors.Join(err, program.Close()); err != nil {
 		return nil, err
 	}
-	return merged[0], nil
+	return change[0], nil
 }

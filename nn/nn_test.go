@@ -185,15 +185,12 @@ func TestDropoutDrawsAnewForEachCallAndBatch(t *testing.T) {
 	}
 }
 
-func TestMergedLoRAGivesTheSameLayer(t *testing.T) {
+func TestChangeOfLoRA(t *testing.T) {
 	p := newParameters(t, wefttest.Open(t, "cpu"), 1)
 	require.NoError(t, p.Set("l.lora_A.weight", require.Must(tensor.FromSlice([]float32{1, 2, 3, 4}, 2, 2))))
 	require.NoError(t, p.Set("l.lora_B.weight", require.Must(tensor.FromSlice([]float32{2, -2}, 1, 2))))
-	merged := require.Must(adapter.Merge(t.Context(), p, "l", require.Must(tensor.FromSlice([]float32{10, 20}, 1, 2))))
-	checkNear(t, "the merged weight", require.Must(merged.Float64s()), tensor.Vector[float32](10-1.5*4, 20-1.5*4), 0)
-	if _, err := adapter.Merge(t.Context(), p, "l", tensor.Vector[float32](10, 20)); !errors.Is(err, weft.ErrInvalid) {
-		t.Errorf("a weight of other sizes gave %v", err)
-	}
+	change := require.Must(adapter.Change(t.Context(), p, "l"))
+	wefttest.Holds(t, change, []float64{-1.5 * 4, -1.5 * 4}, 1, 2)
 }
 
 func TestInitialisersHaveTheirSpread(t *testing.T) {

@@ -29,12 +29,20 @@ type builder struct {
 	normsHoldOffset bool
 	// narrow is the type of what passes from one product to the next: float32, or the 16 bits that a GPU's matrix units need.
 	narrow tensor.DType
+
+	// function is set if the model is part of someone else's graph. storedNames are then the checkpoint's own.
+	function    *Function
+	storedNames map[*tensor.Tensor]string
 }
 
 // newBuilder takes off the prefix, such as "bert.", that a checkpoint with a head gives the model under it.
 func newBuilder(device *weft.Device, c *Checkpoint, prefix string) *builder {
+	return builderIn(graph.New(device), c, prefix)
+}
+
+func builderIn(g *graph.Graph, c *Checkpoint, prefix string) *builder {
 	b := &builder{
-		Config: &c.Config, g: graph.New(device), quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
+		Config: &c.Config, g: g, quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
 		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{}, narrow: tensor.Float32,
 	}
 	earlyNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
@@ -54,6 +62,9 @@ func (b *builder) input(name string, axes ...string) graph.Expr {
 // constant adds a weight to the graph once, however many layers share it.
 func (b *builder) constant(x *tensor.Tensor) graph.Expr {
 	if _, isAdded := b.constants[x]; !isAdded {
+		b.constants[x] = b.chosen(x)
+	}
+	if b.constants[x].Graph() == nil {
 		b.constants[x] = b.apply(x) // which, unlike Graph.Constant, does not copy it
 	}
 	return b.constants[x]
@@ -124,7 +135,7 @@ func (b *builder) embed(layer string, ids graph.Expr) graph.Expr {
 	if q, ok := b.quantised[layer+".weight"]; ok {
 		return b.dequantise(q.kind, b.constant(q.blocks).Gather(0, ids), tensor.Float32)
 	}
-	return b.stored(layer+".weight", 2).Gather(0, ids).Cast(tensor.Float32)
+	return b.lookUp(b.stored(layer+".weight", 2), ids).Cast(tensor.Float32)
 }
 
 // embedPositions checks that the table has a row for each position, since Gather would take the last for any beyond it.
@@ -137,12 +148,18 @@ func (b *builder) embedPositions(layer string, positions graph.Expr, count int) 
 }
 
 func (b *builder) linear(layer string, x graph.Expr) graph.Expr {
-	return b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{TransB: true})
+	return b.adapted(layer, x, b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{TransB: true}))
 }
 
 // linears returns the narrowed results of some layers over one input. Neighbours whose weights are alike make one product.
 func (b *builder) linears(x graph.Expr, layers ...string) []graph.Expr {
 	var results []graph.Expr
+	if b.function != nil {
+		for _, layer := range layers {
+			results = append(results, b.linear(layer, x))
+		}
+		return results
+	}
 	for len(layers) > 0 {
 		widths := []int{b.rows(layers[0])}
 		for len(widths) < len(layers) && b.areAlike(layers[0], layers[len(widths)]) {

@@ -11,6 +11,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/graph"
 	"github.com/weft/weft/internal/compiler/lower"
+	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
 
@@ -108,13 +109,18 @@ func (b *decoderBuilder) embedWords(layer string) graph.Expr {
 	return b.embed(layer, b.ids)
 }
 
-// lastTokens returns the state of each sequence's last token.
-func lastTokens(x graph.Expr) graph.Expr { return x.Narrow(1, -1, 1).Squeeze(1) }
+// predicting returns the states that logits are wanted for: each sequence's last, or in a function all.
+func (b *decoderBuilder) predicting(x graph.Expr) graph.Expr {
+	if b.function != nil {
+		return x
+	}
+	return x.Narrow(1, -1, 1).Squeeze(1)
+}
 
 // predict returns logits, by the embeddings if the model has no other weights for that.
 func (b *decoderBuilder) predict(embeddings string, x graph.Expr) graph.Expr {
 	if b.rows("lm_head") == 0 && valueOr(b.TiesEmbeddings, true) {
-		return b.linear(embeddings, x)
+		return b.product(x, b.matrix(embeddings), graph.None(), op.Gemm{TransB: true})
 	}
 	return b.linear("lm_head", x)
 }
@@ -133,11 +139,17 @@ func (b *decoderBuilder) attend(q, k, v graph.Expr, shape attentionShape) graph.
 		return b.fail(fmt.Errorf("config.json gives %d heads, for queries of %d and keys of %d",
 			b.headCount(), width(q), width(k)))
 	}
-	cache := b.newCache(width(k)/shape.headSize, shape.headSize)
 	attention := lower.PagedAttention{
 		Scale:  cmp.Or(shape.scale, 1/math.Sqrt(float64(shape.headSize))),
 		Window: min(shape.window, b.positionCount()),
 	}
+	if b.function != nil {
+		if shape.rotation.Graph() != nil {
+			q, k = rotated(q, shape.rotation), rotated(k, shape.rotation)
+		}
+		return b.apply(lower.CausalAttention{PagedAttention: attention, HeadSize: shape.headSize}, q, k, v)
+	}
+	cache := b.newCache(width(k)/shape.headSize, shape.headSize)
 	results := b.g.ApplyAll(lower.Internal{Op: attention}, make([]tensor.Desc, 2),
 		b.narrowed(q), b.narrowed(k), b.narrowed(v), cache, b.pages, b.starts, shape.rotation)
 	b.updates = append(b.updates, cache.Assign(results[1]))

@@ -88,10 +88,21 @@ func (b *encoderBuilder) attend(q, k, v, bias graph.Expr, heads int) graph.Expr 
 		return b.fail(fmt.Errorf("config.json gives %d heads", heads))
 	}
 	rows, _, _ := b.g.Attention(graph.AttentionInputs{
-		Query: q.Gather(0, b.rowTokens), Key: k.Gather(0, b.rowTokens), Value: v.Gather(0, b.rowTokens),
+		Query: b.inRows(q), Key: b.inRows(k), Value: b.inRows(v),
 		Mask: b.lengths, RelativePositionBias: bias,
 	}, op.MultiheadAttention{HeadCount: heads, MaskType: op.MaskKeySequenceLength, MaskFilterValue: hidden})
+	if b.function != nil {
+		return rows
+	}
 	return rows.Flatten(0, 1).Gather(0, b.cells)
+}
+
+// inRows returns the tokens' states as [texts, longest, width]. A function has them so throughout.
+func (b *encoderBuilder) inRows(x graph.Expr) graph.Expr {
+	if b.function != nil {
+		return x
+	}
+	return x.Gather(0, b.rowTokens)
 }
 
 // hidden is added to a score to give it no weight. Being finite, it leaves no NaN in a row of padding.
@@ -104,6 +115,9 @@ func (b *encoderBuilder) distances() graph.Expr {
 
 // firstTokens returns the state of each text's first token.
 func (b *encoderBuilder) firstTokens(x graph.Expr) graph.Expr {
+	if b.function != nil {
+		return x.Narrow(1, 0, 1).Squeeze(1)
+	}
 	return x.Gather(0, b.rowTokens.Reduce(op.ReduceMin, 1).Reshape(tensor.Dynamic))
 }
 

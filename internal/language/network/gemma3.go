@@ -41,7 +41,7 @@ func gemma3(b *decoderBuilder) graph.Expr {
 		fed := b.gated(layer, cmp.Or(b.HiddenActivation, "gelu_pytorch_tanh"), b.rmsNorm(layer+"pre_feedforward_layernorm", x))
 		x = x.Add(b.rmsNorm(layer+"post_feedforward_layernorm", fed))
 	})
-	logits := b.predict("embed_tokens", b.rmsNorm("norm", lastTokens(x)))
+	logits := b.predict("embed_tokens", b.rmsNorm("norm", b.predicting(x)))
 	if b.LogitCap != 0 {
 		logits = logits.ScaledTanh(b.LogitCap, 1/b.LogitCap)
 	}

@@ -15,7 +15,7 @@ func gpt2(b *decoderBuilder) graph.Expr {
 	b.epsilon = valueOr(b.GPTEpsilon, 1e-5)
 	// Its matrices are stored the other way round.
 	linear := func(layer string, x graph.Expr) graph.Expr {
-		return b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{})
+		return b.adapted(layer, x, b.product(x, b.matrix(layer), b.bias(layer), op.Gemm{}))
 	}
 	x := b.embedWords("wte").Add(b.embedPositions("wpe", b.positions, b.positionCount()))
 	shape := attentionShape{headSize: width(x) / max(b.headCount(), 1)}
@@ -25,5 +25,5 @@ func gpt2(b *decoderBuilder) graph.Expr {
 		wide := b.activate(cmp.Or(b.GPTActivation, "gelu_new"), linear(layer+"mlp.c_fc", b.layerNorm(layer+"ln_2", x)))
 		x = x.Add(linear(layer+"mlp.c_proj", wide))
 	})
-	return b.predict("wte", b.layerNorm("ln_f", lastTokens(x)))
+	return b.predict("wte", b.layerNorm("ln_f", b.predicting(x)))
 }

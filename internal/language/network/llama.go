@@ -38,7 +38,7 @@ func llamaLayers(b *decoderBuilder, windowOf func(layer int) int) graph.Expr {
 		x = x.Add(b.linear(layer+"self_attn.o_proj", attended))
 		x = x.Add(b.gated(layer, cmp.Or(b.Activation, "silu"), b.rmsNorm(layer+"post_attention_layernorm", x)))
 	})
-	return b.predict("embed_tokens", b.rmsNorm("norm", lastTokens(x)))
+	return b.predict("embed_tokens", b.rmsNorm("norm", b.predicting(x)))
 }
 
 func (b *builder) queriesKeysValues(layer string, x graph.Expr) (q, k, v graph.Expr) {

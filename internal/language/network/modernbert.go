@@ -52,7 +52,7 @@ func modernbertHead(b *encoderBuilder, x graph.Expr) graph.Expr {
 	case "mean":
 		lengths := b.lengths.Unsqueeze(1)
 		shares := b.columns.Less(lengths).Cast(tensor.Float32).Div(lengths.Cast(tensor.Float32))
-		x = shares.Unsqueeze(1).MatMul(x.Gather(0, b.rowTokens)).Squeeze(1)
+		x = shares.Unsqueeze(1).MatMul(b.inRows(x)).Squeeze(1)
 	default:
 		return b.fail(unsupported("the classifier_pooling %q", b.ClassifierPooling))
 	}

@@ -21,5 +21,5 @@ func phi3(b *decoderBuilder) graph.Expr {
 		wide := splitEvenly(b.linear(layer+"mlp.gate_up_proj", b.rmsNorm(layer+"post_attention_layernorm", x)), 2)
 		x = x.Add(b.linear(layer+"mlp.down_proj", b.activate(cmp.Or(b.Activation, "silu"), wide[0]).Mul(wide[1])))
 	})
-	return b.predict("embed_tokens", b.rmsNorm("norm", lastTokens(x)))
+	return b.predict("embed_tokens", b.rmsNorm("norm", b.predicting(x)))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/nn"
 	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
+	"github.com/weft/weft/text"
 )
 
 func TestPackageNN(t *testing.T) {
@@ -49,4 +50,28 @@ func TestApplyingAMissingModel(t *testing.T) {
 	if _, err := n.Compile(logits); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestLoRAOnADecoder(t *testing.T) {
+	const name = "../../../text/testdata/llama"
+	run(t, func(ctx context.Context, dev *weft.Device) error {
+		parameters := nn.NewParameters(dev, 1)
+		defer parameters.Close()
+		model, err := text.LoadPretrained(ctx, name, nil)
+		if err != nil {
+			return err
+		}
+		n := parameters.Training()
+		ids := n.Input("ids", tensor.Describe(tensor.Int32, tensor.Dynamic, tensor.Dynamic))
+		lora := nn.LoRA{Rank: 8}
+		logits := model.Apply(n.Graph, text.Call{
+			IDs:    ids.Narrow(1, 0, -2),
+			Linear: func(name string, x, y graph.Expr) graph.Expr { return lora.Apply(n, name, x, y) },
+		})
+		loss := nn.CrossEntropy(logits, ids.Narrow(1, 1, -1))
+		if parameters.Weights()["model.layers.0.mlp.up_proj.lora_A.weight"] == nil {
+			t.Errorf("%v has no LoRA", loss)
+		}
+		return n.Err()
+	})
 }

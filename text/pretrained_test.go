@@ -1,0 +1,129 @@
+package text_test
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weft/weft"
+	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/internal/test/wefttest"
+	"github.com/weft/weft/nn"
+	"github.com/weft/weft/tensor"
+	"github.com/weft/weft/text"
+)
+
+func pretrained(t *testing.T, name string) *text.Pretrained {
+	return require.Must(text.LoadPretrained(t.Context(), filepath.Join("testdata", name), nil))
+}
+
+// The losses are those of transformers, from testdata/write_training.py.
+func TestPretrainedModelsTrainAsInTransformers(t *testing.T) {
+	var want struct {
+		Rate         float64
+		IDs, Lengths []int32
+		Losses       map[string][]float64
+	}
+	require.NoError(t, json.Unmarshal(require.Must(os.ReadFile("testdata/training.json")), &want))
+	batch := require.Must(tensor.FromSlice(want.IDs, len(want.Lengths), int(want.Lengths[0])))
+	device := wefttest.Open(t, "cpu")
+	for name, losses := range want.Losses {
+		t.Run(name, func(t *testing.T) {
+			model := pretrained(t, name)
+			n := wefttest.Closing(t, nn.NewParameters(device, 1)).Training()
+			ids := n.Input("ids", tensor.Describe(tensor.Int32, tensor.Dynamic, tensor.Dynamic).WithSymbol(0, "texts"))
+			lengths := n.Input("lengths", tensor.Describe(tensor.Int32, tensor.Dynamic).WithSymbol(0, "texts"))
+			call := text.Call{IDs: ids, Lengths: lengths, Weight: n.Pretrained}
+			var loss graph.Expr
+			switch model.Task() {
+			case text.Generating:
+				call.IDs = ids.Narrow(1, 0, -2)
+				loss = nn.CrossEntropy(model.Apply(n.Graph, call), ids.Narrow(1, 1, -1))
+			case text.Classifying:
+				loss = model.Apply(n.Graph, call).Sin().Mean()
+			default:
+				loss = model.Apply(n.Graph, call).Narrow(1, 0, int(want.Lengths[1])).Sin().Mean()
+			}
+			trainer := wefttest.Closing(t, require.Must(n.Trainer(loss, nn.Options{Optimiser: nn.SGD{}})))
+			for step, wanted := range losses {
+				got := require.Must(trainer.Step(t.Context(), want.Rate, batch, tensor.Vector(want.Lengths...)))
+				if !(math.Abs(got-wanted) <= 1e-4*(1+math.Abs(wanted))) {
+					t.Errorf("the loss of step %d is %v; transformers has %v", step, got, wanted)
+				}
+			}
+		})
+	}
+}
+
+// resultOf returns what a model gives for one text.
+func resultOf(t *testing.T, n *nn.Network, model *text.Pretrained, call text.Call, ids ...int32) ([]float64, error) {
+	call.IDs = n.Input("ids", tensor.Describe(tensor.Int32, 1, len(ids)))
+	program := wefttest.Closing(t, require.Must(n.Compile(model.Apply(n.Graph, call))))
+	results, err := program.Run(t.Context(), require.Must(tensor.FromSlice(ids, 1, len(ids))))
+	if err != nil {
+		return nil, err
+	}
+	return results[0].Float64s()
+}
+
+// GPT-2 stores its layers transposed, and this one is square.
+func TestSavedModelHoldsItsLoRA(t *testing.T) {
+	parameters := wefttest.Closing(t, nn.NewParameters(wefttest.Open(t, "cpu"), 1))
+	model, lora, n := pretrained(t, "gpt2"), nn.LoRA{Rank: 2}, parameters.Inference()
+	var adapted []string
+	adapt := func(name string, x, y graph.Expr) graph.Expr {
+		if !strings.HasSuffix(name, "attn.c_proj") {
+			return y
+		}
+		adapted = append(adapted, name)
+		n.Weight(name+".lora_B.weight", nn.Normal(1), y.Desc().Sizes[2], lora.Rank)
+		return lora.Apply(n, name, x, y)
+	}
+	want := require.Must(resultOf(t, n, model, text.Call{Linear: adapt}, 5, 6, 7))
+	for _, name := range adapted {
+		require.NoError(t, model.AddToLinear(name, require.Must(lora.Change(t.Context(), parameters, name))))
+	}
+	folder := t.TempDir()
+	require.NoError(t, model.Save(folder))
+	saved := require.Must(text.LoadPretrained(t.Context(), folder, nil))
+	got := require.Must(resultOf(t, parameters.Inference(), saved, text.Call{}, 5, 6, 7))
+	if len(adapted) == 0 || !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-3 }) {
+		t.Errorf("with %q merged, the logits start %v; want %v", adapted, got[:4], want[:4])
+	}
+}
+
+func TestAddedClassifierIsSavedForOpen(t *testing.T) {
+	device := wefttest.Open(t, "cpu")
+	for _, name := range []string{"bert", "mpnet", "modernbert", "distilbert-classifier"} {
+		model, folder := pretrained(t, name), t.TempDir()
+		require.NoError(t, model.AddClassifier([]string{"no", "yes"}, 1), model.Save(folder))
+		var ids []int32
+		for _, id := range require.Must(model.Tokenizer().Encode("a cat")).IDs {
+			ids = append(ids, int32(id))
+		}
+		logits := require.Must(resultOf(t, wefttest.Closing(t, nn.NewParameters(device, 1)).Inference(), model, text.Call{}, ids...))
+		opened := wefttest.Closing(t, require.Must(text.Open(t.Context(), device, folder)))
+		got := require.Must(opened.Classify(t.Context(), "a cat"))[0].Scores["yes"]
+		if want := 1 / (1 + math.Exp(logits[0]-logits[1])); !(math.Abs(float64(got)-want) < 1e-5) {
+			t.Errorf("%s: the saved model gives %v, and the function %v", name, got, want)
+		}
+	}
+}
+
+func TestPretrainedRefuses(t *testing.T) {
+	model := pretrained(t, "gpt2")
+	wefttest.Refused(t, model.AddClassifier([]string{"a", "b"}, 1), errors.ErrUnsupported, "gpt2")
+	wefttest.Refused(t, model.AddClassifier([]string{"a", "a"}, 1), weft.ErrInvalid, "no two alike")
+	wefttest.Refused(t, model.SetWeight("missing", tensor.Vector[float32](1)), weft.ErrInvalid, "missing")
+	wefttest.Refused(t, model.AddToLinear("transformer.h.0.mlp.c_fc", tensor.Vector[float32](1)), weft.ErrInvalid, "sizes")
+	parameters := wefttest.Closing(t, nn.NewParameters(wefttest.Open(t, "cpu"), 1))
+	if _, err := resultOf(t, parameters.Inference(), model, text.Call{}, 1<<30); err == nil || !strings.Contains(err.Error(), "out of range") {
+		t.Errorf("an id past the vocabulary gave %v", err)
+	}
+}
