@@ -25,6 +25,7 @@ type Attention struct {
 	FirstKey, Keys sym.Expr
 	Blocks         *BlockMask // may be nil; is nil unless each query sees every key
 	Operand        tensor.DType
+	AllowTF32      bool  // as a Product has it
 	Result         *Expr // stands for the sum in a Nest's stores
 	// Gradient is set in a Backward and its nest.
 	Gradient *AttentionGradient

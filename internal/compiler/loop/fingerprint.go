@@ -34,7 +34,7 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 			f.exprs(g.Arriving, g.Delta, g.Slope)
 			f.exprs(g.Results[:]...)
 		}
-		f.add(int(a.Operand))
+		f.text(fmt.Sprint(a.Operand, a.AllowTF32))
 	}
 	for _, r := range n.Reductions {
 		f.text(string(r.Op))

@@ -68,8 +68,11 @@ func Reduce(outputs []*loop.Tensor, level Level) {
 // allowTF32 changes no type: it leaves the rounding to the schedule.
 func (p *pass) allowTF32() {
 	for _, v := range p.values {
-		if product, ok := v.Def.(*loop.Product); ok {
-			product.AllowTF32 = v.isLayer
+		switch def := v.Def.(type) {
+		case *loop.Product:
+			def.AllowTF32 = v.isLayer
+		case *loop.Attention:
+			def.AllowTF32 = v.isLayer
 		}
 	}
 }

@@ -26,7 +26,7 @@ func (a *attention) suitsParts() bool {
 	const narrowestHead = 32 // In a shallower sum, multiply-adds are the more accurate.
 	const widestHead = 128   // whose outputs and one step's share of them fit the registers
 	const fewRows = 32       // of queries or keys, which leave most of a block empty
-	if a.Operand != tensor.Float32 || !a.gainsFromParts(exactParts) {
+	if a.Operand != tensor.Float32 || !a.gainsFromParts(partCount(a.AllowTF32)) {
 		return false
 	}
 	if a.depth < narrowestHead || max(a.depth, a.features) > widestHead {
@@ -47,7 +47,7 @@ func (a *attention) partKeys() int {
 // partBytes returns the shared memory for the parts of so many queries, and of so many stages of keys and values.
 func (a *attention) partBytes(queries, stages int) int {
 	depth, features := roundUp(a.depth, swizzleWidth), roundUp(a.features, swizzleWidth)
-	return partType.Bytes(exactParts * (queries*depth + stages*a.partKeys()*(depth+features)))
+	return partType.Bytes(partCount(a.AllowTF32) * (queries*depth + stages*a.partKeys()*(depth+features)))
 }
 
 func (a *attention) withParts() *emit.Launch {
@@ -69,7 +69,7 @@ func (w *partAttention) stageOperands(queries, queryStages, keyStages int) {
 		if _, width := orient(o, block.outer, block.depth); width < swizzleWidth {
 			o.transposed = !o.transposed // A short step's keys make no whole line.
 		}
-		for _, part := range partsOf(o.value, exactParts) {
+		for _, part := range partsOf(o.value, partCount(a.AllowTF32)) {
 			o.value = part
 			parts = append(parts, w.stage(o, partType, a.Batch, staging{block, stages, false}))
 		}
@@ -145,7 +145,7 @@ func (w *partAttention) produce(thread sym.Expr) {
 	w.eachBlock(func(b *queryBlock, round, start sym.Expr) {
 		fill := func(p *pipeline, position, outer, depth sym.Expr) {
 			w.Pin() // There are no registers to keep addresses in.
-			p.produce(b.scope, thread, position, depth, slices.Repeat([]sym.Expr{outer}, exactParts)...)
+			p.produce(b.scope, thread, position, depth, slices.Repeat([]sym.Expr{outer}, len(p.operands))...)
 		}
 		// The loads pass through registers, so the producer waits for each: it asks the cache a step ahead.
 		prefetch := func(step sym.Expr) {
@@ -189,7 +189,7 @@ func (w *partAttention) consume(consumer sym.Expr) {
 func (w *partAttention) groupMultiplyQK(queryStage, keyStage sym.Expr) fragment {
 	dots := w.Through(ir.GroupFence, 0, w.zeros(1, w.keys/2)...)[0]
 	accumulates := w.Int(ir.Bool, 0)
-	eachPartPair(exactParts, ceilDiv(w.attention.depth, mmaDepth), func(block, first, second int) {
+	eachPartPair(len(w.q), ceilDiv(w.attention.depth, mmaDepth), func(block, first, second int) {
 		a, x := w.q[first].descriptor(queryStage, sym.Expr{}, block*mmaDepth)
 		b, y := w.k[second].descriptor(keyStage, sym.Expr{}, block*mmaDepth)
 		dots = w.GroupMultiply(ir.GroupProduct{Elem: partType, A: a, B: b}, dots, accumulates, x, y)
@@ -212,7 +212,7 @@ func (w *partAttention) attend(
 			return w.exactDots(b, row, b.firstKey(step).Add(block.MulInt(mmaColumns)))
 		})
 		weights, state, correction := b.softmaxStep(dots, row, step, state)
-		shares := w.unscaled(multiplyPV(step, w.splitFragment(weights, exactParts)))
+		shares := w.unscaled(multiplyPV(step, w.splitFragment(weights, len(w.v))))
 		shares = w.mendOverflows(shares, func(block sym.Expr) []*ir.Value {
 			return w.exactShares(b, weights, b.firstKey(step), block.MulInt(mmaColumns))
 		})

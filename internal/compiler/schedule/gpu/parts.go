@@ -21,6 +21,9 @@ const (
 	// partScale multiplies each operand before it is split. It lifts the last bit
 	// of float32's subnormal numbers, 2⁻¹⁴⁹, to that of bfloat16's, 2⁻¹³³.
 	partScale = 1 << 16
+
+	// In a shallower product, multiply-adds round so seldom that they are the more accurate.
+	minPartDepth = 64
 )
 
 // operandParts is an operand that a kernel of its own splits into scratch memory.
@@ -41,8 +44,8 @@ func (j job) partRate(parts int) float64 {
 // gainsFromParts reports whether tensor cores can outrun the float32 units. Those of GeForce cards cannot.
 func (j job) gainsFromParts(parts int) bool { return j.partRate(parts) > j.rates().MultiplyAdds }
 
-func (p *gemm) partCount() int {
-	if p.nest.Product.AllowTF32 {
+func partCount(allowTF32 bool) int {
+	if allowTF32 {
 		return tf32Parts
 	}
 	return exactParts
@@ -50,10 +53,9 @@ func (p *gemm) partCount() int {
 
 // inParts returns the ways to compute a float32 product from parts: with either operand as b, or none.
 func (p *gemm) inParts() []*gemm {
-	// In a shallower sum, multiply-adds round so seldom that they are the more accurate.
-	const minDepth = 64
+	count := partCount(p.nest.Product.AllowTF32)
 	depth := sym.Count(p.a.depth)
-	if p.elem != tensor.Float32 || !p.gainsFromParts(p.partCount()) || p.guards.AtMost(depth, minDepth-1) {
+	if p.elem != tensor.Float32 || !p.gainsFromParts(count) || p.guards.AtMost(depth, minPartDepth-1) {
 		return nil
 	}
 	if !p.guards.Divides(chunkLanes/2, depth) { // The parts could not be copied asynchronously.
@@ -68,7 +70,7 @@ func (p *gemm) inParts() []*gemm {
 		way.a, way.b = pair[0], pair[1]
 		if way.a.copyLanes(p.guards, p.elem) == chunkOf(p.elem) && way.hasRoomForParts() {
 			way.a.sortOuterByStride()
-			way.parts = way.splitB(p.partCount())
+			way.parts = way.splitB(count)
 			ways = append(ways, &way)
 		}
 	}

@@ -55,6 +55,20 @@ func TestPartTiles(t *testing.T) {
 	})
 }
 
+func TestTF32AttentionTakesTwoParts(t *testing.T) {
+	n := attending(f32, "", 1, 1, 40, 70, 32, 32)
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
+		for _, allow := range []bool{false, true} {
+			n.Attention.AllowTF32 = allow
+			kernels = append(kernels, checkScheduled(t, d, nil, n)...)
+		}
+		if exact, fewer := len(kernels[0].Locals), len(kernels[1].Locals); fewer != exact-3 {
+			t.Errorf("it has %d shared arrays, and %d without TF32; Q, K and V should each lose one", fewer, exact)
+		}
+		return kernels
+	})
+}
+
 func TestTF32TakesTwoParts(t *testing.T) {
 	n := matrixProduct(f32, transposedB, 1, 40, 40, 72)
 	n.Product.AllowTF32 = true

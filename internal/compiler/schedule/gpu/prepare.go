@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/tensor"
 )
 
 // Prepare lays operands out for tensor cores. Constant weights become contiguous along
@@ -15,7 +16,8 @@ func (s scheduler) Prepare(p *loop.Product) {
 	readPointwiseInPlace(p)
 	s.prepareBytes(p)
 	const fewResults = 1 << 12 // which do not repay padded copies
-	if !hasTensorCores(s.caps, p.Operand) || len(p.Rows) == 0 || len(p.Columns) == 0 {
+	inParts := s.mayUseParts(p)
+	if !hasTensorCores(s.caps, p.Operand) && !inParts || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
 	depth := last(p.Depth)
@@ -23,13 +25,13 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if !fixed {
 		return
 	}
-	padded := roundUp(size, chunkLanes)
+	padded := roundUp(size, chunkOf(p.Operand))
 	if size <= chunkLanes/2 {
 		padded = chunkLanes / 2
 	}
 	if padded == size {
 		b := padAlong(p.B, depth, depth)
-		if b != nil && p.B.IsConstant() && !isStoredAlong(p.B, depth) {
+		if b != nil && !inParts && p.B.IsConstant() && !isStoredAlong(p.B, depth) {
 			p.B = b
 		}
 		return
@@ -47,6 +49,13 @@ func (s scheduler) Prepare(p *loop.Product) {
 		p.A, p.B = a, b
 		p.Depth = append(slices.Clone(p.Depth[:len(p.Depth)-1]), longer)
 	}
+}
+
+// mayUseParts reports whether a product is of float32, and large enough that parts would repay a padded copy.
+func (s scheduler) mayUseParts(p *loop.Product) bool {
+	const fewColumns = 16
+	isLarge := sym.AtMost(sym.Const(minPartDepth), sym.Count(p.Depth)) && !sym.AtMost(sym.Count(p.Columns), sym.Const(fewColumns))
+	return p.Operand == tensor.Float32 && isLarge && job{caps: s.caps}.gainsFromParts(partCount(p.AllowTF32))
 }
 
 // readPointwiseInPlace has a 1x1 convolution read an input with its channels first where it lies, as
@@ -107,7 +116,7 @@ func axisOfRuns(element *loop.Expr, index *sym.Var) (axis int, run sym.Expr) {
 // and contiguous along it. It returns nil unless e is an element with an axisOfRuns.
 func padAlong(e *loop.Expr, index, longer *sym.Var) *loop.Expr {
 	element, mask, plain := e.Read()
-	if !plain || !isHalf(element.Tensor.Type) || mask != nil && mask.DependsOn(index) {
+	if !plain || !element.Tensor.Type.IsFloat() || mask != nil && mask.DependsOn(index) {
 		return nil
 	}
 	axis, run := axisOfRuns(element, index)
