@@ -25,7 +25,7 @@ func LaunchOf(k *Kernel) Launch {
 // TensorMap describes a strided tensor of up to five axes, the fastest first,
 // and the box of it that one TensorLoad moves. In Shared memory a
 // box is packed, has rows of SwizzleBytes, starts at a multiple of eight rows,
-// and is permuted by Swizzle.
+// and is permuted by Swizzle. Addresses are computed modulo 2⁶⁴.
 type TensorMap struct {
 	Buffer              int // position in Kernel.Buffers
 	Elem                tensor.DType

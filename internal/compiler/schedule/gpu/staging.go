@@ -1,11 +1,7 @@
 package gpu
 
 import (
-	"math"
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/emit"
-	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
@@ -36,7 +32,7 @@ type copyMethod int
 const (
 	viaRegisters copyMethod = iota // any expression
 	viaCopyAsync                   // cp.async: an element that may be masked, in aligned runs
-	viaTMA                         // the tensor memory accelerator: a strided tensor of fixed sizes
+	viaTMA                         // the tensor memory accelerator: a tensor with fixed strides
 )
 
 // stagedOperand is an operand on its way through shared memory. It has a buffer for each
@@ -51,7 +47,8 @@ type stagedOperand struct {
 	lanes        int  // of one copy
 	permuted     bool // the lines are in the order of permutedRow
 	tensorMap    int
-	batch        []sym.Expr // the further coordinates of the tensor map
+	firstLine    sym.Expr   // the coordinate in the tensor map of the operand's first line
+	batch        []sym.Expr // its further coordinates
 }
 
 // blockShape is the size of a block of an operand.
@@ -96,74 +93,6 @@ func (o operand) copyLanes(guards *sym.Guards, elem tensor.DType) int {
 		return 0
 	}
 	return lanes
-}
-
-// describeTensor returns the operand as a strided tensor, if it is one. The axes are its contiguous and its
-// strided one, each flattened, and then one for each coordinate of the batch, such as a head's group.
-func (s *stagedOperand) describeTensor(batch []*sym.Var) (m ir.TensorMap, coordinates []sym.Expr, ok bool) {
-	addAxis := func(count, step sym.Expr) bool {
-		stride, fixedStride := step.Int()
-		size, fixedSize := count.Int()
-		isAligned := len(m.Sizes) == 0 || stride%chunkOf(s.elem) == 0
-		m.Sizes = append(m.Sizes, size)
-		m.Strides = append(m.Strides, stride)
-		m.Box = append(m.Box, 1)
-		return fixedStride && fixedSize && stride > 0 && size <= math.MaxInt32 && isAligned
-	}
-	element, _, _ := s.value.Read()
-	rest := element.Index[0]
-	strided, contiguous := orient(s.operand, s.outer, s.depth)
-	for _, vars := range [][]*sym.Var{contiguous, strided} {
-		if len(vars) == 0 {
-			return m, nil, false
-		}
-		step, _, _ := rest.Linear(last(vars))
-		if !addAxis(sym.Count(vars), step) {
-			return m, nil, false
-		}
-		rest = rest.Sub(sym.Flatten(sym.Exprs(vars), sym.Sizes(vars)).Mul(step))
-	}
-	isOutsideBatch := func(v *sym.Var) bool { return !slices.Contains(batch, v) }
-	if loop.IsComputed(rest) || slices.ContainsFunc(rest.AppendIndices(nil), isOutsideBatch) {
-		return m, nil, false
-	}
-	offset, terms := rest.Terms()
-	for _, term := range terms {
-		coordinate := sym.Term{Coefficient: 1, Factors: term.Factors}.Expr()
-		if !coordinate.IsNonNegative() || !addAxis(coordinate.Upper().AddInt(1), sym.Const(term.Coefficient)) {
-			return m, nil, false
-		}
-		coordinates = append(coordinates, coordinate)
-	}
-	m.Elem, m.Offset = s.elem, offset
-	return m, coordinates, offset%chunkOf(s.elem) == 0
-}
-
-// tryTMA changes the method to viaTMA if a tensor map can describe the operand.
-func (s *stagedOperand) tryTMA(batchIndices []*sym.Var) {
-	const maxAxes = 5 // of a tensor map
-	element, mask, _ := s.value.Read()
-	m, batch, ok := s.describeTensor(batchIndices)
-	if !ok || mask != nil || len(m.Sizes) > maxAxes {
-		return
-	}
-	m.Box[0] = lineLanes(s.elem)
-	m.Box[1] = s.lines
-	s.permuted = s.permuted && len(batch) == 0 && m.Sizes[1]%s.k.permutedLines() == 0
-	if s.permuted {
-		// The digits of permutedRow become axes, so that the copy itself permutes.
-		line, run, mixed := m.Strides[1], s.k.run, s.k.permutedLines()
-		m.Sizes = []int{m.Sizes[0], 2, quadThreads, run / 2, m.Sizes[1] / mixed}
-		m.Strides = []int{1, line, run * line, 2 * line, mixed * line}
-		m.Box = []int{lineLanes(s.elem), 2, quadThreads, run / 2, s.lines / mixed}
-	}
-	m.Buffer = s.k.Memory(element.Tensor).Index
-	launch := ir.LaunchOf(s.k.Builder.Kernel)
-	s.method = viaTMA
-	s.tensorMap = len(launch.TensorMaps)
-	s.batch = batch
-	launch.TensorMaps = append(launch.TensorMaps, m)
-	s.k.Builder.Kernel.Attr = launch
 }
 
 // permutedLines returns how many lines permutedRow mixes.
@@ -238,23 +167,6 @@ func (s *stagedOperand) copyAsync(scope *emit.Scope, to ir.Access, index *ir.Val
 	}
 	at, from, _ := s.k.Address(s.k.Memory(element.Tensor), s.elem, scope.Resolve(element.Index[0]))
 	s.k.CopyAsync(ir.AsyncCopy{To: to, Lanes: s.lanes, Reused: s.reused}, index, at, from, scope.Mask(1))
-}
-
-// issueTMA has one thread start the copies of the block at (outer, depth). They end at the stage's barrier.
-func (s *stagedOperand) issueTMA(scope *emit.Scope, barriers *ir.Memory, stage, outer, depth sym.Expr) {
-	k := s.k
-	line, position := orient(s.operand, outer, depth)
-	for panel := range s.width / lineLanes(s.elem) {
-		coordinates := []sym.Expr{position.AddInt(panel * lineLanes(s.elem)), line}
-		if s.permuted {
-			coordinates = []sym.Expr{coordinates[0], {}, {}, {}, line.DivInt(k.permutedLines())}
-		}
-		args := []*ir.Value{k.int32(s.lineStart(stage, sym.Const(panel), sym.Expr{})), k.int32(stage)}
-		for _, c := range append(coordinates, s.batch...) {
-			args = append(args, k.int32(scope.Resolve(c)))
-		}
-		k.TensorLoad(s.tensorMap, ir.Access{Memory: s.memory, Elem: s.elem}, barriers, args...)
-	}
 }
 
 // loadFragments is ldmatrix. It loads 16 rows of 32 bytes from (outer, depth)
