@@ -65,7 +65,7 @@ func runLibrary() ([]sample, error) {
 		return nil, err
 	}
 	defer encoder.Close()
-	return closedLoop(1, func(random *rand.Rand) sample {
+	embed := func(random *rand.Rand) sample {
 		texts := make([]string, *clients)
 		for i := range texts {
 			texts[i] = randomText(random)
@@ -74,7 +74,14 @@ func runLibrary() ([]sample, error) {
 			log.Fatal(err)
 		}
 		return sample{outcome: succeeded, items: len(texts)}
-	}), nil
+	}
+	// A server compiles its kernels before it is ready. Here that may take longer than the warm-up.
+	const compilingCalls = 8
+	random := rand.New(rand.NewPCG(2, 0))
+	for range compilingCalls {
+		embed(random)
+	}
+	return closedLoop(1, embed), nil
 }
 
 // vocabulary has words that are one token each in the usual tokenizers.
