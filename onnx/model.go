@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/compiler/precision"
 	"github.com/weft/weft/internal/directml"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -104,7 +105,8 @@ func load(dev *weft.Device, name string, open func(string) (*format.Model, error
 		if err != nil {
 			return nil, err
 		}
-		m.programs = newPrograms(device, file, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes})
+		forGPU := device.Adapter().Caps.Model == ir.Threads
+		m.programs = newPrograms(device, file, importer.Options{Sizes: s.sizes, MaxSizes: s.maxSizes, ForGPU: forGPU})
 		m.programs.precision = s.precision
 		if err := m.programs.importFirst(); err != nil {
 			return nil, errors.Join(fmt.Errorf("%s: %w", name, err), file.Close())

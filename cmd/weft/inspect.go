@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/onnx/format"
 	"github.com/weft/weft/internal/onnx/importer"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -107,15 +108,16 @@ func printModel(w io.Writer, model *format.Model, sizes map[string]int) {
 }
 
 func printKernels(w io.Writer, model *format.Model, sizes map[string]int, flags deviceFlags, options exec.Options) (err error) {
-	imported, err := importer.Import(model, importer.Options{Sizes: sizes})
-	if err != nil {
-		return err
-	}
 	device, err := flags.open()
 	if err != nil {
 		return err
 	}
 	defer closeInto(&err, device)
+	forGPU := (*lifetime.Device)(device).Exec().Adapter().Caps.Model == ir.Threads
+	imported, err := importer.Import(model, importer.Options{Sizes: sizes, ForGPU: forGPU})
+	if err != nil {
+		return err
+	}
 	program, err := (*lifetime.Device)(device).Compile(imported.Graph, "", options)
 	if err != nil {
 		return err

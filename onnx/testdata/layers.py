@@ -141,7 +141,27 @@ def sparse_windows() -> None:
     )
 
 
+def symmetric() -> None:
+    """With zero points of 0 a quantiser keeps each Relu, between codes of the same scale or of another."""
+    case(
+        "qdq_network_symmetric",
+        """(float[1,8,h,w] x) => (float[] y, float[] finer) {
+        xq = QuantizeLinear(x, fine, zero)  xd = DequantizeLinear(xq, fine, zero)
+        w = DequantizeLinear<axis=0>(full, full_scale, full_zero)
+        a = Conv<pads=[1,1,1,1]>(xd, w)  aq = QuantizeLinear(a, coarse, zero)  ad = DequantizeLinear(aq, coarse, zero)
+        r = Relu(ad)  rq = QuantizeLinear(r, coarse, zero)  rd = DequantizeLinear(rq, coarse, zero)
+        s = Add(rd, xd)  sq = QuantizeLinear(s, coarse, zero)  sd = DequantizeLinear(sq, coarse, zero)
+        t = Relu(sd)  tq = QuantizeLinear(t, coarse, zero)  y = DequantizeLinear(tq, coarse, zero)
+        uq = QuantizeLinear(t, fine, zero)  finer = DequantizeLinear(uq, fine, zero) }""",
+        [f(1, 8, 5, 6)],
+        fine=f32(1 / 32),
+        coarse=f32(1 / 8),
+        zero=np.array(0, np.int8),
+        **weights("full", 1 / 256, 8, 8, 3, 3),
+    )
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in qdq, accuracy_levels, outliers, sparse_windows:
+    for family in qdq, accuracy_levels, outliers, sparse_windows, symmetric:
         family()

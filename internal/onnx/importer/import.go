@@ -40,6 +40,8 @@ type Options struct {
 	Cached map[string]string
 	// Findings are what earlier attempts at the example's run have found.
 	Findings Findings
+	// ForGPU chooses among forms that give the same values.
+	ForGPU bool
 
 	arguments map[string]node.Type // of Splice
 }

@@ -63,8 +63,12 @@ func (q quantized) hasPlainScale() bool {
 
 // dequantize applies DequantizeLinear. Codes that the model has just made as int8 are made as uint8 instead,
 // with a zero point 128 higher: the values are the same, and x86's dot products take unsigned activations.
+// On a GPU that pays only where it does not turn a zero point of 0 into another.
 func (c *call) dequantize(t tensor.DType, x, scale, zero *value) *value {
 	if x.Elem != tensor.Int8 || x.isKnown() || zero != nil && (zero.data == nil || zero.Elem != x.Elem) {
+		return c.applyAs(t, nil, op.DequantizeLinear{}, x, scale, zero)
+	}
+	if c.options.ForGPU && c.channelZero(zero) == nil {
 		return c.applyAs(t, nil, op.DequantizeLinear{}, x, scale, zero)
 	}
 	if unsigned := c.unsignedCodes(x); unsigned != nil {
@@ -120,7 +124,7 @@ func (c *call) quantize(t tensor.DType, x, scale, zero *value) *value {
 	if t.Bits() != 8 || out.zero.Elem != t || plain.isKnown() || !out.hasPlainScale() {
 		return plain
 	}
-	return cmp.Or(c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out), c.addCodes(x, out), plain)
+	return cmp.Or(c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out), c.addCodes(x, out), c.rectifyCodes(x, out), plain)
 }
 
 // requantize folds out's scale into the multiplier and the bias of an integer product, if x is one.
@@ -153,23 +157,66 @@ func (c *call) addCodes(x *value, out quantized) *value {
 	return nil
 }
 
-// addInSteps folds out's scale into those of a and b, so that no element is divided, as ONNX Runtime's
-// QLinearAdd does. It returns nil unless the scales and their ratios are plain.
+// addInSteps adds a and b in steps of out's scale, so that no element is divided, as ONNX Runtime's QLinearAdd does.
+// It returns nil unless the scales are plain.
 func (c *call) addInSteps(add op.Add, a, b, out quantized) *value {
-	if !a.hasPlainScale() || !b.hasPlainScale() || !out.hasPlainScale() {
+	first, second := c.inSteps(a, out), c.inSteps(b, out)
+	if first == nil || second == nil {
 		return nil
 	}
-	outScale, _ := out.scale.number()
-	var terms []*value
-	for _, q := range []quantized{a, b} {
-		scale, _ := q.scale.number()
-		q.scale = scalar(tensor.Float32, scale/outScale)
-		if !q.hasPlainScale() {
-			return nil
-		}
-		terms = append(terms, c.apply(op.DequantizeLinear{}, q.codes, q.scale, q.zero))
+	return c.roundSteps(c.apply(add, first, second), out)
+}
+
+// inSteps returns q's value in steps of out's scale, or nil unless both scales and their ratio are plain.
+func (c *call) inSteps(q, out quantized) *value {
+	if !q.hasPlainScale() || !out.hasPlainScale() {
+		return nil
 	}
-	return c.apply(op.QuantizeLinear{}, c.apply(add, terms...), scalar(tensor.Float32, 1), out.zero)
+	scale, _ := q.scale.number()
+	outScale, _ := out.scale.number()
+	q.scale = scalar(tensor.Float32, scale/outScale)
+	if !q.hasPlainScale() {
+		return nil
+	}
+	return c.apply(op.DequantizeLinear{}, q.codes, q.scale, q.zero)
+}
+
+// roundSteps returns the codes of a value that is given in steps of out's scale.
+func (c *call) roundSteps(steps *value, out quantized) *value {
+	return c.apply(op.QuantizeLinear{}, steps, scalar(tensor.Float32, 1), out.zero)
+}
+
+// rectifyCodes returns the codes of x, if that is the Relu of a quantised tensor, as in symmetric models.
+func (c *call) rectifyCodes(x *value, out quantized) *value {
+	_, in, ok := madeBy[op.Relu](x)
+	if !ok {
+		return nil
+	}
+	q, ok := asQuantized(in[0])
+	if !ok {
+		return nil
+	}
+	steps := c.inSteps(q, out)
+	if steps == nil {
+		return nil
+	}
+	if sameCodes(in[0], out) != nil && q.codes.home == c.region { // One rounding then does for two.
+		steps = cmp.Or(c.unrounded(q), steps)
+	}
+	return c.roundSteps(c.apply(op.Relu{}, steps), out)
+}
+
+// unrounded returns the steps that q's codes were rounded from, if it can.
+func (c *call) unrounded(q quantized) *value {
+	zero, _ := cmp.Or(q.zero, scalar(q.codes.Elem, 0)).number()
+	if _, in, ok := madeBy[lower.Requantize](q.codes); ok && in[3].is(zero) {
+		return c.apply(lower.Rescale{}, in[:3]...)
+	}
+	_, in, ok := madeBy[op.QuantizeLinear](q.codes)
+	if ok && len(in) > 2 && in[2] != nil && in[2].is(zero) && in[1].is(1) && in[0].Elem == tensor.Float32 {
+		return in[0]
+	}
+	return nil
 }
 
 // poolCodes averages the codes themselves, if x is the average pooling of a quantised tensor.
