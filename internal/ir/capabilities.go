@@ -30,8 +30,10 @@ type Capabilities struct {
 	TileRegisters int
 
 	// For Threads.
-	SubgroupSize    int
-	MaxGroupThreads int
+	SubgroupSize int
+	// WideSubgroupSize, unless 0, is the size that a kernel gets in its place if its Attr is WideSubgroups.
+	WideSubgroupSize int
+	MaxGroupThreads  int
 	// MaxThreadsWithoutSubgroups, if greater, is the limit for a kernel that uses no subgroup instruction.
 	MaxThreadsWithoutSubgroups int
 	MaxSharedBytes             int

@@ -17,6 +17,8 @@ const (
 	CooperativeStore   Op = "cooperative.store"   // (index, matrix) writes Shared memory
 	CooperativeProduct Op = "cooperative.product" // (a, b, c) gives a*b+c, summed in any order
 	CooperativeScale   Op = "cooperative.scale"   // (c, d) multiplies two accumulators, element by element
+	// CooperativeFragments (b) gives a FragmentMatrix as the second operand of a wide WarpMultiply. It needs that instruction for the type.
+	CooperativeFragments Op = "cooperative.fragments"
 	// CooperativeBarrier waits for the subgroup, and orders its Shared accesses.
 	CooperativeBarrier Op = "cooperative.barrier"
 )
@@ -39,6 +41,11 @@ func (s MatrixShape) Type(use byte) Type {
 	return Type{Elem: s.Accumulator, Lanes: 1, Matrix: Matrix{s.M, s.N, use}}
 }
 
+// FragmentMatrix returns the type of the matrix of 16-bit floats that CooperativeFragments takes.
+func FragmentMatrix(elem tensor.DType) Type {
+	return MatrixShape{N: 16, K: 16, Operand: elem}.Type('B')
+}
+
 // Verify implements Gated.
 func (c Cooperative) Verify(in *Instr, caps Capabilities) error {
 	args, results := typesOf(in.Args), typesOf(in.Results)
@@ -52,6 +59,9 @@ func (c Cooperative) Verify(in *Instr, caps Capabilities) error {
 				return are(args, I32) && are(results, t) && t.Elem == in.Access.Elem
 			case CooperativeStore:
 				return are(args, I32, t) && are(results) && t.Elem == in.Access.Elem
+			case CooperativeFragments:
+				_, hasMMA := caps.Matrix(WarpMultiply, t.Elem, t.Elem)
+				return hasMMA && t == FragmentMatrix(t.Elem) && are(args, t) && are(results, U32.WithLanes(4))
 			case CooperativeScale:
 				return are(args, operands[2], operands[2]) && are(results, operands[2])
 			case CooperativeProduct:
@@ -98,6 +108,11 @@ func (b *Builder) CooperativeProduct(x, y, sum *Value) *Value {
 // CooperativeScale multiplies each element of sum by its own in factors.
 func (b *Builder) CooperativeScale(sum, factors *Value) *Value {
 	return b.Append(&Instr{Op: CooperativeScale, Args: []*Value{sum, factors}, Attr: Cooperative{}}, sum.Type)[0]
+}
+
+// CooperativeFragments returns the words that the thread holds of a matrix.
+func (b *Builder) CooperativeFragments(matrix *Value) *Value {
+	return b.Append(&Instr{Op: CooperativeFragments, Args: []*Value{matrix}, Attr: Cooperative{}}, U32.WithLanes(4))[0]
 }
 
 // CooperativeBarrier waits for the subgroup.

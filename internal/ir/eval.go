@@ -105,6 +105,11 @@ func evalFloat(op Op, t tensor.DType, a, b, c float64) uint64 {
 		r = min(a, b)
 	case Max:
 		r = max(a, b)
+	case MaxNumber:
+		r = a
+		if b > a || math.IsNaN(a) {
+			r = b
+		}
 	case Neg:
 		r = -a
 	case Abs:

@@ -35,6 +35,8 @@ const (
 	// 16, left then right; c is 16 by 8 in float32, top then bottom. Operands of bytes
 	// have four to a uint32 and so 32 columns, and c is then int32. Those of float64 have
 	// 4 columns, of which thread t holds column t%4: a is two float64, b is one, and c four.
+	// Without WarpMatrix there is also a wide form, which is two side by side: b has
+	// 16 rows, in the order of a, and c has the left result's lanes and then the right one's.
 	WarpMultiply Op = "warp.multiply"
 	// PackPair (low, high) rounds two float32 to the Gate's 16-bit type, into one uint32.
 	PackPair Op = "pack.pair"

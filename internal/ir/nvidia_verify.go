@@ -32,11 +32,14 @@ func verifyNVIDIA(in *Instr, caps Capabilities) error {
 	switch in.Op {
 	case CopyAsync, CopyCommit, CopyWait:
 		allowed = caps.AsyncCopy
-	case LoadFragments, PackPair:
+	case LoadFragments:
 		allowed = caps.WarpMatrix
+	case PackPair:
+		allowed = caps.WarpMatrix || len(caps.Matrices) > 0
 	case WarpMultiply:
 		product, _ := in.Attr.(WarpProduct)
 		_, allowed = caps.Matrix(in.Op, product.A, product.B)
+		allowed = allowed && (!isWide(in) || !caps.WarpMatrix)
 	case GroupMultiply:
 		product, _ := in.Attr.(GroupProduct)
 		_, allowed = caps.Matrix(in.Op, product.Elem, product.B.Elem)
@@ -49,6 +52,8 @@ func verifyNVIDIA(in *Instr, caps Capabilities) error {
 	}
 	return nil
 }
+
+func isWide(in *Instr) bool { return len(in.Args) == 3 && in.Args[1].Type.Lanes == 4 }
 
 func nvidiaOperands(in *Instr) []Type {
 	got := typesOf(in.Args)
@@ -67,6 +72,9 @@ func nvidiaOperands(in *Instr) []Type {
 		sum := Scalar(SumType(product.A))
 		if product.A == tensor.Float64 {
 			return []Type{sum.WithLanes(2), sum, sum.WithLanes(4)}
+		}
+		if isWide(in) {
+			return []Type{U32.WithLanes(4), U32.WithLanes(4), sum.WithLanes(8)}
 		}
 		return []Type{U32.WithLanes(4), U32.WithLanes(2), sum.WithLanes(4)}
 	case PackPair:

@@ -19,9 +19,11 @@ const (
 	MulHi Op = "mulhi" // integers only: the upper half of the full product
 	Min   Op = "min"   // NaN if either is; either zero when they differ only in sign
 	Max   Op = "max"
-	Neg   Op = "neg"
-	Abs   Op = "abs"
-	FMA   Op = "fma" // floats only: a*b+c, rounded once
+	// MaxNumber is Max for floats, but may pass over a NaN. Only Vulkan has it, where Max takes three instructions.
+	MaxNumber Op = "maxnumber"
+	Neg       Op = "neg"
+	Abs       Op = "abs"
+	FMA       Op = "fma" // floats only: a*b+c, rounded once
 	// MultiplyAdd is a*b+c, rounded once or twice as suits the device. Eval rounds twice. It needs Capabilities.SplitsFMA.
 	MultiplyAdd Op = "multiplyadd"
 
@@ -133,7 +135,7 @@ const (
 // IsLaneWise reports whether Eval defines op.
 func (op Op) IsLaneWise() bool {
 	switch op {
-	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, Neg, Abs, FMA, MultiplyAdd, Sqrt, Floor, Ceil, Trunc, RoundEven,
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, MaxNumber, Neg, Abs, FMA, MultiplyAdd, Sqrt, Floor, Ceil, Trunc, RoundEven,
 		And, Or, Xor, Not, Shl, Shr, PopCount, LeadingZeros, Eq, Ne, Lt, Le, Select, Convert, Bitcast,
 		LowWord, HighWord, JoinWords,
 		ToHalf, FromHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate, DotS16, DotU8S8, DotS8S8, DotU7S8:
@@ -150,7 +152,7 @@ func (op Op) Arity() int {
 	switch op {
 	case FMA, MultiplyAdd, Select, DotS16, DotU8S8, DotS8S8, DotU7S8:
 		return 3
-	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, JoinWords:
+	case Add, Sub, Mul, Div, Rem, MulHi, Min, Max, MaxNumber, And, Or, Xor, Shl, Shr, Eq, Ne, Lt, Le, JoinWords:
 		return 2
 	}
 	return 1
@@ -165,7 +167,7 @@ func (op Op) Takes(t tensor.DType) bool {
 		return t.IsInteger()
 	case And, Or, Xor, Not:
 		return !t.IsFloat()
-	case FMA, MultiplyAdd, Sqrt, Floor, Ceil, Trunc, RoundEven:
+	case FMA, MultiplyAdd, MaxNumber, Sqrt, Floor, Ceil, Trunc, RoundEven:
 		return t.IsFloat()
 	case ToHalf, Exp2Estimate, RecipEstimate, RsqrtEstimate:
 		return t == tensor.Float32

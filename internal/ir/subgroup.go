@@ -40,3 +40,16 @@ func (b *Builder) ThreadIndex() *Value {
 	}
 	return b.Bitcast(index, U32.Elem)
 }
+
+// WideSubgroups is the Attr of a kernel that was built for Capabilities.Widened.
+type WideSubgroups struct{}
+
+// Widened returns the capabilities with the subgroups that the driver usually gives, and that
+// shaders may count on. Intel's GPUs have such beside the narrow ones that suit the schedules.
+func (c Capabilities) Widened() Capabilities {
+	if c.WideSubgroupSize > 0 {
+		c.MaxGroupThreads = min(c.MaxGroupThreads*c.WideSubgroupSize/c.SubgroupSize, c.MaxThreadsWithoutSubgroups)
+		c.SubgroupSize = c.WideSubgroupSize
+	}
+	return c
+}

@@ -89,6 +89,7 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 	if s.isDXIL() {
 		return nil, errDXIL
 	}
+	target.Caps = target.Caps.Widened()
 	c, shader, err := s.read(target)
 	if err != nil {
 		return nil, err
@@ -107,6 +108,9 @@ func (s Source) Compile(target Target) (*Compiled, error) {
 		c.IR = vectorise.Kernel(c.IR, caps, c.lanes(shader), counts)
 	case shader.UsesWaves:
 		c.IR = simplify.ThreadMembers(c.IR, caps, shader.Lanes)
+		if caps.WideSubgroupSize > 0 {
+			c.IR.Attr = ir.WideSubgroups{}
+		}
 	default:
 		caps.MaxGroupThreads = max(caps.MaxGroupThreads, caps.MaxThreadsWithoutSubgroups)
 	}

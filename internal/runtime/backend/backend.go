@@ -41,6 +41,7 @@ const (
 // Adapter describes hardware that can be opened.
 type Adapter struct {
 	Name        string
+	Driver      string // its driver's name and version, for people; may be empty
 	Kind        Kind
 	MemoryBytes int64 // 0 if it has no memory of its own
 	// MaxAllocation is the most bytes that one allocation can have, or 0 if only the memory's size limits it.

@@ -115,7 +115,8 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	}
 	e := &emitter{
 		target: target, kernel: k, values: make([][]id, k.NumValues),
-		origins: map[id]origin{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
+		fragmented: map[[4]id]id{},
+		origins:    map[id]origin{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
 	}
 	if target.CutsLoops {
 		e.addCutFlag()
@@ -175,12 +176,13 @@ type emitter struct {
 	kernel *ir.Kernel
 	err    error
 
-	values   [][]id // by Value.ID, then by lane
-	origins  map[id]origin
-	label    id // of the block being written
-	types    [tensor.Bool + 1]id
-	builtIns map[uint32]id
-	globals  []id // the entry point's interface
+	values     [][]id // by Value.ID, then by lane
+	origins    map[id]origin
+	fragmented map[[4]id]id // the matrix that four words were taken from
+	label      id           // of the block being written
+	types      [tensor.Bool + 1]id
+	builtIns   map[uint32]id
+	globals    []id // the entry point's interface
 
 	binding   Binding
 	pushBytes int
@@ -280,6 +282,10 @@ func (e *emitter) value(in *ir.Instr, t ir.Type) []id {
 	switch in.Op {
 	case ir.Load:
 		return e.load(in)
+	case ir.WarpMultiply:
+		return e.warpMultiply(in)
+	case ir.PackPair:
+		return e.encode(in.Attr.(ir.Gate).Elem, e.flatten(in.Args)) // NVIDIA's conversion to bfloat16 does not round to nearest.
 	case ir.Pack:
 		return e.flatten(in.Args)
 	}

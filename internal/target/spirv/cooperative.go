@@ -3,14 +3,27 @@ package spirv
 import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
+	"github.com/weft/weft/tensor"
 )
 
 func (e *emitter) matrixType(t ir.Type) id {
 	e.Extension("SPV_KHR_cooperative_matrix")
 	e.Require(spv.CapabilityCooperativeMatrixKHR)
+	if t.Elem == tensor.BFloat16 {
+		e.Require(spv.CapabilityBFloat16CooperativeMatrixKHR)
+	}
 	use := spv.CooperativeMatrixUseMatrixAKHR + int(t.Matrix.Use-'A')
 	return e.Type(spv.OpTypeCooperativeMatrixKHR, e.typeOf(t.Elem), e.number(spv.ScopeSubgroup),
 		e.number(t.Matrix.Rows), e.number(t.Matrix.Columns), e.number(use))
+}
+
+// matrixProduct returns a*b+c. As everywhere, the instruction and not the type says that integers are signed.
+func (e *emitter) matrixProduct(result ir.Type, elem tensor.DType, operands ...id) id {
+	const allSigned = 0xf // the Cooperative Matrix Operands for A, B, C and the result
+	if elem == tensor.Int8 {
+		operands = append(operands, allSigned)
+	}
+	return e.Emit(spv.OpCooperativeMatrixMulAddKHR, e.matrixType(result), operands...)
 }
 
 func (e *emitter) cooperative(in *ir.Instr, layout ir.Cooperative) {
@@ -37,7 +50,9 @@ func (e *emitter) cooperative(in *ir.Instr, layout ir.Cooperative) {
 	case ir.CooperativeLoad:
 		give(spv.OpCooperativeMatrixLoadKHR, append([]id{pointer}, placement...)...)
 	case ir.CooperativeProduct:
-		give(spv.OpCooperativeMatrixMulAddKHR, e.flatten(in.Args)...)
+		e.assign(in.Results, []id{e.matrixProduct(in.Results[0].Type, in.Args[0].Type.Elem, e.flatten(in.Args)...)})
+	case ir.CooperativeFragments:
+		e.assign(in.Results, e.fragmentsOf(in.Args[0]))
 	case ir.CooperativeScale:
 		give(spv.OpFMul, e.flatten(in.Args)...)
 	case ir.CooperativeStore:

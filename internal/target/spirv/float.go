@@ -46,6 +46,8 @@ func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 		return e.divide(t, a, b)
 	case ir.Min, ir.Max:
 		return e.extreme(op, t, a, args[1])
+	case ir.MaxNumber:
+		return e.glsl(spv.GLSLNMax, t, a, b)
 	case ir.Neg:
 		return e.neg(t, a)
 	case ir.Abs:

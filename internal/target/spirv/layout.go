@@ -48,7 +48,7 @@ func (e *emitter) survey() {
 	barriers, fences, loaded := false, false, map[*ir.Memory]bool{}
 	k.Body.Walk(func(in *ir.Instr) {
 		_, cooperative := in.Attr.(ir.Cooperative)
-		e.usesMatrices = e.usesMatrices || cooperative
+		e.usesMatrices = e.usesMatrices || cooperative || in.Op == ir.WarpMultiply
 		barriers, fences = barriers || in.Op == ir.Barrier, fences || in.Op == ir.Fence
 		loaded[in.Access.Memory] = loaded[in.Access.Memory] || in.Op == ir.Load
 		r := e.regions[in.Access.Memory]

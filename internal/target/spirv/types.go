@@ -19,6 +19,9 @@ func (e *emitter) typeOf(t tensor.DType) id {
 	switch t {
 	case tensor.Float16:
 		e.Require(spv.CapabilityFloat16)
+	case tensor.BFloat16:
+		e.Extension("SPV_KHR_bfloat16")
+		e.Require(spv.CapabilityBFloat16TypeKHR)
 	case tensor.Float64:
 		e.Require(spv.CapabilityFloat64)
 	case tensor.Int8, tensor.Uint8:
@@ -31,6 +34,9 @@ func (e *emitter) typeOf(t tensor.DType) id {
 	switch {
 	case t == tensor.Bool:
 		e.types[t] = e.Type(spv.OpTypeBool)
+	case t == tensor.BFloat16:
+		const encoding = 0 // BFloat16KHR
+		e.types[t] = e.Type(spv.OpTypeFloat, uint32(t.Bits()), encoding)
 	case t.IsFloat():
 		e.types[t] = e.Type(spv.OpTypeFloat, uint32(t.Bits()))
 	default:

@@ -38,6 +38,8 @@ func tensorCoreTemplate(caps ir.Capabilities, elem tensor.DType, depth, features
 		return (*attention).withWarpgroups
 	case hasWarpAttention(caps, depth, features):
 		return (*attention).withWarps
+	case hasBareMMA(caps, elem):
+		return (*attention).withFragments
 	case hasCooperativeAttention(caps, elem, depth, features):
 		return (*attention).withCooperativeMatrices
 	}

@@ -25,6 +25,8 @@ type byteOperand struct {
 	loop.Quantisation
 	mask  *loop.Expr // or nil
 	outer []*sym.Var
+
+	isFlipped bool // the tile multiplies its codes as the other type of byte
 }
 
 // byteOperandOf returns e's codes, if they are integers of up to 8 bits whose zero point is the same along depth.
@@ -35,17 +37,17 @@ func byteOperandOf(e *loop.Expr, outer, depth []*sym.Var) (byteOperand, bool) {
 		return byteOperand{}, false
 	}
 	// The epilogue reads the zero point without the mask.
-	return byteOperand{q, mask, outer}, mask == nil || !q.Zero.DependsOn(mask.Indices()...)
+	return byteOperand{Quantisation: q, mask: mask, outer: outer}, mask == nil || !q.Zero.DependsOn(mask.Indices()...)
 }
 
-// byteOperands returns a product's operands, of which only a may be masked, if tensor cores can multiply their codes.
+// byteOperands returns a product's operands, of which only a may be masked, if the device can multiply their codes.
 func byteOperands(caps ir.Capabilities, p *loop.Product) (a, b byteOperand, ok bool) {
 	a, isA := byteOperandOf(p.A, p.Rows, p.Depth)
 	b, isB := byteOperandOf(p.B, p.Columns, p.Depth)
 	if b.mask != nil {
 		a, b = b, a
 	}
-	_, ok = caps.Matrix(ir.WarpMultiply, a.elem(), b.elem())
+	a.isFlipped, ok = multipliesBytes(caps, a.elem(), b.elem())
 	return a, b, ok && isA && isB && b.mask == nil
 }
 
@@ -77,7 +79,7 @@ func (o byteOperand) stored() *loop.Expr {
 // onBytes returns the launches of a quantised product on tensor cores, or nil if it is none or too small to gain.
 func (j job) onBytes(n *loop.Nest) []*emit.Launch {
 	const fewTerms = 1 << 22 // which do not repay the further kernels
-	const mostScratch = 4    // two sums and two copies
+	const mostScratch = 5    // three sums and two copies
 	terms := sym.Count(n.Points()).Mul(sym.Count(n.Product.Depth))
 	if n.Product.Result.Type != tensor.Int32 || j.guards.AtMost(terms, fewTerms) || !j.canBind(n, mostScratch) {
 		return nil
@@ -106,14 +108,14 @@ func (j job) byteGemm(n *loop.Nest) (before []*emit.Launch, _ *gemm) {
 	}
 	codes := n.StoresWith(n.Axes, product.Result, result)
 	codes.Product = &product
-	product.Attr = rawCodes{}
+	product.Attr = rawCodes{flipsA: a.isFlipped}
 	product.Operand = tensor.Int8
 	product.Auxiliary = nil
 	return before, j.newGemm(codes)
 }
 
 // rawCodes is the Attr of a product whose operands are bytes in memory, laid out for tensor cores.
-type rawCodes struct{}
+type rawCodes struct{ flipsA bool }
 
 // withoutZeroPoints returns the true sum, in terms of the product's Result as the sum of the codes' products.
 func (p *byteProduct) withoutZeroPoints(a, b byteOperand) *loop.Expr {
@@ -122,13 +124,25 @@ func (p *byteProduct) withoutZeroPoints(a, b byteOperand) *loop.Expr {
 	if !isZeroLiteral(b.Zero) {
 		result = result.Sub(b.Zero.Mul(p.sum(masked(a.mask, a.Code), product.Depth)))
 	}
+	if a.isFlipped { // Even the zeros of a's mask were, so each term lacks the same multiple of b.
+		result = result.Add(p.sumOfCodes(b).Times(float64(flipOffset(a.elem()))))
+	}
 	switch {
+	case isZeroLiteral(a.Zero):
 	case len(product.Auxiliary) > 0: // from prepareBytes
 		result = result.Sub(a.Zero.Mul(product.Auxiliary[0]))
-	case !isZeroLiteral(a.Zero):
+	default:
 		result = result.Sub(a.Zero.Mul(sumUnderMask(a, b, product.Depth, p.sum)))
 	}
 	return result
+}
+
+// sumOfCodes returns Σ b over the whole depth, for a product whose a is flipped.
+func (p *byteProduct) sumOfCodes(b byteOperand) *loop.Expr {
+	if prepared := p.nest.Product.Auxiliary; len(prepared) > 0 {
+		return last(prepared)
+	}
+	return p.sum(b.Code, p.nest.Product.Depth)
 }
 
 func isZeroLiteral(e *loop.Expr) bool { return e.Kind == loop.Literal && e.Bits == 0 }

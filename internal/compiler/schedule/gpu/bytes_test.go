@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/tensor"
@@ -66,6 +67,7 @@ func TestByteTiles(t *testing.T) {
 		quantised(convolution(i32, 0, 2, 7, 16, 32, 3, 1), u8, u8, true),
 		quantised(convolution(i32, transposedResult, 1, 6, 24, 10, 3, 1), u8, s8, true),
 		quantised(convolution(i32, 0, 1, 10, 3, 16, 5, 2), s8, s8, true),
+		quantised(matrixProduct(i32, transposedResult, 1, 20, 12, 32), s8, u8, false),
 		quantised(matrixProduct(i32, 0, 1, 16, 40, 528), s8, s8, false),
 		requantised(quantised(matrixProduct(i32, 0, 1, 70, 128, 96), u8, s8, false)),
 		requantised(quantised(convolution(i32, 0, 1, 5, 16, 64, 3, 1), u8, s8, false)),
@@ -89,4 +91,21 @@ func TestByteTiles(t *testing.T) {
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) { eachDevice(t, arch, check) })
 	}
+	t.Run("fragments", func(t *testing.T) { eachBareMMA(t, func(t *testing.T, d backend.Device) { check(t, d) }) })
+	t.Run("dots", func(t *testing.T) {
+		caps := modest(8).Adapter().Caps
+		caps.ByteDot, caps.MaxGroupThreads = ir.DotS8S8, 256
+		t.Run("reference", func(t *testing.T) { check(t, reference.New(caps)) })
+		t.Run("vulkan", func(t *testing.T) {
+			t.Setenv("WEFT_VULKAN_DISABLE", "matrices")
+			d := anyVulkanDevice(t)
+			if d.Adapter().Caps.ByteDot == "" {
+				t.Skip("needs a GPU with dot products")
+			}
+			if isSimulated(d) { // It compiles slowly.
+				nests = nests[4:6]
+			}
+			check(t, d)
+		})
+	})
 }

@@ -32,11 +32,14 @@ func (s scheduler) prepareBytes(p *loop.Product) {
 	}
 	p.A = masked(a.mask, a.Expr())
 	p.B = b.Expr()
+	order := slices.Concat(p.Depth, p.Batch, p.Rows, p.Columns)
 	if !isZeroLiteral(a.Zero) {
-		order := slices.Concat(p.Depth, p.Batch, p.Rows, p.Columns)
 		p.Auxiliary = []*loop.Expr{sumUnderMask(a, b, p.Depth, func(value *loop.Expr, over []*sym.Var) *loop.Expr {
 			return tabulateSum(order, value, over)
 		})}
+	}
+	if a.isFlipped {
+		p.Auxiliary = append(p.Auxiliary, tabulateSum(order, b.Code, p.Depth))
 	}
 }
 

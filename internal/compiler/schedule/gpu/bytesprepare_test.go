@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/backend/cuda"
@@ -105,7 +107,15 @@ func TestQuantisedLayersWithConstantWeights(t *testing.T) {
 	}
 	hopper := ptxtest.Capabilities(ptx.Hopper)
 	hopper.Multiprocessors = 2
-	for name, driver := range map[string]backend.Driver{"reference": reference.Driver{Caps: &hopper}, "cuda": cuda.Driver{}} {
+	flipping := hopper // It mixes no signs, as through Vulkan.
+	flipping.AsyncCopy, flipping.GroupMatrix, flipping.WarpMatrix = false, false, false
+	flipping.Matrices = slices.DeleteFunc(slices.Clone(hopper.Matrices), func(in ir.MatrixInstruction) bool {
+		return in.A != in.B || in.Op != ir.WarpMultiply
+	})
+	drivers := map[string]backend.Driver{
+		"reference": reference.Driver{Caps: &hopper}, "flipping": reference.Driver{Caps: &flipping}, "cuda": cuda.Driver{},
+	}
+	for name, driver := range drivers {
 		t.Run(name, func(t *testing.T) {
 			device, processor := open(t, driver), open(t, cpu.Driver{})
 			for _, l := range layers {
@@ -114,7 +124,7 @@ func TestQuantisedLayersWithConstantWeights(t *testing.T) {
 				if !bytes.Equal(got, want) {
 					t.Errorf("%s differs from the plain schedule", l.name)
 				}
-				if name == "reference" && l.kernels > 0 && kernels != l.kernels {
+				if name != "cuda" && l.kernels > 0 && kernels != l.kernels {
 					t.Errorf("%s takes %d kernels, want %d", l.name, kernels, l.kernels)
 				}
 			}

@@ -59,7 +59,7 @@ func TestCooperativeTiles(t *testing.T) {
 		for _, k := range checkTiles(t, d, s, nests...) {
 			products := 0
 			k.Body.Walk(func(in *ir.Instr) {
-				if in.Op == ir.CooperativeProduct {
+				if in.Op == ir.CooperativeProduct || in.Op == ir.WarpMultiply {
 					products++
 				}
 			})

@@ -28,11 +28,12 @@ var cooperativeShapes = []cooperativeShape{
 	{2, 2, 1, 2, 8, 215, 1200, 2},
 }
 
-// narrowShapes suit Intel's GPUs, whose subgroups are narrow and have few registers. Their rates are not measured.
+// narrowShapes suit Intel's GPUs, whose subgroups are narrow and have few registers.
+// Mesa 25 spills with more matrices than these. Their rates are not measured.
 var narrowShapes = []cooperativeShape{
-	{4, 8, 2, 2, 2, 400, 900, 2},
-	{4, 4, 2, 2, 2, 330, 900, 2},
-	{2, 4, 2, 1, 2, 200, 900, 4},
+	{8, 4, 1, 3, 1, 400, 900, 2},
+	{8, 4, 1, 2, 1, 350, 900, 2},
+	{4, 4, 1, 1, 2, 200, 900, 4},
 }
 
 // emulatedShape is the only one for a driver that emulates matrices.

@@ -55,10 +55,13 @@ func (p *gemm) instruction(op ir.Op) (ir.MatrixInstruction, bool) {
 
 // tiles returns the choices of the best kind of tile that takes the product.
 func (p *gemm) tiles() []tile {
+	if tiles := p.fragmentTiles(); len(tiles) > 0 || p.parts != nil && !p.caps.AsyncCopy {
+		return append(tiles, p.cooperativeTiles()...)
+	}
 	if p.parts != nil {
 		return p.partTiles()
 	}
-	for _, kind := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles} {
+	for _, kind := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles, p.dotTiles} {
 		if tiles := kind(); len(tiles) > 0 {
 			return tiles
 		}

@@ -136,5 +136,6 @@ func hasFewRegisters(caps ir.Capabilities) bool { return caps.ThreadRegisters > 
 
 // hasTensorCores reports whether the device may have matrix instructions for elem.
 func hasTensorCores(caps ir.Capabilities, elem tensor.DType) bool {
-	return isHalf(elem) && (caps.WarpMatrix || len(caps.CooperativeMatrix) > 0)
+	_, cooperates := matrixShape(caps, elem)
+	return isHalf(elem) && (caps.WarpMatrix || cooperates)
 }

@@ -26,7 +26,7 @@ func (a *attention) suitsParts() bool {
 	const narrowestHead = 32 // In a shallower sum, multiply-adds are the more accurate.
 	const widestHead = 128   // whose outputs and one step's share of them fit the registers
 	const fewRows = 32       // of queries or keys, which leave most of a block empty
-	if a.Operand != tensor.Float32 || !a.gainsFromParts(partCount(a.AllowTF32)) {
+	if a.Operand != tensor.Float32 || !a.caps.AsyncCopy || !a.gainsFromParts(partCount(a.AllowTF32)) {
 		return false
 	}
 	if a.depth < narrowestHead || max(a.depth, a.features) > widestHead {

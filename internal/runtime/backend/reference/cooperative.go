@@ -109,3 +109,19 @@ func multiplyCooperative(c *interp.Compiler, in *ir.Instr) interp.Step {
 		}
 	}
 }
+
+func cooperativeFragments(c *interp.Compiler, in *ir.Instr) interp.Step {
+	elem, matrix, result := in.Args[0].Type.Elem, dealtTo(c, in.Args[0]), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		for _, first := range b.Together(in.Op, warpThreads) {
+			m := matrix(b, first)
+			for lane := range in.Results[0].Type.Lanes {
+				for t := range warpThreads {
+					row, column := lane/2*8+t%4*2, lane%2*8+t/4
+					pair := ir.Narrow(elem, *m.at(row, column)) | ir.Narrow(elem, *m.at(row+1, column))<<16
+					b.Lanes(result)[lane*b.Threads+int(first)+t] = pair
+				}
+			}
+		}
+	}
+}

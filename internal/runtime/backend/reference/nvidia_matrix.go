@@ -131,10 +131,11 @@ func warpMultiply(c *interp.Compiler, in *ir.Instr) interp.Step {
 				continue
 			}
 			var x [16]line
-			var y [8]line
+			var rows [16]line
+			y := rows[:4*in.Args[1].Type.Lanes]
 			linesOf(b, product.A, args[0], int(first), x[:])
-			linesOf(b, product.B, args[1], int(first), y[:])
-			accumulate(b, product.A, b.Lanes(result), int(first), x[:], y[:])
+			linesOf(b, product.B, args[1], int(first), y)
+			accumulate(b, product.A, b.Lanes(result), int(first), x[:], y)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/weft/weft/internal/runtime/backend/vulkan/vk"
 	"github.com/weft/weft/internal/target/spirv"
 	"github.com/weft/weft/internal/target/spirv/spv"
-	"github.com/weft/weft/tensor"
 )
 
 // PCI vendor IDs.
@@ -25,6 +24,7 @@ func (p *physical) describe() {
 		vk.PhysicalDeviceTypeDiscreteGPU: backend.Discrete, vk.PhysicalDeviceTypeIntegratedGPU: backend.Integrated,
 		vk.PhysicalDeviceTypeCPU: backend.Software,
 	}
+	p.adapter.Driver = vk.Text(p.limits12.DriverName[:]) + " " + vk.Text(p.limits12.DriverInfo[:])
 	p.adapter.Vendor = p.properties.VendorID
 	p.adapter.Model = p.properties.DeviceID
 	p.adapter.UUID = p.limits11.DeviceUUID
@@ -98,12 +98,16 @@ func (p *physical) describeCapabilities() {
 		SplitsFMA:         p.target.SplitsFMA32 || p.target.SplitsFMA64,
 		ThreadRegisters:   p.adapter.ThreadRegisters(),
 	}
+	p.adapter.Caps.Matrices = p.warpProducts(p.adapter.Caps.CooperativeMatrix)
 	if p.target.ByteDots || p.adapter.Kind == backend.Software { // Written out, they are no slower on a processor.
 		p.adapter.Caps.ByteDot = ir.DotS8S8
 	}
 	if p.target.ExactSubgroups {
 		p.adapter.Caps.MaxThreadsWithoutSubgroups = p.adapter.Caps.MaxGroupThreads
 		p.adapter.Caps.MaxGroupThreads = min(p.adapter.Caps.MaxGroupThreads, int(p.sizeLimits.MaxComputeWorkgroupSubgroups)*p.target.SubgroupSize)
+		if usual := int(min(p.limits11.SubgroupSize, p.sizeLimits.MaxSubgroupSize, 64)); usual > p.target.SubgroupSize {
+			p.adapter.Caps.WideSubgroupSize = usual
+		}
 	}
 	if !p.target.Addresses {
 		p.adapter.Caps.MaxBuffers = int(min(p.limits.MaxPerStageDescriptorStorageBuffers, p.limits.MaxDescriptorSetStorageBuffers,
@@ -165,24 +169,4 @@ func (p *physical) subgroupSize() int {
 	default:
 		return int(cmp.Or(p.sizeLimits.MinSubgroupSize, l.SubgroupSize))
 	}
-}
-
-// emulatesMatrices reports whether the driver offers matrices that the GPU may have no units for. Mesa's does for
-// Intel's integrated GPUs before Xe2, whose least subgroup is 8. Multiply-adds run faster, and compile far sooner.
-func (p *physical) emulatesMatrices() bool {
-	isBeforeXe2 := p.sizeLimits.MinSubgroupSize < 16
-	return p.limits12.DriverID == vk.DriverIDIntelOpenSourceMesa && p.adapter.Kind != backend.Discrete && isBeforeXe2
-}
-
-func (p *physical) matrixShapes() (shapes []ir.MatrixShape) {
-	if !p.target.ExactSubgroups || p.emulatesMatrices() || !all(p.features12.VulkanMemoryModel, p.features12.ShaderFloat16) {
-		return nil
-	}
-	for _, m := range p.matrices {
-		if m.Scope == vk.ScopeSubgroupKHR && m.AType == vk.ComponentTypeFloat16KHR && m.BType == m.AType &&
-			m.CType == vk.ComponentTypeFloat32KHR && m.ResultType == m.CType && m.SaturatingAccumulation == 0 {
-			shapes = append(shapes, ir.MatrixShape{M: int(m.MSize), N: int(m.NSize), K: int(m.KSize), Operand: tensor.Float16, Accumulator: tensor.Float32})
-		}
-	}
-	return shapes
 }

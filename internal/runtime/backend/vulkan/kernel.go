@@ -67,7 +67,11 @@ func (k *computePipeline) checked(err error) (backend.Kernel, error) {
 
 func (k *computePipeline) compile(source *ir.Kernel) error {
 	d := k.device
-	module, err := spirv.Compile(source, d.target)
+	target := d.target
+	if _, isWide := source.Attr.(ir.WideSubgroups); isWide {
+		target.SubgroupSize = d.adapter.Caps.WideSubgroupSize
+	}
+	module, err := spirv.Compile(source, target)
 	if errors.Is(err, errors.ErrUnsupported) {
 		return fmt.Errorf("%w on %s: %w", backend.ErrUnsupported, d.adapter.Name, err)
 	} else if err != nil {
@@ -84,7 +88,7 @@ func (k *computePipeline) compile(source *ir.Kernel) error {
 		}
 	}
 	stage := vk.New(vk.PipelineShaderStageCreateInfo{PName: vk.CString("main")})
-	if size := d.adapter.Caps.SubgroupSize; module.UsesSubgroups && d.target.ExactSubgroups {
+	if size := target.SubgroupSize; module.UsesSubgroups && d.target.ExactSubgroups {
 		vk.Extend(stage, vk.PipelineShaderStageRequiredSubgroupSizeCreateInfo{RequiredSubgroupSize: uint32(size)})
 		if module.GroupSize[0]%size == 0 {
 			stage.Flags = vk.PipelineShaderStageCreateRequireFullSubgroupsBit

@@ -93,6 +93,9 @@ func (d *device) Allocate(bytes int, place backend.Place) (backend.Memory, error
 	if limit := d.adapter.MaxAllocation; bytes < 0 || bytes > limit {
 		return nil, fmt.Errorf("%w: %d bytes are wanted in one piece, and the Vulkan driver allows %d", backend.ErrOutOfMemory, bytes, limit)
 	}
+	if place == backend.OnDevice && bytes <= mostSmallBytes && d.adapter.Kind == backend.Discrete {
+		place = smallOnDevice
+	}
 	d.collect() // Cancelled runs may have ended, and left memory to free.
 	a, size := &d.allocator, reserved(bytes)
 	a.mutex.Lock()
@@ -129,8 +132,16 @@ const (
 	cached   = vk.MemoryPropertyHostCachedBit
 )
 
-// forStaging is a place like OnHost, where the host's cache matters more than coherence.
-const forStaging = backend.OnBoth + 1
+// Places of the back end's own.
+const (
+	// forStaging is like OnHost, but the host's cache matters more than coherence.
+	forStaging = backend.OnBoth + 1 + iota
+	// smallOnDevice is a discrete GPU's memory that the host can map, if it has any. A run's sizes
+	// and its smallest inputs and outputs then need no submissions of their own.
+	smallOnDevice
+)
+
+const mostSmallBytes = 64 << 10
 
 // memoryTypes returns those of the allowed types that can serve a place, best first.
 // Of the types that have some properties, a driver lists the plainest and fastest first.
@@ -140,6 +151,8 @@ func (p *physical) memoryTypes(place backend.Place, allowed uint32) (types []int
 	switch {
 	case place == forStaging: // Meteor Lake has no type that is both. Reading uncached memory is many times slower.
 		choices = []uint32{mappable | cached, vk.MemoryPropertyHostVisibleBit | cached, mappable}
+	case place == smallOnDevice:
+		choices = []uint32{mappable | local, local}
 	case place == backend.OnBoth:
 		choices = []uint32{mappable | local, mappable}
 	case place == backend.OnDevice && p.adapter.Kind == backend.Discrete:
@@ -191,7 +204,7 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 			break
 		}
 	}
-	if result >= 0 && (place != backend.OnDevice || d.hasProperties(b, mappable|cached) && !d.isDisabled("mapping")) {
+	if result >= 0 && d.maps(b) {
 		var start unsafe.Pointer
 		if result = d.api.MapMemory(d.handle, b.allocation, 0, vk.WholeSize, 0, &start); result >= 0 {
 			b.mapping = unsafe.Slice((*byte)(start), size)
@@ -201,6 +214,17 @@ func (d *device) newBlock(size int, place backend.Place) (_ *block, err error) {
 		b.address = d.api.GetBufferDeviceAddress(d.handle, vk.New(vk.BufferDeviceAddressInfo{Buffer: b.buffer}))
 	}
 	return b, d.check(result, doing)
+}
+
+// maps reports whether the host should have a mapping of a block.
+func (d *device) maps(b *block) bool {
+	switch b.place {
+	case backend.OnDevice:
+		return d.hasProperties(b, mappable|cached) && !d.isDisabled("mapping")
+	case smallOnDevice:
+		return d.hasProperties(b, mappable) && !d.isDisabled("mapping")
+	}
+	return true
 }
 
 func (d *device) hasProperties(b *block, flags uint32) bool {

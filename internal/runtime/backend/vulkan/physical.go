@@ -14,17 +14,18 @@ import (
 
 // physical is what an adapter offers. A struct of an extension that it lacks is zero.
 type physical struct {
-	handle       vk.PhysicalDevice
-	properties   vk.PhysicalDeviceProperties
-	limits       *vk.PhysicalDeviceLimits
-	limits11     *vk.PhysicalDeviceVulkan11Properties
-	limits12     *vk.PhysicalDeviceVulkan12Properties
-	sizeLimits   *vk.PhysicalDeviceSubgroupSizeControlProperties
-	bufferLimits *vk.PhysicalDeviceMaintenance4Properties
-	dotLimits    *vk.PhysicalDeviceShaderIntegerDotProductProperties
-	memory       vk.PhysicalDeviceMemoryProperties
-	processors   uint32
-	matrices     []vk.CooperativeMatrixPropertiesKHR
+	handle            vk.PhysicalDevice
+	properties        vk.PhysicalDeviceProperties
+	limits            *vk.PhysicalDeviceLimits
+	limits11          *vk.PhysicalDeviceVulkan11Properties
+	limits12          *vk.PhysicalDeviceVulkan12Properties
+	sizeLimits        *vk.PhysicalDeviceSubgroupSizeControlProperties
+	bufferLimits      *vk.PhysicalDeviceMaintenance4Properties
+	dotLimits         *vk.PhysicalDeviceShaderIntegerDotProductProperties
+	memory            vk.PhysicalDeviceMemoryProperties
+	processors        uint32
+	warpsPerProcessor uint32 // if it is NVIDIA's
+	matrices          []vk.CooperativeMatrixPropertiesKHR
 
 	family        uint32 // of the queue
 	timestampBits uint32
@@ -37,6 +38,7 @@ type physical struct {
 	sizeControl *vk.PhysicalDeviceSubgroupSizeControlFeatures
 	sharedViews *vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR
 	cooperative *vk.PhysicalDeviceCooperativeMatrixFeaturesKHR
+	bfloat16    *vk.PhysicalDeviceShaderBfloat16FeaturesKHR
 	dotProducts *vk.PhysicalDeviceShaderIntegerDotProductFeatures
 	executables *vk.PhysicalDevicePipelineExecutablePropertiesFeaturesKHR
 	disabled    []string // by the user
@@ -134,6 +136,8 @@ func (p *physical) queryFeatures(api *vk.Commands, offered []string) {
 	p.sizeControl = extendIf[vk.PhysicalDeviceSubgroupSizeControlFeatures](p.knowsSubgroupSizes(), p.features)
 	p.sharedViews = extendIf[vk.PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR](use(vk.KHRWorkgroupMemoryExplicitLayoutExtensionName), p.features)
 	p.cooperative = extendIf[vk.PhysicalDeviceCooperativeMatrixFeaturesKHR](use(vk.KHRCooperativeMatrixExtensionName), p.features)
+	hasBFloat16 := slices.Contains(p.extensions, vk.KHRCooperativeMatrixExtensionName) && use(vk.KHRShaderBfloat16ExtensionName)
+	p.bfloat16 = extendIf[vk.PhysicalDeviceShaderBfloat16FeaturesKHR](hasBFloat16, p.features)
 	hasDotProducts := p.properties.ApiVersion >= version13 || use(vk.KHRShaderIntegerDotProductExtensionName)
 	p.dotProducts = extendIf[vk.PhysicalDeviceShaderIntegerDotProductFeatures](hasDotProducts, p.features)
 	wantsStatistics := dumpFolder() != "" && use(vk.KHRPipelineExecutablePropertiesExtensionName)
@@ -160,6 +164,7 @@ func (p *physical) queryLimits(api *vk.Commands, offered []string) {
 	nvidia := extendIf[vk.PhysicalDeviceShaderSMBuiltinsPropertiesNV](slices.Contains(offered, vk.NVShaderSMBuiltinsExtensionName), properties)
 	amd := extendIf[vk.PhysicalDeviceShaderCoreProperties2AMD](slices.Contains(offered, vk.AMDShaderCoreProperties2ExtensionName), properties)
 	api.GetPhysicalDeviceProperties2(p.handle, properties)
+	p.warpsPerProcessor = nvidia.ShaderWarpsPerSM
 	p.processors = max(nvidia.ShaderSMCount, amd.ActiveComputeUnitCount)
 }
 
@@ -173,7 +178,7 @@ func (p *physical) switches() map[string][]*vk.Bool {
 		"narrow":       {&p.features12.StorageBuffer8BitAccess, &p.features11.StorageBuffer16BitAccess},
 		"shared-views": {&p.sharedViews.WorkgroupMemoryExplicitLayout16BitAccess},
 		"dot-products": {&p.dotProducts.ShaderIntegerDotProduct},
-		"matrices":     nil, "mapping": nil, "fma": nil, "no-contraction": nil, "probes": nil,
+		"matrices":     nil, "fragments": nil, "mapping": nil, "fma": nil, "no-contraction": nil, "probes": nil,
 	}
 }
 

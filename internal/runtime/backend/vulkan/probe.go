@@ -64,7 +64,7 @@ func (d *device) adapt() error {
 			d.target.SplitsFMA32 = d.target.SplitsFMA32 || found.splitsFMA32
 			d.target.SplitsFMA64 = d.target.SplitsFMA64 || found.splitsFMA64
 			d.describeCapabilities()
-			return nil
+			return d.probeFragments()
 		}
 	}
 }

@@ -114,5 +114,8 @@ func TestOtherMakersAreDescribed(t *testing.T) {
 		if caps.SubgroupSize != c.subgroup || (caps.CooperativeMatrix != nil) != c.hasMatrices || p.target.TrustsOrder != c.isMetal {
 			t.Errorf("%s is taken for %+v", name, caps)
 		}
+		if size := caps.Widened().SubgroupSize; size != int(c.usual) {
+			t.Errorf("shaders on %s get subgroups of %d", name, size)
+		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -77,6 +78,8 @@ func (r *recording) prepare(commands []backend.Command) (err error) {
 	if r.whole, err = r.device.newCommandBuffer(); err != nil {
 		return err
 	}
+	isCopy := func(c backend.Command) bool { _, ok := c.(backend.Copy); return ok }
+	r.whole.onlyDispatches = !slices.ContainsFunc(commands, isCopy)
 	return r.encode(r.whole, pieces)
 }
 

@@ -40,7 +40,7 @@ func (d *device) Read(to []byte, from backend.Span) error {
 	if err := d.checkSpan(from, len(to)); err != nil {
 		return err
 	}
-	const worthStaging = 4096 // Uncached memory is read a word at a time, across the bus.
+	const worthStaging = 512 // Uncached memory is read a word at a time, across the bus.
 	if mapping := from.Memory.Bytes(); mapping != nil && (len(to) < worthStaging || d.hasProperties(windowOf(from).block, cached)) {
 		err := d.settle()
 		if err == nil {

@@ -17,8 +17,13 @@ const (
 	BufferUsageTransferDstBit                           = 1 << 1                                    // VK_BUFFER_USAGE_TRANSFER_DST_BIT
 	BufferUsageTransferSrcBit                           = 1 << 0                                    // VK_BUFFER_USAGE_TRANSFER_SRC_BIT
 	BufferUsageUniformBufferBit                         = 1 << 4                                    // VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+	ComponentTypeBfloat16KHR                            = 1000141000                                // VK_COMPONENT_TYPE_BFLOAT16_KHR
 	ComponentTypeFloat16KHR                             = 0                                         // VK_COMPONENT_TYPE_FLOAT16_KHR
 	ComponentTypeFloat32KHR                             = 1                                         // VK_COMPONENT_TYPE_FLOAT32_KHR
+	ComponentTypeSint32KHR                              = 5                                         // VK_COMPONENT_TYPE_SINT32_KHR
+	ComponentTypeSint8KHR                               = 3                                         // VK_COMPONENT_TYPE_SINT8_KHR
+	ComponentTypeUint32KHR                              = 9                                         // VK_COMPONENT_TYPE_UINT32_KHR
+	ComponentTypeUint8KHR                               = 7                                         // VK_COMPONENT_TYPE_UINT8_KHR
 	DebugUtilsMessageSeverityErrorBitEXT                = 1 << 12                                   // VK_DEBUG_UTILS_MESSAGE_SEVERITY_ERROR_BIT_EXT
 	DebugUtilsMessageSeverityWarningBitEXT              = 1 << 8                                    // VK_DEBUG_UTILS_MESSAGE_SEVERITY_WARNING_BIT_EXT
 	DebugUtilsMessageTypeValidationBitEXT               = 1 << 1                                    // VK_DEBUG_UTILS_MESSAGE_TYPE_VALIDATION_BIT_EXT
@@ -45,6 +50,7 @@ const (
 	KHRPipelineExecutablePropertiesExtensionName        = "VK_KHR_pipeline_executable_properties"   // VK_KHR_PIPELINE_EXECUTABLE_PROPERTIES_EXTENSION_NAME
 	KHRPortabilityEnumerationExtensionName              = "VK_KHR_portability_enumeration"          // VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME
 	KHRPortabilitySubsetExtensionName                   = "VK_KHR_portability_subset"               // VK_KHR_PORTABILITY_SUBSET_EXTENSION_NAME
+	KHRShaderBfloat16ExtensionName                      = "VK_KHR_shader_bfloat16"                  // VK_KHR_SHADER_BFLOAT16_EXTENSION_NAME
 	KHRShaderIntegerDotProductExtensionName             = "VK_KHR_shader_integer_dot_product"       // VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME
 	KHRWorkgroupMemoryExplicitLayoutExtensionName       = "VK_KHR_workgroup_memory_explicit_layout" // VK_KHR_WORKGROUP_MEMORY_EXPLICIT_LAYOUT_EXTENSION_NAME
 	MemoryAllocateDeviceAddressBit                      = 1 << 1                                    // VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT

@@ -264,6 +264,17 @@ type PhysicalDeviceProperties2 struct {
 
 func (PhysicalDeviceProperties2) structureType() uint32 { return 1000059001 }
 
+// PhysicalDeviceShaderBfloat16FeaturesKHR is VkPhysicalDeviceShaderBfloat16FeaturesKHR.
+type PhysicalDeviceShaderBfloat16FeaturesKHR struct {
+	SType                           uint32
+	PNext                           unsafe.Pointer
+	ShaderBFloat16Type              Bool
+	ShaderBFloat16DotProduct        Bool
+	ShaderBFloat16CooperativeMatrix Bool
+}
+
+func (PhysicalDeviceShaderBfloat16FeaturesKHR) structureType() uint32 { return 1000141000 }
+
 // PhysicalDeviceShaderCoreProperties2AMD is VkPhysicalDeviceShaderCoreProperties2AMD.
 type PhysicalDeviceShaderCoreProperties2AMD struct {
 	SType                  uint32

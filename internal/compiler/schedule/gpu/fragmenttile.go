@@ -1,0 +1,277 @@
+package gpu
+
+import (
+	"slices"
+
+	"github.com/weft/weft/internal/compiler/emit"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
+)
+
+// fragmentShape is the shape of a tile on bare mma.sync. Its warps lie one under another.
+type fragmentShape struct {
+	warps, high   int // high counts the 16 rows that a warp takes
+	columns       int
+	slices        int     // in a step
+	rate, latency float64 // as a tile of 16-bit floats has them, measured on an H100
+	resident      int
+}
+
+var fragmentShapes = []fragmentShape{
+	{8, 2, 128, 2, 850, 1200, 1},
+	{4, 2, 128, 1, 680, 900, 2},
+	{4, 2, 96, 2, 760, 900, 2},
+	{4, 3, 64, 2, 780, 900, 2},
+	{4, 2, 64, 2, 680, 900, 3},
+	{4, 1, 64, 2, 480, 700, 4},
+	{4, 2, 32, 2, 430, 700, 4},
+	{4, 1, 32, 4, 300, 750, 3},
+	{2, 1, 32, 4, 250, 750, 3},
+}
+
+// partShapes multiply float32 in bfloat16 parts. Their rates are of the parts' products.
+var partShapes = []fragmentShape{
+	{8, 1, 128, 1, 850, 1500, 1},
+	{4, 2, 64, 1, 760, 1200, 2},
+	{4, 1, 64, 1, 720, 900, 2},
+	{4, 1, 32, 1, 550, 700, 4},
+}
+
+// fragmentTiles is the GEMM of 16-bit floats, bytes or parts of float32 on bare mma.sync. Each warp
+// loads its own rows of a. b is double-buffered in shared memory, and the next step of both waits in registers.
+func (p *gemm) fragmentTiles() []tile {
+	elem, shapes, speed := p.multipliedType(p.b), fragmentShapes, 1.0
+	_, isRaw := p.nest.Product.Attr.(rawCodes)
+	switch {
+	case p.parts != nil:
+		count := len(p.parts.operands)
+		elem, shapes, speed = partType, partShapes, 2/float64(count*(count+1))
+	case isRaw:
+		speed = 2
+	case !isHalf(elem):
+		return nil
+	}
+	isAwkward := p.a.transposed || p.a.isUnaligned(p.guards, chunkLanes/2)
+	if !hasBareMMA(p.caps, elem) || isAwkward || isRaw && p.multipliedType(p.a) != elem {
+		return nil
+	}
+	var tiles []tile
+	for _, s := range shapes {
+		s.slices = min(s.slices, ceilDiv(p.sizeClass(p.a.depth), sliceOf(elem)))
+		t := tile{
+			rows:     s.warps * s.high * mmaRows,
+			columns:  s.columns,
+			depth:    s.slices * sliceOf(elem),
+			rate:     s.rate * speed,
+			latency:  s.latency,
+			resident: s.resident,
+			build:    s.build,
+		}
+		blocks := p.fragmentBlocks(t)
+		if 2*len(blocks)*blocks[0].bytes() <= p.caps.MaxSharedBytes {
+			tiles = append(tiles, t)
+		}
+	}
+	return tiles
+}
+
+// fragmentBlocks returns the block of b, or one for each of its parts.
+func (p *gemm) fragmentBlocks(t tile) (blocks []*fragmentBlock) {
+	if p.parts == nil {
+		return []*fragmentBlock{p.blockOf(p.b, t.columns, t, true)}
+	}
+	for _, part := range p.parts.operands {
+		blocks = append(blocks, newFragmentBlock(part, partType, blockShape{t.columns, t.depth}, true))
+	}
+	return blocks
+}
+
+// fragmentGemm builds the kernel of a fragment tile.
+type fragmentGemm struct {
+	*kernelBuilder
+	fragmentShape
+	gemm *gemm
+	tile tile
+	b    []*fragmentBlock
+	top  sym.Expr // the warp's first row in the tile
+}
+
+func (s fragmentShape) build(p *gemm, t tile) *emit.Launch {
+	k := p.newKernel(p.nest, s.warps*warpThreads)
+	k.run = p.resultRun(s.columns)
+	g := &fragmentGemm{kernelBuilder: k, fragmentShape: s, gemm: p, tile: t, b: p.fragmentBlocks(t)}
+	g.top = k.thread.DivInt(warpThreads).MulInt(s.high * mmaRows)
+	stages := 2
+	if p.steps(t).Is(1) {
+		stages = 1
+	}
+	for _, b := range g.b {
+		b.place(k, stages)
+		if !b.transposed {
+			b.source = k.permutedRow
+		}
+	}
+	return p.eachTile(k, t, func(at tileOrigin) {
+		var results []fragment
+		for line := range slices.Chunk(g.mainLoop(at), s.columns/mmaRows) {
+			result := k.fragmentOf(line...)
+			if p.parts != nil {
+				top := g.top.AddInt(len(results) * mmaRows)
+				result = k.mendOverflows(result, func(block sym.Expr) []*ir.Value { return g.multiplyAdds(at, top, block) })
+			}
+			results = append(results, result)
+		}
+		finish := p.fragmentEpilogue(k, at, g.top, sym.Expr{})
+		k.storeFragments(results, mmaRows, !g.b[0].transposed, p.storeLanes(k.run), finish)
+	})
+}
+
+// mainLoop returns the sums, by the warp's rows of instructions and then across.
+func (g *fragmentGemm) mainLoop(at tileOrigin) []*ir.Value {
+	fetchB := func(step sym.Expr) (put func()) {
+		var puts []func(sym.Expr)
+		for _, b := range g.b {
+			puts = append(puts, b.fetch(at.scope, at.column, g.gemm.depthAt(g.tile, at, step)))
+		}
+		return func() {
+			for _, put := range puts {
+				put(step.ModInt(2))
+			}
+		}
+	}
+	count := g.high * g.columns / mmaRows
+	// multiply does a step. The loop carries the sums, and then a slice by slice.
+	multiply := func(step sym.Expr, carried []*ir.Value, isLast bool) []*ir.Value {
+		sums, next := slices.Clone(carried[:count]), []*ir.Value(nil)
+		g.Barrier()
+		for slice, a := range slices.Collect(slices.Chunk(carried[count:], (len(carried)-count)/g.slices)) {
+			g.multiplySlice(a, step.ModInt(2), slice, sums)
+			if !isLast { // Any sooner, the loads would need registers of their own, and the kernel would spill.
+				next = append(next, g.loadA(at, step.AddInt(1), slice)...)
+			}
+		}
+		return append(sums, next...)
+	}
+
+	putFirst := fetchB(sym.Expr{})
+	carried := g.zerosOf(ir.SumType(g.b[0].elem), count, wideLanes)
+	for slice := range g.slices {
+		carried = append(carried, g.loadA(at, sym.Expr{}, slice)...)
+	}
+	putFirst()
+	lastStep := g.gemm.steps(g.tile).AddInt(-1)
+	carried = g.Repeat(lastStep, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+		putNext := fetchB(step.AddInt(1))
+		carried = multiply(step, carried, false)
+		putNext()
+		return carried
+	})
+	return multiply(lastStep, carried, true)
+}
+
+// loadA returns the thread's share of a slice of a, row by row: chunks, or else runs of float32.
+func (g *fragmentGemm) loadA(at tileOrigin, step sym.Expr, slice int) (loaded []*ir.Value) {
+	p := g.gemm
+	depth := p.depthAt(g.tile, at, step).AddInt(slice * sliceOf(g.b[0].elem))
+	for i := range g.high {
+		top := at.row.Add(g.top).AddInt(i * mmaRows)
+		if p.parts == nil {
+			loaded = append(loaded, p.a.loadSlice(g.kernelBuilder, at.scope, p.stagedType(p.a), top, depth)...)
+			continue
+		}
+		own := depth.Add(g.thread.ModInt(quadThreads).MulInt(chunkLanes))
+		for half := range 2 {
+			runs := p.a.loadRuns(g.kernelBuilder, at.scope, top.Add(g.fragmentRow(half)), own, chunkLanes)
+			loaded = append(loaded, g.Pack(g.fragmentOf(runs...)...))
+		}
+	}
+	return loaded
+}
+
+// multiplySlice adds to sums the product of what loadA gave with a slice of a stage of b.
+func (g *fragmentGemm) multiplySlice(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value) {
+	if g.gemm.parts != nil {
+		g.multiplyParts(a, stage, slice, sums)
+		return
+	}
+	var x []sliceOperands
+	for rows := range slices.Chunk(a, 2) {
+		upper, lower := rows[0], rows[1]
+		if g.gemm.isFlipped(g.gemm.a) {
+			upper, lower = g.flip(upper), g.flip(lower)
+		}
+		x = append(x, g.interleave(upper, lower))
+	}
+	g.b[0].multiply(x, stage, slice, sums)
+}
+
+// multiplyParts is multiplySlice for float32. Tensor cores truncate, so the running sums are kept outside them.
+func (g *fragmentGemm) multiplyParts(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value) {
+	var x [][]sliceOperands // for each 16 rows, each part
+	for rows := range slices.Chunk(a, 2) {
+		var parts []sliceOperands
+		lower := g.splitRun(rows[1], len(g.b))
+		for part, upper := range g.splitRun(rows[0], len(g.b)) {
+			parts = append(parts, g.interleave(upper, lower[part]))
+		}
+		x = append(x, parts)
+	}
+	types := ir.WarpProduct{A: partType, B: partType}
+	across := g.columns / mmaRows
+	const together = 2 // blocks of columns, whose chains of instructions hide each other's latency
+	for first := 0; first < across; first += together {
+		var y [together][]sliceOperands
+		for j := range y {
+			for _, part := range g.b {
+				y[j] = append(y[j], part.loadSlice(stage, (first+j)*mmaRows, slice))
+			}
+		}
+		products := g.zeros(together*len(x), wideLanes)
+		eachPartPair(len(g.b), len(sliceOperands{}), func(instruction, ofA, ofB int) {
+			for n, product := range products {
+				products[n] = g.WarpMultiply(types, x[n/together][ofA][instruction], y[n%together][ofB][instruction], product)
+			}
+		})
+		for n, product := range products {
+			sum := &sums[n/together*across+first+n%together]
+			*sum = g.Pack(g.addUnscaled(g.fragmentOf(product), g.fragmentOf(*sum))...)
+		}
+	}
+}
+
+// splitRun returns so many parts of a run of float32, each as a chunk. It rounds as roundToPart does,
+// for Vulkan has no such instruction. The last part is only cut short, which keeps a NaN.
+func (k *kernelBuilder) splitRun(run *ir.Value, count int) (chunks []*ir.Value) {
+	rest := k.Mul(run, k.Float(ir.F32, partScale))
+	for part := range count {
+		bits := k.Bitcast(rest, tensor.Uint32)
+		if part < count-1 {
+			bits = k.OpInt(ir.Add, bits, 1<<(partBits-1))
+		}
+		bits = k.Op(ir.And, bits, k.Bits(ir.U32, partMask))
+		rest = k.Sub(rest, k.Bitcast(bits, tensor.Float32))
+		var words []*ir.Value
+		for pair := range slices.Chunk(k.fragmentOf(bits), 2) {
+			words = append(words, k.Op(ir.Or, k.OpInt(ir.Shr, pair[0], partBits), pair[1]))
+		}
+		chunks = append(chunks, k.Pack(words...))
+	}
+	return chunks
+}
+
+// multiplyAdds computes the thread's sums in one block of mmaColumns, straight from device memory.
+func (g *fragmentGemm) multiplyAdds(at tileOrigin, top, block sym.Expr) []*ir.Value {
+	p, k := g.gemm, g.kernelBuilder
+	count := p.steps(g.tile).MulInt(g.tile.depth)
+	return k.Repeat(count, k.zerosOf(tensor.Float32, mmaLanes, 1), func(n sym.Expr, sums []*ir.Value) []*ir.Value {
+		depth := p.depthAt(g.tile, at, n.DivInt(g.tile.depth)).Add(n.ModInt(g.tile.depth))
+		for i, sum := range sums {
+			column := k.permutedRow(block.MulInt(mmaColumns).Add(k.fragmentColumn(i)))
+			x := p.a.load(k, at.scope, at.row.Add(top).Add(k.fragmentRow(i/2)), depth, 1)
+			y := p.b.load(k, at.scope, at.column.Add(column), depth, 1)
+			sums[i] = k.MultiplyAdd(x, y, sum)
+		}
+		return sums
+	})
+}
