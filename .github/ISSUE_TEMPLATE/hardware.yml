@@ -9,20 +9,11 @@ body:
     validations:
       required: true
   - type: textarea
-    id: system
+    id: check
     attributes:
-      label: The output of `weft version` and `weft devices`
-      render: text
-    validations:
-      required: true
-  - type: textarea
-    id: verify
-    attributes:
-      label: The cases with known results
+      label: The output of `weft check`
       description: >
-        In a clone, with your device's name, run
-        `go run ./cmd/weft verify --device vulkan internal/verify/operatorcase/testdata/cases.json shader/testdata/cases`.
-        Paste the last line, and each that starts with FAIL.
+        It takes under a minute. Add `--device vulkan`, or another name from `weft devices`, if the default is not the device that you mean.
       render: text
     validations:
       required: true

@@ -26,7 +26,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(newDevicesCommand(), newRunCommand(), newBenchCommand(), newVerifyCommand(), newInspectCommand(),
+	root.AddCommand(newDevicesCommand(), newCheckCommand(), newRunCommand(), newBenchCommand(), newVerifyCommand(), newInspectCommand(),
 		newOpsCommand(), newDispatchCommand(), newGenCommand(), newVersionCommand())
 	root.AddCommand(newTokenizeCommand(), newEmbedCommand(), newRerankCommand(), newClassifyCommand(),
 		newGenerateCommand(), newChatCommand(), newServeCommand())

@@ -4,6 +4,7 @@ package operatorcase
 
 import (
 	"bytes"
+	_ "embed" // for the cases
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -57,6 +58,22 @@ func Load(path string) ([]*Case, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseFile(path, data)
+}
+
+//go:embed testdata/cases.json
+var embedded []byte
+
+// Embedded returns weft's own cases, which have every operator.
+func Embedded() ([]*Case, error) { return parseFile("cases.json", embedded) }
+
+// NeedsOtherThan reports whether a tensor of the case has a type that is not among the given ones.
+func (c *Case) NeedsOtherThan(types []tensor.DType) bool {
+	isOther := func(x Tensor) bool { return x.Type != 0 && !slices.Contains(types, x.Type) }
+	return slices.ContainsFunc(c.Inputs, isOther) || slices.ContainsFunc(c.Outputs, isOther)
+}
+
+func parseFile(path string, data []byte) ([]*Case, error) {
 	items, err := listOf[json.RawMessage](bytes.TrimPrefix(data, []byte("\uFEFF")))
 	if err != nil {
 		return nil, fmt.Errorf("%s is no operator case file: %w", path, err)
