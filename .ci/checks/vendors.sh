@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# Mesa's driver for AMD compiles well-known models for pretended cards, and SPIRV-Cross writes Apple's Metal.
+[ "$(uname -m)" = x86_64 ] || exit 0
+scripts/vendors/fetch.sh "$WEFT_CI_TOOLS/mesa"
+go build -o "$WEFT_CI_TOOLS/weft" ./cmd/weft
+python -B scripts/vendors/compile.py --weft "$WEFT_CI_TOOLS/weft" --mesa "$WEFT_CI_TOOLS/mesa" --cards renoir navi31 apple
