@@ -124,7 +124,9 @@ func (c *call) quantize(t tensor.DType, x, scale, zero *value) *value {
 	if t.Bits() != 8 || out.zero.Elem != t || plain.isKnown() || !out.hasPlainScale() {
 		return plain
 	}
-	return cmp.Or(c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out), c.addCodes(x, out), c.rectifyCodes(x, out), plain)
+	return cmp.Or(
+		c.requantize(x, out), c.poolCodes(x, out), sameCodes(x, out),
+		c.addCodes(x, out), c.rectifyCodes(x, out), plain)
 }
 
 // requantize folds out's scale into the multiplier and the bias of an integer product, if x is one.

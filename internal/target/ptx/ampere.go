@@ -38,7 +38,8 @@ func (w *writer) warpMultiply(in *ir.Instr) {
 	multiply := func(rows int, result, a, c []string) {
 		shape := fmt.Sprintf("m%dn8k%d", rows, matrixDepth(product.A))
 		types := fmt.Sprintf("%s.%s.%s.%s", sum, typeOf(product.A), typeOf(product.B), sum)
-		w.line("mma.sync.aligned."+shape+".row.col."+types, braces(result...), braces(a...), braces(w.lanes(in.Args[1])...), braces(c...))
+		b := w.lanes(in.Args[1])
+		w.line("mma.sync.aligned."+shape+".row.col."+types, braces(result...), braces(a...), braces(b...), braces(c...))
 	}
 	result, a, c := w.define(in.Results[0]), w.lanes(in.Args[0]), w.lanes(in.Args[2])
 	if product.A == tensor.Float64 && w.arch < Hopper { // Ampere takes eight rows at a time.

@@ -191,7 +191,8 @@ func (s spaceToDepth) image(a byteOperand) byteOperand {
 	return a
 }
 
-// fromInputs returns an element of x. If that follows from one of the program's inputs, it is computed, and x may not be needed.
+// fromInputs returns an element of x. If that follows from the program's inputs alone,
+// it is computed afresh, so that x need not be stored.
 func fromInputs(x *loop.Tensor, index []sym.Expr) *loop.Expr {
 	def, ok := x.Def.(*loop.Mapping)
 	if !ok || def.Body.Contains(loop.Fold) {

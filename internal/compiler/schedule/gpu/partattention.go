@@ -172,7 +172,8 @@ func (w *partAttention) consume(consumer sym.Expr) {
 		multiplyQK := func(step sym.Expr) fragment {
 			dots := w.groupMultiplyQK(queryStage, w.kPipe.acquire(start.Add(step)))
 			w.kPipe.release(start.Add(step), nil)
-			w.qPipe.release(own, w.below(b.steps, step.AddInt(2)))
+			isLast := w.below(b.steps.AddInt(-1), step.AddInt(1))
+			w.qPipe.release(own, isLast)
 			return dots
 		}
 		multiplyPV := func(step sym.Expr, weights partOperand) fragment {
@@ -237,7 +238,8 @@ func (w *partAttention) exactDots(b *queryBlock, row, firstKey sym.Expr) []*ir.V
 	})
 }
 
-// exactShares is exactDots for a step's weighted values in mmaColumns features. The threads of a quad lend their weights in turn.
+// exactShares is exactDots for a step's weighted values in mmaColumns features.
+// The threads of a quad lend their weights in turn.
 func (w *partAttention) exactShares(b *queryBlock, weights fragment, firstKey, firstFeature sym.Expr) []*ir.Value {
 	quad := w.thread.ModInt(warpThreads).DivInt(quadThreads).MulInt(quadThreads)
 	everyThread := w.Int(ir.U32, 1<<warpThreads-1)

@@ -171,9 +171,11 @@ func eachPartPair(parts, blocks int, visit func(block, first, second int)) {
 	}
 }
 
-// groupMultiplyParts starts the wgmmas of x with so many rows of a stage of y's parts. It calls
-// afterFence once x has been read from memory, and returns the scaled sums when they are done.
-func (k *kernelBuilder) groupMultiplyParts(x partOperand, y []*stagedOperand, stage sym.Expr, columns int, afterFence func()) fragment {
+// groupMultiplyParts returns the scaled products, by wgmma, of x with so many rows of a stage of y's parts.
+// It calls afterFence once x has been read from memory.
+func (k *kernelBuilder) groupMultiplyParts(
+	x partOperand, y []*stagedOperand, stage sym.Expr, columns int, afterFence func(),
+) fragment {
 	fenced := k.Through(ir.GroupFence, 0, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
 	afterFence()
 	sum := last(fenced)

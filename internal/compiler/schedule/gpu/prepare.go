@@ -54,8 +54,9 @@ func (s scheduler) Prepare(p *loop.Product) {
 // mayUseParts reports whether a product is of float32, and large enough that parts would repay a padded copy.
 func (s scheduler) mayUseParts(p *loop.Product) bool {
 	const fewColumns = 16
-	isLarge := sym.AtMost(sym.Const(minPartDepth), sym.Count(p.Depth)) && !sym.AtMost(sym.Count(p.Columns), sym.Const(fewColumns))
-	return p.Operand == tensor.Float32 && isLarge && job{caps: s.caps}.gainsFromParts(partCount(p.AllowTF32))
+	isDeep := sym.AtMost(sym.Const(minPartDepth), sym.Count(p.Depth))
+	isNarrow := sym.AtMost(sym.Count(p.Columns), sym.Const(fewColumns))
+	return p.Operand == tensor.Float32 && isDeep && !isNarrow && job{caps: s.caps}.gainsFromParts(partCount(p.AllowTF32))
 }
 
 // readPointwiseInPlace has a 1x1 convolution read an input with its channels first where it lies, as

@@ -57,7 +57,8 @@ func (s *stagedOperand) describeTensor(batch []*sym.Var) (m mappedTensor, ok boo
 	offset, terms := rest.Terms()
 	coordinates := map[int]sym.Expr{} // by their strides
 	for _, term := range terms {
-		coordinates[term.Coefficient] = coordinates[term.Coefficient].Add(sym.Term{Coefficient: 1, Factors: term.Factors}.Expr())
+		coordinate := sym.Term{Coefficient: 1, Factors: term.Factors}.Expr()
+		coordinates[term.Coefficient] = coordinates[term.Coefficient].Add(coordinate)
 	}
 	lines := sym.Count(strided)
 	if _, fixed := lines.Int(); !fixed && s.k.Guards.AtMost(lines, raggedLines) {
