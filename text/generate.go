@@ -68,6 +68,7 @@ func (m *Model) openDecoder(
 }
 
 func (m *Model) startDecoder(device *weft.Device, checkpoint *network.Checkpoint, s settings) error {
+	checkpoint.FloatActivations = s.floatActivations
 	decoder, err := network.NewDecoder(device, checkpoint, network.CacheSize{Bytes: s.cacheBytes})
 	if err != nil {
 		return err

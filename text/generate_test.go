@@ -55,7 +55,7 @@ func TestDecoders(t *testing.T) {
 				if *casesFolder != "testdata" {
 					cacheBytes = usualCacheBytes
 				}
-				model := open(t, dev, c.Model, WithCacheBytes(cacheBytes))
+				model := open(t, dev, c.Model, WithCacheBytes(cacheBytes), WithFloatActivations())
 				if dev.Adapter().Backend == "cpu" {
 					c.checkLogits(t, model, tolerance)
 					c.checkRuns(t, model)
@@ -65,6 +65,18 @@ func TestDecoders(t *testing.T) {
 			})
 		}
 	})
+}
+
+func TestQuantisedDecodersWithRoundedActivations(t *testing.T) {
+	// The input of each of ten or so products in a row moves by up to 1/254 of its block's largest
+	// element, and that is about twice a typical one.
+	const byteTolerance = 10 * 2.0 / 254
+	dev := wefttest.Open(t, "cpu")
+	for _, c := range readCases[decoderCase](t, "testdata", "decoders.json") {
+		if filepath.Ext(c.Model) == ".gguf" {
+			t.Run(filepath.Base(c.Model), func(t *testing.T) { c.checkLogits(t, open(t, dev, c.Model), byteTolerance) })
+		}
+	}
 }
 
 // checkLogits reads all but the last token of the prompt in one step, and that in another, while the engine is idle.
@@ -263,7 +275,7 @@ func TestFilesMayBeOverwrittenOnceOpen(t *testing.T) {
 			model = weights
 			require.NoError(t, os.WriteFile(weights, require.Must(os.ReadFile("testdata/"+name)), 0o666))
 		}
-		opened := open(t, dev, model)
+		opened := open(t, dev, model, WithFloatActivations())
 		require.NoError(t, os.WriteFile(weights, nil, 0o666))
 		found := slices.IndexFunc(cases, func(c decoderCase) bool { return c.Model == "testdata/"+name })
 		cases[found].checkLogits(t, opened, tolerance)

@@ -52,6 +52,8 @@ type settings struct {
 	progress   io.Writer
 	cacheBytes int
 	observe    func(Batch)
+
+	floatActivations bool
 }
 
 // WithTruncation cuts off the end of a text that is too long for an encoder, where that would be a [TooLongError].
@@ -63,6 +65,10 @@ func WithTruncation() Option { return func(s *settings) { s.truncates = true } }
 func WithCacheBytes(bytes int) Option { return func(s *settings) { s.cacheBytes = bytes } }
 
 const usualCacheBytes = 1 << 30
+
+// WithFloatActivations has the cpu device multiply a GGUF file's quantised weights by float32 numbers. It is slower and a
+// little more exact than rounding those to 8 bits, as is done otherwise. A GPU never rounds them so.
+func WithFloatActivations() Option { return func(s *settings) { s.floatActivations = true } }
 
 // WithProgress draws a bar on w during each download.
 func WithProgress(w io.Writer) Option { return func(s *settings) { s.progress = w } }

@@ -29,6 +29,8 @@ type builder struct {
 	normsHoldOffset bool
 	// narrow is the type of what passes from one product to the next: float32, or the 16 bits that a GPU's matrix units need.
 	narrow tensor.DType
+	// roundsActivations lets a processor round what it multiplies by quantised weights to 8 bits, as llama.cpp does.
+	roundsActivations bool
 
 	// function is set if the model is part of someone else's graph. storedNames are then the checkpoint's own.
 	function    *Function
@@ -217,6 +219,9 @@ func (b *builder) narrowed(x graph.Expr) graph.Expr {
 
 // product gives float32 even from narrow operands, since some models add more than float16 holds to their residuals.
 func (b *builder) product(x, weight, bias graph.Expr, o op.Gemm) graph.Expr {
+	if b.narrow == tensor.Float32 && b.roundsActivations {
+		return b.apply(lower.WithInt8Activations{Gemm: o}, x, weight, bias)
+	}
 	if b.narrow == tensor.Float32 {
 		return x.Gemm(weight, bias, o)
 	}

@@ -16,6 +16,8 @@ import (
 type Checkpoint struct {
 	Config
 	Weights map[string]*tensor.Tensor
+	// FloatActivations keeps a decoder from rounding to 8 bits what it multiplies by quantised weights.
+	FloatActivations bool
 
 	quantised map[string]quantised
 	// normsHoldOffset says that what Gemma adds to the weights of its norms has been added.

@@ -90,6 +90,7 @@ func NewDecoder(device *weft.Device, c *Checkpoint, cache CacheSize) (*Decoder, 
 	if device.Adapter().Backend != "cpu" {
 		b.narrow = c.narrowType()
 	}
+	b.roundsActivations = len(c.quantised) > 0 && !c.FloatActivations
 
 	logits := kind.logits(b)
 	if b.err == nil && b.g.Err() == nil && width(logits) > d.Vocabulary {
