@@ -3,6 +3,7 @@ package gpu
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -90,6 +91,25 @@ func TestFragmentTiles(t *testing.T) {
 			checkEach(t, d, s, ir.WarpMultiply, inParts,
 				matrixProduct(f32, transposedB, 1, 35, 70, 100), matrixProduct(f32, residual, 2, 20, 33, 64),
 				convolution(f32, 0, 1, 5, 8, 12, 3, 1))
+		}
+	})
+}
+
+func TestFragmentPartsKeepTheAccuracyOfFloat32(t *testing.T) {
+	eachBareMMA(t, func(t *testing.T, d backend.Device) {
+		if !(job{caps: d.Adapter().Caps}).gainsFromParts(exactParts) {
+			t.Skip("needs a data-centre card")
+		}
+		side, depths := 64, []int{128, 16384} // Only real tensor cores truncate.
+		if isSimulated(d) {
+			side, depths = 32, []int{64}
+		}
+		for _, depth := range depths {
+			for name, draw := range distributions(depth) {
+				if isSimulated(d) || !strings.HasPrefix(name, "subnormal") { // NVIDIA's driver flushes them.
+					checkAccuracy(t, d, side, depth, name, draw)
+				}
+			}
 		}
 	})
 }
