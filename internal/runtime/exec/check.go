@@ -107,13 +107,18 @@ func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
 
 // checkReplaced refuses a tensor that the run overwrites as one input and reads as another.
 func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
+	// A decoder replaces an input in each layer, so the pairs are many.
+	storages := make([]*storage, len(inputs))
+	for i, x := range inputs {
+		storages[i], _ = devicetensor.StorageOf(x).(*storage)
+	}
 	for _, out := range g.Outputs {
 		if out.Replaces == nil {
 			continue
 		}
-		replaced := inputs[slices.Index(g.Inputs, out.Replaces)]
+		at := slices.Index(g.Inputs, out.Replaces)
 		for i, x := range inputs {
-			if shareMemory(x, replaced) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
+			if storages[i] == storages[at] && shareMemory(x, inputs[at]) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
 				return fault.Invalidf("input %q shares its memory with %q, which the run overwrites; it needs its own",
 					g.Inputs[i].Name, out.Replaces.Name)
 			}

@@ -24,6 +24,7 @@ type instance struct {
 	memory     *memoryPlan
 	workspace  *workspace // the instance's only during a run
 	mailbox    mailbox
+	parcel     parcel
 	ports      []port         // the inputs, then the outputs
 	spans      []backend.Span // of the ports, then of the workspace and the mailbox
 	recordings recordings
@@ -35,6 +36,8 @@ type port struct {
 	staging  block
 	staged   bool // whether this run uses staging
 	borrowed backend.Memory
+	mapped   block // for a small output
+	isMapped bool  // whether this run uses that
 }
 
 func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outputs []*tensor.Tensor, o RunOptions) error {
@@ -110,7 +113,15 @@ func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int
 func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 	g := in.segment.graph
 	in.spans = in.spans[:0]
+	parcelled, err := in.parcel.send(in.segment, inputs)
+	if err != nil {
+		return err
+	}
 	for i, x := range inputs {
+		if parcelled[i].Memory != nil {
+			in.spans = append(in.spans, parcelled[i])
+			continue
+		}
 		span, err := in.bindPort(&in.ports[i], x)
 		if err == nil && in.ports[i].staged {
 			err = in.segment.device.Write(span.Slice(0, len(x.Bytes())), x.Bytes())
@@ -128,7 +139,14 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 			in.spans = append(in.spans, in.spans[at])
 			continue
 		}
-		span, err := in.bindPort(p, x)
+		var span backend.Span
+		p.isMapped = in.segment.device.isSmallOnHost(x, mostMappedBytes) && !in.segment.outputsRead[i]
+		if p.isMapped {
+			err = p.mapped.reserve(in.segment.device, mostMappedBytes, backend.OnHost)
+			span = p.mapped.span()
+		} else {
+			span, err = in.bindPort(p, x)
+		}
 		if err != nil {
 			return err
 		}
@@ -196,7 +214,10 @@ func (in *instance) launch(ctx context.Context, profile func(KernelRun)) error {
 func (in *instance) readBack(outputs []*tensor.Tensor) error {
 	for i, x := range outputs {
 		at := len(in.segment.graph.Inputs) + i
-		if !in.ports[at].staged {
+		if in.ports[at].isMapped {
+			copy(x.Bytes(), in.ports[at].mapped.memory.Bytes())
+		}
+		if in.ports[at].isMapped || !in.ports[at].staged {
 			continue
 		}
 		if err := in.segment.device.Read(x.Bytes(), in.spans[at].Slice(0, len(x.Bytes()))); err != nil {
@@ -209,7 +230,9 @@ func (in *instance) readBack(outputs []*tensor.Tensor) error {
 func (in *instance) close() {
 	in.recordings.release()
 	in.mailbox.release()
+	in.parcel.release()
 	for i := range in.ports {
 		in.ports[i].staging.release()
+		in.ports[i].mapped.release()
 	}
 }

@@ -40,6 +40,9 @@ func (l *launchList) describe(d dispatch) KernelRun {
 	points := sym.Count(n.Points())
 	if p := n.Product; p != nil {
 		run.Flops = 2 * l.sizes.Of(points.Mul(sym.Count(p.Depth)))
+		if p.Gate != nil {
+			run.Flops *= 2
+		}
 	} else if a := n.Attention; a != nil {
 		scores := sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size)
 		run.Flops = 2 * l.sizes.Of(scores.Mul(a.Depth.Size.Add(a.Feature.Size)))

@@ -22,6 +22,7 @@ type segment struct {
 	requirements []lower.Requirement
 	routine      *jit.Routine
 	weights      *weights.Lease
+	outputsRead  map[int]bool
 
 	mu   sync.Mutex
 	idle []*instance
@@ -35,6 +36,7 @@ func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
 	}
 	s := &segment{device: d, shared: o.Shared, graph: g, requirements: plan.Requirements}
 	s.routine = compiler.NewRoutine(plan, plan.Run)
+	s.outputsRead = outputsRead(s.routine)
 	store := &o.Shared.Weights
 	s.weights, err = store.Acquire(d, plan, d.packer(compiler, store.Spent))
 	if err != nil {

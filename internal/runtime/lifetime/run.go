@@ -3,6 +3,7 @@ package lifetime
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/weft/weft/internal/fault"
 	"github.com/weft/weft/internal/runtime/devicetensor"
@@ -15,6 +16,7 @@ type storage struct {
 	object *Object
 	inner  devicetensor.Storage
 	lock   tensorLock
+	whole  *tensor.Tensor // the executor's tensor that it was made for
 }
 
 func (s *storage) Read(to []byte) error {
@@ -39,7 +41,7 @@ func (d *Device) NewTensor(create func(*exec.Device) (*tensor.Tensor, error)) (*
 
 func wrap(object *Object, inner *tensor.Tensor) *tensor.Tensor {
 	object.life.kind += " " + inner.Desc().String()
-	return devicetensor.New(inner.DType(), inner.Shape(), &storage{object, devicetensor.StorageOf(inner), newTensorLock()})
+	return devicetensor.New(inner.DType(), inner.Shape(), &storage{object, devicetensor.StorageOf(inner), newTensorLock(), inner})
 }
 
 // adopt is NewTensor for a run's result. The device may be closed, as the running object keeps it alive.
@@ -75,7 +77,8 @@ func (o *Object) Run(
 	ctx context.Context, inputs []*tensor.Tensor, options exec.RunOptions, run Runner,
 ) (outputs []*tensor.Tensor, err error) {
 	err = o.Do(func() error {
-		loan := loan{device: o.device}
+		count := len(inputs) + len(options.Into)
+		loan := loan{o.device, make([]lent, 0, count), make([]access, 0, count)}
 		defer loan.end()
 		inputs, err := loan.borrow("input", inputs, reading)
 		if err != nil {
@@ -111,12 +114,21 @@ func (o *Object) Run(
 // loan is the device tensors that a run has borrowed from its caller.
 type loan struct {
 	device   *Device
-	storages []*storage
+	tensors  []lent
 	accesses []access
 }
 
+// lent is a tensor as the caller has it, and as the executor does.
+type lent struct {
+	*storage
+	given, borrowed *tensor.Tensor
+}
+
 func (l *loan) borrow(role string, tensors []*tensor.Tensor, weight int64) ([]*tensor.Tensor, error) {
-	var inner []*tensor.Tensor
+	if len(tensors) == 0 {
+		return nil, nil
+	}
+	inner := slices.Clone(tensors)
 	for i, x := range tensors {
 		if x != nil && devicetensor.StorageOf(x) != nil {
 			if !l.device.Holds(x) {
@@ -126,11 +138,13 @@ func (l *loan) borrow(role string, tensors []*tensor.Tensor, weight int64) ([]*t
 			if err := s.object.Use(); err != nil {
 				return nil, fmt.Errorf("%s %d: %w", role, i, err)
 			}
-			l.storages = append(l.storages, s)
+			inner[i] = s.whole
+			if x.DType() != s.whole.DType() || !slices.Equal(x.Shape(), s.whole.Shape()) {
+				inner[i] = devicetensor.New(x.DType(), x.Shape(), s.inner)
+			}
+			l.tensors = append(l.tensors, lent{s, x, inner[i]})
 			l.accesses = append(l.accesses, access{s.lock, weight})
-			x = devicetensor.New(x.DType(), x.Shape(), s.inner)
 		}
-		inner = append(inner, x)
 	}
 	return inner, nil
 }
@@ -139,16 +153,19 @@ func (l *loan) restore(x *tensor.Tensor) *tensor.Tensor {
 	if x == nil || devicetensor.StorageOf(x) == nil {
 		return x
 	}
-	for _, s := range l.storages {
-		if s.inner == devicetensor.StorageOf(x) {
-			return devicetensor.New(x.DType(), x.Shape(), s)
+	inner := devicetensor.StorageOf(x)
+	for _, s := range l.tensors {
+		if s.borrowed == x {
+			return s.given
+		} else if s.inner == inner {
+			return devicetensor.New(x.DType(), x.Shape(), s.storage)
 		}
 	}
 	return l.device.adopt(x)
 }
 
 func (l *loan) end() {
-	for _, s := range l.storages {
+	for _, s := range l.tensors {
 		s.object.Done()
 	}
 }
