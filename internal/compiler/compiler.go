@@ -97,8 +97,12 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 		plan.mergeRecurrentSteps(scheduler.BufferLimit())
 		plan.keepRecurrencesWhole(scheduler)
 	}
+	trains := slices.ContainsFunc(nodes, lower.IsGradient)
+	if fuse && !trains {
+		plan.joinGates(scheduler)
+	}
 	plan.replaceInputs(g)
-	if fuse && slices.ContainsFunc(nodes, lower.IsGradient) {
+	if fuse && trains {
 		plan.orderForMemory()
 		plan.mergeSiblings(scheduler.BufferLimit())
 	}

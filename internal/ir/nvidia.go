@@ -40,6 +40,10 @@ const (
 	WarpMultiply Op = "warp.multiply"
 	// PackPair (low, high) rounds two float32 to the Gate's 16-bit type, into one uint32.
 	PackPair Op = "pack.pair"
+	// PairFMA (a, b, c) is FMA on each half of such pairs.
+	PairFMA Op = "pair.fma"
+	// SpreadHalf (pair) gives the low (Imm 0) or the high (1) half of a uint32 in both its halves.
+	SpreadHalf Op = "pair.spread"
 )
 
 // CopyAsync starts a copy from Global to Shared memory. mask may be nil.
@@ -72,4 +76,14 @@ func (b *Builder) WarpMultiply(operands WarpProduct, x, y, sum *Value) *Value {
 // PackPair rounds two float32 to t and joins them.
 func (b *Builder) PackPair(t tensor.DType, low, high *Value) *Value {
 	return b.Append(&Instr{Op: PackPair, Args: []*Value{low, high}, Attr: Gate{t}}, U32)[0]
+}
+
+// PairFMA returns x*y+z for pairs of t.
+func (b *Builder) PairFMA(t tensor.DType, x, y, z *Value) *Value {
+	return b.Append(&Instr{Op: PairFMA, Args: []*Value{x, y, z}, Attr: Gate{t}}, U32)[0]
+}
+
+// SpreadHalf returns a pair of one of the halves of another.
+func (b *Builder) SpreadHalf(pair *Value, half int) *Value {
+	return b.Append(&Instr{Op: SpreadHalf, Args: []*Value{pair}, Imm: uint64(half), Attr: Gate{}}, U32)[0]
 }

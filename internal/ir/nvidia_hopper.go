@@ -12,8 +12,11 @@ type Launch struct {
 	// which caps the registers of a thread. 0 leaves the choice to the target.
 	Resident   int
 	TensorMaps []TensorMap
-	// Settled lists the buffers that only the host writes, which an overlapping kernel may read at once.
+	// Settled lists the buffers that an overlapping kernel may read at once. A back end
+	// must not let it overlap a kernel that writes one of them.
 	Settled []int
+	// Streamed hints that the kernel reads these buffers only once.
+	Streamed []int
 }
 
 // LaunchOf returns what k asks of its launch.

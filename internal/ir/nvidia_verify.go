@@ -9,7 +9,7 @@ import (
 )
 
 // Gate is the Attr of those of NVIDIA's instructions that need no other. Elem is
-// the type that PackPair works in.
+// the type that PackPair or PairFMA works in.
 type Gate struct{ Elem tensor.DType }
 
 // Verify implements Gated.
@@ -32,7 +32,7 @@ func verifyNVIDIA(in *Instr, caps Capabilities) error {
 	switch in.Op {
 	case CopyAsync, CopyCommit, CopyWait:
 		allowed = caps.AsyncCopy
-	case LoadFragments:
+	case LoadFragments, PairFMA, SpreadHalf:
 		allowed = caps.WarpMatrix
 	case PackPair:
 		allowed = caps.WarpMatrix || len(caps.Matrices) > 0
@@ -79,6 +79,10 @@ func nvidiaOperands(in *Instr) []Type {
 		return []Type{U32.WithLanes(4), U32.WithLanes(2), sum.WithLanes(4)}
 	case PackPair:
 		return []Type{F32, F32}
+	case PairFMA:
+		return []Type{U32, U32, U32}
+	case SpreadHalf:
+		return []Type{U32}
 	case TensorLoad:
 		return slices.Repeat([]Type{I32}, max(len(got), 2))
 	case GroupFence, GroupWait:

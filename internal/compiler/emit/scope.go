@@ -310,8 +310,9 @@ func (s *Scope) Prepare(stores ...loop.Store) []Pending {
 		if store.When != nil {
 			here = s.Masked(s.Value(store.When))
 		}
+		offset := here.Resolve(store.Offset) // first, as the indices of a scatter are often there before its values
 		value := here.Value(store.Value)
-		at, index, lanes := k.Address(k.Memory(store.Buffer), store.Buffer.Type, here.Resolve(store.Offset))
+		at, index, lanes := k.Address(k.Memory(store.Buffer), store.Buffer.Type, offset)
 		if lanes < value.Type.Lanes { // Every lane aims at one element.
 			lanes = value.Type.Lanes
 			index = k.Splat(index, lanes)

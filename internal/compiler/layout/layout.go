@@ -77,6 +77,7 @@ func (l *Layout) place(v *fusion.Value, index []sym.Expr) (*loop.Tensor, sym.Exp
 	if l.buffers[v] == nil {
 		buffer := loop.NewBuffer(v.Name, v.Type, loop.Extent(v.Shape, v.Strides))
 		buffer.Def.(*loop.Buffer).Settled = v.Constant
+		_, buffer.Def.(*loop.Buffer).IsInput = v.Def.(*loop.Input)
 		l.buffers[v] = buffer
 	}
 	return l.buffers[v], sym.Dot(index, v.Strides)

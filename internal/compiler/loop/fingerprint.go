@@ -19,6 +19,10 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		f.vars(p.Batch, p.Rows, p.Columns, p.Depth)
 		f.exprs(p.A, p.B, p.Result)
 		f.exprs(p.Auxiliary...)
+		if g := p.Gate; g != nil {
+			f.exprs(g.B, g.Sum, g.Value, g.Stored)
+			f.add(int(g.Type))
+		}
 		f.text(fmt.Sprintf("%v %v %#v", p.Operand, p.AllowTF32, p.Attr))
 	}
 	if a := n.Attention; a != nil {

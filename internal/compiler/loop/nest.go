@@ -15,6 +15,8 @@ import (
 type Buffer struct {
 	// Settled says that no kernel of a run writes the buffer: it holds weights.
 	Settled bool
+	// IsInput says that the caller fills it before a run.
+	IsInput bool
 }
 
 // NewBuffer returns a vector in memory. Elements of a packed type take a byte each there.
@@ -130,6 +132,9 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 		for i, e := range p.Auxiliary {
 			p.Auxiliary[i] = r.Expr(e)
 		}
+		if g := p.Gate; g != nil {
+			p.Gate = &Gate{B: r.Expr(g.B), Sum: r.Expr(g.Sum), Value: r.Expr(g.Value), Stored: r.Expr(g.Stored), Type: g.Type}
+		}
 		m.Product = &p
 	}
 	if n.Attention != nil {
@@ -147,6 +152,10 @@ func (n *Nest) walk(w *Walker) {
 		w.Expr(p.B)
 		for _, e := range p.Auxiliary {
 			w.Expr(e)
+		}
+		if p.Gate != nil {
+			w.Expr(p.Gate.B)
+			w.Expr(p.Gate.Value)
 		}
 	}
 	if a := n.Attention; a != nil {
@@ -315,6 +324,9 @@ func (n *Nest) String() string {
 	list("serial", n.Serial)
 	if p := n.Product; p != nil {
 		fmt.Fprintf(&text, "  _ = add{%v < %v}(mul(%v, %v))\n", sym.Exprs(p.Depth), sym.Sizes(p.Depth), p.A, p.B)
+		if p.Gate != nil {
+			fmt.Fprintf(&text, "  _ = %v, of the same sum with %v\n", p.Gate.Value, p.Gate.B)
+		}
 	}
 	if a := n.Attention; a != nil {
 		fmt.Fprintf(&text, "  _ = attention(%v, %v, %v, score %v)\n", a.Q, a.K, a.V, a.Score)

@@ -29,6 +29,17 @@ type Product struct {
 	// holds further values that its kernel needs, such as the scales of packed weights.
 	Attr      any
 	Auxiliary []*Expr
+	// Gate is nil but in a Nest for a schedule that has asked for it.
+	Gate *Gate
+}
+
+// Gate is a second product with the same A and the same sizes, whose result only the first one's stores read,
+// as in a gated linear unit.
+type Gate struct {
+	B *Expr
+	// Value is its epilogue, in which Sum stands for its sum. Stored stands in the stores for that value, rounded to Type.
+	Sum, Value, Stored *Expr
+	Type               tensor.DType
 }
 
 // Contract returns the tensor whose element i is the sum over every k below

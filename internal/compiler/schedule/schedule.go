@@ -39,6 +39,9 @@ type Repeater interface {
 	RepeatsWhole(r *loop.Repetition) bool
 }
 
+// GateJoiner is a Scheduler that takes some products with a Gate.
+type GateJoiner interface{ JoinsGate(p *loop.Product) bool }
+
 // How many scratch buffers one launch may bind, on a device that limits buffers. Fusion leaves room for them.
 const (
 	ProductScratch   = 1 // the partial sums of split-K

@@ -26,6 +26,13 @@ func (w *writer) ampere(in *ir.Instr) bool {
 		w.warpMultiply(in)
 	case ir.PackPair:
 		w.values[in.Results[0].ID] = []string{w.pack(in.Attr.(ir.Gate).Elem, []string{w.scalar(in.Args[0]), w.scalar(in.Args[1])})}
+	case ir.PairFMA:
+		op := "fma.rn." + typeOf(in.Attr.(ir.Gate).Elem) + "x2"
+		w.line(op, w.define(in.Results[0])[0], w.inRegister(in.Args[0]), w.inRegister(in.Args[1]), w.inRegister(in.Args[2]))
+	case ir.SpreadHalf:
+		halves := w.fresh(bits16, 2)
+		w.line("mov.b32", braces(halves...), w.inRegister(in.Args[0]))
+		w.line("mov.b32", w.define(in.Results[0])[0], braces(halves[in.Imm], halves[in.Imm]))
 	default:
 		return false
 	}
@@ -49,6 +56,9 @@ func (w *writer) warpMultiply(in *ir.Instr) {
 	}
 	multiply(16, result, a, c)
 }
+
+// inRegister returns a scalar for an instruction that takes no constants.
+func (w *writer) inRegister(v *ir.Value) string { return w.compute(bits32, "mov.b32", w.scalar(v)) }
 
 func matrixDepth(operand tensor.DType) int { return ir.MatrixDepthBytes / operand.Bytes(1) }
 

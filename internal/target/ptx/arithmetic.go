@@ -26,6 +26,10 @@ func (w *writer) laneWise(in *ir.Instr) {
 			lanes[i] = w.convert(t, result.Type.Elem, x[0])
 		case (in.Op == ir.Div || in.Op == ir.Rem) && t.IsInteger():
 			lanes[i] = w.divide(in.Op, last, x[0], x[1])
+		case in.Op == ir.Or && t == tensor.Uint32 && masksThenSets(in):
+			const andThenOr = "0xEA" // the truth table
+			masked := in.Args[0].Def.Args
+			lanes[i] = w.compute(bits32, "lop3.b32", w.lane(masked[0], i), w.lane(masked[1], i), x[1], andThenOr)
 		default:
 			lanes[i] = w.arithmetic(in.Op, t, x[:len(in.Args)]...)
 		}
@@ -35,6 +39,12 @@ func (w *writer) laneWise(in *ir.Instr) {
 		done[x] = lanes[i]
 	}
 	w.values[result.ID] = lanes
+}
+
+// masksThenSets reports whether an Or is x&mask | bits for two constants, of which ptxas would make two instructions.
+func masksThenSets(or *ir.Instr) bool {
+	and := or.Args[0]
+	return and.Is(ir.And) && and.Def.Args[1].Is(ir.Const) && or.Args[1].Is(ir.Const)
 }
 
 // hide returns a word that ptxas cannot trace: it does not know that a count of groups is below 2³¹.

@@ -3,6 +3,7 @@ package ptx
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -142,12 +143,22 @@ func (w *writer) guard(mask *ir.Value, lane int) string {
 	return "@" + w.lane(mask, lane) + " "
 }
 
+// isStreamed holds only from Hopper on, as the PTX that older cards are given has no cache policies.
+func (w *writer) isStreamed(m *ir.Memory) bool {
+	return w.arch >= Hopper && m.Space == ir.Global && slices.Contains(ir.LaunchOf(w.kernel).Streamed, m.Index)
+}
+
 func (w *writer) load(in *ir.Instr) {
 	at, index, mask := in.Access, in.Args[0], optional(in, 1)
 	op := "ld." + spaces[at.Memory.Space]
-	// The wait for the kernel ahead does not order non-coherent loads.
-	if m := at.Memory; m.Space == ir.Global && m.ReadOnly && (!w.arch.Overlaps() || w.isSettled(m)) {
+	// The wait for the kernel ahead does not order non-coherent loads: ptxas moves them across it, both ways.
+	if m := at.Memory; m.Space == ir.Global && m.ReadOnly && !w.arch.Overlaps() {
 		op += ".nc"
+	}
+	var policy []string
+	if w.isStreamed(at.Memory) {
+		op += ".L1::no_allocate.L2::cache_hint"
+		policy = append(policy, w.compute(bits64, "createpolicy.fractional.L2::evict_first.b64", "1.0"))
 	}
 	c := max(classOf(at.Elem), bits32)
 	var lanes []string
@@ -159,7 +170,8 @@ func (w *writer) load(in *ir.Instr) {
 				w.line("mov."+classes[c].typ, word, "0")
 			}
 		}
-		w.line(w.guard(mask, first)+op+suffix, braces(words...), w.address(at, index, first))
+		operands := append([]string{braces(words...), w.address(at, index, first)}, policy...)
+		w.line(w.guard(mask, first)+op+suffix, operands...)
 		for _, word := range words {
 			lanes = append(lanes, w.unpack(at.Elem, word, count/registers)...)
 		}

@@ -152,23 +152,23 @@ func (w *writer) constant(t tensor.DType, bits uint64) string {
 	return w.compute(classOf(t), "mov."+bitsOf(t), "0x"+strconv.FormatUint(bits, 16))
 }
 
-// body writes the kernel. Where launches overlap, it runs on until it first needs a buffer.
+// body writes the kernel. Where launches overlap, it lets the next start at once, and runs on until it first needs
+// a buffer that the kernels ahead may write.
 func (w *writer) body() {
 	w.block = w.kernel.Body
 	early := w.arch.Overlaps()
-	waitForEarlierKernel := func() {
-		w.line("griddepcontrol.wait")
+	if early {
 		w.line("griddepcontrol.launch_dependents")
-		early = false
 	}
 	for _, in := range w.kernel.Body.Instrs {
 		if early && w.touchesBuffer(in) {
-			waitForEarlierKernel()
+			w.line("griddepcontrol.wait")
+			early = false
 		}
 		w.instruction(in)
 	}
 	if early { // The next kernel waits for this one alone.
-		waitForEarlierKernel()
+		w.line("griddepcontrol.wait")
 	}
 }
 

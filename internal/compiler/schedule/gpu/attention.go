@@ -82,7 +82,7 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	resident := 1
 	launches := a.findKeyRanges(build != nil)
 	switch {
-	case build == nil && a.suitsVectors():
+	case a.suitsVectors() && (build == nil || a.guards.AtMost(a.Query.Size, 1)):
 		build = (*attention).withVectors
 		resident = threadsToFill / usualGroupThreads
 	case a.hasManySmallHeads() && a.suitsVectors():

@@ -93,6 +93,26 @@ func (k *kernelBuilder) bind(s *emit.Scope, vars []*sym.Var, first sym.Expr, lan
 	return s.Masked(k.below(vector, sym.Product(vectors))).WithAll(vars, index)
 }
 
+// keepResident caps a thread's registers, so that a multiprocessor holds so many threads.
+func (k *kernelBuilder) keepResident(threads int) {
+	launch := ir.LaunchOf(k.Builder.Kernel)
+	launch.Resident = max(threads/k.Builder.Kernel.GroupThreads(), 1)
+	k.Builder.Kernel.Attr = launch
+}
+
+// markStreamed says that the kernel reads a buffer once, so that it should not push other data out of the caches.
+func (k *kernelBuilder) markStreamed(buffer *loop.Tensor) {
+	launch := ir.LaunchOf(k.Builder.Kernel)
+	launch.Streamed = append(launch.Streamed, k.Memory(buffer).Index)
+	k.Builder.Kernel.Attr = launch
+}
+
+// prefetch asks the cache for an element, where the scope's mask holds.
+func (k *kernelBuilder) prefetch(s *emit.Scope, element *loop.Expr) {
+	at, index, _ := k.Address(k.Memory(element.Tensor), element.Tensor.Type, s.Resolve(element.Index[0]))
+	k.If(s.Mask(1), func() { k.Prefetch(at, index) })
+}
+
 // combine returns op over values, in order.
 func (k *kernelBuilder) combine(op ir.Op, values []*ir.Value) *ir.Value {
 	total := values[0]

@@ -73,6 +73,12 @@ func (j job) product(n *loop.Nest) []*emit.Launch {
 	const shallowDepth = 4     // not worth a tile
 	const shallowGemvDepth = 7 // less than a vector, and so not worth sharing among threads
 	product := n.Product
+	if launches := j.withFewRows(n); launches != nil {
+		return launches
+	}
+	if weights := packedWeightsOf(product); weights != nil {
+		return j.expandedProduct(n, weights)
+	}
 	isGemv := j.guards.AtMost(sym.Min(sym.Count(product.Rows), sym.Count(product.Columns)), 1)
 	depth := sym.Count(product.Depth)
 	if j.guards.AtMost(depth, shallowDepth) || isGemv && j.guards.AtMost(depth, shallowGemvDepth) {

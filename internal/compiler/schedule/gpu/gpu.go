@@ -44,17 +44,39 @@ func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	j := job{s.caps, guards}
+	if n.Product != nil && n.Product.Gate != nil {
+		var launches []*emit.Launch
+		for _, part := range j.withoutGate(n) {
+			launches = append(launches, s.Schedule(part, guards)...)
+		}
+		return launches
+	}
 	launches := j.schedule(j.withQuickRounding(withQuickActivations(n, s.caps)))
 	for _, l := range launches {
 		l.ItemCost = groupWork(n, l)
-		if s.caps.Overlap && l.ParamsAt >= 0 {
-			// Only the host writes the sizes, so they may be read while the kernel before still runs.
-			attr := ir.LaunchOf(l.Kernel)
-			attr.Settled = []int{l.ParamsAt}
-			l.Kernel.Attr = attr
+		if s.caps.Overlap {
+			markSettled(l)
 		}
 	}
 	return launches
+}
+
+// markSettled lets a kernel read its sizes, its weights and the caller's indices while the kernels before it still run.
+func markSettled(l *emit.Launch) {
+	attr := ir.LaunchOf(l.Kernel)
+	for i, buffer := range l.Buffers {
+		if i == l.ParamsAt || (isWeight(buffer) || isIndexInput(buffer)) && l.Kernel.Buffers[i].ReadOnly {
+			attr.Settled = append(attr.Settled, i)
+		}
+	}
+	l.Kernel.Attr = attr
+}
+
+func isWeight(buffer *loop.Tensor) bool { return buffer != nil && buffer.Def.(*loop.Buffer).Settled }
+
+// isIndexInput reports whether a buffer is an input that may hold indices, as a table of pages does.
+func isIndexInput(buffer *loop.Tensor) bool {
+	return buffer != nil && buffer.Def.(*loop.Buffer).IsInput && (buffer.Type == tensor.Int32 || buffer.Type == tensor.Int64)
 }
 
 // job is the device and the sizes that a nest is scheduled for.

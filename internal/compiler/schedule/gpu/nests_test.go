@@ -85,6 +85,27 @@ func matrixProduct(t tensor.DType, f form, batch, m, n, k any) *loop.Nest {
 	return productNest(fmt.Sprintf("%v %vx%vx%vx%v form %d", t, batch, m, n, k, f), t, f, p)
 }
 
+// withWeights says that a product's second operand is a constant.
+func withWeights(n *loop.Nest) *loop.Nest {
+	n.Product.B.Tensor.Def.(*loop.Buffer).Settled = true
+	return n
+}
+
+// packedProduct has weights of so many bits, with a scale and an offset for each 32. The plain schedule does not take it.
+func packedProduct(t tensor.DType, bits, m, n, k int) *loop.Nest {
+	nest := matrixProduct(t, 0, 1, m, n, k)
+	q := packing{bits: bits, blockSize: 32, steps: k / packedDepth, factors: t, hasOffsets: true}
+	var parts []*loop.Expr
+	for _, p := range q.planes() {
+		parts = append(parts, loop.NewBuffer("codes", tensor.Uint32, sym.Const(n*k*p.bits/32)).Touch())
+	}
+	for range 2 {
+		parts = append(parts, loop.NewBuffer("factors", t, sym.Const(n*k/q.blockSize)).Touch())
+	}
+	nest.Product.B, nest.Product.Auxiliary, nest.Product.Attr = parts[0], parts[1:], q
+	return nest
+}
+
 // inLoop returns a product whose second operand moves with the step of an enclosing loop.
 func inLoop(sizes sym.Values, n *loop.Nest) *loop.Nest {
 	n.Step = sym.NewIndex("step", sym.Const(2))

@@ -15,6 +15,9 @@ import (
 func (s scheduler) Prepare(p *loop.Product) {
 	readPointwiseInPlace(p)
 	s.prepareBytes(p)
+	if s.packWeights(p) {
+		return
+	}
 	const fewResults = 1 << 12 // which do not repay padded copies
 	inParts := s.mayUseParts(p)
 	if !hasTensorCores(s.caps, p.Operand) && !inParts || len(p.Rows) == 0 || len(p.Columns) == 0 {

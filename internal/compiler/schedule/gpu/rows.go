@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"cmp"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -61,7 +63,7 @@ func (j job) rowsInOneKernel(n *loop.Nest, layout rowLayout) *emit.Launch {
 	groups := sym.Count(n.Axes).CeilDivInt(r.rowSets * r.rowLanes)
 	return r.eachGroup(groups, func(group sym.Expr) {
 		firstRow := group.MulInt(r.rowSets).Add(r.set).MulInt(r.rowLanes)
-		r.build(r.bind(r.Scope(), n.Axes, firstRow, r.rowLanes))
+		r.build(r.bind(r.Scope(), n.Axes, firstRow, r.rowLanes), j.streamedWeights(n))
 	})
 }
 
@@ -134,6 +136,7 @@ func (j job) layOutContiguous(n *loop.Nest, length int) rowLayout {
 	if !j.fillsDevice(sym.Count(n.Axes), threads) {
 		threads = ceilPower(vectors)
 	}
+	threads = cmp.Or(j.streamedRowThreads(n, vectors), threads)
 	threads = max(threads, min(ceilPower(vectors), minRowThreads))
 	l.rowThreads = j.groupThreads(min(threads, maxRowThreads, maxSubgroups*j.caps.SubgroupSize))
 	groupThreads := j.groupThreads(usualGroupThreads)
@@ -198,12 +201,11 @@ func (r *rowKernel) pass(row *emit.Scope, carried []*ir.Value, visit vectorVisit
 	})
 }
 
-func (r *rowKernel) build(row *emit.Scope) {
-	if r.cachedVectors == 1 {
-		r.readAhead(r.vector(row, sym.Expr{}))
-	}
-	for _, reduction := range r.nest.Reductions {
-		row = row.Given(reduction.Result, r.reduce(row, reduction))
+func (r *rowKernel) build(row *emit.Scope, streamed []*loop.Expr) {
+	if streamed != nil && !r.columnwise {
+		row = r.streamWeights(row, streamed)
+	} else {
+		row = r.reduceInTurn(row)
 	}
 	perRow, perElement := emit.SplitStores(r.nest)
 	pending := row.Masked(r.isZero(r.member)).Prepare(perRow...)
@@ -218,6 +220,17 @@ func (r *rowKernel) build(row *emit.Scope) {
 		})
 	}
 	r.Commit(pending)
+}
+
+// reduceInTurn returns the row with the results of its reductions.
+func (r *rowKernel) reduceInTurn(row *emit.Scope) *emit.Scope {
+	if r.cachedVectors == 1 {
+		r.readAhead(r.vector(row, sym.Expr{}))
+	}
+	for _, reduction := range r.nest.Reductions {
+		row = row.Given(reduction.Result, r.reduce(row, reduction))
+	}
+	return row
 }
 
 // readAhead starts at once the reads that would otherwise wait behind the reductions.

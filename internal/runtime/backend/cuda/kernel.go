@@ -20,6 +20,7 @@ type loadedFunction struct {
 	groupSize         [3]int
 	buffers           int
 	tensorMaps        []ir.TensorMap
+	settled, written  []int // the buffers that it reads before the kernels ahead have ended, and those that it writes
 	library, function uintptr
 	// The driver compiles when it chooses to, so its options live as long as the library.
 	options compilerOptions
@@ -56,6 +57,12 @@ func (d *device) load(source *ir.Kernel) (backend.Kernel, error) {
 	k := &loadedFunction{
 		device: d, name: source.Name, program: program,
 		groupSize: size, buffers: len(source.Buffers), tensorMaps: ir.LaunchOf(source).TensorMaps,
+	}
+	k.settled = ir.LaunchOf(source).Settled
+	for i, buffer := range source.Buffers {
+		if !buffer.ReadOnly {
+			k.written = append(k.written, i)
+		}
 	}
 	if err := d.inContext(k.compile); err != nil {
 		return nil, err

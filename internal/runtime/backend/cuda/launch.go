@@ -36,7 +36,23 @@ type launch struct {
 	params    []unsafe.Pointer
 }
 
-func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, error) {
+// overlapping is a run of kernels that may all be under way at once. It holds the memories that they write.
+type overlapping map[backend.Memory]bool
+
+// admit reports whether a kernel may start before those ahead have ended. If not, it begins a new run.
+func (o overlapping) admit(k *loadedFunction, buffers []backend.Span) bool {
+	readsTooEarly := slices.ContainsFunc(k.settled, func(i int) bool { return o[buffers[i].Memory] })
+	overlaps := len(o) > 0 && !readsTooEarly
+	if !overlaps {
+		clear(o)
+	}
+	for _, i := range k.written {
+		o[buffers[i].Memory] = true
+	}
+	return overlaps
+}
+
+func (d *device) prepare(dispatch backend.Dispatch, ahead overlapping) (*launch, error) {
 	k, ok := dispatch.Kernel.(*loadedFunction)
 	if !ok || k.device != d {
 		return nil, errors.New("cuda: the kernel belongs to another device")
@@ -51,7 +67,7 @@ func (d *device) prepare(dispatch backend.Dispatch, afterKernel bool) (*launch, 
 		}
 		l.config.groups[axis], l.config.groupSize[axis] = uint32(count), uint32(k.groupSize[axis])
 	}
-	if afterKernel && d.arch.Overlaps() && d.version >= overlapVersion {
+	if ahead.admit(k, dispatch.Buffers) && d.arch.Overlaps() && d.version >= overlapVersion {
 		l.config.attributes, l.config.attributeCount = &launchAttribute{attributeOverlap, [8]int64{1}}, 1
 	}
 	l.addresses, l.params = make([]uintptr, k.buffers), make([]unsafe.Pointer, 0, k.buffers+len(k.tensorMaps))

@@ -70,12 +70,16 @@ func (r *recording) Revise(commands []backend.Command) error {
 func (s step) isTimestamp() bool { return s == step{} }
 
 func (s step) resembles(other step) bool {
-	return s == other || s.launch != nil && other.launch != nil && s.launch.kernel == other.launch.kernel
+	if s.launch == nil || other.launch == nil {
+		return s == other
+	}
+	return s.launch.kernel == other.launch.kernel && s.launch.config.attributeCount == other.launch.config.attributeCount
 }
 
 // translate leaves out the commands that do nothing.
 func (d *device) translate(commands []backend.Command) ([]step, error) {
 	steps := make([]step, 0, len(commands))
+	ahead := overlapping{}
 	for _, command := range commands {
 		var s step
 		var err, errFrom error
@@ -84,7 +88,7 @@ func (d *device) translate(commands []backend.Command) ([]step, error) {
 			if slices.Contains(c.Groups[:], 0) {
 				continue
 			}
-			s.launch, err = d.prepare(c, len(steps) > 0 && steps[len(steps)-1].launch != nil)
+			s.launch, err = d.prepare(c, ahead)
 		case backend.Copy:
 			if c.From.Size == 0 {
 				continue
@@ -98,6 +102,9 @@ func (d *device) translate(commands []backend.Command) ([]step, error) {
 		}
 		if err = errors.Join(err, errFrom); err != nil {
 			return nil, err
+		}
+		if s.launch == nil {
+			clear(ahead)
 		}
 		steps = append(steps, s)
 	}

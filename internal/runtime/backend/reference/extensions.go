@@ -29,6 +29,8 @@ var extensions = map[ir.Op]interp.Extension{
 
 	ir.LoadFragments: loadFragments,
 	ir.WarpMultiply:  warpMultiply,
+	ir.PairFMA:       pairFMA,
+	ir.SpreadHalf:    spreadHalf,
 	ir.PackPair:      packPair,
 	ir.GroupMultiply: groupMultiply,
 	ir.Uniform:       passThrough,

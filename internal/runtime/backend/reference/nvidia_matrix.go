@@ -44,6 +44,29 @@ func packPair(c *interp.Compiler, in *ir.Instr) interp.Step {
 	}
 }
 
+func pairFMA(c *interp.Compiler, in *ir.Instr) interp.Step {
+	elem, args, result := in.Attr.(ir.Gate).Elem, c.Registers(in.Args), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			half := func(shift int) uint64 {
+				operand := func(i int) uint64 { return ir.Widen(elem, b.Lanes(args[i])[t]>>shift&0xFFFF) }
+				return ir.Narrow(elem, ir.Eval(ir.FMA, tensor.Float32, tensor.Float32, operand(0), operand(1), operand(2))) << shift
+			}
+			b.Lanes(result)[t] = half(0) | half(16)
+		}
+	}
+}
+
+func spreadHalf(c *interp.Compiler, in *ir.Instr) interp.Step {
+	pair, result := c.Register(in.Args[0]), c.Register(in.Results[0])
+	return func(b *interp.Batch) {
+		for _, t := range b.Active {
+			half := b.Lanes(pair)[t] >> (16 * in.Imm) & 0xFFFF
+			b.Lanes(result)[t] = half | half<<16
+		}
+	}
+}
+
 func loadFragments(c *interp.Compiler, in *ir.Instr) interp.Step {
 	index, result, at := c.Register(in.Args[0]), c.Register(in.Results[0]), in.Access
 	at.Align = 16 / at.Elem.Bytes(1)
