@@ -10,6 +10,7 @@ go() {
     [[ $* == *-race* ]] || local -x CGO_ENABLED=0
     command go "${@/%-fuzz/-skip}" -list '^$'
     ;;
+  "run ./examples/finetune") command go "$@" -steps 1 -batch 2 ;;
   generate*) command go generate -n "${@:2}" ;;
   *) command go "$@" ;;
   esac

@@ -162,7 +162,7 @@ func (c *Context) backward(n *node.Node, wanted []bool) []*loop.Tensor {
 	var found []*loop.Tensor
 	if rule := gradientRules[reflect.TypeOf(n.Op)]; rule == nil {
 		found = c.pullbackOf(x, wanted, y, g, func(x []*loop.Tensor) []*loop.Tensor {
-			if o, isGemm := n.Op.(op.Gemm); isGemm && hasRaggedColumns(o, x[1]) {
+			if o, isGemm := n.Op.(op.Gemm); isGemm && hasRaggedColumns(o, x) {
 				return []*loop.Tensor{c.alignedGemm(o, x)}
 			}
 			return c.Apply(n.Op, x, n.Declared...)
@@ -188,7 +188,7 @@ func (c *Context) backward(n *node.Node, wanted []bool) []*loop.Tensor {
 		if gradient.Count().Equal(x[i].Count()) {
 			gradient = loop.Reshape(gradient, x[i].Shape)
 		}
-		gradients[i] = converted(sumTo(gradient, x[i].Shape), x[i].Type)
+		gradients[i] = rematerialised(converted(sumTo(gradient, x[i].Shape), x[i].Type))
 	}
 	return gradients
 }

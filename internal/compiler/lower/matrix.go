@@ -10,7 +10,13 @@ import (
 )
 
 func init() {
-	defineOne(gemm)
+	defineOne(func(c *Context, o op.Gemm) *loop.Tensor {
+		plain := gemm(c, o) // which checks the operands
+		if hasRaggedColumns(o, c.Inputs) && isParameter(c.Inputs[1]) {
+			return c.alignedGemm(o, c.Inputs)
+		}
+		return plain
+	})
 	defineOne(func(c *Context, o ExactGemm) *loop.Tensor { return gemm(c, o.Gemm) })
 	defineOne(func(c *Context, o WideGemm) *loop.Tensor { return gemm(c, o.Gemm) })
 }
@@ -60,37 +66,43 @@ func gemm(c *Context, o op.Gemm) *loop.Tensor {
 const alignedColumns = 8
 
 // hasRaggedColumns reports whether a layer has many columns, and not a multiple of alignedColumns, as most vocabularies have.
-func hasRaggedColumns(o op.Gemm, b *loop.Tensor) bool {
+func hasRaggedColumns(o op.Gemm, operands []*loop.Tensor) bool {
 	const many = 512
-	if b.Rank() != 2 || o.FusedActivation != nil {
-		return false
+	a, b := operands[0], operands[1]
+	if a.Rank() < 2 || b.Rank() != 2 || !b.Type.IsFloat() || sym.AtMost(a.Count(), b.Shape[1-columnAxis(o)].MulInt(alignedColumns)) {
+		return false // With few rows, padding the matrix would be most of the work.
 	}
-	size := b.Shape[1]
-	if o.TransB {
-		size = b.Shape[0]
-	}
-	columns, isFixed := size.Int()
+	columns, isFixed := b.Shape[columnAxis(o)].Int()
 	return isFixed && columns >= many && columns%alignedColumns != 0
 }
 
-// alignedGemm is a Gemm by way of more columns, which are zero. It is for differentiating:
-// both products of the backward pass then read one padded gradient.
-func (c *Context) alignedGemm(o op.Gemm, x []*loop.Tensor) *loop.Tensor {
-	axis := 1
+// columnAxis returns the axis of a Gemm's B that its result has too.
+func columnAxis(o op.Gemm) int {
 	if o.TransB {
-		axis = 0
+		return 0
 	}
-	b := x[1]
-	columns := b.Shape[axis]
-	shape := loop.Replace(b.Shape, axis, columns.CeilDivInt(alignedColumns).MulInt(alignedColumns))
-	padded := loop.Map(b.Type, shape, func(i []sym.Expr) *loop.Expr { return b.AtOr(loop.Int(b.Type, 0), i...) })
-	wide := c.Apply(o, []*loop.Tensor{x[0], padded})[0]
-	return loop.Map(wide.Type, loop.Replace(wide.Shape, wide.Rank()-1, columns), func(i []sym.Expr) *loop.Expr {
-		if len(x) < 3 || x[2] == nil {
-			return wide.At(i...)
+	return 1
+}
+
+// alignedGemm is a Gemm by way of more columns, which are zero. It pays in training, where the matrix is rounded or
+// packed in each run anyway, and both products of the backward pass then read one padded gradient.
+func (c *Context) alignedGemm(o op.Gemm, operands []*loop.Tensor) *loop.Tensor {
+	columns := operands[1].Shape[columnAxis(o)]
+	padded := func(x *loop.Tensor, axis int) *loop.Tensor {
+		shape := loop.Replace(x.Shape, axis, columns.CeilDivInt(alignedColumns).MulInt(alignedColumns))
+		return loop.Map(x.Type, shape, func(i []sym.Expr) *loop.Expr { return x.AtOr(loop.Int(x.Type, 0), i...) })
+	}
+	operands = slices.Clone(operands)
+	operands[1] = padded(operands[1], columnAxis(o))
+	if len(operands) > 2 && operands[2] != nil && operands[2].Rank() > 0 {
+		if last := operands[2].Rank() - 1; !operands[2].Shape[last].Is(1) {
+			operands[2] = padded(operands[2], last)
 		}
-		return wide.At(i...).Add(x[2].Broadcast(i).Times(valueOr(o.Beta, 1)))
-	})
+	}
+	activation := o.FusedActivation // It may work along the columns.
+	o.FusedActivation = nil
+	wide := c.Apply(o, operands)[0]
+	return c.activate(activation, loop.View(wide, loop.Replace(wide.Shape, wide.Rank()-1, columns), slices.Clone))
 }
 
 // transposeMatrices exchanges the last two axes of x, if it has two.

@@ -18,6 +18,8 @@ type value struct {
 	isInStep   bool // it is computed in each step of a recurrence, where rounding errors would add up
 	isSpectrum bool // it comes from an exact product, with no other product in between
 	isOutput   bool // the caller gets its elements
+	// isStatistic says that it is a sum of activations, such as a variance, or follows from such sums and parameters alone.
+	isStatistic bool
 
 	// These come from its readers.
 	need       need
@@ -36,6 +38,9 @@ func (p *pass) visit(x *loop.Tensor) *value {
 	}
 	v := &value{Tensor: x, exprs: exprsOf(x)}
 	p.byTensor[x] = v
+	if input, isInput := x.Def.(*loop.Input); isInput && input.Parameter && input.Replaced {
+		p.trains = true
+	}
 	for _, whole := range takenWhole(x) {
 		read := p.visit(whole)
 		read.need = max(read.need, exactElements)

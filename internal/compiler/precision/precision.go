@@ -40,6 +40,7 @@ var narrowTypes = map[Level]tensor.DType{Float16: tensor.Float16, BFloat16: tens
 // pass is the state of one call of Reduce.
 type pass struct {
 	narrow   tensor.DType
+	trains   bool     // some parameter is replaced
 	values   []*value // each after those that it reads
 	byTensor map[*loop.Tensor]*value
 }
@@ -84,6 +85,7 @@ func (p *pass) narrowLayers() {
 			p.narrowOperands(v)
 		}
 		v.span = p.spanOf(v)
+		v.isStatistic = !v.isOperand && p.isStatistic(v)
 		if v.isOperand && v.mayNarrow() {
 			// The layer would round it anyway, so whatever follows may count on its range.
 			v.span = max(min(v.span, activation), parameter)

@@ -52,6 +52,33 @@ func (p *pass) spanOf(v *value) span {
 	return unbounded
 }
 
+// isStatistic holds only in a training step in bfloat16. That type has float32's range, so a normalised
+// activation fits whatever the statistics are, and the backward pass keeps every one.
+func (p *pass) isStatistic(v *value) bool {
+	def, isMapping := v.Def.(*loop.Mapping)
+	if !p.trains || p.narrow != tensor.BFloat16 || !isMapping {
+		return false
+	}
+	isSum := def.Body.Kind == loop.Fold && def.Body.Op == ir.Add
+	found := false
+	for _, read := range v.reads {
+		switch {
+		case read.isStatistic || isSum && read.span == activation && isFarSmaller(v.Tensor, read.Tensor):
+			found = true
+		case read.span == activation || read.span == unbounded:
+			return false
+		}
+	}
+	return found
+}
+
+// isFarSmaller tells a normalisation's sums from those of a depthwise convolution or a pooling.
+func isFarSmaller(x, y *loop.Tensor) bool {
+	const assumedSize, ratio = 64, 16
+	count := func(t *loop.Tensor) int { return t.Count().Eval(func(*sym.Var) int { return assumedSize }) }
+	return count(x) <= count(y)/ratio
+}
+
 // spanOfPart returns the span of e, given those of its arguments.
 func (p *pass) spanOfPart(e *loop.Expr, spans map[sym.Key]span) span {
 	if e.Type == tensor.Bool {
@@ -106,6 +133,9 @@ func spanOfNumber(x float64) span {
 // spanOfElement searches a constant when it is first read. Tables that are only looked up in are not searched.
 func (p *pass) spanOfElement(e *loop.Expr) span {
 	v := p.byTensor[e.Tensor]
+	if v.isStatistic {
+		return parameter
+	}
 	if v.span != unexamined {
 		return v.span
 	}

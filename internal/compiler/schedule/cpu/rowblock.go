@@ -24,8 +24,7 @@ const (
 func (b *builder) isDeep(plan panelLayout) bool {
 	const fewRows = 16 // They read each panel only once or twice anyway.
 	p := b.nest.Product
-	depth, known := sym.Count(p.Depth).Int()
-	if !known || plan.packsInKernel || p.B.Tensor.Type.Bytes(depth*plan.width) <= b.Caps.CacheBytes[1]/2 {
+	if plan.packsInKernel || b.Guards.AtMost(sym.Count(p.Depth), b.Caps.CacheBytes[1]/2/p.B.Tensor.Type.Bytes(plan.width)) {
 		return false
 	}
 	return !b.Guards.AtMost(sym.Count(p.Rows), fewRows)
@@ -106,11 +105,13 @@ func (r rowBlockKernel) sumAt(row sym.Expr, vector int) sym.Expr {
 func (r rowBlockKernel) multiplyInSlices() {
 	p, vectors := r.product, r.tileVectors()
 	depth := sym.Sizes(p.Depth)
-	length, _ := depth[0].Int()
-	steps, _ := sym.Product(depth).Int()
-	slicesNeeded := ceilDiv(p.B.Tensor.Type.Bytes(steps*r.panelWidth), r.Caps.CacheBytes[1]/4)
-	sliceLength := ceilDiv(length, slicesNeeded)
-	isSliced := sliceLength < length
+	innerSteps := sym.Product(depth[1:])
+	sliceLength := max(r.Caps.CacheBytes[1]/4/p.B.Tensor.Type.Bytes(r.Guards.Class(innerSteps)*r.panelWidth), 1)
+	isSliced := true
+	if length, known := depth[0].Int(); known {
+		sliceLength = ceilDiv(length, ceilDiv(length, sliceLength)) // as even as can be
+		isSliced = sliceLength < length
+	}
 
 	// The rows that only fill up the last vector must be defined too.
 	cleared := r.blockRows
@@ -122,16 +123,16 @@ func (r rowBlockKernel) multiplyInSlices() {
 			r.sums.store(r.sumAt(row, v), r.Bits(ir.Scalar(p.Result.Type), 0))
 		}
 	})
-	panels := r.panelsOf(p.B, sym.Const(steps), r.batch, r.panel)
-	r.Loop(sym.Const(ceilDiv(length, sliceLength)), func(slice sym.Expr) {
+	panels := r.panelsOf(p.B, sym.Product(depth), r.batch, r.panel)
+	r.Loop(depth[0].CeilDivInt(sliceLength), func(slice sym.Expr) {
 		start := slice.MulInt(sliceLength)
 		r.Between(r.startTile, r.endTile, r.tiles, func(tile sym.Expr) {
 			r.withHeight(r.rowTiling, tile, func(first sym.Expr, height int) {
 				m := r.elementMicrokernel(r.newRegisterTile(r.batch, first, height), panels, start)
 				m.depth = loop.Replace(depth, 0, sym.Min(depth[0].Sub(start), sym.Const(sliceLength)))
 				if isSliced {
-					next := panels.offset(start.AddInt(sliceLength).Mul(sym.Product(depth[1:])), 0)
-					prefetch := panels.sharedPrefetcher(depthUnroll, next, sym.Const(steps/length*sliceLength), tile.Sub(r.startTile))
+					next := panels.offset(start.AddInt(sliceLength).Mul(innerSteps), 0)
+					prefetch := panels.sharedPrefetcher(depthUnroll, next, innerSteps.MulInt(sliceLength), tile.Sub(r.startTile))
 					m.prefetch = atFlatStep(depth, prefetch)
 				}
 				at := func(i int) sym.Expr { return r.sumAt(first.Sub(r.startRow).AddInt(i/vectors), i%vectors) }

@@ -64,6 +64,7 @@ func (s scheduler) prepareWinograd(p *loop.Product) bool {
 	if twoRegisters := 2 * s.caps.VectorLanes; sym.Count(p.Columns).ModInt(twoRegisters).Is(0) {
 		plan.width = max(plan.width, twoRegisters)
 	}
+	readColumnsInPlace(p)
 	packed := packPanels(p, tensor.Float32, plan.width)
 	p.B = plan.transformFilter(packed, p.Depth[2])
 	p.Auxiliary = []*loop.Expr{packed}
@@ -71,7 +72,7 @@ func (s scheduler) prepareWinograd(p *loop.Product) bool {
 	return true
 }
 
-// asConvolution3x3 recognises a float32 convolution with a constant 3x3 filter, a stride
+// asConvolution3x3 recognises a float32 convolution with a 3x3 filter, a stride
 // of 1, and channels that lie last in memory and fill whole cache lines.
 func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 	element, when, isElement := p.A.Read()
@@ -90,7 +91,7 @@ func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 	plan.channels = channels
 	fillsLines := min(plan.channels, columns) > 0 && plan.channels%lineFloats == 0 && columns%lineFloats == 0
 	channelsLast := x.Strides != nil && x.Strides[1].Is(1) && element.Index[1].Equal(channel.Expr())
-	if !fillsLines || !channelsLast || !isZeroPadding(when, element) || !p.B.IsConstant() {
+	if !fillsLines || !channelsLast || !isZeroPadding(when, element) || !repaysTransform(p) {
 		return plan, false
 	}
 	for axis, window := range p.Rows[len(p.Rows)-2:] {
@@ -102,6 +103,14 @@ func asConvolution3x3(p *loop.Product) (plan winogradPlan, ok bool) {
 		}
 	}
 	return plan, true
+}
+
+// repaysTransform reports whether the filter is constant, or serves enough pixels to be transformed in each run, as in training.
+func repaysTransform(p *loop.Product) bool {
+	const fewPixels = 1024
+	const assumedSize = 16 // of a symbolic batch or side
+	pixels := sym.Count(p.Rows).Eval(func(*sym.Var) int { return assumedSize })
+	return p.B.IsConstant() || pixels > fewPixels
 }
 
 // chooseTransform returns the quickest transform for outputs [batch..., height,
