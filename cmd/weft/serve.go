@@ -15,6 +15,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/weft/weft"
 	"github.com/weft/weft/internal/server"
@@ -92,6 +94,9 @@ func (f *serveFlags) addTo(command *cobra.Command) {
 }
 
 func (f *serveFlags) run(command *cobra.Command, args []string) (err error) {
+	if command.Flags().Changed("api-key-file") && f.keyFile == "" {
+		return usagef("--api-key-file is empty; it must name a file") // A script's unset variable must not open the server.
+	}
 	if err := f.configure(args); err != nil {
 		return err
 	}
@@ -190,8 +195,10 @@ func readKey(file string) (string, error) {
 	} else if !isGiven {
 		return "", nil
 	}
-	key = strings.TrimSpace(strings.TrimPrefix(key, "\uFEFF"))
-	if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
+	// Windows PowerShell writes files in UTF-16, with a byte-order mark.
+	key, _, err := transform.String(unicode.BOMOverride(transform.Nop), key)
+	key = strings.TrimSpace(key)
+	if err != nil || key == "" || strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s must hold an API key: one line of ASCII", origin)
 	}
 	return key, nil

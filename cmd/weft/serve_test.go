@@ -16,6 +16,7 @@ func TestServeRefusesABadCommandLine(t *testing.T) {
 		"two models":          {"a=" + affine, "a=" + affine},
 		"--batch b=2":         {"a=" + affine, "--batch", "b=2"},
 		"--allow-no-key":      {"a=" + affine, "--listen", ":0"},
+		"must name a file":    {"a=" + affine, "--api-key-file", ""},
 		"--max-queue":         {"a=" + affine, "--max-queue", "0"},
 	} {
 		_, stderr := call(t, 2, append([]string{"serve"}, args...)...)
@@ -29,10 +30,12 @@ func TestServeRefusesABadCommandLine(t *testing.T) {
 
 func TestKeyFileAsAnEditorSavesIt(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "key.txt")
-	require.NoError(t, os.WriteFile(file, []byte("\uFEFFsesame\r\n"), 0o600))
 	t.Setenv(keyVariable, "")
-	if key, err := readKey(file); key != "sesame" || err != nil {
-		t.Errorf("got %q and %v", key, err)
+	for _, saved := range []string{"k1", "k1\n", "\uFEFFk1\r\n", "\xff\xfek\x001\x00\r\x00\n\x00", "\xfe\xff\x00k\x001"} {
+		require.NoError(t, os.WriteFile(file, []byte(saved), 0o600))
+		if key, err := readKey(file); key != "k1" || err != nil {
+			t.Errorf("%q gave %q and %v", saved, key, err)
+		}
 	}
 	if _, err := readKey(""); err == nil {
 		t.Error("an empty secret passed for no key")
