@@ -3,6 +3,7 @@ package models
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"sync/atomic"
 
@@ -13,13 +14,17 @@ import (
 // batcher is dynamic batching: the requests that arrive during one run are joined along their first axis for the next.
 // No request waits for others to come.
 type batcher struct {
-	run      func(context.Context, Tensors) (Tensors, error)
+	run      runFunc
 	maxRows  int
 	observe  func(requests, waiting int)
 	arrivals chan *job
 	stop     context.CancelFunc
 	stopped  chan struct{}
-	waiting  []*job // oldest first; it belongs to the batcher's goroutine
+	log      *slog.Logger
+
+	// These belong to the batcher's goroutine.
+	waiting   []*job // oldest first
+	mixesRows bool   // A run has shown that the outputs' rows are not the inputs'.
 }
 
 // job is a request. Its outputs and error are set before done is closed.
@@ -32,9 +37,11 @@ type job struct {
 	done    chan struct{}
 }
 
-func startBatcher(run func(context.Context, Tensors) (Tensors, error), maxRows int, observe func(int, int)) *batcher {
+type runFunc func(context.Context, Tensors) (Tensors, error)
+
+func startBatcher(run runFunc, maxRows int, observe func(requests, waiting int), log *slog.Logger) *batcher {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &batcher{run: run, maxRows: maxRows, observe: observe, stop: stop}
+	b := &batcher{run: run, maxRows: maxRows, observe: observe, stop: stop, log: log}
 	b.arrivals = make(chan *job)
 	b.stopped = make(chan struct{})
 	go b.serve(ctx)
@@ -110,7 +117,7 @@ func (b *batcher) nextBatch() (batch []*job) {
 	for _, j := range b.waiting {
 		switch {
 		case j.ctx.Err() != nil:
-		case len(batch) == 0 || rows+j.rows <= b.maxRows && j.fits(batch[0]):
+		case len(batch) == 0 || !b.mixesRows && rows+j.rows <= b.maxRows && j.fits(batch[0]):
 			batch = append(batch, j)
 			rows += j.rows
 		default:
@@ -144,7 +151,8 @@ func (b *batcher) runBatch(ctx context.Context, batch []*job) {
 		return
 	}
 	for _, j := range batch {
-		if j.err = j.ctx.Err(); j.err == nil {
+		j.err = j.ctx.Err()
+		if j.err == nil {
 			j.outputs, j.err = b.runFor(ctx, []*job{j}, j.inputs)
 		}
 		close(j.done)
@@ -169,7 +177,21 @@ func (b *batcher) runFor(ctx context.Context, batch []*job, inputs Tensors) (Ten
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	if err == nil {
+		b.checkRows(inputs, outputs)
+	}
 	return outputs, err
+}
+
+// checkRows ends batching for a model such as a detector, whose outputs have rows of their own. In a later batch their
+// number might be the inputs' by chance, and clients would get each other's.
+func (b *batcher) checkRows(inputs, outputs Tensors) {
+	rows := commonRows(inputs)
+	if b.mixesRows || rows == 0 || commonRows(outputs) == rows {
+		return
+	}
+	b.mixesRows = true
+	b.log.Warn("the outputs have other rows than the inputs, so each request now runs alone; take out --batch")
 }
 
 func (b *batcher) runTogether(ctx context.Context, batch []*job) error {
@@ -193,7 +215,7 @@ func (b *batcher) runTogether(ctx context.Context, batch []*job) error {
 	if err != nil {
 		return err
 	}
-	if commonRows(outputs) != rows {
+	if b.mixesRows {
 		return errors.New("the outputs have other rows than the inputs")
 	}
 	for name, whole := range outputs {

@@ -3,11 +3,13 @@ package models
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"testing"
 	"testing/synctest"
 
 	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/onnx"
 	"github.com/weft/weft/tensor"
 )
 
@@ -47,7 +49,7 @@ func ask(ctx context.Context, t *testing.T, b *batcher, want error, width int, v
 func withBatcher(t *testing.T, wantedRows []int, submit func(*testing.T, *batcher)) {
 	synctest.Test(t, func(t *testing.T) {
 		model := &heldModel{let: make(chan struct{})}
-		b := startBatcher(model.run, 4, func(_, _ int) {})
+		b := startBatcher(model.run, 4, func(_, _ int) {}, slog.New(slog.DiscardHandler))
 		defer b.close()
 		submit(t, b)
 		close(model.let)
@@ -86,4 +88,54 @@ func TestRequestsThatNobodyWaitsForAreDropped(t *testing.T) {
 		leave()
 		synctest.Wait()
 	})
+}
+
+// The model gives a row for each object that it finds: none for one client, and two for the other.
+func TestAModelWithRowsOfItsOwnGivesNoClientAnothers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		let := make(chan struct{})
+		detect := func(_ context.Context, inputs Tensors) (Tensors, error) {
+			<-let
+			var found []int32
+			for _, objects := range require.Must(tensor.Values[int32](inputs["x"])) {
+				found = append(found, slices.Repeat([]int32{objects}, int(objects))...)
+			}
+			return Tensors{"y": tensor.Vector(found...)}, nil
+		}
+		b := startBatcher(detect, 4, func(_, _ int) {}, slog.New(slog.DiscardHandler))
+		defer b.close()
+		for _, objects := range []int32{3, 0, 2} {
+			go func() {
+				outputs, err := b.submit(t.Context(), Tensors{"x": tensor.Vector(objects)})
+				if err != nil || outputs["y"].Len() != int(objects) {
+					t.Errorf("%d objects gave %v and %v", objects, outputs, err)
+				}
+			}()
+			synctest.Wait()
+		}
+		close(let)
+		synctest.Wait()
+	})
+}
+
+func TestBatchingIsRefusedWhereTheFileMovesTheRows(t *testing.T) {
+	ports := func(symbols [2]string) []onnx.Port {
+		desc := tensor.Describe(tensor.Float32, tensor.Dynamic, tensor.Dynamic)
+		desc.Symbols = symbols[:]
+		return []onnx.Port{{Name: "x", Desc: desc}}
+	}
+	for _, c := range []struct {
+		input, output [2]string
+		isRefused     bool
+	}{
+		{[2]string{"n", "m"}, [2]string{"m", "n"}, true},
+		{[2]string{"n", "m"}, [2]string{"n", "n"}, true},
+		{[2]string{"n", "m"}, [2]string{"k", "m"}, false},
+		{[2]string{"?", "?"}, [2]string{"?", "?"}, false},
+		{[2]string{"", "m"}, [2]string{"", ""}, false},
+	} {
+		if err := checkRows(ports(c.input), ports(c.output)); (err != nil) != c.isRefused {
+			t.Errorf("from %q to %q: got %v", c.input, c.output, err)
+		}
+	}
 }

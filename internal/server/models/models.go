@@ -123,7 +123,7 @@ func (m *Model) load(ctx context.Context, device *weft.Device, options Options, 
 		if err != nil {
 			return err
 		}
-		m.ONNX = startONNX(model, m, source)
+		m.ONNX = startONNX(model, m, source, log)
 		return m.ONNX.warm(ctx, options, log)
 	}
 	if m.BatchRows > 0 {

@@ -32,10 +32,10 @@ type ONNX struct {
 	waiting atomic.Int64
 }
 
-func startONNX(model *onnx.Model, served *Model, path string) *ONNX {
+func startONNX(model *onnx.Model, served *Model, path string, log *slog.Logger) *ONNX {
 	o := &ONNX{Model: model, served: served, path: path, runs: make(chan struct{}, maxRuns)}
 	if served.BatchRows > 0 {
-		o.batcher = startBatcher(model.Run, served.BatchRows, served.observeRun)
+		o.batcher = startBatcher(model.Run, served.BatchRows, served.observeRun, log)
 	}
 	return o
 }
@@ -77,21 +77,47 @@ func (o *ONNX) runAlone(ctx context.Context, inputs Tensors) (Tensors, error) {
 }
 
 // checkRows refuses batching for a model whose file rules it out.
-func (o *ONNX) checkRows() error {
-	for _, port := range slices.Concat(o.Inputs(), o.Outputs()) {
+func checkRows(inputs, outputs []onnx.Port) error {
+	for _, port := range slices.Concat(inputs, outputs) {
 		isOpen := port.AnyShape || len(port.Desc.Sizes) > 0 && port.Desc.Sizes[0] == tensor.Dynamic
 		if !port.Optional && (port.Sequence || !isOpen) {
 			return fmt.Errorf("--batch needs tensors whose first axis may have any size, and %q is %v", port.Name, port.Desc)
 		}
 	}
+	rows := rowSymbols(inputs)
+	for _, port := range outputs {
+		for axis := 1; axis < len(port.Desc.Sizes); axis++ {
+			if rows[port.Desc.Symbol(axis)] {
+				return fmt.Errorf("--batch needs the inputs' rows along an output's first axis alone, and %q is %v",
+					port.Name, port.Desc)
+			}
+		}
+	}
 	return nil
+}
+
+// rowSymbols returns the names that inputs give to their first axis and to no other. Some exporters have one name for all.
+func rowSymbols(inputs []onnx.Port) map[string]bool {
+	rows := map[string]bool{}
+	for _, port := range inputs {
+		if !port.Optional && len(port.Desc.Sizes) > 0 {
+			rows[port.Desc.Symbol(0)] = true
+		}
+	}
+	for _, port := range inputs {
+		for axis := 1; axis < len(port.Desc.Sizes); axis++ {
+			delete(rows, port.Desc.Symbol(axis))
+		}
+	}
+	delete(rows, "")
+	return rows
 }
 
 // warm compiles the model for each size of batch, and runs it on made-up inputs. The model may refuse those, and yet
 // be sound. Its first request then waits for the compiler.
 func (o *ONNX) warm(ctx context.Context, options Options, log *slog.Logger) error {
 	if o.batcher != nil {
-		if err := o.checkRows(); err != nil {
+		if err := checkRows(o.Inputs(), o.Outputs()); err != nil {
 			return err
 		}
 	}
