@@ -1,6 +1,8 @@
 package server
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +11,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/weft/weft/internal/server/openinference/wire"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/internal/test/wefttest"
 	"github.com/weft/weft/tensor"
 )
 
@@ -45,23 +49,54 @@ func http2Client(t *testing.T) *http.Client {
 	return &http.Client{Transport: transport}
 }
 
+func (r *running) inferByGRPC(request *wire.InferRequest, options ...connect.ClientOption) (*wire.InferResponse, error) {
+	client := connect.NewClient[wire.InferRequest, wire.InferResponse](
+		http2Client(r.T), "http://"+r.address+grpcInfer, append(options, connect.WithGRPC())...)
+	response, err := client.CallUnary(r.Context(), connect.NewRequest(request))
+	if err != nil {
+		return nil, err
+	}
+	return response.Msg, nil
+}
+
+// probeByGRPC asks whether the server is live, in a message with some padding.
+func (r *running) probeByGRPC(padding string) error {
+	client := connect.NewClient[wire.Subject, wire.Health](
+		http2Client(r.T), "http://"+r.address+"/inference.GRPCInferenceService/ServerLive", connect.WithGRPC())
+	_, err := client.CallUnary(r.Context(), connect.NewRequest(&wire.Subject{Name: padding}))
+	return err
+}
+
 func TestGRPC(t *testing.T) {
 	t.Parallel()
 	r := start(t, configOf(affine))
-	client := connect.NewClient[wire.InferRequest, wire.InferResponse](
-		http2Client(t), "http://"+r.address+grpcInfer, connect.WithGRPC())
-
-	response, err := client.CallUnary(t.Context(), connect.NewRequest(wireRequest()))
-	if err != nil || !slices.Equal(response.Msg.RawOutputContents[0], tensor.Vector[float32](13, 26).Bytes()) {
+	response, err := r.inferByGRPC(wireRequest())
+	if err != nil || !slices.Equal(response.RawOutputContents[0], tensor.Vector[float32](13, 26).Bytes()) {
 		t.Fatalf("got %v and %v", response, err)
 	}
 	for words, spoil := range wireFaults {
 		request := wireRequest()
 		spoil(request)
-		_, err := client.CallUnary(t.Context(), connect.NewRequest(request))
+		_, err := r.inferByGRPC(request)
 		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v; want %s", err, words)
 		}
 	}
 	r.await("/metrics", `weft_requests_total{model="",route="grpc_infer",status="400"} 1`)
+}
+
+func TestACompressedMessageMayBeAsLargeAsAnother(t *testing.T) {
+	t.Parallel()
+	c := configOf(affine)
+	c.Limits.MaxBodyBytes = 1000
+	r := start(t, c)
+	request := wireRequest()
+	for len(request.Id) < 700 {
+		request.Id += fmt.Sprintf("%x", sha256.Sum256([]byte(request.Id))) // It shrinks only by half.
+	}
+	_, err := r.inferByGRPC(request, connect.WithSendGzip())
+	require.NoError(t, err)
+	request.Id = strings.Repeat("a", 1000)
+	_, err = r.inferByGRPC(request, connect.WithSendGzip())
+	wefttest.Refused(t, err, nil, "limit of 1000 bytes")
 }

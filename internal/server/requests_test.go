@@ -106,6 +106,7 @@ func textExchanges() []exchange {
 		embed(400, "dimensions", `"input":"a","dimensions":2`),
 		embed(400, "UTF-8", "\"input\":\"\xff\""),
 		rerank(200, `"document":{"text":"a"}}]`, `"query":"q","documents":["a",{"text":"a"}],"top_n":1,"return_documents":true`),
+		rerank(400, "documents[0] and the query have 104 tokens", `"query":"`+strings.Repeat("a ", 100)+`","documents":["a"]`),
 		rerank(400, "query is missing", `"documents":["a"]`),
 		rerank(400, "documents[0] has no text", `"query":"q","documents":[{}]`),
 		complete(200, `"text":"lthljv","logprobs":null,"finish_reason":"stop"`, `"prompt":"the cat","stop":"ta"`),

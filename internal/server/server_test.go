@@ -129,8 +129,19 @@ func TestBodiesAreBounded(t *testing.T) {
 	}
 	r.await("/metrics", "weft_body_bytes 15984")
 	r.expect(429, "limit of 16000 bytes", inferLoop, strings.Repeat(" ", 17))
+	if err := r.probeByGRPC(strings.Repeat("a", 17)); err != nil {
+		t.Errorf("a full server failed its probe: %v", err)
+	}
 	require.NoError(t, holders[0].Close())
 	r.await("/metrics", "weft_body_bytes 14985")
+	// These bodies fit, but their numbers would not.
+	ones := strings.Repeat("1,", 199) + "1"
+	r.expect(429, "limit of 16000 bytes", inferLoop, `{"inputs":[{"data":[`+ones+`]}]}`)
+	r.expect(429, "limit of 16000 bytes", "/v1/completions", `{"prompt":[`+ones+`]}`)
+	request := wireRequest()
+	request.Inputs[1].Contents.Int64Contents = make([]int64, 200)
+	_, err := r.inferByGRPC(request)
+	wefttest.Refused(t, err, nil, "limit of 16000 bytes")
 	r.expect(400, "JSON", inferLoop, strings.Repeat(" ", 17))
 	for _, holder := range holders[1:] {
 		require.NoError(t, holder.Close())
@@ -225,6 +236,10 @@ func TestAKeyGuardsAllButProbes(t *testing.T) {
 		r.expect(200, "{", path, "", "Authorization", "bearer sesame")
 	}
 	r.expect(401, "API key", "/v2/models/affine/infer", "{"+affineInputs+"}")
+	_, err := r.inferByGRPC(wireRequest())
+	wefttest.Refused(t, err, nil, "unauthenticated")
+	require.NoError(t, r.probeByGRPC(""))
+	wefttest.Refused(t, r.probeByGRPC(strings.Repeat("a", 5000)), nil, "limit of 4096 bytes")
 }
 
 func TestLogsAndMetricsHoldNoUsersText(t *testing.T) {

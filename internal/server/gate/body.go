@@ -12,26 +12,33 @@ import (
 	"github.com/weft/weft/internal/server/refusal"
 )
 
-// largestBodies is how many bodies of the greatest size a server holds at once. Any number of clients thus take
-// bounded memory.
-const largestBodies = 16
+// maxProbeBytes bounds the body of a probe, which in gRPC has a model's name.
+const maxProbeBytes = 4 << 10
+
+// bodyLimit is the most bytes of the request's body, as it is sent and once it is decompressed.
+func (c *Call) bodyLimit() int {
+	if c.isProbe {
+		return maxProbeBytes
+	}
+	return c.gate.MaxBodyBytes
+}
 
 // ReadBody returns the request's body, decompressed.
 func (c *Call) ReadBody() ([]byte, error) {
-	limit := int64(c.gate.MaxBodyBytes)
+	limit := int64(c.bodyLimit())
 	if c.Request.ContentLength > limit {
 		return nil, c.tooLarge()
 	}
 	return c.ReadAll(http.MaxBytesReader(c.writer, c.Request.Body, limit), c.Request.Header.Get("Content-Encoding"))
 }
 
-// ReadAll decompresses a part of the request. It counts towards the body's limits until the call ends.
+// ReadAll decompresses a part of the request. The result has the limit of a body, and is reserved like one.
 func (c *Call) ReadAll(source io.Reader, encoding string) ([]byte, error) {
 	body, err := decompress(encoding, source)
 	if err != nil {
 		return nil, c.explain(err)
 	}
-	data, err := io.ReadAll(reservingReader{body, c})
+	data, err := io.ReadAll(&reservingReader{body: body, call: c})
 	if err != nil {
 		return nil, c.explain(err)
 	}
@@ -52,13 +59,15 @@ func decompress(encoding string, body io.Reader) (io.Reader, error) {
 
 // reservingReader counts bytes as they come, so that a client cannot hold memory by promising a large body.
 type reservingReader struct {
-	body io.Reader
-	call *Call
+	body  io.Reader
+	call  *Call
+	total int
 }
 
-func (r reservingReader) Read(buffer []byte) (int, error) {
+func (r *reservingReader) Read(buffer []byte) (int, error) {
 	n, err := r.body.Read(buffer)
-	if r.call.bodyBytes+n > r.call.gate.MaxBodyBytes {
+	r.total += n
+	if r.total > r.call.bodyLimit() {
 		return 0, r.call.tooLarge()
 	}
 	if err := r.call.reserve(n); err != nil {
@@ -67,25 +76,8 @@ func (r reservingReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// reserve counts bytes among those of all the bodies that the server holds, until the call ends.
-func (c *Call) reserve(bytes int) error {
-	c.bodyBytes += bytes
-	limit := int64(c.gate.MaxBodyBytes) * largestBodies
-	if c.gate.holdBytes(bytes) > limit {
-		return refusal.New(http.StatusTooManyRequests, "the server holds its limit of %d bytes of requests; try again", limit)
-	}
-	return nil
-}
-
-// holdBytes returns the new total.
-func (g *Gate) holdBytes(more int) int64 {
-	total := g.bodyBytes.Add(int64(more))
-	g.metrics.BodyBytes.Add(float64(more))
-	return total
-}
-
 func (c *Call) tooLarge() error {
-	return refusal.New(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %d bytes", c.gate.MaxBodyBytes)
+	return refusal.New(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %d bytes", c.bodyLimit())
 }
 
 func (c *Call) explain(err error) error {

@@ -16,11 +16,12 @@ type Call struct {
 
 	gate      *Gate
 	writer    http.ResponseWriter
+	isProbe   bool
 	hasHeader bool
 	failure   *refusal.Error
 	model     *models.Model
-	places    int // in the model's queue
-	bodyBytes int // its share of the gate's
+	places    int   // in the model's queue
+	share     int64 // of the gate's budget, in bytes
 
 	inputTokens, outputTokens int
 }
@@ -54,7 +55,7 @@ func (c *Call) release() {
 	if c.places > 0 {
 		c.model.Leave(c.places)
 	}
-	c.gate.holdBytes(-c.bodyBytes)
+	c.releaseShare()
 }
 
 // CountTokens adds to the tokens that the call's model has read and made.

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weft/weft/internal/fault"
@@ -39,8 +38,10 @@ type Gate struct {
 	metrics    *metrics.Metrics
 	log        *slog.Logger
 	mux        http.ServeMux
-	bodyBytes  atomic.Int64 // held by all requests together
 	inProgress sync.RWMutex // Each request holds it for reading.
+
+	budget   sync.Mutex
+	reserved int64 // bytes, by all requests together
 }
 
 // New returns a gate with no routes.
@@ -78,7 +79,7 @@ func (g *Gate) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	defer g.inProgress.RUnlock()
 	ctx, cancel := context.WithTimeout(r.Context(), g.RequestTimeout)
 	defer cancel()
-	c := &Call{Request: r.WithContext(ctx), Start: time.Now(), gate: g, writer: w}
+	c := &Call{Request: r.WithContext(ctx), Start: time.Now(), gate: g, writer: w, isProbe: route.IsProbe}
 	err := fault.Guard(func() error {
 		if !route.IsProbe {
 			if err := g.authorise(r); err != nil {

@@ -45,7 +45,8 @@ func DecodeJSON(data []byte, field string, target any) error {
 func valueCounter() *json.Unmarshalers {
 	count := 0
 	return json.UnmarshalFromFunc(func(*jsontext.Decoder, any) error {
-		if count++; count > maxValues {
+		count++
+		if count > maxValues {
 			return refusal.Invalid("the request has more than %d values", maxValues)
 		}
 		return errors.ErrUnsupported // The value is then read as usual.
@@ -77,7 +78,7 @@ func describe(t reflect.Type) string {
 	case reflect.String:
 		return "a string"
 	case reflect.Int, reflect.Int64:
-		return "a whole number of up to 64 bits"
+		return "a whole number of up to 64 bits, with no point or exponent"
 	case reflect.Float64:
 		return "a number"
 	case reflect.Slice:

@@ -46,7 +46,7 @@ func New(device *weft.Device) *Metrics {
 	}, []string{"route", "model"})
 	m.BodyBytes = factory.NewGauge(prometheus.GaugeOpts{
 		Name: "weft_body_bytes",
-		Help: "The bodies of all requests in progress.",
+		Help: "The bodies of all requests in progress, and the numbers decoded from them.",
 	})
 	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "weft_device_memory_bytes",

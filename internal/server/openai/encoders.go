@@ -24,7 +24,8 @@ const (
 func readInput(value jsontext.Value) ([]string, error) {
 	if kind := itemKind(value); kind == '0' || kind == '[' {
 		// LangChain sends the ids of OpenAI's tokenizer by default, which would give vectors that mean nothing.
-		return nil, refusal.Field("input", "must be text, and not token ids, which may be another tokenizer's")
+		return nil, refusal.Field("input", "must be text, and not token ids, which may be another tokenizer's; "+
+			"LangChain sends text with check_embedding_ctx_length=False")
 	}
 	return readStrings(value, "input")
 }

@@ -62,6 +62,9 @@ func readRequest(c *gate.Call, request any, others *otherFields) error {
 	if err != nil {
 		return err
 	}
+	if err := c.ReserveJSON(body); err != nil {
+		return err
+	}
 	if err := gate.DecodeJSON(body, "", request); err != nil {
 		return err
 	}

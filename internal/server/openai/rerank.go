@@ -3,6 +3,7 @@ package openai
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"net/http"
 	"slices"
@@ -61,9 +62,11 @@ func serveRerank(c *gate.Call) error {
 	if err != nil {
 		return err
 	}
-	scores, used, err := encode(c, m, "documents", texts, func(ctx context.Context, texts ...string) ([]float32, error) {
-		return m.Text.Rerank(ctx, *r.Query, texts...)
-	})
+	rerank := func(ctx context.Context, texts ...string) ([]float32, error) {
+		scores, err := m.Text.Rerank(ctx, *r.Query, texts...)
+		return scores, blamePair(err)
+	}
+	scores, used, err := encode(c, m, "documents", texts, rerank)
 	if err != nil {
 		return err
 	}
@@ -79,6 +82,17 @@ func serveRerank(c *gate.Call) error {
 		results = results[:min(len(results), *r.TopN)]
 	}
 	return c.WriteJSON(http.StatusOK, rerankResponse{newID("rerank"), m.Name, results, used})
+}
+
+// blamePair names the query beside a document that is too long, since the model reads the two as one text.
+func blamePair(err error) error {
+	bad, isText := errors.AsType[*text.TextError](err)
+	long, isLong := errors.AsType[*text.TooLongError](err)
+	if !isText || !isLong {
+		return err
+	}
+	return tooLong(refusal.Field(itemOf("documents", bad.Index),
+		"and the query have %d tokens, and the model's limit is %d", long.Tokens, long.Limit))
 }
 
 // readDocuments takes strings, and objects with a text.

@@ -3,15 +3,11 @@ package openinference
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
-	"errors"
 	"io"
 	"net/http"
 	"strconv"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/weft/weft/internal/server/gate"
 	"github.com/weft/weft/internal/server/openinference/wire"
@@ -21,10 +17,6 @@ import (
 const (
 	grpcService     = "/inference.GRPCInferenceService/"
 	grpcContentType = "application/grpc"
-	// prefixBytes come before a message: 1 if it is compressed, and its length in four bytes.
-	prefixBytes = 5
-	// maxFields bounds a request's tensors and parameters. Two bytes of a message may take a hundred in memory.
-	maxFields = 1 << 16
 )
 
 func (s service) addGRPC() {
@@ -56,7 +48,6 @@ func addMethod[Request, Response any](s service, route gate.Route, method func(*
 		return response, nil
 	}
 	handler := connect.NewUnaryHandlerSimple(procedure, unary,
-		connect.WithCodec(boundedCodec{}),
 		connect.WithReadMaxBytes(s.gate.MaxBodyBytes),
 		connect.WithCompression("gzip", nil, nil)) // Clients offer it for answers unasked, and it is slower than a network.
 
@@ -70,17 +61,9 @@ func serveGRPC(c *gate.Call, handler http.Handler) error {
 	if kind := c.Request.Header.Get("Content-Type"); kind != grpcContentType && kind != grpcContentType+"+proto" {
 		return refusal.New(http.StatusUnsupportedMediaType, "the Content-Type is %.50q, and not %s", kind, grpcContentType)
 	}
-	body, err := c.ReadBody()
+	body, err := readFrame(c)
 	if err != nil {
 		return err
-	}
-	// The gate decompresses, since it bounds the memory of all requests together.
-	if len(body) >= prefixBytes && body[0] == 1 {
-		message, err := c.ReadAll(bytes.NewReader(body[prefixBytes:]), c.Request.Header.Get("Grpc-Encoding"))
-		if err != nil {
-			return err
-		}
-		body = append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
 	}
 	c.Request.Header.Del("Grpc-Encoding")
 	request := c.Request.WithContext(context.WithValue(c.Context(), callKey{}, c))
@@ -116,40 +99,6 @@ var errorWriter = connect.NewErrorWriter()
 
 func refuseGRPC(c *gate.Call, err *refusal.Error) {
 	_ = errorWriter.Write(c, c.Request, grpcError(err)) // The client may have gone.
-}
-
-// boundedCodec is protobuf, for requests with no more than maxFields.
-type boundedCodec struct{}
-
-func (boundedCodec) Name() string { return "proto" }
-
-func (boundedCodec) Marshal(message any) ([]byte, error) {
-	return proto.Marshal(message.(proto.Message))
-}
-
-func (boundedCodec) Unmarshal(data []byte, message any) error {
-	if countFields(data, true) > maxFields {
-		return errors.New("the request has too many tensors and parameters")
-	}
-	return proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, message.(proto.Message))
-}
-
-// countFields counts those of a message, and of a request's inputs and outputs. It leaves damage for the decoder to name.
-func countFields(data []byte, isRequest bool) (count int) {
-	const inputs, outputs = 5, 6 // in wire.InferRequest
-	for ; len(data) > 0; count++ {
-		number, kind, size := protowire.ConsumeField(data)
-		if size < 0 {
-			break
-		}
-		if isRequest && kind == protowire.BytesType && (number == inputs || number == outputs) {
-			_, _, tagSize := protowire.ConsumeTag(data)
-			inner, _ := protowire.ConsumeBytes(data[tagSize:])
-			count += countFields(inner, false)
-		}
-		data = data[size:]
-	}
-	return count
 }
 
 func serverLive(*gate.Call, *wire.Subject) (*wire.Health, error) {

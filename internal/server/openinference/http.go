@@ -132,7 +132,14 @@ func serveInfer(c *gate.Call) error {
 	if err := c.Enter(1); err != nil {
 		return err
 	}
-	r, inputs, err := decodeInfer(body, c.Request.Header.Get(jsonLengthHeader))
+	head, binary, err := splitBody(body, c.Request.Header.Get(jsonLengthHeader))
+	if err != nil {
+		return err
+	}
+	if err := c.ReserveJSON(head); err != nil {
+		return err
+	}
+	r, inputs, err := decodeInfer(head, binary)
 	if err != nil {
 		return err
 	}
@@ -150,21 +157,25 @@ func serveInfer(c *gate.Call) error {
 	return writeOutputs(c, inferResponse{ModelName: m.Name, ModelVersion: modelVersion, ID: r.ID}, outputs, isBinary)
 }
 
-func decodeInfer(body []byte, jsonLength string) (r inferRequest, inputs models.Tensors, err error) {
-	cut := len(body)
-	if jsonLength != "" {
-		cut, err = strconv.Atoi(jsonLength)
-		if err != nil || cut < 0 || cut > len(body) {
-			return r, nil, refusal.Invalid("%s is %.20q, and the body has %d bytes", jsonLengthHeader, jsonLength, len(body))
-		}
+// splitBody returns the JSON, and the tensors' bytes that follow it.
+func splitBody(body []byte, jsonLength string) (head, binary []byte, err error) {
+	if jsonLength == "" {
+		return body, nil, nil
 	}
-	if err := gate.DecodeJSON(body[:cut], "", &r); err != nil {
+	cut, err := strconv.Atoi(jsonLength)
+	if err != nil || cut < 0 || cut > len(body) {
+		return nil, nil, refusal.Invalid("%s is %.20q, and the body has %d bytes", jsonLengthHeader, jsonLength, len(body))
+	}
+	return body[:cut], body[cut:], nil
+}
+
+func decodeInfer(head, binary []byte) (r inferRequest, inputs models.Tensors, err error) {
+	if err := gate.DecodeJSON(head, "", &r); err != nil {
 		return r, nil, err
 	}
 	if err := checkParameters(maps.Keys(r.Parameters), requestParameters); err != nil {
 		return r, nil, err
 	}
-	binary := body[cut:]
 	inputs = models.Tensors{}
 	for _, input := range r.Inputs {
 		var x *tensor.Tensor
