@@ -3,7 +3,8 @@
 # Everything listens on loopback.
 tools=$WEFT_CI_TOOLS/serve
 [ -x "$tools/programs/bin/kube-apiserver" ] ||
-  micromamba create -q -y -p "$tools/programs" -c conda-forge nginx etcd kubernetes-server kubernetes-client openssl
+  micromamba create -q -y -p "$tools/programs" -c conda-forge \
+    curl etcd kubernetes-client kubernetes-server nginx openssl
 # The clients pin their own protobuf, so they get a Python of their own.
 [ -x "$tools/python/bin/python" ] || python -m venv "$tools/python"
 export PATH="$tools/python/bin:$tools/programs/bin:$tools/bin:$PATH"

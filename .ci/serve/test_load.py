@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import tempfile
+import threading
 import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
@@ -44,16 +45,29 @@ class Load(unittest.TestCase):
         nginx = self.enterContext(running("nginx", "-p", folder, "-c", folder / "nginx.conf", "-e", "stderr"))
         nginx.wait_until(lambda: is_listening(port))
 
-        flags = [f"127.0.0.1:{port}", "-clients=16", "-words=4", "-warm-up=0s", "-duration=8s"]
+        has_left = threading.Event()
+
+        def outcomes_of_load(*flags: str) -> set[str]:
+            """The load goes on until the replica has gone, however slow the machine is, and for one more round."""
+            outcomes: set[str] = set()
+            is_last = False
+            while not is_last:
+                is_last = has_left.is_set()
+                report = load(f"127.0.0.1:{port}", "-clients=16", "-words=4", "-warm-up=0s", "-duration=3s", *flags)
+                outcomes.update(report["outcomes"])
+            return outcomes
+
         with ThreadPoolExecutor() as pool:
-            loads = [pool.submit(load, *flags, "-model=bert")]
-            loads += [pool.submit(load, *flags, "-model=llama", "-chat-tokens=30")]
-            leaving.wait_until(lambda: leaving.metric("weft_output_tokens_total") > 300)
-            leaving.process.send_signal(signal.SIGTERM)
-            self.assertEqual(leaving.process.wait(60), 0)
-            self.assertFalse(any(one.done() for one in loads), "the load ended before the replica did")
+            loads = [pool.submit(outcomes_of_load, "-model=bert")]
+            loads += [pool.submit(outcomes_of_load, "-model=llama", "-chat-tokens=30")]
+            try:
+                leaving.wait_until(lambda: leaving.metric("weft_output_tokens_total") > 300)
+                leaving.process.send_signal(signal.SIGTERM)
+                self.assertEqual(leaving.process.wait(60), 0)
+            finally:
+                has_left.set()
         for one in loads:
-            self.assertEqual(list(one.result()["outcomes"]), ["200"])
+            self.assertEqual(one.result(), {"200"})
         # nginx's second try must hide no request that the replica had begun.
         self.assertNotIn("prematurely closed", nginx.log.read_text())
         self.assertNotIn('"status":499', leaving.log.read_text())
