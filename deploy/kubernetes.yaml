@@ -30,6 +30,7 @@ spec:
             - minilm=hf://sentence-transformers/all-MiniLM-L6-v2
             - --listen=:8000
             - --memory-mib=1024 # below the limit, so that a request fails before the pod does
+            - --max-body-mib=8 # Requests in progress may take about 60 times this.
           env:
             - name: WEFT_API_KEY
               valueFrom:

@@ -119,7 +119,8 @@ func (s *server) watch(ctx context.Context, drain <-chan struct{}, loaded, serve
 		case err := <-loaded:
 			if ctx.Err() != nil {
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
 			s.Log.Info("ready")

@@ -134,6 +134,7 @@ func TestBodiesAreBounded(t *testing.T) {
 	}
 	require.NoError(t, holders[0].Close())
 	r.await("/metrics", "weft_body_bytes 14985")
+	r.await("/metrics", `weft_requests_total{model="loop",route="infer",status="499"} 1`)
 	// These bodies fit, but their numbers would not.
 	ones := strings.Repeat("1,", 199) + "1"
 	r.expect(429, "limit of 16000 bytes", inferLoop, `{"inputs":[{"data":[`+ones+`]}]}`)

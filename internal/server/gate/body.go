@@ -90,5 +90,8 @@ func (c *Call) explain(err error) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return refusal.New(http.StatusRequestTimeout, "the body did not arrive within %v", c.gate.ClientTimeout)
 	}
+	if ended := c.Context().Err(); ended != nil {
+		return ended
+	}
 	return refusal.Invalid("the body cannot be read: %v", err)
 }

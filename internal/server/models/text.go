@@ -61,9 +61,11 @@ func (t *Text) warm(ctx context.Context, limit time.Duration) error {
 		if size.texts*size.tokens > mostTokens || size.tokens > t.MaxTokens() {
 			continue
 		}
-		if err := run(limited, size); limited.Err() != nil {
+		err := run(limited, size)
+		if limited.Err() != nil {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
