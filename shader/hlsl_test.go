@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -234,4 +236,76 @@ func TestBoolsInAStructuredBuffer(t *testing.T) {
 	flags := [][4]uint32{{0, 7, 7, 1<<32 - 1}, {1, 7, 7, 5}}
 	require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, weft.Args{"u0": flags}))
 	equal(t, "flags", flags, [][4]uint32{{0, 7, 7, 1<<32 - 1}, {1, 0, 1, 5}})
+}
+
+// runSource compiles a shader with Slang, and runs one group of it.
+func runSource(t *testing.T, source string, args weft.Args) *weft.Kernel {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "shader.hlsl")
+	require.NoError(t, os.WriteFile(path, []byte(source), 0o644))
+	code := compile(t, path, shader.Options{Compiler: "slangc", Enable16BitTypes: true})
+	k := newKernel(t, wefttest.Open(t, "cpu"), code, weft.KernelOptions{})
+	require.NoError(t, k.Run(t.Context(), oneGroup, args))
+	return k
+}
+
+func TestIntrinsicsFollowTheTypesOfTheirArguments(t *testing.T) {
+	const source = `
+		RWByteAddressBuffer narrow : register(u0), wide : register(u1);
+		RWStructuredBuffer<int> results : register(u2);
+		void lower(RWByteAddressBuffer b, int x) { b.InterlockedMin(0, x); }
+		[numthreads(2, 1, 1)] void main(uint id : SV_GroupIndex) {
+			bool2 same = WaveActiveAllEqual(int2(id, 7));
+			bool2x2 alike = WaveActiveAllEqual(float2x2(1, id, 2, 3));
+			if (id > 0) return;
+			int x = results[0], old;
+			uint unsignedOld;
+			lower(narrow, x);
+			narrow.InterlockedMax(4, x, old);
+			narrow.InterlockedMin(8, uint(x), old);
+			narrow.InterlockedMin(12, x, unsignedOld);
+			narrow.InterlockedMin(16, 5);
+			wide.InterlockedMin64(0, uint64_t(x));
+			wide.InterlockedMax64(8, uint64_t(x));
+			wide.InterlockedMin64(16, int64_t(x));
+			wide.InterlockedMax64(24, 5);
+			results[0] = old + unsignedOld;
+			results[1] = countbits(int16_t(x));
+			results[2] = countbits(int16_t2(1, x)).y;
+			results[3] = countbits(x);
+			results[4] = same.x + 10 * same.y;
+			results[5] = alike[0][1] + 10 * alike[1][0];
+		}`
+	narrow := []int32{1, 1, 2, 3, -1}
+	wide := []int64{1, 1, 1, -1}
+	results := []int32{-6, 0, 0, 0, 0, 0}
+	runSource(t, source, weft.Args{"u0": narrow, "u1": wide, "u2": results})
+	equal(t, "narrow", narrow, []int32{-6, 1, 2, -6, 5})
+	equal(t, "wide", wide, []int64{1, -6, -6, -1})
+	equal(t, "results", results, []int32{5, 14, 14, 30, 10, 10})
+}
+
+func TestRegistersOfMembersAndOfUnusedResources(t *testing.T) {
+	const source = `
+		struct Inputs { StructuredBuffer<uint> pair[2]; StructuredBuffer<uint> last; };
+		struct Stage { Inputs inputs; RWStructuredBuffer<uint> sum; };
+		struct Two { StructuredBuffer<uint> a, b; };
+		Inputs first, second;                       // t0 to t2, and then t3 and t4
+		Stage stage : register(u5) : register(t10);
+		Two both[2] : register(t20);
+		RWStructuredBuffer<uint> unused : register(u0);
+		RWStructuredBuffer<uint> result;            // u0
+		[numthreads(1, 1, 1)] void main() {
+			result[0] = first.pair[1][0] + first.last[0] + second.pair[0][0];
+			stage.sum[0] = stage.inputs.pair[1][0] + stage.inputs.last[0] + both[1].a[0] + both[0].b[0];
+		}`
+	var got [2]uint32
+	k := runSource(t, source, weft.Args{
+		"t1": words(1), "t2": words(2), "t3": words(4), "t11": words(8), "t12": words(16),
+		"both.a[1]": words(32), "both.b[0]": words(64), "u0": &got[0], "u5": &got[1], "unused": words(0),
+	})
+	equal(t, "sums", got[:], []uint32{7, 120})
+	if b, err := k.Find("t21"); err == nil && b.Name != "both.b[0]" {
+		t.Errorf("t21 is %v, and in Direct3D it is both[0].b", b)
+	}
 }

@@ -95,6 +95,8 @@ type declared struct {
 
 func (d declared) isNumbered() bool { return d.attributes.has("vk_binding") }
 
+func (d declared) isUsed() bool { return d.variable != nil && d.variable.used }
+
 func (b *binder) bind() (notes []spirvreader.ResourceNote, err error) {
 	all := b.match()
 	for _, v := range b.variables {
@@ -138,6 +140,8 @@ func (b *binder) match() (all []declared) {
 			d.variable = b.variables[i]
 			d.variable.declaration = r
 			d.views = b.viewsOf(d.variable)
+		} else if r.isMember {
+			continue // It may be in the module by another name.
 		}
 		all = append(all, d)
 	}
@@ -156,8 +160,8 @@ func (b *binder) viewsOf(first *variable) (views []*variable) {
 	return views
 }
 
-// allocateRegisters gives the lowest free register to each resource that is
-// used and names none, in the order of their declarations, as Direct3D's compilers do.
+// allocateRegisters gives the lowest free register to each resource that is used and names none, in the order
+// of their declarations. As in DXC, a resource that is never used keeps its register only if no other takes it.
 func (b *binder) allocateRegisters(all []declared) {
 	inUse := map[string]map[place]bool{"b": {}, "t": {}, "u": {}, "s": {}, pushClass: {}}
 	reserve := func(d declared) {
@@ -174,9 +178,9 @@ func (b *binder) allocateRegisters(all []declared) {
 		return true
 	}
 	for _, d := range all {
-		if d.register != implicit {
+		if d.register != implicit && d.isUsed() {
 			reserve(d)
-		} else if d.isNumbered() && d.variable != nil && d.class != pushClass {
+		} else if d.register == implicit && d.isNumbered() && d.variable != nil && d.class != pushClass {
 			inUse[d.class][d.variable.place()] = true // Its number is its register too.
 		}
 	}
@@ -188,7 +192,7 @@ func (b *binder) allocateRegisters(all []declared) {
 		}
 	}
 	for _, d := range all {
-		if d.register != implicit || d.isNumbered() || d.variable == nil || !d.variable.used {
+		if d.register != implicit || d.isNumbered() || !d.isUsed() {
 			continue
 		}
 		d.register = 0
@@ -196,6 +200,11 @@ func (b *binder) allocateRegisters(all []declared) {
 			d.register++
 		}
 		reserve(d)
+	}
+	for _, d := range all {
+		if d.register != implicit && !d.isUsed() && !isFree(d) {
+			d.register = implicit
+		}
 	}
 }
 
@@ -238,6 +247,8 @@ func (b *binder) describe(d declared, p place) (notes []spirvreader.ResourceNote
 	var note spirvreader.ResourceNote
 	switch {
 	case d.class == pushClass:
+	case d.interleaved: // A note can give an array only consecutive registers.
+		note.Register = spirvreader.NoRegister
 	case d.register != implicit && d.space != 0:
 		note.Register = fmt.Sprintf("%s%d,space%d", d.class, d.register, d.space)
 	case d.register != implicit:

@@ -25,7 +25,7 @@ const (
 
 // SlangPrelude returns the declarations that make Slang give Direct3D's results, or "" if the source needs none.
 func (s *Source) SlangPrelude(sixteenBits bool) string {
-	prelude := s.replaceIntrinsic("msad4", msad4) + s.slangTypedefs(sixteenBits)
+	prelude := s.replaceIntrinsic("msad4", msad4) + s.slangTypedefs(sixteenBits) + s.slangOverloads(sixteenBits)
 	if s.Has("~") {
 		prelude += slangNot
 	}

@@ -18,6 +18,7 @@ func (s *Source) ForSlang(sixteenBits, isHLSL bool) string {
 	edits := s.packPushConstants()
 	if isHLSL {
 		edits = append(edits, s.wrapShiftCounts()...)
+		edits = append(edits, s.compareLiteralsUnsigned()...)
 	}
 	edits = append(edits, s.mends...)
 	if !sixteenBits {

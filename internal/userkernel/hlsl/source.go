@@ -16,6 +16,7 @@ type Source struct {
 	tokens    []token
 	words     map[string]bool // every token's text
 	resources []*resource
+	members   map[string][]*resource // the resources in each type of struct
 	functions map[string]attributes
 	aliases   map[string][]token // what typedefs stand for
 	constants map[string]int
@@ -44,6 +45,9 @@ type resource struct {
 	register        int    // or implicit
 	space           int
 	sizes           []int // of an array; 0 for one that is left out, or that cannot be worked out
+	isMember        bool  // of a struct
+	// interleaved says that it is in an array of structs, where its registers alternate with another member's.
+	interleaved bool
 }
 
 // registers returns how many a resource takes. An array with no length takes all that it can have.
@@ -88,7 +92,7 @@ var (
 // Scan reads a preprocessed shader.
 func Scan(text string) *Source {
 	s := &Source{
-		text: text, words: map[string]bool{}, functions: map[string]attributes{},
+		text: text, words: map[string]bool{}, functions: map[string]attributes{}, members: map[string][]*resource{},
 		aliases: map[string][]token{}, constants: map[string]int{}, globals: map[string]bool{},
 	}
 	flat := split(text)
@@ -150,6 +154,8 @@ func (s *Source) scanDeclaration(tokens []token, namespace string) {
 		s.aliases[last.text] = tokens[1 : len(tokens)-1]
 	case (first == "using" || first == "typealias") && at(tokens, 2) == "=":
 		s.aliases[tokens[1].text] = tokens[3:]
+	case (first == "struct" || first == "class") && last.text == "{":
+		s.scanStruct(tokens[1].text, last.inner)
 	case first == "cbuffer", first == "tbuffer":
 		s.scanResources(tokens, found, namespace)
 	case last.text == "{" && parameters > 0:
@@ -226,7 +232,7 @@ func (s *Source) scanResources(written []token, found attributes, namespace stri
 	if found.has("vk_push_constant") || found.has("push_constant") {
 		class = pushClass
 	}
-	if class == "" {
+	if class == "" && s.members[typeName] == nil {
 		return
 	}
 	if class == pushClass && typeName != "cbuffer" {
@@ -243,6 +249,10 @@ func (s *Source) scanResources(written []token, found attributes, namespace stri
 		for i := 1; at(declarator, i) == "["; i++ {
 			size, _ := evaluate(declarator[i].inner, s.constants)
 			r.sizes = append(r.sizes, max(size, 0))
+		}
+		if class == "" {
+			s.resources = append(s.resources, s.membersOf(r, declarator)...)
+			continue
 		}
 		r.scanRegister(declarator)
 		s.resources = append(s.resources, r)
@@ -262,6 +272,11 @@ func (s *Source) notePushType(tokens []token) {
 func (r *resource) scanRegister(declarator []token) {
 	for i, t := range declarator {
 		if at(declarator, i-1) != "register" {
+			continue
+		}
+		// A struct may name a register of each class.
+		first := registerName.FindStringSubmatch(at(t.inner, 0))
+		if r.isMember && first != nil && len(first[1]) == 1 && !strings.EqualFold(first[1], r.class) {
 			continue
 		}
 		for _, argument := range t.inner {
