@@ -3,6 +3,7 @@ package golang
 import (
 	"go/ast"
 	"go/types"
+	"maps"
 	"slices"
 
 	"golang.org/x/tools/go/packages"
@@ -69,16 +70,17 @@ func (c *compiler) passed(x *operand, visit func(v *id, t id)) {
 // callDeclared compiles f for these arguments, a method's receiver first, and calls it.
 func (c *compiler) callDeclared(f declared, typeArguments []types.Type, arguments []operand) (results []operand) {
 	signature := f.in.TypesInfo.Defs[f.Name].Type().(*types.Signature)
-	for caller := c.function; caller != nil; caller = caller.caller {
-		if caller.source == f.FuncDecl {
-			c.cannot("recurse, as %s does", f.Name.Name)
-		}
-	}
-	c.checkErrors(f)
 	instance := map[*types.TypeParam]types.Type{}
 	for i, parameter := range typeParametersOf(signature) {
 		instance[parameter] = typeArguments[i]
 	}
+	for caller := c.function; caller != nil; caller = caller.caller {
+		// With other type arguments it is another function. Go allows no endless chain of those.
+		if caller.source == f.FuncDecl && maps.EqualFunc(caller.typeArguments, instance, types.Identical) {
+			c.cannot("recurse, as %s does", f.Name.Name)
+		}
+	}
+	c.checkErrors(f)
 	// The results are the caller's variables, of the callee's types.
 	callers := c.typeArguments
 	c.typeArguments = instance

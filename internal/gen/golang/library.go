@@ -51,6 +51,10 @@ func (c *compiler) extreme(least bool, x, y operand) operand {
 
 // conversion computes float32(math.F(float64(x))) in float32, since float64 is slow on most GPUs.
 func (c *compiler) conversion(e ast.Expr, to types.Type) operand {
+	// A constant that is converted to a type parameter is recorded as an int or a float64, which it need not fit.
+	if known := c.TypesInfo.Types[e].Value; known != nil && is(to, types.IsInteger|types.IsFloat) {
+		return c.constant(to, known)
+	}
 	if call, ok := ast.Unparen(e).(*ast.CallExpr); ok && to.Underlying() == float32Type {
 		callee, _ := typeutil.Callee(c.TypesInfo, call).(*types.Func)
 		if narrow := c.narrowArguments(call); narrow != nil && callee != nil && callee.Pkg() != nil && callee.Pkg().Path() == "math" && mathFunctions[callee.Name()] != 0 {
@@ -75,7 +79,9 @@ func (c *compiler) narrowArguments(call *ast.CallExpr) (narrow []ast.Expr) {
 // isIntrinsic reports whether a function is not to be compiled from its source. That of math and math/bits takes int for 64 bits.
 func isIntrinsic(callee *types.Func) bool {
 	switch callee.Pkg().Path() {
-	case "math", "math/bits":
+	case "math":
+		return callee.Name() != "Copysign" && callee.Name() != "Signbit" // These two only mask bits.
+	case "math/bits":
 		return true
 	case shaderPackage:
 		return callee.Signature().Recv() == nil && callee.Name() != "ToFloat16"
@@ -113,6 +119,12 @@ func (c *compiler) math(name string, t types.Type, x []operand) []operand {
 		result = c.choose(away, c.binary(token.ADD, whole, c.extended(spv.GLSLFSign, x[0])), whole)
 	case "IsNaN":
 		result = c.op(spv.OpIsNan, t, x[0].id)
+	case "IsInf":
+		above := c.binary(token.EQL, x[0], c.float(x[0].t, math.Inf(1)))
+		below := c.binary(token.EQL, x[0], c.float(x[0].t, math.Inf(-1)))
+		above = c.choose(c.binary(token.LSS, x[1], c.zero(intType)), c.truth(false), above)
+		below = c.choose(c.binary(token.GTR, x[1], c.zero(intType)), c.truth(false), below)
+		result = c.op(spv.OpLogicalOr, t, above.id, below.id)
 	case "NaN":
 		result = c.float(t, math.NaN())
 	case "Inf":

@@ -39,7 +39,9 @@ func (c *compiler) table(v *types.Var) operand {
 		}
 	}
 	start := slices.IndexFunc(home.TypesInfo.InitOrder, func(i *types.Initializer) bool { return i.Lhs[0].Name() == v.Name() })
-	if start < 0 {
+	if start < 0 && hostSizes.Sizeof(v.Type()) == 0 { // It only carries methods, as binary.LittleEndian does.
+		return operand{t: v.Type(), place: new(c.variable(c.zero(v.Type())))}
+	} else if start < 0 {
 		c.cannot("use %s, which is given no constant value", v.Name())
 	}
 	literal := home.TypesInfo.InitOrder[start].Rhs

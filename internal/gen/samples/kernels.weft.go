@@ -416,3 +416,31 @@ func (texturesKernel) Args(s any, picture any, sky any, layers any, volume any) 
 		"volume":  volume,
 	}
 }
+
+//go:embed corners.weft.spv
+var cornersSPIRV []byte
+
+var _ = corners // It is used, though only through its module.
+
+// cornersKernel is corners on a device.
+type cornersKernel struct{ *weft.Kernel }
+
+// newCornersKernel compiles corners for a device.
+func newCornersKernel(device *weft.Device) (cornersKernel, error) {
+	kernel, err := device.NewKernel(cornersSPIRV, weft.KernelOptions{})
+	return cornersKernel{kernel}, err
+}
+
+// Run runs the given counts of groups, and copies back what they write.
+func (kernel cornersKernel) Run(ctx context.Context, groups [3]int, x []float32, bytes []uint8, out []uint64) error {
+	return kernel.Kernel.Run(ctx, groups, kernel.Args(x, bytes, out))
+}
+
+// Args returns the arguments for a command list, a graph or a job. Each buffer is whatever that takes as one.
+func (cornersKernel) Args(x any, bytes any, out any) weft.Args {
+	return weft.Args{
+		"x":     x,
+		"bytes": bytes,
+		"out":   out,
+	}
+}

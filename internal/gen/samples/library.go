@@ -2,6 +2,8 @@ package samples
 
 import (
 	"cmp"
+	"encoding/binary"
+	"math"
 
 	"github.com/weft/weft/internal/gen/samples/colour"
 	"github.com/weft/weft/shader"
@@ -85,4 +87,33 @@ func textures(t shader.Thread, s shader.Sampler, picture shader.Texture2D[float3
 		Z: float32(layers.Load(width-1, height-1, count-1).X),
 		W: volume.Load(0, 0, 0).Y,
 	})
+}
+
+type count uint64
+
+func (c count) Add(other count) count { return c + other }
+
+type dual[T adder[T]] struct{ value, slope T }
+
+func (d dual[T]) Add(other dual[T]) dual[T] {
+	return dual[T]{d.value.Add(other.value), d.slope.Add(other.slope)}
+}
+
+func setHigh[T ~uint64](x T) T { return x | T(1<<40) }
+
+// corners nests a generic type in itself, converts a large constant to a type parameter, and calls the standard library.
+//
+//weft:kernel 1
+func corners(t shader.Thread, x []float32, bytes []uint8, out []uint64) {
+	var d dual[dual[count]]
+	d.slope.value = count(binary.LittleEndian.Uint32(bytes))
+	out[0] = uint64(setHigh(d.Add(d).slope.value))
+	for i, v := range x {
+		out[1+i] = math.Float64bits(math.Copysign(2, float64(v)))
+		for sign := -1; sign <= 1; sign++ {
+			if math.IsInf(float64(v), sign) {
+				out[1+i] |= 1 << (sign + 1)
+			}
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package samples
 
 import (
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -33,6 +34,20 @@ func TestLibraryAgreesWithGo(t *testing.T) {
 			if got[i] != want[i] {
 				t.Fatalf("body %d is %+v, want %+v", i, got[i], want[i])
 			}
+		}
+	})
+}
+
+func TestCornersAgreeWithGo(t *testing.T) {
+	x := []float32{-3, 3, float32(math.Inf(1)), float32(math.Inf(-1))}
+	bytes := []uint8{1, 2, 3, 200}
+	want := make([]uint64, 1+len(x))
+	corners(shader.Thread{}, x, bytes, want)
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		got := make([]uint64, len(want))
+		require.NoError(t, open(t, d, newCornersKernel).Run(t.Context(), [3]int{1, 1, 1}, x, bytes, got))
+		if !slices.Equal(got, want) {
+			t.Errorf("the results are %x, want %x", got, want)
 		}
 	})
 }
