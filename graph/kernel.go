@@ -91,9 +91,9 @@ func (g *Graph) Dispatch(k *weft.Kernel, groups [3]int, args weft.Args) map[stri
 
 // withZeros gives a texture that has no Data a tensor to start as.
 func withZeros(value any) any {
-	t, ok := value.(weft.Texture)
+	t := weft.Texture(userkernel.AsTexture(value))
 	switch {
-	case !ok || t.Data != nil || t.Bytes() == 0:
+	case t.Data != nil || t.Bytes() == 0:
 		return value
 	case t.Levels > 1:
 		t.Data = tensor.Describe(tensor.Uint8, t.Bytes())

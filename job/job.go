@@ -178,6 +178,9 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 			g.fail("job %q: %s must be the Read, Write or Create of one of the graph's buffers", name, key)
 		case Use:
 			places[key], uses = len(uses), append(uses, value)
+			if t, ok := args[key].(*weft.Texture); ok {
+				args[key] = *t // The caller may change it before the job is recorded.
+			}
 			g.checkUse(name, k, key, value)
 		default:
 			args[key] = copyOfHostData(k, key, args[key])
@@ -187,7 +190,8 @@ func (g *Graph) dispatch(name string, k *weft.Kernel, args weft.Args, uses []Use
 		bound := maps.Clone(args)
 		for key, i := range places {
 			bound[key] = ranges[i]
-			if t, ok := args[key].(weft.Texture); ok {
+			if _, isBare := args[key].(Use); !isBare {
+				t := userkernel.AsTexture(args[key])
 				t.Data = ranges[i]
 				bound[key] = t
 			}

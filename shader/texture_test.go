@@ -180,6 +180,27 @@ func TestPicturesAreTextures(t *testing.T) {
 	equal(t, "sRGB", mean.Pix, []uint8{188})
 }
 
+func TestFormsOfATexture(t *testing.T) {
+	k := halving(t, wefttest.Open(t, "cpu"))
+	magenta := require.Must(tensor.FromSlice([]uint8{255, 0, 255, 255}, 1, 1, 4))
+	pixel := &image.NRGBA{Pix: magenta.Bytes(), Stride: 4, Rect: image.Rect(0, 0, 1, 1)}
+	word := require.Must(tensor.FromSlice([]uint32{0xfff003ff}, 1, 1))
+	// Each of the first three has as many bytes as a texel, and must be converted all the same.
+	for name, larger := range map[string]any{
+		"to packed floats":   weft.Texture{Format: "r11f_g11f_b10f", Data: magenta},
+		"to packed integers": weft.Texture{Format: "rgb10_a2", Data: magenta},
+		"to another sign":    weft.Texture{Format: "rgba8_snorm", Data: magenta},
+		"packed already":     weft.Texture{Format: "rgb10_a2", Data: word},
+		"a pointer":          &weft.Texture{Data: magenta},
+		"typed levels":       []*image.NRGBA{pixel},
+	} {
+		got := image.NewNRGBA(pixel.Rect)
+		args := weft.Args{"larger": larger, "larger.sampler": weft.Sampler(""), "smaller": got}
+		require.NoError(t, k.Run(t.Context(), [3]int{1, 1, 1}, args))
+		equal(t, name, got.Pix, pixel.Pix)
+	}
+}
+
 func TestMipLevelsInAJob(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		chain := wefttest.Closing(t, require.Must(d.NewTexture(weft.Texture{Levels: 3, Data: ramp()})))
@@ -216,6 +237,8 @@ func TestWrongTexturesAreRefused(t *testing.T) {
 	d := wefttest.Open(t, "cpu")
 	k := halving(t, d)
 	zeros := func(t tensor.DType, shape ...int) *tensor.Tensor { return require.Must(tensor.Zeros(t, shape...)) }
+	closed := require.Must(d.NewTexture(weft.Texture{Data: ramp()}))
+	require.NoError(t, closed.Close())
 	for want, change := range map[string]weft.Args{
 		"needs a format and a width":      {"larger": []float32{1}},
 		"1 to 4 channels":                 {"larger": zeros(tensor.Float32, 2, 2, 5)},
@@ -228,6 +251,11 @@ func TestWrongTexturesAreRefused(t *testing.T) {
 		"it can have from 1 to 3":         {"larger": weft.Texture{Levels: 4, Data: ramp()}},
 		"not 1 from level 1 on":           {"larger": weft.Texture{Data: ramp()}.Level(1)},
 		"level 1 is 4 by 4 by 1; it must": {"larger": []image.Image{ramp(), ramp()}},
+		"it has no levels":                {"larger": []image.Image{}},
+		"no format gives bool as floats":  {"larger": zeros(tensor.Bool, 2, 2)},
+		"no format gives int64 as floats": {"larger": zeros(tensor.Int64, 2, 2)},
+		"int32 cannot be converted":       {"larger": weft.Texture{Format: "r32f", Data: zeros(tensor.Int32, 2, 2)}},
+		"closed":                          {"larger": closed},
 		"it is nil":                       {"larger": (*image.Gray)(nil)},
 		"cannot be changed":               {"smaller": image.NewYCbCr(image.Rect(0, 0, 2, 2), image.YCbCrSubsampleRatio444)},
 		"a tensor for that level":         {"smaller": weft.Texture{Levels: 2, Data: ramp()}.Level(1)},

@@ -22,9 +22,10 @@ type Texture struct {
 	Data                         any
 }
 
-// AsTexture returns a weft.Texture as it is, and any other value as the Data of one that says nothing more.
+// AsTexture returns a weft.Texture, or one that is pointed at, as it is.
+// Any other value becomes the Data of one that says nothing more.
 func AsTexture(value any) Texture {
-	if v := reflect.ValueOf(value); v.Kind() == reflect.Struct && v.CanConvert(reflect.TypeFor[Texture]()) {
+	if v := reflect.Indirect(reflect.ValueOf(value)); v.Kind() == reflect.Struct && v.CanConvert(reflect.TypeFor[Texture]()) {
 		return v.Convert(reflect.TypeFor[Texture]()).Interface().(Texture)
 	}
 	return Texture{Data: value}
@@ -49,14 +50,17 @@ func (t Texture) Layout() (texture.Layout, error) {
 
 // levels returns the pictures and tensors in Data, one for each level. There are none if Data is only bytes.
 func (t Texture) levels() (levels []any, err error) {
-	v := reflect.ValueOf(t.Data)
-	switch data := t.Data.(type) {
-	case []any, []image.Image, []*tensor.Tensor:
+	switch v := reflect.ValueOf(t.Data); {
+	case !v.IsValid():
+	case isLevel(v.Type()):
+		levels = []any{t.Data}
+	case v.Kind() == reflect.Slice && (v.Type().Elem().Kind() == reflect.Interface || isLevel(v.Type().Elem())):
+		if v.Len() == 0 {
+			return nil, errors.New("it has no levels")
+		}
 		for i := range v.Len() {
 			levels = append(levels, v.Index(i).Interface())
 		}
-	case image.Image, tensor.Desc, interface{ Desc() tensor.Desc }:
-		levels = []any{data}
 	}
 	for _, level := range levels {
 		if v := reflect.ValueOf(level); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
@@ -69,9 +73,17 @@ func (t Texture) levels() (levels []any, err error) {
 	return levels, nil
 }
 
+// described is a tensor, or an expression in a graph.
+type described interface{ Desc() tensor.Desc }
+
+func isLevel(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[image.Image]()) || t.Implements(reflect.TypeFor[described]()) ||
+		t == reflect.TypeFor[tensor.Desc]()
+}
+
 func descOf(value any) (tensor.Desc, bool) {
-	if described, ok := value.(interface{ Desc() tensor.Desc }); ok {
-		return described.Desc(), true
+	if x, ok := value.(described); ok {
+		return x.Desc(), true
 	}
 	desc, ok := value.(tensor.Desc)
 	return desc, ok
@@ -101,6 +113,9 @@ func (b Binding) Texture(value any) (Texture, error) {
 			return t, err
 		}
 		b.complete(&t, first, len(levels))
+		if t.Format == "" && b.DeclaredFormat == "" {
+			return t, fmt.Errorf("no format gives %v as %v; use float32, or uint8 for fractions of 255", first.Type, b.Class)
+		}
 	}
 	t.Format = cmp.Or(t.Format, b.DeclaredFormat)
 	layout, err := t.Layout()
@@ -125,9 +140,7 @@ func (b Binding) complete(t *Texture, first texture.Array, levels int) {
 	}
 	// numpy and Go make 64-bit numbers unless told otherwise, and few shaders want them.
 	if declared, _ := texture.ParseFormat(b.DeclaredFormat); first.Type.Bits() == 64 && !first.Holds(declared) {
-		first.Type = map[tensor.DType]tensor.DType{
-			tensor.Float64: tensor.Float32, tensor.Int64: tensor.Int32, tensor.Uint64: tensor.Uint32,
-		}[first.Type]
+		first.Type = narrowed(first.Type, b.Class)
 	}
 	own, ok := first.Format(b.Class)
 	if !ok && b.Shape.Axes == 0 { // No shader has a say yet.
@@ -136,6 +149,17 @@ func (b Binding) complete(t *Texture, first texture.Array, levels int) {
 	if ok {
 		t.Format = cmp.Or(t.Format, own.String())
 	}
+}
+
+// narrowed returns the type of 32 bits for numbers of 64. Integers get the sign that the shader reads them with.
+func narrowed(t tensor.DType, class texture.Class) tensor.DType {
+	switch {
+	case t == tensor.Float64:
+		return tensor.Float32
+	case class == texture.Unsigned, class == texture.Float && t == tensor.Uint64:
+		return tensor.Uint32
+	}
+	return tensor.Int32
 }
 
 func (b Binding) pack(levels []any, layout texture.Layout) (any, error) {

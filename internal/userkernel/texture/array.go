@@ -58,10 +58,12 @@ func (a Array) Format(class Class) (f Format, ok bool) {
 	return f, f != Format{}
 }
 
-// Holds reports whether the array's bytes are texels of a format. Integers may hold those of any of their size.
+// Holds reports whether the array's bytes are texels of a format. A shader that reads
+// integers unpacks them as it likes, so there any integers of a texel's size will do.
 func (a Array) Holds(f Format) bool {
 	stored, count := f.Stored()
-	if a.Type.IsInteger() && a.Type.Bits() >= 8 && a.Type.Bits() < 64 {
+	isWord := count == 1 && a.Channels == 1 && stored.IsInteger() && f.Has(1) // of packed channels, with either sign
+	if (f.Class() != Float || isWord) && a.Type.IsInteger() && a.Type.Bits() >= 8 && a.Type.Bits() < 64 {
 		return a.Type.Bytes(a.Channels) == f.bytes
 	}
 	return a.Type == stored && a.Channels == count

@@ -49,6 +49,7 @@ func (s *Sampler) set(setting string) (err error) {
 	key, value, hasValue := strings.Cut(setting, "=")
 	choice := 0
 	switch {
+	case setting == "":
 	case !hasValue && slices.Contains(filters, key):
 		s.linearMin = key == "linear"
 		s.linearMag = s.linearMin
