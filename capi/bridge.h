@@ -10,6 +10,7 @@ typedef const void const_void;
 typedef const weft_port const_port;
 typedef const weft_tensor const_tensor;
 typedef const weft_binding const_binding;
+typedef const weft_length const_length;
 typedef const weft_view const_view;
 typedef const weft_type const_type;
 typedef const char *const const_text;

@@ -41,12 +41,19 @@ func weft_buffer_read(buffer C.weft_buffer, offset C.size_t, data unsafe.Pointer
 
 //export weft_kernel_create
 func weft_kernel_create(device C.weft_device, spirv *C.const_void, bytes C.size_t, entry *C.const_char, kernel *C.weft_kernel) C.weft_status {
+	return weft_kernel_create_with_lengths(device, spirv, bytes, entry, nil, 0, kernel)
+}
+
+//export weft_kernel_create_with_lengths
+func weft_kernel_create_with_lengths(device C.weft_device, spirv *C.const_void, bytes C.size_t, entry *C.const_char,
+	lengths *C.const_length, count C.size_t, kernel *C.weft_kernel,
+) C.weft_status {
 	return createFrom("device", device, kernel, func(d *weft.Device) (*weft.Kernel, error) {
 		code, err := array("spirv", (*byte)(unsafe.Pointer(spirv)), bytes)
 		if err != nil {
 			return nil, err
 		}
-		return d.NewKernel(code, weft.KernelOptions{Entry: C.GoString(entry)})
+		return newKernel(d, code, entry, lengths, count)
 	})
 }
 
@@ -57,11 +64,18 @@ func weft_kernel_load(device C.weft_device, path, entry *C.const_char, kernel *C
 
 //export weft_kernel_load_with_flags
 func weft_kernel_load_with_flags(device C.weft_device, path, entry *C.const_char, flags *C.const_text, count C.size_t, kernel *C.weft_kernel) C.weft_status {
+	return weft_kernel_load_with_lengths(device, path, entry, flags, count, nil, 0, kernel)
+}
+
+//export weft_kernel_load_with_lengths
+func weft_kernel_load_with_lengths(device C.weft_device, path, entry *C.const_char, flags *C.const_text, flagCount C.size_t,
+	lengths *C.const_length, count C.size_t, kernel *C.weft_kernel,
+) C.weft_status {
 	return createFrom("device", device, kernel, func(d *weft.Device) (*weft.Kernel, error) {
 		if path == nil {
 			return nil, isNull("path")
 		}
-		given, err := array("flags", flags, count)
+		given, err := array("flags", flags, flagCount)
 		if err != nil {
 			return nil, err
 		}
@@ -76,8 +90,23 @@ func weft_kernel_load_with_flags(device C.weft_device, path, entry *C.const_char
 		if err != nil {
 			return nil, err
 		}
-		return d.NewKernel(code, weft.KernelOptions{Entry: C.GoString(entry)})
+		return newKernel(d, code, entry, lengths, count)
 	})
+}
+
+func newKernel(d *weft.Device, code []byte, entry *C.const_char, lengths *C.const_length, count C.size_t) (*weft.Kernel, error) {
+	given, err := array("lengths", lengths, count)
+	if err != nil {
+		return nil, err
+	}
+	options := weft.KernelOptions{Entry: C.GoString(entry), Lengths: map[string]int{}}
+	for _, l := range given {
+		if l.name == nil {
+			return nil, isNull("the name of a length")
+		}
+		options.Lengths[C.GoString(l.name)] = int(l.length)
+	}
+	return d.NewKernel(code, options)
 }
 
 //export weft_kernel_dispatch

@@ -137,6 +137,19 @@ weft_status weft_kernel_load(weft_device device, const char *path, const char *e
 weft_status weft_kernel_load_with_flags(weft_device device, const char *path, const char *entry,
                                         const char *const *flags, size_t count, weft_kernel *kernel);
 
+/* The length of an array of resources that declares none. */
+typedef struct weft_length {
+    const char *name;
+    uint32_t length;
+} weft_length;
+
+/* The same as weft_kernel_create and weft_kernel_load_with_flags, for a shader that has such arrays. */
+weft_status weft_kernel_create_with_lengths(weft_device device, const void *spirv, size_t bytes, const char *entry,
+                                            const weft_length *lengths, size_t count, weft_kernel *kernel);
+weft_status weft_kernel_load_with_lengths(weft_device device, const char *path, const char *entry,
+                                          const char *const *flags, size_t flag_count,
+                                          const weft_length *lengths, size_t count, weft_kernel *kernel);
+
 /* One resource of a kernel: a buffer, or if that is 0, host memory. */
 typedef struct weft_binding {
     const char *key; /* its name, its register such as "u0", its binding number, or "push" */

@@ -152,6 +152,15 @@ class WeftTest(unittest.TestCase):
                 kernel.dispatch([1], {"larger": larger, "larger.sampler": "linear", "smaller": encoded})
                 self.assertEqual(buffer.read(np.uint8).tolist(), [0, 0, 188, 255])
 
+    def test_kernel_takes_the_lengths_of_arrays(self) -> None:
+        path = ROOT / "shader/testdata/textures/arrays.slang.spv"
+        for source in (path, path.read_bytes()):
+            with weft.Kernel(self.device, source, lengths={"tables": 3}) as kernel:
+                with self.fails(weft.Status.INVALID, "nothing is bound"):
+                    kernel.dispatch([1], {"tables[2]": np.zeros(3, np.uint32)})
+                with self.fails(weft.Status.INVALID, "is no binding"):
+                    kernel.dispatch([1], {"tables[3]": np.zeros(3, np.uint32)})
+
     def test_kernel_takes_compiler_flags(self) -> None:
         source = ROOT / "shader/testdata/hlsl/flags.hlsl"
         result = np.zeros(2, np.float32)

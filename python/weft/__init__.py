@@ -179,11 +179,22 @@ class Texture:
             setattr(view, name, getattr(self, name))
 
 
+def _length_table(lengths: Mapping[str, int]) -> ctypes.Array[_library.Length]:
+    table = (_library.Length * len(lengths))()
+    for entry, (name, length) in zip(table, lengths.items(), strict=True):
+        if not 0 <= length < 2**32:
+            raise Error(f"the length of {name!r} is {length}; it must be a count", Status.INVALID)
+        entry.name = text(name)
+        entry.length = length
+    return table
+
+
 class Kernel(_Object):
     """A compute shader, from SPIR-V bytes or from a file of SPIR-V, HLSL (.hlsl) or GLSL (.comp).
 
     flags are further arguments for the compiler, such as ["-HV", "2021", "-Zpr"]. With enable_16bit_types, HLSL has
-    float16_t and its kin, and half takes 16 bits in place of 32.
+    float16_t and its kin, and half takes 16 bits in place of 32. lengths gives, by name, the length of each array of
+    resources that declares none.
     """
 
     def __init__(
@@ -194,7 +205,9 @@ class Kernel(_Object):
         *,
         flags: Sequence[str] = (),
         enable_16bit_types: bool = False,
+        lengths: Mapping[str, int] | None = None,
     ) -> None:
+        arrays = _length_table(lengths or {})
         if isinstance(flags, str):
             raise Error(f"flags is the string {flags!r}; it must be a list of arguments", Status.INVALID)
         if enable_16bit_types:
@@ -202,11 +215,13 @@ class Kernel(_Object):
         if not isinstance(source, bytes):
             path = text(os.fspath(source))
             table = (ctypes.c_char_p * len(flags))(*map(text, flags))
-            super().__init__("kernel_load_with_flags", device._handle, path, text(entry), table, len(table))
+            arguments = (path, text(entry), table, len(table), arrays, len(arrays))
+            super().__init__("kernel_load_with_lengths", device._handle, *arguments)
         elif flags:
             raise Error("SPIR-V is compiled already, so a compiler's flags cannot change it", Status.INVALID)
         else:
-            super().__init__("kernel_create", device._handle, source, len(source), text(entry))
+            module = (source, len(source), text(entry))
+            super().__init__("kernel_create_with_lengths", device._handle, *module, arrays, len(arrays))
 
     def dispatch(self, groups: Sequence[int], bindings: Mapping[str, Buffer | NDArray[Any] | Texture | str]) -> None:
         """Runs one to three counts of groups, and waits for them.

@@ -48,6 +48,10 @@ class Binding(ctypes.Structure):
     _fields_ = [("key", c_char_p), ("buffer", c_uint64), ("data", c_void_p), ("bytes", c_size_t), ("writable", c_int32)]
 
 
+class Length(ctypes.Structure):
+    _fields_ = [("name", c_char_p), ("length", c_uint32)]
+
+
 COUNTS = ("width", "height", "depth", "layers", "levels", "first_level", "level_count")
 
 
@@ -56,6 +60,8 @@ class View(ctypes.Structure):
 
 
 Handle = c_uint64
+_FLAGS: list[type] = [POINTER(c_char_p), c_size_t]
+_LENGTHS: list[type] = [POINTER(Length), c_size_t]
 
 _SIGNATURES: dict[str, list[type]] = {
     "close": [Handle],
@@ -72,7 +78,9 @@ _SIGNATURES: dict[str, list[type]] = {
     "buffer_read": [Handle, c_size_t, c_void_p, c_size_t],
     "kernel_create": [Handle, c_void_p, c_size_t, c_char_p, POINTER(Handle)],
     "kernel_load": [Handle, c_char_p, c_char_p, POINTER(Handle)],
-    "kernel_load_with_flags": [Handle, c_char_p, c_char_p, POINTER(c_char_p), c_size_t, POINTER(Handle)],
+    "kernel_load_with_flags": [Handle, c_char_p, c_char_p, *_FLAGS, POINTER(Handle)],
+    "kernel_create_with_lengths": [Handle, c_void_p, c_size_t, c_char_p, *_LENGTHS, POINTER(Handle)],
+    "kernel_load_with_lengths": [Handle, c_char_p, c_char_p, *_FLAGS, *_LENGTHS, POINTER(Handle)],
     "kernel_dispatch": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), c_size_t],
     "kernel_dispatch_typed": [Handle, c_uint32, c_uint32, c_uint32, POINTER(Binding), POINTER(c_int), c_size_t],
     "kernel_dispatch_views": [Handle, *[c_uint32] * 3, POINTER(Binding), POINTER(c_int), POINTER(View), c_size_t],
