@@ -62,7 +62,7 @@ func (a Array) Format(class Class) (f Format, ok bool) {
 // integers unpacks them as it likes, so there any integers of a texel's size will do.
 func (a Array) Holds(f Format) bool {
 	stored, count := f.Stored()
-	isWord := count == 1 && a.Channels == 1 && stored.IsInteger() && f.Has(1) // of packed channels, with either sign
+	isWord := a.Channels == 1 && f.Has(1) // one integer for several channels
 	if (f.Class() != Float || isWord) && a.Type.IsInteger() && a.Type.Bits() >= 8 && a.Type.Bits() < 64 {
 		return a.Type.Bytes(a.Channels) == f.bytes
 	}
