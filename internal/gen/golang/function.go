@@ -3,7 +3,6 @@ package golang
 import (
 	"go/ast"
 	"go/types"
-	"maps"
 	"slices"
 
 	"golang.org/x/tools/go/packages"
@@ -67,6 +66,21 @@ func (c *compiler) passed(x *operand, visit func(v *id, t id)) {
 	}
 }
 
+// maxNesting is how often a generic function may be among its own callers, as Add is for a Pair[Pair[T]].
+const maxNesting = 8
+
+func (c *compiler) checkRecursion(f declared, isGeneric bool) {
+	nesting := 0
+	for caller := c.function; caller != nil; caller = caller.caller {
+		if caller.source == f.FuncDecl {
+			nesting++
+		}
+	}
+	if nesting > maxNesting || nesting > 0 && !isGeneric {
+		c.cannot("recurse, as %s does", f.Name.Name)
+	}
+}
+
 // callDeclared compiles f for these arguments, a method's receiver first, and calls it.
 func (c *compiler) callDeclared(f declared, typeArguments []types.Type, arguments []operand) (results []operand) {
 	signature := f.in.TypesInfo.Defs[f.Name].Type().(*types.Signature)
@@ -74,12 +88,7 @@ func (c *compiler) callDeclared(f declared, typeArguments []types.Type, argument
 	for i, parameter := range typeParametersOf(signature) {
 		instance[parameter] = typeArguments[i]
 	}
-	for caller := c.function; caller != nil; caller = caller.caller {
-		// With other type arguments it is another function. Go allows no endless chain of those.
-		if caller.source == f.FuncDecl && maps.EqualFunc(caller.typeArguments, instance, types.Identical) {
-			c.cannot("recurse, as %s does", f.Name.Name)
-		}
-	}
+	c.checkRecursion(f, len(instance) > 0)
 	c.checkErrors(f)
 	// The results are the caller's variables, of the callee's types.
 	callers := c.typeArguments

@@ -142,5 +142,14 @@ func held(t shader.Thread, both [2]shader.Sampler) {} // cannot keep a github.co
 //weft:kernel 8
 func generic[T any](t shader.Thread, out []T) {} // no type parameters
 
+type box[T any] struct{ value T }
+
+func (b box[T]) wrap() {
+	box[box[T]]{b}.wrap() // cannot recurse, as wrap does
+}
+
+//weft:kernel 8
+func endless(t shader.Thread, out []int) { box[int]{}.wrap() }
+
 //weft:kernel 8
 func threadless(out []int) {} // takes a shader.Thread first
