@@ -263,3 +263,17 @@ func TestLogsAndMetricsHoldNoUsersText(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeAnswerIsSentAsItIsWritten(t *testing.T) {
+	t.Parallel()
+	r := start(t, configOf(affine))
+	const rows = 20_000
+	body := fmt.Sprintf(`{"inputs":[{"name":"a","datatype":"FP32","shape":[%[1]d,2],"data":[%[2]s1,2]},`+
+		`{"name":"a=b/ü: 1","datatype":"INT64","shape":[%[1]d,1],"data":[%[3]s3]}]}`,
+		rows, strings.Repeat("1,2,", rows-1), strings.Repeat("3,", rows-1))
+	response := answerOn(r.begin(inferAffine, len(body), body))
+	answer := string(require.Must(io.ReadAll(response.Body)))
+	if response.ContentLength >= 0 || strings.Count(answer, "13,26") != rows {
+		t.Errorf("got a Content-Length of %d, and %.200s", response.ContentLength, answer)
+	}
+}

@@ -87,9 +87,15 @@ func describe(t reflect.Type) string {
 	return "an object"
 }
 
+var encoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+
 // EncodeJSON writes a value, with its maps in order.
-func EncodeJSON(value any) ([]byte, error) {
-	return json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+func EncodeJSON(value any) ([]byte, error) { return json.Marshal(value, encoding) }
+
+// StreamJSON answers with a value whose text may be too large to hold. JSON must be able to hold all its numbers.
+func (c *Call) StreamJSON(value any) error {
+	c.Header().Set("Content-Type", "application/json")
+	return json.MarshalWrite(c, value, encoding)
 }
 
 // WriteJSON answers with a value.

@@ -262,7 +262,7 @@ func writeOutputs(c *gate.Call, response inferResponse, outputs []output, isBina
 		response.Outputs = append(response.Outputs, written)
 	}
 	if binary == nil {
-		return c.WriteJSON(http.StatusOK, response)
+		return c.StreamJSON(response)
 	}
 	head, err := gate.EncodeJSON(response)
 	if err != nil {

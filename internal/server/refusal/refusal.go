@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"syscall"
 
 	"github.com/weft/weft"
 )
@@ -75,6 +76,8 @@ func ofKnownKind(err error) *Error {
 		return New(http.StatusGatewayTimeout, "the request ran past its time limit")
 	case errors.Is(err, weft.ErrOutOfMemory):
 		return unavailable(err, "the device has too little memory for this request")
+	case errors.Is(err, syscall.ENOMEM):
+		return unavailable(err, "the host has too little memory for this request")
 	case errors.Is(err, weft.ErrDeviceLost):
 		return unavailable(err, "the device is lost, and the server is stopping")
 	case errors.Is(err, weft.ErrClosed):
