@@ -86,7 +86,11 @@ def write_safetensors(folder: Path, sizes: Sizes) -> Path:
     header, offset = {}, 0
     for name, (stored, shape) in tensors.items():
         end = offset + stored.size(shape)
-        header[name + ".weight"] = {"dtype": "F16" if stored is F16 else "F32", "shape": shape, "data_offsets": [offset, end]}
+        header[name + ".weight"] = {
+            "dtype": "F16" if stored is F16 else "F32",
+            "shape": shape,
+            "data_offsets": [offset, end],
+        }
         offset = end
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
@@ -131,7 +135,9 @@ def write_gguf(path: Path, sizes: Sizes) -> Path:
         header += text("llama." + key) + struct.pack("<II", uint32_tag, value)
     offset = 0
     for name, (stored, shape) in tensors.items():
-        header += text(name + ".weight") + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape[::-1], stored.number, offset)
+        header += text(name + ".weight") + struct.pack(
+            f"<I{len(shape)}QIQ", len(shape), *shape[::-1], stored.number, offset
+        )
         offset += stored.size(shape)
     with path.open("wb") as file:
         file.write(header + bytes(-len(header) % alignment))
@@ -143,10 +149,19 @@ def write_gguf(path: Path, sizes: Sizes) -> Path:
 def write_product(path: Path, bits: int, floats: type[np.floating[Any]]) -> int:
     """Writes a MatMulNBits of 8192 by 28672, and returns the bytes of its weights."""
     depth, columns, block = 8192, 28672, 32
-    codes = np.resize(RANDOM.integers(256, size=1_000_003, dtype=np.uint8), (columns, depth // block, block * bits // 8))
+    codes = np.resize(
+        RANDOM.integers(256, size=1_000_003, dtype=np.uint8), (columns, depth // block, block * bits // 8)
+    )
     scales = np.resize(RANDOM.normal(0, 1e-3, 10_007).astype(floats), columns * depth // block)
     node = helper.make_node(
-        "MatMulNBits", ["x", "codes", "scales"], ["y"], domain="com.microsoft", K=depth, N=columns, bits=bits, block_size=block
+        "MatMulNBits",
+        ["x", "codes", "scales"],
+        ["y"],
+        domain="com.microsoft",
+        K=depth,
+        N=columns,
+        bits=bits,
+        block_size=block,
     )
     kind = helper.np_dtype_to_tensor_dtype(scales.dtype)
     x = helper.make_tensor_value_info("x", kind, ["rows", depth])
@@ -157,9 +172,9 @@ def write_product(path: Path, bits: int, floats: type[np.floating[Any]]) -> int:
     return codes.nbytes + scales.nbytes
 
 
-def bench(flags: argparse.Namespace, model: Path, *options: str) -> Any:
+def bench(flags: argparse.Namespace, model: Path, *options: str) -> dict[str, float]:
     command = [flags.weft, "bench", str(model), "--device", flags.device, "--json", *options]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
 
 def time_model(flags: argparse.Namespace, name: str, model: Path) -> None:

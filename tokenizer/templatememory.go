@@ -274,10 +274,11 @@ func (m *meter) evaluate(expression string, args []jinja.Value, named map[string
 	variables := map[string]jinja.Value{}
 	maps.Copy(variables, named)
 	variables["a"] = jinja.NewList(args)
-	variables["weft_keep"] = jinja.NewCallable("weft_keep", func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	keep := func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
 		result = args[0]
 		return result, nil
-	})
+	}
+	variables["weft_keep"] = jinja.NewCallable("weft_keep", keep)
 	_, err = template.RenderValues(variables)
 	return result, err
 }

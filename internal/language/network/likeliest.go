@@ -43,7 +43,9 @@ func newSquares(c *lower.Context, logits *loop.Tensor) squares {
 
 // stored returns a float32 value that is computed only once.
 func (s squares) stored(value perToken) perToken {
-	x := loop.Map(tensor.Float32, []sym.Expr{s.rows, s.side, s.side}, func(i []sym.Expr) *loop.Expr { return value(i[0], i[1], i[2]) })
+	x := loop.Map(tensor.Float32, []sym.Expr{s.rows, s.side, s.side}, func(i []sym.Expr) *loop.Expr {
+		return value(i[0], i[1], i[2])
+	})
 	x = loop.Stored(x, loop.RowMajor(x.Rank()))
 	return func(row, line, column sym.Expr) *loop.Expr { return x.At(row, line, column) }
 }

@@ -95,7 +95,7 @@ func (j job) streamOf(n *loop.Nest) weightStream {
 	p := n.Product
 	rows := sym.Count(p.Rows)
 	_, hasMMA := j.caps.Matrix(ir.WarpMultiply, p.Operand, p.Operand)
-	hasMMA = hasMMA && isHalf(p.Operand) && j.caps.AsyncCopy
+	hasMMA = hasMMA && isHalf(p.Operand) && j.caps.WarpMatrix && j.caps.AsyncCopy
 	if w := packedWeightsOf(p); w != nil {
 		if hasMMA && w.fitsPairs() && j.guards.AtMost(rows, mostPackedRows) {
 			return packedPairs{w}

@@ -47,7 +47,8 @@ func (j job) withoutGate(n *loop.Nest) []*loop.Nest {
 	}
 }
 
-// streamedWeights returns, for each of a nest's sums, the matrix of weights that it reads just once. If one has none, it returns nil.
+// streamedWeights returns, for each of a nest's sums, the matrix of weights that it reads just once.
+// If one has none, it returns nil.
 func (j job) streamedWeights(n *loop.Nest) (matrices []*loop.Expr) {
 	if !j.caps.Overlap {
 		return nil

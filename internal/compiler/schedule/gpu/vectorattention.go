@@ -241,7 +241,8 @@ func (w *vectorAttention) mergeSets(states [][]*ir.Value) {
 			for part := range parts {
 				correction := w.weight(partMaxima[part], rowMax)
 				rowSum = k.MultiplyAdd(partSums[part], correction, rowSum)
-				output = k.MultiplyAdd(partials.load(i.MulInt(parts).AddInt(part).MulInt(width).Add(feature), 1), correction, output)
+				partial := partials.load(i.MulInt(parts).AddInt(part).MulInt(width).Add(feature), 1)
+				output = k.MultiplyAdd(partial, correction, output)
 			}
 			w.finish(i, feature, rowMax, rowSum, output)
 		})
