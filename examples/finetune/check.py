@@ -13,7 +13,6 @@ import json
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import torch
 import transformers
@@ -46,7 +45,9 @@ def add_lora(model: nn.Module, start: dict[str, Tensor]) -> list[nn.Parameter]:
     return added
 
 
-def batch_of(tokenizer: Any, records: list[dict], labels: list[str]) -> dict[str, Tensor]:
+def batch_of(
+    tokenizer: transformers.PreTrainedTokenizerBase, records: list[dict], labels: list[str]
+) -> dict[str, Tensor]:
     if labels:
         batch = tokenizer([record["text"] for record in records], padding=True, return_tensors="pt")
         targets = torch.tensor([labels.index(record["label"]) for record in records])
@@ -62,7 +63,7 @@ def batch_of(tokenizer: Any, records: list[dict], labels: list[str]) -> dict[str
     return {"input_ids": pad(rows, batch_first=True), "labels": pad(taught, batch_first=True, padding_value=-100)}
 
 
-def train(args: argparse.Namespace, model: Any, adapters: list[nn.Parameter], batches: list[dict]) -> list[float]:
+def train(args: argparse.Namespace, model: nn.Module, adapters: list[nn.Parameter], batches: list[dict]) -> list[float]:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     decaying = {"params": [parameter for parameter in trained if parameter.dim() > 1]}
     others = {"params": [parameter for parameter in trained if parameter.dim() == 1] + adapters, "weight_decay": 0}

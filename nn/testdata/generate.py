@@ -103,7 +103,7 @@ def write(
 
 torch.manual_seed(0)
 transformer = Transformer()
-groups = [{"params": [p for p in transformer.parameters() if p.dim() == rank]} for rank in (1, 2)]
+groups: list[dict] = [{"params": [p for p in transformer.parameters() if p.dim() == rank]} for rank in (1, 2)]
 groups[0]["weight_decay"] = 0
 write("transformer", transformer, texts, torch.optim.AdamW(groups, betas=(0.8, 0.95), weight_decay=0.1), 2, 4.0)
 convolutions = Convolutions()

@@ -161,7 +161,7 @@ func (w *scalarGradient) inParts(
 func (w *scalarGradient) multiply(pair schedule.Pairing, step sym.Expr) []*ir.Value {
 	rows, columns := w.rowBuffer, w.columnBuffer
 	rows.operand, columns.operand = w.operands(pair)
-	depth := rows.blockShape.depth
+	depth := rows.depth
 	fetch := func(part sym.Expr) func(buffer sym.Expr) {
 		putRows := rows.fetch(w.scope, w.firstRow, part.MulInt(depth), scalarGradientThreads)
 		putColumns := columns.fetch(w.scope, w.firstColumn(step), part.MulInt(depth), scalarGradientThreads)
@@ -197,7 +197,7 @@ func (w *scalarGradient) addWeighted(pair schedule.Pairing, step sym.Expr, weigh
 	turned := w.turnedBuffer
 	_, columns := w.operands(pair)
 	turned.operand = columns.turned()
-	depth := turned.blockShape.depth
+	depth := turned.depth
 	fetch := func(part sym.Expr) func(buffer sym.Expr) {
 		return turned.fetch(w.scope, sym.Expr{}, w.firstColumn(step).Add(part.MulInt(depth)), scalarGradientThreads)
 	}
