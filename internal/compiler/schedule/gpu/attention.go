@@ -85,9 +85,9 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	case a.suitsVectors() && (build == nil || a.guards.AtMost(a.Query.Size, 1)):
 		build = (*attention).withVectors
 		resident = threadsToFill / usualGroupThreads
-	case a.hasManySmallHeads() && a.suitsVectors():
-		build = (*attention).withVectors
-		resident = 4 * threadsToFill / usualGroupThreads
+		if a.hasManySmallHeads() {
+			resident *= 4
+		}
 	case build == nil && a.suitsParts():
 		build = (*attention).withParts
 	case build == nil:
@@ -125,11 +125,11 @@ func (a *attention) isTiny() bool {
 	return max(a.depth, a.features) <= swizzleWidth && a.guards.AtMost(longest, warpAttentionKeys)
 }
 
-// hasManySmallHeads reports whether there is one query, and more heads than multiprocessors, each so small that a
-// step on tensor cores waits for memory. On an H200, vectors were 1.2 to 1.8 times as fast for heads of 32 to 80.
+// hasManySmallHeads reports whether there is one query, and more heads than multiprocessors, each so small that a group
+// has few bytes in flight. On an H200, more groups were 1.1 to 2 times as fast for float16 heads of 32 to 80.
 func (a *attention) hasManySmallHeads() bool {
 	const smallHead = 80
-	isSmall := max(a.depth, a.features) <= smallHead && a.guards.AtMost(a.Query.Size, 1)
+	isSmall := isHalf(a.Operand) && max(a.depth, a.features) <= smallHead && a.guards.AtMost(a.Query.Size, 1)
 	return isSmall && !a.guards.AtMost(sym.Count(a.Batch), a.caps.Multiprocessors)
 }
 

@@ -93,6 +93,20 @@ func (k *kernelBuilder) storeFragments(fragments []fragment, rowStep int, permut
 	k.Commit(pending)
 }
 
+// storePairs is storeFragment for results of 32 bits, of which a quad's pairs fill a sector as they are.
+func (k *kernelBuilder) storePairs(f fragment, finish epilogue) {
+	const valuesAtOnce = 32 // whose loads overlap
+	var pending []emit.Pending
+	for i := 0; i < len(f); i += 2 {
+		pending = append(pending, finish(k.fragmentRow(i/2%2), k.fragmentColumn(i), k.Pack(f[i], f[i+1]))...)
+		if (i+2)%valuesAtOnce == 0 {
+			k.Commit(pending)
+			pending = nil
+		}
+	}
+	k.Commit(pending)
+}
+
 // run returns so many values of the thread's upper (0) or lower (1) row, in the block-th of the blocks that hold as many.
 func (f fragment) run(block, half, length int) []*ir.Value {
 	values := make([]*ir.Value, length)

@@ -3,6 +3,7 @@ package gpu
 import (
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 )
@@ -135,5 +136,9 @@ func (b *queryBlock) storeOutput(row sym.Expr, state softmaxState, outputs ...*i
 	for _, output := range outputs {
 		results = append(results, k.fragmentOf(k.scaleRows(output, factors))...)
 	}
-	k.storeFragment(results, false, chunkLanes, b.epilogue(row, 0))
+	if slices.ContainsFunc(b.outputStores(), func(s loop.Store) bool { return s.Buffer.Type.Bits() < 32 }) {
+		k.storeFragment(results, false, chunkLanes, b.epilogue(row, 0))
+	} else {
+		k.storePairs(results, b.epilogue(row, 0))
+	}
 }
