@@ -69,6 +69,8 @@ type fewRowsShape struct {
 const (
 	mostDenseRows  = 8
 	mostPackedRows = 128
+	// mostRecurrentRows is for a step of a recurrence, where a tile would wait for each block of the depth in turn.
+	mostRecurrentRows = 64
 )
 
 // withFewRows returns the launches of a product that suits fewRows, or nil.
@@ -79,6 +81,9 @@ func (j job) withFewRows(n *loop.Nest) []*emit.Launch {
 		return nil
 	}
 	f.fewRowsShape = f.chooseShape()
+	if n.Step != nil && !f.stream.form().isPacked {
+		f.fewRowsShape = f.recurrentShape()
+	}
 	if f.splits == 1 {
 		return []*emit.Launch{f.build()}
 	}
@@ -113,6 +118,9 @@ func (j job) streamOf(n *loop.Nest) weightStream {
 		return nil
 	}
 	count, fixed := sym.Count(p.Columns).Mul(sym.Count(p.Depth)).Int()
+	if fixed && n.Step != nil && j.guards.AtMost(rows, mostRecurrentRows) {
+		return denseHalves{weights, p.Operand}
+	}
 	if !fixed || count < leastWeights || !j.guards.AtMost(rows, mostDenseRows) || j.guards.AtMost(rows, 1) {
 		return nil
 	}
@@ -174,6 +182,16 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	return s
 }
 
+// recurrentShape is for weights that stay in the cache. It has the whole depth in flight at once, if it can.
+func (f *fewRows) recurrentShape() fewRowsShape {
+	const mostTiles, panels, mostWarps, mostInFlight = 2, 2, 8, 2
+	s := fewRowsShape{panels: panels, across: 1, splits: 1}
+	s.tiles = min(ceilDiv(f.sizeClass(f.rows.outer), mmaColumns), mostTiles)
+	s.inFlight = min(ceilDiv(f.stepCount(), mostWarps), mostInFlight)
+	s.deep = min(ceilDiv(f.stepCount(), s.inFlight), mostWarps)
+	return s
+}
+
 // warpShare is the part of the product that a warp takes.
 type warpShare struct {
 	*fewRows
@@ -198,6 +216,8 @@ func (f *fewRows) build() *emit.Launch {
 	}
 	if f.guards.AtMost(grid[2], 1) {
 		grid[2] = sym.Const(1)
+	}
+	if grid[2].Is(1) && f.nest.Step == nil {
 		for _, buffer := range f.stream.buffers() {
 			k.markStreamed(buffer)
 		}

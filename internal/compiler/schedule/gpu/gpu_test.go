@@ -257,3 +257,12 @@ func TestLongRowsAreSharedAmongGroups(t *testing.T) {
 	}
 	eachDevice(t, ptx.Turing, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 }
+
+func TestRecurrentProducts(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		inLoop(s, withWeights(matrixProduct(f16, 0, 1, 19, 40, 584))),
+		inLoop(s, withWeights(matrixProduct(f16, residual, 1, sized(s, 3), 16, 1096))),
+	}
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+}
