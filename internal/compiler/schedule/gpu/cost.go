@@ -105,11 +105,9 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 	batch := float64(p.sizeClass(p.batch))
 	rows := float64(p.sizeClass(p.a.outer))
 	columns := float64(p.sizeClass(p.b.outer))
-	bytes := batch * (rows + columns) * float64(p.elem.Bytes(p.sizeClass(p.a.depth)))
-	_, mask, _ := p.a.value.Read() // A masked operand is a convolution's, which reads each pixel many times.
-	if mask == nil && bytes > float64(p.rates().CacheBytes) {
+	if p.exceedsCache() {
 		// Below the time that memory takes, little is gained.
-		total = max(total, memoryWeight*bytes/memoryRate/processors+(1-memoryWeight)*total)
+		total = max(total, memoryWeight*p.operandBytes()/memoryRate/processors+(1-memoryWeight)*total)
 	}
 	if splits > 1 {
 		total += launchCycles + float64(splits)*batch*rows*columns/partialSumRate/processors
@@ -120,6 +118,17 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 		total += launchCycles + moved/memoryRate/processors
 	}
 	return total
+}
+
+func (p *gemm) operandBytes() float64 {
+	lines := float64(p.sizeClass(p.batch)) * float64(p.sizeClass(p.a.outer)+p.sizeClass(p.b.outer))
+	return lines * float64(p.elem.Bytes(p.sizeClass(p.a.depth)))
+}
+
+// exceedsCache reports whether the operands come from memory.
+func (p *gemm) exceedsCache() bool {
+	_, mask, _ := p.a.value.Read() // A masked operand is a convolution's, which reads each pixel many times.
+	return mask == nil && p.operandBytes() > float64(p.rates().CacheBytes)
 }
 
 // stageBytes returns what one step of a tile's main loop loads.

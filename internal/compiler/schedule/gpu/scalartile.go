@@ -45,7 +45,12 @@ var scalarShapes = []scalarShape{
 // scalarTiles is the register-blocked, double-buffered GEMM on plain multiply-adds. It serves every type and device.
 func (p *gemm) scalarTiles() []tile {
 	const usualDepth = 16
-	const latency = 900 // for the cost model
+	// For the cost model: a step waits for its loads, from the second-level cache or from memory.
+	const cacheLatency, memoryLatency = 900, 2000
+	latency := float64(cacheLatency)
+	if p.exceedsCache() && len(p.a.depth) == 1 {
+		latency = memoryLatency
+	}
 	elem := loop.Widened(p.elem)
 	var tiles []tile
 	for _, s := range scalarShapes {
