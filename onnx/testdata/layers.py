@@ -161,7 +161,27 @@ def symmetric() -> None:
     )
 
 
+def planar_halves() -> None:
+    """Convolutions that tensor cores gather from an input with its channels first, or from padded groups."""
+
+    def whole(*shape: int) -> Array:  # Sums of these are exact.
+        return random.integers(-3, 4, shape).astype(np.float16)
+
+    case(
+        "convolution_of_planar_halves",
+        """(float16[n,48,7,9] x) => (float16[] strided, float16[] pointwise, float16[] skipping, float16[] sixes) {
+        strided = Conv<strides=[2,2], pads=[1,0,0,1], group=2>(x, square)
+        pointwise = Conv(x, point)
+        skipping = Conv<strides=[2,2]>(x, point)
+        sixes = Conv<pads=[1,1,1,1], group=8>(x, narrow) }""",
+        [whole(2, 48, 7, 9)],
+        square=whole(6, 24, 3, 3),
+        point=whole(5, 48, 1, 1),
+        narrow=whole(16, 6, 3, 3),
+    )
+
+
 if __name__ == "__main__":
     shutil.rmtree(ROOT, ignore_errors=True)
-    for family in qdq, accuracy_levels, outliers, sparse_windows, symmetric:
+    for family in qdq, accuracy_levels, outliers, sparse_windows, symmetric, planar_halves:
         family()

@@ -61,7 +61,8 @@ func (p *gemm) tiles() []tile {
 	if p.parts != nil {
 		return p.partTiles()
 	}
-	for _, kind := range []func() []tile{p.warpgroupTiles, p.warpTiles, p.cooperativeTiles, p.dotTiles} {
+	kinds := []func() []tile{p.gatheringTiles, p.warpgroupTiles, p.warpTiles, p.cooperativeTiles, p.dotTiles}
+	for _, kind := range kinds {
 		if tiles := kind(); len(tiles) > 0 {
 			return tiles
 		}

@@ -16,6 +16,7 @@ type operand struct {
 	outer, depth []*sym.Var
 	transposed   bool // its memory is contiguous along outer, not along depth
 	reused       bool // it is loaded again and again, and should stay in the first-level cache
+	gathered     bool // it is staged by coalesced scalar loads
 }
 
 func newOperand(value *loop.Expr, outer, depth []*sym.Var) operand {

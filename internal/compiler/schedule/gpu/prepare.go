@@ -23,6 +23,9 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if !hasTensorCores(s.caps, p.Operand) && !inParts || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
+	if s.gathersInPlace(p) {
+		return
+	}
 	depth := last(p.Depth)
 	size, fixed := depth.Size.Int()
 	if !fixed {

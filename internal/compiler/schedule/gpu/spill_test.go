@@ -25,6 +25,7 @@ func templates() []*loop.Nest {
 		quantised(convolution(tensor.Int32, 0, 64, 28, 128, 128, 3, 1), tensor.Uint8, tensor.Int8, true),
 		requantised(quantised(matrixProduct(tensor.Int32, 0, 1, 50176, 512, 128), tensor.Uint8, tensor.Int8, false)),
 		matrixProduct(f16, 0, 700, 7, 7, 3072),
+		matrixProduct(f16, transposedB, 900, 197, 48, 197),
 		matrixProduct(f16, 0, 1, 1, 14336, 8192),
 		withWeights(matrixProduct(f16, gelu, 1, 1, 8192, 2048)),
 		withWeights(matrixProduct(f16, 0, 1, 8, 2048, 8192)),

@@ -49,46 +49,71 @@ func (p *gemm) warpTiles() []tile {
 	return tiles
 }
 
-func (s warpShape) build(p *gemm, t tile) *emit.Launch {
+// warpGemm builds the kernel of a tile on mma.sync.
+type warpGemm struct {
+	*kernelBuilder
+	warpShape
+	gemm        *gemm
+	tile        tile
+	a, b        *stagedOperand
+	everyone    loaders
+	row, column sym.Expr // where the warp's results start in the tile
+}
+
+func (s warpShape) newWarpGemm(p *gemm, t tile, a, b operand) *warpGemm {
 	threads := warpThreads * s.down * s.across
 	k := p.newKernel(p.nest, threads)
 	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
 	k.run = p.resultRun(s.columns)
-	a := k.stage(p.a, p.stagedType(p.a), p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
-	b := k.stage(p.b, p.stagedType(p.b), p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
-	everyone := loaders{k.thread, threads}
+	w := &warpGemm{kernelBuilder: k, warpShape: s, gemm: p, tile: t, everyone: loaders{k.thread, threads}}
+	w.a = k.stage(a, p.stagedType(a), p.batch, staging{blockShape{t.rows, t.depth}, s.stages, false})
+	w.b = k.stage(b, p.stagedType(b), p.batch, staging{blockShape{t.columns, t.depth}, s.stages, true})
 	warp := k.thread.DivInt(warpThreads)
-	row := warp.DivInt(s.across).MulInt(s.rows)
-	column := warp.ModInt(s.across).MulInt(s.columns)
-	mmasDown, mmasAcross := s.rows/mmaRows, s.columns/mmaColumns
+	w.row = warp.DivInt(s.across).MulInt(s.rows)
+	w.column = warp.ModInt(s.across).MulInt(s.columns)
+	return w
+}
 
-	return p.eachTile(k, t, func(at tileOrigin) {
+func (s warpShape) build(p *gemm, t tile) *emit.Launch {
+	w := s.newWarpGemm(p, t, p.a, p.b)
+	return p.eachTile(w.kernelBuilder, t, func(at tileOrigin) {
 		fill := func(step, stage sym.Expr) {
 			depth := p.depthAt(t, at, step)
-			a.fill(at.scope, everyone, stage, at.row, depth)
-			b.fill(at.scope, everyone, stage, at.column, depth)
+			w.a.fill(at.scope, w.everyone, stage, at.row, depth)
+			w.b.fill(at.scope, w.everyone, stage, at.column, depth)
 		}
-		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
-			if p.elem == tensor.Float64 {
-				return s.multiplyFloat64(a, b, stage, row, column, sums)
-			}
-			for depth := 0; depth < min(t.depth, p.sizeClass(p.a.depth)); depth += matrixDepth(p.elem) {
-				var x []*ir.Value
-				for i := range mmasDown {
-					x = append(x, a.loadFragments(stage, row.AddInt(i*mmaRows), sym.Const(depth)))
-				}
-				b.multiply(a.elem, x, stage, column, depth, sums)
-			}
-			return sums
-		}
-		zeros := k.zerosOf(ir.SumType(p.elem), mmasDown*mmasAcross, mmaLanes)
-		sums := k.multistage(p.steps(t), s.stages, zeros, fill, multiply)
-		var results []fragment
-		for line := range slices.Chunk(sums, mmasAcross) {
-			results = append(results, k.fragmentOf(line...))
-		}
-		k.storeFragments(results, mmaRows, b.permuted, p.storeLanes(k.run), p.fragmentEpilogue(k, at, row, column))
+		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value { return w.multiply(stage, sums) }
+		w.storeSums(at, w.multistage(p.steps(t), s.stages, w.zeroSums(), fill, multiply))
 	})
+}
+
+func (w *warpGemm) zeroSums() []*ir.Value {
+	return w.zerosOf(ir.SumType(w.gemm.elem), w.rows/mmaRows*w.columns/mmaColumns, mmaLanes)
+}
+
+// multiply adds a stage's products to the warp's sums.
+func (w *warpGemm) multiply(stage sym.Expr, sums []*ir.Value) []*ir.Value {
+	p := w.gemm
+	if p.elem == tensor.Float64 {
+		return w.multiplyFloat64(w.a, w.b, stage, w.row, w.column, sums)
+	}
+	for depth := 0; depth < min(w.tile.depth, p.sizeClass(p.a.depth)); depth += matrixDepth(p.elem) {
+		var x []*ir.Value
+		for i := range w.rows / mmaRows {
+			x = append(x, w.a.loadFragments(stage, w.row.AddInt(i*mmaRows), sym.Const(depth)))
+		}
+		w.b.multiply(w.a.elem, x, stage, w.column, depth, sums)
+	}
+	return sums
+}
+
+func (w *warpGemm) storeSums(at tileOrigin, sums []*ir.Value) {
+	var results []fragment
+	for line := range slices.Chunk(sums, w.columns/mmaColumns) {
+		results = append(results, w.fragmentOf(line...))
+	}
+	finish := w.gemm.fragmentEpilogue(w.kernelBuilder, at, w.row, w.column)
+	w.storeFragments(results, mmaRows, w.b.permuted, w.gemm.storeLanes(w.run), finish)
 }
 
 // multiply adds, to a row of sums for each of x, its product with one instruction's depth of the stage.
