@@ -172,7 +172,7 @@ def write_product(path: Path, bits: int, floats: type[np.floating[Any]]) -> int:
     return codes.nbytes + scales.nbytes
 
 
-def bench(flags: argparse.Namespace, model: Path, *options: str) -> dict[str, float]:
+def bench(flags: argparse.Namespace, model: Path, *options: str) -> dict[str, Any]:
     command = [flags.weft, "bench", str(model), "--device", flags.device, "--json", *options]
     return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
 
@@ -189,9 +189,11 @@ def time_products(flags: argparse.Namespace, path: Path) -> None:
     for bits, floats, counts in ((4, np.float16, (1, 8, 32)), (8, np.float16, (1, 32)), (4, np.float32, (1,))):
         size = write_product(path, bits, floats)
         for rows in counts:
-            milliseconds = bench(flags, path, "--dim", f"rows={rows}", "--runs", "500")["median_ms"]
-            rate = f"{1e3 * milliseconds:6.1f} us {size / milliseconds / 1e6:6.0f} GB/s"
-            print(f"{bits}-bit weights, {floats.__name__}, {rows:2} rows  {rate}", flush=True)
+            report = bench(flags, path, "--dim", f"rows={rows}", "--runs", "500", "--profile")
+            run = 1e3 * report["median_ms"]
+            kernels = sum(kernel["us"] for kernel in report["profile"])
+            times = f"a run {run:6.1f} us, its kernels {kernels:6.1f} us, which is {size / kernels / 1e3:4.0f} GB/s"
+            print(f"{bits}-bit weights, {floats.__name__}, {rows:2} rows: {times}", flush=True)
 
 
 def main() -> None:
