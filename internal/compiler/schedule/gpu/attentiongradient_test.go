@@ -58,6 +58,7 @@ func TestAttentionGradient(t *testing.T) {
 	onTensorCores := []*loop.Nest{
 		backward(attending(f16, "causal", 1, 2, 130, 140, 16, 8), 0, 1, 2),
 		backward(attending(tensor.BFloat16, "added", 2, 1, sized(s, 7), sized(s, 41), 20, 72), 0, 1, 2),
+		backward(attending(tensor.BFloat16, "causal", 1, 1, 100, 100, 128, 128), 0, 1, 2),
 		backward(attending(f16, "window", 1, 1, 200, 200, 8, 8), 2),
 		backward(attending(f16, "cache", 1, 2, 3, 300, 8, 8), 1),
 	}
@@ -67,7 +68,7 @@ func TestAttentionGradient(t *testing.T) {
 		backward(attending(f32, "window", 1, 1, 150, 150, 4, 4), 1),
 		backward(attending(f32, "", 1, 1, sized(s, 0), 5, 4, 4), 1, 2),
 	}
-	for arch, nests := range map[ptx.Arch][]*loop.Nest{ptx.Ampere: onTensorCores, ptx.Turing: onMultiplyAdds} {
+	for arch, nests := range map[ptx.Arch][]*loop.Nest{ptx.Hopper: onTensorCores, ptx.Ampere: onTensorCores, ptx.Turing: onMultiplyAdds} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
 			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
 		})

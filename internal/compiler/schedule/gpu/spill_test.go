@@ -37,6 +37,7 @@ func templates() []*loop.Nest {
 		attending(f32, "causal", 4, 8, 2048, 2048, 128, 128),
 		attending(f32, "", 16, 12, 2, 2048, 128, 128),
 		backward(attending(tensor.BFloat16, "causal", 4, 8, 4096, 4096, 128, 128), 0, 1, 2),
+		backward(attending(tensor.BFloat16, "added", 16, 12, 512, 512, 64, 64), 0, 1, 2),
 		backward(attending(f32, "added", 16, 12, 512, 512, 64, 64), 0, 1, 2),
 		softmax(f16, 16384, 4096, 1),
 		windowed(f16, false, false, 224, 96, 7, 1, 1),

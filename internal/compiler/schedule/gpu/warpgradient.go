@@ -96,34 +96,122 @@ func (k *kernelBuilder) scaleEach(sums, rowFactors []*ir.Value) {
 	}
 }
 
-// withWarps does a pass on mma.sync: each warp has 16 rows, and all share the columns.
+// gradientProducts are the two rounds of products in a step, on one kind of tensor cores.
+type gradientProducts interface {
+	// multiply returns each pairing's products, in a tile's order.
+	multiply(stage sym.Expr, pairs ...stagedPairing) [][]*ir.Value
+	addWeighted(stage sym.Expr, terms ...weightedColumns)
+}
+
+// weightedColumns is a product of weights with a pairing's columns, and the sums that it is added to, in place.
+type weightedColumns struct {
+	columns       *stagedOperand
+	weights, sums []*ir.Value
+}
+
+func (pair stagedPairing) weighted(weights, sums []*ir.Value) weightedColumns {
+	columns := *pair.columns
+	columns.operand = columns.turned()
+	return weightedColumns{&columns, columns.k.asFirstOperands(columns.elem, weights), sums}
+}
+
+// warpProducts run on mma.sync.
+type warpProducts struct {
+	*kernelBuilder
+	top         sym.Expr
+	stepColumns int
+}
+
+func (w warpProducts) multiply(stage sym.Expr, pairs ...stagedPairing) (results [][]*ir.Value) {
+	for _, pair := range pairs {
+		products := w.zeros(w.stepColumns/mmaColumns, mmaLanes)
+		for depth := 0; depth < pair.HeadSize; depth += mmaDepth {
+			x := pair.rows.loadFragments(sym.Expr{}, w.top, sym.Const(depth))
+			pair.columns.multiply(pair.rows.elem, []*ir.Value{x}, stage, sym.Expr{}, depth, products)
+		}
+		results = append(results, w.inTileOrder(w.fragmentOf(products...)))
+	}
+	return results
+}
+
+func (w warpProducts) addWeighted(stage sym.Expr, terms ...weightedColumns) {
+	for _, t := range terms {
+		for i, x := range t.weights {
+			t.columns.multiply(t.columns.elem, []*ir.Value{x}, stage, sym.Expr{}, mmaDepth*i, t.sums)
+		}
+	}
+}
+
+// warpgroupProducts run on wgmma. Other groups on the multiprocessor keep the tensor cores busy between the rounds.
+type warpgroupProducts struct {
+	*kernelBuilder
+	stepColumns int
+}
+
+func (w warpgroupProducts) multiply(stage sym.Expr, pairs ...stagedPairing) (results [][]*ir.Value) {
+	// wgmma does not otherwise see what the threads have copied.
+	w.Signal(ir.AsyncFence, 0)
+	w.Barrier()
+	products := w.Through(ir.GroupFence, 0, w.zeros(len(pairs), w.stepColumns/2)...)
+	for i, pair := range pairs {
+		for depth := 0; depth < pair.HeadSize; depth += mmaDepth {
+			a, x := pair.rows.descriptor(sym.Expr{}, sym.Expr{}, depth)
+			b, y := pair.columns.descriptor(stage, sym.Expr{}, depth)
+			accumulates := w.Int(ir.Bool, int64(depth))
+			products[i] = w.GroupMultiply(ir.GroupProduct{Elem: a.Elem, A: a, B: b}, products[i], accumulates, x, y)
+		}
+	}
+	w.Signal(ir.GroupCommit, 0)
+	for _, product := range w.Through(ir.GroupWait, 0, products...) {
+		results = append(results, w.inTileOrder(w.fragmentOf(product)))
+	}
+	return results
+}
+
+func (w warpgroupProducts) addWeighted(stage sym.Expr, terms ...weightedColumns) {
+	terms = slices.DeleteFunc(terms, func(t weightedColumns) bool { return len(t.sums) == 0 })
+	if len(terms) == 0 {
+		return
+	}
+	var sums, weights []*ir.Value
+	for _, t := range terms {
+		sums, weights = append(sums, t.sums[0]), append(weights, t.weights...)
+	}
+	fenced := w.Through(ir.GroupFence, 0, slices.Concat(sums, weights)...)
+	sums, weights = fenced[:len(terms)], fenced[len(terms):]
+	for n, t := range terms {
+		for i, x := range weights[n*len(t.weights):][:len(t.weights)] {
+			b, y := t.columns.descriptor(stage, sym.Expr{}, mmaDepth*i)
+			sums[n] = w.GroupMultiply(ir.GroupProduct{Elem: b.Elem, B: b}, sums[n], w.Int(ir.Bool, 1), x, y)
+		}
+	}
+	w.Signal(ir.GroupCommit, 0)
+	for n, sum := range w.Through(ir.GroupWait, 0, sums...) {
+		terms[n].sums[0] = sum
+	}
+}
+
+// withWarps does a pass on tensor cores: each warp has 16 rows, and all share the columns.
 func (p gradientPass) withWarps() *emit.Launch {
 	var zero sym.Expr
 	threads := warpThreads * warpGradientRows / mmaRows
 	k := p.newKernel(p.Nest, threads)
-	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
 	top := k.thread.DivInt(warpThreads).MulInt(mmaRows)
 	tile := k.fragmentTile(top, warpGradientRows, warpGradientColumns(p.widestHead()))
+	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
 	dots, flows := p.stage(k, p.Dots, tile), p.stage(k, p.Flows, tile)
 	everyone := loaders{k.thread, threads}
 
-	multiply := func(pair stagedPairing, stage sym.Expr) []*ir.Value {
-		products := k.zeros(tile.stepColumns/mmaColumns, mmaLanes)
-		for depth := 0; depth < pair.HeadSize; depth += mmaDepth {
-			x := pair.rows.loadFragments(zero, top, sym.Const(depth))
-			pair.columns.multiply(p.Operand, []*ir.Value{x}, stage, zero, depth, products)
-		}
-		return k.inTileOrder(k.fragmentOf(products...))
+	var products gradientProducts = warpProducts{k, top, tile.stepColumns}
+	newSums := func(columns int) []*ir.Value { return k.zeros(columns/mmaColumns, mmaLanes) }
+	hasWholePanels := tile.stepColumns == swizzleWidth || !dots.columns.transposed && !flows.columns.transposed
+	if p.caps.GroupMatrix && hasWholePanels {
+		products = warpgroupProducts{k, tile.stepColumns}
+		newSums = func(columns int) []*ir.Value { return k.zeros(min(columns, 1), columns/2) }
 	}
-	addWeighted := func(pair stagedPairing, stage sym.Expr, weights, sums []*ir.Value) {
-		columns := *pair.columns
-		columns.operand = columns.turned()
-		for i, x := range k.asFirstOperands(p.Operand, weights) {
-			columns.multiply(p.Operand, []*ir.Value{x}, stage, zero, mmaDepth*i, sums)
-		}
-	}
+	dotSums, flowSums := newSums(sumColumns(p.Dots)), newSums(sumColumns(p.Flows))
 	// The loop carries the sums of Dots, those of Flows, and the statistics.
-	dotCount, flowCount := sumColumns(p.Dots)/mmaColumns, sumColumns(p.Flows)/mmaColumns
+	dotCount, flowCount := len(dotSums), len(flowSums)
 	unpack := func(carried []*ir.Value) (ofDots, ofFlows, statistics []*ir.Value) {
 		return carried[:dotCount], carried[dotCount:][:flowCount], carried[dotCount+flowCount:]
 	}
@@ -137,21 +225,21 @@ func (p gradientPass) withWarps() *emit.Launch {
 		use := func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
 			carried = slices.Clone(carried)
 			ofDots, ofFlows, statistics := unpack(carried)
-			s := b.step(step, multiply(dots, stage), multiply(flows, stage))
+			scores := products.multiply(stage, dots, flows)
+			s := b.step(step, scores[0], scores[1])
 			if p.ByQuery {
 				dDots, corrections := b.weighQueries(s, statistics)
 				k.scaleEach(ofDots, corrections)
-				addWeighted(dots, stage, dDots, ofDots)
+				products.addWeighted(stage, dots.weighted(dDots, ofDots))
 				return carried
 			}
 			weights, dDots := b.weighKeys(s)
-			addWeighted(flows, stage, weights, ofFlows)
-			addWeighted(dots, stage, dDots, ofDots)
+			products.addWeighted(stage, flows.weighted(weights, ofFlows), dots.weighted(dDots, ofDots))
 			return carried
 		}
 		dots.rows.fill(b.scope, everyone, zero, b.firstRow, zero)
 		flows.rows.fill(b.scope, everyone, zero, b.firstRow, zero)
-		carried := slices.Concat(k.zeros(dotCount+flowCount, mmaLanes), b.newStatistics())
+		carried := slices.Concat(dotSums, flowSums, b.newStatistics())
 		carried = k.multistage(b.steps, attentionStages, carried, fill, use)
 		ofDots, ofFlows, statistics := unpack(slices.Clone(carried))
 		if p.ByQuery {
