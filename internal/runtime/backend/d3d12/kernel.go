@@ -53,7 +53,11 @@ func (d *device) Load(sources []*ir.Kernel) ([]backend.Kernel, error) {
 	if err := d.Lost(); err != nil {
 		return nil, err
 	}
-	return backend.LoadEach(sources, runtime.GOMAXPROCS(0), func(source *ir.Kernel) (backend.Kernel, error) {
+	atOnce := runtime.GOMAXPROCS(0)
+	if d.adapter.OverVulkan { // On NVIDIA's driver, kernels that take under a second alone have stalled for 20 together.
+		atOnce = 1
+	}
+	return backend.LoadEach(sources, atOnce, func(source *ir.Kernel) (backend.Kernel, error) {
 		return d.load(source, d.target)
 	})
 }
