@@ -120,7 +120,9 @@ def int8_resnet(args: argparse.Namespace, root: Path) -> Iterator[Row]:
     module, (images,) = on_gpu(built, torch.float32)
     folder = export(root / "int8", module, (images[:checked],), ("batch",))
     quantised.static(QuantFormat.QDQ, QuantType.QUInt8)(folder / "model.onnx")
-    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()  # Its fused integer kernels saturate on processors without VNNI.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     want = session.run(None, {"x0": images[:checked].cpu().numpy()})[0]
     del session  # Its threads spin.
     save_inputs(folder, (images,))
