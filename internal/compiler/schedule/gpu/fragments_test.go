@@ -137,3 +137,18 @@ func BenchmarkVulkanAttention(b *testing.B) {
 		fmt.Printf("%s: %.1f µs\n", n.Name, r.microseconds(r.commands(r.scheduled())))
 	}
 }
+
+// Templates written for CUDA are also chosen where there is only mma.sync, and must then use nothing else of NVIDIA's.
+func TestTemplatesSuitBareMMA(t *testing.T) {
+	caps := bareMMA().Adapter().Caps
+	for _, n := range append(templates(), packedProduct(tensor.BFloat16, 4, 8, 4096, 4096)) {
+		if n.Attention != nil && n.Attention.Gradient != nil && gradientTemplate(caps, n.Attention) == nil {
+			continue // The compiler decomposes it.
+		}
+		for _, l := range New(caps).Schedule(n, sym.NewGuards(nil)) {
+			if err := ir.Verify(l.Kernel, caps); err != nil {
+				t.Errorf("%s: %v", n.Name, err)
+			}
+		}
+	}
+}
