@@ -99,6 +99,14 @@ func (r *rowKernel) streamWeights(row *emit.Scope, matrices []*loop.Expr) *emit.
 			r.vector(row, sym.Const(i)).Value(weights)
 		}
 	}
+	// What the epilogue reads, such as a residual, would otherwise be waited for after the sums.
+	if epilogue := r.nest.Epilogue(); !epilogue.Contains(loop.Branch) && !epilogue.Contains(loop.Fold) {
+		for _, read := range epilogue.Reads() {
+			if !read.DependsOn(r.nest.Inner...) && !loop.IsComputed(read.Index[0]) {
+				row.Masked(r.isZero(r.member)).Value(read)
+			}
+		}
+	}
 	// With one running sum for each matrix, and not one for each lane, more registers are left for the weights.
 	sums := r.zeros(len(matrices), 1)
 	sums = r.pass(row, sums, func(vectors []*emit.Scope, sums []*ir.Value) []*ir.Value {

@@ -166,6 +166,7 @@ func TestAttention(t *testing.T) {
 		attending(f16, "", 1, 1, 70, 197, 16, 16),
 		attending(f16, "window", 1, 1, 200, 200, 8, 8),
 		attending(f16, "paged", 2, 1, sized(s, 70), sized(s, 256), 16, 16),
+		attending(f16, "paged", 1, 2, sized(s, 1), sized(s, 256), 64, 64),
 		attending(f16, "paged", 3, 4, sized(s, 1), sized(s, 640), 16, 16),
 		attending(f16, "blocks", 1, 1, 390, 390, 8, 8),
 		attending(f16, "finite blocks", 1, 1, 256, 192, 8, 8),

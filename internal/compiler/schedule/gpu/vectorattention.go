@@ -110,6 +110,9 @@ func (w *vectorAttention) findHeads(a *attention, k *kernelBuilder, group sym.Ex
 		group = sym.Flatten(loop.Replace(point, axis, point[axis].MulInt(w.sharedHeads)), sizes)
 	}
 	w.queryBlock = a.queryBlock(k, group, 1, w.sets*w.setKeys)
+	if k.Caps.Overlap && a.split == nil && a.guards.AtMost(a.Key.Size, w.stepKeys) {
+		w.steps = sym.Const(1) // With no loop, the pages that prefetch has looked up are not looked up again.
+	}
 	w.heads = []*queryBlock{w.queryBlock}
 	for i := 1; i < w.sharedHeads; i++ {
 		other := *w.queryBlock
