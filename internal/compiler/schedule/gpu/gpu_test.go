@@ -68,6 +68,16 @@ func TestPortableSchedules(t *testing.T) {
 	}
 }
 
+func TestStreamedWeights(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		withWeights(matrixProduct(f16, residual, 1, sized(s, 1), 301, 520)),
+		withWeights(matrixProduct(f32, residual, 1, 1, 9, 333)),
+		withWeights(matrixProduct(f16, gelu, 1, 1, 3, 40000)),
+	}
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+}
+
 func TestCoarsenedThreads(t *testing.T) {
 	s := sym.Values{}
 	nests := []*loop.Nest{
