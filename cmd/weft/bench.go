@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	warmUps   = 3
-	leastRuns = 10
-	leastTime = time.Second
+	warmUps = 3
+	// warmUpTime lets the collection of what loading left behind end, and the system spread the threads over the cores.
+	warmUpTime = 50 * time.Millisecond
+	leastRuns  = 10
+	leastTime  = time.Second
 )
 
 type benchFlags struct {
@@ -43,9 +45,10 @@ func newBenchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "bench MODEL [-i NAME=FILE]... [--json]",
 		Short: "Time an ONNX model with its tensors on the device",
-		Long: `Time an ONNX model with its tensors on the device. After 3 warm-ups it makes at
-least 10 runs, for at least a second; each is submitted and waited for. Inputs
-that are left out are random floats, or ones if they are integers.
+		Long: `Time an ONNX model with its tensors on the device. It warms up for at least 3
+runs and 50 ms. It then makes at least 10 runs, for at least a second; each is
+submitted and waited for. Inputs that are left out are random floats, or ones
+if they are integers.
 
 With --prompt-tokens, --new-tokens or --batch it times a language model instead.`,
 		Example: "  weft bench model.onnx --dim batch_size=8 --profile",
@@ -151,7 +154,8 @@ func (b *benchmark) run(ctx context.Context, profile func(weft.KernelRun)) (time
 
 // timedRuns warms up, and then returns the times of count runs or, if count is 0, of enough.
 func (b *benchmark) timedRuns(ctx context.Context, count int) (times []time.Duration, err error) {
-	for range warmUps {
+	start := time.Now()
+	for n := 0; n < warmUps || time.Since(start) < warmUpTime; n++ {
 		if _, err := b.run(ctx, nil); err != nil {
 			return nil, err
 		}
