@@ -147,6 +147,8 @@ func TestScattersAgainstALoop(t *testing.T) {
 			{ir.Add, tensor.Float32, 40, 3000, 1, false, true}, {ir.Add, tensor.Float64, 2, 5000, 1, false, true},
 			{ir.Add, tensor.Float32, 50, 90, 5, true, false}, {ir.Add, tensor.Int32, 5, 1200, 2, true, false},
 			{ir.Mul, tensor.Float32, 30, 64, 4, false, false}, {ir.Max, tensor.Float32, 11, 400, 1, false, false},
+			{ir.Add, tensor.Float32, 5, 203, 133, false, true}, {ir.Max, tensor.Int32, 3, 77, 40, false, false},
+			{ir.Add, tensor.Float16, 2, 50, 34, false, false},
 		} {
 			t.Run(fmt.Sprint(c), func(t *testing.T) {
 				start := smallNumbers(c.slots, c.width)

@@ -14,7 +14,7 @@ import (
 
 // A scatter's updates are defined to happen in order. To do them side by side and still get the
 // same bits in every run, they are sorted by target, and each target's run of updates is reduced
-// by a fixed tree. scatter_atomic.go has quicker ways for many single elements.
+// by a fixed tree. scatter_atomic.go has quicker ways for many single elements, and scatter_private.go for few targets.
 
 const (
 	// fewUpdates is how many steps one thread takes in about the time of the two kernels of a short sorted scatter.
@@ -55,6 +55,9 @@ func (j job) scatter(n *loop.Nest) []*emit.Launch {
 		return nil
 	}
 	if launches := p.withAtomics(); launches != nil {
+		return launches
+	}
+	if launches := p.inPrivateTables(); launches != nil {
 		return launches
 	}
 	return p.bySorting()
