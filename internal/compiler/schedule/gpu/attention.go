@@ -125,12 +125,12 @@ func (a *attention) isTiny() bool {
 	return max(a.depth, a.features) <= swizzleWidth && a.guards.AtMost(longest, warpAttentionKeys)
 }
 
-// hasManySmallHeads reports whether there is one query, and more heads than multiprocessors, each so small that a group
+// hasManySmallHeads reports whether there is one query, and heads for half the device or more, each so small that a group
 // has few bytes in flight. On an H200, more groups were 1.1 to 2 times as fast for float16 heads of 32 to 80.
 func (a *attention) hasManySmallHeads() bool {
 	const smallHead = 80
 	isSmall := isHalf(a.Operand) && max(a.depth, a.features) <= smallHead && a.guards.AtMost(a.Query.Size, 1)
-	return isSmall && !a.guards.AtMost(sym.Count(a.Batch), a.caps.Multiprocessors)
+	return isSmall && !a.guards.AtMost(sym.Count(a.Batch), a.caps.Multiprocessors/2)
 }
 
 // isTriangular reports whether later queries may see more keys than earlier ones.

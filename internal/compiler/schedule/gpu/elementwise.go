@@ -40,7 +40,10 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	if !reduces {
 		unroll = j.vectorsPerThread(n, lanes)
 	}
-	threads := j.lightGroupThreads(points.DivInt(lanes * unroll))
+	threads := j.groupThreads(usualGroupThreads)
+	if !reduces || readsShortRows(n) {
+		threads = j.lightGroupThreads(points.DivInt(lanes * unroll))
+	}
 	if count, fixed := points.Int(); fixed {
 		threads = min(threads, ceilDiv(count, lanes))
 	}

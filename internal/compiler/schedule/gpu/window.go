@@ -336,11 +336,14 @@ func (j job) eachRun(n *loop.Nest, r run, lanes, threads int, compute runWork) *
 // sharedGather schedules a nest whose reads take positions along its last axis from data, where some
 // other axis has the same positions throughout, as an image's channels do. It returns nil for any other.
 func (j job) sharedGather(n *loop.Nest) *emit.Launch {
-	const maxGathers = 32 // of a run
-	// Large groups keep a multiprocessor to few images, which then stay in its cache.
-	const gatherThreads = 512
 	if n.Contains(loop.Fold) || !canCoarsen(n) {
 		return nil
+	}
+	// Large groups keep a multiprocessor to few images, which then stay in its cache. Fewer large images do.
+	const largeImage = 1 << 14
+	maxGathers, gatherThreads := 32, 512 // of a run, and of a group
+	if !j.guards.AtMost(last(n.Axes).Size, largeImage) {
+		maxGathers, gatherThreads = 8, 1024
 	}
 	var positions []*loop.Expr
 	gathers := 0
