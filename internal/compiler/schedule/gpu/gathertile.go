@@ -20,7 +20,7 @@ const maxGatheringSide = 96
 // gatheringShapes have the short side across, or down.
 var gatheringShapes = []warpShape{
 	{4, 1, 16, 32, 2}, {4, 1, 32, 32, 2}, {4, 1, 32, 64, 2}, {4, 1, 16, 96, 2},
-	{1, 4, 16, 32, 2}, {1, 4, 32, 32, 2}, {1, 4, 64, 32, 2}, {2, 4, 48, 32, 2},
+	{1, 4, 16, 32, 2}, {1, 4, 32, 32, 2}, {1, 4, 64, 32, 2}, {2, 2, 48, 32, 2},
 }
 
 func hasGatheringTiles(caps ir.Capabilities, elem tensor.DType) bool {
@@ -32,7 +32,7 @@ func (p *gemm) gatheringTiles() []tile {
 	const (
 		latency        = 2400     // of a step, for the cost model
 		registers      = 64 << 10 // of a multiprocessor
-		otherRegisters = 44       // that a thread needs beside its sums and its loads
+		otherRegisters = 32       // that a thread needs beside its sums and its loads
 	)
 	mma, ok := p.instruction(ir.WarpMultiply)
 	shortSide := min(p.sizeClass(p.a.outer), p.sizeClass(p.b.outer))
@@ -64,37 +64,12 @@ func (p *gemm) gatheringTiles() []tile {
 	return tiles
 }
 
-// buildGathering builds a double-buffered kernel. The next step's loads wait in registers during each step's products.
+// buildGathering builds the kernel. On an H100 and an H200, more resident groups hid
+// the loads better than holding the next step's in registers did.
 func (s warpShape) buildGathering(p *gemm, t tile) *emit.Launch {
 	w := s.newWarpGemm(p, t, p.forGathering(p.a), p.forGathering(p.b))
 	w.keepResident(t.resident * w.everyone.count)
-	steps := p.steps(t)
-	return p.eachTile(w.kernelBuilder, t, func(at tileOrigin) {
-		fetch := func(step sym.Expr) (stores []func()) {
-			scope := at.scope.Masked(w.below(step, steps))
-			depth := at.depth.Add(step.MulInt(t.depth))
-			stores = w.a.fetch(scope, w.everyone, step.ModInt(s.stages), at.row, depth)
-			stores = append(stores, w.b.fetch(scope, w.everyone, step.ModInt(s.stages), at.column, depth)...)
-			w.Signal(ir.CopyCommit, 0)
-			return stores
-		}
-		put := func(stores []func()) {
-			for _, store := range stores {
-				store()
-			}
-			w.Signal(ir.CopyWait, 0)
-			w.Barrier()
-		}
-		put(fetch(sym.Expr{}))
-		lastStep := sym.Max(steps.AddInt(-1), sym.Expr{})
-		sums := w.Repeat(lastStep, w.zeroSums(), func(step sym.Expr, sums []*ir.Value) []*ir.Value {
-			next := fetch(step.AddInt(1))
-			sums = w.multiply(step.ModInt(s.stages), sums)
-			put(next)
-			return sums
-		})
-		w.storeSums(at, w.multiply(lastStep.ModInt(s.stages), slices.Clone(sums)))
-	})
+	return w.finish()
 }
 
 // forGathering marks o as gathered if it is a plain element that cannot be copied asynchronously.
@@ -108,13 +83,8 @@ func (p *gemm) forGathering(o operand) operand {
 	return o
 }
 
-// fetch starts what fill does, and returns the stores that are left. In a gathered
-// operand, neighbouring threads load neighbouring elements.
-func (s *stagedOperand) fetch(scope *emit.Scope, by loaders, stage, outer, depth sym.Expr) (stores []func()) {
-	if !s.gathered {
-		s.fill(scope, by, stage, outer, depth)
-		return nil
-	}
+// gather is fill for a gathered operand. Neighbouring threads load neighbouring elements.
+func (s *stagedOperand) gather(scope *emit.Scope, by loaders, stage, outer, depth sym.Expr) {
 	k := s.k
 	element, _, _ := s.value.Read()
 	liesAlongDepth := isContiguous(element.Index[0], s.depth...)
@@ -122,6 +92,7 @@ func (s *stagedOperand) fetch(scope *emit.Scope, by loaders, stage, outer, depth
 	if liesAlongDepth {
 		lanes = 2
 	}
+	var stores []func() // wait until all the loads have started
 	for first := 0; first < s.lines*s.width/lanes; first += by.count {
 		slot := by.thread.AddInt(first)
 		line, position := slot.ModInt(s.lines), slot.DivInt(s.lines).MulInt(lanes)
@@ -136,7 +107,9 @@ func (s *stagedOperand) fetch(scope *emit.Scope, by loaders, stage, outer, depth
 		to, index := s.address(stage, line, position, lanes)
 		stores = append(stores, func() { k.Store(to, index, value, nil) })
 	}
-	return stores
+	for _, store := range stores {
+		store()
+	}
 }
 
 // loadScalars loads a row's elements from first, a multiple of lanes, with zeros past its end.
@@ -158,20 +131,21 @@ func (s *stagedOperand) loadScalars(row *emit.Scope, first sym.Expr, lanes int) 
 	return k.Pack(values...)
 }
 
-// gathersInPlace reports whether a product is so narrow that its operands should stay as they lie. That includes
+// staysInPlace reports whether a product is so narrow that its operands should stay as they lie. That includes
 // a convolution's input with its channels first, if each pixel is read only a few times; it then prepares p.
-func (s scheduler) gathersInPlace(p *loop.Product) bool {
+func (s scheduler) staysInPlace(p *loop.Product) bool {
 	// With more rows or columns, the tiles for aligned operands repay a copy.
 	const narrow = 64
 	element, mask, plain := p.A.Read()
-	if !plain || !hasGatheringTiles(s.caps, p.Operand) || element.Tensor.Type != p.Operand {
+	gathers := hasGatheringTiles(s.caps, p.Operand)
+	if !plain || element.Tensor.Type != p.Operand || !gathers && p.Operand != tensor.Float32 {
 		return false
 	}
-	if input := inputUnder(element); input != nil && len(p.Depth) > 0 {
-		return gatherImage(p, masked(mask, input), element.Tensor.Count())
+	if input := inputUnder(element); input != nil {
+		return gathers && gatherImage(p, masked(mask, input), element.Tensor.Count())
 	}
 	depth, fixed := sym.Count(p.Depth).Int()
-	isUnaligned := fixed && depth%chunkLanes != 0 && depth > swizzleWidth/2 && len(p.Depth) == 1
+	isUnaligned := fixed && depth%chunkOf(p.Operand) != 0 && len(p.Depth) == 1
 	return isUnaligned && sym.AtMost(sym.Min(sym.Count(p.Rows), sym.Count(p.Columns)), sym.Const(narrow))
 }
 

@@ -23,7 +23,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 	if !hasTensorCores(s.caps, p.Operand) && !inParts || len(p.Rows) == 0 || len(p.Columns) == 0 {
 		return
 	}
-	if s.gathersInPlace(p) {
+	if s.staysInPlace(p) {
 		return
 	}
 	depth := last(p.Depth)

@@ -136,6 +136,10 @@ type loaders struct {
 
 // fill copies the block that starts at (outer, depth) into a stage, by any method but viaTMA.
 func (s *stagedOperand) fill(scope *emit.Scope, by loaders, stage, outer, depth sym.Expr) {
+	if s.gathered {
+		s.gather(scope, by, stage, outer, depth)
+		return
+	}
 	k := s.k
 	threadsPerLine := lineLanes(s.elem) / s.lanes
 	var stores []func() // wait until all the loads have started

@@ -74,8 +74,11 @@ func (s warpShape) newWarpGemm(p *gemm, t tile, a, b operand) *warpGemm {
 	return w
 }
 
-func (s warpShape) build(p *gemm, t tile) *emit.Launch {
-	w := s.newWarpGemm(p, t, p.a, p.b)
+func (s warpShape) build(p *gemm, t tile) *emit.Launch { return s.newWarpGemm(p, t, p.a, p.b).finish() }
+
+// finish writes the main loop and the epilogue.
+func (w *warpGemm) finish() *emit.Launch {
+	p, t := w.gemm, w.tile
 	return p.eachTile(w.kernelBuilder, t, func(at tileOrigin) {
 		fill := func(step, stage sym.Expr) {
 			depth := p.depthAt(t, at, step)
@@ -83,7 +86,7 @@ func (s warpShape) build(p *gemm, t tile) *emit.Launch {
 			w.b.fill(at.scope, w.everyone, stage, at.column, depth)
 		}
 		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value { return w.multiply(stage, sums) }
-		w.storeSums(at, w.multistage(p.steps(t), s.stages, w.zeroSums(), fill, multiply))
+		w.storeSums(at, w.multistage(p.steps(t), w.stages, w.zeroSums(), fill, multiply))
 	})
 }
 
