@@ -53,7 +53,8 @@ func (w *separableWindow) fits(index sym.Expr) bool {
 	if w.stride == 0 {
 		w.stride = columnStep * tapStep
 	}
-	return columnStep == w.stride*tapStep
+	isTapAlone := tapStep != 0 && columnStep == 0 // as the index of a filter is
+	return columnStep == w.stride*tapStep && !isTapAlone
 }
 
 // poolingOf returns a nest's one reduction as a separable window along its last axis.

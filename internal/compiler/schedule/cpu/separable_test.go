@@ -40,3 +40,20 @@ func TestPoolingWithChannelsFirst(t *testing.T) {
 	}
 	agree(t, cases)
 }
+
+// A term that depends on the tap itself is no pooling, whichever factor comes first.
+func TestWeightedWindowsAreNotSeparable(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, taps := range []int{2, 3, 5} {
+		for _, weightsFirst := range []bool{true, false} {
+			cases[fmt.Sprint(taps, " taps, weights first: ", weightsFirst)] = func(m *model) value {
+				factors := []value{m.apply(op.Unfold{WindowSizes: []int{taps}}, m.input(f32, 2, 1, 70)), m.input(f32, 1, taps, 1)}
+				if weightsFirst {
+					slices.Reverse(factors)
+				}
+				return m.apply(op.Reduce{Function: op.ReduceSum, Axes: []int{1}}, m.apply(op.Multiply{}, factors...))
+			}
+		}
+	}
+	agree(t, cases)
+}
