@@ -14,15 +14,19 @@ func (j job) withQuickRounding(n *loop.Nest) *loop.Nest {
 	if !j.caps.RoundsToBytes {
 		return n
 	}
-	var quotients []*loop.Expr
+	var clamps []*loop.Expr
 	n.Epilogue().Walk(func(e *loop.Expr) {
 		if r, ok := e.Rounding(); ok && withoutNaNTest(r.Steps) != r.Steps {
-			quotients = append(quotients, r.Steps)
+			clamps = append(clamps, clampOf(e))
 		}
 	})
 	// The outermost go first, since replacing a part changes all that holds it.
-	for _, steps := range slices.Backward(quotients) {
-		n = n.Rewrite(loop.Replacing(steps, zeroForNaN(quickQuotient(withoutNaNTest(steps)))))
+	// Only the clamp to a byte gets the quick quotient: wider codes may come from the same steps.
+	for _, clamp := range slices.Backward(clamps) {
+		raised, high := clamp.Args[0], clamp.Args[1]
+		steps, low := raised.Args[0], raised.Args[1]
+		quick := zeroForNaN(quickQuotient(withoutNaNTest(steps)))
+		n = n.Rewrite(loop.Replacing(clamp, quick.Max(low).Min(high)))
 	}
 	quick := *n
 	quick.Stores = slices.Clone(n.Stores)
@@ -32,6 +36,14 @@ func (j job) withQuickRounding(n *loop.Nest) *loop.Nest {
 		}
 	}
 	return &quick
+}
+
+// clampOf returns the part of a Rounding's expression that is its steps, clamped from below and then from above.
+func clampOf(code *loop.Expr) *loop.Expr {
+	for code.Op != ir.Min || code.Type != tensor.Float32 {
+		code = code.Args[0]
+	}
+	return code
 }
 
 // saturated returns the value of type t that is nearest to x, or 0 for NaN.

@@ -67,3 +67,13 @@ func TestQuickRoundingIsExact(t *testing.T) {
 		return kernels
 	})
 }
+
+func TestQuickRoundingLeavesWiderCodesAlone(t *testing.T) {
+	axes := indices(64)
+	x := packed(f32, axes)
+	n := &loop.Nest{Axes: axes}
+	for _, elem := range []tensor.DType{tensor.Uint8, tensor.Uint16} {
+		n.Stores = append(n.Stores, storing(elem, quantising(elem, x, 0.0003, 0), axes))
+	}
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, nil, n) })
+}
