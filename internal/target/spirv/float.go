@@ -134,8 +134,9 @@ func (e *emitter) divide(t tensor.DType, a, b id) id {
 	// Scaling keeps the reciprocal and the residual normal. The scale is undone in
 	// one step, so only a subnormal quotient is rounded twice.
 	one, up, down := e.float(t, 1), e.float(t, 0x1p64), e.float(t, 0x1p-64)
+	lessFarDown := e.float(t, 0x1p-62) // Times down it must still be normal, or a GPU would flush the scale.
 	size := e.glsl(spv.GLSLFAbs, t, b)
-	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), down, one)
+	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), lessFarDown, one)
 	scale = e.choose(t, e.compare(spv.OpFOrdLessThan, size, e.float(t, 0x1p-64)), up, scale)
 	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-32))
 	a, b = e.choose(t, tiny, e.mul(t, a, up), a), e.mul(t, b, scale)
