@@ -61,9 +61,7 @@ type sequence struct {
 	tokens  []int   // the prompt, and those made so far
 	cached  int     // how many of them are in the cache
 	pages   []*page // that hold those
-	// made has room for every token, so that a slow reader holds up nobody. err is set before it is closed.
-	made chan Token
-	err  error
+	made    *outbox
 }
 
 // Start begins to serve a model whose cache has so many pages.
@@ -95,20 +93,15 @@ func (e *Engine) Generate(ctx context.Context, r Request) iter.Seq2[Token, error
 		defer cancel()
 		s, err := e.submit(ctx, r)
 		for err == nil {
-			select {
-			case token, ok := <-s.made:
-				if !ok && s.err == nil {
-					return
-				} else if !ok {
-					err = s.err
-				} else if err = ctx.Err(); err == nil && !yield(token, nil) {
-					return
-				}
-			case <-ctx.Done():
-				err = ctx.Err()
+			var token Token
+			token, err = s.made.next(ctx)
+			if err == nil && !yield(token, nil) {
+				return
 			}
 		}
-		yield(Token{}, err)
+		if !errors.Is(err, errComplete) {
+			yield(Token{}, err)
+		}
 	}
 }
 
@@ -118,8 +111,7 @@ func (e *Engine) submit(ctx context.Context, r Request) (*sequence, error) {
 	} else if r.MaxTokens < 1 || r.MaxTokens > e.room+1-len(r.Prompt) {
 		return nil, fmt.Errorf("cannot add %d tokens to %d in a cache for %d", r.MaxTokens, len(r.Prompt), e.room)
 	}
-	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r), tokens: slices.Clone(r.Prompt)}
-	s.made = make(chan Token, r.MaxTokens)
+	s := &sequence{Request: r, ctx: ctx, sampler: newSampler(r), tokens: slices.Clone(r.Prompt), made: newOutbox()}
 	select {
 	case e.arrivals <- s:
 		return s, nil
@@ -272,6 +264,10 @@ func (e *Engine) step(ctx context.Context, batch []*sequence, count int) {
 			continue
 		}
 		e.cache.publish(s.pages, s.tokens[:s.cached+count], s.cached)
+		if ids[i] == network.NoToken {
+			// Attention gives a later token the weight 0, and 0 times NaN is NaN. So pages before the cause are spoilt too.
+			e.cache.withdraw(s.pages...)
+		}
 		s.cached += count
 		switch {
 		case s.unread() > 0:
@@ -313,7 +309,7 @@ func (s *sequence) add(id int, logits []float32) (isLast bool) {
 	if s.LogProbs {
 		token = scored(id, logits, s.Likeliest)
 	}
-	s.made <- token
+	s.made.add(token)
 	return len(s.tokens)-len(s.Prompt) == s.MaxTokens || slices.Contains(s.StopIDs, id)
 }
 
@@ -322,6 +318,5 @@ func (e *Engine) finish(s *sequence, err error) {
 	e.running = slices.DeleteFunc(e.running, isIt)
 	e.waiting = slices.DeleteFunc(e.waiting, isIt)
 	e.cache.release(s.pages)
-	s.err = err
-	close(s.made)
+	s.made.close(err)
 }

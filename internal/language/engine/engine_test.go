@@ -1,8 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -184,5 +186,73 @@ func TestPenaltiesCountTheAnswer(t *testing.T) {
 	want := []network.Seen{{ID: 5}, {ID: 7, Count: 2}, {ID: 2}}
 	if len(model.draws) != 3 || !slices.Equal(model.draws[2].Seen, want) || model.draws[1].Random == model.draws[2].Random {
 		t.Errorf("the draws were %v; want three, the last with %v", model.draws, want)
+	}
+}
+
+func TestALongLimitTakesNoMemory(t *testing.T) {
+	e, _ := start(t, 1)
+	e.room = math.MaxInt - 1 // Nothing of this size can be allocated.
+	prompt := []int{1}
+	for _, err := range e.Generate(t.Context(), Request{Prompt: prompt, MaxTokens: e.room, StopIDs: []int{predict(prompt)}}) {
+		require.NoError(t, err)
+	}
+}
+
+func TestASlowCallerHoldsUpNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e, _ := start(t, 20)
+		tokens := []int{1}
+		for token, err := range e.Generate(t.Context(), Request{Prompt: []int{1}, MaxTokens: 300}) {
+			synctest.Wait()
+			if err != nil || token.ID != predict(tokens) || e.cache.free() != 20 {
+				t.Fatalf("after %d tokens: got %d and %v, with %d pages free", len(tokens), token.ID, err, e.cache.free())
+			}
+			tokens = append(tokens, token.ID)
+		}
+		if len(tokens) != 301 {
+			t.Errorf("got %d tokens; want 300", len(tokens)-1)
+		}
+	})
+}
+
+// overflowingModel has a token that spoils all that is read in one step with it, as NaN does.
+type overflowingModel struct{ hashingModel }
+
+const overflowing = 9000
+
+func (m *overflowingModel) Run(ctx context.Context, steps []network.Step) ([]int32, error) {
+	if !slices.Contains(steps[0].IDs, overflowing) {
+		return m.hashingModel.Run(ctx, steps)
+	}
+	steps[0].IDs = slices.Repeat([]int{overflowing}, len(steps[0].IDs))
+	_, err := m.hashingModel.Run(ctx, steps)
+	return []int32{network.NoToken}, err
+}
+
+func TestSpoiltPagesAreNotShared(t *testing.T) {
+	e := Start(&overflowingModel{hashingModel{cache: make([][network.PageTokens]int, 9)}}, 9, func(_, _, _ int) {})
+	defer e.Stop()
+	prefix := make([]int, 2*network.PageTokens)
+	for _, err := range e.Generate(t.Context(), Request{Prompt: append(prefix, overflowing), MaxTokens: 1}) {
+		if !errors.Is(err, ErrNotFinite) {
+			t.Errorf("got %v", err)
+		}
+	}
+	expect(t, e, Request{Prompt: append(prefix, 1), MaxTokens: 3}, 3)
+}
+
+func TestLikeliestOfAnyCount(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	logits := make([]float32, 1000)
+	want := make([]int, len(logits))
+	for id := range logits {
+		logits[id] = float32(math.Log(float64(random.IntN(300)))) // with ties, and minus infinity
+		want[id] = id
+	}
+	slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(logits[b], logits[a]) })
+	for _, count := range []int{0, 1, 2, 20, 500, 999, 1000, math.MaxInt} {
+		if got := largest(logits, count); !slices.Equal(got, want[:min(count, len(want))]) {
+			t.Errorf("the %d likeliest are %v", count, got)
+		}
 	}
 }

@@ -20,10 +20,11 @@ func StartExported(model *network.ExportedDecoder, observe Observer) *Engine {
 		for {
 			select {
 			case s := <-e.arrivals:
-				if s.err = generateAlone(ctx, model, s, observe); s.err != nil && ctx.Err() != nil {
-					s.err = weft.ErrClosed
+				err := generateAlone(ctx, model, s, observe)
+				if err != nil && ctx.Err() != nil {
+					err = weft.ErrClosed
 				}
-				close(s.made)
+				s.made.close(err)
 			case <-ctx.Done():
 				return
 			}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"math"
 	"slices"
 )
@@ -29,16 +30,32 @@ func scored(id int, logits []float32, count int) Token {
 	}
 	logTotal := float64(peak) + math.Log(total)
 	token := Token{ID: id, LogProb: float64(logits[id]) - logTotal}
-	for other, logit := range logits {
-		logProb := float64(logit) - logTotal
-		place := len(token.Likeliest)
-		for place > 0 && token.Likeliest[place-1].LogProb < logProb {
-			place--
-		}
-		if place < count {
-			token.Likeliest = slices.Insert(token.Likeliest, place, Candidate{other, logProb})
-			token.Likeliest = token.Likeliest[:min(len(token.Likeliest), count)]
-		}
+	for _, other := range largest(logits, count) {
+		token.Likeliest = append(token.Likeliest, Candidate{other, float64(logits[other]) - logTotal})
 	}
 	return token
+}
+
+// largest returns the ids of the count largest logits, best first. It sorts whenever it has twice as many
+// as it needs, which is quick for any count.
+func largest(logits []float32, count int) (ids []int) {
+	count = min(count, len(logits))
+	if count < 1 {
+		return nil
+	}
+	trim := func() {
+		slices.SortFunc(ids, func(a, b int) int { return cmp.Or(cmp.Compare(logits[b], logits[a]), a-b) })
+		ids = ids[:count]
+	}
+	for id, logit := range logits {
+		if id >= 2*count && logit <= logits[ids[count-1]] {
+			continue
+		}
+		ids = append(ids, id)
+		if len(ids) == 2*count {
+			trim()
+		}
+	}
+	trim()
+	return ids
 }

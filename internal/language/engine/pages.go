@@ -58,10 +58,17 @@ func (c *pageCache) use(p *page) *page {
 // take returns a page to write to. One must be free.
 func (c *pageCache) take() *page {
 	p := c.use(c.idle.Front().Value.(*page))
-	if c.byPrefix[p.prefix] == p {
-		delete(c.byPrefix, p.prefix)
-	}
+	c.withdraw(p)
 	return p
+}
+
+// withdraw keeps pages from being shared any further.
+func (c *pageCache) withdraw(pages ...*page) {
+	for _, p := range pages {
+		if c.byPrefix[p.prefix] == p {
+			delete(c.byPrefix, p.prefix)
+		}
+	}
 }
 
 // share returns the pages that hold the start of tokens.
