@@ -38,6 +38,9 @@ func (l LoRA) Change(ctx context.Context, p *Parameters, name string) (*tensor.T
 	if down == nil || up == nil {
 		return nil, fault.Invalidf("%q has no LoRA parameters", name)
 	}
+	if sizes := down.Shape(); len(sizes) != 2 || sizes[0] != l.Rank {
+		return nil, fault.Invalidf("the LoRA's Rank is %d, but %q has a matrix A of %v", l.Rank, name, sizes)
+	}
 	g := graph.New(p.device)
 	program, err := g.Compile(g.Parameter("up", up).MatMul(g.Parameter("down", down)).Scale(l.scale()))
 	if err != nil {

@@ -191,6 +191,9 @@ func TestChangeOfLoRA(t *testing.T) {
 	require.NoError(t, p.Set("l.lora_B.weight", require.Must(tensor.FromSlice([]float32{2, -2}, 1, 2))))
 	change := require.Must(adapter.Change(t.Context(), p, "l"))
 	wefttest.Holds(t, change, []float64{-1.5 * 4, -1.5 * 4}, 1, 2)
+	if _, err := (nn.LoRA{}).Change(t.Context(), p, "l"); !errors.Is(err, weft.ErrInvalid) {
+		t.Errorf("another rank gave %v", err)
+	}
 }
 
 func TestInitialisersHaveTheirSpread(t *testing.T) {
@@ -223,6 +226,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"the network needs":    {func(n *nn.Network, x graph.Expr) graph.Expr { return linear(n, linear(n, x)) }, sgd},
 		"at least 1":           {func(n *nn.Network, x graph.Expr) graph.Expr { return nn.Linear{}.Apply(n, "l", x) }, sgd},
 		"must divide":          {func(n *nn.Network, x graph.Expr) graph.Expr { return nn.Attention{Heads: 3}.Apply(n, "a", x) }, sgd},
+		"Epsilon of":           {func(n *nn.Network, x graph.Expr) graph.Expr { return nn.RMSNorm{Epsilon: -1}.Apply(n, "n", x) }, sgd},
+		"Momentum of":          {func(n *nn.Network, x graph.Expr) graph.Expr { return nn.BatchNorm{Momentum: 9}.Apply(n, "n", x) }, sgd},
 		"must lie in [0, 1)":   {func(n *nn.Network, x graph.Expr) graph.Expr { return n.Dropout(x, 1) }, sgd},
 		"the same sizes":       {func(_ *nn.Network, x graph.Expr) graph.Expr { return nn.MeanSquaredError(x, x.Sum(1)) }, sgd},
 		"a label for each row": {func(_ *nn.Network, x graph.Expr) graph.Expr { return nn.CrossEntropy(x, x) }, sgd},

@@ -15,6 +15,14 @@ const (
 	usualMomentum = 0.1
 )
 
+// epsilonOf returns a layer's epsilon or the usual one, or fails the graph.
+func (n *Network) epsilonOf(layer string, epsilon float64) float64 {
+	if !isFiniteAmount(epsilon) {
+		refuse(n.Graph, "the Epsilon of %q is %v; it must be finite, and not negative", layer, epsilon)
+	}
+	return cmp.Or(epsilon, usualEpsilon)
+}
+
 // LayerNorm gives the last axis a mean of 0 and a variance of 1, and then scales it by NAME.weight and adds NAME.bias.
 type LayerNorm struct {
 	// Epsilon is added to the variance. It is 1e-5 when 0.
@@ -26,7 +34,7 @@ type LayerNorm struct {
 func (l LayerNorm) Apply(n *Network, name string, x graph.Expr) graph.Expr {
 	defer n.Scope(name)()
 	scale, bias := n.weightAndBias(name, Constant(1), l.NoBias, n.sizeOf(name, x, -1))
-	return x.MeanVarianceNormalization(scale, bias, op.MeanVarianceNormalization{Epsilon: cmp.Or(l.Epsilon, usualEpsilon)})
+	return x.MeanVarianceNormalization(scale, bias, op.MeanVarianceNormalization{Epsilon: n.epsilonOf(name, l.Epsilon)})
 }
 
 // RMSNorm divides the last axis by the root of its mean square, and scales it by NAME.weight.
@@ -39,7 +47,7 @@ type RMSNorm struct {
 func (r RMSNorm) Apply(n *Network, name string, x graph.Expr) graph.Expr {
 	defer n.Scope(name)()
 	scale := n.Weight(name+".weight", Constant(1), n.sizeOf(name, x, -1))
-	o := op.MeanVarianceNormalization{SkipMean: true, Epsilon: cmp.Or(r.Epsilon, usualEpsilon)}
+	o := op.MeanVarianceNormalization{SkipMean: true, Epsilon: n.epsilonOf(name, r.Epsilon)}
 	return x.MeanVarianceNormalization(scale, graph.None(), o)
 }
 
@@ -63,7 +71,10 @@ func (b BatchNorm) Apply(n *Network, name string, x graph.Expr) graph.Expr {
 	scale, bias := n.weightAndBias(name, Constant(1), false, channels)
 	runningMean := n.state(name+".running_mean", 0, channels)
 	runningVariance := n.state(name+".running_var", 1, channels)
-	epsilon := cmp.Or(b.Epsilon, usualEpsilon)
+	epsilon := n.epsilonOf(name, b.Epsilon)
+	if !(b.Momentum >= 0 && b.Momentum <= 1) {
+		return refuse(n.Graph, "the Momentum of %q is %v; it must lie in [0, 1]", name, b.Momentum)
+	}
 	if !n.isTraining {
 		o := op.BatchNormalization{Epsilon: epsilon}
 		return x.BatchNormalization(spread(runningMean), spread(runningVariance), spread(scale), spread(bias), o)

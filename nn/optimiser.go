@@ -13,6 +13,8 @@ type Optimiser interface {
 	validate() error
 	// schedule returns the numbers that change from one update to the next, which counts from 1.
 	schedule(rate float64, update int64) []float32
+	// countsUpdates reports whether the schedule depends on the update.
+	countsUpdates() bool
 	// move returns the weight after one update.
 	move(u update) graph.Expr
 }
@@ -44,6 +46,8 @@ func (o SGD) validate() error {
 }
 
 func (SGD) schedule(rate float64, _ int64) []float32 { return []float32{float32(rate)} }
+
+func (SGD) countsUpdates() bool { return false }
 
 func (o SGD) move(u update) graph.Expr {
 	rate := u.schedule[0]
@@ -91,6 +95,8 @@ func (o AdamW) schedule(rate float64, update int64) []float32 {
 	kept := 1 - rate*o.WeightDecay
 	return []float32{float32(stepSize), float32(rootScale), float32(kept)}
 }
+
+func (AdamW) countsUpdates() bool { return true }
 
 func (o AdamW) move(u update) graph.Expr {
 	o = o.withDefaults()

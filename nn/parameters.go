@@ -17,8 +17,10 @@ import (
 // The state of training has names that no layer may use.
 const (
 	trainingPrefix = "training/"
-	// progressName holds, as int64, the fields of progress.
-	progressName = trainingPrefix + "progress"
+	// batchesName holds the count of batches, as int64.
+	batchesName = trainingPrefix + "batches"
+	// progressPrefix and the name of a weight hold, as int64, the fields of its progress.
+	progressPrefix = trainingPrefix + "progress/"
 	// randomName is the state that dropout draws from.
 	randomName = trainingPrefix + "random"
 )
@@ -31,21 +33,15 @@ type Parameters struct {
 	device   *weft.Device
 	seed     uint64
 	tensors  map[string]*tensor.Tensor
-	progress progress
-	loaded   string // the file that they came from, if any
-	isInUse  bool   // by a network, which holds on to the tensors
-}
-
-// progress counts the work done so far.
-type progress struct {
-	batches int64 // calls of Step
-	updates int64 // steps of the optimiser
-	pending int64 // batches whose gradients await the next update
+	batches  int64               // calls of Step
+	progress map[string]progress // by weight
+	loaded   string              // the file that they came from, if any
+	isInUse  bool                // by a network, which holds on to the tensors
 }
 
 // NewParameters returns an empty set. The seed decides the initial weights and the masks of dropout.
 func NewParameters(device *weft.Device, seed uint64) *Parameters {
-	return &Parameters{device: device, seed: seed, tensors: map[string]*tensor.Tensor{}}
+	return &Parameters{device: device, seed: seed, tensors: map[string]*tensor.Tensor{}, progress: map[string]progress{}}
 }
 
 // Set gives a parameter a copy of x as its value, in place of what a layer's initialiser would draw.
@@ -54,14 +50,26 @@ func (p *Parameters) Set(name string, x *tensor.Tensor) error {
 	if p.isInUse {
 		return fault.Invalidf("%q was set after a network was built; parameters must be set or loaded first", name)
 	}
-	if name != progressName {
-		return p.upload(name, x)
+	if name == batchesName {
+		return readCounts(name, x, &p.batches)
 	}
+	if weight, isProgress := strings.CutPrefix(name, progressPrefix); isProgress {
+		var done progress
+		err := readCounts(name, x, &done.updates, &done.pending)
+		p.progress[weight] = done
+		return err
+	}
+	return p.upload(name, x)
+}
+
+func readCounts(name string, x *tensor.Tensor, into ...*int64) error {
 	counts, err := tensor.Values[int64](x)
-	if err != nil || len(counts) != 3 || slices.Min(counts) < 0 {
-		return fault.Invalidf("%q is not three counts of type int64", name)
+	if err != nil || len(counts) != len(into) || slices.Min(counts) < 0 {
+		return fault.Invalidf("%q must be of type int64 and length %d, and not negative", name, len(into))
 	}
-	p.progress = progress{batches: counts[0], updates: counts[1], pending: counts[2]}
+	for i, count := range counts {
+		*into[i] = count
+	}
 	return nil
 }
 
@@ -86,13 +94,16 @@ func (p *Parameters) Weights() map[string]*tensor.Tensor {
 }
 
 // Batches returns how many calls of [Trainer.Step] the parameters have seen, those before a checkpoint included.
-func (p *Parameters) Batches() int { return int(p.progress.batches) }
+func (p *Parameters) Batches() int { return int(p.batches) }
 
 // Save writes a checkpoint as a safetensors file, with metadata that may be nil. It replaces the
 // file atomically, so a crash never costs the last checkpoint.
 func (p *Parameters) Save(path string, metadata map[string]string) error {
 	tensors := maps.Clone(p.tensors)
-	tensors[progressName] = tensor.Vector(p.progress.batches, p.progress.updates, p.progress.pending)
+	tensors[batchesName] = tensor.Vector(p.batches)
+	for weight, done := range p.progress {
+		tensors[progressPrefix+weight] = tensor.Vector(done.updates, done.pending)
+	}
 	return tensor.SaveSafetensors(path, tensors, metadata)
 }
 

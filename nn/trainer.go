@@ -3,6 +3,7 @@ package nn
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -43,11 +44,11 @@ type Trainer struct {
 	// Profile, if set, is called with each kernel of each step.
 	Profile func(weft.KernelRun)
 
-	parameters *Parameters
-	options    Options
+	step       *step
 	inputs     int
 	update     *graph.Program
 	accumulate *graph.Program // nil if every batch makes an update
+	isClosed   bool
 }
 
 // Trainer compiles the step that lowers loss, which has one element. A network can have one trainer, and takes no more inputs afterwards.
@@ -69,11 +70,12 @@ func (n *Network) Trainer(loss graph.Expr, o Options) (*Trainer, error) {
 		return nil, fault.Invalidf("the network has no weight to train")
 	}
 	o.Accumulate = max(o.Accumulate, 1)
-	if pending := n.parameters.progress.pending; pending >= int64(o.Accumulate) {
-		return nil, fault.Invalidf("Accumulate is %d, but the gradients of %d batches await an update", o.Accumulate, pending)
+	s := &step{Network: n, Options: o, names: names, cohortOf: make([]int, len(names))}
+	if _, err := s.pending(); err != nil {
+		return nil, err
 	}
 	n.hasTrainer = true
-	return (&step{Network: n, Options: o, names: names}).compile(loss)
+	return s.compile(loss)
 }
 
 // step builds a trainer's programs.
@@ -82,11 +84,16 @@ type step struct {
 	Options
 	names     []string
 	gradients []graph.Expr // for each of names
-	outputs   []graph.Expr
+	outputs   []graph.Expr // but for the optimiser's
+
+	// A cohort is weights that have had equally many updates, and so share the optimiser's numbers. Most trainers have one.
+	cohortOf  []int      // for each of names
+	leaders   []string   // a weight of each cohort
+	schedules graph.Expr // the numbers of each cohort, with room for a cohort for each weight
 }
 
 func (s *step) compile(loss graph.Expr) (t *Trainer, err error) {
-	t = &Trainer{parameters: s.parameters, options: s.Options, inputs: s.InputCount()}
+	t = &Trainer{step: s, inputs: s.InputCount()}
 	s.outputs = []graph.Expr{loss}
 	for _, name := range slices.Sorted(maps.Keys(s.next)) {
 		s.outputs = append(s.outputs, s.exprs[name].Assign(s.next[name]))
@@ -105,8 +112,8 @@ func (s *step) compile(loss graph.Expr) (t *Trainer, err error) {
 	if s.ClipNorm > 0 {
 		s.clip()
 	}
-	s.optimise()
-	t.update, err = s.Compile(s.outputs...)
+	s.schedules = s.Input("schedules", tensor.Describe(tensor.Float32, len(s.names)*s.scheduleLength()))
+	err = t.compileUpdate()
 	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -145,28 +152,54 @@ func (s *step) clip() {
 	}
 }
 
-func (s *step) optimise() {
+func (s *step) scheduleLength() int { return len(s.Optimiser.schedule(0, 1)) }
+
+// compileUpdate compiles the update, unless it has one whose cohorts no other trainer has since split.
+func (t *Trainer) compileUpdate() error {
+	s := t.step
+	cohortOf, leaders := s.splitCohorts()
+	if len(leaders) == len(s.leaders) {
+		return nil
+	}
+	program, err := s.Compile(s.optimise(cohortOf, len(leaders))...)
+	if err != nil {
+		return err
+	}
+	s.cohortOf = cohortOf
+	s.leaders = leaders
+	old := t.update
+	t.update = program
+	if old == nil {
+		return nil
+	}
+	return old.Close()
+}
+
+// optimise returns all the outputs of the update.
+func (s *step) optimise(cohortOf []int, cohorts int) []graph.Expr {
 	defer s.Scope("optimiser")()
-	schedule := make([]graph.Expr, len(s.Optimiser.schedule(0, 1)))
-	numbers := s.Input("schedule", tensor.Describe(tensor.Float32, len(schedule)))
-	for i := range schedule {
-		schedule[i] = numbers.Narrow(0, i, 1).Reshape()
+	outputs := slices.Clone(s.outputs)
+	length := s.scheduleLength()
+	numbers := make([]graph.Expr, cohorts*length)
+	for i := range numbers {
+		numbers[i] = s.schedules.Narrow(0, i, 1).Reshape()
 	}
 	for i, name := range s.names {
 		moved := s.Optimiser.move(update{
 			weight:   s.exprs[name],
 			gradient: s.gradients[i],
 			decays:   s.NoDecay == nil || !s.NoDecay(name),
-			schedule: schedule,
+			schedule: numbers[cohortOf[i]*length:][:length],
 			advance: func(kind string, next func(graph.Expr) graph.Expr) graph.Expr {
 				state := s.stateOf(name, kind)
 				value := next(state)
-				s.outputs = append(s.outputs, state.Assign(value))
+				outputs = append(outputs, state.Assign(value))
 				return value
 			},
 		})
-		s.outputs = append(s.outputs, s.exprs[name].Assign(moved))
+		outputs = append(outputs, s.exprs[name].Assign(moved))
 	}
+	return outputs
 }
 
 // Step learns from one batch, which is a host or device tensor for each of the network's inputs, and
@@ -178,24 +211,30 @@ func (t *Trainer) Step(ctx context.Context, rate float64, inputs ...*tensor.Tens
 	if !isFiniteAmount(rate) {
 		return 0, fault.Invalidf("the learning rate is %v; it must be finite, and not negative", rate)
 	}
+	if t.isClosed {
+		return 0, fmt.Errorf("the trainer: %w", weft.ErrClosed)
+	}
 	if len(inputs) != t.inputs {
 		return 0, fault.Invalidf("the step was given %d inputs; the network takes %d", len(inputs), t.inputs)
 	}
-	next := t.parameters.progress
-	next.batches++
-	next.pending++
+	pending, err := t.step.pending()
+	if err != nil {
+		return 0, err
+	}
+	pending = (pending + 1) % int64(t.step.Accumulate)
 	program := t.accumulate
-	if next.pending >= int64(t.options.Accumulate) {
-		next.updates++
-		next.pending = 0
+	if pending == 0 {
+		if err := t.compileUpdate(); err != nil {
+			return 0, err
+		}
 		program = t.update
-		inputs = append(slices.Clip(inputs), tensor.Vector(t.options.Optimiser.schedule(rate, next.updates)...))
+		inputs = append(slices.Clip(inputs), t.step.nextSchedules(rate))
 	}
 	results, err := program.RunWith(ctx, weft.RunOptions{Profile: t.Profile}, inputs...)
 	if err != nil {
 		return 0, err
 	}
-	t.parameters.progress = next
+	t.step.count(pending)
 	losses, err := results[0].Float64s()
 	if err != nil {
 		return 0, err
@@ -205,6 +244,7 @@ func (t *Trainer) Step(ctx context.Context, rate float64, inputs ...*tensor.Tens
 
 // Close frees the trainer, but not its parameters.
 func (t *Trainer) Close() error {
+	t.isClosed = true
 	var errs []error
 	for _, program := range []*graph.Program{t.update, t.accumulate} {
 		if program != nil {

@@ -41,22 +41,29 @@ const version1Tensors = 29
 
 // setVersion1 takes the tensors of a checkpoint of version 1, which had other names and shapes than package nn's.
 func setVersion1(parameters *nn.Parameters, saved map[string]*tensor.Tensor) error {
-	if len(saved) != version1Tensors {
+	if len(saved) != version1Tensors || saved["steps"] == nil {
 		return fmt.Errorf("the checkpoint is of another network: it has %d tensors", len(saved))
+	}
+	steps, err := tensor.Values[float32](saved["steps"])
+	if err != nil || len(steps) != 1 {
+		return errors.New(`the checkpoint's "steps" is not one float32`)
 	}
 	for old, x := range saved {
 		name := version1Names.Replace(old)
 		if weight, isMoment := strings.CutSuffix(name, ".adam.m"); isMoment {
 			name = "training/first_moment/" + weight
+			if err := parameters.Set("training/progress/"+weight, tensor.Vector(int64(steps[0]), 0)); err != nil {
+				return err
+			}
 		} else if weight, isMoment := strings.CutSuffix(name, ".adam.v"); isMoment {
 			name = "training/second_moment/" + weight
 		}
 		values, err := tensor.Values[float32](x)
 		switch {
 		case err != nil:
-		case old == "steps" && len(values) == 1:
-			name = "training/progress"
-			x = tensor.Vector(int64(values[0]), int64(values[0]), 0)
+		case old == "steps":
+			name = "training/batches"
+			x = tensor.Vector(int64(steps[0]))
 		case strings.Contains(name, ".norm."):
 			x = tensor.Vector(values...)
 		case strings.HasSuffix(name, "linear.weight"):
