@@ -71,6 +71,13 @@ func parse(ctx context.Context, line []byte, model *text.Pretrained, length int)
 	if err := decoder.Decode(&r); err != nil {
 		return item{}, err
 	}
+	if len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0 {
+		return item{}, errors.New("there is more after the record; each needs a line of its own")
+	}
+	switch r.Label.(type) {
+	case []any, map[string]any:
+		return item{}, errors.New(`its "label" must be one string, number or bool`)
+	}
 	generates := model.Task() == text.Generating
 	if generates && len(r.Messages) > 0 {
 		return parseChat(ctx, r.Messages, model, length)

@@ -16,6 +16,7 @@ import (
 	"io"
 	"io/fs"
 	"log"
+	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -142,6 +143,9 @@ func (r recipe) learn(ctx context.Context, trainer *nn.Trainer, data *dataset, s
 	loss, err := trainer.Step(ctx, r.rate*share, inputs...)
 	if err != nil {
 		return err
+	}
+	if math.IsNaN(loss) || math.IsInf(loss, 0) {
+		return fmt.Errorf("the loss of step %d is %v, so training has diverged; try a lower -rate", step+1, loss)
 	}
 	return report(loss)
 }

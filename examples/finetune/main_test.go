@@ -79,10 +79,23 @@ func TestDecoderLearnsByLoRA(t *testing.T) {
 	}
 }
 
+func TestADivergedModelIsNotSaved(t *testing.T) {
+	s := small(t, "llama", `{"text": "the cat sat"}`)
+	s.rank = 4
+	s.rate = 1e30
+	err := finetune(t.Context(), s, io.Discard, io.Discard)
+	saved := require.Must(filepath.Glob(filepath.Join(s.out, "*.safetensors")))
+	if err == nil || !strings.Contains(err.Error(), "diverged") || len(saved) > 0 {
+		t.Errorf("got %v, and the files %q", err, saved)
+	}
+}
+
 func TestBadDataAndFullFoldersAreRefused(t *testing.T) {
 	for words, s := range map[string]settings{
 		":2: invalid":     small(t, "bert", `{"text": "a", "label": 1}`, `text,label`),
 		`and a "label"`:   small(t, "bert", `{"text": "a"}`),
+		"line of its own": small(t, "bert", `{"text": "a", "label": 1} {"text": "b", "label": 2}`),
+		"one string":      small(t, "bert", `{"text": "a", "label": [1, 2]}`),
 		"only one label":  small(t, "bert", `{"text": "a", "label": 1}`),
 		"the assistant's": small(t, "llama", `{"messages": [{"role": "user", "content": "a"}]}`),
 		"holds a model":   small(t, "llama", `{"text": "the cat sat"}`),
