@@ -11,6 +11,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 
@@ -28,6 +29,7 @@ type Pretrained struct {
 	checkpoint network.Checkpoint
 	config     map[string]json.RawMessage
 	companions map[string][]byte // by the names of their files
+	modules    map[string][]byte // likewise, those of sentence-transformers
 	tokenizer  *tokenizer.Tokenizer
 	maxTokens  int
 }
@@ -39,7 +41,10 @@ var companionFiles = []string{
 }
 
 // embeddingFiles tell sentence-transformers how to make one vector of a text.
-var embeddingFiles = []string{"modules.json", "sentence_bert_config.json", "1_Pooling/config.json"}
+var embeddingFiles = []string{"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"}
+
+// moduleFiles are those that the folder of a module in modules.json may have.
+var moduleFiles = []string{"config.json", "model.safetensors", "pytorch_model.bin"}
 
 // LoadPretrained reads a model of a known architecture from safetensors. The name is a folder or a repository of the hub,
 // as for [Open]. progress may be nil, or is where a bar is drawn during each download.
@@ -48,7 +53,7 @@ func LoadPretrained(ctx context.Context, name string, progress io.Writer) (*Pret
 	if err != nil {
 		return nil, err
 	}
-	p := &Pretrained{companions: map[string][]byte{}}
+	p := &Pretrained{}
 	c := &p.checkpoint
 	for _, target := range []any{&c.Config, &p.config} {
 		if err := files.ReadJSON(ctx, "config.json", target); err != nil {
@@ -67,13 +72,13 @@ func LoadPretrained(ctx context.Context, name string, progress io.Writer) (*Pret
 		return nil, err
 	}
 	p.maxTokens = inputs.limit(0, c.MaxTokens())
-	for _, file := range slices.Concat(companionFiles, embeddingFiles) {
-		_, data, err := files.ReadFirst(ctx, file)
-		if err == nil {
-			p.companions[file] = data
-		} else if !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
+	p.companions, err = readPresent(ctx, files, companionFiles)
+	if err != nil {
+		return nil, err
+	}
+	p.modules, err = readModules(ctx, files)
+	if err != nil {
+		return nil, err
 	}
 	c.Weights, err = files.Weights(ctx, "")
 	if err != nil {
@@ -81,6 +86,38 @@ func LoadPretrained(ctx context.Context, name string, progress io.Writer) (*Pret
 	}
 	p.dropTiedCopy()
 	return p, nil
+}
+
+// readPresent returns those of some files that exist.
+func readPresent(ctx context.Context, files *repository.Repository, names []string) (map[string][]byte, error) {
+	present := map[string][]byte{}
+	for _, name := range names {
+		_, data, err := files.ReadFirst(ctx, name)
+		if err == nil {
+			present[name] = data
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return present, nil
+}
+
+// readModules returns the embeddingFiles, and the files of each module after the model itself.
+func readModules(ctx context.Context, files *repository.Repository) (map[string][]byte, error) {
+	var modules []struct{ Path string }
+	if err := readOptional(ctx, files, "modules.json", &modules); err != nil {
+		return nil, err
+	}
+	names := slices.Clone(embeddingFiles)
+	for _, module := range modules {
+		if path.Clean(module.Path) == "." {
+			continue
+		}
+		for _, file := range moduleFiles {
+			names = append(names, path.Join(module.Path, file))
+		}
+	}
+	return readPresent(ctx, files, names)
 }
 
 // dropTiedCopy removes an output layer that only repeats the embeddings. Training would move the two apart.
@@ -130,9 +167,7 @@ func (p *Pretrained) AddClassifier(labels []string, seed uint64) error {
 	if err := p.checkpoint.AddClassifier(len(labels), rand.New(rand.NewPCG(seed, 0))); err != nil {
 		return err
 	}
-	for _, file := range embeddingFiles {
-		delete(p.companions, file)
-	}
+	p.modules = nil
 	for _, key := range []string{"problem_type", "num_labels", "_num_labels"} {
 		delete(p.config, key)
 	}
@@ -213,6 +248,8 @@ func (p *Pretrained) AddToLinear(name string, change *tensor.Tensor) error {
 
 // Save writes the model to a folder, which [Open] and transformers both load. The weights
 // are float32, since 16 bits would round away much of what fine-tuning has changed.
+//
+// It replaces any model in the folder, and removes those of its settings and tokenizer files that this one lacks.
 func (p *Pretrained) Save(folder string) error {
 	weights := maps.Clone(p.checkpoint.Weights)
 	for name, x := range weights {
@@ -233,13 +270,27 @@ func (p *Pretrained) Save(folder string) error {
 		return err
 	}
 	files := maps.Clone(p.companions)
+	maps.Copy(files, p.modules)
 	files["config.json"] = config
 	for file, data := range files {
 		if err := writeFile(filepath.Join(folder, file), data); err != nil {
 			return err
 		}
 	}
-	return tensor.SaveSafetensors(filepath.Join(folder, "model.safetensors"), weights, map[string]string{"format": "pt"})
+	err = tensor.SaveSafetensors(filepath.Join(folder, "model.safetensors"), weights, map[string]string{"format": "pt"})
+	if err != nil {
+		return err
+	}
+	// Those of another model would be read as this one's.
+	for _, file := range slices.Concat(companionFiles, embeddingFiles) {
+		if _, isOwn := files[file]; isOwn {
+			continue
+		}
+		if err := os.Remove(filepath.Join(folder, file)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
 }
 
 func writeFile(path string, data []byte) error {

@@ -116,6 +116,40 @@ func TestAddedClassifierIsSavedForOpen(t *testing.T) {
 	}
 }
 
+func TestSavedModelEmbedsAsBefore(t *testing.T) {
+	device := wefttest.Open(t, "cpu")
+	embed := func(folder string) []float32 {
+		model := wefttest.Closing(t, require.Must(text.Open(t.Context(), device, folder)))
+		return require.Must(model.Embed(t.Context(), "a cat"))[0]
+	}
+	original, saved := t.TempDir(), t.TempDir()
+	require.NoError(t, os.CopyFS(original, os.DirFS("testdata/bert")))
+	width := len(embed(original))
+	for file, content := range map[string]string{
+		"modules.json": `[{"path": "", "type": "sentence_transformers.models.Transformer"},
+			{"path": "pool", "type": "sentence_transformers.models.Pooling"},
+			{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}]`,
+		"config_sentence_transformers.json": `{"prompts": {"query": "the "}, "default_prompt_name": "query"}`,
+		"pool/config.json":                  `{"pooling_mode_cls_token": true}`,
+		"2_Dense/config.json":               `{"activation_function": "torch.nn.Identity"}`,
+	} {
+		path := filepath.Join(original, file)
+		require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
+	}
+	firstFeature := make([]float32, width)
+	firstFeature[0] = 1
+	dense := map[string]*tensor.Tensor{"linear.weight": require.Must(tensor.FromSlice(firstFeature, 1, width))}
+	require.NoError(t, tensor.SaveSafetensors(filepath.Join(original, "2_Dense/model.safetensors"), dense, nil))
+
+	// The second takes the place of the first, and has none of its modules.
+	for _, folder := range []string{original, "testdata/bert"} {
+		require.NoError(t, require.Must(text.LoadPretrained(t.Context(), folder, nil)).Save(saved))
+		if got, want := embed(saved), embed(folder); !slices.Equal(got, want) {
+			t.Errorf("%s gives %v, and its saved copy %v", folder, want, got)
+		}
+	}
+}
+
 func TestPretrainedRefuses(t *testing.T) {
 	model := pretrained(t, "gpt2")
 	wefttest.Refused(t, model.AddClassifier([]string{"a", "b"}, 1), errors.ErrUnsupported, "gpt2")
