@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -90,7 +91,7 @@ func (c *checkup) try(ctx context.Context, name string, test func() error) bool 
 	switch {
 	case err == nil:
 		c.passed++
-	case ctx.Err() != nil:
+	case errors.Is(err, ctx.Err()): // A wrong result or a lost device is a failure, however late it comes.
 		c.late++
 	default:
 		c.failed++
