@@ -64,6 +64,7 @@ func (c chatTemplate) render(ctx context.Context, messages []any) (text string, 
 		"weft_write":            jinja.NewCallable("weft_write", m.write),
 		"weft_use":              jinja.NewCallable("weft_use", m.use),
 		"weft_times":            jinja.NewCallable("weft_times", m.times),
+		"weft_dividend":         jinja.NewCallable("weft_dividend", dividend),
 	}
 	for name := range costs {
 		variables["weft_filter_"+name] = m.costly("|", name)

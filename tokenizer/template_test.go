@@ -16,13 +16,15 @@ func TestRunawayTemplatesEnd(t *testing.T) {
 		return `{% set ns = namespace(x=` + first + `) %}` + loop + `{% set ns.x = ns.x + ns.x %}{% endfor %}`
 	}
 	for want, source := range map[string]string{
-		"has not ended":   loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
-		"a range of":      `{{ range(1000000000000) }}`,
-		"200 deep":        `{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`,
-		"it writes more":  loop + `{% set unused %}` + strings.Repeat("a", 1<<16) + `{% endset %}{% endfor %}`,
-		"nests values":    `{% set l = [] %}{% set _ = l.append(l) %}{{ '' ~ l }}`,
-		"without calling": `{% set f = 'a'.replace %}`,
-		"block of indent": `{% filter indent(9) %}a{% endfilter %}`,
+		"has not ended":     loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
+		"a range of":        `{{ range(1000000000000) }}`,
+		"200 deep":          `{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`,
+		"it writes more":    loop + `{% set unused %}` + strings.Repeat("a", 1<<16) + `{% endset %}{% endfor %}`,
+		"nests values":      `{% set l = [] %}{% set _ = l.append(l) %}{{ '' ~ l }}`,
+		"without calling":   `{% set f = 'a'.replace %}`,
+		"repeating a list":  `{{ [1] * 2 }}`,
+		"formatting a text": `{{ '%s' % 'a' }}`,
+		"block of indent":   `{% filter indent(9) %}a{% endfilter %}`,
 	} {
 		if _, err := (chatTemplate{source: source}).render(t.Context(), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v; want %q in it", source, err, want)
@@ -57,6 +59,7 @@ func TestLimitsLeaveATemplateAsItIs(t *testing.T) {
 		`{{ ' a,b '.replace(',', ';').strip().split(';')|join('+') }} {{ {'format': 1}.format }} {{ 'abc'[1:][::-1] }}`: "a+b 1 cb",
 		`{% macro f(a, b=2 * 2) %}{{ a if a is not none else b }}{% endmacro %}{{ f(none) }}{{ f(1, b=3) }}`:            "41",
 		`{% for k, v in {'a': 1}.items() %}{{ k not in ['b'] }}{% endfor %}`:                                            "True",
+		`{{ 2 is eq(1 * 2) and 1 is not eq((2)) }} {{ 1.5e1 == 15 }} {{ 3 * 'a' }} {{ 2 * 'abcdefg'|length % 4 }}`:      "True True aaa 2",
 		`{% filter upper %}a{% endfilter %}`:                             "A",
 		"a\n  {% if true %}\n b {%- endif -%}  c":                        "a\n bc",
 		`{# it's {% if #}{{ '%} }}' }} {{- "{% \" %}" -}} !`:             `%} }}{% " %}!`,

@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,7 +15,7 @@ import (
 // which covers all whose results are a few times their operands. The others are charged by what they would make.
 
 var (
-	expressionToken = regexp.MustCompile(`(?s)\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.\d+|\w+|\*\*|//|[=!<>]=|\S)`)
+	expressionToken = regexp.MustCompile(`(?s)\s*("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\d+\.\d+(?:[eE][-+]?\d+)?|\d+[eE][-+]\d+|\w+|\*\*|//|[=!<>]=|\S)`)
 	operandEnd      = regexp.MustCompile(`[\pL\w"')\]}]$`)
 	operatorWords   = []string{"and", "or", "not", "in", "is", "if", "else", "recursive"}
 )
@@ -24,11 +25,14 @@ type operandMarker struct {
 	tokens []string
 	// levels has an entry for each open bracket, after one for the whole.
 	levels []bracketLevel
+	// closed is the level that the last closing bracket ended.
+	closed bracketLevel
 }
 
 type bracketLevel struct {
 	isInFactor bool // the right operand of a * is being read, as the argument of weft_times
 	isNumeric  bool // what a * would multiply is a quotient or a power, and so no text
+	isOfTest   bool // the brackets hold the arguments of a test, which takes no filter
 }
 
 // meteredExpression takes the body of an output, or that of a statement after its keyword.
@@ -77,9 +81,12 @@ func (m *operandMarker) isAnyOf(i int, tokens ...string) bool {
 
 // endsOperand reports whether a token is the last of a value, which more may then select from or filter.
 func (m *operandMarker) endsOperand(i int) bool {
-	isTest := m.isAnyOf(i-1, "is") || m.isAnyOf(i-1, "not") && m.isAnyOf(i-2, "is")
 	isOperator := m.isAnyOf(i, operatorWords...) && !m.isAnyOf(i-1, ".")
-	return operandEnd.MatchString(m.token(i)) && !isTest && !isOperator
+	return operandEnd.MatchString(m.token(i)) && !m.isTest(i) && !isOperator
+}
+
+func (m *operandMarker) isTest(i int) bool {
+	return m.isAnyOf(i-1, "is") && !m.isAnyOf(i, "not") || m.isAnyOf(i-1, "not") && m.isAnyOf(i-2, "is")
 }
 
 // isCostlyCall reports whether a token names a filter or a method in costs.
@@ -92,13 +99,17 @@ func (m *operandMarker) rewrite(i int) string {
 	level := &m.levels[len(m.levels)-1]
 	switch token := m.token(i); {
 	case m.isAnyOf(i, "(", "[", "{"):
-		m.levels = append(m.levels, bracketLevel{})
+		m.levels = append(m.levels, bracketLevel{isOfTest: m.isTest(i - 1)})
 	case m.isAnyOf(i, ")", "]", "}") && len(m.levels) > 1:
+		m.closed = *level
 		m.levels = m.levels[:len(m.levels)-1]
 	case token == "*" && !level.isNumeric && m.endsOperand(i-1):
 		level.isInFactor = true
 		return "| weft_times ("
-	case m.isAnyOf(i, "/", "//", "%", "**") && !level.isInFactor:
+	case token == "%":
+		level.isNumeric = true
+		return "| weft_dividend ( ) %"
+	case m.isAnyOf(i, "/", "//", "**") && !level.isInFactor:
 		level.isNumeric = true
 	case token == "." && m.isCostlyCall(i+1):
 		return "|"
@@ -114,6 +125,8 @@ func (m *operandMarker) rewrite(i int) string {
 func (m *operandMarker) after(i int) string {
 	const charge = "| weft_use ( )"
 	switch {
+	case m.isAnyOf(i, ")") && m.closed.isOfTest:
+		return ""
 	case !m.endsOperand(i) || m.isAnyOf(i+1, "[", "=") || m.isAnyOf(i+1, ".") && !m.isCostlyCall(i+2):
 		return ""
 	case m.isAnyOf(i+1, "(") && !m.isAnyOf(i, "]", ")"), m.isAnyOf(i+1, "|") && m.isAnyOf(i+2, "length", "count"):
@@ -218,12 +231,27 @@ func (m *meter) use(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, 
 	return args[0], m.charge(args[0], 0)
 }
 
-// times is the operator *.
+// times is the operator *. The library repeats only a text on its left, and gives 0 for other repetitions.
 func (m *meter) times(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	if args[0].IsString() && args[1].IsInt() {
-		m.used += float64(len(args[0].AsString())) * float64(max(args[1].AsInt(), 0))
+	left, right := args[0], args[1]
+	if right.IsString() || right.IsList() {
+		left, right = right, left
 	}
-	return m.evaluate("a[0] * a[1]", args, nil)
+	if left.IsList() {
+		return jinja.None(), errors.New("repeating a list with * is not supported")
+	}
+	if left.IsString() && right.IsInt() {
+		m.used += float64(len(left.AsString())) * float64(max(right.AsInt(), 0))
+	}
+	return m.evaluate("a[0] * a[1]", []jinja.Value{left, right}, nil)
+}
+
+// dividend passes on the left operand of %. The library would give 0 for a text.
+func dividend(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
+	if args[0].IsString() {
+		return jinja.None(), errors.New("formatting a text with % is not supported")
+	}
+	return args[0], nil
 }
 
 // costly returns the filter (for "|") or the method (for ".") of a name in costs.
