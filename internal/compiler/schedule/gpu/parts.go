@@ -176,7 +176,9 @@ func eachPartPair(parts, blocks int, visit func(block, first, second int)) {
 func (k *kernelBuilder) groupMultiplyParts(
 	x partOperand, y []*stagedOperand, stage sym.Expr, columns int, afterFence func(),
 ) fragment {
-	fenced := k.Through(ir.GroupFence, 0, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
+	// One thread may then release the stage that its whole warp has read.
+	const withWarpBarrier = 1
+	fenced := k.Through(ir.GroupFence, withWarpBarrier, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
 	afterFence()
 	sum := last(fenced)
 	accumulates := k.Int(ir.Bool, 0)
