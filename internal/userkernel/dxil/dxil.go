@@ -107,9 +107,8 @@ func (m *metadata) resource(file bytecode.File, n node) (Resource, error) {
 	} else if number(resourceShape) == structuredShape {
 		r.Stride = m.tagged(m.child(n, max(len(n.children)-1, 0)), strideTag).number
 	}
-	const longestStride = 2048 // D3D12_REQ_MULTI_ELEMENT_STRUCTURE_SIZE_IN_BYTES
 	switch {
-	case r.Register < 0, r.Space < 0, r.Bytes < 0, r.Stride < 0, r.Stride > longestStride:
+	case r.Register < 0, r.Space < 0, r.Bytes < 0, r.Stride < 0, r.Stride > bytecode.MaxStride:
 		return r, errors.New("a resource has a register or a size that none can have")
 	case !isBuffer, number(resourceCount) != 1, file == bytecode.UAV && number(uavHasCounter) != 0:
 		name := cmp.Or(r.Name, bytecode.RegisterName(file, r.Register, r.Space))

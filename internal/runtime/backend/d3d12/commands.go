@@ -14,9 +14,9 @@ type commandList struct {
 	list      *com.List
 	isOpen    bool
 
-	memories  map[*memory]bool // all that it uses
-	resources []*com.Resource  // those that have left the state Common
-	pending   []access         // since the last UAV barrier
+	used      map[*memory]window // of each memory, the least window around all that it touches
+	resources []*com.Resource    // those that have left the state Common
+	pending   []access           // since the last UAV barrier
 }
 
 type access struct {
@@ -59,7 +59,7 @@ func (c *commandList) record(body func()) error {
 			return c.device.check(result, "recording")
 		}
 	}
-	c.memories = map[*memory]bool{}
+	c.used = map[*memory]window{}
 	c.resources = nil
 	c.barrier() // Direct3D orders submissions by itself, and vkd3d does not.
 	body()
@@ -78,10 +78,11 @@ func (c *commandList) transition(before, after com.State, resources ...*com.Reso
 
 // use brings a window's resource to the state UnorderedAccess, if this is its first use.
 func (c *commandList) use(w window) {
-	if c.memories[w.memory] {
+	if before, ok := c.used[w.memory]; ok {
+		c.used[w.memory] = window{w.memory, min(before.start, w.start), max(before.end, w.end)}
 		return
 	}
-	c.memories[w.memory] = true
+	c.used[w.memory] = w
 	if !slices.Contains(c.resources, w.resource()) {
 		c.resources = append(c.resources, w.resource())
 		c.transition(com.Common, com.UnorderedAccess, w.resource())
@@ -127,7 +128,7 @@ func (c *commandList) copy(to, from window) {
 		return
 	}
 	c.inState(com.CopySource, []window{from}, func() {
-		c.inState(com.CopyDest, []window{to}, func() {
+		c.inState(com.CopyDest, []window{to.slice(0, from.size())}, func() {
 			c.list.Copy(to.resource(), to.start, from.resource(), from.start, from.size())
 		})
 	})

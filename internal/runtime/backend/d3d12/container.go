@@ -28,6 +28,10 @@ func (d *device) loadContainer(c backend.Container) (backend.Kernel, error) {
 	p.pace = pacing.Uncut(d.adapter)
 	var ranges []com.Range
 	for i, b := range c.Bindings {
+		if b.Stride > bytecode.MaxStride { // Windows removes the device for a view that is not valid.
+			return nil, fmt.Errorf("a structured buffer with elements of %d bytes is %w in a Native kernel; Direct3D allows %d",
+				b.Stride, backend.ErrUnsupported, bytecode.MaxStride)
+		}
 		p.writes = append(p.writes, b.Class == 'u')
 		ranges = append(ranges, com.Range{
 			Type: viewTypes[b.Class], Count: 1, Register: uint32(b.Register), Space: uint32(b.Space), Offset: uint32(i),

@@ -174,6 +174,13 @@ func TestSpansAreChecked(t *testing.T) {
 	}
 }
 
+func TestElementsThatNoViewCanHaveAreRefused(t *testing.T) {
+	_, err := open(t).loadContainer(backend.Container{Bindings: []backend.ContainerBinding{{Class: 'u', Stride: 2052}}})
+	if !errors.Is(err, backend.ErrUnsupported) || !strings.Contains(err.Error(), "2052 bytes") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestFreedBlocksAreGivenBack(t *testing.T) {
 	d := open(t)
 	before := len(d.allocator.blocks)

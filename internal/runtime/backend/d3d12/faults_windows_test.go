@@ -3,6 +3,7 @@ package d3d12
 import (
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,22 +19,24 @@ import (
 	"github.com/weft/weft/internal/test/require"
 )
 
-// The numbers of ID3D12Device's methods.
-const makeResident, evict, removedReason = 34, 35, 37
+// The numbers of ID3D12Device's methods, and of ID3D12Resource's.
+const (
+	makeResident, evict, removedReason, deviceMethods = 34, 35, 37, 44
+	mapMethod, unmapMethod, resourceMethods           = 8, 9, 15
+)
 
-// replaceMethods gives the device other methods until the test ends. No program can make a device fail or page at will.
-func replaceMethods(t *testing.T, d *device, replacements map[int]any) {
-	const methodCount = 44
-	table := (**[methodCount]uintptr)(unsafe.Pointer(d.api))
+// replaceMethods gives an object other methods until the test ends. No program can make a device fail or page at will.
+func replaceMethods(t *testing.T, object *com.Unknown, count int, replacements map[int]any) {
+	table := (**uintptr)(unsafe.Pointer(object))
 	original := *table
-	replaced := new(*original)
+	replaced := slices.Clone(unsafe.Slice(original, count))
 	for method, f := range replacements {
 		replaced[method] = syscall.NewCallback(f)
 	}
-	*table = replaced
+	*table = &replaced[0]
 	t.Cleanup(func() {
 		*table = original
-		clear(replaced[:]) // It must live until now.
+		clear(replaced) // It must live until now.
 	})
 }
 
@@ -42,7 +45,7 @@ func TestRemovalIsReportedWithItsReason(t *testing.T) {
 	span := allocate(t, d, 16)
 	r := require.Must(d.Record([]backend.Command{backend.Dispatch{Kernel: churn(t, d, 1), Buffers: []backend.Span{span}, Groups: once}}))
 	defer r.Release()
-	replaceMethods(t, d, map[int]any{removedReason: func(uintptr) uintptr { return uintptr(com.DeviceHung) }})
+	replaceMethods(t, &d.api.Unknown, deviceMethods, map[int]any{removedReason: func(uintptr) uintptr { return uintptr(com.DeviceHung) }})
 
 	_, allocating := d.Allocate(16, backend.OnDevice)
 	_, loading := d.Load(nil)
@@ -65,7 +68,7 @@ func TestAHeapLeavesWithItsLastMemoryAndReturnsForAnyUse(t *testing.T) {
 			return uintptr(result)
 		}
 	}
-	replaceMethods(t, d, map[int]any{evict: note("out"), makeResident: note("in")})
+	replaceMethods(t, &d.api.Unknown, deviceMethods, map[int]any{evict: note("out"), makeResident: note("in")})
 	expect := func(want ...string) {
 		t.Helper()
 		if !slices.Equal(calls, want) {
@@ -88,6 +91,33 @@ func TestAHeapLeavesWithItsLastMemoryAndReturnsForAnyUse(t *testing.T) {
 	}
 	require.NoError(t, second.Memory.(backend.Pageable).MakeResident())
 	expect("out", "in", "in")
+}
+
+// Without these calls a system whose GPU does not see the processor's cache would compute with stale bytes.
+func TestHostMemoryIsFlushedBeforeARunAndInvalidatedAfterIt(t *testing.T) {
+	d := open(t)
+	m := require.Must(d.Allocate(64, backend.OnHost)).(*memory)
+	t.Cleanup(m.Release)
+	clear(m.Bytes())
+	count := backend.Whole(m).Slice(16, 32)
+	r := require.Must(d.Record([]backend.Command{backend.Dispatch{Kernel: churn(t, d, 1), Buffers: []backend.Span{count}, Groups: once}}))
+	defer r.Release()
+	var calls []string
+	note := func(name string) any {
+		return func(_, _ uintptr, bytes *[2]int) uintptr {
+			begin, end := bytes[0]-m.start, bytes[1]-m.start
+			if begin < end && begin >= 0 && end <= m.size { // The recording's own flag may share the resource.
+				calls = append(calls, fmt.Sprintf("%s %d to %d, holding %d", name, begin, end, m.Bytes()[16]))
+			}
+			return 0
+		}
+	}
+	replaceMethods(t, &m.block.resource.Unknown, resourceMethods, map[int]any{mapMethod: note("invalidate"), unmapMethod: note("flush")})
+
+	require.NoError(t, r.Run(t.Context()))
+	if want := []string{"flush 16 to 48, holding 0", "invalidate 16 to 48, holding 1"}; !slices.Equal(calls, want) {
+		t.Errorf("the calls were %q, want %q", calls, want)
+	}
 }
 
 var kernels = flag.String("kernels", "", "a folder that "+dumpVariable+" has filled, for TestDisassemblerTakesEveryKernel")

@@ -60,10 +60,13 @@ func (d *device) submit(c *commandList) (serial uint64, err error) {
 	if err := d.Lost(); err != nil {
 		return 0, err
 	}
+	if err := c.handOver(window.toDevice); err != nil {
+		return 0, err
+	}
 	q := &d.queue
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	for m := range c.memories {
+	for m := range c.used {
 		if err := m.restore(); err != nil {
 			return 0, err
 		}

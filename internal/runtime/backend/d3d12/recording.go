@@ -205,7 +205,7 @@ func (r *recording) submit(ctx context.Context, c *commandList) (err error) {
 		return err
 	}
 	r.unfinished = 0
-	return nil
+	return c.handOver(window.toHost)
 }
 
 func (r *recording) submitPieces(ctx context.Context, pieces []pacing.Piece) (err error) {

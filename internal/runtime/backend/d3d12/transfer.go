@@ -32,6 +32,9 @@ func (d *device) transfer(span backend.Span, host []byte, write bool) error {
 	if err := d.settle(); err != nil {
 		return err
 	}
+	if err := w.slice(0, len(host)).toHost(); err != nil { // A cancelled run has not handed it back.
+		return err
+	}
 	if write {
 		copy(mapping[span.Offset:], host)
 	} else {
@@ -87,5 +90,8 @@ func (s *staging) copy(d *device, to, from window) error {
 	if err != nil {
 		return err
 	}
-	return d.wait(context.Background(), serial)
+	if err := d.wait(context.Background(), serial); err != nil {
+		return err
+	}
+	return to.toHost()
 }

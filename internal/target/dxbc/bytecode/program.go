@@ -56,6 +56,7 @@ const (
 	MaxGroupDepth   = 64 // threads along axis 2
 	MaxGroups       = 65535
 	MaxConstantRows = 4096 // of four words, in a constant buffer
+	MaxStride       = 2048 // bytes in an element of a structured buffer
 )
 
 // Dimension is the shape of a typed resource.

@@ -125,6 +125,29 @@ func (r *Resource) Map(size int) ([]byte, Result) {
 	return unsafe.Slice(start, size), result
 }
 
+// byteRange is D3D12_RANGE.
+type byteRange struct{ begin, end uintptr }
+
+// Flush writes a range of a mapped buffer out of the processor's cache, if the device cannot see it there.
+func (r *Resource) Flush(begin, end int) Result {
+	return r.remap(byteRange{}, byteRange{uintptr(begin), uintptr(end)})
+}
+
+// Invalidate drops a range of a mapped buffer from the processor's cache, if the device cannot update it there.
+func (r *Resource) Invalidate(begin, end int) Result {
+	return r.remap(byteRange{uintptr(begin), uintptr(end)}, byteRange{})
+}
+
+// remap is Map and then Unmap. Calls of them nest, so the buffer keeps its address.
+func (r *Resource) remap(read, written byteRange) Result {
+	var start uintptr
+	result := Result(r.call(8, 0, uintptr(unsafe.Pointer(&read)), uintptr(unsafe.Pointer(&start))))
+	if !result.Failed() {
+		r.call(9, 0, uintptr(unsafe.Pointer(&written)))
+	}
+	return result
+}
+
 // Desc is GetDesc.
 func (r *Resource) Desc() (desc ResourceDesc) {
 	r.call(10, uintptr(unsafe.Pointer(&desc)))
