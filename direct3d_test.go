@@ -40,7 +40,9 @@ func TestPaging(t *testing.T) {
 
 func TestTheCallersOwnDirect3D(t *testing.T) {
 	_, err := weft.Open(weft.WithD3D12Device(0, 8))
-	wefttest.Refused(t, err, weft.ErrInvalid, "needs its ID3D12Device")
+	wefttest.Refused(t, err, weft.ErrInvalid, "the ID3D12Device is null")
+	_, err = weft.Open(weft.WithD3D12Device(0, 0))
+	wefttest.Refused(t, err, weft.ErrInvalid, "the ID3D12Device is null")
 
 	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
 		if d.Adapter().Backend != "d3d12" {

@@ -58,8 +58,8 @@ func (s *settings) check() error {
 	switch level := cmp.Or(s.maxLevel, latestLevel); {
 	case s.Threads < 0:
 		return invalid("the number of threads is %d; it must not be negative", s.Threads)
-	case s.NativeQueue != 0 && s.Native == 0:
-		return invalid("an ID3D12CommandQueue needs its ID3D12Device")
+	case s.nativeBackend == "d3d12" && s.Native == 0:
+		return invalid("the ID3D12Device is null")
 	case s.budget < 0:
 		return invalid("the memory budget is %d; it must not be negative", s.budget)
 	case !level.exists():
