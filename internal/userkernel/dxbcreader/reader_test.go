@@ -171,6 +171,10 @@ func TestInstructions(t *testing.T) {
 			[]Instruction{with(Saturate, do(Mov, into(0), from(1)))},
 			nil, [4]four{floats(nan, -1, 0.25, 7)}, floats(0, 0, 0.25, 1),
 		},
+		"a move keeps the bits of a signalling NaN and a subnormal number": {
+			[]Instruction{do(Mov, into(0), from(1)), do(Mov, only(0, 2), Literal(0xff800001)), do(Mov, only(0, 3), Literal(1))},
+			nil, [4]four{{0x7f800001, 0x80000001}}, four{0x7f800001, 0x80000001, 0xff800001, 1},
+		},
 		"min drops NaN": {
 			[]Instruction{do(Min, into(0), from(1), from(2))},
 			nil, [4]four{floats(nan, 1, 2, 3), floats(4, nan, 1, 5)}, floats(4, 1, 1, 3),

@@ -64,6 +64,7 @@ func (r *reader) declareRange(in *instruction, counted map[register]bool) {
 		last = indices[2].Offset
 		space = in.Words[len(in.Words)-1]
 	}
+	r.spend(len(r.reflection) / slotsPerStep) // for the search
 	f := &form{reflected: r.reflection.find(at.file, space, first)}
 	f.isCoherent = at.file == bytecode.UAV && in.Controls&bytecode.GloballyCoherent != 0
 	f.hasCounter = in.Opcode == bytecode.DclUAVStructured && (f.hasCounter || counted[at])

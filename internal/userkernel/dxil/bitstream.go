@@ -102,9 +102,9 @@ func (s *bitstream) block(wanted []uint64, visit func(block uint64, record []uin
 		case id == enterBlock:
 			s.block(wanted, visit)
 		case id == defineAbbreviation && kind == blockInfoBlock:
-			s.shared[described] = append(s.shared[described], s.abbreviation())
+			s.shared[described] = s.define(s.shared[described])
 		case id == defineAbbreviation:
-			abbreviations = append(abbreviations, s.abbreviation())
+			abbreviations = s.define(abbreviations)
 		case id == unabbreviated:
 			record = s.record(abbreviation{{variable, 6}, {encoding: array}, {variable, 6}})
 		case id-firstAbbreviation < uint64(len(abbreviations)):
@@ -119,6 +119,15 @@ func (s *bitstream) block(wanted []uint64, visit func(block uint64, record []uin
 			visit(kind, record)
 		}
 	}
+}
+
+// define adds the abbreviation that starts here to those of a block.
+func (s *bitstream) define(known []abbreviation) []abbreviation {
+	const most = 256 // LLVM writes about ten. Each block starts with a copy of those that are shared.
+	if len(known) == most {
+		s.fail("its bitcode has too many abbreviations")
+	}
+	return append(known, s.abbreviation())
 }
 
 func (s *bitstream) abbreviation() (a abbreviation) {

@@ -2,8 +2,10 @@ package bytecode
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft/internal/test/require"
@@ -24,5 +26,14 @@ func TestAnotherCompilersBytesComeBackTheSame(t *testing.T) {
 	}
 	if len(paddings) != 2 {
 		t.Errorf("the files try %d of the checksum's two paddings", len(paddings))
+	}
+}
+
+func TestAVastProgramIsRefused(t *testing.T) {
+	words := slices.Repeat([]uint32{uint32(Nop) | 1<<lengthShift}, 2+maxInstructions+1)
+	words[0] = computeShader<<stageShift | 5<<majorShift
+	words[1] = uint32(len(words))
+	if _, err := (Container{{ProgramPart, bytesOf(words)}}).Program(); !errors.Is(err, errors.ErrUnsupported) {
+		t.Errorf("got %v", err)
 	}
 }

@@ -15,6 +15,9 @@ func (Unsupported) Is(target error) bool { return target == errors.ErrUnsupporte
 
 var stageNames = []string{"pixel", "vertex", "geometry", "hull", "domain"}
 
+// maxInstructions bounds the memory of a parsed program, which may be twenty times its file.
+const maxInstructions = 1 << 20
+
 // Program parses c's program. Each instruction has as many operands as its Form says.
 func (c Container) Program() (Program, error) {
 	data := c.Find(ProgramPart)
@@ -43,6 +46,9 @@ func (c Container) Program() (Program, error) {
 		return Program{}, Unsupported(fmt.Sprintf("shader model %d.%d is not supported in DXBC", major, p.Minor))
 	}
 	for rest := words[2:words[1]]; len(rest) > 0; {
+		if len(p.Instructions) == maxInstructions {
+			return Program{}, Unsupported(fmt.Sprintf("more than %d instructions are not supported in DXBC", maxInstructions))
+		}
 		in, length, err := decodeInstruction(rest)
 		if err != nil {
 			return Program{}, fmt.Errorf("instruction %d (%v): %w", len(p.Instructions), in.Opcode, err)
