@@ -56,6 +56,12 @@ func (p *gemm) fragmentTiles() []tile {
 	if !hasBareMMA(p.caps, elem) || isAwkward || isRaw && p.multipliedType(p.a) != elem {
 		return nil
 	}
+	if p.b.transposed && p.parts == nil {
+		// On an H100 such a b took about 17% longer with most shapes, and 73% longer with the largest.
+		const transposingSpeed = 0.85
+		speed *= transposingSpeed
+		shapes = shapes[1:]
+	}
 	var tiles []tile
 	for _, s := range shapes {
 		s.slices = min(s.slices, ceilDiv(p.sizeClass(p.a.depth), sliceOf(elem)))
