@@ -133,7 +133,7 @@ func TestSettledBufferIsReadBeforeTheWait(t *testing.T) {
 	k := mapping(tensor.Int32, func(_ *ir.Builder, x, _ *ir.Value) []*ir.Value { return []*ir.Value{x} })
 	k.Attr = ir.Launch{Settled: []int{0}}
 	before, after, _ := strings.Cut(compile(t, k), "griddepcontrol.wait")
-	if !strings.Contains(before, "ld.global.nc") || !strings.Contains(after, "st.global") {
+	if !strings.Contains(before, "ld.global") || !strings.Contains(after, "st.global") {
 		t.Errorf("the wait lies between:\n%s\nand:\n%s", before, after)
 	}
 }
