@@ -31,7 +31,7 @@ api=$!
     export VK_DRIVER_FILES=$WEFT_NEW_LAVAPIPE/share/vulkan/icd.d/lvp_icd.x86_64.json LD_LIBRARY_PATH=$WEFT_NEW_LAVAPIPE/lib
   fi
   cd shader
-  "$wine" "$scratch/shader.test.exe" -test.run 'DXBC|DXIL|Direct3DTakes'
+  "$wine" "$scratch/shader.test.exe" -test.run 'DXBC|DXIL|Direct3DTakes|Texture|MipLevels|ArraysOfResources'
 ) &
 shaders=$!
 status=0

@@ -127,8 +127,13 @@ func (b *builder) checkScheduled(device, interpreter *exec.Device) {
 		b.check(err)
 		got, err := scheduled.Run(b.t.Context(), inputs, exec.RunOptions{})
 		b.check(err)
+		again, err := scheduled.Run(b.t.Context(), inputs, exec.RunOptions{})
+		b.check(err)
 		for n := range want {
 			b.compare(n, got[n], want[n], loop.RowMajor(want[n].Len()))
+			if !slices.Equal(again[n].Bytes(), got[n].Bytes()) {
+				b.t.Fatalf("a second run gives other bits in output %d", n)
+			}
 		}
 	}
 }
