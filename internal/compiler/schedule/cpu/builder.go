@@ -94,6 +94,12 @@ func (b *builder) arrayOf(buffer *loop.Tensor, elem tensor.DType) array {
 	return array{b, b.Memory(buffer), elem}
 }
 
+// writableArray returns a buffer that the kernel stores to, though the nest does not.
+func (b *builder) writableArray(buffer *loop.Tensor) array {
+	b.Writes(buffer)
+	return b.arrayOf(buffer, buffer.Type)
+}
+
 func (a array) load(offset sym.Expr) *ir.Value {
 	at, index, lanes := a.b.Address(a.memory, a.elem, offset)
 	return a.b.Load(at, lanes, index, nil)

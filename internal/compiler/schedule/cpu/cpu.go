@@ -4,9 +4,11 @@
 //   - elementwise.go: element-wise work
 //   - transpose.go: element-wise work that reads along another axis than it stores
 //   - reduction.go: softmax, normalisation and other reductions along rows
+//   - shortaxis.go: either of those, where a symbolic size turns out too short for a vector
 //   - window.go: pooling and depthwise convolution
 //   - separable.go: pooling of images whose channels come first
-//   - serial.go, sort.go: scans, searches, scatters and sorts
+//   - serial.go, scatter.go: scans, searches and scatters
+//   - sort.go, radixsort.go and samplesort.go: sorts of short, longer and very long lines
 //   - gemm.go, elementgemm.go and rowblock.go: matrix products, and convolutions as implicit GEMM
 //   - groups.go: convolutions in groups of a few channels
 //   - integer.go, wordgemm.go and amx.go: products of bytes and of bfloat16
@@ -50,6 +52,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	}
 	if !s.caps.Vectors64 && callsFunctionOf64Bits(n) {
 		return schedule.Plain(s.caps).Schedule(n, guards)
+	}
+	if fixed := withShortAxisFixed(n, guards); fixed != nil {
+		return s.Schedule(fixed, guards)
 	}
 	n = cmp.Or(rowsAsFold(n), withoutLoneItem(n, guards), n)
 	if w, ok := poolingOf(n); ok {

@@ -10,6 +10,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend/cpu"
 	"github.com/weft/weft/internal/runtime/exec"
+	"github.com/weft/weft/internal/test/require"
 	"github.com/weft/weft/op"
 	"github.com/weft/weft/tensor"
 )
@@ -141,6 +142,44 @@ func TestAttentionWithoutKeysIsAnEmptySum(t *testing.T) {
 		m.inputs[1], _ = tensor.Zeros(f32, 0, 8)
 		if got := m.run(cpu.Driver{}, exec.Options{}); !slices.Equal(got, make([]float64, queries*8)) {
 			t.Errorf("%d queries: got %v, want zeros", queries, got)
+		}
+	}
+}
+
+func TestShortSymbolicAxes(t *testing.T) {
+	const rows = 1031
+	cases := map[string]func(*model) value{}
+	for _, short := range []int{-1, -3} {
+		for name, operator := range map[string]any{
+			"softmax":   op.Softmax{},
+			"normalise": op.MeanVarianceNormalization{Axes: []int{1}, Epsilon: 1e-5, FusedActivation: op.Sigmoid{}},
+			"sum":       op.Reduce{Function: op.ReduceSum, Axes: []int{1}},
+			"sum down":  op.Reduce{Function: op.ReduceSum, Axes: []int{0}},
+			"transpose": lower.Transpose{Order: []int{1, 0}},
+		} {
+			cases[fmt.Sprint(name, short)] = func(m *model) value { return m.apply(operator, m.input(f32, -rows, short)) }
+		}
+		cases[fmt.Sprint("a bias for each channel", short)] = func(m *model) value {
+			return m.apply(op.Add{}, m.input(f32, rows, -2, short), m.input(f32, rows, 1, 1))
+		}
+	}
+	agree(t, cases)
+}
+
+func TestOneProgramAsAnAxisShrinks(t *testing.T) {
+	const rows = 1031
+	m := newModel(t, func(m *model) value { return m.apply(op.Add{}, m.input(f32, rows, -5), m.input(f32, rows, 1)) })
+	program := m.compile(cpu.Driver{}, exec.Options{})
+	bias := require.Must(m.inputs[1].Float64s())
+	for _, columns := range []int{1, 2, 9, 0, 4, 1, 3} {
+		x := require.Must(tensor.Zeros(f32, rows, columns))
+		outputs := require.Must(program.Run(t.Context(), []*tensor.Tensor{x, m.inputs[1]}, exec.RunOptions{}))
+		var want []float64
+		for _, b := range bias {
+			want = append(want, slices.Repeat([]float64{b}, columns)...)
+		}
+		if !slices.Equal(require.Must(outputs[0].Float64s()), want) {
+			t.Errorf("the sums of %d columns are wrong", columns)
 		}
 	}
 }

@@ -19,7 +19,7 @@ const (
 func (s scheduler) scheduleSerial(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	switch {
 	case n.Sort != nil:
-		return []*emit.Launch{s.newBuilder(n, guards).sort()}
+		return s.scheduleSort(n, guards)
 	case n.While != nil:
 		return []*emit.Launch{s.newBuilder(n, guards).search()}
 	case n.Scan != nil && !guards.AtMost(n.Serial[0].Size, longScan):
@@ -28,6 +28,8 @@ func (s scheduler) scheduleSerial(n *loop.Nest, guards *sym.Guards) []*emit.Laun
 			launches = append(launches, s.Schedule(part, guards)...)
 		}
 		return launches
+	case isScatterOfRows(n) && !guards.AtMost(last(n.Axes).Size, 1):
+		return []*emit.Launch{s.newBuilder(n, guards).rowScatter()}
 	case len(n.Axes) > 0 && storesConsecutively(n) && !callsFunctionOf64Bits(n):
 		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
 	}

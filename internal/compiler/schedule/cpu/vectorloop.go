@@ -16,6 +16,9 @@ const (
 	maxUnrolledInstructions = 400
 	// turnsToHideTail is how many turns make the time of a loop's remainder unimportant.
 	turnsToHideTail = 8
+	// longestJoined is the longest index that shares a vector with the one before it.
+	// Joined indices may need a gather, which a longer one does not repay.
+	longestJoined = 4
 )
 
 // instructionCount returns roughly how many instructions a nest's code has for one register.
@@ -118,7 +121,6 @@ func (b *builder) firstLanes(lanes int, count sym.Expr) *ir.Value {
 // splitVectorised parts indices into outer ones and the last few, which a vector runs along.
 // The last is joined by those before it while they fill no more than half a register.
 func (b *builder) splitVectorised(vars []*sym.Var) (outer, vectorised []*sym.Var) {
-	const longestJoined = 4 // Joined indices may need a gather, which a longer one does not repay.
 	first := len(vars) - 1
 	for ; first > 0; first-- {
 		length, known := sym.Count(vars[first:]).Int()
