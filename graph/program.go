@@ -18,8 +18,9 @@ import (
 // A program that has the result among its outputs updates the parameter in place
 // at each run. Every expression of that run still reads the old contents.
 //
-// Such a run updates all its parameters or none: once its kernels have started, the end of
-// its context does not stop it. Other runs and reads of the parameters come before it or after it.
+// Such a run updates all its parameters or none. One that fails, as on an index out of range, leaves them as they
+// were, and once its kernels have started, the end of its context does not stop it. Other runs and reads of the
+// parameters come before it or after it.
 func (x Expr) Assign(value Expr) Expr {
 	g, ok := graphOf(x, value)
 	if !ok {
@@ -40,7 +41,6 @@ type Program struct {
 	inputs     []*source
 	parameters []*tensor.Tensor
 	assigned   []*tensor.Tensor // for each output, the parameter that it replaces, or nil
-	assigns    bool
 }
 
 // Compile returns the program that computes outputs from all the graph's inputs,
@@ -74,7 +74,6 @@ func (g *Graph) Compile(outputs ...Expr) (*Program, error) {
 		}
 		compiled.Outputs[i].Replaces = input(x.assigns.value)
 		p.assigned[i] = x.assigns.tensor
-		p.assigns = true
 	}
 	if p.program, err = g.core().Compile(compiled, "", exec.Options{Shared: g.shared, Precision: g.precision}); err != nil {
 		return nil, err
@@ -173,10 +172,9 @@ func (p *Program) RunWith(ctx context.Context, options weft.RunOptions, inputs .
 		}
 	}
 	run := exec.RunOptions{
-		Into:         into,
-		OnDevice:     options.OnDevice,
-		Profile:      lifetime.Profile(options.Profile),
-		AllOrNothing: p.assigns,
+		Into:     into,
+		OnDevice: options.OnDevice,
+		Profile:  lifetime.Profile(options.Profile),
 	}
 	outputs, err := p.program.Run(ctx, slices.Concat(inputs, p.parameters), run)
 	if _, misshapen := errors.AsType[*exec.SizeError](err); misshapen {

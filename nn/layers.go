@@ -75,7 +75,7 @@ type Embedding struct {
 	Initialiser Initialiser
 }
 
-// Apply returns the vector of each of ids, along a new last axis. An id past the table fails the run.
+// Apply returns the vector of each of ids, along a new last axis. An id outside the table fails the run.
 func (e Embedding) Apply(n *Network, name string, ids graph.Expr) graph.Expr {
 	defer n.Scope(name)()
 	if e.Initialiser == nil {

@@ -131,5 +131,5 @@ func lookUp(gather op.Operator, x, indices graph.Expr) graph.Expr {
 	if x.Graph() == nil {
 		return x.Identity() // which makes the error
 	}
-	return x.Graph().Apply(lower.Internal{Op: lower.Checked(gather, "")}, x, indices)
+	return x.Graph().Apply(lower.Internal{Op: lower.LookUp(gather)}, x, indices)
 }

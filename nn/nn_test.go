@@ -261,6 +261,41 @@ func TestBadBatchesFail(t *testing.T) {
 	}
 }
 
+// The bad batches come before each good one, so both while gradients are summed and where they would be applied.
+func TestABadBatchLeavesNoTrace(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		finish := func(o nn.Options, bad ...[2]int32) []byte {
+			p := newParameters(t, d, 1)
+			n := p.Training()
+			each := tensor.Describe(tensor.Int32, dynamic)
+			x := nn.Embedding{Count: 5, Width: 6}.Apply(n, "words", n.Input("ids", each))
+			x = n.Dropout(nn.BatchNorm{}.Apply(n, "norm", x), 0.2)
+			loss := nn.CrossEntropy(nn.Linear{Outputs: 3}.Apply(n, "head", x), n.Input("labels", each))
+			trainer := wefttest.Closing(t, require.Must(n.Trainer(loss, o)))
+			for step := range int32(3) {
+				for _, last := range bad {
+					_, err := trainer.Step(t.Context(), 0.1, tensor.Vector(1, 2, last[0]), tensor.Vector(0, 1, last[1]))
+					if err == nil || !strings.Contains(err.Error(), "out of range") {
+						t.Fatalf("the id and label %v gave %v", last, err)
+					}
+				}
+				require.Must(trainer.Step(t.Context(), 0.1, tensor.Vector(4, 3, step), tensor.Vector(2, 0, step)))
+			}
+			path := filepath.Join(t.TempDir(), "checkpoint")
+			require.NoError(t, p.Save(path, nil))
+			return require.Must(os.ReadFile(path))
+		}
+		for _, o := range []nn.Options{
+			{Optimiser: nn.AdamW{WeightDecay: 0.1}, ClipNorm: 1, Accumulate: 2},
+			{Optimiser: nn.SGD{Momentum: 0.9}},
+		} {
+			if !bytes.Equal(finish(o, [2]int32{5, 0}, [2]int32{-1, 0}, [2]int32{0, 3}), finish(o)) {
+				t.Errorf("with %T, bad batches have changed the checkpoint", o.Optimiser)
+			}
+		}
+	})
+}
+
 func TestCheckpointOfAnotherNetworkIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "weights")
 	require.NoError(t, tensor.SaveSafetensors(path, map[string]*tensor.Tensor{"w": tensor.Vector[float32](1)}, nil))

@@ -205,8 +205,8 @@ func (s *step) optimise(cohortOf []int, cohorts int) []graph.Expr {
 // Step learns from one batch, which is a host or device tensor for each of the network's inputs, and
 // returns the loss before the update. rate is the learning rate, and may differ at each call.
 //
-// A step that its context ends changes nothing. One that fails on an id or a label out of range
-// has moved the weights all the same, so go back to a checkpoint.
+// A step that fails changes nothing, whether on an id or a label out of range or because its context has ended.
+// Training can go on with the next batch, as if that one had never been offered.
 func (t *Trainer) Step(ctx context.Context, rate float64, inputs ...*tensor.Tensor) (loss float64, err error) {
 	if !isFiniteAmount(rate) {
 		return 0, fault.Invalidf("the learning rate is %v; it must be finite, and not negative", rate)

@@ -108,8 +108,8 @@ func (c *Cache) Truncate(length int) {
 	c.length, c.growth = min(max(length, 0), c.length), 0
 }
 
-// Run is [Model.Run] without the cached inputs and outputs. A step that would
-// exceed the capacity fails, and leaves the cache as it was.
+// Run is [Model.Run] without the cached inputs and outputs. A step that fails,
+// as one does that would exceed the capacity, leaves the cache as it was.
 func (c *Cache) Run(ctx context.Context, inputs map[string]*tensor.Tensor) (map[string]*tensor.Tensor, error) {
 	return c.run(ctx, inputs, false)
 }

@@ -125,6 +125,19 @@ func TestACacheWhoseFirstAxisIsNoBatch(t *testing.T) {
 	}
 }
 
+func TestAFailedStepLeavesTheCacheAsItWas(t *testing.T) {
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		model := wefttest.Closing(t, require.Must(onnx.Load(dev, "testdata/corners/cache_fading.onnx")))
+		cache := wefttest.Closing(t, require.Must(model.NewCache(links, 4)))
+		require.Must(cache.Run(t.Context(), named{"ids": filled(0, 1, 1)}))
+		if _, err := cache.Run(t.Context(), named{"ids": filled(3, 1, 1)}); err == nil {
+			t.Fatal("an id past the table was taken")
+		}
+		got := require.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
+		wefttest.Holds(t, got["y"], []float64{1.5, 3, 10, 12}, 1, 2, 2)
+	})
+}
+
 func TestCacheMisuse(t *testing.T) {
 	model := load(t, openCPU(t), "decoder")
 	for word, wrong := range map[string]map[string]string{`"past"`: {"past": "k"}, `"present"`: {"past_k": "present"}, "0 links": nil} {

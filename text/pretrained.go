@@ -181,7 +181,7 @@ func (p *Pretrained) set(key string, value any) (err error) {
 
 // Call is what [Pretrained.Apply] takes. Only IDs is required.
 type Call struct {
-	// IDs are integers of [texts, tokens], with any padding at the end of each text. An id past the vocabulary fails the run.
+	// IDs are integers of [texts, tokens], with any padding at the end of each text. An id outside the vocabulary fails the run.
 	IDs graph.Expr
 	// Lengths, [texts], tell an encoder where the padding starts. TypeIDs are like IDs, and are 0 if absent.
 	Lengths, TypeIDs graph.Expr

@@ -27,6 +27,8 @@ type Plan struct {
 	// Homes says where each buffer lives. Those that it lacks are temporary.
 	Homes        map[*loop.Tensor]Home
 	Requirements []lower.Requirement
+	// ReadsErrorWords says that a buffer has the role ErrorWords.
+	ReadsErrorWords bool
 
 	replaced map[int]int // for the slot of an output, that of the input whose memory it takes
 }
@@ -37,18 +39,21 @@ type Step struct {
 	Counter *sym.Var
 	Body    []Step
 
-	rank int // the number of the node that it mostly does the work of
+	rank      int  // the number of the node that it mostly does the work of
+	isVerdict bool // it reads the error words
 }
 
 // Role is a kind of memory that outlives a run's temporaries.
 type Role uint8
 
 // The roles. Persistent memory is written by Init and read by Run.
+// ErrorWords holds those of all the run's launches, as [ErrorWordStride] says.
 const (
 	Input Role = iota + 1
 	Output
 	Constant
 	Persistent
+	ErrorWords
 )
 
 // Home is where a buffer lives.
@@ -101,7 +106,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 	if fuse && !trains {
 		plan.joinGates(scheduler)
 	}
-	plan.replaceInputs(g)
+	plan.replaceInputs(g, scheduler.BufferLimit())
 	if fuse && trains {
 		plan.orderForMemory()
 		plan.mergeSiblings(scheduler.BufferLimit())

@@ -187,6 +187,17 @@ func TestWideConcatenationIsCutIntoPiecesOfItsOwnSize(t *testing.T) {
 	}
 }
 
+func TestACheckedUpdateTakesOneKernelMoreAndNoCopy(t *testing.T) {
+	b := &builder{T: t}
+	table := b.input(size(100), size(8))
+	ids := b.AddInput("ids", node.Type{Elem: tensor.Int32, Shape: []sym.Expr{batch}}).Value
+	b.Outputs = []node.Output{{Value: b.apply(op.Sqrt{}, table), Replaces: b.Inputs[0]}}
+	plan := b.compile(3, b.apply(lower.LookUp(op.Gather{}), table, ids))
+	if temporaries := plan.Temporaries(plan.Run); len(temporaries) != 1 || !temporaries[0].Buffer.Count().Is(1) {
+		t.Errorf("want no temporary but the verdict in\n%v", Nests(plan.Run))
+	}
+}
+
 func TestLongChainsAreCut(t *testing.T) {
 	b := &builder{T: t}
 	x := b.input(length)

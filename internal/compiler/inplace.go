@@ -9,10 +9,9 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
-// replaceInputs makes it safe for outputs to share the memory of the inputs
-// that they replace. One that would overwrite something still needed is
-// computed aside, and copied when all else is done.
-func (p *Plan) replaceInputs(g *node.Graph) {
+// replaceInputs makes it safe for outputs to share the memory of the inputs that they replace. One that would
+// overwrite something still needed, or that the run may yet fail after, is computed aside and copied when all else is done.
+func (p *Plan) replaceInputs(g *node.Graph, bufferLimit int) {
 	type slot struct {
 		role Role
 		slot int
@@ -21,31 +20,41 @@ func (p *Plan) replaceInputs(g *node.Graph) {
 	for buffer, home := range p.Homes {
 		buffers[slot{home.Role, home.Slot}] = buffer
 	}
+	ofRun := p.startCommit(g, bufferLimit)
 	uses := usesOf(p.Run)
 	p.replaced = map[int]int{}
 	for i, out := range g.Outputs {
-		if out.Replaces != nil {
-			p.replaced[i] = slices.Index(g.Inputs, out.Replaces)
+		if out.Replaces == nil {
+			continue
 		}
-		from := buffers[slot{Input, slices.Index(g.Inputs, out.Replaces)}]
+		p.replaced[i] = slices.Index(g.Inputs, out.Replaces)
+		from := buffers[slot{Input, p.replaced[i]}]
 		to := buffers[slot{Output, i}]
-		if out.Replaces != nil && from != nil && to != nil && !p.writeInPlace(from, to, uses) {
-			p.copyLast(to)
+		var c *commit
+		if out.Overwrites() {
+			c = ofRun
+		}
+		if to != nil && !p.writeInPlace(from, to, uses, c) {
+			p.copyLast(to, c)
 		}
 	}
 	p.Run = slices.DeleteFunc(p.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
 }
 
 // writeInPlace lets the output to overwrite the input from, if that is safe. It leaves a step that it drops empty.
-func (p *Plan) writeInPlace(from, to *loop.Tensor, uses uses) bool {
+// from is nil if nothing reads the input, and c if the writes need not wait for a verdict.
+func (p *Plan) writeInPlace(from, to *loop.Tensor, uses uses, c *commit) bool {
 	reads := uses.reads[from]
 	writes := uses.writes[to]
 	// An update starts with a copy of the old value, which is there already.
-	startsWithCopy := len(writes) > 0 && isCopy(p.Run[writes[0]].Nest, from)
+	startsWithCopy := from != nil && len(writes) > 0 && isCopy(p.Run[writes[0]].Nest, from)
 	if startsWithCopy {
 		writes = writes[1:]
 	}
 	if len(writes) > 0 && !p.isDoneWith(from, to, reads, writes[0]) {
+		return false
+	}
+	if c != nil && slices.ContainsFunc(writes, func(at int) bool { return !c.takes(at, p.Run[at].Nest, to) }) {
 		return false
 	}
 	if startsWithCopy {
@@ -55,17 +64,25 @@ func (p *Plan) writeInPlace(from, to *loop.Tensor, uses uses) bool {
 		step := &p.Run[writes[0]]
 		step.Nest = readingThrough(step.Nest, from, to)
 	}
+	if c != nil {
+		for _, at := range slices.Compact(slices.Clone(writes)) {
+			p.Run[at].Nest = c.predicated(p.Run[at].Nest, to)
+		}
+	}
 	return true
 }
 
-// copyLast makes an output's buffer temporary, and adds a last step that copies it to its home.
-func (p *Plan) copyLast(output *loop.Tensor) {
+// copyLast makes an output's buffer temporary, and adds a last step that copies it to its home. c may be nil.
+func (p *Plan) copyLast(output *loop.Tensor, c *commit) {
 	final := loop.NewBuffer(output.Name, output.Type, output.Count())
 	p.Homes[final] = p.Homes[output]
 	delete(p.Homes, output)
 	i := sym.NewIndex("i", output.Count())
 	store := loop.Store{Buffer: final, Offset: i.Expr(), Value: output.At(i.Expr())}
 	copying := &loop.Nest{Name: output.Name, Axes: sym.Varying([]*sym.Var{i}), Stores: []loop.Store{store}}
+	if c != nil {
+		copying = c.predicated(copying, final)
+	}
 	p.Run = append(p.Run, Step{Nest: copying, rank: math.MaxInt})
 }
 

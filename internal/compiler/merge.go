@@ -87,10 +87,10 @@ func (m *merger) findHost(n *loop.Nest) (at int, merged *loop.Nest) {
 	return 0, nil
 }
 
-// isPlain reports whether n is element-wise work or rows, with no other reduction inside.
+// isPlain reports whether n is element-wise work or rows, with no other reduction inside, and no mask that varies.
 func isPlain(n *loop.Nest) bool {
 	isOfRows := n != nil && n.Product == nil && n.Attention == nil && n.External == nil && n.Repetition == nil
-	isMasked := func(s loop.Store) bool { return s.When != nil }
+	isMasked := func(s loop.Store) bool { return s.When != nil && len(s.When.Indices()) > 0 }
 	return isOfRows && len(n.Serial) == 0 && !n.Contains(loop.Fold) && !slices.ContainsFunc(n.Stores, isMasked)
 }
 
@@ -119,6 +119,9 @@ func (m *merger) alongRows(host, n *loop.Nest) *loop.Nest {
 	}
 	storesAlongRow := func(s loop.Store) bool { return s.Offset.DependsOn(host.Inner...) }
 	if !isPlain(host) || slices.ContainsFunc(host.Stores, storesAlongRow) || m.updatesInPlace(n) {
+		return nil
+	}
+	if slices.ContainsFunc(n.Stores, func(s loop.Store) bool { return s.When != nil }) {
 		return nil
 	}
 	results := map[sym.Key]*loop.Expr{}

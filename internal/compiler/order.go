@@ -98,7 +98,7 @@ func (p *Plan) memoryOf(buffer *loop.Tensor) any {
 	return buffer
 }
 
-// tasks links each two steps that use one memory, if either writes it.
+// tasks links each two steps that use one memory, if either writes it, and the verdict to the steps that may fail.
 func (p *Plan) tasks() []*task {
 	tasks := make([]*task, len(p.Run))
 	writer := map[any]*task{}
@@ -110,6 +110,13 @@ func (p *Plan) tasks() []*task {
 			if earlier != nil && earlier != t {
 				earlier.followers = append(earlier.followers, t)
 				t.awaits++
+			}
+		}
+		if step.isVerdict {
+			for _, earlier := range tasks[:i] {
+				if mayFail(earlier.Step) {
+					follow(earlier)
+				}
 			}
 		}
 		for _, n := range Nests([]Step{step}) {

@@ -355,6 +355,18 @@ def cache_layouts() -> None:
     (ROOT / "joined_heads.onnx").write_bytes(joined.SerializeToString())
 
 
+def fading_cache() -> None:
+    """A decoder that appends to one cache, and rewrites the other."""
+    model = parse(
+        """(int64[b,n] ids, float[b,past,2] past_k, float[b,past,2] past_v) => (float[] y, float[b,all,2] k, float[b,all,2] v) {
+        x = Gather(table, ids)  k = Concat<axis=1>(past_k, x)  faded = Mul(past_v, half)  v = Concat<axis=1>(faded, x)  y = Add(k, v) }""",
+        21,
+        table=f32([[1, 2], [3, 4], [5, 6]]),
+        half=f32(0.5),
+    )
+    (ROOT / "cache_fading.onnx").write_bytes(model.SerializeToString())
+
+
 def cache_kinds() -> None:
     """Decoders with sinks, normalised queries and keys, and a window, for each kind of cache."""
     constants = {"sinks": f32([1, -1, 0, 2]), "norm": f32(np.linspace(0.5, 2, 16)), "scale": f32([0.01])}
@@ -544,6 +556,7 @@ if __name__ == "__main__":
         recurrences,
         cache_layouts,
         cache_kinds,
+        fading_cache,
         activation_order,
         attention_sight,
         idle_loop,

@@ -14,6 +14,7 @@ import (
 // indexing says how an operator treats its indices. The zero value is DirectML's way.
 type indexing struct {
 	checked bool  // an index out of range fails the run
+	isID    bool  // so does a negative one, which would otherwise count from the end
 	combine ir.Op // how a scatter merges an update with what is there; "" replaces it
 }
 
@@ -22,7 +23,14 @@ type indexing struct {
 // it replaces.
 func Checked(o op.Operator, combine ir.Op) Formula {
 	return Formula{Name: OperatorName(o), Rule: func(c *Context) []*loop.Tensor {
-		return []*loop.Tensor{indexing{true, combine}.apply(c, o)}
+		return []*loop.Tensor{indexing{checked: true, combine: combine}.apply(c, o)}
+	}}
+}
+
+// LookUp returns a gather of package op by ids or labels. It is Checked, and no index may be negative.
+func LookUp(o op.Operator) Formula {
+	return Formula{Name: OperatorName(o), Rule: func(c *Context) []*loop.Tensor {
+		return []*loop.Tensor{indexing{checked: true, isID: true}.apply(c, o)}
 	}}
 }
 
@@ -144,9 +152,12 @@ func fromEnd(value *loop.Expr, size sym.Expr) (index, inside *loop.Expr) {
 }
 
 // locate returns the element of x that is nearest to the target of index, and whether it is the target.
-func (t targets) locate(x *loop.Tensor, index []sym.Expr) (source []sym.Expr, inside *loop.Expr) {
+func (how indexing) locate(t targets, x *loop.Tensor, index []sym.Expr) (source []sym.Expr, inside *loop.Expr) {
 	inside = loop.Truth(true)
 	source = t.source(index, func(value *loop.Expr, axis int) sym.Expr {
+		if how.isID {
+			inside = inside.And(value.Ge(value.Like(0)))
+		}
 		value, ok := fromEnd(value, x.Shape[axis])
 		inside = inside.And(ok)
 		return loop.ClampedIndex(value, x.Shape[axis])
@@ -170,7 +181,7 @@ func (c *Context) checkSomethingToIndex(x *loop.Tensor, to targets) {
 func (how indexing) gather(c *Context, x *loop.Tensor, from targets) *loop.Tensor {
 	c.checkSomethingToIndex(x, from)
 	return loop.Map(x.Type, from.shape, func(i []sym.Expr) *loop.Expr {
-		source, inside := from.locate(x, i)
+		source, inside := how.locate(from, x, i)
 		return how.require(c, x, inside, x.At(source...))
 	})
 }
@@ -188,7 +199,7 @@ func (how indexing) scatter(c *Context, x *loop.Tensor, to targets) *loop.Tensor
 		start = converted(x, loop.Widened(x.Type))
 	}
 	return converted(inOrder(start, to.shape, to.listed, func(self *loop.Tensor, i []sym.Expr) loop.Write {
-		target, inside := to.locate(x, i)
+		target, inside := how.locate(to, x, i)
 		write := loop.Write{Index: target, Value: updates.At(i...), When: how.require(c, x, inside, inside)}
 		if how.combine != "" {
 			write.Value = loop.Apply(how.combine, self.At(write.Index...), write.Value)

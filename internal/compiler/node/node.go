@@ -64,7 +64,12 @@ type Output struct {
 	// Replaces, if set, is an input of the same type, shape and strides whose
 	// memory receives the output: a parameter, or a cache.
 	Replaces *Input
+	// Appends says that it changes only a part of that input which is not yet in use.
+	Appends bool
 }
+
+// Overwrites reports whether the output takes the place of values that a run which fails must keep.
+func (o Output) Overwrites() bool { return o.Replaces != nil && !o.Appends }
 
 // AddInput appends a packed input.
 func (g *Graph) AddInput(name string, t Type) *Input {

@@ -105,7 +105,7 @@ func (b *builder) lookUp(table, ids graph.Expr) graph.Expr {
 	if b.function == nil {
 		return table.Gather(0, ids)
 	}
-	return b.apply(lower.Checked(op.Gather{}, ""), table, ids)
+	return b.apply(lower.LookUp(op.Gather{}), table, ids)
 }
 
 // TransposesLinears reports whether the weights of linear layers are stored as [inputs, outputs].

@@ -172,9 +172,15 @@ func (c *call) storeAt(past, x, places *value, total sym.Expr) *value {
 	return c.apply(scatter, past, places, x)
 }
 
-// replaceCached puts buffers in the place of the outputs that feed cached inputs. It returns the input that each replaces.
-func (c *call) replaceCached(outputs []*value) map[int]string {
-	replaced := map[int]string{}
+// replacement is the cached input whose buffer an output takes. Unless that appends, it is written from its start.
+type replacement struct {
+	input   string
+	appends bool
+}
+
+// replaceCached puts buffers in the place of the outputs that feed cached inputs. It returns what each replaces.
+func (c *call) replaceCached(outputs []*value) map[int]replacement {
+	replaced := map[int]replacement{}
 	for _, in := range c.model.Graph.Inputs {
 		name, isCached := c.options.Cached[in.Name]
 		if !isCached {
@@ -183,7 +189,8 @@ func (c *call) replaceCached(outputs []*value) map[int]string {
 		slot := slices.IndexFunc(c.model.Graph.Outputs, func(p format.Port) bool { return p.Name == name })
 		v, start := outputs[slot], c.values[in.Name].prefix
 		c.check(v.rank() == start.buffer.rank(), "output %q is %v, which input %q cannot take", name, v.Type, in.Name)
-		if v.prefix.buffer == nil {
+		appends := v.prefix.buffer != nil
+		if !appends {
 			v = c.written(start, sym.Expr{}, v)
 		}
 		for _, size := range start.buffer.Shape {
@@ -195,7 +202,9 @@ func (c *call) replaceCached(outputs []*value) map[int]string {
 		} else if len(replaced) > 0 {
 			c.agree(length, c.result.cachedLength, "output %q must be as long as the other cached ones", name)
 		}
-		outputs[slot], replaced[slot], c.result.cachedLength = v.prefix.buffer, in.Name, length
+		outputs[slot] = v.prefix.buffer
+		replaced[slot] = replacement{in.Name, appends}
+		c.result.cachedLength = length
 	}
 	return replaced
 }

@@ -163,7 +163,7 @@ func (b *builder) attempt() (more *refinement, err error) {
 	edge := &call{scope: s, node: edgeNode}
 	inputs := edge.bindInputs()
 	var outputs []*value
-	var replaced map[int]string
+	var replaced map[int]replacement
 	ended := catch(b, func(probe) bool { return true }, func() {
 		outputs = s.outputs(b.model.Graph)
 		failIfLost(outputs)
@@ -184,8 +184,9 @@ func (b *builder) attempt() (more *refinement, err error) {
 		if g.Outputs[i].Node != nil {
 			g.Outputs[i].Name = outputName
 		}
-		if name, ok := replaced[i]; ok {
-			g.Outputs[i].Replaces = g.Inputs[slices.IndexFunc(g.Inputs, func(in *node.Input) bool { return in.Name == name })]
+		if r, ok := replaced[i]; ok {
+			g.Outputs[i].Replaces = g.Inputs[slices.IndexFunc(g.Inputs, func(in *node.Input) bool { return in.Name == r.input })]
+			g.Outputs[i].Appends = r.appends
 		}
 	}
 	b.result.Graph = g

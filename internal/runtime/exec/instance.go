@@ -47,7 +47,7 @@ func (in *instance) execute(ctx context.Context, sizes sym.Values, inputs, outpu
 	if err := in.bind(inputs, outputs); err != nil {
 		return err
 	}
-	if o.AllOrNothing {
+	if in.segment.overwrites { // Once an input may have been touched, the end of the context no longer stops the run.
 		if err := ctx.Err(); err != nil {
 			return err
 		}

@@ -148,7 +148,7 @@ func (l *launchList) command(d dispatch, m memories) backend.Command {
 		case d.launch.ParamsAt:
 			spans[i] = d.params.of(m.mailbox.params.span())
 		case d.launch.StatusAt:
-			spans[i] = m.mailbox.status.span().Slice(d.errorWord*slotBytes, errorWordBytes)
+			spans[i] = m.mailbox.status.span().Slice(errorWordAt(d.errorWord), errorWordBytes)
 		default:
 			spans[i] = l.span(buffer, d, m)
 		}
@@ -168,6 +168,8 @@ func (l *launchList) span(buffer *loop.Tensor, d dispatch, m memories) backend.S
 		return m.outputs[home.Slot]
 	case compiler.Constant, compiler.Persistent:
 		return m.weights[buffer]
+	case compiler.ErrorWords:
+		return m.mailbox.status.span()
 	}
 	return l.memory.span(l.memory.extents[buffer], m.workspace)
 }

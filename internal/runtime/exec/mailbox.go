@@ -3,6 +3,7 @@ package exec
 import (
 	"encoding/binary"
 
+	"github.com/weft/weft/internal/compiler"
 	"github.com/weft/weft/internal/runtime/backend"
 )
 
@@ -23,15 +24,19 @@ func (m *mailbox) load(d *Device, l *launchList) error {
 			return err
 		}
 	}
-	if len(l.faults) > 0 {
+	if len(l.faults) > 0 || l.routine.ReadsErrorWords {
 		// The host reads the error words after every run, so they live in its memory.
-		if err := m.status.reserve(d, len(l.faults)*slotBytes, backend.OnHost); err != nil {
+		if err := m.status.reserve(d, errorWordAt(len(l.faults)), backend.OnHost); err != nil {
 			return err
 		}
 		clear(m.status.memory.Bytes())
+		binary.LittleEndian.PutUint32(m.status.memory.Bytes(), uint32(len(l.faults)))
 	}
 	return nil
 }
+
+// errorWordAt returns the offset of an error word in status, which starts with their count.
+func errorWordAt(i int) int { return (1 + i) * compiler.ErrorWordStride * errorWordBytes }
 
 // FaultError is raised by a kernel that met a value it cannot use, such as an index out of range.
 type FaultError struct{ Message string }
@@ -42,8 +47,8 @@ func (e *FaultError) Error() string { return e.Message }
 func (m *mailbox) fault(l *launchList) error {
 	for i, faults := range l.faults {
 		words := m.status.memory.Bytes()
-		if code := binary.LittleEndian.Uint32(words[i*slotBytes:]); code != 0 {
-			clear(words)
+		if code := binary.LittleEndian.Uint32(words[errorWordAt(i):]); code != 0 {
+			clear(words[errorWordAt(0):])
 			return &FaultError{faults[code-1].Message}
 		}
 	}

@@ -24,8 +24,6 @@ type RunOptions struct {
 	// grow as they did since the last run, as a decoder's do. Their kernels and
 	// memory are then made at once.
 	StepsAhead int
-	// AllOrNothing says that once the outputs may have been touched, the end of the context no longer stops the run.
-	AllOrNothing bool
 }
 
 // Run computes the outputs from host or device tensors, in the graph's order.

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/weft/weft/internal/compiler/lower"
@@ -23,6 +24,7 @@ type segment struct {
 	routine      *jit.Routine
 	weights      *weights.Lease
 	outputsRead  map[int]bool
+	overwrites   bool // some input
 
 	mu   sync.Mutex
 	idle []*instance
@@ -37,6 +39,7 @@ func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
 	s := &segment{device: d, shared: o.Shared, graph: g, requirements: plan.Requirements}
 	s.routine = compiler.NewRoutine(plan, plan.Run)
 	s.outputsRead = outputsRead(s.routine)
+	s.overwrites = slices.ContainsFunc(g.Outputs, node.Output.Overwrites)
 	store := &o.Shared.Weights
 	s.weights, err = store.Acquire(d, plan, d.packer(compiler, store.Spent))
 	if err != nil {

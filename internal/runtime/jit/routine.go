@@ -23,6 +23,8 @@ type Routine struct {
 	Nests       []Nest // of the steps, in order
 	Homes       map[*loop.Tensor]compiler.Home
 	Temporaries []compiler.Lifetime
+	// ReadsErrorWords is the plan's.
+	ReadsErrorWords bool
 
 	compiler *Compiler
 	classes  []*class
@@ -58,6 +60,7 @@ type Specialisation struct {
 // NewRoutine returns the routine of some of a plan's steps. It makes no kernel yet.
 func (c *Compiler) NewRoutine(plan *compiler.Plan, steps []compiler.Step) *Routine {
 	r := &Routine{Steps: steps, Homes: plan.Homes, Temporaries: plan.Temporaries(steps), compiler: c, lock: NewLock()}
+	r.ReadsErrorWords = plan.ReadsErrorWords
 	classOf := map[sym.Key]int{}
 	for _, n := range compiler.Nests(steps) {
 		key, buffers := n.Fingerprint()

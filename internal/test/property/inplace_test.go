@@ -1,12 +1,14 @@
 package property
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/exec"
@@ -61,6 +63,52 @@ func TestInPlaceEqualsAside(t *testing.T) {
 		}
 		for n, got := range run(device, exec.Options{}) {
 			b.compare(n, got, want[n], loop.RowMajor(got.Len()))
+		}
+	})
+}
+
+// Any value may feed the gather that fails, so the check comes before some updates and after others.
+func TestAFailedRunReplacesNothing(t *testing.T) {
+	onEveryDevice(t, func(t *rapid.T, device, interpreter *exec.Device) {
+		b, states := randomUpdate(t)
+		inputs, _ := b.inputs(nil)
+		at := b.graph.AddInput("at", node.Type{Elem: tensor.Int32, Shape: sym.Consts(1)})
+		source := pick(b, b.graph.Outputs[:len(states)]...).Value
+		if b.oneIn(2) {
+			source = pick(b, states...).Value
+		}
+		picked, err := lower.Add(&b.graph, &node.Node{Op: lower.LookUp(op.Gather{}), Inputs: []*node.Value{source, at.Value}})
+		b.check(err)
+		compile := func(d *exec.Device, o exec.Options) *exec.Program {
+			p, err := exec.Compile(d, &b.graph, o)
+			b.check(err)
+			t.Cleanup(p.Close)
+			return p
+		}
+		run := func(p *exec.Program, index int32) ([]*tensor.Tensor, error) {
+			return p.Run(t.Context(), append(slices.Clip(inputs), tensor.Vector(index)), exec.RunOptions{})
+		}
+		want, err := run(compile(interpreter, exec.Options{Plain: true}), 0)
+		b.check(err)
+
+		b.graph.AddOutputs(picked...)
+		for n, state := range states {
+			b.graph.Outputs[n].Replaces = state
+			slot := slices.Index(b.graph.Inputs, state)
+			inputs[slot], err = device.Upload(inputs[slot])
+			b.check(err)
+			t.Cleanup(func() { b.check(inputs[slot].Close()) })
+		}
+		p := compile(device, exec.Options{})
+		if _, err := run(p, -1); !errors.As(err, new(*exec.FaultError)) {
+			t.Fatalf("a bad index gave %v", err)
+		}
+		got, err := run(p, 0)
+		b.check(err)
+		for n := range want {
+			host, err := got[n].Host()
+			b.check(err)
+			b.compare(n, host, want[n], loop.RowMajor(host.Len()))
 		}
 	})
 }
