@@ -8,7 +8,15 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/weft/weft/internal/language/chattemplate"
 )
+
+// chatTemplate is the Jinja program that writes a conversation as a model was trained to read it.
+type chatTemplate struct {
+	source string
+	tokens map[string]string // such as bos_token
+}
 
 // Message is one turn of a conversation.
 type Message struct {
@@ -35,20 +43,20 @@ func (t *Tokenizer) EncodeChat(ctx context.Context, messages []Message) ([]int, 
 	if err != nil {
 		return nil, err
 	}
-	var marked []any
+	input := chattemplate.Input{Tokens: t.chat.tokens, Mark: mark}
 	for _, m := range messages {
-		marked = append(marked, map[string]any{
-			"role":    t.markTokens(m.Role, mark, false),
-			"content": t.markTokens(m.Content, mark, m.Role == "assistant"),
+		input.Messages = append(input.Messages, chattemplate.Message{
+			Role:    t.markTokens(m.Role, mark, false),
+			Content: t.markTokens(m.Content, mark, m.Role == "assistant"),
 		})
 	}
-	rendered, err := t.chat.render(ctx, marked)
+	rendered, err := chattemplate.Render(ctx, t.chat.source, input)
 	if err != nil {
 		return nil, fmt.Errorf("the chat template: %w", err)
 	}
 	var text strings.Builder
 	var marks []int
-	for i, part := range strings.Split(rendered, mark) {
+	for i, part := range strings.Split(rendered, string(mark)) {
 		if i > 0 {
 			marks = append(marks, text.Len())
 		}
@@ -63,12 +71,12 @@ func (t *Tokenizer) EncodeChat(ctx context.Context, messages []Message) ([]int, 
 }
 
 // unusedCharacter returns one for private use that neither the template nor a message holds.
-func unusedCharacter(source string, messages []Message) (string, error) {
+func unusedCharacter(source string, messages []Message) (rune, error) {
 	const firstPrivate, lastPrivate = 0xF0000, 0x10FFFD
 	texts := []string{source}
 	for i, m := range messages {
 		if err := errors.Join(checkText(m.Role), checkText(m.Content)); err != nil {
-			return "", fmt.Errorf("message %d: %w", i, err)
+			return 0, fmt.Errorf("message %d: %w", i, err)
 		}
 		texts = append(texts, m.Role, m.Content)
 	}
@@ -82,17 +90,17 @@ func unusedCharacter(source string, messages []Message) (string, error) {
 	}
 	for r := rune(lastPrivate); r >= firstPrivate; r-- {
 		if !used[r] {
-			return string(r), nil
+			return r, nil
 		}
 	}
-	return "", errors.New("the conversation holds every character for private use")
+	return 0, errors.New("the conversation holds every character for private use")
 }
 
 // markTokens puts mark after the first character of each token in text that could shape the conversation.
 //
 // Those are the special tokens, and the added ones that the template writes: some models' turns start with such.
 // The assistant's own words keep the latter, as its <think> and </think> must reach the template.
-func (t *Tokenizer) markTokens(text, mark string, isAssistant bool) string {
+func (t *Tokenizer) markTokens(text string, mark rune, isAssistant bool) string {
 	shapes := map[int]bool{}
 	for id, token := range t.added.byID {
 		// Any template holds white space, which some models have added tokens for.
@@ -115,7 +123,7 @@ func (t *Tokenizer) markTokens(text, mark string, isAssistant bool) string {
 	for at, r := range text {
 		marked.WriteRune(r)
 		if isMarked[at+utf8.RuneLen(r)] {
-			marked.WriteString(mark)
+			marked.WriteRune(mark)
 		}
 	}
 	return marked.String()
