@@ -1,10 +1,7 @@
 package d3d12
 
 import (
-	"cmp"
-	"context"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"time"
 
@@ -16,12 +13,10 @@ import (
 // recording has a command list with all its commands, which serves the runs that are short.
 // A long run goes through a second one, a few pieces at a time.
 type recording struct {
+	*pacing.Runner[*commandList]
 	device      *device
-	steps       []step // of each command
-	pacer       *pacing.Pacer
+	steps       []step       // of each command
 	whole, part *commandList // part is made when it is first needed
-	unfinished  uint64       // the serial number of a cancelled run
-	hasRun      bool
 
 	descriptors *com.DescriptorHeap // for kernels from LoadContainer
 	viewsMade   int
@@ -52,7 +47,18 @@ func (d *device) Record(commands []backend.Command) (backend.Recording, error) {
 		r.Release()
 		return nil, err
 	}
-	r.pacer = pacing.New(d.adapter, commands, func(k backend.Kernel) *pacing.Pace { return k.(*pipeline).pace })
+	pacer := pacing.New(d.adapter, commands, func(k backend.Kernel) *pacing.Pace { return k.(*pipeline).pace })
+	r.Runner = pacing.NewRunner(pacer, pacing.Queue[*commandList]{
+		Whole:  r.whole,
+		Part:   r.encodePart,
+		Submit: d.submit,
+		Wait:   d.wait,
+		Finish: func(c *commandList) error { return c.handOver(window.toHost) },
+		Lost:   d.Lost,
+	})
+	if r.cut != nil {
+		r.WatchLoops(r.cut.Bytes(), "the driver")
+	}
 	return r, nil
 }
 
@@ -121,6 +127,16 @@ func (r *recording) encode(c *commandList, pieces []pacing.Piece) error {
 	})
 }
 
+// encodePart returns the second command list, with some pieces in it.
+func (r *recording) encodePart(pieces []pacing.Piece) (_ *commandList, err error) {
+	if r.part == nil {
+		if r.part, err = r.device.newCommandList(); err != nil {
+			return nil, err
+		}
+	}
+	return r.part, r.encode(r.part, pieces)
+}
+
 func (r *recording) copyStep(command backend.Copy) (step, error) {
 	size := command.From.Size
 	from, err := r.device.windowOf(command.From, 0)
@@ -173,58 +189,12 @@ func (r *recording) allocate(bytes int, place backend.Place) (*memory, error) {
 	return m.(*memory), nil
 }
 
-func (r *recording) Run(ctx context.Context) (err error) {
-	if r.unfinished != 0 { // A command list cannot be queued twice.
-		err = r.device.wait(ctx, r.unfinished)
-	}
-	if err = cmp.Or(err, ctx.Err(), r.device.Lost()); err != nil {
-		return err
-	}
-	r.hasRun = false
-	if r.cut != nil {
-		clear(r.cut.Bytes())
-	}
-	whole := func() error { return r.submit(ctx, r.whole) }
-	part := func(pieces []pacing.Piece) error { return r.submitPieces(ctx, pieces) }
-	if err := r.pacer.Run(ctx, whole, part); err != nil {
-		return err
-	}
-	r.hasRun = true
-	if r.cut != nil && r.cut.Bytes()[0] != 0 {
-		return fmt.Errorf("so long a loop is %w: the driver stops a thread after 65535 turns; use the cpu device", backend.ErrUnsupported)
-	}
-	return nil
-}
-
-// submit runs a command list, and waits for it.
-func (r *recording) submit(ctx context.Context, c *commandList) (err error) {
-	if r.unfinished, err = r.device.submit(c); err != nil {
-		return err
-	}
-	if err := r.device.wait(ctx, r.unfinished); err != nil {
-		return err
-	}
-	r.unfinished = 0
-	return c.handOver(window.toHost)
-}
-
-func (r *recording) submitPieces(ctx context.Context, pieces []pacing.Piece) (err error) {
-	if r.part == nil {
-		if r.part, err = r.device.newCommandList(); err != nil {
-			return err
-		}
-	}
-	if err := r.encode(r.part, pieces); err != nil {
-		return err
-	}
-	return r.submit(ctx, r.part)
-}
-
 func (r *recording) Timestamps() ([]time.Duration, error) {
 	if err := r.device.Lost(); err != nil || r.timestamps == 0 {
 		return nil, err
-	} else if !r.hasRun {
-		return nil, errors.New("there are no timestamps until a run has finished")
+	}
+	if err := r.CheckTimestamps(); err != nil {
+		return nil, err
 	}
 	frequency, result := r.device.queue.api.TimestampFrequency()
 	if err := r.device.check(result, "reading timestamps"); err != nil {

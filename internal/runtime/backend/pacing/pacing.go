@@ -1,4 +1,4 @@
-// Package pacing cuts a recording's work into short submissions. Windows and Linux reset
+// Package pacing cuts a recording's work into short submissions, and runs them. Windows and Linux reset
 // a GPU that one submission holds for two seconds, and a run can be cancelled only between two.
 //
 // A submission's time is estimated from its kernels' instructions, at a speed that starts low and
@@ -78,9 +78,9 @@ func dispatchTask(c backend.Dispatch, pace *Pace) task {
 	return t
 }
 
-// Run does one run. whole submits all the commands, and part submits some pieces of them, in order.
+// run does one run. whole submits all the commands, and part submits some pieces of them, in order.
 // Each waits for what it has submitted. A command that takes no time is one piece with no count.
-func (p *Pacer) Run(ctx context.Context, whole func() error, part func([]Piece) error) error {
+func (p *Pacer) run(ctx context.Context, whole func() error, part func([]Piece) error) error {
 	start := p.now()
 	if p.isShort {
 		err := whole()

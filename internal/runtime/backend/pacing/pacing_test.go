@@ -86,7 +86,7 @@ func (s *simulation) run(ctx context.Context, t *testing.T) (times []time.Durati
 		times = append(times, took)
 		return nil
 	}
-	err = s.Run(ctx, func() error { return part(all) }, part)
+	err = s.Pacer.run(ctx, func() error { return part(all) }, part)
 	if err == nil && at.command != len(all) {
 		t.Fatalf("the run ended at %v", at)
 	}

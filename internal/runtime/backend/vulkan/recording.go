@@ -2,8 +2,6 @@ package vulkan
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -17,18 +15,16 @@ import (
 // recording has a command buffer with all its commands, which serves the runs that are short.
 // A long run goes through a second one, a few pieces at a time.
 type recording struct {
+	*pacing.Runner[*commandBuffer]
 	device      *device
 	api         *vk.Commands
-	steps       []step // of each command
-	pacer       *pacing.Pacer
+	steps       []step         // of each command
 	whole, part *commandBuffer // part is made when it is first needed
 	descriptors vk.DescriptorPool
 	queries     vk.QueryPool
 	timestamps  uint32
 	owned       []backend.Memory
 	cut         backend.Memory // the flag of spirv.Module.ReportsCut, or nil
-	unfinished  uint64         // the serial number of a cancelled run
-	hasRun      bool
 }
 
 // step is a command that has been checked and bound.
@@ -46,7 +42,17 @@ func (d *device) Record(commands []backend.Command) (backend.Recording, error) {
 		r.Release()
 		return nil, err
 	}
-	r.pacer = pacing.New(d.adapter, commands, func(k backend.Kernel) *pacing.Pace { return k.(*computePipeline).pace })
+	pacer := pacing.New(d.adapter, commands, func(k backend.Kernel) *pacing.Pace { return k.(*computePipeline).pace })
+	r.Runner = pacing.NewRunner(pacer, pacing.Queue[*commandBuffer]{
+		Whole:  r.whole,
+		Part:   r.encodePart,
+		Submit: func(c *commandBuffer) (uint64, error) { return d.submit(c.handle) },
+		Wait:   d.wait,
+		Lost:   d.Lost,
+	})
+	if r.cut != nil {
+		r.WatchLoops(r.cut.Bytes(), d.adapter.Name)
+	}
 	return r, nil
 }
 
@@ -123,6 +129,16 @@ func (r *recording) encode(c *commandBuffer, pieces []pacing.Piece) error {
 	})
 }
 
+// encodePart returns the second command buffer, with some pieces in it.
+func (r *recording) encodePart(pieces []pacing.Piece) (_ *commandBuffer, err error) {
+	if r.part == nil {
+		if r.part, err = r.device.newCommandBuffer(); err != nil {
+			return nil, err
+		}
+	}
+	return r.part, r.encode(r.part, pieces)
+}
+
 func (r *recording) copyStep(c backend.Copy) (step, error) {
 	if err := cmp.Or(r.device.checkSpan(c.From, 0), r.device.checkSpan(c.To, c.From.Size)); err != nil {
 		return step{}, fmt.Errorf("a copy: %w", err)
@@ -152,58 +168,12 @@ func (r *recording) allocate(bytes int, place backend.Place) (backend.Memory, er
 	return m, err
 }
 
-func (r *recording) Run(ctx context.Context) (err error) {
-	if r.unfinished != 0 { // A command buffer cannot be queued twice.
-		err = r.device.wait(ctx, r.unfinished)
-	}
-	if err = cmp.Or(err, ctx.Err(), r.device.Lost()); err != nil {
-		return err
-	}
-	r.hasRun = false
-	if r.cut != nil {
-		clear(r.cut.Bytes())
-	}
-	whole := func() error { return r.submit(ctx, r.whole) }
-	part := func(pieces []pacing.Piece) error { return r.submitPieces(ctx, pieces) }
-	if err := r.pacer.Run(ctx, whole, part); err != nil {
-		return err
-	}
-	r.hasRun = true
-	if r.cut != nil && r.cut.Bytes()[0] != 0 {
-		return fmt.Errorf("so long a loop is %w: %s stops a thread after 65535 turns; use the cpu device", backend.ErrUnsupported, r.device.adapter.Name)
-	}
-	return nil
-}
-
-// submit runs a command buffer, and waits for it.
-func (r *recording) submit(ctx context.Context, c *commandBuffer) (err error) {
-	if r.unfinished, err = r.device.submit(c.handle); err != nil {
-		return err
-	}
-	if err := r.device.wait(ctx, r.unfinished); err != nil {
-		return err
-	}
-	r.unfinished = 0
-	return nil
-}
-
-func (r *recording) submitPieces(ctx context.Context, pieces []pacing.Piece) (err error) {
-	if r.part == nil {
-		if r.part, err = r.device.newCommandBuffer(); err != nil {
-			return err
-		}
-	}
-	if err := r.encode(r.part, pieces); err != nil {
-		return err
-	}
-	return r.submit(ctx, r.part)
-}
-
 func (r *recording) Timestamps() ([]time.Duration, error) {
 	if err := r.device.Lost(); err != nil || r.timestamps == 0 {
 		return nil, err
-	} else if !r.hasRun {
-		return nil, errors.New("there are no timestamps until a run has finished")
+	}
+	if err := r.CheckTimestamps(); err != nil {
+		return nil, err
 	}
 	d, ticks := r.device, make([]uint64, r.timestamps)
 	result := r.api.GetQueryPoolResults(d.handle, r.queries, 0, r.timestamps, uintptr(8*len(ticks)), unsafe.Pointer(&ticks[0]), 8,
