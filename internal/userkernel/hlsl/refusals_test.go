@@ -44,6 +44,7 @@ func TestLayoutsThatSlangGetsWrongAreRefused(t *testing.T) {
 		"void f(uint i) { raw.Load<Ragged>(i * sizeof(Ragged)); }":                    "sizeof(Ragged)",
 		"void f() { raw.Store(0, int2x3(1, 2, 3, 4, 5, 6)); }":                        "column-major int2x3",
 		"StructuredBuffer<Whole> whole;":                                              "column-major uint2x2",
+		"struct S { RWStructuredBuffer<int3x2> b; }; S s;":                            "column-major int3x2",
 		"cbuffer C : register(b0) { float a; bool3x3 b; }":                            "column-major bool3x3",
 		"[[vk::push_constant]] Whole pushed;":                                         "column-major uint2x2",
 		"void f(uint n, uint stride) { items.GetDimensions(n, stride); }":             "GetDimensions",
