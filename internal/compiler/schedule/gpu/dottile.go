@@ -52,8 +52,8 @@ func (k *kernelBuilder) flip(words *ir.Value) *ir.Value {
 }
 
 // blockOf returns the block in which a tile shares an operand, with so many of its rows.
-func (p *gemm) blockOf(o operand, rows int, t tile, inChunks bool) *fragmentBlock {
-	b := newFragmentBlock(o, p.stagedType(o), blockShape{rows, t.depth}, inChunks)
+func (p *gemm) blockOf(o operand, rows int, t tile, order depthOrder) *fragmentBlock {
+	b := newFragmentBlock(o, p.stagedType(o), blockShape{rows, t.depth}, order)
 	b.multipliedAs = p.multipliedType(o)
 	return b
 }
@@ -89,8 +89,8 @@ func (p *gemm) dotTiles() []tile {
 
 func (s dotShape) build(p *gemm, t tile) *emit.Launch {
 	k := p.newKernel(p.nest, s.threadsDown*s.threadsAcross)
-	a := p.blockOf(p.a, t.rows, t, false).place(k, 1)
-	b := p.blockOf(p.b, t.columns, t, false).place(k, 1)
+	a := p.blockOf(p.a, t.rows, t, plainOrder).place(k, 1)
+	b := p.blockOf(p.b, t.columns, t, plainOrder).place(k, 1)
 	// Neighbouring threads read neighbouring lines, and yet each has neighbouring columns.
 	b.source = func(line sym.Expr) sym.Expr {
 		return line.ModInt(s.threadsAcross).MulInt(microTile).Add(line.DivInt(s.threadsAcross))

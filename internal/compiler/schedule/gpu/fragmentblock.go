@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
@@ -16,10 +18,29 @@ import (
 const (
 	wordBytes  = 4
 	chunkWords = chunkBytes / wordBytes
+
+	sliceInstructions = 2 // along the depth
+
+	// A wide instruction is two mma.sync side by side.
+	wideColumns = 2 * mmaColumns
+	wideLanes   = 2 * mmaLanes // results of each thread
+)
+
+// depthOrder is the order in which a product takes the elements of a slice.
+type depthOrder int
+
+const (
+	plainOrder depthOrder = iota // as they lie in memory
+	chunkOrder                   // as operand.loadSlice gives them, a chunk to each thread of a quad
 )
 
 // sliceOf returns how many elements a slice of the depth has.
 func sliceOf(elem tensor.DType) int { return quadThreads * chunkOf(elem) }
+
+// equalShares cuts values into so many lists of one length.
+func equalShares(values []*ir.Value, count int) [][]*ir.Value {
+	return slices.Collect(slices.Chunk(values, len(values)/count))
+}
 
 // hasBareMMA reports whether the device has mma.sync for elem, and no asynchronous copies to feed it.
 func hasBareMMA(caps ir.Capabilities, elem tensor.DType) bool {
@@ -31,7 +52,7 @@ func hasBareMMA(caps ir.Capabilities, elem tensor.DType) bool {
 func (o operand) loadChunk(k *kernelBuilder, scope *emit.Scope, elem tensor.DType, outer, depth sym.Expr) *ir.Value {
 	lanes := o.copyLanes(k.Guards, elem)
 	var words []*ir.Value
-	if lanes == 0 {
+	if lanes == 0 { // The elements are computed or unaligned, as only those of 16-bit floats may be.
 		for _, run := range o.loadRuns(k, scope, outer, depth, chunkLanes) {
 			for lane := 0; lane < run.Type.Lanes; lane += 2 {
 				words = append(words, k.PackPair(elem, k.Extract(run, lane), k.Extract(run, lane+1)))
@@ -58,7 +79,8 @@ func (o operand) loadChunk(k *kernelBuilder, scope *emit.Scope, elem tensor.DTyp
 // loadRuns computes so many contiguous elements, in one vector, or in two if the operand's lines hold only whole halves.
 func (o operand) loadRuns(k *kernelBuilder, scope *emit.Scope, outer, depth sym.Expr, count int) []*ir.Value {
 	lanes := count
-	if _, contiguous := orient(o, o.outer, o.depth); k.Guards.Alignment(last(contiguous).Size, count) == count/2 {
+	_, contiguous := orient(o, o.outer, o.depth)
+	if k.Guards.Alignment(last(contiguous).Size, count) == count/2 {
 		lanes /= 2
 	}
 	var runs []*ir.Value
@@ -78,8 +100,8 @@ func (o operand) loadSlice(k *kernelBuilder, scope *emit.Scope, elem tensor.DTyp
 	}
 }
 
-// sliceOperands is the first operands of a slice's two instructions.
-type sliceOperands = [2]*ir.Value
+// sliceOperands has one operand for each of a slice's instructions.
+type sliceOperands = [sliceInstructions]*ir.Value
 
 // interleave turns the chunks of an upper and a lower row into operands.
 func (k *kernelBuilder) interleave(upper, lower *ir.Value) (x sliceOperands) {
@@ -97,13 +119,13 @@ type fragmentBlock struct {
 	elem         tensor.DType
 	multipliedAs tensor.DType // differs for bytes that are flipped as they are put
 	lines, width int          // its strided and its contiguous size
-	inChunks     bool         // the first operand has its depth in the order of loadSlice, and not in that of mma.sync
+	order        depthOrder   // that of the first operand
 	// source, if set, says which line of the operand a line of the block holds.
 	source func(line sym.Expr) sym.Expr
 }
 
-func newFragmentBlock(o operand, elem tensor.DType, size blockShape, inChunks bool) *fragmentBlock {
-	b := &fragmentBlock{operand: o, elem: elem, multipliedAs: elem, inChunks: inChunks}
+func newFragmentBlock(o operand, elem tensor.DType, size blockShape, order depthOrder) *fragmentBlock {
+	b := &fragmentBlock{operand: o, elem: elem, multipliedAs: elem, order: order}
 	b.lines, b.width = orient(o, size.outer, size.depth)
 	return b
 }
@@ -116,15 +138,15 @@ func (b *fragmentBlock) place(k *kernelBuilder, stages int) *fragmentBlock {
 }
 
 // isReadInChunks reports whether threads load their own chunks. If not, the warp loads cooperative matrices.
-func (b *fragmentBlock) isReadInChunks() bool { return b.inChunks && !b.transposed }
+func (b *fragmentBlock) isReadInChunks() bool { return b.order == chunkOrder && !b.transposed }
 
 // pitch returns the chunks from one line to the next. It keeps the 8 chunks that are read together in different banks.
 func (b *fragmentBlock) pitch() int {
 	chunks := b.width / chunkOf(b.elem)
 	if b.isReadInChunks() {
-		return chunks | quadThreads
+		return chunks | quadThreads // an odd number of slices, for two quads read 4 chunks of a line each
 	}
-	return chunks | 1
+	return chunks | 1 // odd, for a matrix is read a chunk from each of 8 lines
 }
 
 func (b *fragmentBlock) bytes() int { return b.lines * b.pitch() * chunkBytes }
@@ -151,11 +173,12 @@ func (b *fragmentBlock) sourceLine(line sym.Expr) sym.Expr {
 	if b.source != nil {
 		return b.source(line)
 	}
-	if !b.transposed || !b.inChunks {
+	if !b.transposed || b.order == plainOrder {
 		return line
 	}
 	// The lines are the depth. Each thread of a quad meets a pair from each 8 of them, which are to make its chunk.
-	pair, owner := line.DivInt(2*quadThreads).ModInt(chunkWords), line.DivInt(2).ModInt(quadThreads)
+	pair := line.DivInt(2 * quadThreads).ModInt(chunkWords)
+	owner := line.DivInt(2).ModInt(quadThreads)
 	first := line.DivInt(sliceOf(b.elem)).MulInt(sliceOf(b.elem))
 	return first.Add(owner.MulInt(chunkLanes)).Add(pair.MulInt(2)).Add(line.ModInt(2))
 }
@@ -205,15 +228,12 @@ func (b *fragmentBlock) loadMatrix(stage sym.Expr, outer, depth int) *ir.Value {
 	return k.CooperativeFragments(matrix)
 }
 
-// wideLanes counts a thread's results of a wide instruction, which has mmaRows columns.
-const wideLanes = 2 * mmaLanes
-
 // multiply adds, to a row of wide sums for each of x, its product with a slice of a stage.
 func (b *fragmentBlock) multiply(x []sliceOperands, stage sym.Expr, slice int, sums []*ir.Value) {
 	types := ir.WarpProduct{A: b.multipliedAs, B: b.multipliedAs}
 	across := len(sums) / len(x)
 	for j := range across {
-		for instruction, y := range b.loadSlice(stage, j*mmaRows, slice) {
+		for instruction, y := range b.loadSlice(stage, j*wideColumns, slice) {
 			for i := range x {
 				sums[i*across+j] = b.k.WarpMultiply(types, x[i][instruction], y, sums[i*across+j])
 			}

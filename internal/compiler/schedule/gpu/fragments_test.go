@@ -95,6 +95,18 @@ func TestFragmentTiles(t *testing.T) {
 	})
 }
 
+// On an H100 this product took 0.45 ms on the cooperative tile, and 0.70 on the largest fragment tile.
+func TestLargeProductChoosesItsTileByTheLayoutOfB(t *testing.T) {
+	caps := bareMMA().Adapter().Caps
+	caps.Multiprocessors = 132
+	for layout, want := range map[form]ir.Op{transposedB: ir.CooperativeProduct, 0: ir.WarpMultiply} {
+		n := matrixProduct(f16, layout, 1, 4096, 4096, 4096)
+		if launches := New(caps).Schedule(n, sym.NewGuards(nil)); !contains(launches[0].Kernel, want) {
+			t.Errorf("%s has no %s", n.Name, want)
+		}
+	}
+}
+
 func TestFragmentPartsKeepTheAccuracyOfFloat32(t *testing.T) {
 	eachBareMMA(t, func(t *testing.T, d backend.Device) {
 		if !(job{caps: d.Adapter().Caps}).gainsFromParts(exactParts) {
@@ -125,8 +137,18 @@ func TestFragmentAttention(t *testing.T) {
 			attending(f16, "causal", 1, 3, 66, 40, 72, 16),
 			attending(f16, "", 1, 1, 9, 40, 256, 200),
 			attending(f16, "finite blocks", 1, 1, 192, 192, 8, 8),
-			steepAttention())
+			steepAttention(),
+			acrossMemory(attending(f16, "causal", 1, 1, 19, sized(s, 44), 33, 7)))
 	})
+}
+
+// acrossMemory gives an attention operands that are contiguous along the queries and the keys.
+func acrossMemory(n *loop.Nest) *loop.Nest {
+	a := n.Attention
+	a.Q = packed(a.Operand, a.Batch, []*sym.Var{a.Depth, a.Query})
+	a.K = packed(a.Operand, a.Batch, []*sym.Var{a.Depth, a.Key})
+	a.V = packed(a.Operand, a.Batch, []*sym.Var{a.Feature, a.Key})
+	return n
 }
 
 // BenchmarkVulkanAttention is BenchmarkAttention on Vulkan.

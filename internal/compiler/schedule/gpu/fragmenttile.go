@@ -11,13 +11,18 @@ import (
 
 // fragmentShape is the shape of a tile on bare mma.sync. Its warps lie one under another.
 type fragmentShape struct {
-	warps, high   int // high counts the 16 rows that a warp takes
+	warps         int
+	high          int // blocks of mmaRows rows that a warp takes
 	columns       int
-	slices        int     // in a step
+	slices        int     // of the depth, in a step
 	rate, latency float64 // as a tile of 16-bit floats has them, measured on an H100
 	resident      int
 }
 
+// across returns how many wide instructions lie side by side in the tile.
+func (s fragmentShape) across() int { return s.columns / wideColumns }
+
+// fragmentShapes has the largest first.
 var fragmentShapes = []fragmentShape{
 	{8, 2, 128, 2, 850, 1200, 1},
 	{4, 2, 128, 1, 680, 900, 2},
@@ -38,29 +43,17 @@ var partShapes = []fragmentShape{
 	{4, 1, 32, 1, 550, 700, 4},
 }
 
+// fragmentStages counts the blocks of b in shared memory: one is multiplied while the next is put.
+const fragmentStages = 2
+
 // fragmentTiles is the GEMM of 16-bit floats, bytes or parts of float32 on bare mma.sync. Each warp
 // loads its own rows of a. b is double-buffered in shared memory, and the next step of both waits in registers.
 func (p *gemm) fragmentTiles() []tile {
-	elem, shapes, speed := p.multipliedType(p.b), fragmentShapes, 1.0
-	_, isRaw := p.nest.Product.Attr.(rawCodes)
-	switch {
-	case p.parts != nil:
-		count := len(p.parts.operands)
-		elem, shapes, speed = partType, partShapes, 2/float64(count*(count+1))
-	case isRaw:
-		speed = 2
-	case !isHalf(elem):
-		return nil
-	}
+	shapes, elem, speed := p.fragmentChoices()
+	// A thread loads a's rows for itself, in at least half chunks.
 	isAwkward := p.a.transposed || p.a.isUnaligned(p.guards, chunkLanes/2)
-	if !hasBareMMA(p.caps, elem) || isAwkward || isRaw && p.multipliedType(p.a) != elem {
+	if !hasBareMMA(p.caps, elem) || isAwkward {
 		return nil
-	}
-	if p.b.transposed && p.parts == nil {
-		// On an H100 such a b took about 17% longer with most shapes, and 73% longer with the largest.
-		const transposingSpeed = 0.85
-		speed *= transposingSpeed
-		shapes = shapes[1:]
 	}
 	var tiles []tile
 	for _, s := range shapes {
@@ -75,20 +68,44 @@ func (p *gemm) fragmentTiles() []tile {
 			build:    s.build,
 		}
 		blocks := p.fragmentBlocks(t)
-		if 2*len(blocks)*blocks[0].bytes() <= p.caps.MaxSharedBytes {
+		if fragmentStages*len(blocks)*blocks[0].bytes() <= p.caps.MaxSharedBytes {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
 }
 
+// fragmentChoices returns the shapes that suit the operands, if any do, the type
+// that the instructions multiply, and the factor for the shapes' rates.
+func (p *gemm) fragmentChoices() (shapes []fragmentShape, elem tensor.DType, speed float64) {
+	const byteSpeed = 2 // An instruction on bytes is twice as deep.
+	// On an H100 a transposed b took about 17% longer with most shapes, and 73% longer with the largest.
+	const transposingSpeed = 0.85
+	if p.parts != nil {
+		count := len(p.parts.operands)
+		products := count * (count + 1) / 2 // those of eachPartPair
+		return partShapes, partType, 1 / float64(products)
+	}
+	elem = p.multipliedType(p.b)
+	_, isRaw := p.nest.Product.Attr.(rawCodes)
+	switch {
+	case isRaw && p.multipliedType(p.a) == elem: // layOut leaves no bytes transposed.
+		return fragmentShapes, elem, byteSpeed
+	case !isHalf(elem):
+		return nil, elem, 0
+	case p.b.transposed:
+		return fragmentShapes[1:], elem, transposingSpeed
+	}
+	return fragmentShapes, elem, 1
+}
+
 // fragmentBlocks returns the block of b, or one for each of its parts.
 func (p *gemm) fragmentBlocks(t tile) (blocks []*fragmentBlock) {
 	if p.parts == nil {
-		return []*fragmentBlock{p.blockOf(p.b, t.columns, t, true)}
+		return []*fragmentBlock{p.blockOf(p.b, t.columns, t, chunkOrder)}
 	}
 	for _, part := range p.parts.operands {
-		blocks = append(blocks, newFragmentBlock(part, partType, blockShape{t.columns, t.depth}, true))
+		blocks = append(blocks, newFragmentBlock(part, partType, blockShape{t.columns, t.depth}, chunkOrder))
 	}
 	return blocks
 }
@@ -108,19 +125,19 @@ func (s fragmentShape) build(p *gemm, t tile) *emit.Launch {
 	k.run = p.resultRun(s.columns)
 	g := &fragmentGemm{kernelBuilder: k, fragmentShape: s, gemm: p, tile: t, b: p.fragmentBlocks(t)}
 	g.top = k.thread.DivInt(warpThreads).MulInt(s.high * mmaRows)
-	stages := 2
+	stages := fragmentStages
 	if p.steps(t).Is(1) {
 		stages = 1
 	}
 	for _, b := range g.b {
 		b.place(k, stages)
 		if !b.transposed {
-			b.source = k.permutedRow
+			b.source = k.permutedRow // The epilogue then needs no shuffles.
 		}
 	}
 	return p.eachTile(k, t, func(at tileOrigin) {
 		var results []fragment
-		for line := range slices.Chunk(g.mainLoop(at), s.columns/mmaRows) {
+		for line := range slices.Chunk(g.mainLoop(at), s.across()) {
 			result := k.fragmentOf(line...)
 			if p.parts != nil {
 				top := g.top.AddInt(len(results) * mmaRows)
@@ -129,7 +146,8 @@ func (s fragmentShape) build(p *gemm, t tile) *emit.Launch {
 			results = append(results, result)
 		}
 		finish := p.fragmentEpilogue(k, at, g.top, sym.Expr{})
-		k.storeFragments(results, mmaRows, !g.b[0].transposed, p.storeLanes(k.run), finish)
+		isPermuted := !g.b[0].transposed
+		k.storeFragments(results, mmaRows, isPermuted, p.storeLanes(k.run), finish)
 	})
 }
 
@@ -142,17 +160,19 @@ func (g *fragmentGemm) mainLoop(at tileOrigin) []*ir.Value {
 		}
 		return func() {
 			for _, put := range puts {
-				put(step.ModInt(2))
+				put(step.ModInt(fragmentStages))
 			}
 		}
 	}
-	count := g.high * g.columns / mmaRows
-	// multiply does a step. The loop carries the sums, and then a slice by slice.
+	count := g.high * g.across()
+	// multiply does a step. The loop carries count sums, and then what loadA gave for each slice of the step.
 	multiply := func(step sym.Expr, carried []*ir.Value, isLast bool) []*ir.Value {
-		sums, next := slices.Clone(carried[:count]), []*ir.Value(nil)
+		sums := slices.Clone(carried[:count])
+		var next []*ir.Value
+		// After it this step's stage is whole, and no warp still reads the other, which putNext overwrites.
 		g.Barrier()
-		for slice, a := range slices.Collect(slices.Chunk(carried[count:], (len(carried)-count)/g.slices)) {
-			g.multiplySlice(a, step.ModInt(2), slice, sums)
+		for slice, a := range equalShares(carried[count:], g.slices) {
+			g.multiplySlice(a, step.ModInt(fragmentStages), slice, sums)
 			if !isLast { // Any sooner, the loads would need registers of their own, and the kernel would spill.
 				next = append(next, g.loadA(at, step.AddInt(1), slice)...)
 			}
@@ -224,24 +244,25 @@ func (g *fragmentGemm) multiplyParts(a []*ir.Value, stage sym.Expr, slice int, s
 		x = append(x, parts)
 	}
 	types := ir.WarpProduct{A: partType, B: partType}
-	across := g.columns / mmaRows
 	const together = 2 // blocks of columns, whose chains of instructions hide each other's latency
-	for first := 0; first < across; first += together {
+	for first := 0; first < g.across(); first += together {
 		var y [together][]sliceOperands
 		for j := range y {
 			for _, part := range g.b {
-				y[j] = append(y[j], part.loadSlice(stage, (first+j)*mmaRows, slice))
+				y[j] = append(y[j], part.loadSlice(stage, (first+j)*wideColumns, slice))
 			}
 		}
 		products := g.zeros(together*len(x), wideLanes)
-		eachPartPair(len(g.b), len(sliceOperands{}), func(instruction, ofA, ofB int) {
+		eachPartPair(len(g.b), sliceInstructions, func(instruction, ofA, ofB int) {
 			for n, product := range products {
-				products[n] = g.WarpMultiply(types, x[n/together][ofA][instruction], y[n%together][ofB][instruction], product)
+				i, j := n/together, n%together
+				products[n] = g.WarpMultiply(types, x[i][ofA][instruction], y[j][ofB][instruction], product)
 			}
 		})
 		for n, product := range products {
-			sum := &sums[n/together*across+first+n%together]
-			*sum = g.Pack(g.addUnscaled(g.fragmentOf(product), g.fragmentOf(*sum))...)
+			i, j := n/together, n%together
+			at := i*g.across() + first + j
+			sums[at] = g.Pack(g.addUnscaled(g.fragmentOf(product), g.fragmentOf(sums[at]))...)
 		}
 	}
 }
