@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weft/weft/graph"
+	"github.com/weft/weft/internal/compiler/lower"
 	"github.com/weft/weft/op"
 )
 
@@ -93,7 +94,10 @@ type Attention struct {
 	// Causal hides from each position those after it.
 	Causal bool
 	// Mask, if given, is [batch, length], and 0 or false at the padding, which no position then sees.
-	Mask        graph.Expr
+	Mask graph.Expr
+	// Dropout is the probability of [Network.Dropout] on the weights of the attention.
+	// Unless it is 0, training stores those, which takes memory in the square of the length.
+	Dropout     float64
 	NoBias      bool
 	Initialiser Initialiser
 }
@@ -116,9 +120,18 @@ func (a Attention) Apply(n *Network, name string, x graph.Expr) graph.Expr {
 		o.MaskType = op.MaskBoolean
 	}
 	end := n.Scope(name)
-	mixed, _, _ := n.Attention(inputs, o)
+	mixed := a.attend(n, inputs, o)
 	end()
 
 	projection.Outputs = width
 	return projection.Apply(n, name+".out", mixed)
+}
+
+func (a Attention) attend(n *Network, in graph.AttentionInputs, o op.MultiheadAttention) graph.Expr {
+	if a.Dropout == 0 || !n.isTraining && isFraction(a.Dropout) { // Network.Dropout refuses a bad probability.
+		mixed, _, _ := n.Attention(in, o)
+		return mixed
+	}
+	scores := n.Apply(lower.Internal{Op: lower.AttentionScores{Of: o}}, in.Query, in.Key, in.Value, in.Mask)
+	return n.Apply(lower.Internal{Op: lower.MixValues{}}, n.Dropout(scores.Softmax(), a.Dropout), in.Value)
 }

@@ -36,7 +36,8 @@ var transformer = model{
 		desc := tensor.Describe(tensor.Int64, dynamic, dynamic).WithSymbol(0, "batch").WithSymbol(1, "length")
 		ids, labels := n.Input("ids", desc), n.Input("labels", desc)
 		x := n.Dropout(nn.Embedding{Count: 13, Width: 16}.Apply(n, "words", ids), dropout)
-		attention := nn.Attention{Heads: 4, KeyValueHeads: 2, Causal: true, NoBias: true, Mask: labels.GreaterOrEqual(labels.Like(0))}
+		attention := nn.Attention{Heads: 4, KeyValueHeads: 2, Causal: true, NoBias: true, Dropout: dropout}
+		attention.Mask = labels.GreaterOrEqual(labels.Like(0))
 		x = x.Add(attention.Apply(n, "attention", nn.LayerNorm{}.Apply(n, "first", x)))
 		x = nn.RMSNorm{}.Apply(n, "second", x)
 		x = adapter.Apply(n, "mix", x, nn.Linear{Outputs: 16}.Apply(n, "mix", x)).Gelu()
@@ -183,6 +184,44 @@ func TestDropoutDrawsAnewForEachCallAndBatch(t *testing.T) {
 	if math.Abs(mean-1) > 0.02 || math.Abs(neverKept-probability*probability) > 0.015 || slices.Equal(a, b) {
 		t.Errorf("the masks have the mean %v, and drop %v of the elements twice", mean, neverKept)
 	}
+}
+
+// The queries and keys are 0, so each position weighs those up to itself evenly. The values are one-hot, so the result is the weights.
+func TestAttentionDropsItsWeights(t *testing.T) {
+	const batch, length, probability = 300, 4, 0.25
+	identity := make([]float32, length*length)
+	for i := range length {
+		identity[i*length+i] = 1
+	}
+	matrix := func(values []float32, sizes ...int) *tensor.Tensor {
+		return require.Must(tensor.FromSlice(values, sizes...))
+	}
+	x := matrix(slices.Repeat(identity, batch), batch, length, length)
+	wefttest.Each(t, func(t *testing.T, d *weft.Device) {
+		p := newParameters(t, d, 1)
+		require.NoError(t, p.Set("a.qkv.weight", matrix(append(make([]float32, 2*len(identity)), identity...), 3*length, length)))
+		require.NoError(t, p.Set("a.out.weight", matrix(identity, length, length)))
+		for n, dropout := range map[*nn.Network]float64{p.Training(): probability, p.Inference(): 0} {
+			attention := nn.Attention{Heads: 1, Causal: true, NoBias: true, Dropout: probability}
+			input := n.Input("x", tensor.Describe(tensor.Float32, dynamic, dynamic, length))
+			var seen, dropped float64
+			for i, weight := range run(t, n, attention.Apply(n, "a", input), x) {
+				query, key := i/length%length, i%length
+				if weight != 0 && (key > query || !(math.Abs(weight*float64(query+1)*(1-dropout)-1) < 1e-5)) {
+					t.Fatalf("with dropout of %v, query %d gives key %d the weight %v", dropout, query, key, weight)
+				}
+				if key <= query {
+					seen++
+				}
+				if key <= query && weight == 0 {
+					dropped++
+				}
+			}
+			if math.Abs(dropped/seen-dropout) > 0.1*dropout { // three standard deviations
+				t.Errorf("%v of %v weights are dropped, with the probability %v", dropped, seen, dropout)
+			}
+		}
+	})
 }
 
 func TestChangeOfLoRA(t *testing.T) {

@@ -189,11 +189,14 @@ type Call struct {
 	// expression to use in its place, such as a parameter, or [graph.None] to keep it a constant.
 	Weight func(name string, value *tensor.Tensor) graph.Expr
 	// Linear is called with each linear layer's name, input and result. It returns the result to go on with, such as one
-	// with LoRA or dropout added. An output layer that shares its weight with the embeddings is left out.
+	// with LoRA added. An output layer that shares its weight with the embeddings is left out.
 	Linear func(name string, x, y graph.Expr) graph.Expr
+	// Dropout is called wherever transformers has dropout in training, with the probability that config.json gives, unless
+	// that is 0. Give nn.Network's method of that name. With nil there is no dropout.
+	Dropout func(x graph.Expr, probability float64) graph.Expr
 }
 
-// Apply adds the model to g, in float32 and without dropout. [graph.Grad] reaches through it. The result follows the task:
+// Apply adds the model to g, in float32. [graph.Grad] reaches through it. The result follows the task:
 //
 //   - Generating: the logits of each position's next token, [texts, tokens, vocabulary];
 //   - Classifying: logits, [texts, labels];

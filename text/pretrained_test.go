@@ -3,6 +3,7 @@ package text_test
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -23,40 +24,68 @@ func pretrained(t *testing.T, name string) *text.Pretrained {
 	return require.Must(text.LoadPretrained(t.Context(), filepath.Join("testdata", name), nil))
 }
 
-// The losses are those of transformers, from testdata/write_training.py.
-func TestPretrainedModelsTrainAsInTransformers(t *testing.T) {
-	var want struct {
-		Rate         float64
-		IDs, Lengths []int32
-		Losses       map[string][]float64
+// trainingCase holds the losses of transformers, from testdata/write_training.py. The maps are by model.
+type trainingCase struct {
+	Rate                      float64
+	IDs, Lengths              []int32
+	Losses, LossesWithDropout map[string][]float64
+	Probabilities             map[string]map[string]any // of dropout, by the key in config.json
+}
+
+func readTrainingCase(t *testing.T) (c trainingCase) {
+	require.NoError(t, json.Unmarshal(require.Must(os.ReadFile("testdata/training.json")), &c))
+	return c
+}
+
+func (c trainingCase) check(t *testing.T, device *weft.Device, model *text.Pretrained, call text.Call, losses []float64) {
+	n := wefttest.Closing(t, nn.NewParameters(device, 1)).Training()
+	ids := n.Input("ids", tensor.Describe(tensor.Int32, tensor.Dynamic, tensor.Dynamic).WithSymbol(0, "texts"))
+	call.IDs = ids
+	call.Lengths = n.Input("lengths", tensor.Describe(tensor.Int32, tensor.Dynamic).WithSymbol(0, "texts"))
+	call.Weight = n.Pretrained
+	var loss graph.Expr
+	switch model.Task() {
+	case text.Generating:
+		call.IDs = ids.Narrow(1, 0, -2)
+		loss = nn.CrossEntropy(model.Apply(n.Graph, call), ids.Narrow(1, 1, -1))
+	case text.Classifying:
+		loss = model.Apply(n.Graph, call).Sin().Mean()
+	default:
+		loss = model.Apply(n.Graph, call).Narrow(1, 0, int(c.Lengths[1])).Sin().Mean()
 	}
-	require.NoError(t, json.Unmarshal(require.Must(os.ReadFile("testdata/training.json")), &want))
-	batch := require.Must(tensor.FromSlice(want.IDs, len(want.Lengths), int(want.Lengths[0])))
+	trainer := wefttest.Closing(t, require.Must(n.Trainer(loss, nn.Options{Optimiser: nn.SGD{}})))
+	batch := require.Must(tensor.FromSlice(c.IDs, len(c.Lengths), int(c.Lengths[0])))
+	for step, wanted := range losses {
+		got := require.Must(trainer.Step(t.Context(), c.Rate, batch, tensor.Vector(c.Lengths...)))
+		if !(math.Abs(got-wanted) <= 1e-4*(1+math.Abs(wanted))) {
+			t.Errorf("the loss of step %d is %v; transformers has %v", step, got, wanted)
+		}
+	}
+}
+
+func TestPretrainedModelsTrainAsInTransformers(t *testing.T) {
+	c := readTrainingCase(t)
 	device := wefttest.Open(t, "cpu")
-	for name, losses := range want.Losses {
+	for name, losses := range c.Losses {
+		t.Run(name, func(t *testing.T) { c.check(t, device, pretrained(t, name), text.Call{}, losses) })
+	}
+}
+
+// A function with no chance in it stands for dropout on both sides, so the losses tell each place and its probability.
+func TestPretrainedModelsDropWhereTransformersDoes(t *testing.T) {
+	c := readTrainingCase(t)
+	device := wefttest.Open(t, "cpu")
+	call := text.Call{Dropout: func(x graph.Expr, probability float64) graph.Expr { return x.Add(x.Sin().Scale(probability)) }}
+	for name, losses := range c.LossesWithDropout {
 		t.Run(name, func(t *testing.T) {
-			model := pretrained(t, name)
-			n := wefttest.Closing(t, nn.NewParameters(device, 1)).Training()
-			ids := n.Input("ids", tensor.Describe(tensor.Int32, tensor.Dynamic, tensor.Dynamic).WithSymbol(0, "texts"))
-			lengths := n.Input("lengths", tensor.Describe(tensor.Int32, tensor.Dynamic).WithSymbol(0, "texts"))
-			call := text.Call{IDs: ids, Lengths: lengths, Weight: n.Pretrained}
-			var loss graph.Expr
-			switch model.Task() {
-			case text.Generating:
-				call.IDs = ids.Narrow(1, 0, -2)
-				loss = nn.CrossEntropy(model.Apply(n.Graph, call), ids.Narrow(1, 1, -1))
-			case text.Classifying:
-				loss = model.Apply(n.Graph, call).Sin().Mean()
-			default:
-				loss = model.Apply(n.Graph, call).Narrow(1, 0, int(want.Lengths[1])).Sin().Mean()
-			}
-			trainer := wefttest.Closing(t, require.Must(n.Trainer(loss, nn.Options{Optimiser: nn.SGD{}})))
-			for step, wanted := range losses {
-				got := require.Must(trainer.Step(t.Context(), want.Rate, batch, tensor.Vector(want.Lengths...)))
-				if !(math.Abs(got-wanted) <= 1e-4*(1+math.Abs(wanted))) {
-					t.Errorf("the loss of step %d is %v; transformers has %v", step, got, wanted)
-				}
-			}
+			folder := t.TempDir()
+			require.NoError(t, os.CopyFS(folder, os.DirFS(filepath.Join("testdata", name))))
+			path := filepath.Join(folder, "config.json")
+			var config map[string]any
+			require.NoError(t, json.Unmarshal(require.Must(os.ReadFile(path)), &config))
+			maps.Copy(config, c.Probabilities[name])
+			require.NoError(t, os.WriteFile(path, require.Must(json.Marshal(config)), 0o600))
+			c.check(t, device, require.Must(text.LoadPretrained(t.Context(), folder, nil)), call, losses)
 		})
 	}
 }

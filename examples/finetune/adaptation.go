@@ -13,10 +13,11 @@ import (
 
 // adaptation trains all of a model's weights or, if its LoRA has a rank, only that and any new head.
 type adaptation struct {
-	model   *text.Pretrained
-	lora    nn.LoRA
-	trained []string // weights
-	adapted []string // linear layers
+	model     *text.Pretrained
+	lora      nn.LoRA
+	noDropout bool
+	trained   []string // weights
+	adapted   []string // linear layers
 }
 
 func isOfHead(name string) bool { return strings.Contains(name, "classifier") }
@@ -28,6 +29,9 @@ func (a *adaptation) newTrainer(parameters *nn.Parameters, precision weft.Precis
 	eachText := tensor.Describe(tensor.Int32, tensor.Dynamic).WithSymbol(0, "texts")
 	eachToken := tensor.Describe(tensor.Int32, tensor.Dynamic, tensor.Dynamic).WithSymbol(0, "texts").WithSymbol(1, "tokens")
 	call := text.Call{IDs: n.Input("ids", eachToken)}
+	if !a.noDropout {
+		call.Dropout = n.Dropout
+	}
 	var targets graph.Expr
 	if a.model.Task() == text.Generating {
 		targets = n.Input("next", eachToken)

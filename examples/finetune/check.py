@@ -26,7 +26,7 @@ DATA = Path(__file__).parent / "testdata"
 def run_weft(args: argparse.Namespace, data: Path, steps: int, out: Path) -> list[float]:
     model = args.model if Path(args.model).is_dir() else "hf://" + args.model
     line = [args.finetune, "-model", model, "-data", data, "-out", out, "-in-order", "-steps", steps]
-    line += ["-batch", args.batch, "-lora", args.lora, "-rate", args.rate]
+    line += ["-batch", args.batch, "-lora", args.lora, "-rate", args.rate, "-no-dropout"]
     printed = subprocess.run(list(map(str, line)), check=True, stdout=subprocess.PIPE, text=True).stdout
     return [float(row.split()[-1]) for row in printed.splitlines()]
 

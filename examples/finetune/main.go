@@ -36,7 +36,7 @@ type recipe struct {
 	rate                       float64
 	precision                  string
 	seed                       uint64
-	inOrder                    bool
+	inOrder, noDropout         bool
 }
 
 type settings struct {
@@ -56,8 +56,9 @@ func main() {
 	flag.IntVar(&s.rank, "lora", 0, "the `rank` of LoRA on every linear layer; with 0, all weights are trained")
 	flag.Float64Var(&s.rate, "rate", 5e-5, "the highest learning rate; LoRA wants about 1e-3")
 	flag.StringVar(&s.precision, "precision", "float32", "float32 or bfloat16")
-	flag.Uint64Var(&s.seed, "seed", 1, "of the new weights and of the order of the texts")
+	flag.Uint64Var(&s.seed, "seed", 1, "of the new weights, of dropout and of the order of the texts")
 	flag.BoolVar(&s.inOrder, "in-order", false, "do not shuffle the texts")
+	flag.BoolVar(&s.noDropout, "no-dropout", false, "leave out the dropout that the model's config.json asks for")
 	flag.IntVar(&s.saveEvery, "save-every", 200, "steps between checkpoints")
 	flag.Parse()
 	log.SetFlags(0)
@@ -101,7 +102,7 @@ func finetune(ctx context.Context, s settings, out, progress io.Writer) (err err
 	if err := checkpoint.resume(parameters, s.out); err != nil {
 		return err
 	}
-	adaptation := &adaptation{model: model, lora: nn.LoRA{Rank: s.rank}}
+	adaptation := &adaptation{model: model, lora: nn.LoRA{Rank: s.rank}, noDropout: s.noDropout}
 	trainer, err := adaptation.newTrainer(parameters, weft.Precision(s.precision))
 	if err != nil {
 		return err

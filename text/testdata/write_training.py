@@ -1,4 +1,7 @@
-"""Write training.json: the losses of transformers over three steps of SGD, for each small model here."""
+"""Write training.json: the losses of transformers over three steps of SGD, for each small model here.
+
+They are found without dropout, and again with a stand-in for it that has no chance in it, and a probability for each place.
+"""
 
 import json
 from pathlib import Path
@@ -14,16 +17,29 @@ ENCODERS = ["mpnet", "modernbert"]
 RATE = 0.01
 TOKENS = 21
 LENGTHS = [TOKENS, 9]
+DROPOUT_KEYS = """attention_dropout classifier_dropout hidden_dropout_prob attention_probs_dropout_prob dropout
+    seq_classif_dropout embedding_dropout mlp_dropout resid_pdrop embd_pdrop attn_pdrop""".split()
 
 
-def losses(name: str, ids: torch.Tensor) -> list[float]:
+def probabilities(name: str) -> dict[str, float]:
+    """Return another one for each key of dropout that the model has a number for."""
+    config = transformers.AutoConfig.from_pretrained(HERE / name)
+    return {key: (4 + i) / 16 for i, key in enumerate(DROPOUT_KEYS) if getattr(config, key, None) is not None}
+
+
+def stand_in(x: torch.Tensor, p: float, training: bool, inplace: bool = False) -> torch.Tensor:
+    return x + p * x.sin() if training else x
+
+
+def losses(name: str, ids: torch.Tensor, dropout: dict[str, float]) -> list[float]:
     """The loss is the cross-entropy of the next token for a decoder, and otherwise the mean sine of the results."""
     kind = transformers.AutoModel
     if name in DECODERS:
         kind = transformers.AutoModelForCausalLM
     elif name in CLASSIFIERS:
         kind = transformers.AutoModelForSequenceClassification
-    model = kind.from_pretrained(HERE / name, dtype=torch.float32, attn_implementation="eager").eval()
+    model = kind.from_pretrained(HERE / name, dtype=torch.float32, attn_implementation="eager", **dropout)
+    model.train(bool(dropout))
     mask = torch.arange(TOKENS) < torch.tensor(LENGTHS)[:, None]
     optimiser = torch.optim.SGD(model.parameters(), RATE)
     found = []
@@ -43,6 +59,9 @@ def losses(name: str, ids: torch.Tensor) -> list[float]:
 
 torch.manual_seed(0)
 tokens = torch.randint(5, 26, (len(LENGTHS), TOKENS))
-results = {name: losses(name, tokens) for name in DECODERS + CLASSIFIERS + ENCODERS}
+F.dropout = stand_in
+results = {name: losses(name, tokens, {}) for name in DECODERS + CLASSIFIERS + ENCODERS}
 case = {"rate": RATE, "ids": tokens.flatten().tolist(), "lengths": LENGTHS, "losses": results}
+case["probabilities"] = {name: probabilities(name) for name in results}
+case["lossesWithDropout"] = {name: losses(name, tokens, probabilities(name)) for name in results}
 (HERE / "training.json").write_text(json.dumps(case) + "\n")

@@ -161,12 +161,12 @@ func multiheadAttention(c *Context, o op.MultiheadAttention) []*loop.Tensor {
 		k = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastKey, k})[0]
 		v = c.Apply(op.Join{Axis: 2}, []*loop.Tensor{pastValue, v})[0]
 	}
-	return []*loop.Tensor{c.fit(0, c.attendHeads(o, q, k, v, offset)), c.fit(1, k), c.fit(2, v)}
+	return []*loop.Tensor{c.fit(0, c.groupHeads(o, q, k, v, offset).attend()), c.fit(1, k), c.fit(2, v)}
 }
 
-// attendHeads returns attention over whole keys and values, with the heads merged.
+// groupHeads describes attention over whole keys and values.
 // offset gives the number of keys that come before an item's first query.
-func (c *Context) attendHeads(o op.MultiheadAttention, q, k, v *loop.Tensor, offset func(item sym.Expr) sym.Expr) *loop.Tensor {
+func (c *Context) groupHeads(o op.MultiheadAttention, q, k, v *loop.Tensor, offset func(item sym.Expr) sym.Expr) groupedHeads {
 	scores := loop.Replace(q.Shape, 3, k.Shape[2])
 	keeps := c.attentionMask(o.MaskType, scores)
 	bias := c.fitRank("RelativePositionBias", c.checkFloat("RelativePositionBias", c.Optional(slotPositionBias)), 4)
@@ -175,7 +175,6 @@ func (c *Context) attendHeads(o op.MultiheadAttention, q, k, v *loop.Tensor, off
 	if o.Scale == 0 {
 		scale = scale.Like(1).Div(loop.Number(q.Type, q.Shape[3]).Sqrt())
 	}
-	// The query heads that share keys and values get a batch axis of their own.
 	shared := k.Shape[1]
 	group := q.Shape[1].Div(shared)
 	grouped := func(x *loop.Tensor, size sym.Expr) *loop.Tensor {
@@ -191,9 +190,5 @@ func (c *Context) attendHeads(o op.MultiheadAttention, q, k, v *loop.Tensor, off
 			return sym.Min(offset(batch[0]).Add(query).AddInt(1), k.Shape[2])
 		}
 	}
-	mixed := loop.Attend(grouped(q, group), grouped(k, sym.Const(1)), grouped(v, sym.Const(1)), scoring)
-	merged := loop.Map(q.Type, loop.Pick(mixed.Shape, []int{0, 3, 1, 2, 4}), func(i []sym.Expr) *loop.Expr {
-		return mixed.At(i[0], i[2], i[3], i[1], i[4])
-	})
-	return loop.Reshape(merged, []sym.Expr{q.Shape[0], q.Shape[2], q.Shape[1].Mul(v.Shape[3])})
+	return groupedHeads{grouped(q, group), grouped(k, sym.Const(1)), grouped(v, sym.Const(1)), scoring}
 }

@@ -17,14 +17,14 @@ type CausalAttention struct {
 type Positions struct{}
 
 func init() {
-	defineOne(causalAttention)
+	defineOne(func(c *Context, o CausalAttention) *loop.Tensor { return c.causalHeads(o).attend() })
 	defineOne(func(c *Context, _ Positions) *loop.Tensor {
 		shape := c.Input(0, "Input").Shape
 		return loop.Map(tensor.Int32, shape[len(shape)-1:], func(i []sym.Expr) *loop.Expr { return loop.Number(tensor.Int32, i[0]) })
 	})
 }
 
-func causalAttention(c *Context, o CausalAttention) *loop.Tensor {
+func (c *Context) causalHeads(o CausalAttention) groupedHeads {
 	query := c.floatInput(0, "Query")
 	key := c.checkLike("Key", c.Input(1, "Key"), query)
 	value := c.checkLike("Value", c.Input(2, "Value"), query)
@@ -37,10 +37,6 @@ func causalAttention(c *Context, o CausalAttention) *loop.Tensor {
 	c.SameShape("Key", key.Shape, []sym.Expr{sequences, tokens, shared.Mul(size)})
 	c.SameShape("Value", value.Shape, key.Shape)
 
-	// The query heads that share keys and values get a batch axis of their own.
-	byHeads := func(x *loop.Tensor, group sym.Expr) *loop.Tensor {
-		return loop.Transpose(loop.Reshape(x, []sym.Expr{sequences, tokens, shared, group, size}), []int{0, 2, 3, 1, 4})
-	}
 	scoring := loop.Scoring{
 		Score: func(dot *loop.Expr, _ []sym.Expr, _, _ sym.Expr) *loop.Expr { return dot.Times(o.Scale) },
 		Keys:  func(_ []sym.Expr, query sym.Expr) sym.Expr { return query.AddInt(1) },
@@ -48,9 +44,11 @@ func causalAttention(c *Context, o CausalAttention) *loop.Tensor {
 	if o.Window > 0 {
 		scoring.FirstKey = func(_ []sym.Expr, query sym.Expr) sym.Expr { return sym.Max(query.AddInt(1-o.Window), sym.Expr{}) }
 	}
-	mixed := loop.Attend(byHeads(query, group), byHeads(key, sym.Const(1)), byHeads(value, sym.Const(1)), scoring)
-	merged := loop.Map(query.Type, loop.Pick(mixed.Shape, []int{0, 3, 1, 2, 4}), func(i []sym.Expr) *loop.Expr {
-		return mixed.At(i[0], i[2], i[3], i[1], i[4])
-	})
-	return loop.Reshape(merged, query.Shape)
+	one := sym.Const(1)
+	return groupedHeads{
+		q:       splitHeads(query, shared, group, size),
+		k:       splitHeads(key, shared, one, size),
+		v:       splitHeads(value, shared, one, size),
+		scoring: scoring,
+	}
 }

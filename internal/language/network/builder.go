@@ -27,6 +27,8 @@ type builder struct {
 	epsilon         float64 // of every norm
 	normOffset      float64 // is added to the weights of RMS norms, unless normsHoldOffset
 	normsHoldOffset bool
+	// attentionDropout is the probability of dropout on the weights of every attention.
+	attentionDropout float64
 	// narrow is the type of what passes from one product to the next: float32, or the 16 bits that a GPU's matrix units need.
 	narrow tensor.DType
 	// roundsActivations lets a processor round what it multiplies by quantised weights to 8 bits, as llama.cpp does.
@@ -47,6 +49,7 @@ func builderIn(g *graph.Graph, c *Checkpoint, prefix string) *builder {
 		Config: &c.Config, g: g, quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
 		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{}, narrow: tensor.Float32,
 	}
+	b.attentionDropout = valueOr(c.AttentionDropout, 0)
 	earlyNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 	for name, x := range c.Weights {
 		b.weights[earlyNames.Replace(strings.TrimPrefix(name, prefix))] = x

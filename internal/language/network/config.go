@@ -76,6 +76,8 @@ type Config struct {
 	RotatedShare   float64     `json:"partial_rotary_factor"`
 	RopeParameters *ropeConfig `json:"rope_parameters"`
 	RopeScaling    *ropeConfig `json:"rope_scaling"`
+
+	dropoutConfig
 }
 
 // IDs is written as one id, or as a list.

@@ -148,7 +148,11 @@ func (b *decoderBuilder) attend(q, k, v graph.Expr, shape attentionShape) graph.
 		if shape.rotation.Graph() != nil {
 			q, k = rotated(q, shape.rotation), rotated(k, shape.rotation)
 		}
-		return b.apply(lower.CausalAttention{PagedAttention: attention, HeadSize: shape.headSize}, q, k, v)
+		causal := lower.CausalAttention{PagedAttention: attention, HeadSize: shape.headSize}
+		if mixed, isDropped := b.droppedAttention(causal, q, k, v); isDropped {
+			return mixed
+		}
+		return b.apply(causal, q, k, v)
 	}
 	cache := b.newCache(width(k)/shape.headSize, shape.headSize)
 	results := b.g.ApplyAll(lower.Internal{Op: attention}, make([]tensor.Desc, 2),

@@ -26,7 +26,7 @@ var encoders = map[string]encoderKind{
 	"roberta":     {"roberta.", true, roberta, robertaHead},
 	"xlm-roberta": {"roberta.", true, roberta, robertaHead},
 	"distilbert":  {"distilbert.", false, distilbert, distilbertHead},
-	"mpnet":       {"mpnet.", true, mpnet, robertaHead},
+	"mpnet":       {"mpnet.", true, mpnet, mpnetHead},
 	"modernbert":  {"model.", false, modernbert, modernbertHead},
 }
 
@@ -87,10 +87,14 @@ func (b *encoderBuilder) attend(q, k, v, bias graph.Expr, heads int) graph.Expr 
 	if heads < 1 {
 		return b.fail(fmt.Errorf("config.json gives %d heads", heads))
 	}
+	attention := op.MultiheadAttention{HeadCount: heads, MaskType: op.MaskKeySequenceLength, MaskFilterValue: hidden}
+	if rows, isDropped := b.droppedAttention(attention, q, k, v, b.lengths, bias); isDropped {
+		return rows
+	}
 	rows, _, _ := b.g.Attention(graph.AttentionInputs{
 		Query: b.inRows(q), Key: b.inRows(k), Value: b.inRows(v),
 		Mask: b.lengths, RelativePositionBias: bias,
-	}, op.MultiheadAttention{HeadCount: heads, MaskType: op.MaskKeySequenceLength, MaskFilterValue: hidden})
+	}, attention)
 	if b.function != nil {
 		return rows
 	}

@@ -16,6 +16,7 @@ type Function struct {
 	IDs, Lengths, TypeIDs graph.Expr
 	Weight                func(name string, value *tensor.Tensor) graph.Expr
 	Linear                func(name string, x, y graph.Expr) graph.Expr
+	Dropout               func(x graph.Expr, probability float64) graph.Expr
 }
 
 // Apply adds the model to g. Its activations are [texts, tokens, width], with padding, and it has no cache.

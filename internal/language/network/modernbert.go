@@ -11,7 +11,7 @@ import (
 // The numbers here are transformers' for a config.json that has none.
 func modernbert(b *encoderBuilder) graph.Expr {
 	b.epsilon = valueOr(b.NormEpsilon, 1e-5)
-	x := b.layerNorm("embeddings.norm", b.embedWords("embeddings.tok_embeddings"))
+	x := b.dropped(b.layerNorm("embeddings.norm", b.embedWords("embeddings.tok_embeddings")), b.EmbeddingDropout)
 
 	headSize := width(x) / max(b.Heads, 1)
 	rotateGlobal := b.rotation(b.rope(false, cmp.Or(b.GlobalTheta, 160_000)), b.positions, headSize)
@@ -30,9 +30,11 @@ func modernbert(b *encoderBuilder) graph.Expr {
 			normed = b.layerNorm(layer+"attn_norm", x)
 		}
 		qkv := splitEvenly(b.linear(layer+"attn.Wqkv", normed), 3)
-		x = x.Add(b.linear(layer+"attn.Wo", b.attend(rotate(qkv[0]), rotate(qkv[1]), qkv[2], bias, b.Heads)))
+		attended := b.linear(layer+"attn.Wo", b.attend(rotate(qkv[0]), rotate(qkv[1]), qkv[2], bias, b.Heads))
+		x = x.Add(b.dropped(attended, b.attentionDropout))
 		wide := splitEvenly(b.linear(layer+"mlp.Wi", b.layerNorm(layer+"mlp_norm", x)), 2)
-		x = x.Add(b.linear(layer+"mlp.Wo", b.activate(cmp.Or(b.HiddenActivation, "gelu"), wide[0]).Mul(wide[1])))
+		gated := b.activate(cmp.Or(b.HiddenActivation, "gelu"), wide[0]).Mul(wide[1])
+		x = x.Add(b.linear(layer+"mlp.Wo", b.dropped(gated, b.FeedForwardDropout)))
 	})
 	return b.layerNorm("final_norm", x)
 }
@@ -57,5 +59,5 @@ func modernbertHead(b *encoderBuilder, x graph.Expr) graph.Expr {
 		return b.fail(unsupported("the classifier_pooling %q", b.ClassifierPooling))
 	}
 	x = b.activate(cmp.Or(b.ClassifierActivation, "gelu"), b.linear("head.dense", x))
-	return b.linear("classifier", b.layerNorm("head.norm", x))
+	return b.linear("classifier", b.dropped(b.layerNorm("head.norm", x), valueOr(b.ClassifierDropout, 0)))
 }

@@ -10,9 +10,10 @@ import (
 // mpnet is BERT with no type ids, and with T5's bias for the distance between two tokens.
 func mpnet(b *encoderBuilder) graph.Expr {
 	b.epsilon = valueOr(b.Epsilon, bertEpsilon)
+	b.attentionDropout = valueOr(b.BERTAttentionDropout, usualDropout)
 	x := b.embedWords("embeddings.word_embeddings")
 	x = x.Add(b.embedPositions("embeddings.position_embeddings", b.positions, b.MaxPositions))
-	x = b.layerNorm("embeddings.LayerNorm", x)
+	x = b.dropped(b.layerNorm("embeddings.LayerNorm", x), b.hiddenDropout())
 
 	byDistance := b.embed("encoder.relative_attention_bias", b.g.Constant(distanceBuckets())).Transpose()
 	distances := b.distances().Clip(-farthest, farthest)
@@ -22,11 +23,14 @@ func mpnet(b *encoderBuilder) graph.Expr {
 		k := b.linear(layer+"attention.attn.k", x)
 		v := b.linear(layer+"attention.attn.v", x)
 		attended := b.linear(layer+"attention.attn.o", b.attend(q, k, v, bias, b.Heads))
-		x = b.layerNorm(layer+"attention.LayerNorm", x.Add(attended))
+		x = b.layerNorm(layer+"attention.LayerNorm", x.Add(b.dropped(attended, b.hiddenDropout())))
 		x = bertFeedForward(b, layer, x)
 	})
 	return x
 }
+
+// mpnetHead is RoBERTa's, with no probability of dropout of its own.
+func mpnetHead(b *encoderBuilder, x graph.Expr) graph.Expr { return denseHead(b, x, b.hiddenDropout()) }
 
 // transformers has these for every MPNet, whatever config.json says.
 const (
