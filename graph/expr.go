@@ -122,6 +122,9 @@ func (g *Graph) add(declared []node.Type, operator any, operands ...Expr) []Expr
 	}
 	if internal, ok := operator.(lower.Internal); ok {
 		if x, isConstant := internal.Op.(*tensor.Tensor); isConstant {
+			if internal.Spent != nil {
+				g.shared.Weights.Spent = internal.Spent
+			}
 			return []Expr{g.wrap(g.nodes.AddConstant(g.name(), x.DType(), x.Shape(), x.Bytes()))}
 		}
 		operator = internal.Op

@@ -41,18 +41,25 @@ var safetensorsTypes = map[DType]string{
 // Given the model.safetensors.index.json of a sharded checkpoint, it reads all the shards.
 // A file with a type that weft lacks, such as C64, gives [errors.ErrUnsupported].
 func LoadSafetensors(path string) (tensors map[string]*Tensor, metadata map[string]string, err error) {
-	file, err := os.ReadFile(path)
+	return loadSafetensors(path, os.ReadFile)
+}
+
+// fileReader returns the bytes of a file, which tensors then share.
+type fileReader = func(path string) ([]byte, error)
+
+func loadSafetensors(path string, read fileReader) (map[string]*Tensor, map[string]string, error) {
+	file, err := read(path)
 	if err != nil {
 		return nil, nil, err
 	}
 	if shards := shardsOf(file); shards != nil {
-		return loadShards(path, shards)
+		return loadShards(path, shards, read)
 	}
 	return parseSafetensors(path, file)
 }
 
-func loadOneFile(path string) (map[string]*Tensor, map[string]string, error) {
-	file, err := os.ReadFile(path)
+func loadOneFile(path string, read fileReader) (map[string]*Tensor, map[string]string, error) {
+	file, err := read(path)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -22,7 +22,7 @@ func shardsOf(text []byte) map[string]string {
 }
 
 // loadShards reads the tensors that the index at path lists, each from the shard that it names.
-func loadShards(path string, shardOf map[string]string) (map[string]*Tensor, map[string]string, error) {
+func loadShards(path string, shardOf map[string]string, read fileReader) (map[string]*Tensor, map[string]string, error) {
 	shards := map[string]map[string]*Tensor{}
 	tensors := map[string]*Tensor{}
 	metadata := map[string]string{}
@@ -32,7 +32,7 @@ func loadShards(path string, shardOf map[string]string) (map[string]*Tensor, map
 			return nil, nil, fmt.Errorf("%s: the shard %q lies outside its folder", path, shard)
 		}
 		if shards[shard] == nil {
-			held, notes, err := loadOneFile(filepath.Join(filepath.Dir(path), shard))
+			held, notes, err := loadOneFile(filepath.Join(filepath.Dir(path), shard), read)
 			if err != nil {
 				return nil, nil, fmt.Errorf("a shard of %s: %w", path, err)
 			}

@@ -29,6 +29,10 @@ func init() {
 		return &Tensor{dtype: DType(dtype), shape: slices.Clone(shape), storage: storage}
 	}
 	hook.StorageOf = func(x any) hook.Storage { return x.(*Tensor).storage }
+	hook.LoadSafetensors = func(path string, read fileReader) (any, error) {
+		tensors, _, err := loadSafetensors(path, read)
+		return tensors, err
+	}
 }
 
 // Element is a Go type that a tensor's elements can have. The 16-bit floats and

@@ -60,16 +60,27 @@ func (m *Model) openEncoder(
 	return nil
 }
 
+func loadEncoder(ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config) (encoder, error) {
+	checkpoint, err := network.LoadSafetensors(ctx, files, *c)
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := network.NewEncoder(device, checkpoint)
+	if err != nil {
+		return nil, errors.Join(err, checkpoint.Close())
+	}
+	return loaded, nil
+}
+
 // findEncoder fetches the weights, and returns the function that loads them.
 func findEncoder(
 	ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config,
 ) (func() (encoder, error), error) {
 	refusal := c.CheckEncoder()
 	if refusal == nil {
-		weights, err := files.Weights(ctx, "")
+		_, err := files.FindWeights(ctx, "")
 		if !errors.Is(err, fs.ErrNotExist) {
-			checkpoint := &network.Checkpoint{Config: *c, Weights: weights}
-			return func() (encoder, error) { return network.NewEncoder(device, checkpoint) }, err
+			return func() (encoder, error) { return loadEncoder(ctx, device, files, c) }, err
 		}
 		refusal = err
 	}

@@ -37,8 +37,13 @@ var exportedDecoders = []string{"onnx/model.onnx", "model.onnx", "onnx/decoder_m
 // openDecoder takes nil for the files and the configuration of a GGUF file.
 func (m *Model) openDecoder(
 	ctx context.Context, device *weft.Device, files *repository.Repository, c *network.Config, s settings,
-) error {
+) (err error) {
 	checkpoint, err := network.LoadDecoder(ctx, m.name, s.progress)
+	defer func() {
+		if err != nil && checkpoint != nil {
+			err = errors.Join(err, checkpoint.Close())
+		}
+	}()
 	exported := ""
 	if err == nil {
 		c = &checkpoint.Config

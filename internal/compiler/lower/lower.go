@@ -42,6 +42,8 @@ type Formula struct {
 type Internal struct {
 	op.Operator // is nil
 	Op          any
+	// Spent, with such a tensor, is told of the bytes of the graph's constants once they have been copied or packed.
+	Spent func(data []byte)
 }
 
 func init() {

@@ -3,7 +3,6 @@ package gguf
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -17,9 +16,9 @@ var floatTypes = map[string]tensor.DType{"F32": tensor.Float32, "F16": tensor.Fl
 // IsFloat reports whether the type is F32, F16 or BF16.
 func (t Type) IsFloat() bool { return floatTypes[t.String()] != 0 }
 
-// Floats returns a copy of a tensor whose type is a float.
+// Floats returns a tensor whose type is a float, over the same bytes.
 func (x Tensor) Floats() (*tensor.Tensor, error) {
-	return tensor.FromBytes(floatTypes[x.Type.String()], x.Shape, slices.Clone(x.Data))
+	return tensor.FromBytes(floatTypes[x.Type.String()], x.Shape, x.Data)
 }
 
 // decoders gives element i of a block, for each quantised type.

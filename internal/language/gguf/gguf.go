@@ -3,6 +3,7 @@ package gguf
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -161,6 +162,8 @@ func (f *File) placeTensors(entries []entry, data []byte, headerBytes int) error
 		}
 	}
 	data = data[min(len(data), headerBytes+(-headerBytes&(alignment-1))):]
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(a.offset, b.offset) })
+	var end uint64 // of the tensors so far
 	for _, e := range entries {
 		if _, isRepeated := f.Tensors[e.name]; isRepeated {
 			return fmt.Errorf("the tensor %q comes twice", e.name)
@@ -172,6 +175,10 @@ func (f *File) placeTensors(entries []entry, data []byte, headerBytes int) error
 			} else if e.offset > uint64(len(data)) || size > uint64(len(data))-e.offset {
 				return fmt.Errorf("the tensor %q runs past the end; the file may be cut short", e.name)
 			}
+			if size > 0 && e.offset < end {
+				return fmt.Errorf("the tensor %q overlaps another", e.name)
+			}
+			end = max(end, e.offset+size)
 			e.Data = data[e.offset : e.offset+size : e.offset+size]
 		}
 		f.Tensors[e.name] = e.Tensor

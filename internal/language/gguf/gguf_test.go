@@ -74,6 +74,20 @@ func TestRefusesAFileCutShort(t *testing.T) {
 	}
 }
 
+func TestRefusesTensorsThatOverlap(t *testing.T) {
+	const elements, elementBytes = 16, 4
+	pair := func(offset uint64) []entry {
+		x := Tensor{Shape: []int{elements}}
+		return []entry{{x, "second", offset}, {x, "first", 0}}
+	}
+	for offset, isDamaged := range map[uint64]bool{0: true, 32: true, elements * elementBytes: false} {
+		f := &File{Tensors: map[string]Tensor{}}
+		if err := f.placeTensors(pair(offset), make([]byte, 2*elements*elementBytes), 0); (err != nil) != isDamaged {
+			t.Errorf("at %d: got %v", offset, err)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(require.Must(os.ReadFile("testdata/sample.gguf")))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -22,7 +22,9 @@ type builder struct {
 	weights   map[string]*tensor.Tensor
 	quantised map[string]quantised
 	constants map[*tensor.Tensor]graph.Expr
-	err       error
+	// spent, unless it is nil, is told of each weight that has been packed.
+	spent func(data []byte)
+	err   error
 
 	epsilon         float64 // of every norm
 	normOffset      float64 // is added to the weights of RMS norms, unless normsHoldOffset
@@ -50,6 +52,9 @@ func builderIn(g *graph.Graph, c *Checkpoint, prefix string) *builder {
 		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{}, narrow: tensor.Float32,
 	}
 	b.attentionDropout = valueOr(c.AttentionDropout, 0)
+	if c.snapshots != nil {
+		b.spent = c.snapshots.release
+	}
 	earlyNames := strings.NewReplacer("LayerNorm.gamma", "LayerNorm.weight", "LayerNorm.beta", "LayerNorm.bias")
 	for name, x := range c.Weights {
 		b.weights[earlyNames.Replace(strings.TrimPrefix(name, prefix))] = x
@@ -70,7 +75,7 @@ func (b *builder) constant(x *tensor.Tensor) graph.Expr {
 		b.constants[x] = b.chosen(x)
 	}
 	if b.constants[x].Graph() == nil {
-		b.constants[x] = b.apply(x) // which, unlike Graph.Constant, does not copy it
+		b.constants[x] = b.g.Apply(lower.Internal{Op: x, Spent: b.spent}) // which, unlike Graph.Constant, does not copy it
 	}
 	return b.constants[x]
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/weft/weft/hub"
-	"github.com/weft/weft/internal/language/gguf"
 	"github.com/weft/weft/internal/language/repository"
+	"github.com/weft/weft/internal/runtime/devicetensor/hook"
 	"github.com/weft/weft/tensor"
 )
 
@@ -20,6 +20,8 @@ type Checkpoint struct {
 	FloatActivations bool
 
 	quantised map[string]quantised
+	// snapshots is nil if the weights are on the Go heap.
+	snapshots *snapshots
 	// normsHoldOffset says that what Gemma adds to the weights of its norms has been added.
 	normsHoldOffset bool
 }
@@ -31,26 +33,38 @@ func LoadDecoder(ctx context.Context, name string, progress io.Writer) (*Checkpo
 		if err != nil {
 			return nil, err
 		}
-		file, err := gguf.Open(local)
-		if err != nil {
-			return nil, err
-		}
-		c, err := fromGGUF(file)
-		return c, errors.Join(err, file.Close())
+		return loadGGUF(local)
 	}
 	files, err := repository.Open(name, progress)
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkpoint{}
-	if err := files.ReadJSON(ctx, "config.json", &c.Config); err != nil {
+	var config Config
+	if err := files.ReadJSON(ctx, "config.json", &config); err != nil {
 		return nil, err
-	} else if err := c.CheckDecoder(); err != nil {
+	} else if err := config.CheckDecoder(); err != nil {
 		return nil, err
 	}
-	c.Weights, err = files.Weights(ctx, "")
-	return c, err
+	return LoadSafetensors(ctx, files, config)
 }
+
+// LoadSafetensors reads the weights of a repository.
+func LoadSafetensors(ctx context.Context, files *repository.Repository, config Config) (*Checkpoint, error) {
+	local, err := files.FindWeights(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkpoint{Config: config, snapshots: &snapshots{}}
+	weights, err := hook.LoadSafetensors(local, c.snapshots.read)
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	c.Weights = weights.(map[string]*tensor.Tensor)
+	return c, nil
+}
+
+// Close frees the weights of a checkpoint that was loaded here. Whatever was compiled from it must be closed first.
+func (c *Checkpoint) Close() error { return c.snapshots.close() }
 
 // narrowType returns the type that most of the weights have. Quantised ones count as float16.
 func (c *Checkpoint) narrowType() tensor.DType {

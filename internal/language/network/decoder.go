@@ -65,13 +65,14 @@ type Decoder struct {
 	predicted int            // logits of each sequence
 	logits    *tensor.Tensor // of the last run
 	program   *graph.Program
+	snapshots *snapshots
 	cache     []*tensor.Tensor // the keys and values of each layer
 }
 
 // CacheSize is a count of pages, or if that is 0 the most bytes that they may take.
 type CacheSize struct{ Pages, Bytes int }
 
-// NewDecoder compiles a checkpoint, and makes its cache.
+// NewDecoder compiles a checkpoint, and makes its cache. Closing the decoder closes the checkpoint.
 func NewDecoder(device *weft.Device, c *Checkpoint, cache CacheSize) (*Decoder, error) {
 	if err := c.CheckDecoder(); err != nil {
 		return nil, err
@@ -79,7 +80,7 @@ func NewDecoder(device *weft.Device, c *Checkpoint, cache CacheSize) (*Decoder, 
 		return nil, fmt.Errorf("config.json gives %d positions", c.positionCount())
 	}
 	kind := decoders[c.ModelType]
-	d := &Decoder{Pages: cache.Pages, device: device, sampler: sampler{device: device}}
+	d := &Decoder{Pages: cache.Pages, snapshots: c.snapshots, device: device, sampler: sampler{device: device}}
 	b := &decoderBuilder{builder: newBuilder(device, c, kind.prefix), device: device, cacheBytes: cache.Bytes, decoder: d}
 	// Each input is a transfer to the device, so the ids and their positions are one.
 	tokens := b.input("tokens", "kinds", "sequences", "tokens")
@@ -282,7 +283,7 @@ func (d *Decoder) Close() (err error) {
 			return err
 		}
 	}
-	err = d.sampler.close()
+	err = errors.Join(d.snapshots.close(), d.sampler.close())
 	if d.logits != nil {
 		err = errors.Join(err, d.logits.Close())
 	}

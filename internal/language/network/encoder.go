@@ -47,12 +47,13 @@ type encoderBuilder struct {
 // Encoder is a compiled encoder. It is safe for concurrent use.
 type Encoder struct {
 	program           *graph.Program
+	snapshots         *snapshots
 	firstPosition     int
 	vocabulary, types int
 	classifies        bool
 }
 
-// NewEncoder compiles a checkpoint, with its head if it classifies.
+// NewEncoder compiles a checkpoint, with its head if it classifies. Closing the encoder closes the checkpoint.
 func NewEncoder(device *weft.Device, c *Checkpoint) (*Encoder, error) {
 	if err := c.CheckEncoder(); err != nil {
 		return nil, err
@@ -74,7 +75,7 @@ func NewEncoder(device *weft.Device, c *Checkpoint) (*Encoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Encoder{program, c.firstPosition(), b.vocabulary, b.types, c.Classifies()}, nil
+	return &Encoder{program, c.snapshots, c.firstPosition(), b.vocabulary, b.types, c.Classifies()}, nil
 }
 
 func (b *encoderBuilder) embedWords(layer string) graph.Expr {
@@ -207,4 +208,9 @@ func (e *Encoder) pack(batch []Sequence) ([]*tensor.Tensor, error) {
 }
 
 // Close frees the model.
-func (e *Encoder) Close() error { return e.program.Close() }
+func (e *Encoder) Close() error {
+	if err := e.program.Close(); err != nil {
+		return err
+	}
+	return e.snapshots.close()
+}

@@ -2,6 +2,7 @@ package network
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -38,12 +39,45 @@ var ggufName = regexp.MustCompile(`^(?:blk\.(\d+)\.)?(\w+)\.(weight|bias)$`)
 // endsOfTurn stop a generation wherever a GGUF file has them, since the file names just one or two such tokens.
 var endsOfTurn = []string{"<|endoftext|>", "<|end_of_text|>", "<|eot_id|>", "<|im_end|>", "<|end|>", "<end_of_turn>"}
 
-// fromGGUF translates a file to the checkpoint that it was made of. Nothing of the file is kept.
+// checkGGUF reads only the header, so that a large file of another kind is refused before it is copied.
+func checkGGUF(path string) error {
+	file, err := gguf.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(new(Checkpoint).readMetadata(file), file.Close())
+}
+
+func loadGGUF(path string) (c *Checkpoint, err error) {
+	if err := checkGGUF(path); err != nil {
+		return nil, err
+	}
+	s := &snapshots{}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.close())
+		}
+	}()
+	data, err := s.read(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := gguf.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if c, err = fromGGUF(file); err != nil {
+		return nil, err
+	}
+	c.snapshots = s
+	s.release(data)
+	return c, nil
+}
+
+// fromGGUF translates a file to the checkpoint that it was made of, which shares its bytes and reorders some.
 func fromGGUF(f *gguf.File) (*Checkpoint, error) {
 	c := &Checkpoint{Weights: map[string]*tensor.Tensor{}, quantised: map[string]quantised{}, normsHoldOffset: true}
-	if parts, _ := f.Int("split.count"); parts > 1 {
-		return nil, unsupported("a GGUF model in %d files, which llama-gguf-split can merge,", parts)
-	} else if err := c.readMetadata(f); err != nil {
+	if err := c.readMetadata(f); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Tensors)) {
@@ -66,6 +100,9 @@ func fromGGUF(f *gguf.File) (*Checkpoint, error) {
 }
 
 func (c *Checkpoint) readMetadata(f *gguf.File) error {
+	if parts, _ := f.Int("split.count"); parts > 1 {
+		return unsupported("a GGUF model in %d files, which llama-gguf-split can merge,", parts)
+	}
 	architecture, _ := f.Metadata["general.architecture"].(string)
 	if c.ModelType = ggufArchitectures[architecture]; c.ModelType == "" {
 		known := strings.Join(slices.Sorted(maps.Keys(ggufArchitectures)), ", ")
@@ -126,7 +163,7 @@ func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
 		layer = "layers." + block + "." + layer
 	}
 	if heads := map[string]int{"attn_q": c.Heads, "attn_k": c.KeyHeads}[kind]; heads > 0 && c.ModelType == "llama" {
-		if x.Data, err = separatePairs(x, heads); err != nil {
+		if err := separatePairs(x, heads); err != nil {
 			return err
 		}
 	}
@@ -138,22 +175,24 @@ func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
 	return err
 }
 
-// separatePairs returns the rows of Llama's queries or keys in transformers' order.
+// separatePairs puts the rows of Llama's queries or keys in transformers' order.
 // llama.cpp has the two features that rotate together side by side, and transformers half a head apart.
-func separatePairs(x gguf.Tensor, heads int) ([]byte, error) {
+func separatePairs(x gguf.Tensor, heads int) error {
 	if len(x.Data) == 0 {
-		return nil, nil
+		return nil
 	} else if len(x.Shape) == 0 || x.Shape[0]%heads != 0 || x.Shape[0]/heads%2 != 0 {
-		return nil, fmt.Errorf("its shape %v does not suit %d heads", x.Shape, heads)
+		return fmt.Errorf("its shape %v does not suit %d heads", x.Shape, heads)
 	}
 	rowBytes := len(x.Data) / x.Shape[0]
-	separated := make([]byte, 0, len(x.Data))
+	var separated []byte
 	for head := range slices.Chunk(x.Data, len(x.Data)/heads) {
+		separated = separated[:0]
 		for member := range 2 {
 			for pair := range slices.Chunk(head, 2*rowBytes) {
 				separated = append(separated, pair[member*rowBytes:][:rowBytes]...)
 			}
 		}
+		copy(head, separated)
 	}
-	return separated, nil
+	return nil
 }

@@ -1,8 +1,6 @@
 package network
 
 import (
-	"slices"
-
 	"github.com/weft/weft/graph"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/lower"
@@ -21,7 +19,7 @@ func newQuantised(x gguf.Tensor) (quantised, error) {
 		return quantised{}, err
 	}
 	rows := x.Shape[0]
-	blocks, err := tensor.FromBytes(tensor.Uint8, []int{rows, len(x.Data) / rows}, slices.Clone(x.Data))
+	blocks, err := tensor.FromBytes(tensor.Uint8, []int{rows, len(x.Data) / rows}, x.Data)
 	return quantised{x.Type, blocks}, err
 }
 

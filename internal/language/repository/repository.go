@@ -119,9 +119,15 @@ func (r *Repository) ReadJSON(ctx context.Context, file string, target any) erro
 	return nil
 }
 
-// Weights reads the safetensors in a folder, which is "" or ends with a slash.
-func (r *Repository) Weights(ctx context.Context, folder string) (map[string]*tensor.Tensor, error) {
+// FindWeights returns the local path of the safetensors in a folder, which is "" or ends with a slash, or of their index.
+func (r *Repository) FindWeights(ctx context.Context, folder string) (string, error) {
 	_, local, err := r.First(ctx, folder+"model.safetensors", folder+"model.safetensors.index.json")
+	return local, err
+}
+
+// Weights reads those into memory.
+func (r *Repository) Weights(ctx context.Context, folder string) (map[string]*tensor.Tensor, error) {
+	local, err := r.FindWeights(ctx, folder)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/weft/weft/internal/runtime/snapshot"
 	"github.com/weft/weft/tensor"
 )
 
@@ -19,15 +20,19 @@ var ErrInvalid = errors.New("invalid ONNX file")
 func Open(path string) (*Model, error) { return openWith(&files{model: path, load: snapshotFile}) }
 
 // Peek is Open for a short look at a model. It copies nothing, so the files must not change until Close.
-func Peek(path string) (*Model, error) { return openWith(&files{model: path, load: mapFile}) }
+func Peek(path string) (*Model, error) { return openWith(&files{model: path, load: snapshot.Map}) }
 
 // Read is Open into memory that the garbage collector frees. The model needs no Close, and its constants may outlive it.
 func Read(path string) (*Model, error) { return openWith(&files{model: path, load: readFile}) }
 
-func readFile(file *os.File, info fs.FileInfo) (contents, error) {
+func snapshotFile(file *os.File, info fs.FileInfo) (snapshot.Contents, error) {
+	return snapshot.OfFile(file, info, snapshot.ReadOnly)
+}
+
+func readFile(file *os.File, info fs.FileInfo) (snapshot.Contents, error) {
 	data := make([]byte, info.Size())
 	_, err := io.ReadFull(file, data)
-	return contents{data: data}, err
+	return snapshot.Contents{Data: data}, err
 }
 
 func openWith(f *files) (*Model, error) {
@@ -41,12 +46,12 @@ func openWith(f *files) (*Model, error) {
 // Parse reads a private copy of a model that lies in memory, and that errors call
 // name. It refuses external data, which has no folder to lie in.
 func Parse(name string, data []byte) (*Model, error) {
-	copied, err := snapshot(bytes.NewReader(data), int64(len(data)))
+	copied, err := snapshot.Of(bytes.NewReader(data), int64(len(data)), snapshot.ReadOnly)
 	if err != nil {
 		return nil, err
 	}
-	f := &files{model: name, contents: map[string]contents{name: copied}}
-	return (&decoder{files: f}).wholeModel(copied.data)
+	f := &files{model: name, contents: map[string]snapshot.Contents{name: copied}}
+	return (&decoder{files: f}).wholeModel(copied.Data)
 }
 
 func (d *decoder) wholeModel(data []byte) (*Model, error) {

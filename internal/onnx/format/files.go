@@ -8,21 +8,23 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+
+	"github.com/weft/weft/internal/runtime/snapshot"
 )
 
 // files are those that one model has opened: its own, and those of its external data.
 type files struct {
 	model string
 	// load gives the bytes of an open file. It is nil for a model in memory.
-	load func(file *os.File, info fs.FileInfo) (contents, error)
+	load func(file *os.File, info fs.FileInfo) (snapshot.Contents, error)
 
-	contents map[string]contents // by path
-	located  map[string]string   // the real path of each location
+	contents map[string]snapshot.Contents // by path
+	located  map[string]string            // the real path of each location
 }
 
 func (f *files) open(path string) ([]byte, error) {
 	if c, ok := f.contents[path]; ok {
-		return c.data, nil
+		return c.Data, nil
 	}
 	info, err := os.Stat(path) // before it is opened, which for a pipe would wait
 	if err != nil {
@@ -45,17 +47,17 @@ func (f *files) open(path string) ([]byte, error) {
 		return nil, fmt.Errorf("reading %s: %w", path, err)
 	}
 	if f.contents == nil {
-		f.contents = map[string]contents{}
+		f.contents = map[string]snapshot.Contents{}
 		f.located = map[string]string{}
 	}
 	f.contents[path] = c
-	return c.data, nil
+	return c.Data, nil
 }
 
 func (f *files) close() error {
 	var err error
 	for _, c := range f.contents {
-		err = errors.Join(err, c.close())
+		err = errors.Join(err, c.Close())
 	}
 	clear(f.contents)
 	return err

@@ -134,5 +134,12 @@ func Names(ports []Port) string {
 	return strings.Join(names, ", ")
 }
 
+// Release lets the pages of a tensor's data leave memory, if they are mapped from a file. They stay readable.
+func (m *Model) Release(data []byte) {
+	for _, c := range m.files.contents {
+		c.Release(data)
+	}
+}
+
 // Close frees the model's files.
 func (m *Model) Close() error { return m.files.close() }

@@ -26,3 +26,7 @@ var (
 	New       func(dtype uint8, shape []int, storage Storage) any
 	StorageOf func(x any) Storage
 )
+
+// LoadSafetensors, which package tensor sets too, gives a map[string]*tensor.Tensor over the bytes that read returns for
+// each file. Those must be writable.
+var LoadSafetensors func(path string, read func(path string) ([]byte, error)) (any, error)

@@ -1,4 +1,4 @@
-package format
+package snapshot
 
 import (
 	"os"
@@ -12,4 +12,4 @@ func createNameless(path string) (*os.File, error) {
 }
 
 // Release does nothing here: Windows trims a file's unused pages by itself.
-func (m *Model) Release([]byte) {}
+func (Contents) Release([]byte) {}
