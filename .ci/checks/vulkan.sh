@@ -10,6 +10,7 @@ operators=$!
 for subgroup in 4 16; do
   LP_NATIVE_VECTOR_WIDTH=$((32 * subgroup)) "$WEFT_CI_TOOLS/vulkan.test" -test.run Conformance
 done
+"$WEFT_CI_TOOLS/vulkan.test" -test.run EveryFmaIsSplit # This driver flushes subnormal numbers, as GPUs do.
 "$WEFT_CI_TOOLS/gpu.test" -test.run 'Cooperative/vulkan'
 wait "$operators"
 WAYS=4 scripts/verify-vulkan.sh shader/testdata/cases # Their groups hold more subgroups than a driver can fix the size of.

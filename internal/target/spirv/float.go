@@ -143,12 +143,25 @@ func (e *emitter) divide(t tensor.DType, a, b id) id {
 	scale = e.choose(t, tiny, e.mul(t, scale, down), scale)
 
 	rough, minusB := e.exact(e.op(spv.OpFDiv, t, one, b)), e.neg(t, b)
-	reciprocal := e.fma(t, e.fma(t, minusB, rough, one), rough, rough)
+	reciprocal := e.correctQuotient(rough, e.fma(t, minusB, rough, one), rough)
 	quotient := e.mul(t, a, reciprocal)
-	quotient = e.fma(t, e.fma(t, minusB, quotient, a), reciprocal, quotient)
+	quotient = e.correctQuotient(quotient, e.fma(t, minusB, quotient, a), reciprocal)
 	// Zeros and infinities leave a NaN or lose their sign above.
 	ordinary := e.compare(spv.OpFOrdNotEqual, quotient, e.float(t, 0))
 	return e.mul(t, e.choose(t, ordinary, quotient, e.mul(t, a, rough)), scale)
+}
+
+// correctQuotient returns quotient + residual*reciprocal, in float32 and rounded once.
+func (e *emitter) correctQuotient(quotient, residual, reciprocal id) id {
+	if !e.target.SplitsFMA32 {
+		return e.fma(single, residual, reciprocal, quotient)
+	}
+	// An emulated Fma breaks a tie by terms 2⁷² times smaller than the quotient, which a GPU must not flush.
+	const smallQuotient, lift = 0x1p-32, 0x1p80
+	isSmall := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, single, quotient), e.float(single, smallQuotient))
+	up := e.choose(single, isSmall, e.float(single, lift), e.float(single, 1))
+	down := e.choose(single, isSmall, e.float(single, 1/lift), e.float(single, 1))
+	return e.mul(single, e.fma(single, e.mul(single, residual, up), reciprocal, e.mul(single, quotient, up)), down)
 }
 
 func (e *emitter) sqrt(t tensor.DType, x id) id {
