@@ -36,6 +36,9 @@ func (a int8Activations) position(s *emit.Scope, block sym.Expr) sym.Expr {
 	return s.Resolve(sym.Flatten(sym.Exprs(a.rows), sym.Sizes(a.rows))).Mul(a.blocks).Add(block)
 }
 
+// leastMagnitude stands for that of a smaller block, such as one of zeros. 127 divided by it is still a finite float32.
+const leastMagnitude = 0x1p-121
+
 // quantiseActivations fills a. A work item is a block.
 func (b *builder) quantiseActivations(a int8Activations) *emit.Launch {
 	p := b.nest.Product
@@ -47,9 +50,8 @@ func (b *builder) quantiseActivations(a int8Activations) *emit.Launch {
 		row := b.Scope().WithAll(a.rows, item[:len(a.rows)])
 		block, lane := last(item), b.Lane(a.blockSize)
 		values := b.Splat(row.WithFlat(p.Depth, block.MulInt(a.blockSize).Add(lane)).Value(p.A), a.blockSize)
-		largest := b.ReduceLanes(ir.Max, b.Op(ir.Abs, values))
+		largest := b.Op(ir.Max, b.ReduceLanes(ir.Max, b.Op(ir.Abs, values)), b.Float(ir.F32, leastMagnitude))
 		limit := b.Float(ir.F32, math.MaxInt8)
-		// A block of zeros gives NaN here, which converts to 0.
 		steps := b.Op(ir.RoundEven, b.Mul(values, b.Op(ir.Div, limit, largest)))
 		codes := b.Convert(steps, tensor.Int32)
 		at := a.position(row, block)
