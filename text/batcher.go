@@ -3,6 +3,8 @@ package text
 import (
 	"cmp"
 	"context"
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/weft/weft"
@@ -162,10 +164,17 @@ func (b *batcher) runBatch(ctx context.Context, batch []job, waiting int) {
 		err = weft.ErrClosed
 	}
 	for i, j := range batch {
-		if err != nil {
+		switch {
+		case err != nil:
 			j.answer(nil, err)
-		} else {
+		case slices.ContainsFunc(outputs[i], isNotFinite):
+			j.answer(nil, errNotFinite)
+		default:
 			j.answer(j.finish(outputs[i], j.tokens()))
 		}
 	}
 }
+
+var errNotFinite = errors.New("the model's output is NaN or infinite: its weights are damaged, or a number has outgrown its type")
+
+func isNotFinite(x float32) bool { return math.IsNaN(float64(x)) || math.IsInf(float64(x), 0) }

@@ -163,6 +163,13 @@ func changedCopy(t *testing.T, model, file, old, text string) string {
 	return folder
 }
 
+func TestOutputsThatAreNotNumbersAreAnError(t *testing.T) {
+	folder := changedCopy(t, "bert", "config.json", `"layer_norm_eps": `, `"layer_norm_eps": -1e9, "unread": `)
+	if got, err := open(t, wefttest.Open(t, "cpu"), folder).Embed(t.Context(), "a"); !errors.Is(err, errNotFinite) {
+		t.Errorf("got %v and %v", got, err)
+	}
+}
+
 func TestBadModelsAreExplained(t *testing.T) {
 	dev := wefttest.Open(t, "cpu")
 	for _, c := range [][5]string{

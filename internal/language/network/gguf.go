@@ -108,12 +108,21 @@ func (c *Checkpoint) readMetadata(f *gguf.File) error {
 		known := strings.Join(slices.Sorted(maps.Keys(ggufArchitectures)), ", ")
 		return unsupported("the GGUF architecture %q, which is none of %s,", architecture, known)
 	}
+	// A key that is absent gives 0. One of another type, such as a list with a value for each layer, must not pass for that.
+	var unread error
+	note := func(key string, isRead bool) {
+		if value, isThere := f.Metadata[key]; isThere && !isRead {
+			unread = cmp.Or(unread, unsupported("this value of %s, of the type %T,", key, value))
+		}
+	}
 	integer := func(key string) int {
-		value, _ := f.Int(architecture + "." + key)
+		value, ok := f.Int(architecture + "." + key)
+		note(architecture+"."+key, ok)
 		return value
 	}
 	float := func(key string) float64 {
-		value, _ := f.Metadata[architecture+"."+key].(float32)
+		value, ok := f.Metadata[architecture+"."+key].(float32)
+		note(architecture+"."+key, ok)
 		return float64(value)
 	}
 	c.Layers = integer("block_count")
@@ -147,7 +156,7 @@ func (c *Checkpoint) readMetadata(f *gguf.File) error {
 	if c.Layers == gemma27BLayers {
 		c.QueryScalar = float64(widthPerHead)
 	}
-	return nil
+	return unread
 }
 
 func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
@@ -161,6 +170,12 @@ func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
 		return unsupported("a model with it")
 	} else if block != "" {
 		layer = "layers." + block + "." + layer
+	}
+	// The model could do without some tensors, and would take a damaged one for absent.
+	if len(x.Shape) == 0 || slices.Contains(x.Shape, 0) {
+		return fmt.Errorf("it has the shape %v", x.Shape)
+	} else if !x.Type.IsFloat() && (suffix == "bias" || layer == ropeDivisors) {
+		return unsupported("%v for it", x.Type)
 	}
 	if heads := map[string]int{"attn_q": c.Heads, "attn_k": c.KeyHeads}[kind]; heads > 0 && c.ModelType == "llama" {
 		if err := separatePairs(x, heads); err != nil {
@@ -180,7 +195,7 @@ func (c *Checkpoint) addTensor(name string, x gguf.Tensor) (err error) {
 func separatePairs(x gguf.Tensor, heads int) error {
 	if len(x.Data) == 0 {
 		return nil
-	} else if len(x.Shape) == 0 || x.Shape[0]%heads != 0 || x.Shape[0]/heads%2 != 0 {
+	} else if x.Shape[0]%heads != 0 || x.Shape[0]/heads%2 != 0 {
 		return fmt.Errorf("its shape %v does not suit %d heads", x.Shape, heads)
 	}
 	rowBytes := len(x.Data) / x.Shape[0]

@@ -69,6 +69,24 @@ func TestSamplingFollowsTheProbabilities(t *testing.T) {
 	}
 }
 
+func TestOneBadLogitNamesNoToken(t *testing.T) {
+	const vocabulary, best = 1100, 7
+	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
+		b := newBuilder(dev, &Checkpoint{}, "")
+		logits := b.g.Input("logits", tensor.Describe(tensor.Float32, 1, vocabulary))
+		program := wefttest.Closing(t, require.Must(b.compile(b.likeliest(logits))))
+		for _, at := range []int{0, 555, vocabulary - 1} {
+			for _, c := range []struct{ logit, want float64 }{{math.NaN(), NoToken}, {math.Inf(1), NoToken}, {math.Inf(-1), best}} {
+				row := make([]float32, vocabulary)
+				row[best] = 1
+				row[at] = float32(c.logit)
+				got := require.Must(program.Run(t.Context(), require.Must(tensor.FromSlice(row, 1, vocabulary))))[0]
+				wefttest.Holds(t, got, []float64{c.want}, 1)
+			}
+		}
+	})
+}
+
 // The logits are neighbouring floats, so only an exact cut keeps the right ones.
 func TestTopKAndTopPCutExactly(t *testing.T) {
 	const vocabulary, kept = 1100, 3
