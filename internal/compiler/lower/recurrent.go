@@ -14,14 +14,14 @@ func init() {
 	define(func(c *Context, o op.RNN) []*loop.Tensor { return c.recurrent(rnnCell(o)).outputs() })
 	define(func(c *Context, o op.GRU) []*loop.Tensor { return c.recurrent(gruCell(o)).outputs() })
 	define(func(c *Context, o op.LSTM) []*loop.Tensor { return c.recurrent(lstmCell(o)).outputs() })
-	defineGradient(func(c *Context, o op.RNN, _, g []*loop.Tensor) []*loop.Tensor {
-		return c.recurrent(rnnCell(o)).gradients(g)
+	defineGradient(func(c *Context, o op.RNN, y, g []*loop.Tensor) []*loop.Tensor {
+		return c.recurrent(rnnCell(o)).gradients(y[0], g)
 	})
-	defineGradient(func(c *Context, o op.GRU, _, g []*loop.Tensor) []*loop.Tensor {
-		return c.recurrent(gruCell(o)).gradients(g)
+	defineGradient(func(c *Context, o op.GRU, y, g []*loop.Tensor) []*loop.Tensor {
+		return c.recurrent(gruCell(o)).gradients(y[0], g)
 	})
-	defineGradient(func(c *Context, o op.LSTM, _, g []*loop.Tensor) []*loop.Tensor {
-		return c.recurrent(lstmCell(o)).gradients(g)
+	defineGradient(func(c *Context, o op.LSTM, y, g []*loop.Tensor) []*loop.Tensor {
+		return c.recurrent(lstmCell(o)).gradients(y[0], g)
 	})
 }
 
@@ -153,16 +153,19 @@ func (r *recurrent) reordered(p pass, x *loop.Tensor) *loop.Tensor {
 	})
 }
 
-// step returns the state after one step. Items that have ended keep theirs.
-func (r *recurrent) step(p pass, step sym.Expr, input *loop.Tensor, state, weights []*loop.Tensor) []*loop.Tensor {
-	s := cellStep{
+func (r *recurrent) newStep(p pass, input *loop.Tensor, state, weights []*loop.Tensor) cellStep {
+	return cellStep{
 		c: r.c, input: input, state: state, weights: weights,
 		activations: r.activations[p.first*len(r.usual):], clip: r.clip,
 	}
+}
+
+// take returns the state after s, which has the given number. Items that have ended keep theirs.
+func (r *recurrent) take(s cellStep, step sym.Expr) []*loop.Tensor {
 	next := r.advance(s)
 	for n, x := range next {
 		next[n] = s.each(func(i []sym.Expr) *loop.Expr {
-			return loop.Select(loop.Below(step, r.length(i[1])), x.At(i...), state[n].At(i...))
+			return loop.Select(loop.Below(step, r.length(i[1])), x.At(i...), s.state[n].At(i...))
 		})
 	}
 	return next
@@ -174,7 +177,7 @@ func (r *recurrent) outputs() []*loop.Tensor {
 		o := r.operands(p, r.x.Type)
 		inputs := r.reordered(p, o.inputs)
 		last, hidden := loop.Repeat(r.steps, o.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-			next = r.step(p, step, subtensor(inputs, step), state, o.weights)
+			next = r.take(r.newStep(p, subtensor(inputs, step), state, o.weights), step)
 			return next, next[:1]
 		})
 		for n, x := range append([]*loop.Tensor{r.reordered(p, hidden[0])}, last...) {
@@ -191,60 +194,4 @@ func (r *recurrent) outputs() []*loop.Tensor {
 		outputs[n] = r.c.fit(n, withRank(y, max(y.Rank(), r.c.Inputs[0].Rank())))
 	}
 	return outputs
-}
-
-// gradients is backpropagation through time. The steps run again to keep their
-// states, and then backwards; what comes before them is differentiated as usual.
-func (r *recurrent) gradients(g []*loop.Tensor) []*loop.Tensor {
-	t := loop.Widened(r.x.Type)
-	var operands []*loop.Tensor
-	for _, p := range r.passes() {
-		own := func(x *loop.Tensor, axis int) *loop.Tensor {
-			return converted(piece(x, axis, sym.Const(p.first), sym.Const(p.count)), t)
-		}
-		var last []*loop.Tensor
-		for _, state := range g[1:] {
-			last = append(last, own(withRank(state, 3), 0))
-		}
-		operands = append(operands, r.passBack(p, own(withRank(g[0], 4), 1), last)...)
-	}
-	return r.c.pullback(r.c.Inputs, operands, func(inputs []*loop.Tensor) (operands []*loop.Tensor) {
-		again := (&Context{Inputs: inputs, requirements: r.c.requirements, outer: r.c}).recurrent(r.cell)
-		for _, p := range r.passes() {
-			operands = append(operands, again.operands(p, t).list()...)
-		}
-		return operands
-	})
-}
-
-// passBack returns the gradients of a pass's operands, from those of its hidden states and its last state.
-func (r *recurrent) passBack(p pass, sequence *loop.Tensor, last []*loop.Tensor) []*loop.Tensor {
-	o := r.operands(p, loop.Widened(r.x.Type))
-	states := len(r.states)
-	inputs := r.reordered(p, o.inputs)
-	arriving := r.reordered(p, sequence)
-	_, before := loop.Repeat(r.steps, o.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-		return r.step(p, step, subtensor(inputs, step), state, o.weights), state
-	})
-	carried := slices.Clone(last)
-	for _, w := range o.weights {
-		carried = append(carried, zeros(w.Type, w.Shape))
-	}
-	plus := func(a, b *loop.Tensor) *loop.Tensor { return r.c.zipped(a.Type, a, b, (*loop.Expr).Add) }
-	totals, dInputs := loop.Repeat(r.steps, carried, func(turn sym.Expr, carried []*loop.Tensor) (next, each []*loop.Tensor) {
-		step := r.steps.AddInt(-1).Sub(turn)
-		operands := []*loop.Tensor{subtensor(inputs, step)}
-		for _, state := range before {
-			operands = append(operands, subtensor(state, step))
-		}
-		dNext := append([]*loop.Tensor{plus(carried[0], subtensor(arriving, step))}, carried[1:states]...)
-		found := r.c.pullback(append(operands, o.weights...), dNext, func(x []*loop.Tensor) []*loop.Tensor {
-			return r.step(p, step, x[0], x[1:1+states], x[1+states:])
-		})
-		for n := states; n < len(carried); n++ {
-			found[1+n] = plus(found[1+n], carried[n])
-		}
-		return found[1:], found[:1]
-	})
-	return append([]*loop.Tensor{r.reordered(p, reversed(dInputs[0], 0))}, totals...)
 }

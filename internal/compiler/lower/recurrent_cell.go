@@ -24,30 +24,39 @@ const (
 )
 
 // cellStep is one step of a pass. Its input and state are [directions, batch, width].
+// With an axis of steps before those, it is every step at once.
 type cellStep struct {
 	c              *Context
 	input          *loop.Tensor // times Weight, plus that bias
 	state, weights []*loop.Tensor
 	activations    []op.Activation
 	clip           float64
+	// feed, if set, takes the place of feedback.
+	feed func(h *loop.Tensor, first, count int) *loop.Tensor
 }
 
 // block returns the part of x's last axis that belongs to a gate, at an index of the state.
 func (s cellStep) block(x *loop.Tensor, gate int, i []sym.Expr) *loop.Expr {
-	return x.Broadcast(loop.Replace(i, 2, s.state[0].Shape[2].MulInt(gate).Add(i[2])))
+	last := len(i) - 1
+	return x.Broadcast(loop.Replace(i, last, s.state[0].Shape[last].MulInt(gate).Add(i[last])))
 }
 
 // feedback multiplies h by the recurrence weights of count gates from first, and adds their biases.
 func (s cellStep) feedback(h *loop.Tensor, first, count int) *loop.Tensor {
-	hidden := h.Shape[2]
+	if s.feed != nil {
+		return s.feed(h, first, count)
+	}
+	last := h.Rank() - 1
+	direction := last - 2
+	hidden := h.Shape[last]
 	skipped := hidden.MulInt(first)
-	shape := loop.Replace(h.Shape, 2, hidden.MulInt(count))
+	shape := loop.Replace(h.Shape, last, hidden.MulInt(count))
 	weights := s.weights[recurrenceWeights]
 	sums := loop.Contract(weights.Type, shape, []sym.Expr{hidden}, func(i, k []sym.Expr) (*loop.Expr, *loop.Expr) {
-		return h.At(i[0], i[1], k[0]), weights.At(i[0], skipped.Add(i[2]), k[0])
+		return h.At(loop.Replace(i, last, k[0])...), weights.At(i[direction], skipped.Add(i[last]), k[0])
 	})
 	return loop.Map(h.Type, shape, func(i []sym.Expr) *loop.Expr {
-		return sums.At(i...).Add(s.weights[recurrenceBias].At(i[0], sym.Expr{}, skipped.Add(i[2])))
+		return sums.At(i...).Add(s.weights[recurrenceBias].At(i[direction], sym.Expr{}, skipped.Add(i[last])))
 	})
 }
 
