@@ -204,8 +204,21 @@ func meanVarianceNormalization(c *Context, o op.MeanVarianceNormalization) *loop
 func meanVarianceNormalizationGradient(c *Context, o op.MeanVarianceNormalization, _, g []*loop.Tensor) []*loop.Tensor {
 	x, scale := c.Inputs[0], c.Optional(1)
 	axes := c.normalizedAxes(o, x.Rank())
-	m := momentsOver(x, axes, o)
 	flow := func(i []sym.Expr) *loop.Expr { return mulOptional(g[0].At(i...), scale, i) }
+	gradient := rowNormGradient
+	if isGroupNorm(o, x, axes) {
+		gradient = groupNormGradient
+	}
+	dx, normalized := gradient(o, x, axes, flow)
+	dScale := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
+		return g[0].At(i...).Mul(normalized(i))
+	})
+	return []*loop.Tensor{dx, dScale, g[0]}
+}
+
+// rowNormGradient returns the gradient of x from flow, which is that of the normalised x, and also the latter.
+func rowNormGradient(o op.MeanVarianceNormalization, x *loop.Tensor, axes []int, flow elementAt) (*loop.Tensor, elementAt) {
+	m := momentsOver(x, axes, o)
 	shift := meanOver(x.Shape, axes, flow)
 	stretch := meanOver(x.Shape, axes, func(i []sym.Expr) *loop.Expr { return flow(i).Mul(m.normalized(i)) })
 	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
@@ -218,10 +231,38 @@ func meanVarianceNormalizationGradient(c *Context, o op.MeanVarianceNormalizatio
 		}
 		return rest.Mul(m.gain(i))
 	})
-	dScale := loop.Map(loop.Widened(x.Type), x.Shape, func(i []sym.Expr) *loop.Expr {
-		return g[0].At(i...).Mul(m.normalized(i))
+	return dx, m.normalized
+}
+
+// isGroupNorm reports whether x is images as [batch, groups, channels of each, spatial...], and each group is normalised.
+func isGroupNorm(o op.MeanVarianceNormalization, x *loop.Tensor, axes []int) bool {
+	const channelAxis, leastRank = 2, 5
+	return x.Rank() >= leastRank && !o.SkipMean && !o.SkipVariance &&
+		slices.Equal(slices.Sorted(slices.Values(axes)), loop.RowMajor(x.Rank())[channelAxis:])
+}
+
+// groupNormGradient is rowNormGradient for group normalisation. With channels last a group is short runs that lie far
+// apart, so it sums each channel by itself, as batch normalisation does, and then the channels of each group.
+func groupNormGradient(o op.MeanVarianceNormalization, x *loop.Tensor, axes []int, flow elementAt) (*loop.Tensor, elementAt) {
+	axes = slices.Sorted(slices.Values(axes))
+	channels, pixels := axes[:1], axes[1:]
+	count := loop.Number(x.Type, sym.Product(loop.Pick(x.Shape, axes)))
+	groupMean := func(body elementAt) elementAt {
+		sums := loop.Stored(loop.ReduceAxes(ir.Add, x.Shape, pixels, body), loop.RowMajor(x.Rank()))
+		totals := loop.ReduceAxes(ir.Add, sums.Shape, channels, elements(sums))
+		return func(i []sym.Expr) *loop.Expr { return totals.Broadcast(i).Div(count) }
+	}
+	m := &moments{x: x, epsilon: o.Epsilon}
+	m.mean = perChannel(x, pixels, groupMean(elements(x)))
+	m.variance = groupMean(func(i []sym.Expr) *loop.Expr { return squared(m.centred(i)) })
+	gain := perChannel(x, pixels, m.gain)
+	shift := perChannel(x, pixels, groupMean(flow))
+	covariance := groupMean(func(i []sym.Expr) *loop.Expr { return flow(i).Mul(m.centred(i)) })
+	stretch := perChannel(x, pixels, func(i []sym.Expr) *loop.Expr { return covariance(i).Mul(gain(i)).Mul(gain(i)) })
+	dx := loop.Map(x.Type, x.Shape, func(i []sym.Expr) *loop.Expr {
+		return flow(i).Sub(shift(i)).Sub(m.centred(i).Mul(stretch(i))).Mul(gain(i))
 	})
-	return []*loop.Tensor{dx, dScale, g[0]}
+	return dx, func(i []sym.Expr) *loop.Expr { return m.centred(i).Mul(gain(i)) }
 }
 
 // sumNearby sums term over a local response window that starts back elements before index.

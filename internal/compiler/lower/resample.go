@@ -1,7 +1,10 @@
 package lower
 
 import (
+	"cmp"
+	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/node"
@@ -145,7 +148,7 @@ func (f axisFilter) apply(x *loop.Tensor, axis int) *loop.Tensor {
 	})
 }
 
-// adjoint takes g back along one axis to size inputs. One thread walks each line, so no sum is shared.
+// adjoint takes g back along one axis to size inputs.
 func (f axisFilter) adjoint(g *loop.Tensor, axis int, size sym.Expr) *loop.Tensor {
 	shape := loop.Replace(g.Shape, axis, size)
 	if f.repeats > 0 {
@@ -155,6 +158,10 @@ func (f axisFilter) adjoint(g *loop.Tensor, axis int, size sym.Expr) *loop.Tenso
 			})
 		})
 	}
+	if first, count, ok := f.readers(size); ok {
+		return f.gathered(g, axis, first, count)
+	}
+	// One thread walks each line, so no sum is shared.
 	lines := loop.Replace(shape, axis, sym.Const(1))
 	steps := []sym.Expr{f.size, sym.Const(f.taps)}
 	return loop.Updated(zeros(g.Type, shape), lines, steps, func(self *loop.Tensor, line, step []sym.Expr) []loop.Write {
@@ -165,6 +172,59 @@ func (f axisFilter) adjoint(g *loop.Tensor, axis int, size sym.Expr) *loop.Tenso
 			flow = flow.Mul(weight)
 		}
 		return []loop.Write{{Index: at, Value: self.At(at...).Add(flow)}}
+	})
+}
+
+// mostListedTaps bounds the taps of an axis that are worked out one by one when a graph is compiled.
+const mostListedTaps = 1 << 12
+
+// readers returns, for each of size inputs, the first of count outputs among which are all that read it.
+// It fails unless the sizes are fixed and small.
+func (f axisFilter) readers(size sym.Expr) (first *loop.Tensor, count int, ok bool) {
+	inputs, inputsKnown := size.Int()
+	outputs, outputsKnown := f.size.Int()
+	if !inputsKnown || !outputsKnown || inputs > mostListedTaps || outputs > mostListedTaps/f.taps || outputs == 0 {
+		return nil, 0, false
+	}
+	firsts := slices.Repeat([]int{outputs}, inputs)
+	for n := range outputs * f.taps {
+		output := n / f.taps
+		source, _ := f.tap(sym.Const(output), sym.Const(n%f.taps))
+		input, isKnown := source.Int()
+		if !isKnown {
+			return nil, 0, false
+		}
+		firsts[input] = min(firsts[input], output)
+		count = max(count, output+1-firsts[input])
+	}
+	var data []byte
+	for _, output := range firsts {
+		data = binary.LittleEndian.AppendUint32(data, uint32(min(output, outputs-count)))
+	}
+	return loop.NewConstant(tensor.Int32, []int{inputs}, data), count, true
+}
+
+// gathered is adjoint as a filter of its own: each input sums the outputs that readers has found.
+func (f axisFilter) gathered(g *loop.Tensor, axis int, first *loop.Tensor, count int) *loop.Tensor {
+	reader := func(input, n sym.Expr) sym.Expr { return loop.AsIndex(first.At(input), f.size.AddInt(1-count)).Add(n) }
+	shares := loop.Map(g.Type, []sym.Expr{first.Shape[0], sym.Const(count)}, func(i []sym.Expr) *loop.Expr {
+		return loop.Sum(sym.Consts(f.taps), func(tap []sym.Expr) *loop.Expr {
+			source, weight := f.tap(reader(i[0], i[1]), tap[0])
+			return loop.Select(loop.Same(source, i[0]), cmp.Or(weight, loop.Int(g.Type, 1)), loop.Int(g.Type, 0))
+		})
+	})
+	shares = loop.Stored(shares, loop.RowMajor(2))
+	// Layout cannot follow an index that is computed, and images come from convolutions, which have their channels last.
+	mapping := loop.Map
+	if g.Rank() >= 4 && axis >= 2 && !sym.AtMost(g.Shape[1], sym.Const(colours+1)) {
+		mapping = mapChannelsLast
+	}
+	return mapping(g.Type, loop.Replace(g.Shape, axis, first.Shape[0]), func(i []sym.Expr) *loop.Expr {
+		return loop.Sum(sym.Consts(count), func(n []sym.Expr) *loop.Expr {
+			share := shares.At(i[axis], n[0])
+			flow := g.At(loop.Replace(i, axis, reader(i[axis], n[0]))...)
+			return loop.Select(share.Eq(share.Like(0)), share, flow.Mul(share)) // An infinity must not reach the others.
+		})
 	})
 }
 
