@@ -341,5 +341,7 @@ func (t *translator) primary() string {
 		}
 		return "loop"
 	}
-	return variable(t.name())
+	name := variable(t.name())
+	t.names.own[name] = true
+	return name
 }

@@ -168,6 +168,7 @@ func (r *renderer) format(text string, args []value) value {
 			panic(refuse("the field %s in format", field))
 		}
 		filling := r.str(args[0])
+		r.spend(len(filling), 1)
 		args = args[1:]
 		return filling
 	}))

@@ -76,6 +76,7 @@ func (r *renderer) compare(operator string, a, b value) bool {
 func (r *renderer) contains(whole, part value) bool {
 	switch {
 	case whole.IsString():
+		r.visit(whole, 0)
 		return strings.Contains(whole.AsString(), r.text(part))
 	case whole.IsDict():
 		_, isThere := r.lookUp(whole, part)

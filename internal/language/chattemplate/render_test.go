@@ -84,25 +84,28 @@ func TestRunawayTemplatesEnd(t *testing.T) {
 		loop    = `{% for i in range(99999) %}`
 		long    = `{% set s = 'a' * 1000000 %}`
 		tooMuch = "too much time or memory"
+		// headStart spends nine tenths of the budget at once, for what would be slow to spend it all.
+		headStart = `{% set unused = 'a' * 120000000 %}`
 	)
 	growing := func(first, next, turns string) string {
 		return `{% set ns = namespace(x=` + first + `) %}{% for i in range(` + turns + `) %}{% set ns.x = ` + next + ` %}{% endfor %}`
 	}
-	tree := growing("1", "[ns.x, ns.x, ns.x]", "30")
+	tree := headStart + growing("'a' * 1000", "[ns.x, ns.x, ns.x]", "30")
 	for want, sources := range map[string][]string{
 		"200 deep":     {`{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}`},
 		"nests values": {growing("1", "[ns.x]", "99") + `{{ ns.x }}`},
 		tooMuch: {
-			loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
+			headStart + loop + `{% for j in range(99999) %}{% break %}{% endfor %}{% endfor %}`,
 			loop + `{% set unused %}` + strings.Repeat("a", 1<<16) + `{% endset %}{% endfor %}`,
 			growing(`'a'`, "ns.x + ns.x", "99"), growing(`[1]`, "ns.x + ns.x", "99"),
 			tree + `{{ ns.x }}`, tree + `{{ ns.x == ns.x }}`,
 			`{{ range(1000000000000) }}`, `{{ 'a' * 1000000000000 }}`, `{% if 'a' * 9999 * 9999 * 9999 %}{% endif %}`,
 			`{{ 'a\nb'|indent(1000000000000) }}`, `{{ [[1]]|tojson(indent=1000000000000) }}`,
-			`{{ '"'` + strings.Repeat("|tojson", 60) + ` }}`,
+			headStart + `{{ '"'` + strings.Repeat("|tojson", 60) + ` }}`,
 			long + `{{ s.replace('a', s) }}`, long + `{{ s|replace('', s) }}`, long + `{{ range(99999)|join(s) }}`,
+			long + `{% set m = s|safe %}{{ ('{}' * 500).format(` + strings.Repeat("m,", 500) + `) }}`,
 			long + `{{ (s * 20)|list }}`, long + `{{ (s * 20).split('a') }}`,
-			long + growing("[s]", "ns.x + ns.x", "16") + `{{ ns.x|map('upper')|list }}`,
+			headStart + long + growing("[s]", "ns.x + ns.x", "16") + `{{ ns.x|map('upper')|list }}`,
 		},
 	} {
 		for _, source := range sources {

@@ -2,6 +2,7 @@ package chattemplate
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,7 +15,9 @@ type translator struct {
 	tags []tag
 	// tokens is the rest of the current tag.
 	tokens []string
-	depth  int
+	// depth counts the open blocks.
+	depth int
+	names *scopeNames
 	// assigned lists the variables that the open scopes have set.
 	assigned []string
 	// changed lists the namespaces that have been assigned to so far.
@@ -23,8 +26,26 @@ type translator struct {
 	loopReads, jumps int
 }
 
+// scopeNames has the variables that a scope has read or set so far, and those that scopes within it have.
+type scopeNames struct {
+	own, inner map[string]bool
+	outer      *scopeNames
+}
+
+// enterScope returns the function that leaves it.
+func (t *translator) enterScope() (leave func()) {
+	names := &scopeNames{own: map[string]bool{}, inner: map[string]bool{}, outer: t.names}
+	t.names = names
+	return func() {
+		t.names = names.outer
+		maps.Copy(t.names.inner, names.own)
+		maps.Copy(t.names.inner, names.inner)
+	}
+}
+
 func (r *renderer) translate(source string) string {
 	t := &translator{renderer: r, tags: r.scan(source)}
+	t.enterScope()
 	body, _ := t.block()
 	return body
 }
@@ -81,6 +102,7 @@ type scope struct{ save, body, restore, end string }
 
 func (t *translator) scope(ends ...string) (s scope) {
 	outer := len(t.assigned)
+	defer t.enterScope()()
 	s.body, s.end = t.block(ends...)
 	var save, restore strings.Builder
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(t.assigned[outer:]))) {
@@ -195,8 +217,26 @@ func (t *translator) set() string {
 	}
 	targets := t.targets()
 	before, expression := t.assignedValue()
+	for _, name := range targets {
+		before += t.shadow(name)
+	}
 	t.assigned = append(t.assigned, targets...)
 	return before + t.assign(targets, expression)
+}
+
+// shadow notes an assignment, and returns any statements to go before it. Jinja never looks up a given variable, such as
+// bos_token, that a scope sets before it reads it. Inner scopes that come earlier then find it undefined.
+func (t *translator) shadow(name string) string {
+	_, isGiven := t.variables[name]
+	isFirst := isGiven && !t.names.own[name]
+	t.names.own[name] = true
+	switch {
+	case isFirst && t.depth == 1:
+		t.variables[name] = jinja.Undefined()
+	case isFirst && t.names.inner[name] && t.names.outer != nil:
+		return t.output(t.refusal("setting a given variable in a scope whose inner scopes have read it"))
+	}
+	return ""
 }
 
 // assignedValue reads an expression after "=", or else a block, whose statements it returns too.
@@ -216,7 +256,9 @@ func (t *translator) loop() string {
 	var condition string
 	conditionTokens := t.tokens
 	if t.accept("if") {
+		leave := t.enterScope()
 		condition = t.condition(t.expression())
+		leave()
 	}
 	if t.accept("recursive") {
 		items = t.refusal("a recursive loop")

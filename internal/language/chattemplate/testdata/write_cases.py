@@ -94,6 +94,7 @@ STATEMENTS = [
     "{% macro f(a) %}{% endmacro %}{{ f(b=2) }}",
     "{% macro f(n) %}{% for i in range(n) %}{% set x = i %}{{ f(n - 1) }}{{ x }}{% endfor %}{% endmacro %}{{ f(3) }}",
     "{% macro f() %}{{ x }}{% endmacro %}{% set x = 1 %}{% for x in [2] %}{{ f() }}{% endfor %}",
+    "{% for i in 'a' %}{{ bos_token }}{% endfor %}{% set bos_token = 1 %}{% set eos_token = eos_token ~ 1 %}",
     "{% macro f() %}{% endmacro %}" + "{{ f() }}" * 300,
     "{% if false %}{{ 2 ** 2 }}{% call f() %}{% endcall %}{{ x|wordwrap }}{{ x.pop() }}{% endif %}a",
     "a\rb\r\n{# it's {% if #}\n{% raw %}{{- a -}} {% if %}\n {% endraw %}\n\n",
@@ -142,6 +143,40 @@ def spacings() -> Iterator[str]:
         )
 
 
+def scopings(count: int) -> Iterator[str]:
+    """Yields nests of statements that read and set a variable of their own, and one that transformers gives."""
+    draw = random.Random(2).choice
+
+    def block(depth: int) -> str:
+        return "".join(statement(depth) for _ in range(draw([1, 2, 3])))
+
+    def statement(depth: int) -> str:
+        name, other = draw(["x", "bos_token"]), draw(["x", "bos_token"])
+        if depth == 0 or draw([True, False]):
+            return draw(
+                [
+                    f"[{{{{ {name} }}}}]",
+                    f"{{% set {name} = {draw(range(1, 10))} %}}",
+                    f"{{% set {name} = {other} ~ '+' %}}",
+                ]
+            )
+        opening, closing = draw(
+            [
+                (f"if {name}", "endif %}"),
+                (f"for {draw([name, 'i'])} in 'ab'", "endfor %}"),
+                (f"for i in 'ab' if {name}", "endfor %}"),
+                ("for i in '' %}{% else", "endfor %}"),
+                (f"set {name}", "endset %}"),
+                ("generation", "endgeneration %}"),
+                (f"macro f{depth}()", f"endmacro %}}{{{{ f{depth}() }}}}"),
+            ]
+        )
+        return f"{{% {opening} %}}{block(depth - 1)}{{% {closing}"
+
+    for _ in range(count):
+        yield block(3) + block(1)
+
+
 def render(template: str, messages: list[dict[str, str]]) -> str | None:
     try:
         texts, _ = render_jinja_template(
@@ -161,7 +196,7 @@ def main(output: str, *published: str) -> None:
     else:
         conversations = conversations[:1]
         exact = ["{{ " + line + " }}" for line in EXPRESSIONS.strip().splitlines()] + STATEMENTS + list(spacings())
-        refusable = list(combinations())
+        refusable = [*combinations(), *scopings(3000)]
     cases = {
         name: {template: [render(template, messages) for messages in conversations] for template in templates}
         for name, templates in [("exact", exact), ("refusable", refusable)]
