@@ -1,6 +1,6 @@
 """Write training.json: the losses of transformers over three steps of SGD, for each small model here.
 
-They are found without dropout, and again with a stand-in for it that has no chance in it, and a probability for each place.
+They are found without dropout, and again with a fixed function in its place, whose probability differs by place.
 """
 
 import json

@@ -90,7 +90,7 @@ type Reduction struct {
 	Body, Result *Expr
 }
 
-// Store writes Value to Buffer at Offset. When is nil except in serial nests and scatters.
+// Store writes Value to Buffer at Offset. When is nil except in serial nests, scatters and updates in place.
 type Store struct {
 	Buffer *Tensor
 	Offset sym.Expr
