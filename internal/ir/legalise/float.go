@@ -45,31 +45,42 @@ func (r *rewriter) scaleIf(cond, x *ir.Value, c float64) *ir.Value {
 
 // RefineEstimates returns k with each float32 Div and Sqrt made of the hardware's estimate and a correction
 // by its exact residual, as Markstein showed. Subnormal operands and results may be flushed.
-func RefineEstimates(k *ir.Kernel) *ir.Kernel {
-	return expand(k, tensor.Float32, rules{ir.Div: (*rewriter).quotient, ir.Sqrt: (*rewriter).root})
+// splitsFMA says that SplitFMA will follow.
+func RefineEstimates(k *ir.Kernel, splitsFMA bool) *ir.Kernel {
+	quotient := func(r *rewriter, args ...*ir.Value) *ir.Value { return r.quotient(args[0], args[1], splitsFMA) }
+	return expand(k, tensor.Float32, rules{ir.Div: quotient, ir.Sqrt: (*rewriter).root})
 }
 
-func (r *rewriter) quotient(args ...*ir.Value) *ir.Value {
-	a, b := args[0], args[1]
-	one := r.Float(a.Type, 1)
+func (r *rewriter) quotient(a, b *ir.Value, splitsFMA bool) *ir.Value {
+	number := func(x float64) *ir.Value { return r.Float(a.Type, x) }
+	correct := func(q, residual, reciprocal *ir.Value) *ir.Value {
+		if !splitsFMA {
+			return r.fma(residual, reciprocal, q)
+		}
+		// A split FMA breaks a tie by terms 2⁷² times smaller than q, which must not be flushed.
+		const small, lift = 0x1p-32, 0x1p80
+		isSmall := r.below(r.Op(ir.Abs, q), small)
+		lifted := r.fma(r.scaleIf(isSmall, residual, lift), reciprocal, r.scaleIf(isSmall, q, lift))
+		return r.scaleIf(isSmall, lifted, 1/lift)
+	}
 
-	// Scaling keeps the reciprocal and the residual normal.
+	// Scaling keeps the reciprocal and the residual normal, and the rough quotient finite where the exact one is.
 	size := r.Op(ir.Abs, b)
-	scale := r.scaleIf(r.Op(ir.Lt, r.Float(a.Type, 0x1p64), size), one, 0x1p-32)
-	scale = r.Select(r.below(size, 0x1p-64), r.Float(a.Type, 0x1p32), scale)
+	scale := r.Select(r.Op(ir.Lt, number(0x1p64), size), number(0x1p-62), number(1))
+	scale = r.Select(r.below(size, 0x1p-64), number(0x1p64), scale)
 	b = r.Mul(b, scale)
-	tiny := r.below(r.Op(ir.Abs, a), 0x1p-64)
-	a = r.scaleIf(tiny, a, 0x1p64)
-	scale = r.scaleIf(tiny, scale, 0x1p-64)
+	tiny := r.below(r.Op(ir.Abs, a), 0x1p-32)
+	a = r.Mul(a, r.Select(tiny, number(0x1p64), number(0x1p-2)))
+	scale = r.Mul(scale, r.Select(tiny, number(0x1p-64), number(0x1p2)))
 
 	rough := r.Op(ir.RecipEstimate, b)
-	reciprocal := r.fma(r.fma(r.neg(b), rough, one), rough, rough)
+	reciprocal := correct(rough, r.fma(r.neg(b), rough, number(1)), rough)
 	// If b's fraction is all ones, the step above may stop at a tie, one place short.
 	const fraction = 1<<fractionBits - 1
 	allOnes := r.OpInt(ir.Eq, r.OpInt(ir.And, r.Bitcast(b, word), fraction), fraction)
 	reciprocal = r.Bitcast(r.Op(ir.Or, r.Bitcast(reciprocal, word), r.Convert(allOnes, word)), tensor.Float32)
 	q := r.Mul(a, reciprocal)
-	q = r.fma(r.fma(r.neg(b), q, a), reciprocal, q)
+	q = correct(q, r.fma(r.neg(b), q, a), reciprocal)
 	// Zeros and infinities leave a NaN above, or lose their sign.
 	return r.Mul(r.Select(r.isNonZero(q), q, r.Mul(a, rough)), scale)
 }

@@ -94,7 +94,7 @@ func (t Target) legalise(k *ir.Kernel) (*ir.Kernel, error) {
 	k = legalise.WidenAccesses(k)
 	k = legalise.SoftenToHalf(k)
 	k = legalise.SoftenFloat64(k)
-	k = legalise.RefineEstimates(k)
+	k = legalise.RefineEstimates(k, t.FMA == EmulatedFMA && !t.Float64)
 	switch {
 	case t.FMA == EmulatedFMA && t.Float64:
 		k = legalise.WidenFMA(k)

@@ -131,19 +131,25 @@ func (e *emitter) divide(t tensor.DType, a, b id) id {
 	if e.target.SplitsFMA32 && e.target.Float64 {
 		return e.divideInDouble(a, b)
 	}
-	// Scaling keeps the reciprocal and the residual normal. The scale is undone in
-	// one step, so only a subnormal quotient is rounded twice.
+	// Scaling keeps the reciprocal and the residual normal, and the rough quotient finite where the exact one is.
+	// The scale is undone in one step, so only a subnormal quotient is rounded twice.
 	one, up, down := e.float(t, 1), e.float(t, 0x1p64), e.float(t, 0x1p-64)
 	lessFarDown := e.float(t, 0x1p-62) // Times down it must still be normal, or a GPU would flush the scale.
 	size := e.glsl(spv.GLSLFAbs, t, b)
 	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), lessFarDown, one)
 	scale = e.choose(t, e.compare(spv.OpFOrdLessThan, size, e.float(t, 0x1p-64)), up, scale)
+	b = e.mul(t, b, scale)
 	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-32))
-	a, b = e.choose(t, tiny, e.mul(t, a, up), a), e.mul(t, b, scale)
-	scale = e.choose(t, tiny, e.mul(t, scale, down), scale)
+	a = e.mul(t, a, e.choose(t, tiny, up, e.float(t, 0x1p-2)))
+	scale = e.mul(t, scale, e.choose(t, tiny, down, e.float(t, 0x1p2)))
 
 	rough, minusB := e.exact(e.op(spv.OpFDiv, t, one, b)), e.neg(t, b)
 	reciprocal := e.correctQuotient(rough, e.fma(t, minusB, rough, one), rough)
+	// If b's fraction is all ones, the step above may stop at a tie, one place short.
+	const fraction = 1<<23 - 1
+	allOnes := e.compare(spv.OpIEqual, e.opNumber(spv.OpBitwiseAnd, e.bitcast(t, word, b), fraction), e.number(fraction))
+	odd := e.bitcast(word, t, e.opNumber(spv.OpBitwiseOr, e.bitcast(t, word, reciprocal), 1))
+	reciprocal = e.choose(t, allOnes, odd, reciprocal)
 	quotient := e.mul(t, a, reciprocal)
 	quotient = e.correctQuotient(quotient, e.fma(t, minusB, quotient, a), reciprocal)
 	// Zeros and infinities leave a NaN or lose their sign above.

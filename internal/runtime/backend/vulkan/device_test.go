@@ -269,11 +269,13 @@ func TestDivisionAndRootRoundCorrectly(t *testing.T) {
 }
 
 func checkDivisionAndRoot(t *testing.T, d *device) {
-	const count = 1 << 14
+	const count = 1 << 15
 	random, words := rand.New(rand.NewPCG(1, 1)), make([]uint32, 2*count)
 	specials := []float32{0, float32(math.Copysign(0, -1)), 1, 3, -6, 287, 41, 0x1p-126, math.MaxFloat32, float32(math.Inf(1)), float32(math.NaN())}
 	for i := range words {
-		words[i] = random.Uint32()&0x807fffff | (1+random.Uint32N(254))<<23
+		// The hardest fractions are nearly all zeros or all ones.
+		fraction := [3]uint32{random.Uint32(), random.Uint32N(4), ^random.Uint32N(4)}[random.IntN(3)] & (1<<23 - 1)
+		words[i] = random.Uint32()&(1<<31) | (1+random.Uint32N(254))<<23 | fraction
 	}
 	for i := range len(specials) * len(specials) {
 		words[2*i], words[2*i+1] = math.Float32bits(specials[i%len(specials)]), math.Float32bits(specials[i/len(specials)])
