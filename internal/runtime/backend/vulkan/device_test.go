@@ -288,9 +288,11 @@ func checkDivisionAndRoot(t *testing.T, d *device) {
 	require.NoError(t, run(t, d, b, [3]int{count, 1, 1}, span))
 	for i, bits := range readWords(t, d, span) {
 		x, y, got := math.Float32frombits(words[i&^1]), math.Float32frombits(words[i|1]), math.Float32frombits(bits)
-		want := [2]float32{x / y, float32(math.Sqrt(float64(x)))}[i%2]
-		if subnormal := want != 0 && max(want, -want) < 0x1p-126; bits != math.Float32bits(want) && !subnormal && !math.IsNaN(float64(want)) ||
-			math.IsNaN(float64(want)) != math.IsNaN(float64(got)) {
+		exact := [2]float64{float64(x) / float64(y), math.Sqrt(float64(x))}[i%2]
+		want := float32(exact)
+		mayBeFlushed := want != 0 && math.Abs(exact) < 0x1p-126
+		isNaN := math.IsNaN(exact)
+		if bits != math.Float32bits(want) && !mayBeFlushed && !isNaN || isNaN != math.IsNaN(float64(got)) {
 			t.Fatalf("result %d of %g and %g is %g, want %g", i%2, x, y, got, want)
 		}
 	}
