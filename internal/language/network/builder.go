@@ -22,6 +22,7 @@ type builder struct {
 	weights   map[string]*tensor.Tensor
 	quantised map[string]quantised
 	constants map[*tensor.Tensor]graph.Expr
+	sizes     map[axis]axisSize
 	// spent, unless it is nil, is told of each weight that has been packed.
 	spent func(data []byte)
 	err   error
@@ -51,6 +52,7 @@ func builderIn(g *graph.Graph, c *Checkpoint, prefix string) *builder {
 		Config: &c.Config, g: g, quantised: c.quantised, normsHoldOffset: c.normsHoldOffset,
 		weights: map[string]*tensor.Tensor{}, constants: map[*tensor.Tensor]graph.Expr{}, narrow: tensor.Float32,
 	}
+	b.sizes = c.axisSizes()
 	b.attentionDropout = valueOr(c.AttentionDropout, 0)
 	if c.snapshots != nil {
 		b.spent = c.snapshots.release
@@ -82,6 +84,9 @@ func (b *builder) constant(x *tensor.Tensor) graph.Expr {
 
 func (b *builder) fail(err error) graph.Expr {
 	b.err = cmp.Or(b.err, b.g.Err(), err)
+	if b.function != nil {
+		return b.g.Fail(b.err) // The caller's graph would otherwise keep the error of the next step.
+	}
 	return graph.None()
 }
 
@@ -111,10 +116,8 @@ func (b *builder) stored(name string, axes int) graph.Expr {
 		return b.fail(fmt.Errorf("the checkpoint lacks the weight %q", name))
 	case x.DType() != tensor.Float32 && x.DType() != tensor.Float16 && x.DType() != tensor.BFloat16:
 		return b.fail(unsupported("the type %v of the weight %q", x.DType(), name))
-	case len(x.Shape()) != axes || x.Len() == 0:
-		return b.fail(fmt.Errorf("the weight %q has the shape %v; it must have %d axes, none empty", name, x.Shape(), axes))
 	default:
-		return b.constant(x)
+		return b.checked(name, x, x.Shape(), axes)
 	}
 }
 
@@ -143,7 +146,7 @@ func (b *builder) rows(layer string) int {
 
 func (b *builder) embed(layer string, ids graph.Expr) graph.Expr {
 	if q, ok := b.quantised[layer+".weight"]; ok {
-		return b.dequantise(q.kind, b.constant(q.blocks).Gather(0, ids), tensor.Float32)
+		return b.dequantise(q.kind, b.blocks(layer).Gather(0, ids), tensor.Float32)
 	}
 	return b.lookUp(b.stored(layer+".weight", 2), ids).Cast(tensor.Float32)
 }
@@ -199,8 +202,7 @@ func (b *builder) areAlike(first, second string) bool {
 // matrix returns the weights of some layers that are alike, one under another, in the narrow type.
 func (b *builder) matrix(layers ...string) graph.Expr {
 	if q, ok := b.quantised[layers[0]+".weight"]; ok {
-		blocks := joined(layers, func(layer string) graph.Expr { return b.constant(b.quantised[layer+".weight"].blocks) })
-		return b.dequantise(q.kind, blocks, b.narrow)
+		return b.dequantise(q.kind, joined(layers, b.blocks), b.narrow)
 	}
 	return b.narrowed(joined(layers, func(layer string) graph.Expr { return b.stored(layer+".weight", 2) }))
 }

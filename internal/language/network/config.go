@@ -14,7 +14,7 @@ import (
 	"github.com/weft/weft/internal/fault"
 )
 
-// Config is a checkpoint's config.json. Sizes that the weights show are not read from it.
+// Config is a checkpoint's config.json. Layers take their sizes from the weights, which must agree with it.
 type Config struct {
 	ModelType        string   `json:"model_type"`
 	Architectures    []string `json:"architectures"`
@@ -78,6 +78,7 @@ type Config struct {
 	RopeScaling    *ropeConfig `json:"rope_scaling"`
 
 	dropoutConfig
+	sizeConfig
 }
 
 // IDs is written as one id, or as a list.

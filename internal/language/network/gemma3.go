@@ -15,7 +15,7 @@ func gemma3(b *decoderBuilder) graph.Expr {
 	}
 	b.epsilon = valueOr(b.RMSEpsilon, 1e-6)
 	b.normOffset = 1
-	headSize := b.rows("layers.0.self_attn.q_proj") / max(b.Heads, 1)
+	headSize := b.headSize()
 	global := b.rotary(b.rope(false, cmp.Or(b.Theta, 1e6)), b.positions, headSize)
 	// In an early file, rope_scaling is only for the global layers.
 	localRope := ropeConfig{Type: "default", RotatedShare: 1, Theta: cmp.Or(b.GemmaLocalTheta, usualTheta)}

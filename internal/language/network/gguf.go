@@ -145,8 +145,11 @@ func (c *Checkpoint) readMetadata(f *gguf.File) error {
 	if scaling != "" && scaling != "none" {
 		c.RopeScaling = &ropeConfig{Type: scaling, Factor: factor}
 	}
-	widthPerHead := integer("embedding_length") / max(c.Heads, 1)
+	c.HiddenSize = optionalSize(integer("embedding_length"))
+	c.IntermediateSize = optionalSize(integer("feed_forward_length"))
+	widthPerHead := int(c.HiddenSize) / max(c.Heads, 1)
 	headSize := cmp.Or(integer("attention.key_length"), widthPerHead)
+	c.HeadSize = optionalSize(headSize)
 	if rotated := integer("rope.dimension_count"); rotated != 0 && rotated != headSize {
 		return unsupported("rotating %d of a head's %d features", rotated, headSize)
 	}

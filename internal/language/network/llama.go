@@ -24,7 +24,7 @@ func mistral(b *decoderBuilder) graph.Expr {
 // llamaLayers serves the architectures that differ from Llama in their windows, and in having biases or norms of each head.
 func llamaLayers(b *decoderBuilder, windowOf func(layer int) int) graph.Expr {
 	b.epsilon = valueOr(b.RMSEpsilon, 1e-6)
-	headSize := b.rows("layers.0.self_attn.q_proj") / max(b.Heads, 1)
+	headSize := b.headSize()
 	rotation := b.rotary(b.rope(false, cmp.Or(b.Theta, usualTheta)), b.positions, headSize)
 	x := b.embedWords("embed_tokens")
 	b.eachLayer(b.Layers, "layers", func(n int, layer string) {
@@ -39,6 +39,13 @@ func llamaLayers(b *decoderBuilder, windowOf func(layer int) int) graph.Expr {
 		x = x.Add(b.gated(layer, cmp.Or(b.Activation, "silu"), b.rmsNorm(layer+"post_attention_layernorm", x)))
 	})
 	return b.predict("embed_tokens", b.rmsNorm("norm", b.predicting(x)))
+}
+
+// headSize returns what the first layer's queries show. The configuration may lack it.
+func (b *builder) headSize() int {
+	const queries = "layers.0.self_attn.q_proj"
+	b.matrix(queries) // That checks its shape.
+	return b.rows(queries) / max(b.Heads, 1)
 }
 
 func (b *builder) queriesKeysValues(layer string, x graph.Expr) (q, k, v graph.Expr) {

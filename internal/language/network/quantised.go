@@ -11,6 +11,7 @@ import (
 // quantised is a matrix of a GGUF file, as the file has it.
 type quantised struct {
 	kind   gguf.Type
+	shape  []int
 	blocks *tensor.Tensor // the bytes of each row
 }
 
@@ -20,7 +21,14 @@ func newQuantised(x gguf.Tensor) (quantised, error) {
 	}
 	rows := x.Shape[0]
 	blocks, err := tensor.FromBytes(tensor.Uint8, []int{rows, len(x.Data) / rows}, x.Data)
-	return quantised{x.Type, blocks}, err
+	return quantised{x.Type, x.Shape, blocks}, err
+}
+
+// blocks returns those of a layer whose weight is quantised.
+func (b *builder) blocks(layer string) graph.Expr {
+	name := layer + ".weight"
+	q := b.quantised[name]
+	return b.checked(name, q.blocks, q.shape, 2)
 }
 
 // dequantise returns the numbers of type t that rows of blocks stand for. They are never stored: a product packs the
