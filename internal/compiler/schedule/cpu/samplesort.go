@@ -51,6 +51,7 @@ func (s scheduler) scheduleSampleSort(n *loop.Nest, guards *sym.Guards) []*emit.
 }
 
 // sampling returns the nest that sorts one key from each of some equal stretches of a line.
+// The line must have at least as many keys as the sample, which longestUnsharedSort and longestInFewBuckets ensure.
 func (p sampleSort) sampling() *loop.Nest {
 	const scramble = 40503 // 2^16 over the golden ratio. Even steps would see one column of a table.
 	n := p.nest
