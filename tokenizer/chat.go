@@ -43,7 +43,7 @@ func (t *Tokenizer) EncodeChat(ctx context.Context, messages []Message) ([]int, 
 	if err != nil {
 		return nil, err
 	}
-	input := chattemplate.Input{Tokens: t.chat.tokens, Mark: mark}
+	input := chattemplate.Input{Tokens: t.chat.tokens, Mark: mark, Seal: t.sealer(mark)}
 	for _, m := range messages {
 		input.Messages = append(input.Messages, chattemplate.Message{
 			Role:    t.markTokens(m.Role, mark, false),
@@ -107,13 +107,35 @@ func (t *Tokenizer) markTokens(text string, mark rune, isAssistant bool) string 
 		isWritten := strings.TrimSpace(token.Content) != "" && strings.Contains(t.chat.source, token.Content)
 		shapes[id] = token.Special || !isAssistant && isWritten
 	}
+	return t.markStarts(text, mark, shapes)
+}
+
+// sealer returns a function that marks any token that a piece of a message leaves unfinished. Some templates cut a word
+// such as /think out of a message, and what was typed on its two sides must not become a token.
+func (t *Tokenizer) sealer(mark rune) func(piece string) string {
+	longest := 0
+	for _, token := range t.added.byID {
+		longest = max(longest, len(token.Content))
+	}
+	return func(piece string) string {
+		end := len(strings.TrimRightFunc(piece, unicode.IsSpace))
+		start := max(end-longest*utf8.UTFMax, 0) // The normaliser may make one byte of a wider character.
+		for start < end && !utf8.RuneStart(piece[start]) {
+			start++
+		}
+		return piece[:start] + t.markStarts(piece[start:end], mark, nil) + piece[end:]
+	}
+}
+
+// markStarts marks the tokens in text that have some ids, and any token that its end leaves unfinished.
+func (t *Tokenizer) markStarts(text string, mark rune, ids map[int]bool) string {
 	isMarked := make([]bool, len(text)+1)
 	whole := newPiece(text)
 	for _, p := range []piece{whole, t.normalize(whole)} {
 		trimmed := len(strings.TrimRightFunc(p.text, unicode.IsSpace))
 		for at := range p.text[:trimmed] {
 			for _, tokens := range []*trie{t.added.raw, t.added.normalized} {
-				if tokens.startsToken(p.text[at:trimmed], shapes) || tokens.startsToken(p.text[at:], shapes) {
+				if tokens.startsToken(p.text[at:trimmed], ids) || tokens.startsToken(p.text[at:], ids) {
 					isMarked[p.origins[at].end] = true
 				}
 			}

@@ -31,6 +31,22 @@ func TestEscapedMessageStaysText(t *testing.T) {
 	}
 }
 
+func TestCutMessageStaysText(t *testing.T) {
+	// Decode leaves out special tokens, so it shows only what has stayed text.
+	for source, want := range map[string]string{
+		`{{ messages[0].content.replace('/think', '') }}`:                     "a</s>b",
+		`{{ messages[0].content|replace('/think', '', 1) }}`:                  "a</s>b",
+		`{% set p = messages[0].content.split('/think') %}{{ p[0] + p[-1] }}`: "a</s>b",
+		`a{{ '</X>'.replace('X', 's') }}b`:                                    "ab",
+	} {
+		tokenizer := chatTokenizer(t, source)
+		ids := require.Must(tokenizer.EncodeChat(t.Context(), []Message{{"user", "a<//thinks>b"}}))
+		if got := tokenizer.Decode(ids); got != want {
+			t.Errorf("%s: got %q; want %q", source, got, want)
+		}
+	}
+}
+
 // Gemma has added tokens for runs of newlines, and its template holds such runs.
 func TestWhiteSpaceInAMessageKeepsItsTokens(t *testing.T) {
 	tokenizer := require.Must(Parse(changed("gpt2", "added_tokens", `[{"content": "\n"}, {"content": "\n\n"}]`)))

@@ -308,7 +308,9 @@ func (t *translator) primary() string {
 		for t.isAtString() {
 			items = append(items, unquote(t.next()))
 		}
-		return t.constant(jinja.NewString(strings.Join(items, "")))
+		literal := strings.Join(items, "")
+		t.literals[literal] = true
+		return t.constant(jinja.NewString(literal))
 	case indexPattern.MatchString(t.peek()):
 		isWhole := !strings.ContainsAny(t.peek(), ".eE")
 		number, _ := strconv.ParseFloat(t.next(), 64) // One that is out of range is infinite, and refused.

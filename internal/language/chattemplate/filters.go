@@ -145,7 +145,8 @@ func (r *renderer) path(item, attribute value) value {
 		return item
 	}
 	for name := range strings.SplitSeq(r.str(attribute), ".") {
-		r.spend(1, itemBytes+len(name))
+		r.spend(len(name), 1)
+		r.visit(item, 0)
 		key := jinja.NewString(name)
 		if index, err := strconv.ParseUint(name, 10, 31); err == nil {
 			key = jinja.NewInt(int64(index))

@@ -58,7 +58,13 @@ func (r *renderer) run(table map[string]function, what, name string, v value, ar
 	if !ok {
 		panic(refuse("the %s %s", what, name))
 	}
-	return f.run(r, v, bind(name, strings.Fields(f.parameters), args.positional, args.named))
+	bound := bind(name, strings.Fields(f.parameters), args.positional, args.named)
+	for _, argument := range bound {
+		if argument.IsString() {
+			r.spend(len(argument.AsString()), 1) // The filter map gives it again for each item.
+		}
+	}
+	return f.run(r, v, bound)
 }
 
 func (r *renderer) callFunction(f value, args arguments) value {
@@ -165,7 +171,6 @@ var operatorTests = map[string]string{
 // passes applies a test.
 func (r *renderer) passes(name string, v value, args arguments) bool {
 	other := bind(name, []string{""}, args.positional, args.named)[0]
-	isMultiple := func(of value) bool { return !r.arithmetic("%", v, of).IsTruthy() }
 	if isMissing(other) {
 		switch name {
 		case "defined":
@@ -173,7 +178,7 @@ func (r *renderer) passes(name string, v value, args arguments) bool {
 		case "true", "false":
 			return v.Equals(jinja.NewBool(name == "true"))
 		case "even", "odd":
-			return isMultiple(jinja.NewInt(2)) == (name == "even")
+			return r.arithmetic("%", v, jinja.NewInt(2)).IsTruthy() == (name == "odd")
 		}
 	}
 	switch {
@@ -181,8 +186,6 @@ func (r *renderer) passes(name string, v value, args arguments) bool {
 		return r.is(v, kindTests[name]...)
 	case operatorTests[name] != "":
 		return r.compare(operatorTests[name], v, other)
-	case name == "divisibleby":
-		return isMultiple(other)
 	case name == "sameas" && r.is(other, noneKind, boolKind):
 		return v.Equals(other)
 	}

@@ -5,11 +5,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/ardanlabs/jinja"
-	"golang.org/x/text/cases"
-	"golang.org/x/text/language"
 )
 
 // callMethod has none that changes a list or a dictionary, since transformers forbids those.
@@ -46,9 +43,7 @@ var stringMethods = map[string]function{
 	"rstrip":     stripping(strings.TrimRightFunc),
 	"startswith": affixTest(strings.HasPrefix),
 	"endswith":   affixTest(strings.HasSuffix),
-	"find":       finding(strings.Index),
-	"rfind":      finding(strings.LastIndex),
-	"upper":      converting(func(text string) string { return cases.Upper(language.Und).String(text) }),
+	"upper":      converting(upper),
 	"lower":      converting(lower),
 	"capitalize": capitalising(`(?s).+`),
 	"title":      capitalising(`[a-zA-Z]+`),
@@ -58,12 +53,7 @@ var stringMethods = map[string]function{
 		texts := mapped(r.items(a[0]), func(item value) value { return jinja.NewString(r.text(item)) })
 		return jinja.NewString(r.join(texts, r.str(v)))
 	}},
-	"count": {"sub", func(r *renderer, v value, a []value) value {
-		return jinja.NewInt(int64(strings.Count(r.str(v), r.text(a[0]))))
-	}},
 }
-
-func lower(text string) string { return cases.Lower(language.Und).String(text) }
 
 func converting(convert func(string) string) function {
 	return function{"", func(r *renderer, v value, _ []value) value { return jinja.NewString(convert(r.str(v))) }}
@@ -100,25 +90,27 @@ func affixTest(has func(text, affix string) bool) function {
 		if r.is(a[0], tupleKind) {
 			a = r.items(a[0])
 		}
-		return jinja.NewBool(slices.ContainsFunc(a, func(affix value) bool { return has(r.str(v), r.text(affix)) }))
-	}}
-}
-
-func finding(index func(text, part string) int) function {
-	return function{"sub", func(r *renderer, v value, a []value) value {
-		at := index(r.str(v), r.text(a[0]))
-		if at > 0 {
-			at = utf8.RuneCountInString(r.str(v)[:at])
-		}
-		return jinja.NewInt(int64(at))
+		return jinja.NewBool(slices.ContainsFunc(a, func(affix value) bool {
+			r.spend(len(r.text(affix)), 1)
+			return has(r.str(v), r.text(affix))
+		}))
 	}}
 }
 
 // unlimited is the count of cuts or replacements that stands for all.
 var unlimited = jinja.NewInt(-1)
 
+// sealerFor returns what to apply to the pieces of a text. The template may make special tokens of its own strings.
+func (r *renderer) sealerFor(text string) func(piece string) string {
+	if r.seal == nil || r.literals[text] {
+		return func(piece string) string { return piece }
+	}
+	return r.seal
+}
+
 func (r *renderer) split(v value, a []value) value {
 	rest := r.str(v)
+	seal := r.sealerFor(rest)
 	cut := func(text string) (before, after string, found bool) { return strings.Cut(text, r.text(a[0])) }
 	isAtSpace := !isGiven(a[0])
 	if isAtSpace {
@@ -134,7 +126,7 @@ func (r *renderer) split(v value, a []value) value {
 			break
 		}
 		r.spend(1, itemBytes)
-		parts = append(parts, jinja.NewString(before))
+		parts = append(parts, jinja.NewString(seal(before)))
 		rest = after
 	}
 	if rest != "" || !isAtSpace {
@@ -152,9 +144,23 @@ func cutAtSpace(text string) (before, after string, found bool) {
 }
 
 func (r *renderer) replace(v value, a []value) value {
-	text, old, replacement := r.str(v), r.text(a[0]), r.text(a[1])
-	r.spend(strings.Count(text, old), len(replacement))
-	return jinja.NewString(strings.Replace(text, old, replacement, r.integer(orElse(a[2], unlimited))))
+	text := r.str(v)
+	old := r.text(a[0])
+	replacement := r.text(a[1])
+	count := r.integer(orElse(a[2], unlimited))
+	r.spend(strings.Count(text, old), itemBytes+len(replacement))
+	if old == "" { // That takes nothing out.
+		return jinja.NewString(strings.Replace(text, old, replacement, count))
+	}
+	if count >= 0 {
+		count++
+	}
+	pieces := strings.SplitN(text, old, count)
+	seal := r.sealerFor(text)
+	for i, piece := range pieces[:len(pieces)-1] {
+		pieces[i] = seal(piece)
+	}
+	return jinja.NewString(strings.Join(pieces, replacement))
 }
 
 var formatField = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}|[{}]`)

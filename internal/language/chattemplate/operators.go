@@ -114,6 +114,9 @@ func (r *renderer) equal(a, b value, depth int) bool {
 	case a.IsList():
 		return slices.EqualFunc(a.AsList().Items, b.AsList().Items, equal)
 	case a.IsDict():
+		for _, key := range a.AsDict().Keys {
+			r.spend(1, itemBytes+len(key))
+		}
 		return maps.EqualFunc(a.AsDict().Data, b.AsDict().Data, equal)
 	}
 	return a.Equals(b)

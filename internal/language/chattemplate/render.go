@@ -29,6 +29,9 @@ type Input struct {
 	Tokens map[string]string
 	// Mark is a character that is never written as an escape, so that the caller finds it again.
 	Mark rune
+	// Seal, if set, is applied to each piece of a text that split or replace cuts, but for the last.
+	// What the template puts after a piece could otherwise finish a special token that starts in it.
+	Seal func(piece string) string
 }
 
 // Time and memory have one budget, which counts bytes that are read or made.
@@ -52,6 +55,7 @@ const (
 type renderer struct {
 	ctx           context.Context
 	mark          rune
+	seal          func(piece string) string
 	spent, budget float64
 	written       int
 	macroDepth    int
@@ -59,6 +63,8 @@ type renderer struct {
 	line int
 	// variables has the template's own, and the constants and functions of its translation.
 	variables map[string]value
+	// literals has the strings that the template itself holds.
+	literals map[string]bool
 	// listKinds has the lists that stand for another of Python's sequences.
 	listKinds map[*jinja.List]kind
 }
@@ -97,6 +103,8 @@ func newRenderer(ctx context.Context, in Input) *renderer {
 	r := &renderer{
 		ctx:       ctx,
 		mark:      in.Mark,
+		seal:      in.Seal,
+		literals:  map[string]bool{},
 		budget:    leastBudget + bytesPerPair*count*count + (leastUses+usesPerMessage*count)*float64(textBytes),
 		line:      1,
 		listKinds: map[*jinja.List]kind{},

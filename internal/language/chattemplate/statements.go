@@ -22,8 +22,8 @@ type translator struct {
 	assigned []string
 	// changed lists the namespaces that have been assigned to so far.
 	changed []string
-	// loopReads counts the uses of "loop" so far, and jumps those of break and continue.
-	loopReads, jumps int
+	// loopReads counts the uses of "loop" so far.
+	loopReads int
 }
 
 // scopeNames has the variables that a scope has read or set so far, and those that scopes within it have.
@@ -60,6 +60,17 @@ func statement(format string, args ...any) string {
 
 func (t *translator) output(expression string) string {
 	return "{{ " + t.apply1(t.write, expression) + " }}"
+}
+
+// charge returns a statement that pays for so many assignments. The library runs those without calling anything here.
+func (t *translator) charge(assignments int) string {
+	if assignments == 0 {
+		return ""
+	}
+	return statement("set unused = %s", t.apply(func([]value) value {
+		t.spend(assignments-1, operationBytes) // The call has paid for one.
+		return jinja.None()
+	}))
 }
 
 // block translates tags up to a statement with one of some keywords, and returns that too.
@@ -100,19 +111,24 @@ func (t *translator) block(ends ...string) (source, end string) {
 // turns of a loop, so save puts those variables aside, and restore brings them back.
 type scope struct{ save, body, restore, end string }
 
+// variablesPerCharge is how many a scope may put aside or bring back in about the time of one operation.
+const variablesPerCharge = 4
+
 func (t *translator) scope(ends ...string) (s scope) {
 	outer := len(t.assigned)
 	defer t.enterScope()()
 	s.body, s.end = t.block(ends...)
 	var save, restore strings.Builder
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(t.assigned[outer:]))) {
+	names := slices.Compact(slices.Sorted(slices.Values(t.assigned[outer:])))
+	for _, name := range names {
 		aside := t.temporary()
 		save.WriteString(statement("set %s = %s", aside, name))
 		restore.WriteString(statement("set %s = %s", name, aside))
 	}
 	t.assigned = t.assigned[:outer]
-	s.save = save.String()
-	s.restore = restore.String()
+	charge := t.charge(len(names) / variablesPerCharge)
+	s.save = charge + save.String()
+	s.restore = charge + restore.String()
 	return s
 }
 
@@ -133,7 +149,6 @@ func (t *translator) statement() string {
 	case "macro":
 		return t.macro()
 	case "break", "continue":
-		t.jumps++
 		return statement("%s", keyword)
 	case "generation":
 		s := t.scope("endgeneration")
@@ -221,7 +236,7 @@ func (t *translator) set() string {
 		before += t.shadow(name)
 	}
 	t.assigned = append(t.assigned, targets...)
-	return before + t.assign(targets, expression)
+	return t.charge(1) + before + t.assign(targets, expression)
 }
 
 // shadow notes an assignment, and returns any statements to go before it. Jinja never looks up a given variable, such as
@@ -264,33 +279,28 @@ func (t *translator) loop() string {
 		items = t.refusal("a recursive loop")
 	}
 	earlierReads := t.loopReads
-	earlierJumps := t.jumps
 	earlierChanges := len(t.changed)
 	s := t.scope("else", "endfor")
+	if s.end == "else" {
+		t.scope("endfor")
+		return t.output(t.refusal("a loop with an else"))
+	}
 
 	// Jinja tests each item when its turn comes, and the library all of them first. Only a body that reads "loop"
-	// or has an else needs the library's way.
+	// needs the library's way.
 	isChanged := func(token string) bool { return slices.Contains(t.changed[earlierChanges:], token) }
 	switch {
 	case condition == "":
-	case t.loopReads == earlierReads && s.end == "endfor":
+	case t.loopReads == earlierReads:
 		s.body = statement("if %s", condition) + s.body + statement("endif")
 	case len(targets) > 1 || slices.ContainsFunc(conditionTokens, isChanged):
-		items = t.refusal("this loop's condition, together with else or the variable loop,")
+		items = t.refusal("this loop's condition, together with the variable loop,")
 	default:
 		items += " if " + condition
 	}
 	source := s.save + statement("for %s in %s", targets[0], items)
 	source += statement("set item = %s", targets[0]) + s.restore + t.assign(targets, "item") + s.body
-	if s.end == "endfor" {
-		return source + statement("endfor")
-	}
-	// Jinja takes the else also when break or continue has cut every turn short.
-	if t.jumps > earlierJumps {
-		source = t.output(t.refusal("a loop with both else and break or continue")) + source
-	}
-	otherwise := t.scope("endfor")
-	return source + statement("else") + otherwise.save + otherwise.body + otherwise.restore + statement("endfor")
+	return source + statement("endfor")
 }
 
 func (t *translator) macro() string {

@@ -165,6 +165,7 @@ func (r *renderer) key(v value) string {
 	} else if !v.IsString() {
 		panic(refuse("%s as a key", r.kindOf(v)))
 	}
+	r.spend(len(v.AsString()), 1)
 	return v.AsString()
 }
 
@@ -198,6 +199,7 @@ func (r *renderer) pairs(dict value) (pairs []value) {
 		panic(refuse("%s in place of a dictionary", r.kindOf(dict)))
 	}
 	for _, key := range dict.AsDict().Keys {
+		r.spend(len(key), 1)
 		pairs = append(pairs, r.newTuple([]value{keyValue(key), dict.AsDict().Data[key]}))
 	}
 	return pairs

@@ -46,7 +46,7 @@ messages[2].content.split('</think>', 1)[-1].lstrip('\n')
 messages[2].content.split(maxsplit=1)
 messages|map(attribute='content')|map('trim')|join('|')
 [messages[3].content.lstrip(), messages[3].content.rstrip(), messages[3].content.upper(), messages[3].content|lower]
-messages[3].content.find('&')
+"İ Σ ΑΣ ΑΣ'Α Α.Σ: ΑΣΣ1"|lower
 messages[3].content|indent(width=2, first=true)
 messages|selectattr('role', 'equalto', 'user')|list|length
 'yes' if messages|selectattr('role', 'equalto', 'tool') else 'no'
@@ -58,7 +58,7 @@ messages[0].role.startswith(('user', 'sys'))
 none ~ 1.0 ~ 4 / 2 ~ 0.00001 ~ null
 [-7 // 2, -7 % 2, 12 // 4 * 3, 7 % 4 * 2 + 1, -2 * 1.5 == -3, 1.5e1, '-' * 2 ~ 'a' * [2][0]]
 ['a' is sequence, {} is sequence, missing is iterable, none is iterable, 1 + 1 is odd, 'a' ~ 1 is string]
-['10' < '9', true == 1, (1, 2) == [1, 2], 4 is divisibleby 2, 1 is not eq((2))]
+['10' < '9', true == 1, (1, 2) == [1, 2], 4 is even, 1 is not eq((2))]
 '\r\x41\u00e9\101\d\'' "\"" '%} }}'
 missing|default(default_value='a') ~ ''|default('b', true) ~ none|default('c')
 {'a': {'b': 1}}['a']
@@ -74,11 +74,10 @@ STATEMENTS = [
     "{% set x = 0 %}{% for m in messages %}{% set x = x + 1 %}{{ x }}{% endfor %}{{ x }}",
     "{% for m in messages %}{{ m.role }}{% set m = 1 %}{% for m in 'ab' %}{{ m }}{% endfor %}{{ m }}{% endfor %}",
     "{% set ns = namespace(go=true) %}{% for m in messages if ns.go %}a{% set ns.go = false %}{% endfor %}",
-    "{% for m in messages if m.role == 'user' %}{{ loop.index }}/{{ loop.length }}{% else %}none{% endfor %}",
+    "{% for m in messages if m.role == 'user' %}{{ loop.index }}/{{ loop.length }}{% endfor %}",
     "{% for m in messages %}{{ (loop.previtem or {}).role }}{{ loop.nextitem is defined }}{% endfor %}",
     "{% for k, v in messages[1].items() if k != 'role' %}{{ k }}={{ v }}{% endfor %}",
     "{% for a, b, c in ['abc', [1, 2, 3]] %}{{ c }}{{ a }}{% endfor %}",
-    "{% for m in [] %}{% else %}{% set x = 1 %}{{ x }}{% endfor %}{{ x }}",
     "{% for i in range(9, 0, -2) %}{% if i == 7 %}{% continue %}"
     "{% elif i < 4 %}{% break %}{% endif %}{{ i }}{% endfor %}",
     "{% for x in none %}{% endfor %}",
@@ -112,7 +111,7 @@ UNARY = """A -A +A not(A) A.role A.items A.count A['keys'] A.pop A.0 A[-1] A[1:]
 A.split(none,1) A.strip() A.title() A.items()|list A.values()|list range(A)|list dict(A) 'aba'.replace('a','c',A)
 'a,b,'.split(',',A) [1,2,3][A:] [1,2,3][:A:-1] [1]|tojson(indent=A) (1)if(A)else(2) '{}'.format(A)""".split()
 BINARY = """A+B A-B A*B A/B A//B A%B A~B A==B A<B A>=B (A)in(B) (A)and(B) (A)or(B) A[B] A.get(B) A.split(B) A.strip(B)
-A.endswith(B) A.rfind(B) A.count(B) A.join(B) A|join(B) A|default(B) A|replace(B,'x') (A)is(sameas)(B)""".split()
+A.endswith(B) A.join(B) A|join(B) A|default(B) A|replace(B,'x') (A)is(sameas)(B)""".split()
 
 
 def combinations() -> Iterator[str]:
@@ -165,7 +164,6 @@ def scopings(count: int) -> Iterator[str]:
                 (f"if {name}", "endif %}"),
                 (f"for {draw([name, 'i'])} in 'ab'", "endfor %}"),
                 (f"for i in 'ab' if {name}", "endfor %}"),
-                ("for i in '' %}{% else", "endfor %}"),
                 (f"set {name}", "endset %}"),
                 ("generation", "endgeneration %}"),
                 (f"macro f{depth}()", f"endmacro %}}{{{{ f{depth}() }}}}"),
