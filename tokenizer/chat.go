@@ -43,11 +43,21 @@ func (t *Tokenizer) EncodeChat(ctx context.Context, messages []Message) ([]int, 
 	if err != nil {
 		return nil, err
 	}
-	input := chattemplate.Input{Tokens: t.chat.tokens, Mark: mark, Seal: t.sealer(mark)}
+	special, shaping := t.shapingTokens()
+	input := chattemplate.Input{
+		Tokens:    t.chat.tokens,
+		Mark:      mark,
+		Seal:      t.sealer(mark),
+		MarkAgain: func(text string) string { return t.markStarts(text, mark, special) },
+	}
 	for _, m := range messages {
+		inContent := shaping
+		if m.Role == "assistant" { // Its <think> and </think> must reach the template.
+			inContent = special
+		}
 		input.Messages = append(input.Messages, chattemplate.Message{
-			Role:    t.markTokens(m.Role, mark, false),
-			Content: t.markTokens(m.Content, mark, m.Role == "assistant"),
+			Role:    t.markStarts(m.Role, mark, shaping),
+			Content: t.markStarts(m.Content, mark, inContent),
 		})
 	}
 	rendered, err := chattemplate.Render(ctx, t.chat.source, input)
@@ -96,18 +106,18 @@ func unusedCharacter(source string, messages []Message) (rune, error) {
 	return 0, errors.New("the conversation holds every character for private use")
 }
 
-// markTokens puts mark after the first character of each token in text that could shape the conversation.
-//
-// Those are the special tokens, and the added ones that the template writes: some models' turns start with such.
-// The assistant's own words keep the latter, as its <think> and </think> must reach the template.
-func (t *Tokenizer) markTokens(text string, mark rune, isAssistant bool) string {
-	shapes := map[int]bool{}
+// shapingTokens returns the ids that could shape a conversation: the special tokens, and those with the added
+// ones that the template writes. Some models' turns start with such.
+func (t *Tokenizer) shapingTokens() (special, all map[int]bool) {
+	special = map[int]bool{}
+	all = map[int]bool{}
 	for id, token := range t.added.byID {
 		// Any template holds white space, which some models have added tokens for.
 		isWritten := strings.TrimSpace(token.Content) != "" && strings.Contains(t.chat.source, token.Content)
-		shapes[id] = token.Special || !isAssistant && isWritten
+		special[id] = token.Special
+		all[id] = token.Special || isWritten
 	}
-	return t.markStarts(text, mark, shapes)
+	return special, all
 }
 
 // sealer returns a function that marks any token that a piece of a message leaves unfinished. Some templates cut a word
@@ -127,7 +137,8 @@ func (t *Tokenizer) sealer(mark rune) func(piece string) string {
 	}
 }
 
-// markStarts marks the tokens in text that have some ids, and any token that its end leaves unfinished.
+// markStarts puts mark after the first character of each token in text that has one of ids, and
+// of any token that its end leaves unfinished.
 func (t *Tokenizer) markStarts(text string, mark rune, ids map[int]bool) string {
 	isMarked := make([]bool, len(text)+1)
 	whole := newPiece(text)

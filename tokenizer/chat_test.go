@@ -47,6 +47,20 @@ func TestCutMessageStaysText(t *testing.T) {
 	}
 }
 
+func TestMessageInAnotherCaseStaysText(t *testing.T) {
+	for source, want := range map[string]string{
+		`{{ messages[0].content|lower }}`:        "a</s>b",
+		`{{ messages[0].content.capitalize() }}`: "A</s>b",
+		`a{{ '</S>'|lower }}b`:                   "ab",
+	} {
+		tokenizer := chatTokenizer(t, source)
+		ids := require.Must(tokenizer.EncodeChat(t.Context(), []Message{{"user", "a</S>b"}}))
+		if got := tokenizer.Decode(ids); got != want {
+			t.Errorf("%s: got %q; want %q", source, got, want)
+		}
+	}
+}
+
 // Gemma has added tokens for runs of newlines, and its template holds such runs.
 func TestWhiteSpaceInAMessageKeepsItsTokens(t *testing.T) {
 	tokenizer := require.Must(Parse(changed("gpt2", "added_tokens", `[{"content": "\n"}, {"content": "\n\n"}]`)))

@@ -56,7 +56,14 @@ var stringMethods = map[string]function{
 }
 
 func converting(convert func(string) string) function {
-	return function{"", func(r *renderer, v value, _ []value) value { return jinja.NewString(convert(r.str(v))) }}
+	return function{"", func(r *renderer, v value, _ []value) value {
+		text := r.str(v)
+		converted := convert(text)
+		if converted != text && r.markAgain != nil && !r.literals[text] {
+			converted = r.markAgain(converted)
+		}
+		return jinja.NewString(converted)
+	}}
 }
 
 // capitalising makes a capital of the first character of each match, and small letters of the others.

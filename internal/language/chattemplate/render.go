@@ -32,6 +32,8 @@ type Input struct {
 	// Seal, if set, is applied to each piece of a text that split or replace cuts, but for the last.
 	// What the template puts after a piece could otherwise finish a special token that starts in it.
 	Seal func(piece string) string
+	// MarkAgain, if set, is applied to a text whose letter case the template has changed, since that may spell a special token.
+	MarkAgain func(text string) string
 }
 
 // Time and memory have one budget, which counts bytes that are read or made.
@@ -56,6 +58,7 @@ type renderer struct {
 	ctx           context.Context
 	mark          rune
 	seal          func(piece string) string
+	markAgain     func(text string) string
 	spent, budget float64
 	written       int
 	macroDepth    int
@@ -104,6 +107,7 @@ func newRenderer(ctx context.Context, in Input) *renderer {
 		ctx:       ctx,
 		mark:      in.Mark,
 		seal:      in.Seal,
+		markAgain: in.MarkAgain,
 		literals:  map[string]bool{},
 		budget:    leastBudget + bytesPerPair*count*count + (leastUses+usesPerMessage*count)*float64(textBytes),
 		line:      1,
