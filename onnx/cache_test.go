@@ -125,17 +125,26 @@ func TestACacheWhoseFirstAxisIsNoBatch(t *testing.T) {
 	}
 }
 
+// afterAFailedStep takes a good step, a bad one and a good one with a model of corners, and returns the last result.
+func afterAFailedStep(t *testing.T, dev *weft.Device, name string) *tensor.Tensor {
+	model := wefttest.Closing(t, require.Must(onnx.Load(dev, "testdata/corners/"+name+".onnx")))
+	cache := wefttest.Closing(t, require.Must(model.NewCache(links, 4)))
+	require.Must(cache.Run(t.Context(), named{"ids": filled(0, 1, 1)}))
+	if _, err := cache.Run(t.Context(), named{"ids": filled(3, 1, 1)}); err == nil {
+		t.Fatal("an id past the table was taken")
+	}
+	return require.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))["y"]
+}
+
 func TestAFailedStepLeavesTheCacheAsItWas(t *testing.T) {
 	wefttest.Each(t, func(t *testing.T, dev *weft.Device) {
-		model := wefttest.Closing(t, require.Must(onnx.Load(dev, "testdata/corners/cache_fading.onnx")))
-		cache := wefttest.Closing(t, require.Must(model.NewCache(links, 4)))
-		require.Must(cache.Run(t.Context(), named{"ids": filled(0, 1, 1)}))
-		if _, err := cache.Run(t.Context(), named{"ids": filled(3, 1, 1)}); err == nil {
-			t.Fatal("an id past the table was taken")
-		}
-		got := require.Must(cache.Run(t.Context(), named{"ids": filled(2, 1, 1)}))
-		wefttest.Holds(t, got["y"], []float64{1.5, 3, 10, 12}, 1, 2, 2)
+		wefttest.Holds(t, afterAFailedStep(t, dev, "cache_fading"), []float64{1.5, 3, 10, 12}, 1, 2, 2)
 	})
+}
+
+// Such buffers are copied whole, and the reference device would report the part that nothing has written yet.
+func TestAFailedStepDoesNotSwapCaches(t *testing.T) {
+	wefttest.Holds(t, afterAFailedStep(t, openCPU(t), "cache_swapping"), []float64{-2, -4, 10, 12}, 1, 2, 2)
 }
 
 func TestCacheMisuse(t *testing.T) {

@@ -367,6 +367,17 @@ def fading_cache() -> None:
     (ROOT / "cache_fading.onnx").write_bytes(model.SerializeToString())
 
 
+def swapping_cache() -> None:
+    """A decoder whose two caches change places at each step."""
+    model = parse(
+        """(int64[b,n] ids, float[b,past,2] past_k, float[b,past,2] past_v) => (float[] y, float[b,all,2] k, float[b,all,2] v) {
+        x = Gather(table, ids)  k = Concat<axis=1>(past_v, x)  minus = Neg(x)  v = Concat<axis=1>(past_k, minus)  y = Sub(k, v) }""",
+        21,
+        table=f32([[1, 2], [3, 4], [5, 6]]),
+    )
+    (ROOT / "cache_swapping.onnx").write_bytes(model.SerializeToString())
+
+
 def cache_kinds() -> None:
     """Decoders with sinks, normalised queries and keys, and a window, for each kind of cache."""
     constants = {"sinks": f32([1, -1, 0, 2]), "norm": f32(np.linspace(0.5, 2, 16)), "scale": f32([0.01])}
@@ -557,6 +568,7 @@ if __name__ == "__main__":
         cache_layouts,
         cache_kinds,
         fading_cache,
+        swapping_cache,
         activation_order,
         attention_sight,
         idle_loop,

@@ -27,6 +27,7 @@ type prefix struct {
 	buffer *value
 	axis   int
 	elem   tensor.DType // of the value; the buffer has its BufferType
+	input  string       // whose buffer that was at first
 }
 
 // BufferType returns the element type of the buffer for a cached input. That of a float8 input holds its codes as
@@ -133,7 +134,7 @@ func (c *call) cached(input *value, axis int) (start *value, inputs []*value) {
 	}
 	whole := node.Type{Elem: BufferType(input.Elem), Shape: loop.Replace(input.Shape, axis, c.capacity.Expr())}
 	buffer := &value{Type: whole, name: input.name, home: c.region}
-	return c.startOf(prefix{buffer, axis, input.Elem}, c.pastLength), append(inputs, buffer)
+	return c.startOf(prefix{buffer, axis, input.Elem, input.name}, c.pastLength), append(inputs, buffer)
 }
 
 func (c *call) startOf(p prefix, length sym.Expr) *value {
@@ -172,7 +173,7 @@ func (c *call) storeAt(past, x, places *value, total sym.Expr) *value {
 	return c.apply(scatter, past, places, x)
 }
 
-// replacement is the cached input whose buffer an output takes. Unless that appends, it is written from its start.
+// replacement is the cached input whose buffer an output takes. Unless that appends, all of it may change.
 type replacement struct {
 	input   string
 	appends bool
@@ -189,8 +190,8 @@ func (c *call) replaceCached(outputs []*value) map[int]replacement {
 		slot := slices.IndexFunc(c.model.Graph.Outputs, func(p format.Port) bool { return p.Name == name })
 		v, start := outputs[slot], c.values[in.Name].prefix
 		c.check(v.rank() == start.buffer.rank(), "output %q is %v, which input %q cannot take", name, v.Type, in.Name)
-		appends := v.prefix.buffer != nil
-		if !appends {
+		appends := v.prefix.buffer != nil && v.prefix.input == start.input // and not to another input's buffer
+		if v.prefix.buffer == nil {
 			v = c.written(start, sym.Expr{}, v)
 		}
 		for _, size := range start.buffer.Shape {
