@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weft/weft/internal/compiler"
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/runtime/backend"
@@ -35,7 +36,11 @@ func (l *launchList) describe(d dispatch) KernelRun {
 		reach[store.Buffer] += store.Buffer.Type.Bytes(l.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
 	}
 	for buffer, bytes := range reach {
-		run.Bytes += min(bytes, bytesOf(buffer, l.sizes))
+		size := bytesOf(buffer, l.sizes)
+		if l.routine.Homes[buffer].Role == compiler.ErrorWords { // The compiler knew only a bound on their count.
+			size = errorWordAt(len(l.faults))
+		}
+		run.Bytes += min(bytes, size)
 	}
 	points := sym.Count(n.Points())
 	if p := n.Product; p != nil {
