@@ -104,6 +104,32 @@ func TestGradientsOfOtherForms(t *testing.T) {
 	})
 }
 
+// The items have every kind of length, and the layers every optional input.
+func TestGradientsOfRecurrentLayers(t *testing.T) {
+	const steps, batch, width, hidden = 5, 4, 3, 7
+	lengths := shaped([]int32{steps, 0, 1, steps - 1}, batch)
+	layer := func(o op.Operator, gates int, more ...*tensor.Tensor) trial {
+		weights := []*tensor.Tensor{noise(2, gates*hidden, width), noise(2, gates*hidden, hidden), noise(2, 2*gates*hidden)}
+		x, start := noise(steps, batch, width), noise(2, batch, hidden)
+		return on(o, slices.Concat([]*tensor.Tensor{x}, weights, []*tensor.Tensor{start}, more)...)
+	}
+	both := op.Bidirectional
+	unlike := []op.Activation{op.Sigmoid{}, op.Tanh{}, op.Sigmoid{}, op.Softsign{}}
+	memory, peepholes := noise(2, batch, hidden), noise(2, 3*hidden)
+	trials := map[string]trial{
+		"clipped RNN":       layer(op.RNN{Direction: both, ClipThreshold: 0.7}, 1, lengths),
+		"GRU of two passes": layer(op.GRU{Direction: both, Activations: unlike}, 3, lengths),
+		"PyTorch's GRU":     layer(op.GRU{Direction: both, LinearBeforeReset: true}, 3, lengths),
+		"peeping LSTM":      layer(op.LSTM{Direction: both, ClipThreshold: 2}, 4, memory, lengths, peepholes),
+		"unknown steps":     on(op.LSTM{Direction: op.Backward}, noise(steps, batch, width), noise(1, 8, width), noise(1, 8, 2)).withUnknown(0),
+	}
+	devicetest.Each(t, func(t *testing.T, d *exec.Device) {
+		for name, r := range trials {
+			devicetest.Sampled(t, name, func(t *testing.T) { checkGradient(t, d, r, false) })
+		}
+	})
+}
+
 // checkGradient takes a random weighted sum of the float results as the loss, and compares its
 // gradient in up to 16 elements of each float input with central differences. twice does that to the
 // gradient of the first result's squares.
