@@ -74,8 +74,11 @@ func (r *rewriter) quotient(a, b *ir.Value, splitsFMA bool) *ir.Value {
 	scale = r.Mul(scale, r.Select(tiny, number(0x1p-64), number(0x1p2)))
 
 	rough := r.Op(ir.RecipEstimate, b)
-	reciprocal := correct(rough, r.fma(r.neg(b), rough, number(1)), rough)
-	// If b's fraction is all ones, the step above may stop at a tie, one place short.
+	reciprocal := rough
+	for range 2 { // One of Newton's steps leaves a few reciprocals misrounded.
+		reciprocal = correct(reciprocal, r.fma(r.neg(b), reciprocal, number(1)), reciprocal)
+	}
+	// If b's fraction is all ones, those steps may stop at a tie, one place short.
 	const fraction = 1<<fractionBits - 1
 	allOnes := r.OpInt(ir.Eq, r.OpInt(ir.And, r.Bitcast(b, word), fraction), fraction)
 	reciprocal = r.Bitcast(r.Op(ir.Or, r.Bitcast(reciprocal, word), r.Convert(allOnes, word)), tensor.Float32)

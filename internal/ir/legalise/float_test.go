@@ -15,7 +15,7 @@ const (
 	fractionMask = 1<<23 - 1
 )
 
-// divideRoughly runs a kernel that loads a and b and stores one result, as the worst GPU that Direct3D allows would:
+// divideRoughly runs a kernel that loads a and b and stores one result, as a poor GPU would:
 // it flushes subnormal numbers, and its estimates are off by so many last places.
 func divideRoughly(k *ir.Kernel, a, b float32, off int) float32 {
 	inputs := []float32{a, b}
@@ -62,8 +62,11 @@ func TestRefinedQuotientsRoundCorrectly(t *testing.T) {
 		fraction := [3]uint32{random.Uint32(), random.Uint32N(4), ^random.Uint32N(4)}[random.IntN(3)]
 		return math.Float32frombits(random.Uint32()&signBit | (1+random.Uint32N(254))<<23 | fraction&fractionMask)
 	}
-	// These are about to overflow, or just do.
-	pairs := [][2]float32{{0x1.fffffcp+99, 0x1.fffffep-29}, {0x1.fffffcp+96, 0x1.fffffcp-32}}
+	pairs := [][2]float32{
+		{0x1.fffffcp+99, 0x1.fffffep-29}, // the greatest finite quotient
+		{0x1.fffffcp+96, 0x1.fffffcp-32}, // the least that overflows
+		{0x1.aaaaa6p+0, 0x1.fffffap+0},   // one that needs a correctly rounded reciprocal
+	}
 	for len(pairs) < 4000 {
 		if a, b := normal(), normal(); math.Abs(float64(a/b)) > 0x1p-126 {
 			pairs = append(pairs, [2]float32{a, b})
@@ -75,7 +78,7 @@ func TestRefinedQuotientsRoundCorrectly(t *testing.T) {
 	} {
 		for _, pair := range pairs {
 			a, b := pair[0], pair[1]
-			for off := -1; off <= 1; off++ {
+			for off := -2; off <= 2; off++ {
 				if got := divideRoughly(k, a, b, off); got != a/b {
 					t.Fatalf("%s: %x / %x is %x, want %x, with an estimate that is off by %d", name, a, b, got, a/b, off)
 				}

@@ -144,8 +144,11 @@ func (e *emitter) divide(t tensor.DType, a, b id) id {
 	scale = e.mul(t, scale, e.choose(t, tiny, down, e.float(t, 0x1p2)))
 
 	rough, minusB := e.exact(e.op(spv.OpFDiv, t, one, b)), e.neg(t, b)
-	reciprocal := e.correctQuotient(rough, e.fma(t, minusB, rough, one), rough)
-	// If b's fraction is all ones, the step above may stop at a tie, one place short.
+	reciprocal := rough
+	for range 2 { // One of Newton's steps leaves a few reciprocals misrounded.
+		reciprocal = e.correctQuotient(reciprocal, e.fma(t, minusB, reciprocal, one), reciprocal)
+	}
+	// If b's fraction is all ones, those steps may stop at a tie, one place short.
 	const fraction = 1<<23 - 1
 	allOnes := e.compare(spv.OpIEqual, e.opNumber(spv.OpBitwiseAnd, e.bitcast(t, word, b), fraction), e.number(fraction))
 	odd := e.bitcast(word, t, e.opNumber(spv.OpBitwiseOr, e.bitcast(t, word, reciprocal), 1))
