@@ -95,6 +95,10 @@ func (b *builder) addressableRows() int {
 // and A is larger than L2, or else nil.
 func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
 	p := g.product
+	// With AVX2, on a Zen 3, a product of 1,024 took 4% longer with it.
+	if g.Caps.VectorLanes < lineFloats {
+		return nil
+	}
 	stride, ok := rowStride(p)
 	if !ok || len(p.Depth) != 1 || !p.Depth[0].Size.Is(stride) {
 		return nil

@@ -28,9 +28,13 @@ const (
 type sampleSort struct {
 	nest    *loop.Nest
 	buckets int
+	// selects says that so few ranks are wanted that the sample has as many keys. Any key above those is dropped.
+	selects bool
 	copies  sortCopies
 	sample  *loop.Tensor // [line, buckets*samplesPerBucket], sorted
-	places  *loop.Tensor // [line, chunk, bucket]: first the count of those keys, then where the first of them goes
+	// places is [line, chunk, bucket]: first the count of those keys, then where the first of them goes.
+	// One more chunk has only the count of all.
+	places *loop.Tensor
 }
 
 func (s scheduler) scheduleSampleSort(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
@@ -38,9 +42,11 @@ func (s scheduler) scheduleSampleSort(n *loop.Nest, guards *sym.Guards) []*emit.
 	if guards.AtMost(n.Serial[0].Size, longestInFewBuckets) {
 		p.buckets = fewBuckets
 	}
+	// With more than a quarter of the keys kept, the branch that drops one would often be mispredicted.
+	p.selects = guards.AtMost(n.Sort.Rank.Size, p.buckets*samplesPerBucket/4)
 	lines := sym.Count(n.Axes)
 	p.sample = loop.NewBuffer("sort sample", n.Sort.Key.Type, lines.MulInt(p.buckets*samplesPerBucket))
-	p.places = loop.NewBuffer("bucket places", tensor.Int32, lines.MulInt(sortChunks*p.buckets))
+	p.places = loop.NewBuffer("bucket places", tensor.Int32, lines.MulInt((sortChunks+1)*p.buckets))
 	return []*emit.Launch{
 		s.newBuilder(p.sampling(), guards).radixSort(),
 		p.classify(s.newBuilder(n, guards)),
@@ -60,7 +66,7 @@ func (p sampleSort) sampling() *loop.Nest {
 	stretch := sym.Max(n.Serial[0].Size.DivInt(count), sym.Const(1))
 	position := draw.Expr().Mul(stretch).Add(draw.Expr().MulInt(scramble).Mod(stretch))
 	sort := loop.NewSort(n.Axes, n.Sort.Key.Substitute(sym.Bindings{n.Serial[0]: position}), draw.Size)
-	offset := p.lineNumber(sym.Exprs(n.Axes)).MulInt(count).Add(sort.Rank.Expr())
+	offset := p.sampleOf(sym.Exprs(n.Axes), sort.Rank.Expr())
 	return &loop.Nest{
 		Name: n.Name, Step: n.Step, Axes: n.Axes, Serial: []*sym.Var{draw}, Sort: sort,
 		Stores: []loop.Store{{Buffer: p.sample, Offset: offset, Value: sort.SortedKey}},
@@ -71,9 +77,14 @@ func (p sampleSort) lineNumber(line []sym.Expr) sym.Expr {
 	return sym.Flatten(line, sym.Sizes(p.nest.Axes))
 }
 
+// sampleOf returns an offset in sample.
+func (p sampleSort) sampleOf(line []sym.Expr, rank sym.Expr) sym.Expr {
+	return p.lineNumber(line).MulInt(p.buckets * samplesPerBucket).Add(rank)
+}
+
 // placeOf returns an offset in places.
 func (p sampleSort) placeOf(line []sym.Expr, chunk, bucket sym.Expr) sym.Expr {
-	return p.lineNumber(line).MulInt(sortChunks).Add(chunk).MulInt(p.buckets).Add(bucket)
+	return p.lineNumber(line).MulInt(sortChunks + 1).Add(chunk).MulInt(p.buckets).Add(bucket)
 }
 
 // sortChunk is the keys of a line from first up to end. The last chunks may be empty.
@@ -94,6 +105,23 @@ func (p sampleSort) eachChunk(b *builder, body func(sortChunk)) *emit.Launch {
 	})
 }
 
+// eachCandidate runs body for the chunk's keys, in copy 1, that may have a wanted rank.
+func (p sampleSort) eachCandidate(r radixSorter, c sortChunk, body func(position sym.Expr, key *ir.Value)) {
+	var greatest *ir.Value
+	if p.selects {
+		lastRank := p.nest.Sort.Rank.Size.AddInt(-1)
+		greatest = r.arrayOf(p.sample, p.sample.Type).load(p.sampleOf(c.line, lastRank))
+	}
+	r.Between(c.first, c.end, r.room, func(position sym.Expr) {
+		key := r.keys.load(r.first.Add(r.room).Add(position))
+		var isCandidate *ir.Value
+		if p.selects {
+			isCandidate = r.Op(ir.Le, key, greatest)
+		}
+		r.If(isCandidate, func() { body(position, key) })
+	})
+}
+
 // classify leaves each key in copy 1, with its bucket in place of a position, and counts the keys of each bucket.
 func (p sampleSort) classify(b *builder) *emit.Launch {
 	sorter := b.radixSorterIn(p.copies)
@@ -105,15 +133,15 @@ func (p sampleSort) classify(b *builder) *emit.Launch {
 		r := sorter.atLine(c.line)
 		second := r.first.Add(r.room)
 		b.Loop(buckets, func(bucket sym.Expr) {
-			splitters.store(bucket, sample.load(p.lineNumber(c.line).Mul(buckets).Add(bucket).MulInt(samplesPerBucket)))
+			splitters.store(bucket, sample.load(p.sampleOf(c.line, bucket.MulInt(samplesPerBucket))))
 		})
 		b.eachKey(b.Scope().WithAll(p.nest.Axes, c.line), c.first, c.end.Sub(c.first), func(at sym.Expr, keys *ir.Value) {
 			r.keys.store(second.Add(at), keys)
 		})
 		r.clearCounters()
-		b.Between(c.first, c.end, r.room, func(i sym.Expr) {
-			bucket := p.search(b, splitters, r.keys.load(second.Add(i)))
-			r.positions.store(second.Add(i), b.int32(bucket))
+		p.eachCandidate(r, c, func(position sym.Expr, key *ir.Value) {
+			bucket := p.search(b, splitters, key)
+			r.positions.store(second.Add(position), b.int32(bucket))
 			r.increment(bucket)
 		})
 		b.Loop(buckets, func(bucket sym.Expr) { places.store(p.placeOf(c.line, c.number, bucket), r.counters.load(bucket)) })
@@ -135,7 +163,7 @@ func (p sampleSort) search(b *builder, splitters array, key *ir.Value) sym.Expr 
 func (p sampleSort) placeBuckets(b *builder) *emit.Launch {
 	places := b.writableArray(p.places)
 	return b.parallelFor(sym.Sizes(p.nest.Axes), sym.Const(sortChunks*p.buckets), func(line []sym.Expr) {
-		b.Repeat(sym.Const(p.buckets), b.zeros(ir.I32, 1), func(bucket sym.Expr, total []*ir.Value) []*ir.Value {
+		total := b.Repeat(sym.Const(p.buckets), b.zeros(ir.I32, 1), func(bucket sym.Expr, total []*ir.Value) []*ir.Value {
 			return b.Repeat(sym.Const(sortChunks), total, func(chunk sym.Expr, total []*ir.Value) []*ir.Value {
 				at := p.placeOf(line, chunk, bucket)
 				count := places.load(at)
@@ -143,6 +171,7 @@ func (p sampleSort) placeBuckets(b *builder) *emit.Launch {
 				return []*ir.Value{b.Add(total[0], count)}
 			})
 		})
+		places.store(p.placeOf(line, sym.Const(sortChunks), sym.Expr{}), total[0])
 	})
 }
 
@@ -155,11 +184,11 @@ func (p sampleSort) distribute(b *builder) *emit.Launch {
 		r := sorter.atLine(c.line)
 		second := r.first.Add(r.room)
 		b.Loop(buckets, func(bucket sym.Expr) { r.counters.store(bucket, places.load(p.placeOf(c.line, c.number, bucket))) })
-		b.Between(c.first, c.end, r.room, func(i sym.Expr) {
-			bucket := b.Wrap(r.positions.load(second.Add(i)), buckets)
+		p.eachCandidate(r, c, func(position sym.Expr, key *ir.Value) {
+			bucket := b.Wrap(r.positions.load(second.Add(position)), buckets)
 			to := r.first.Add(b.Wrap(r.increment(bucket), r.room))
-			r.keys.store(to, r.keys.load(second.Add(i)))
-			r.positions.store(to, b.int32(i))
+			r.keys.store(to, key)
+			r.positions.store(to, b.int32(position))
 		})
 	})
 }
@@ -174,8 +203,9 @@ func (p sampleSort) sortBuckets(b *builder) *emit.Launch {
 	return b.parallelFor(append(sym.Sizes(n.Axes), sym.Const(p.buckets)), cycles, func(item []sym.Expr) {
 		line, bucket := item[:len(item)-1], last(item)
 		startOf := func(bucket sym.Expr) *ir.Value { return places.load(p.placeOf(line, sym.Expr{}, bucket)) }
+		total := places.load(p.placeOf(line, sym.Const(sortChunks), sym.Expr{}))
 		// For the last bucket this reads the next chunk's first place, and does not use it.
-		next := b.Select(b.NonNegative(bucket.AddInt(1-p.buckets)), b.int32(length), startOf(bucket.AddInt(1)))
+		next := b.Select(b.NonNegative(bucket.AddInt(1-p.buckets)), total, startOf(bucket.AddInt(1)))
 		first := b.Wrap(startOf(bucket), length.AddInt(1))
 		end := b.Wrap(next, length.AddInt(1))
 		b.ifLess(first, sym.Min(end, n.Sort.Rank.Size), func() {
