@@ -21,6 +21,7 @@ type growing struct {
 }
 
 var growingModels = []growing{
+	{"OnePass", "maximum", keyInputs, 100_000}, // which shows what the caches alone do to the growth
 	{"DFT", "fourier", signalInputs, 4800},
 	{"DFTOfLargePrimes", "fourier", signalInputs, 10_007},
 	{"Top50", "top_50", keyInputs, 100_000},

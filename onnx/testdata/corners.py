@@ -545,6 +545,7 @@ def open_transform() -> None:
 def open_orderings() -> None:
     """Models whose time and memory are measured as their inputs grow."""
     texts = {
+        "maximum": "(float[length] x) => (float[] y) { y = ReduceMax(x) }",
         "top_50": "(float[length] x) => (float[] y, int64[] i) { y, i = TopK(x, fifty) }",
         "sort": "(float[length] x) => (float[] y, int64[] i) { k = Shape(x)  y, i = TopK(x, k) }",
         "scatter_add": """(float[slots, width] table, int64[length, 1] at, float[length, width] x) => (float[] y) {

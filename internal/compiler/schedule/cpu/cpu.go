@@ -1,7 +1,7 @@
 // Package cpu holds the schedules for processors. Each cuts a nest into work
 // items, which threads share, and vectorises the index along which memory is consecutive.
 //
-//   - elementwise.go: element-wise work
+//   - elementwise.go: element-wise work; peeling.go spares it gathers
 //   - transpose.go: element-wise work that reads along another axis than it stores
 //   - reduction.go: softmax, normalisation and other reductions along rows
 //   - shortaxis.go: either of those, where a symbolic size turns out too short for a vector
@@ -67,6 +67,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return []*emit.Launch{s.newBuilder(n, guards).transpose(t)}
 	}
 	window := windowOf(n, lanes)
+	if window == nil {
+		n = cmp.Or(foldAsRows(n, lanes), n)
+	}
 	switch {
 	case window != nil:
 		return []*emit.Launch{s.newBuilder(n, guards).slidingWindow(window)}

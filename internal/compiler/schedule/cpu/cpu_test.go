@@ -183,3 +183,38 @@ func TestOneProgramAsAnAxisShrinks(t *testing.T) {
 		}
 	}
 }
+
+// reading returns an operator whose result has the given columns, each a copy of the column of its input that source gives.
+func reading(columns func(n sym.Expr) sym.Expr, source func(column, n sym.Expr) sym.Expr) lower.Formula {
+	return lower.Formula{Name: "reading", Rule: func(c *lower.Context) []*loop.Tensor {
+		x := c.Inputs[0]
+		n := x.Shape[1]
+		return []*loop.Tensor{loop.Map(x.Type, []sym.Expr{x.Shape[0], columns(n)}, func(i []sym.Expr) *loop.Expr {
+			return x.At(i[0], source(i[1], n))
+		})}
+	}}
+}
+
+func TestReadsThatNeedNoGather(t *testing.T) {
+	padded := func(n sym.Expr) sym.Expr { return n.AddInt(6) }
+	operators := map[string]lower.Formula{
+		"wrap": reading(padded, func(i, n sym.Expr) sym.Expr { return i.Add(n).AddInt(-3).Mod(n) }),
+		"edge": reading(padded, func(i, n sym.Expr) sym.Expr { return sym.Clamp(i.AddInt(-3), sym.Expr{}, n.AddInt(-1)) }),
+	}
+	for _, times := range []int{2, 3, 4} {
+		enlarged := func(n sym.Expr) sym.Expr { return n.MulInt(times) }
+		operators[fmt.Sprint("repeat", times)] = reading(enlarged, func(i, _ sym.Expr) sym.Expr { return i.DivInt(times) })
+	}
+	cases := map[string]func(*model) value{}
+	for name, operator := range operators {
+		for _, columns := range []int{5, 26, 66, -5, -77} {
+			cases[fmt.Sprint(name, columns)] = func(m *model) value { return m.apply(operator, m.input(f32, 3, columns)) }
+		}
+	}
+	for _, columns := range []int{8, 14, 17} {
+		cases[fmt.Sprint("maxima of", columns)] = func(m *model) value {
+			return m.apply(op.ArgMax{Axes: []int{1}}, m.input(f32, -37, columns))
+		}
+	}
+	agree(t, cases)
+}

@@ -28,11 +28,14 @@ type elementwiseTile struct {
 func (b *builder) elementwise() *emit.Launch {
 	n := b.nest
 	outer, vectorised := b.splitVectorised(n.Axes)
-	maxRegisters := 2
-	if len(n.Inner) > 0 || n.Contains(loop.Fold) {
-		maxRegisters = 4 // A reduction is one long chain of dependent instructions.
-	}
 	length := sym.Count(vectorised)
+	maxRegisters := 2
+	switch {
+	case len(n.Inner) > 0 || n.Contains(loop.Fold):
+		maxRegisters = 4 // A reduction is one long chain of dependent instructions.
+	case b.gathersAnywhere(vectorised, b.newVectorLoop(length, b.lanes)) > 0:
+		maxRegisters = 1 // Single registers can more often do without the gather.
+	}
 	columns := b.newVectorLoop(length, b.unrolledLanes(length, maxRegisters))
 	stride := readStrides(n)
 	tile := b.chooseTile(outer, last(vectorised), columns, stride)
@@ -55,6 +58,7 @@ func (b *builder) elementwise() *emit.Launch {
 	turns := sym.Min(length.CeilDivInt(columns.unrolled), sym.Const(tile.turns))
 	rows := sym.Min(tile.rowAxis.Size, sym.Const(tile.rows))
 	cycles := tile.turnCycles.Mul(turns).Mul(rows).AddInt(itemOverheadCycles)
+	interior := b.interiorTurns(vectorised, columns)
 	point := func(s *emit.Scope, position sym.Expr) { s.WithFlat(vectorised, position).Point(n) }
 
 	return b.parallelFor(counts, cycles, func(item []sym.Expr) {
@@ -64,7 +68,9 @@ func (b *builder) elementwise() *emit.Launch {
 		outerScope := b.Scope().WithAll(slices.Concat(slower, faster), others)
 		b.eachInBlock(tileRow, tile.rows, tile.rowAxis.Size, func(row sym.Expr) {
 			s := outerScope.With(tile.rowAxis, row)
-			b.eachInBlock(tileColumn, tile.turns, columns.turns(), func(turn sym.Expr) { point(s, columns.at(turn)) })
+			b.eachInBlock(tileColumn, tile.turns, columns.turns(), func(turn sym.Expr) {
+				b.peelingEnds(turn, interior, func(turn sym.Expr) { point(s, columns.at(turn)) })
+			})
 			// The last tile of a row has its tail.
 			b.ifLess(tilesAcross.AddInt(-2), tileColumn, func() { columns.eachInTail(s, point) })
 		})
@@ -83,6 +89,9 @@ func (b *builder) chooseTile(
 	}
 
 	consecutive := slices.IndexFunc(outer, func(v *sym.Var) bool { return stride(v) == 1 })
+	if consecutive < 0 && stride(innermost) > lineFloats { // as before a convolution with a stride
+		consecutive = slices.IndexFunc(outer, func(v *sym.Var) bool { return stride(v) > 0 && stride(v) <= lineFloats/2 })
+	}
 	if consecutive >= 0 && stride(innermost) > 1 {
 		// The later rows use up the cache lines that the first one gathers from.
 		tile.rowAxis = outer[consecutive]

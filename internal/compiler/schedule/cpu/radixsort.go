@@ -18,6 +18,8 @@ const (
 	digitValues = 1 << digitBits
 	// radixCycles is about what one pass takes for an element.
 	radixCycles = 8
+	// leastSelectedSurplus is how many times as many keys as are wanted repay dropping most of them before the sort.
+	leastSelectedSurplus = 4
 )
 
 // sortCopies are buffers with two copies of each line's keys and positions.
@@ -94,8 +96,50 @@ func (b *builder) radixSort() *emit.Launch {
 			r.keys.store(r.first.Add(positions), keys)
 			r.positions.store(r.first.Add(positions), b.int32(positions))
 		})
+		if b.Guards.AtMost(n.Sort.Rank.Size.MulInt(leastSelectedSurplus).Sub(length), 0) {
+			r.count = r.keepCandidates()
+		}
 		r.sortAndStore(line, sym.Expr{})
 	})
+}
+
+// keepCandidates drops keys of a whole line that cannot have a wanted rank, and returns how many are left.
+// It finds a bound by bisection, a bit at a time, until at most twice the wanted keys lie within it.
+func (r radixSorter) keepCandidates() sym.Expr {
+	keyType := r.keys.elem
+	wanted := r.int32(r.nest.Sort.Rank.Size)
+	start := []*ir.Value{r.Identity(ir.Min, keyType, 1), r.int32(r.count)}
+	bound := r.Repeat(sym.Const(keyType.Bits()), start, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+		bound, within := carried[0], carried[1]
+		halve := func() []*ir.Value {
+			bit := r.Convert(r.Index(sym.Const(keyType.Bits()-1).Sub(step)), keyType)
+			lower := r.Sub(bound, r.Op(ir.Shl, r.Int(bound.Type, 1), bit))
+			count := r.countUpTo(lower)
+			isEnough := r.Op(ir.Le, wanted, count)
+			return []*ir.Value{r.Select(isEnough, lower, bound), r.Select(isEnough, count, within)}
+		}
+		return r.IfElse(r.Op(ir.Lt, r.Add(wanted, wanted), within), halve, func() []*ir.Value { return carried })
+	})[0]
+
+	// Each key is written to the next free place, which it keeps only if it is within the bound.
+	left := r.Repeat(r.count, r.zeros(ir.I32, 1), func(i sym.Expr, free []*ir.Value) []*ir.Value {
+		key := r.keys.load(r.first.Add(i))
+		to := r.first.Add(r.Wrap(free[0], r.room))
+		r.keys.store(to, key)
+		r.positions.store(to, r.int32(i))
+		return []*ir.Value{r.Add(free[0], r.Convert(r.Op(ir.Le, key, bound), tensor.Int32))}
+	})
+	return r.Wrap(left[0], r.count.AddInt(1))
+}
+
+// countUpTo counts the line's keys that are at most bound. That is below the highest key, which fills the last vector.
+func (r radixSorter) countUpTo(bound *ir.Value) *ir.Value {
+	zeros := r.zeros(ir.I32.WithLanes(r.lanes), 1)
+	counts := r.Repeat(r.room.DivInt(r.lanes), zeros, func(vector sym.Expr, counts []*ir.Value) []*ir.Value {
+		keys := r.keys.load(r.first.Add(vector.MulInt(r.lanes)).Add(r.Lane(r.lanes)))
+		return []*ir.Value{r.Add(counts[0], r.Convert(r.Op(ir.Le, keys, bound), tensor.Int32))}
+	})
+	return r.ReduceLanes(ir.Add, counts[0])
 }
 
 func (r radixSorter) passes() int { return r.keys.elem.Bits() / digitBits }

@@ -39,6 +39,8 @@ func TestLongSorts(t *testing.T) {
 		"short, few wanted": {f32, 2, -16_385, 1100, normal},
 		"selection":         {f32, 2, -600_000, 50, normal},
 		"selection of ties": {tensor.Int32, 1, -700_000, 100, func(i int) float64 { return float64(i / 690_000) }},
+		"bisection":         {f32, 3, -1001, 70, normal},
+		"bisection of ties": {tensor.Int64, 2, 999, 200, func(int) float64 { return float64(random.IntN(3)-1) * 9e18 }},
 		"short, bytes":      {tensor.Uint8, 1, 16_400, 16_400, func(int) float64 { return float64(random.IntN(256)) }},
 		"normal":            {f32, 2, 270_001, 270_001, normal},
 		"float64":           {tensor.Float64, 1, -140_000, 139_999, normal},

@@ -76,6 +76,34 @@ func rowsAsFold(n *loop.Nest) *loop.Nest {
 	return n.StoresWith(n.Axes, reduction.Result, reduction.Fold(n.Inner))
 }
 
+// foldAsRows is the converse of rowsAsFold, for one consecutive run that fills a vector. Vectors across such runs would gather.
+func foldAsRows(n *loop.Nest, lanes int) *loop.Nest {
+	fold := soleFold(n)
+	if fold == nil || len(fold.Vars) != 1 || len(n.Axes) == 0 || len(n.Inner) > 0 {
+		return nil
+	}
+	term, column := fold.Vars[0], last(n.Axes)
+	count, known := fold.Index[0].Int()
+	if !known || count < lanes || !term.Size.Is(count) {
+		return nil
+	}
+	readsRuns := anyPart(fold, func(e *loop.Expr) bool {
+		if e.Kind != loop.Element || !e.Index[0].MovesByOne(term) {
+			return false
+		}
+		step, _, isLinear := e.Index[0].Linear(column)
+		return isLinear && sym.AtMost(term.Size, step)
+	})
+	result := loop.NewPlaceholder(fold.Type, n.Axes)
+	rows := n.StoresWith(n.Axes, fold, result)
+	rows.Inner = fold.Vars
+	rows.Reductions = []loop.Reduction{{Op: fold.Op, Body: fold.Args[0], Result: result}}
+	if !readsRuns || !vectorisesAlongRows(rows) || !hasShortRows(rows, lanes) {
+		return nil
+	}
+	return rows
+}
+
 // temporary returns the store of e to a new buffer, in the order of axes, and the element that reads it back.
 func temporary(e *loop.Expr, axes []*sym.Var) (loop.Store, *loop.Expr) {
 	buffer := loop.NewBuffer("sums", e.Type, sym.Count(axes))
