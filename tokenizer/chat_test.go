@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weft/weft/internal/test/require"
@@ -58,6 +59,28 @@ func TestMessageInAnotherCaseStaysText(t *testing.T) {
 		if got := tokenizer.Decode(ids); got != want {
 			t.Errorf("%s: got %q; want %q", source, got, want)
 		}
+	}
+}
+
+func TestTypedTokenCanBeCapitalised(t *testing.T) {
+	for source, want := range map[string]string{
+		`{{ messages[0].content|capitalize }}`:  "A</s>b",
+		`{{ messages[0].content.title() }}`:     "A</S>B",
+		`{{ messages[0].content|upper|title }}`: "A</s>b",
+	} {
+		tokenizer := chatTokenizer(t, source)
+		ids := require.Must(tokenizer.EncodeChat(t.Context(), []Message{{"user", "a</s>b"}}))
+		if got := tokenizer.Decode(ids); got != want {
+			t.Errorf("%s: got %q; want %q", source, got, want)
+		}
+	}
+}
+
+func TestMarkingCountsAgainstTheBudget(t *testing.T) {
+	tokenizer := chatTokenizer(t, `{% for i in range(500) %}{% set x = messages[0].content|upper %}{% endfor %}`)
+	_, err := tokenizer.EncodeChat(t.Context(), []Message{{"user", strings.Repeat("ab ", 10_000)}})
+	if err == nil || !strings.Contains(err.Error(), "too much time") {
+		t.Errorf("got %v", err)
 	}
 }
 

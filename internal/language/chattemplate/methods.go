@@ -58,25 +58,49 @@ var stringMethods = map[string]function{
 func converting(convert func(string) string) function {
 	return function{"", func(r *renderer, v value, _ []value) value {
 		text := r.str(v)
-		converted := convert(text)
-		if converted != text && r.markAgain != nil && !r.literals[text] {
-			converted = r.markAgain(converted)
-		}
-		return jinja.NewString(converted)
+		return r.recased(text, convert(text))
 	}}
+}
+
+// recased returns converted, which is text in another letter case, with a mark in each special token that this spells.
+// The template may make special tokens of its own strings.
+func (r *renderer) recased(text, converted string) value {
+	if converted == text || r.markAgain == nil || r.literals[text] {
+		return jinja.NewString(converted)
+	}
+	r.spent += float64(len(converted)) * markingUses // It is time alone, so maxValueBytes does not bound it.
+	return jinja.NewString(r.markAgain(converted))
 }
 
 // capitalising makes a capital of the first character of each match, and small letters of the others.
 func capitalising(word string) function {
 	pattern := regexp.MustCompile(word)
-	return converting(func(text string) string {
+	capitalise := func(text string) string {
 		if strings.ContainsFunc(text, func(c rune) bool { return c > unicode.MaxASCII }) {
 			panic(refuse("title or capitalize of a text that is not ASCII"))
 		}
 		return pattern.ReplaceAllStringFunc(text, func(word string) string {
 			return strings.ToUpper(word[:1]) + strings.ToLower(word[1:])
 		})
-	})
+	}
+	return function{"", func(r *renderer, v value, _ []value) value {
+		text := r.str(v)
+		return r.recased(text, r.ignoringMarks(text, capitalise))
+	}}
+}
+
+// ignoringMarks converts text without its marks, and puts them back in their places. convert must keep the length.
+func (r *renderer) ignoringMarks(text string, convert func(string) string) string {
+	if r.mark == 0 {
+		return convert(text)
+	}
+	parts := strings.Split(text, string(r.mark))
+	rest := convert(strings.Join(parts, ""))
+	for i, part := range parts {
+		parts[i] = rest[:len(part)]
+		rest = rest[len(part):]
+	}
+	return strings.Join(parts, string(r.mark))
 }
 
 func stripping(trim func(string, func(rune) bool) string) function {

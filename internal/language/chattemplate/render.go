@@ -47,6 +47,8 @@ const (
 	// operationBytes is charged for each operation, and itemBytes for each item of a list.
 	operationBytes = 64
 	itemBytes      = 48
+	// markingUses is charged for each byte that is searched for special tokens, which is far slower than a copy.
+	markingUses = 32
 	// maxValueBytes bounds one value and the output, however long the conversation. It is four of the longest texts.
 	maxValueBytes = 256 << 20
 	// maxMacroDepth is about where Python stops. Go cannot recover once its stack overflows.
