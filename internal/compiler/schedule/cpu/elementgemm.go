@@ -91,8 +91,8 @@ func (b *builder) addressableRows() int {
 	return math.MaxInt // They lie at constant offsets from one pointer.
 }
 
-// nextRowsPrefetcher returns what fetches the next tile's part of A, if that is one run of memory
-// and A is larger than L2, or else nil.
+// nextRowsPrefetcher returns what fetches the next tile's part of A, if that is one run of memory,
+// A is larger than L2 and a vector is a whole cache line, or else nil.
 func (g *gemmKernel) nextRowsPrefetcher(t registerTile) func(step sym.Expr) {
 	p := g.product
 	// With AVX2, on a Zen 3, a product of 1,024 took 4% longer with it.

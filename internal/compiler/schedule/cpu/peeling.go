@@ -31,6 +31,7 @@ func (b *builder) gathersAnywhere(vectorised []*sym.Var, columns vectorLoop) int
 // a row, as in a padding that reflects or wraps. It returns 0 if there are none such.
 func (b *builder) interiorTurns(vectorised []*sym.Var, columns vectorLoop) sym.Expr {
 	anywhere := b.gathersAnywhere(vectorised, columns)
+	// The first turn is always peeled off, and the last too if that is not enough.
 	for ends := 1; ends <= 2 && anywhere > 0; ends++ {
 		count := sym.Max(columns.turns().AddInt(-ends), sym.Expr{})
 		if b.gathersIn(vectorised, columns, sym.NewIndex("turn", count).Expr().AddInt(1)) < anywhere {
@@ -47,5 +48,6 @@ func (b *builder) peelingEnds(turn, interior sym.Expr, body func(turn sym.Expr))
 		return
 	}
 	isInterior := b.Both(b.NonNegative(turn.AddInt(-1)), b.NonNegative(interior.Sub(turn)))
-	b.Branch(isInterior, func() { body(b.computed(turn.AddInt(-1), interior).AddInt(1)) }, func() { body(turn) })
+	inInterior := func() { body(b.computed(turn.AddInt(-1), interior).AddInt(1)) }
+	b.Branch(isInterior, inInterior, func() { body(turn) })
 }

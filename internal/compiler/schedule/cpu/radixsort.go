@@ -104,15 +104,17 @@ func (b *builder) radixSort() *emit.Launch {
 }
 
 // keepCandidates drops keys of a whole line that cannot have a wanted rank, and returns how many are left.
-// It finds a bound by bisection, a bit at a time, until at most twice the wanted keys lie within it.
+// It lowers a bound by bisection, a bit at a time, until at most twice the wanted keys lie within it. Ties may leave more.
 func (r radixSorter) keepCandidates() sym.Expr {
 	keyType := r.keys.elem
 	wanted := r.int32(r.nest.Sort.Rank.Size)
 	start := []*ir.Value{r.Identity(ir.Min, keyType, 1), r.int32(r.count)}
 	bound := r.Repeat(sym.Const(keyType.Bits()), start, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-		bound, within := carried[0], carried[1]
+		bound := carried[0]
+		within := carried[1] // how many keys are at most bound, which is never fewer than are wanted
 		halve := func() []*ir.Value {
 			bit := r.Convert(r.Index(sym.Const(keyType.Bits()-1).Sub(step)), keyType)
+			// For signed keys the first step wraps round, from the highest key to -1.
 			lower := r.Sub(bound, r.Op(ir.Shl, r.Int(bound.Type, 1), bit))
 			count := r.countUpTo(lower)
 			isEnough := r.Op(ir.Le, wanted, count)
@@ -132,7 +134,8 @@ func (r radixSorter) keepCandidates() sym.Expr {
 	return r.Wrap(left[0], r.count.AddInt(1))
 }
 
-// countUpTo counts the line's keys that are at most bound. That is below the highest key, which fills the last vector.
+// countUpTo counts the line's keys that are at most bound.
+// The bound must be below the highest key, since that pads the last vector.
 func (r radixSorter) countUpTo(bound *ir.Value) *ir.Value {
 	zeros := r.zeros(ir.I32.WithLanes(r.lanes), 1)
 	counts := r.Repeat(r.room.DivInt(r.lanes), zeros, func(vector sym.Expr, counts []*ir.Value) []*ir.Value {

@@ -28,12 +28,13 @@ const (
 type sampleSort struct {
 	nest    *loop.Nest
 	buckets int
-	// selects says that so few ranks are wanted that the sample has as many keys. Any key above those is dropped.
+	// selects says that only k ranks are wanted, few beside the sample. No key above the sample's kth smallest
+	// can have one of them, so such keys are dropped.
 	selects bool
 	copies  sortCopies
 	sample  *loop.Tensor // [line, buckets*samplesPerBucket], sorted
 	// places is [line, chunk, bucket]: first the count of those keys, then where the first of them goes.
-	// One more chunk has only the count of all.
+	// After a line's last chunk comes one more, whose first element counts all the keys that were kept.
 	places *loop.Tensor
 }
 

@@ -76,13 +76,15 @@ func rowsAsFold(n *loop.Nest) *loop.Nest {
 	return n.StoresWith(n.Axes, reduction.Result, reduction.Fold(n.Inner))
 }
 
-// foldAsRows is the converse of rowsAsFold, for one consecutive run that fills a vector. Vectors across such runs would gather.
+// foldAsRows is the converse of rowsAsFold. If a nest's one fold reads a short run of neighbours at each point, it
+// returns the nest with those runs as its rows, or else nil. Vectors across such runs would gather.
 func foldAsRows(n *loop.Nest, lanes int) *loop.Nest {
 	fold := soleFold(n)
 	if fold == nil || len(fold.Vars) != 1 || len(n.Axes) == 0 || len(n.Inner) > 0 {
 		return nil
 	}
-	term, column := fold.Vars[0], last(n.Axes)
+	term := fold.Vars[0]
+	column := last(n.Axes)
 	count, known := fold.Index[0].Int()
 	if !known || count < lanes || !term.Size.Is(count) {
 		return nil
@@ -94,11 +96,14 @@ func foldAsRows(n *loop.Nest, lanes int) *loop.Nest {
 		step, _, isLinear := e.Index[0].Linear(column)
 		return isLinear && sym.AtMost(term.Size, step)
 	})
+	if !readsRuns {
+		return nil
+	}
 	result := loop.NewPlaceholder(fold.Type, n.Axes)
 	rows := n.StoresWith(n.Axes, fold, result)
 	rows.Inner = fold.Vars
 	rows.Reductions = []loop.Reduction{{Op: fold.Op, Body: fold.Args[0], Result: result}}
-	if !readsRuns || !vectorisesAlongRows(rows) || !hasShortRows(rows, lanes) {
+	if !vectorisesAlongRows(rows) || !hasShortRows(rows, lanes) {
 		return nil
 	}
 	return rows
