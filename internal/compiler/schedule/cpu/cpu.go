@@ -1,10 +1,11 @@
 // Package cpu holds the schedules for processors. Each cuts a nest into work
 // items, which threads share, and vectorises the index along which memory is consecutive.
 //
-//   - elementwise.go: element-wise work; peeling.go spares it gathers
+//   - elementwise.go: element-wise work; peeling.go spares it gathers, and hoisting.go repeated work
 //   - transpose.go: element-wise work that reads along another axis than it stores
 //   - reduction.go: softmax, normalisation and other reductions along rows
-//   - shortaxis.go: either of those, where a symbolic size turns out too short for a vector
+//   - columns.go: reductions down the columns of a large matrix
+//   - shortaxis.go: any of those, where a symbolic size turns out too short for a vector
 //   - window.go: pooling and depthwise convolution
 //   - separable.go: pooling of images whose channels come first
 //   - serial.go, scatter.go: scans, searches and scatters

@@ -218,3 +218,35 @@ func TestReadsThatNeedNoGather(t *testing.T) {
 	}
 	agree(t, cases)
 }
+
+func TestColumnsOfALargeMatrix(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, s := range [][2]int{{67, 131}, {-3, -3001}, {-1030, 257}} {
+		cases[fmt.Sprint("product", s)] = func(m *model) value {
+			return m.apply(op.Gemm{}, m.input(f32, 2, 1, s[0]), m.input(f32, 2, s[0], s[1]))
+		}
+		cases[fmt.Sprint("maximum", s)] = func(m *model) value {
+			return m.apply(op.Reduce{Function: op.ReduceMax, Axes: []int{0}}, m.input(tensor.Int64, s[0], s[1]))
+		}
+	}
+	agree(t, cases)
+}
+
+// Each channel is read at places that take long to compute.
+func TestWorkThatChannelsShare(t *testing.T) {
+	sample := lower.Formula{Name: "sample", Rule: func(c *lower.Context) []*loop.Tensor {
+		x, places := c.Inputs[0], c.Inputs[1]
+		return []*loop.Tensor{loop.Map(f32, []sym.Expr{x.Shape[0], places.Shape[0]}, func(i []sym.Expr) *loop.Expr {
+			place := places.At(i[1])
+			for range 15 {
+				place = place.Abs().Plus(1)
+			}
+			return x.At(i[0], loop.ClampedIndex(place.Convert(tensor.Int32), x.Shape[1])).Mul(place)
+		})}
+	}}
+	cases := map[string]func(*model) value{}
+	for _, s := range [][2]int{{3, 5}, {8, 256}, {-19, -301}} {
+		cases[fmt.Sprint(s)] = func(m *model) value { return m.apply(sample, m.input(f32, s[0], 18), m.input(f32, s[1])) }
+	}
+	agree(t, cases)
+}

@@ -27,14 +27,20 @@ type elementwiseTile struct {
 // elementwise gives each lane a point of its own.
 func (b *builder) elementwise() *emit.Launch {
 	n := b.nest
+	if b.reducesWideMatrix() {
+		return b.columnReduction()
+	}
+	if axis := sharingAxis(n); axis != nil && len(n.Serial) == 0 {
+		return b.elementwiseHoisted(axis)
+	}
 	outer, vectorised := b.splitVectorised(n.Axes)
 	length := sym.Count(vectorised)
 	maxRegisters := 2
 	switch {
 	case len(n.Inner) > 0 || n.Contains(loop.Fold):
 		maxRegisters = 4 // A reduction is one long chain of dependent instructions.
-	case b.gathersAnywhere(vectorised, b.newVectorLoop(length, b.lanes)) > 0:
-		maxRegisters = 1 // Single registers can more often do without the gather.
+	case b.sparesGathersInOneRegister(vectorised):
+		maxRegisters = 1
 	}
 	columns := b.newVectorLoop(length, b.unrolledLanes(length, maxRegisters))
 	stride := readStrides(n)

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 )
@@ -22,15 +24,22 @@ func (b *builder) gathersIn(vectorised []*sym.Var, columns vectorLoop, turn sym.
 	return count
 }
 
-// gathersAnywhere is gathersIn for a turn of which nothing is known.
-func (b *builder) gathersAnywhere(vectorised []*sym.Var, columns vectorLoop) int {
-	return b.gathersIn(vectorised, columns, sym.NewIndex("turn", columns.turns()).Expr())
+// sparesGathersInOneRegister reports whether a loop that is not unrolled would be peeled, at
+// narrower ends, or would read an element for several lanes, which emit does by broadcasts.
+func (b *builder) sparesGathersInOneRegister(vectorised []*sym.Var) bool {
+	columns := b.newVectorLoop(sym.Count(vectorised), b.lanes)
+	first := sym.NewIndex("turn", columns.turns()).Expr().MulInt(b.lanes)
+	repeats := slices.ContainsFunc(b.nest.Reads(), func(read *loop.Expr) bool {
+		at := func(position sym.Expr) sym.Expr { return b.Scope().WithFlat(vectorised, position).Resolve(read.Index[0]) }
+		return read.DependsOn(vectorised...) && !loop.IsComputed(read.Index[0]) && at(first).Equal(at(first.AddInt(1)))
+	})
+	return repeats || !b.interiorTurns(vectorised, columns).Is(0)
 }
 
 // interiorTurns returns how many turns, from the second on, need fewer gathers than those at the ends of
 // a row, as in a padding that reflects or wraps. It returns 0 if there are none such.
 func (b *builder) interiorTurns(vectorised []*sym.Var, columns vectorLoop) sym.Expr {
-	anywhere := b.gathersAnywhere(vectorised, columns)
+	anywhere := b.gathersIn(vectorised, columns, sym.NewIndex("turn", columns.turns()).Expr())
 	// The first turn is always peeled off, and the last too if that is not enough.
 	for ends := 1; ends <= 2 && anywhere > 0; ends++ {
 		count := sym.Max(columns.turns().AddInt(-ends), sym.Expr{})
