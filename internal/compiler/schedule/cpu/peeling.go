@@ -30,7 +30,9 @@ func (b *builder) sparesGathersInOneRegister(vectorised []*sym.Var) bool {
 	columns := b.newVectorLoop(sym.Count(vectorised), b.lanes)
 	first := sym.NewIndex("turn", columns.turns()).Expr().MulInt(b.lanes)
 	repeats := slices.ContainsFunc(b.nest.Reads(), func(read *loop.Expr) bool {
-		at := func(position sym.Expr) sym.Expr { return b.Scope().WithFlat(vectorised, position).Resolve(read.Index[0]) }
+		at := func(position sym.Expr) sym.Expr {
+			return b.Scope().WithFlat(vectorised, position).Resolve(read.Index[0])
+		}
 		return read.DependsOn(vectorised...) && !loop.IsComputed(read.Index[0]) && at(first).Equal(at(first.AddInt(1)))
 	})
 	return repeats || !b.interiorTurns(vectorised, columns).Is(0)
