@@ -30,7 +30,7 @@ func (b *builder) elementwise() *emit.Launch {
 	if b.reducesWideMatrix() {
 		return b.columnReduction()
 	}
-	if axis := sharingAxis(n); axis != nil && len(n.Serial) == 0 {
+	if axis := sharingAxis(n); axis != nil {
 		return b.elementwiseHoisted(axis)
 	}
 	outer, vectorised := b.splitVectorised(n.Axes)

@@ -14,7 +14,7 @@ const sharedPlanes = 8
 // sharingAxis returns an outer axis of an element-wise nest along which most of a long computation is
 // the same, or nil. The channels of an image that is sampled at computed places are one.
 func sharingAxis(n *loop.Nest) *sym.Var {
-	if len(n.Axes) < 2 || len(n.Inner) > 0 || n.Contains(loop.Fold) {
+	if len(n.Axes) < 2 || len(n.Inner)+len(n.Serial) > 0 || n.Contains(loop.Fold) {
 		return nil
 	}
 	column := last(n.Axes)

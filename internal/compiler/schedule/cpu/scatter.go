@@ -28,7 +28,7 @@ func isScatterOfRows(n *loop.Nest) bool {
 func (b *builder) rowScatter() *emit.Launch {
 	n := b.nest
 	outer, column := n.Axes[:len(n.Axes)-1], last(n.Axes)
-	width := column.Size.CeilDivInt(scatterStrip * max(b.Caps.Multiprocessors, 1)).MulInt(scatterStrip)
+	width := column.Size.CeilDivInt(scatterStrip * b.threads()).MulInt(scatterStrip)
 	cycles := emit.Cost(n).Mul(sym.Min(width, column.Size).CeilDivInt(b.lanes))
 	return b.parallelFor(append(sym.Sizes(outer), column.Size.CeilDiv(width)), cycles, func(item []sym.Expr) {
 		first := last(item).Mul(width)
