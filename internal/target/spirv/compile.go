@@ -132,7 +132,8 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	}, nil
 }
 
-// legalise emulates the types that the driver lacks.
+// legalise emulates the types that the driver lacks, and corrects its quotients and roots.
+// Without that 6/3 need not be 2, which floor and quantisation would show.
 func (t Target) legalise(k *ir.Kernel) (_ *ir.Kernel, err error) {
 	if !t.Int64 {
 		if k, err = legalise.SplitInt64(k); err != nil {
@@ -144,6 +145,9 @@ func (t Target) legalise(k *ir.Kernel) (_ *ir.Kernel, err error) {
 	}
 	if !t.Float16 {
 		k = legalise.SoftenToHalf(k)
+	}
+	if !t.DividesExactly && !t.correctsInDouble() {
+		k = legalise.RefineEstimates(k, t.SplitsFMA32)
 	}
 	return k, nil
 }

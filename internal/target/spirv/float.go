@@ -79,7 +79,7 @@ func (e *emitter) floating(op ir.Op, t tensor.DType, args []operand) id {
 	case ir.Exp2Estimate:
 		return e.glsl(spv.GLSLExp2, t, a)
 	case ir.RecipEstimate:
-		return e.op(spv.OpFDiv, t, e.float(t, 1), a)
+		return e.exact(e.op(spv.OpFDiv, t, e.float(t, 1), a))
 	}
 	return e.glsl(spv.GLSLInverseSqrt, t, a)
 }
@@ -119,82 +119,30 @@ func (e *emitter) extreme(op ir.Op, t tensor.DType, a id, b operand) id {
 	return e.choose(t, takeB, b.id, a)
 }
 
-// divide corrects the hardware's quotient with its exact residual. Without that
-// 6/3 need not be 2, which floor and quantisation would show.
-func (e *emitter) divide(t tensor.DType, a, b id) id {
-	if t == double || e.target.DividesExactly {
-		return e.exact(e.op(spv.OpFDiv, t, a, b))
-	}
-	if e.target.FoldsZeros { // Dividing by a constant infinity would multiply by a zero that it knows.
-		b = e.bitcast(word, t, e.hide(e.bitcast(t, word, b)))
-	}
-	if e.target.SplitsFMA32 && e.target.Float64 {
-		return e.divideInDouble(a, b)
-	}
-	// Scaling keeps the reciprocal and the residual normal, and the rough quotient finite where the exact one is.
-	// The scale is undone in one step, so only a subnormal quotient is rounded twice.
-	one, up, down := e.float(t, 1), e.float(t, 0x1p64), e.float(t, 0x1p-64)
-	lessFarDown := e.float(t, 0x1p-62) // Times down it must still be normal, or a GPU would flush the scale.
-	size := e.glsl(spv.GLSLFAbs, t, b)
-	scale := e.choose(t, e.compare(spv.OpFOrdGreaterThan, size, e.float(t, 0x1p64)), lessFarDown, one)
-	scale = e.choose(t, e.compare(spv.OpFOrdLessThan, size, e.float(t, 0x1p-64)), up, scale)
-	b = e.mul(t, b, scale)
-	tiny := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, t, a), e.float(t, 0x1p-32))
-	a = e.mul(t, a, e.choose(t, tiny, up, e.float(t, 0x1p-2)))
-	scale = e.mul(t, scale, e.choose(t, tiny, down, e.float(t, 0x1p2)))
+// correctsInDouble reports whether float32 quotients and roots are made right in float64.
+// On the other drivers that do not round them correctly, legalise.RefineEstimates has replaced them.
+func (t Target) correctsInDouble() bool { return !t.DividesExactly && t.SplitsFMA32 && t.Float64 }
 
-	rough, minusB := e.exact(e.op(spv.OpFDiv, t, one, b)), e.neg(t, b)
-	reciprocal := rough
-	for range 2 { // One of Newton's steps leaves a few reciprocals misrounded.
-		reciprocal = e.correctQuotient(reciprocal, e.fma(t, minusB, reciprocal, one), reciprocal)
+func (e *emitter) divide(t tensor.DType, a, b id) id {
+	if t == single && e.target.correctsInDouble() {
+		return e.divideInDouble(a, e.hideDivisor(b))
 	}
-	// If b's fraction is all ones, those steps may stop at a tie, one place short.
-	const fraction = 1<<23 - 1
-	allOnes := e.compare(spv.OpIEqual, e.opNumber(spv.OpBitwiseAnd, e.bitcast(t, word, b), fraction), e.number(fraction))
-	odd := e.bitcast(word, t, e.opNumber(spv.OpBitwiseOr, e.bitcast(t, word, reciprocal), 1))
-	reciprocal = e.choose(t, allOnes, odd, reciprocal)
-	quotient := e.mul(t, a, reciprocal)
-	quotient = e.correctQuotient(quotient, e.fma(t, minusB, quotient, a), reciprocal)
-	// Zeros and infinities leave a NaN or lose their sign above.
-	ordinary := e.compare(spv.OpFOrdNotEqual, quotient, e.float(t, 0))
-	return e.mul(t, e.choose(t, ordinary, quotient, e.mul(t, a, rough)), scale)
+	return e.exact(e.op(spv.OpFDiv, t, a, b))
 }
 
-// correctQuotient returns quotient + residual*reciprocal, in float32 and rounded once.
-func (e *emitter) correctQuotient(quotient, residual, reciprocal id) id {
-	if !e.target.SplitsFMA32 {
-		return e.fma(single, residual, reciprocal, quotient)
+// hideDivisor is for a driver that would turn a division by a constant infinity into a product with a zero that it knows.
+func (e *emitter) hideDivisor(x id) id {
+	if !e.target.FoldsZeros {
+		return x
 	}
-	// An emulated Fma breaks a tie by terms 2⁷² times smaller than the quotient, which a GPU must not flush.
-	const smallQuotient, lift = 0x1p-32, 0x1p80
-	isSmall := e.compare(spv.OpFOrdLessThan, e.glsl(spv.GLSLFAbs, single, quotient), e.float(single, smallQuotient))
-	up := e.choose(single, isSmall, e.float(single, lift), e.float(single, 1))
-	down := e.choose(single, isSmall, e.float(single, 1/lift), e.float(single, 1))
-	return e.mul(single, e.fma(single, e.mul(single, residual, up), reciprocal, e.mul(single, quotient, up)), down)
+	return e.bitcast(word, single, e.hide(e.bitcast(single, word, x)))
 }
 
 func (e *emitter) sqrt(t tensor.DType, x id) id {
-	if t == double || e.target.DividesExactly {
-		return e.glsl(spv.GLSLSqrt, t, x)
-	}
-	if e.target.SplitsFMA32 && e.target.Float64 {
+	if t == single && e.target.correctsInDouble() {
 		return e.sqrtInDouble(x)
 	}
-	// Scaling keeps the residual normal, and the square finite.
-	tiny := e.compare(spv.OpFOrdLessThan, x, e.float(t, 0x1p-64))
-	scale := e.choose(t, tiny, e.float(t, 0x1p64), e.float(t, 1))
-	unscale := e.choose(t, tiny, e.float(t, 0x1p-32), e.float(t, 1))
-	if e.target.SplitsFMA32 {
-		huge := e.compare(spv.OpFOrdGreaterThan, x, e.float(t, 0x1p64))
-		scale = e.choose(t, huge, e.float(t, 0x1p-64), scale)
-		unscale = e.choose(t, huge, e.float(t, 0x1p32), unscale)
-	}
-	x = e.mul(t, x, scale)
-	inverse := e.glsl(spv.GLSLInverseSqrt, t, x)
-	root := e.mul(t, x, inverse)
-	root = e.fma(t, e.fma(t, e.neg(t, root), root, x), e.mul(t, inverse, e.float(t, 0.5)), root)
-	root = e.mul(t, root, unscale)
-	return e.choose(t, e.isOwnRoot(x), x, root)
+	return e.glsl(spv.GLSLSqrt, t, x)
 }
 
 // isOwnRoot returns whether a float32 is a zero or infinity, where Newton's method gives NaN.
