@@ -27,15 +27,23 @@ func (GroupProduct) Verify(in *Instr, caps Capabilities) error { return verifyNV
 // Verify implements Gated.
 func (WarpProduct) Verify(in *Instr, caps Capabilities) error { return verifyNVIDIA(in, caps) }
 
+// HasPairFMA reports whether the device has PairFMA for t. Vulkan has no arithmetic in bfloat16.
+func (c Capabilities) HasPairFMA(t tensor.DType) bool {
+	return c.WarpMatrix || len(c.Matrices) > 0 && t == tensor.Float16
+}
+
 func verifyNVIDIA(in *Instr, caps Capabilities) error {
 	allowed := caps.GroupMatrix
 	switch in.Op {
 	case CopyAsync, CopyCommit, CopyWait:
 		allowed = caps.AsyncCopy
-	case LoadFragments, PairFMA, SpreadHalf:
+	case LoadFragments:
 		allowed = caps.WarpMatrix
-	case PackPair:
+	case PackPair, SpreadHalf:
 		allowed = caps.WarpMatrix || len(caps.Matrices) > 0
+	case PairFMA:
+		gate, _ := in.Attr.(Gate)
+		allowed = caps.HasPairFMA(gate.Elem)
 	case WarpMultiply:
 		product, _ := in.Attr.(WarpProduct)
 		_, allowed = caps.Matrix(in.Op, product.A, product.B)

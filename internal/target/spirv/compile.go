@@ -116,6 +116,7 @@ func Compile(k *ir.Kernel, target Target) (*Module, error) {
 	e := &emitter{
 		target: target, kernel: k, values: make([][]id, k.NumValues),
 		fragmented: map[[4]id]id{},
+		masked:     map[id]bool{},
 		origins:    map[id]origin{}, builtIns: map[uint32]id{}, views: map[viewKey]id{}, pointers: map[viewKey]id{},
 	}
 	if target.CutsLoops {
@@ -183,6 +184,7 @@ type emitter struct {
 	values     [][]id // by Value.ID, then by lane
 	origins    map[id]origin
 	fragmented map[[4]id]id // the matrix that four words were taken from
+	masked     map[id]bool  // the words that were loaded under a mask
 	label      id           // of the block being written
 	types      [tensor.Bool + 1]id
 	builtIns   map[uint32]id
@@ -290,6 +292,10 @@ func (e *emitter) value(in *ir.Instr, t ir.Type) []id {
 		return e.warpMultiply(in)
 	case ir.PackPair:
 		return e.encode(in.Attr.(ir.Gate).Elem, e.flatten(in.Args)) // NVIDIA's conversion to bfloat16 does not round to nearest.
+	case ir.PairFMA:
+		return []id{e.pairFMA(e.flatten(in.Args))}
+	case ir.SpreadHalf:
+		return []id{e.spreadHalf(e.scalar(in.Args[0]), uint32(in.Imm))}
 	case ir.Pack:
 		return e.flatten(in.Args)
 	}
@@ -353,6 +359,9 @@ func (e *emitter) lane(in *ir.Instr, t tensor.DType, lane int) id {
 	for i, v := range in.Args {
 		args[i].id = e.values[v.ID][lane]
 		args[i].bits, args[i].known = v.Constant()
+	}
+	if e.usesMatrices && setsBitsOfField(in) {
+		args[1] = operand{id: e.hideInteger(t, args[1].id)}
 	}
 	from := in.Args[len(args)-1].Type.Elem
 	switch in.Op {

@@ -38,6 +38,9 @@ func (e *emitter) elementsOf(composite id, elem tensor.DType, count int) []id {
 func (e *emitter) matrixOfWords(t ir.Type, words ...id) id {
 	var elements []id
 	for _, w := range words {
+		if e.masked[w] { // The driver would apply the mask to each half, and then join them again.
+			w = e.hide(w)
+		}
 		elements = append(elements, e.elementsOf(e.Emit(spv.OpBitcast, e.vectorIn(t.Elem), w), t.Elem, 32/t.Elem.Bits())...)
 	}
 	return e.matrixOf(t, elements)
@@ -87,4 +90,20 @@ func (e *emitter) fragmentsOf(matrix *ir.Value) (words []id) {
 	words = reordered(words)
 	e.fragmented[[4]id(words)] = e.scalar(matrix)
 	return words
+}
+
+// pairFMA takes three words that each hold two float16.
+func (e *emitter) pairFMA(words []id) id {
+	pair := e.vectorIn(tensor.Float16)
+	var operands []id
+	for _, w := range words {
+		operands = append(operands, e.Emit(spv.OpBitcast, pair, w))
+	}
+	return e.op(spv.OpBitcast, word, e.exact(e.EmitGLSL(spv.GLSLFma, pair, operands...)))
+}
+
+func (e *emitter) spreadHalf(w id, half uint32) id {
+	pair := e.vectorIn(tensor.Float16)
+	halves := e.Emit(spv.OpBitcast, pair, w)
+	return e.op(spv.OpBitcast, word, e.Emit(spv.OpVectorShuffle, pair, halves, halves, half, half))
 }

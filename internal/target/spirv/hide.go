@@ -1,6 +1,7 @@
 package spirv
 
 import (
+	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/target/spirv/spv"
 	"github.com/weft/weft/tensor"
 )
@@ -59,4 +60,17 @@ func (e *emitter) chooseOperand(t tensor.DType, cond id, x, y operand) id {
 		return e.hideInteger(t, chosen)
 	}
 	return chosen
+}
+
+// setsBitsOfField matches x&a | b for constants a and b, as in decoding quantised weights.
+// NVIDIA has one instruction for that, but its driver uses it only if a constant is in a register.
+func setsBitsOfField(in *ir.Instr) bool {
+	hasConstant := func(in *ir.Instr, op ir.Op) bool {
+		if in == nil || in.Op != op || in.Results[0].Type != ir.U32 {
+			return false
+		}
+		_, isConstant := in.Args[1].Constant()
+		return isConstant
+	}
+	return hasConstant(in, ir.Or) && hasConstant(in.Args[0].Def, ir.And)
 }

@@ -100,6 +100,11 @@ func (e *emitter) load(in *ir.Instr) (lanes []id) {
 			words[i] = e.hide(words[i])
 		}
 	}
+	if _, mask := in.Moved(); mask != nil {
+		for i := range words {
+			e.masked[words[i]] = true
+		}
+	}
 	for run := range slices.Chunk(words, (in.Access.Elem.Bytes(n)+3)/4) {
 		lanes = append(lanes, e.decode(in.Access.Elem, run, n)...)
 	}
