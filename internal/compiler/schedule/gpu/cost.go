@@ -53,7 +53,7 @@ func (p *gemm) splitKCandidates(t tile) []int {
 	const maxWaves = 2 // of groups on the device
 	steps := ceilDiv(p.sizeClass(p.a.depth), t.depth)
 	candidates := []int{1}
-	if p.tileCount(t) >= maxWaves*p.caps.Multiprocessors {
+	if t.ownCycles > 0 || p.tileCount(t) >= maxWaves*p.caps.Multiprocessors {
 		return candidates
 	}
 	for _, splits := range []int{2, 3, 4, 6, 8, 12, 16, 32, 64, 128} {
@@ -76,6 +76,9 @@ func (p *gemm) tileCount(t tile) int {
 
 // cycles estimates a product's time.
 func (p *gemm) cycles(t tile, splits int) float64 {
+	if t.ownCycles > 0 {
+		return p.boundByMemory(t.ownCycles)
+	}
 	processors := float64(p.caps.Multiprocessors)
 	memoryRate := p.rates().MemoryBytes
 	tiles := ceilDiv(p.tileCount(t)*splits, p.caps.Multiprocessors) // for each multiprocessor
@@ -105,10 +108,7 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 	batch := float64(p.sizeClass(p.batch))
 	rows := float64(p.sizeClass(p.a.outer))
 	columns := float64(p.sizeClass(p.b.outer))
-	if p.exceedsCache() {
-		// Below the time that memory takes, little is gained.
-		total = max(total, memoryWeight*p.operandBytes()/memoryRate/processors+(1-memoryWeight)*total)
-	}
+	total = p.boundByMemory(total)
 	if splits > 1 {
 		total += launchCycles + float64(splits)*batch*rows*columns/partialSumRate/processors
 	}
@@ -118,6 +118,15 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 		total += launchCycles + moved/memoryRate/processors
 	}
 	return total
+}
+
+// boundByMemory corrects an estimate: below the time that memory takes, little is gained.
+func (p *gemm) boundByMemory(cycles float64) float64 {
+	if !p.exceedsCache() {
+		return cycles
+	}
+	reading := p.operandBytes() / p.rates().MemoryBytes / float64(p.caps.Multiprocessors)
+	return max(cycles, memoryWeight*reading+(1-memoryWeight)*cycles)
 }
 
 func (p *gemm) operandBytes() float64 {

@@ -43,6 +43,11 @@ func (p *gemm) fragmentEpilogue(k *kernelBuilder, at tileOrigin, top, left sym.E
 
 // columnReads returns the elements that the epilogue always reads, and that are the same in every row.
 func (p *gemm) columnReads() []*loop.Expr {
+	return slices.DeleteFunc(certainReads(p.nest.Stores), func(e *loop.Expr) bool { return e.DependsOn(p.a.outer...) })
+}
+
+// certainReads returns the elements that stores always read, from places that no data decides.
+func certainReads(stores []loop.Store) []*loop.Expr {
 	var reads []*loop.Expr
 	seen := map[sym.Key]bool{}
 	var visit func(e *loop.Expr)
@@ -51,14 +56,14 @@ func (p *gemm) columnReads() []*loop.Expr {
 			return
 		}
 		seen[e.Key()] = true
-		if e.Kind == loop.Element && !e.DependsOn(p.a.outer...) && !loop.IsComputed(e.Index[0]) {
+		if e.Kind == loop.Element && !loop.IsComputed(e.Index[0]) {
 			reads = append(reads, e)
 		}
 		for _, arg := range e.Args {
 			visit(arg)
 		}
 	}
-	for _, store := range p.nest.Stores {
+	for _, store := range stores {
 		if store.When == nil {
 			visit(store.Value)
 		}

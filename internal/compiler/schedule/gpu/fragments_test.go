@@ -95,6 +95,21 @@ func TestFragmentTiles(t *testing.T) {
 	})
 }
 
+func TestSlicedTiles(t *testing.T) {
+	s := sym.Values{}
+	sliced := func(r *trial) (*gemm, []tile) {
+		p := r.newGemm(r.nest)
+		return p, p.slicedTiles()
+	}
+	eachBareMMA(t, func(t *testing.T, d backend.Device) {
+		checkEach(t, d, s, ir.WarpMultiply, sliced,
+			matrixProduct(f16, residual|gelu, 2, 70, 50, 1096),
+			matrixProduct(tensor.BFloat16, 0, 1, 20, 41, 72),
+			convolution(f16, residual, 2, 5, 64, 32, 3, 1),
+			matrixProduct(f16, 0, 1, sized(s, 19), sized(s, 24), sized(s, 264)))
+	})
+}
+
 // On an H100 this product took 0.45 ms on the cooperative tile, and 0.70 on the largest fragment tile.
 func TestLargeProductChoosesItsTileByTheLayoutOfB(t *testing.T) {
 	caps := bareMMA().Adapter().Caps

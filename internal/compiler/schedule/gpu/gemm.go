@@ -34,6 +34,7 @@ type tile struct {
 	scattersStores       bool    // to an unaligned output, its stores are not coalesced
 	resident             int     // groups that a multiprocessor holds
 	overlapped           bool    // one tile's epilogue runs during the next one's main loop
+	ownCycles            float64 // of the whole product, for a tile that has its own cost model and takes no split-K
 	build                func(*gemm, tile) *emit.Launch
 }
 
@@ -56,7 +57,7 @@ func (p *gemm) instruction(op ir.Op) (ir.MatrixInstruction, bool) {
 // tiles returns the choices of the best kind of tile that takes the product.
 func (p *gemm) tiles() []tile {
 	if tiles := p.fragmentTiles(); len(tiles) > 0 || p.parts != nil && !p.caps.AsyncCopy {
-		return append(tiles, p.cooperativeTiles()...)
+		return slices.Concat(tiles, p.cooperativeTiles(), p.slicedTiles())
 	}
 	if p.parts != nil {
 		return p.partTiles()
