@@ -105,6 +105,7 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 	trains := slices.ContainsFunc(nodes, lower.IsGradient)
 	if fuse && !trains {
 		plan.joinGates(scheduler)
+		plan.joinPrologues(scheduler)
 	}
 	plan.replaceInputs(g, scheduler.BufferLimit())
 	if fuse && trains {

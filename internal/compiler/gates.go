@@ -15,6 +15,7 @@ func (p *Plan) joinGates(scheduler schedule.Scheduler) {
 		return
 	}
 	uses := usesOf(p.Run)
+	limit := scheduler.BufferLimit()
 	for i := 1; i < len(p.Run); i++ {
 		gate, gated := p.Run[i-1].Nest, p.Run[i].Nest
 		if !isPlainProduct(gate) || !isPlainProduct(gated) || len(gate.Stores) != 1 {
@@ -25,7 +26,7 @@ func (p *Plan) joinGates(scheduler schedule.Scheduler) {
 		if outlivesRun || !slices.Equal(uses.reads[between], []int{i}) || len(uses.writes[between]) != 1 {
 			continue
 		}
-		if joined := withGate(gated, gate); joined != nil && joiner.JoinsGate(joined.Product) {
+		if joined := withGate(gated, gate); joined != nil && canBind(joined, limit) && joiner.JoinsGate(joined.Product) {
 			p.Run[i-1] = Step{}
 			p.Run[i].Nest = joined
 		}

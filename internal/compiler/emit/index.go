@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
@@ -17,8 +18,28 @@ const maxDisplacement = 1 << 24
 // widestAccessBits is the most that a GPU thread loads or stores with one instruction.
 const widestAccessBits = 128
 
+// SpecialiseOnOnes finds which of the nest's points have a symbolic extent of 1, and takes the sizes in those
+// for constants. The kernel then neither waits for them nor divides by them.
+func (k *Kernel) SpecialiseOnOnes(n *loop.Nest) {
+	k.ones = sym.Bindings{}
+	for _, point := range n.Points() {
+		constant, terms := point.Size.Terms()
+		if constant != 0 || len(terms) != 1 || terms[0].Coefficient != 1 || !k.Guards.AtMost(point.Size, 1) {
+			continue
+		}
+		for _, factor := range terms[0].Factors { // None is 0, since the nest has a point.
+			if factor.Kind == sym.Unknown {
+				k.ones[factor.Var] = sym.Const(1)
+			}
+		}
+	}
+}
+
 // Index computes an expression of sizes, lanes and wrapped values.
 func (k *Kernel) Index(e sym.Expr) *ir.Value {
+	if len(k.ones) > 0 && k.lanesOf(e) == 1 { // A vector has to stay one, however simple it becomes.
+		e = k.ones.Apply(e)
+	}
 	constant, terms := e.Terms()
 	var known sym.Expr
 	var parts []*ir.Value

@@ -47,6 +47,7 @@ type Kernel struct {
 	wrapped  map[*sym.Var]*ir.Value // the value behind each index from Wrap or Lane
 	wrappers map[wrapping]*sym.Var  // the inverse, so that one value is one index
 	lanes    map[int]*sym.Var       // the index from Lane, by the vector's width
+	ones     sym.Bindings           // the sizes that are known to be 1
 	stores   int                    // counts stores, which make remembered loads stale
 }
 

@@ -14,6 +14,14 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		return sym.UniqueKey(), n.Buffers()
 	}
 	f := &fingerprint{step: n.Step, numbers: map[any]int{}}
+	f.nest(n)
+	if n.Prologue != nil {
+		f.nest(n.Prologue)
+	}
+	return f.key, f.buffers
+}
+
+func (f *fingerprint) nest(n *Nest) {
 	f.vars(n.Axes, n.Inner, n.Serial)
 	if p := n.Product; p != nil {
 		f.vars(p.Batch, p.Rows, p.Columns, p.Depth)
@@ -58,7 +66,6 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		f.index(s.Offset)
 		f.exprs(s.Value, s.When)
 	}
-	return f.key, f.buffers
 }
 
 // fingerprint hashes a nest with its indices, buffers and expressions numbered as they first appear.

@@ -62,6 +62,9 @@ type Nest struct {
 	External   *External
 	Repetition *Repetition
 	Stores     []Store
+	// Prologue is nil but for a schedule that has asked for it. It is the rows
+	// nest that comes first and stores the Product's A, which no other nest reads.
+	Prologue *Nest
 	// Step is set inside a Recurrence. The kernel is told it, as it is told sizes.
 	Step *sym.Var
 }
@@ -140,6 +143,9 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 	if n.Attention != nil {
 		m.Attention = n.Attention.rewrite(r)
 	}
+	if n.Prologue != nil {
+		m.Prologue = n.Prologue.Rewrite(r)
+	}
 	return &m
 }
 
@@ -147,6 +153,9 @@ func (n *Nest) Rewrite(r *Rewriter) *Nest {
 func (n *Nest) Walk(visit func(*Expr)) { n.walk(&Walker{Visit: visit}) }
 
 func (n *Nest) walk(w *Walker) {
+	if n.Prologue != nil {
+		n.Prologue.walk(w)
+	}
 	if p := n.Product; p != nil {
 		w.Expr(p.A)
 		w.Expr(p.B)
@@ -345,6 +354,9 @@ func (n *Nest) String() string {
 	}
 	for _, s := range n.Stores {
 		fmt.Fprintf(&text, "  %q[%v] = %v\n", s.Buffer.Name, s.Offset, s.Value)
+	}
+	if n.Prologue != nil {
+		fmt.Fprintf(&text, "after\n%v", n.Prologue)
 	}
 	return text.String()
 }

@@ -42,6 +42,9 @@ type Repeater interface {
 // GateJoiner is a Scheduler that takes some products with a Gate.
 type GateJoiner interface{ JoinsGate(p *loop.Product) bool }
 
+// PrologueJoiner is a Scheduler that takes some products with a Prologue.
+type PrologueJoiner interface{ JoinsPrologue(n *loop.Nest) bool }
+
 // How many scratch buffers one launch may bind, on a device that limits buffers. Fusion leaves room for them.
 const (
 	ProductScratch   = 1 // the partial sums of split-K

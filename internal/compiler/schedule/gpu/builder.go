@@ -107,6 +107,14 @@ func (k *kernelBuilder) markStreamed(buffer *loop.Tensor) {
 	k.Builder.Kernel.Attr = launch
 }
 
+// shortenLookups is for a kernel that is mostly a chain of loads, each waiting for the last, as in a step of decoding.
+// The sizes are the first link, unless the kernel can read them while the one ahead still runs.
+func (k *kernelBuilder) shortenLookups(n *loop.Nest) {
+	if !k.Caps.Overlap {
+		k.SpecialiseOnOnes(n)
+	}
+}
+
 // prefetch asks the cache for an element, where the scope's mask holds.
 func (k *kernelBuilder) prefetch(s *emit.Scope, element *loop.Expr) {
 	at, index, _ := k.Address(k.Memory(element.Tensor), element.Tensor.Type, s.Resolve(element.Index[0]))

@@ -49,6 +49,9 @@ func (j job) elementWise(n *loop.Nest) *emit.Launch {
 	}
 
 	k := j.newKernel(n, threads)
+	if slices.ContainsFunc(n.IndexExprs(), loop.IsComputed) {
+		k.shortenLookups(n)
+	}
 	return k.eachGroup(points.CeilDivInt(threads*lanes*unroll), func(group sym.Expr) {
 		var pending []emit.Pending
 		for i := range unroll {

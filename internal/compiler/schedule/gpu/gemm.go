@@ -127,11 +127,10 @@ func inOutputOrder(n *loop.Nest) []*sym.Var {
 // asGemv returns a product with one row or one column as a reduction, which runs at the speed of memory.
 func (j job) asGemv(n *loop.Nest) *loop.Nest {
 	p := n.Product
-	axes := n.Points()
 	if j.guards.AtMost(sym.Count(p.Columns), 1) {
-		axes = slices.Concat(p.Batch, p.Columns, p.Rows)
+		return n.ProductAsRows(slices.Concat(p.Batch, p.Columns, p.Rows))
 	}
-	return n.ProductAsRows(axes)
+	return oneRow(n)
 }
 
 func (j job) newGemm(n *loop.Nest) *gemm {

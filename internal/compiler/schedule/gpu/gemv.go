@@ -11,31 +11,104 @@ import (
 )
 
 // A product with one row is a reduction along each row of its weights, which rows.go builds. This file has what keeps
-// memory busy from one such kernel to the next, on a device whose kernels overlap.
+// memory busy through a decoder's many such kernels: fewer of them, each with its first loads on their way at once.
 
 // streamingThreads is how many of a kernel that streams weights a multiprocessor should hold. It leaves each 64 registers.
 const streamingThreads = 1024
 
 // JoinsGate holds for weights that one row could stream. The end of a kernel idles an H100's memory for about 2 µs.
 func (s scheduler) JoinsGate(p *loop.Product) bool {
-	isStreamable := func(e *loop.Expr) bool {
-		return e.Kind == loop.Element && isWeight(e.Tensor) && isContiguous(e.Index[0], p.Depth...)
-	}
-	rows, fixed := sym.Count(p.Rows).Int()
-	return s.caps.Overlap && (!fixed || rows == 1) && isStreamable(p.B) && isStreamable(p.Gate.B)
+	return mayStream(p, p.B) && mayStream(p, p.Gate.B)
 }
 
-// withoutGate returns nests that do a product with a gate: one if it has a single row, and else the two that were joined.
-func (j job) withoutGate(n *loop.Nest) []*loop.Nest {
+// mayStream reports whether a product may turn out to have one row, and these weights lie along its depth.
+func mayStream(p *loop.Product, weights *loop.Expr) bool {
+	rows, fixed := sym.Count(p.Rows).Int()
+	isStreamable := weights.Kind == loop.Element && isWeight(weights.Tensor) && isContiguous(weights.Index[0], p.Depth...)
+	return isStreamable && (!fixed || rows == 1)
+}
+
+// JoinsPrologue holds where each group of a product with one row could make that row for itself, in shared memory.
+// That saves a kernel, which costs about 2.5 µs on an H200 unless kernels overlap.
+func (s scheduler) JoinsPrologue(n *loop.Nest) bool {
+	const mostWeights = 1 << 25 // The most that was timed. The repeated work grows with them, and the saving does not.
+	p := n.Product
+	depth, fixedDepth := sym.Count(p.Depth).Int()
+	columns, fixedColumns := sym.Count(p.Columns).Int()
+	if s.caps.Overlap || !fixedDepth || !fixedColumns || p.Attr != nil || !mayStream(p, p.B) {
+		return false
+	}
+	if p.Gate != nil {
+		columns *= 2
+	}
+	return p.A.Tensor.Type.Bytes(depth) <= s.caps.MaxSharedBytes/2 && depth*columns <= mostWeights
+}
+
+// unjoined returns nests that do a product with a gate or a prologue: one if it has a single row, and else those that were joined.
+func (j job) unjoined(n *loop.Nest) []*loop.Nest {
+	if j.guards.AtMost(sym.Count(n.Product.Rows), 1) {
+		return []*loop.Nest{oneRow(n)}
+	}
+	if n.Prologue == nil {
+		return withoutGate(n)
+	}
+	product := *n
+	product.Prologue = nil
+	return []*loop.Nest{n.Prologue, &product}
+}
+
+// oneRow returns a product that has a single row as a reduction. Its kernel then need not wait for any size.
+func oneRow(n *loop.Nest) *loop.Nest {
+	p := n.Product
+	sums := n.ProductAsRows(slices.Concat(p.Batch, p.Columns))
+	if gate := p.Gate; gate != nil {
+		sums.Reductions = append(sums.Reductions, loop.Reduction{Op: ir.Add, Body: p.A.Mul(gate.B), Result: gate.Sum})
+		sums = sums.Rewrite(loop.Replacing(gate.Stored, gate.Value.Cast(gate.Type)))
+	}
+	sums = atFirst(sums, p.Rows)
+	if n.Prologue != nil {
+		sums.Prologue = atFirst(n.Prologue, n.Prologue.Axes)
+		sums.Prologue.Axes = nil
+	}
+	return sums
+}
+
+// atFirst returns n with 0 for some indices.
+func atFirst(n *loop.Nest, indices []*sym.Var) *loop.Nest {
+	return n.Rewrite(&loop.Rewriter{Bindings: sym.Bind(indices, make([]sym.Expr, len(indices)))})
+}
+
+// gemvWithPrologue has large groups, since each runs the prologue.
+func (j job) gemvWithPrologue(n *loop.Nest) *emit.Launch {
+	const prologueThreads = 256 // On an H200, 512 and 1,024 were slower.
+	sums := *n
+	sums.Prologue = nil
+	layout := j.layOutContiguous(&sums, j.sizeClass(n.Inner))
+	layout.cacheRow(j.sizeClass(n.Inner))
+	layout.rowSets = max(j.groupThreads(prologueThreads)/layout.rowThreads, 1)
+	return j.rowsInOneKernel(n, layout)
+}
+
+// runPrologue has all the group's threads make the row, in shared memory.
+func (r *rowKernel) runPrologue() {
+	n := r.nest.Prologue
+	length, _ := sym.Count(n.Inner).Int()
+	row := n.Stores[0].Buffer
+	r.Place(row, r.Local(ir.Shared, row.Type.Bytes(length)))
+	lanes := job{r.Caps, r.Guards}.alignedLanes(n, n.Inner)
+	layout := rowLayout{rowThreads: r.rowThreads * r.rowSets, rowSets: 1, innerLanes: lanes, rowLanes: 1}
+	layout.cacheRow(length)
+	whole := &rowKernel{kernelBuilder: r.kernelBuilder, rowLayout: layout, nest: n, member: r.thread}
+	whole.build(r.Scope(), nil)
+	r.Barrier()
+}
+
+// withoutGate returns the two nests that were joined to make a product with a gate.
+func withoutGate(n *loop.Nest) []*loop.Nest {
 	p, gate := *n.Product, n.Product.Gate
 	p.Gate = nil
 	plain := *n
 	plain.Product = &p
-	if j.guards.AtMost(sym.Count(p.Rows), 1) {
-		both := plain.ProductAsRows(n.Points())
-		both.Reductions = append(both.Reductions, loop.Reduction{Op: ir.Add, Body: p.A.Mul(gate.B), Result: gate.Sum})
-		return []*loop.Nest{both.Rewrite(loop.Replacing(gate.Stored, gate.Value.Cast(gate.Type)))}
-	}
 	first := p
 	first.B = gate.B
 	first.Result = gate.Sum
@@ -50,9 +123,6 @@ func (j job) withoutGate(n *loop.Nest) []*loop.Nest {
 // streamedWeights returns, for each of a nest's sums, the matrix of weights that it reads just once.
 // If one has none, it returns nil.
 func (j job) streamedWeights(n *loop.Nest) (matrices []*loop.Expr) {
-	if !j.caps.Overlap {
-		return nil
-	}
 	liesAlongRow := func(e *loop.Expr) bool { return e.Kind == loop.Element && isContiguous(e.Index[0], n.Inner...) }
 	isStreamed := func(e *loop.Expr) bool {
 		if !liesAlongRow(e) || !isWeight(e.Tensor) || loop.IsComputed(e.Index[0]) {
@@ -91,8 +161,10 @@ func (r *rowKernel) streamWeights(row *emit.Scope, matrices []*loop.Expr) *emit.
 	if r.cachedVectors*len(matrices) <= maxCachedVectors {
 		r.keepResident(streamingThreads)
 	}
-	for _, weights := range matrices {
-		r.markStreamed(weights.Tensor)
+	if r.nest.Step == nil { // A recurrence reads them again at each step.
+		for _, weights := range matrices {
+			r.markStreamed(weights.Tensor)
+		}
 	}
 	for i := range r.cachedVectors {
 		for _, weights := range matrices {
@@ -106,6 +178,9 @@ func (r *rowKernel) streamWeights(row *emit.Scope, matrices []*loop.Expr) *emit.
 				row.Masked(r.isZero(r.member)).Value(read)
 			}
 		}
+	}
+	if r.nest.Prologue != nil {
+		r.runPrologue()
 	}
 	// With one running sum for each matrix, and not one for each lane, more registers are left for the weights.
 	sums := r.zeros(len(matrices), 1)

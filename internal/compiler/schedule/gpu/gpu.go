@@ -44,9 +44,9 @@ func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 	j := job{s.caps, guards}
-	if n.Product != nil && n.Product.Gate != nil {
+	if n.Product != nil && (n.Product.Gate != nil || n.Prologue != nil) {
 		var launches []*emit.Launch
-		for _, part := range j.withoutGate(n) {
+		for _, part := range j.unjoined(n) {
 			launches = append(launches, s.Schedule(part, guards)...)
 		}
 		return launches
@@ -95,6 +95,8 @@ func (j job) schedule(n *loop.Nest) []*emit.Launch {
 		return j.attentionGradient(n)
 	case n.Attention != nil:
 		return j.attention(n)
+	case n.Prologue != nil:
+		return []*emit.Launch{j.gemvWithPrologue(n)}
 	case len(n.Serial) > 0:
 		return j.serial(n)
 	case hasRows(n):

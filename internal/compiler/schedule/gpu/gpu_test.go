@@ -75,7 +75,12 @@ func TestStreamedWeights(t *testing.T) {
 		withWeights(matrixProduct(f32, residual, 1, 1, 9, 333)),
 		withWeights(matrixProduct(f16, gelu, 1, 1, 3, 40000)),
 	}
-	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+	for _, arch := range []ptx.Arch{ptx.Turing, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkScheduled(t, d, s, nests...) })
+		})
+	}
+	t.Run("vulkan", func(t *testing.T) { checkScheduled(t, anyVulkanDevice(t), s, nests...) })
 }
 
 func TestCoarsenedThreads(t *testing.T) {

@@ -94,10 +94,15 @@ func (j job) layOutRows(n *loop.Nest) rowLayout {
 	} else {
 		l = j.layOutContiguous(n, length)
 	}
+	l.cacheRow(length)
+	return l
+}
+
+// cacheRow keeps a row of the given length in registers, if it fits.
+func (l *rowLayout) cacheRow(length int) {
 	if vectors := ceilDiv(length, l.rowThreads*l.innerLanes); vectors <= maxCachedVectors {
 		l.cachedVectors = max(vectors, 1)
 	}
-	return l
 }
 
 // layOutColumnwise shares a row among threads only as far as the device needs them.
@@ -205,6 +210,9 @@ func (r *rowKernel) build(row *emit.Scope, streamed []*loop.Expr) {
 	if streamed != nil && !r.columnwise {
 		row = r.streamWeights(row, streamed)
 	} else {
+		if r.nest.Prologue != nil {
+			r.runPrologue()
+		}
 		row = r.reduceInTurn(row)
 	}
 	perRow, perElement := emit.SplitStores(r.nest)

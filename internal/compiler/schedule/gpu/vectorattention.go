@@ -72,6 +72,7 @@ func (a *attention) suitsVectors() bool {
 func (a *attention) withVectors() *emit.Launch {
 	s := a.vectorShape()
 	k := a.newKernel(a.nest, s.sets*s.setThreads)
+	k.shortenLookups(a.nest)
 	w := &vectorAttention{vectorAttentionShape: s}
 	w.set = k.thread.DivInt(s.setThreads)
 	w.member = k.thread.ModInt(s.setThreads)
@@ -110,8 +111,8 @@ func (w *vectorAttention) findHeads(a *attention, k *kernelBuilder, group sym.Ex
 		group = sym.Flatten(loop.Replace(point, axis, point[axis].MulInt(w.sharedHeads)), sizes)
 	}
 	w.queryBlock = a.queryBlock(k, group, 1, w.sets*w.setKeys)
-	if k.Caps.Overlap && a.split == nil && a.guards.AtMost(a.Key.Size, w.stepKeys) {
-		w.steps = sym.Const(1) // With no loop, the pages that prefetch has looked up are not looked up again.
+	if a.split == nil && a.guards.AtMost(a.Key.Size, w.stepKeys) {
+		w.steps = sym.Const(1) // With no loop, the loads start sooner, and no page is looked up twice.
 	}
 	w.heads = []*queryBlock{w.queryBlock}
 	for i := 1; i < w.sharedHeads; i++ {
