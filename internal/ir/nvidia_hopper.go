@@ -91,7 +91,7 @@ const (
 	// Only another GroupMultiply may use the result before a GroupWait has covered it.
 	GroupMultiply Op = "group.multiply"
 	// GroupFence (values...) gives its operands. It comes between other uses of
-	// registers and their use by a GroupMultiply. With Imm 1 it is a barrier for the subgroup's memory accesses too.
+	// registers and their use by a GroupMultiply.
 	GroupFence Op = "group.fence"
 	// GroupCommit closes a batch of GroupMultiplys.
 	GroupCommit Op = "group.commit"

@@ -30,9 +30,6 @@ func (w *writer) hopper(in *ir.Instr) bool {
 		w.groupMultiply(in)
 	case ir.GroupFence:
 		w.passThrough(in)
-		if in.Imm == 1 {
-			w.line("bar.warp.sync", allThreads)
-		}
 		w.line("wgmma.fence.sync.aligned")
 	case ir.GroupCommit:
 		w.line("wgmma.commit_group.sync.aligned")

@@ -78,6 +78,9 @@ func (j job) attention(n *loop.Nest) []*emit.Launch {
 	if j.guards.AtMost(a.Key.Size, 0) {
 		return j.schedule(n.StoresWith(a.Axes(), a.Result, a.Result.Like(0)))
 	}
+	if a.suitsUnfused() {
+		return a.unfused()
+	}
 	build := tensorCoreTemplate(j.caps, a.Operand, a.depth, a.features)
 	resident := 1
 	launches := a.findKeyRanges(build != nil)

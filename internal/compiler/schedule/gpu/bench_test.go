@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
 	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/tensor"
 )
 
 // microseconds returns the least time that commands take, when they run several times in a row.
@@ -127,6 +128,43 @@ func BenchmarkAttention(b *testing.B) {
 			r := newTrial(b, d, n, nil)
 			fmt.Printf("arch %d, %s: %.1f µs\n", arch, n.Name, r.microseconds(r.commands(r.scheduled())))
 		}
+	}
+}
+
+// operations returns twice the multiply-adds of a product, or of an attention without its mask.
+func (r *trial) operations() float64 {
+	if a := r.nest.Attention; a != nil {
+		scores := sym.Count(a.Batch).Mul(a.Query.Size).Mul(a.Key.Size)
+		return 2 * float64(r.sizes.Of(scores.Mul(a.Depth.Size.Add(a.Feature.Size))))
+	}
+	return 2 * float64(r.sizes.Of(sym.Count(r.nest.Points()).Mul(sym.Count(r.nest.Product.Depth))))
+}
+
+func formNests() []*loop.Nest {
+	const s8, i32 = tensor.Int8, tensor.Int32
+	return []*loop.Nest{
+		matrixProduct(f16, 0, 1, 4096, 4096, 4096), matrixProduct(f16, gelu, 1, 8192, 3072, 768),
+		matrixProduct(f16, 0, 1, 128, 768, 768),
+		convolution(f16, 0, 64, 56, 64, 64, 3, 1), convolution(f16, 0, 64, 14, 256, 256, 3, 1),
+		matrixProduct(f32, 0, 1, 4096, 4096, 4096), convolution(f32, 0, 32, 14, 256, 256, 3, 1),
+		quantised(matrixProduct(i32, 0, 1, 4096, 4096, 4096), s8, s8, false),
+		quantised(convolution(i32, 0, 64, 14, 256, 256, 3, 1), s8, s8, false),
+		attending(f16, "", 4, 8, 4096, 4096, 128, 128), attending(f16, "", 4, 16, 2048, 2048, 64, 64),
+		attending(f32, "", 4, 16, 1024, 1024, 64, 64),
+	}
+}
+
+// BenchmarkForms times the templates on mma.sync beside those on the card's own instructions. Run it with -benchtime 1x.
+func BenchmarkForms(b *testing.B) {
+	devices := []backend.Device{card(b, ptx.Ampere), card(b, 0)}
+	for _, n := range formNests() {
+		fmt.Print(n.Name)
+		for i, form := range []string{"mma.sync", "own"} {
+			r := newTrial(b, devices[i], n, nil)
+			time := r.microseconds(r.commands(r.scheduled()))
+			fmt.Printf("; %s: %.1f µs, %.0f TFLOP/s", form, time, r.operations()/time/1e6)
+		}
+		fmt.Println()
 	}
 }
 

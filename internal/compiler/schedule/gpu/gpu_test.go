@@ -179,6 +179,7 @@ func TestAttention(t *testing.T) {
 		attending(f16, "added", 1, 1, sized(s, 1), sized(s, 530), 16, 16),
 		attending(f16, "causal", 1, 1, 3, 520, 16, 16),
 		attending(f16, "", 1, 1, 70, 197, 16, 16),
+		attending(f16, "causal", 1, 2, 300, 70, 16, 40),
 		attending(f16, "window", 1, 1, 200, 200, 8, 8),
 		attending(f16, "paged", 2, 1, sized(s, 70), sized(s, 256), 16, 16),
 		attending(f16, "paged", 1, 2, sized(s, 1), sized(s, 256), 64, 64),

@@ -21,15 +21,18 @@ type partAttention struct {
 	grid                persistentGrid
 }
 
+// widestPartHead is the widest whose outputs and one step's share of them fit the registers.
+const widestPartHead = 128
+
+func (a *attention) canUseParts() bool {
+	return a.Operand == tensor.Float32 && a.caps.AsyncCopy && a.gainsFromParts(partCount(a.AllowTF32))
+}
+
 // suitsParts reports whether withParts takes the attention, and should be faster than multiply-adds.
 func (a *attention) suitsParts() bool {
 	const narrowestHead = 32 // In a shallower sum, multiply-adds are the more accurate.
-	const widestHead = 128   // whose outputs and one step's share of them fit the registers
 	const fewRows = 32       // of queries or keys, which leave most of a block empty
-	if a.Operand != tensor.Float32 || !a.caps.AsyncCopy || !a.gainsFromParts(partCount(a.AllowTF32)) {
-		return false
-	}
-	if a.depth < narrowestHead || max(a.depth, a.features) > widestHead {
+	if !a.canUseParts() || a.depth < narrowestHead || max(a.depth, a.features) > widestPartHead {
 		return false
 	}
 	return a.partBytes(partConsumers*wgmmaRows, 1) <= a.caps.MaxSharedBytes &&
@@ -178,7 +181,7 @@ func (w *partAttention) consume(consumer sym.Expr) {
 		}
 		multiplyPV := func(step sym.Expr, weights partOperand) fragment {
 			stage := w.vPipe.acquire(start.Add(step))
-			products := w.groupMultiplyParts(weights, w.v, stage, b.outputColumns(), func() {})
+			products := w.groupMultiplyParts(weights, w.v, stage, b.outputColumns())
 			w.vPipe.release(start.Add(step), nil)
 			return products
 		}

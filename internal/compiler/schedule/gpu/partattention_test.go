@@ -12,6 +12,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/target/ptx"
 )
 
 // withKeysLast has K and V lie in memory along the keys.
@@ -35,6 +36,22 @@ func TestPartAttention(t *testing.T) {
 		for _, n := range nests {
 			if !newTrial(t, d, n, s).newAttention(n).suitsParts() {
 				t.Errorf("%s is not computed in parts", n.Name)
+			}
+		}
+		return checkScheduled(t, d, s, nests...)
+	})
+}
+
+func TestWideFloat32HeadsAreUnfused(t *testing.T) {
+	s := sym.Values{}
+	nests := []*loop.Nest{
+		attending(f32, "causal", 1, 1, 130, 141, 132, 8),
+		attending(f32, "added", 1, 2, sized(s, 129), sized(s, 131), 8, 130),
+	}
+	eachDevice(t, ptx.Hopper, func(t *testing.T, d backend.Device) []*ir.Kernel {
+		for _, n := range nests {
+			if !newTrial(t, d, n, s).newAttention(n).suitsUnfused() {
+				t.Errorf("%s is fused", n.Name)
 			}
 		}
 		return checkScheduled(t, d, s, nests...)

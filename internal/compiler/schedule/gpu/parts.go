@@ -172,14 +172,8 @@ func eachPartPair(parts, blocks int, visit func(block, first, second int)) {
 }
 
 // groupMultiplyParts returns the scaled products, by wgmma, of x with so many rows of a stage of y's parts.
-// It calls afterFence once x has been read from memory.
-func (k *kernelBuilder) groupMultiplyParts(
-	x partOperand, y []*stagedOperand, stage sym.Expr, columns int, afterFence func(),
-) fragment {
-	// One thread may then release the stage that its whole warp has read.
-	const withWarpBarrier = 1
-	fenced := k.Through(ir.GroupFence, withWarpBarrier, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
-	afterFence()
+func (k *kernelBuilder) groupMultiplyParts(x partOperand, y []*stagedOperand, stage sym.Expr, columns int) fragment {
+	fenced := k.Through(ir.GroupFence, 0, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
 	sum := last(fenced)
 	accumulates := k.Int(ir.Bool, 0)
 	eachPartPair(len(y), len(x), func(block, first, second int) {
@@ -191,27 +185,32 @@ func (k *kernelBuilder) groupMultiplyParts(
 	return k.fragmentOf(k.Through(ir.GroupWait, 0, sum)...)
 }
 
-// warpMultiplyParts is groupMultiplyParts on mma.sync. So as to load each
-// part of y once, it keeps the products of the largest parts in sums of their own.
+// warpMultiplyParts is groupMultiplyParts on mma.sync.
 func (k *kernelBuilder) warpMultiplyParts(x partOperand, y []*stagedOperand, stage sym.Expr, columns int) fragment {
 	var results fragment
 	for column := 0; column < columns; column += 2 * mmaColumns {
-		small, large := k.zeros(2, mmaLanes), k.zeros(2, mmaLanes)
-		for block, parts := range x {
-			for second, part := range slices.Backward(y) {
-				loaded := part.loadFragments(stage, sym.Const(column), sym.Const(block*mmaDepth))
-				for first, operand := range slices.Backward(parts[:len(y)-second]) {
-					sums := small
-					if first+second == 0 {
-						sums = large
-					}
-					k.multiplyPair(ir.WarpProduct{A: partType, B: partType}, operand, loaded, sums)
-				}
-			}
-		}
-		results = append(results, k.fragmentOf(k.Add(large[0], small[0]), k.Add(large[1], small[1]))...)
+		results = append(results, k.multiplyColumnPair(x, y, stage, column)...)
 	}
 	return results
+}
+
+// multiplyColumnPair is warpMultiplyParts for the columns of two mma.sync. So as to load each
+// part of y once, it keeps the products of the largest parts in sums of their own.
+func (k *kernelBuilder) multiplyColumnPair(x partOperand, y []*stagedOperand, stage sym.Expr, column int) fragment {
+	small, large := k.zeros(2, mmaLanes), k.zeros(2, mmaLanes)
+	for block, parts := range x {
+		for second, part := range slices.Backward(y) {
+			loaded := part.loadColumnPair(stage, sym.Const(column), sym.Const(block*mmaDepth))
+			for first, operand := range slices.Backward(parts[:len(y)-second]) {
+				sums := small
+				if first+second == 0 {
+					sums = large
+				}
+				k.multiplyPair(ir.WarpProduct{A: partType, B: partType}, operand, loaded, sums)
+			}
+		}
+	}
+	return k.fragmentOf(k.Add(large[0], small[0]), k.Add(large[1], small[1]))
 }
 
 // unscaled returns the products of parts without both operands' partScale.

@@ -75,7 +75,13 @@ func buildWarpPartTile(p *gemm, t tile) *emit.Launch {
 			}
 		}
 		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value {
-			return w.addUnscaled(w.warpMultiplyParts(w.splitA(stage, top), w.b, stage, t.columns), sums)
+			a := w.splitA(stage, top)
+			var totals fragment
+			for before := range slices.Chunk(sums, 2*mmaLanes) { // Adding each at once keeps few products in registers.
+				column := len(totals) / mmaLanes * mmaColumns
+				totals = append(totals, w.addUnscaled(w.multiplyColumnPair(a, w.b, stage, column), before)...)
+			}
+			return totals
 		}
 		w.finish(at, top, w.multistage(p.steps(t), warpPartStages, w.zeros(t.columns/2, 1), fill, multiply))
 	})
@@ -89,7 +95,7 @@ func buildWarpgroupPartTile(p *gemm, t tile) *emit.Launch {
 		aStages--
 	}
 	w := p.newPartGemm(p.newSpecialisedKernel(p.nest, partConsumers), t, aStages, stages)
-	w.aPipe = w.newPipeline(aStages, partConsumers, w.a)
+	w.aPipe = w.newLoadedPipeline(aStages, partConsumers, w.a)
 	w.bPipe = w.newPipeline(stages, partConsumers, w.b...)
 	w.grid = newPersistentGrid(sym.Product(p.grid(t)), p.caps.Multiprocessors)
 	w.specialise(partConsumers, []*pipeline{w.aPipe, w.bPipe}, w.produce, w.consume)
@@ -143,8 +149,8 @@ func (w *partGemm) consume(consumer sym.Expr) {
 		multiply := func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 			position := first.Add(step)
 			a := w.splitA(w.aPipe.acquire(position), top)
-			releaseA := func() { w.aPipe.release(position, nil) }
-			products := w.groupMultiplyParts(a, w.b, w.bPipe.acquire(position), w.tile.columns, releaseA)
+			w.aPipe.release(position, nil)
+			products := w.groupMultiplyParts(a, w.b, w.bPipe.acquire(position), w.tile.columns)
 			w.bPipe.release(position, nil)
 			return w.addUnscaled(products, sums) // Tensor cores truncate, so the running sum is kept outside them.
 		}

@@ -21,6 +21,7 @@ type pipeline struct {
 	stages      int
 	full, empty *ir.Memory // an mbarrier for each stage
 	methods     map[copyMethod]bool
+	isLoaded    bool // the consumers' threads read it, and not their tensor cores
 }
 
 // newBarriers makes mbarriers, which can be used inside specialise.
@@ -34,8 +35,22 @@ func (k *kernelBuilder) newBarriers(count, arrivals int) *ir.Memory {
 	return barriers
 }
 
-// newPipeline makes a pipeline in which each block is read by so many consumers.
+// newPipeline makes a pipeline in which each block is read by the wgmma of so many consumers.
+// Those act for a whole warp, so one of its threads releases a stage.
 func (k *kernelBuilder) newPipeline(stages, consumers int, operands ...*stagedOperand) *pipeline {
+	return k.pipelineWith(stages, consumers*warpgroupWarps, operands)
+}
+
+// newLoadedPipeline is newPipeline for blocks that the consumers load into registers.
+// An arrival orders only its own thread's loads before the next copy, so every thread releases a stage.
+func (k *kernelBuilder) newLoadedPipeline(stages, consumers int, operands ...*stagedOperand) *pipeline {
+	p := k.pipelineWith(stages, consumers*ir.WarpgroupThreads, operands)
+	p.isLoaded = true
+	return p
+}
+
+// pipelineWith makes a pipeline whose stages are empty after so many releases.
+func (k *kernelBuilder) pipelineWith(stages, releases int, operands []*stagedOperand) *pipeline {
 	p := &pipeline{k: k, operands: operands, stages: stages, methods: map[copyMethod]bool{}}
 	for _, o := range operands {
 		p.methods[o.method] = true
@@ -49,7 +64,7 @@ func (k *kernelBuilder) newPipeline(stages, consumers int, operands ...*stagedOp
 		}
 	}
 	p.full = k.newBarriers(stages, arrivals)
-	p.empty = k.newBarriers(stages, consumers*warpgroupWarps)
+	p.empty = k.newBarriers(stages, releases)
 	return p
 }
 
@@ -111,9 +126,14 @@ func (p *pipeline) acquire(position sym.Expr) (stage sym.Expr) {
 	return p.stage(position)
 }
 
-// release says, where when holds, that a consumer's products have read a position's stage.
+// release says, where when holds, that a consumer has read a position's stage.
 func (p *pipeline) release(position sym.Expr, when *ir.Value) {
-	p.k.arrive(p.empty, p.stage(position), when)
+	k := p.k
+	if p.isLoaded {
+		k.If(when, func() { k.Phase(ir.PhaseArrive, p.empty, 0, k.int32(p.stage(position))) })
+		return
+	}
+	k.arrive(p.empty, p.stage(position), when)
 }
 
 // arrive has each warp arrive once at a barrier.

@@ -33,6 +33,7 @@ func templates() []*loop.Nest {
 		packedProduct(f16, 5, 32, 4096, 14336),
 		packedProduct(f32, 4, 4, 4096, 4096),
 		attending(f16, "causal", 4, 8, 4096, 4096, 128, 128),
+		attending(f16, "added", 16, 12, 512, 512, 64, 64),
 		attending(f32, "added", 16, 12, 512, 512, 64, 64),
 		attending(f32, "causal", 4, 8, 2048, 2048, 128, 128),
 		attending(f32, "", 16, 12, 2, 2048, 128, 128),

@@ -176,11 +176,21 @@ func (s *stagedOperand) copyAsync(scope *emit.Scope, to ir.Access, index *ir.Val
 // loadFragments is ldmatrix. It loads 16 rows of 32 bytes from (outer, depth)
 // as four matrices of 8 by 8, in the order that mma.sync takes its first operand.
 func (s *stagedOperand) loadFragments(stage, outer, depth sym.Expr) *ir.Value {
-	thread := s.k.thread.ModInt(warpThreads) // gives the address of row thread%8 of matrix thread/8
-	down := thread.DivInt(8).ModInt(2).MulInt(8)
-	in := thread.DivInt(16).MulInt(chunkOf(s.elem))
-	line, position := orient(s.operand, outer.Add(down), depth.Add(in))
-	at, index := s.address(stage, line.Add(thread.ModInt(8)), position, chunkOf(s.elem))
+	matrix := s.k.thread.ModInt(warpThreads).DivInt(8)
+	return s.loadMatrices(stage, outer, depth, matrix.ModInt(2), matrix.DivInt(2))
+}
+
+// loadColumnPair is loadFragments for the second operands of two mma.sync. Each
+// has its words in neighbouring registers, or else ptxas would move them there.
+func (s *stagedOperand) loadColumnPair(stage, outer, depth sym.Expr) *ir.Value {
+	matrix := s.k.thread.ModInt(warpThreads).DivInt(8)
+	return s.loadMatrices(stage, outer, depth, matrix.DivInt(2), matrix.ModInt(2))
+}
+
+// loadMatrices has each eight threads name the rows of the matrix that lies so many down and in from (outer, depth).
+func (s *stagedOperand) loadMatrices(stage, outer, depth, down, in sym.Expr) *ir.Value {
+	line, position := orient(s.operand, outer.Add(down.MulInt(8)), depth.Add(in.MulInt(chunkOf(s.elem))))
+	at, index := s.address(stage, line.Add(s.k.thread.ModInt(8)), position, chunkOf(s.elem))
 	return s.k.LoadFragments(at, 4, index, s.transposed)
 }
 

@@ -1,44 +1,70 @@
 package gpu
 
 import (
+	"slices"
+
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/tensor"
 )
 
-// The sizes of the template. It takes fewer queries where that fills the device, or where more do not fit.
+// The sizes of the template.
 const (
 	warpAttentionKeys               = 64
 	fewWarpQueries, manyWarpQueries = 64, 128
 )
 
-func warpAttentionFits(caps ir.Capabilities, queries, depth, features int) bool {
+// residentWarpAttentions returns how many groups with so many queries a multiprocessor's shared memory holds.
+func residentWarpAttentions(caps ir.Capabilities, queries, depth, features int) int {
 	depth, features = roundUp(depth, swizzleWidth), roundUp(features, swizzleWidth)
 	elements := queries*depth + attentionStages*warpAttentionKeys*(depth+features)
-	return tensor.Float16.Bytes(elements) <= caps.MaxSharedBytes
+	return caps.MaxSharedBytes / tensor.Float16.Bytes(elements)
 }
 
 func hasWarpAttention(caps ir.Capabilities, depth, features int) bool {
-	return caps.WarpMatrix && caps.AsyncCopy && warpAttentionFits(caps, fewWarpQueries, depth, features)
+	return caps.WarpMatrix && caps.AsyncCopy && residentWarpAttentions(caps, fewWarpQueries, depth, features) > 0
 }
 
-// withWarps is FlashAttention-2 (Dao, 2023) on mma.sync: each warp has 16 queries, and all share the keys.
+// warpAttentionShape returns the queries of a group, and how many strips of 16 each of its warps has. Two strips
+// share each fragment of K and V. On an H100 that was 1.1 to 1.3 times as fast, and two groups beat one twice as large.
+func (a *attention) warpAttentionShape() (queries, strips int) {
+	const widestHead = 96    // for which the outputs of two strips fit the registers
+	const shortQueries = 256 // which may leave much of a large block empty
+	resident := func(queries int) int { return residentWarpAttentions(a.caps, queries, a.depth, a.features) }
+	blocks := a.blockCount(manyWarpQueries)
+	switch {
+	case a.guards.AtMost(a.Query.Size, fewWarpQueries) || a.guards.AtMost(blocks, a.caps.Multiprocessors):
+		return fewWarpQueries, 1
+	case resident(fewWarpQueries) == 1 && resident(manyWarpQueries) == 1:
+		return manyWarpQueries, 1
+	case resident(manyWarpQueries) < 2 || max(a.depth, a.features) > widestHead:
+		return fewWarpQueries, 1
+	case a.guards.AtMost(a.Query.Size, shortQueries) || a.guards.AtMost(blocks, 2*a.caps.Multiprocessors):
+		return fewWarpQueries, 1
+	}
+	return manyWarpQueries, 2
+}
+
+// withWarps is FlashAttention-2 (Dao, 2023) on mma.sync: each warp has its own queries, and all share the keys.
 func (a *attention) withWarps() *emit.Launch {
 	const keys, stages = warpAttentionKeys, attentionStages
-	queries := manyWarpQueries
-	isSmall := a.guards.AtMost(a.Query.Size, fewWarpQueries) ||
-		a.guards.AtMost(a.blockCount(queries), a.caps.Multiprocessors)
-	if isSmall || !warpAttentionFits(a.caps, queries, a.depth, a.features) {
-		queries = fewWarpQueries
-	}
-	threads := warpThreads * queries / mmaRows
+	queries, strips := a.warpAttentionShape()
+	threads := warpThreads * queries / (strips * mmaRows)
 	k := a.newKernel(a.nest, threads)
 	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
 	q, key, v := a.stageOperands(k, queries, keys, 1, stages)
 	everyone := loaders{k.thread, threads}
-	row := k.thread.DivInt(warpThreads).MulInt(mmaRows)
+	top := func(strip int) sym.Expr {
+		return k.thread.DivInt(warpThreads).MulInt(strips).AddInt(strip).MulInt(mmaRows)
+	}
 	var zero sym.Expr
+	// The loop carries the softmax state of each strip, and then the outputs of each.
+	start := k.newSoftmaxState().carriedWith()
+	across := a.outputColumns() / mmaColumns
+	ofStrip := func(carried []*ir.Value, strip int) (state, outputs []*ir.Value) {
+		return carried[strip*len(start):][:len(start)], carried[strips*len(start)+strip*across:][:across]
+	}
 
 	return k.eachGroup(a.blockCount(queries), func(group sym.Expr) {
 		b := a.queryBlock(k, group, queries, keys)
@@ -47,24 +73,39 @@ func (a *attention) withWarps() *emit.Launch {
 			v.fill(b.scope, everyone, stage, zero, b.firstKey(step))
 		}
 		attend := func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
-			state, outputs := unpackSoftmaxState(carried)
-			dots := k.zeros(keys/mmaColumns, mmaLanes)
+			dots := k.zeros(strips*keys/mmaColumns, mmaLanes)
 			for depth := 0; depth < a.depth; depth += mmaDepth {
-				x := q.loadFragments(zero, row, sym.Const(depth))
-				key.multiply(key.elem, []*ir.Value{x}, stage, zero, depth, dots)
+				var x []*ir.Value
+				for strip := range strips {
+					x = append(x, q.loadFragments(zero, top(strip), sym.Const(depth)))
+				}
+				key.multiply(key.elem, x, stage, zero, depth, dots)
 			}
-			weights, state, correction := b.softmaxStep(k.fragmentOf(dots...), row, step, state)
-			for i := range outputs {
-				outputs[i] = k.scaleRows(outputs[i], correction)
+			x := make([][]*ir.Value, keys/mmaDepth)
+			for strip, dots := range slices.Collect(slices.Chunk(dots, keys/mmaColumns)) {
+				kept, outputs := ofStrip(carried, strip)
+				old, _ := unpackSoftmaxState(kept)
+				weights, state, correction := b.softmaxStep(k.fragmentOf(dots...), top(strip), step, old)
+				copy(kept, state.carriedWith())
+				for i := range outputs {
+					outputs[i] = k.scaleRows(outputs[i], correction)
+				}
+				for i, operand := range b.asOperands(weights) {
+					x[i] = append(x[i], operand)
+				}
 			}
-			for i, x := range b.asOperands(weights) {
-				v.multiply(v.elem, []*ir.Value{x}, stage, zero, mmaDepth*i, outputs)
+			for i := range x {
+				v.multiply(v.elem, x[i], stage, zero, mmaDepth*i, carried[strips*len(start):])
 			}
-			return state.carriedWith(outputs...)
+			return carried
 		}
 		q.fill(b.scope, everyone, zero, b.firstQuery, zero)
-		carried := k.newSoftmaxState().carriedWith(k.zeros(a.outputColumns()/mmaColumns, mmaLanes)...)
-		state, outputs := unpackSoftmaxState(k.multistage(b.steps, stages, carried, fill, attend))
-		b.storeOutput(row, state, outputs...)
+		carried := slices.Concat(slices.Repeat(start, strips), k.zeros(strips*across, mmaLanes))
+		carried = k.multistage(b.steps, stages, carried, fill, attend)
+		for strip := range strips {
+			kept, outputs := ofStrip(carried, strip)
+			state, _ := unpackSoftmaxState(kept)
+			b.storeOutput(top(strip), state, outputs...)
+		}
 	})
 }

@@ -20,8 +20,8 @@ type warpgroupShape struct {
 }
 
 var warpgroupShapes = []warpgroupShape{
-	{64, 256, 2, 1}, {64, 192, 2, 1}, {64, 128, 2, 1}, {128, 128, 2, 1},
-	{128, 128, 1, 2}, {128, 64, 1, 2}, {128, 32, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
+	{64, 256, 2, 1}, {64, 192, 2, 1}, {64, 128, 2, 1}, {128, 128, 2, 1}, {128, 96, 2, 1},
+	{128, 128, 1, 2}, {128, 96, 1, 2}, {128, 64, 1, 2}, {128, 32, 1, 2}, {64, 256, 1, 2}, {64, 128, 1, 2},
 	{64, 128, 1, 1}, {64, 64, 1, 1}, {64, 32, 1, 1},
 }
 
@@ -39,7 +39,7 @@ func (p *gemm) warpgroupTiles() []tile {
 	}
 	var tiles []tile
 	for _, s := range warpgroupShapes {
-		if p.b.transposed && s.columns%swizzleWidth != 0 {
+		if !p.allowsColumns(s.columns) {
 			continue
 		}
 		rows := s.rows * s.cooperating

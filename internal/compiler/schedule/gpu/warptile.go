@@ -12,7 +12,9 @@ import (
 // warpShape is the warps of a tile, down and across, the results of each warp, and the stages of the pipeline.
 type warpShape struct{ down, across, rows, columns, stages int }
 
-var warpShapes = []warpShape{{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4}}
+var warpShapes = []warpShape{
+	{2, 4, 64, 64, 3}, {2, 2, 64, 64, 3}, {4, 1, 64, 64, 2}, {4, 1, 32, 96, 3}, {2, 2, 64, 32, 3}, {2, 2, 32, 32, 4},
+}
 
 // float64Shapes are smaller, since each sum takes two registers.
 var float64Shapes = []warpShape{{2, 4, 64, 32, 4}, {2, 2, 32, 32, 4}, {2, 1, 16, 32, 4}}
@@ -42,11 +44,21 @@ func (p *gemm) warpTiles() []tile {
 			build:   s.build,
 		}
 		t.resident = p.caps.MaxSharedBytes / (s.stages * p.stageBytes(t))
-		if t.resident > 0 {
+		if t.resident > 0 && p.allowsColumns(t.columns) {
 			tiles = append(tiles, t)
 		}
 	}
 	return tiles
+}
+
+// allowsColumns reports whether a tile may have so many columns. Those of a transposed b lie in whole lines of the swizzle.
+// A tile of one and a half lines is only for widths that it pads less than whole lines do.
+func (p *gemm) allowsColumns(columns int) bool {
+	if columns%swizzleWidth == 0 || p.elem == tensor.Float64 {
+		return true
+	}
+	width := p.sizeClass(p.b.outer)
+	return !p.b.transposed && (columns < swizzleWidth || roundUp(width, columns) < roundUp(width, swizzleWidth))
 }
 
 // warpGemm builds the kernel of a tile on mma.sync.
@@ -85,9 +97,68 @@ func (w *warpGemm) finish() *emit.Launch {
 			w.a.fill(at.scope, w.everyone, stage, at.row, depth)
 			w.b.fill(at.scope, w.everyone, stage, at.column, depth)
 		}
+		if w.loadsAhead() {
+			w.storeSums(at, w.loadingAhead(fill))
+			return
+		}
 		multiply := func(_, stage sym.Expr, sums []*ir.Value) []*ir.Value { return w.multiply(stage, sums) }
 		w.storeSums(at, w.multistage(p.steps(t), w.stages, w.zeroSums(), fill, multiply))
 	})
+}
+
+// loadSlice loads the warp's fragments for one instruction's depth of a stage: those of a, and then those of b.
+func (w *warpGemm) loadSlice(stage sym.Expr, depth int) (fragments []*ir.Value) {
+	for i := 0; i < w.rows; i += mmaRows {
+		fragments = append(fragments, w.a.loadFragments(stage, w.row.AddInt(i), sym.Const(depth)))
+	}
+	for j := 0; j < w.columns; j += 2 * mmaColumns {
+		fragments = append(fragments, w.b.loadColumnPair(stage, w.column.AddInt(j), sym.Const(depth)))
+	}
+	return fragments
+}
+
+// multiplySlice adds the products of what loadSlice gave to the warp's sums.
+func (w *warpGemm) multiplySlice(fragments, sums []*ir.Value) {
+	down, across := w.rows/mmaRows, w.columns/mmaColumns
+	for j, y := range fragments[down:] {
+		for i, x := range fragments[:down] {
+			w.multiplyPair(ir.WarpProduct{A: w.a.elem, B: w.b.elem}, x, y, sums[i*across+2*j:])
+		}
+	}
+}
+
+// loadsAhead reports whether the main loop is long, and has registers to spare for loadingAhead.
+func (w *warpGemm) loadsAhead() bool {
+	p := w.gemm
+	isAsync := w.a.method == viaCopyAsync && w.b.method == viaCopyAsync
+	return isAsync && p.elem != tensor.Float64 && p.sizeClass(p.a.depth) > w.tile.depth
+}
+
+// loadingAhead is multistage with double-buffered registers. It loads each slice during the products of the one before,
+// even across the barrier, so that one warp keeps its tensor core busy. On an H200 that was 1.15 times as fast,
+// and 1.6 times with one group of four warps on a multiprocessor, which is all that a GeForce card has room for.
+func (w *warpGemm) loadingAhead(fill func(step, stage sym.Expr)) []*ir.Value {
+	steps := w.gemm.steps(w.tile)
+	sliceDepth := matrixDepth(w.gemm.elem)
+	startCopies := func(step sym.Expr) { w.startCopies(step, steps, w.stages, fill) }
+	w.Loop(sym.Const(w.stages), startCopies)
+	w.awaitCopies(w.stages - 1)
+	zeros := w.zeroSums()
+	carried := slices.Concat(zeros, w.loadSlice(sym.Expr{}, 0))
+	carried = w.Repeat(steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+		sums, fragments := carried[:len(zeros)], carried[len(zeros):]
+		for depth := sliceDepth; depth < w.tile.depth; depth += sliceDepth {
+			next := w.loadSlice(step.ModInt(w.stages), depth)
+			w.multiplySlice(fragments, sums)
+			fragments = next
+		}
+		w.awaitCopies(w.stages - 2) // Every warp now has the last of this stage in its registers.
+		next := w.loadSlice(w.nextStep(step, steps, steps.Upper()).ModInt(w.stages), 0)
+		startCopies(step.AddInt(w.stages))
+		w.multiplySlice(fragments, sums)
+		return slices.Concat(sums, next)
+	})
+	return carried[:len(zeros)]
 }
 
 func (w *warpGemm) zeroSums() []*ir.Value {
@@ -101,11 +172,7 @@ func (w *warpGemm) multiply(stage sym.Expr, sums []*ir.Value) []*ir.Value {
 		return w.multiplyFloat64(w.a, w.b, stage, w.row, w.column, sums)
 	}
 	for depth := 0; depth < min(w.tile.depth, p.sizeClass(p.a.depth)); depth += matrixDepth(p.elem) {
-		var x []*ir.Value
-		for i := range w.rows / mmaRows {
-			x = append(x, w.a.loadFragments(stage, w.row.AddInt(i*mmaRows), sym.Const(depth)))
-		}
-		w.b.multiply(w.a.elem, x, stage, w.column, depth, sums)
+		w.multiplySlice(w.loadSlice(stage, depth), sums)
 	}
 	return sums
 }
@@ -124,7 +191,7 @@ func (s *stagedOperand) multiply(xElem tensor.DType, x []*ir.Value, stage, outer
 	k := s.k
 	across := len(sums) / len(x)
 	for j := 0; j < across; j += 2 { // One ldmatrix serves two mma.sync.
-		y := s.loadFragments(stage, outer.AddInt(mmaColumns*j), sym.Const(depth))
+		y := s.loadColumnPair(stage, outer.AddInt(mmaColumns*j), sym.Const(depth))
 		for i := range x {
 			k.multiplyPair(ir.WarpProduct{A: xElem, B: s.elem}, x[i], y, sums[i*across+j:])
 		}
@@ -156,10 +223,10 @@ func (s warpShape) multiplyFloat64(a, b *stagedOperand, stage, row, column sym.E
 	return sums
 }
 
-// multiplyPair adds to two sums the products of x with the two halves of what loadFragments gave.
+// multiplyPair adds to two sums the products of x with the two halves of what loadColumnPair gave.
 func (k *kernelBuilder) multiplyPair(types ir.WarpProduct, x, y *ir.Value, sums []*ir.Value) {
 	for half := range 2 {
-		columns := k.Pack(k.Extract(y, half), k.Extract(y, half+2))
+		columns := k.Pack(k.Extract(y, 2*half), k.Extract(y, 2*half+1))
 		sums[half] = k.WarpMultiply(types, x, columns, sums[half])
 	}
 }
@@ -171,17 +238,24 @@ func (k *kernelBuilder) multistage(
 	fill func(step, stage sym.Expr),
 	use func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value,
 ) []*ir.Value {
-	startCopies := func(step sym.Expr) {
-		k.If(k.below(step, steps), func() {
-			fill(k.Wrap(k.Index(step), steps.Upper()), step.ModInt(stages))
-		})
-		k.Signal(ir.CopyCommit, 0) // even of nothing, so that the waits below can count
-	}
-	k.Loop(sym.Const(stages-1), startCopies)
+	k.Loop(sym.Const(stages-1), func(step sym.Expr) { k.startCopies(step, steps, stages, fill) })
 	return k.Repeat(steps, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-		k.Signal(ir.CopyWait, stages-2)
-		k.Barrier()
-		startCopies(step.AddInt(stages - 1))
+		k.awaitCopies(stages - 2)
+		k.startCopies(step.AddInt(stages-1), steps, stages, fill)
 		return use(step, step.ModInt(stages), carried)
 	})
+}
+
+// startCopies fills the stage of a step, if that is one of steps.
+func (k *kernelBuilder) startCopies(step, steps sym.Expr, stages int, fill func(step, stage sym.Expr)) {
+	k.If(k.below(step, steps), func() {
+		fill(k.Wrap(k.Index(step), steps.Upper()), step.ModInt(stages))
+	})
+	k.Signal(ir.CopyCommit, 0) // even of nothing, so that awaitCopies can count
+}
+
+// awaitCopies waits until the whole group has filled the stages of all but the latest so many steps.
+func (k *kernelBuilder) awaitCopies(pending int) {
+	k.Signal(ir.CopyWait, pending)
+	k.Barrier()
 }
