@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -61,6 +62,7 @@ type fewRowsShape struct {
 	across, deep  int // warps of a group, side by side and along the depth
 	splits        int
 	inFlight      int  // steps that a warp loads at once
+	resident      int  // threads that a multiprocessor should hold
 	isStaged      bool // the rows go through shared memory, for the warps that are side by side to share
 }
 
@@ -179,13 +181,58 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	if !form.isPacked {
 		s.inFlight = min(denseInFlight, ceilDiv(f.stepCount(), s.deep*s.splits))
 	}
+	s.resident = streamingThreads
+	if s.isStaged || s.tiles > 1 || !form.isPacked || form.words > mostWordsAtFullResidence {
+		s.resident /= 2
+	}
+	if form.onTensorCores && form.words <= mostWordsForTwoPanels && s.tiles == 1 {
+		return f.withTwoInFlight(s)
+	}
 	return s
 }
+
+// withTwoInFlight returns s with two steps in flight where that should be faster. The registers must have room for them.
+func (f *fewRows) withTwoInFlight(s fewRowsShape) fewRowsShape {
+	const (
+		resident     = 896       // which leaves each thread 72 registers
+		stagingBytes = 132 << 10 // that two groups need
+	)
+	doubled := s
+	doubled.inFlight = 2
+	if s.isStaged { // On an H100, Llama's layers with 8 rows were 1.1 times as fast.
+		if f.caps.MaxSharedBytes >= stagingBytes && f.stepCount() >= 2*doubled.inFlight*s.deep*s.splits {
+			return doubled
+		}
+		return s
+	}
+	if f.waves(s) <= 1 {
+		return s
+	}
+	// Smaller groups may leave less of the last wave empty. On an H100 that made layers up to 1.2 times as fast.
+	best := s
+	doubled.resident = resident
+	for _, deep := range []int{s.deep / 4, s.deep / 2} {
+		doubled.deep = deep
+		if deep > 0 && f.waveFill(doubled) > f.waveFill(best) {
+			best = doubled
+		}
+	}
+	return best
+}
+
+// waves returns how many times the groups of a shape with one tile, one panel and no split fill the device.
+func (f *fewRows) waves(s fewRowsShape) float64 {
+	slots := s.resident / (s.deep * warpThreads) * f.caps.Multiprocessors
+	return float64(f.panelCount()) / float64(slots)
+}
+
+// waveFill returns the share of the device that those waves use. A last one that is part empty cannot keep memory busy.
+func (f *fewRows) waveFill(s fewRowsShape) float64 { return f.waves(s) / math.Ceil(f.waves(s)) }
 
 // recurrentShape is for weights that stay in the cache. It has the whole depth in flight at once, if it can.
 func (f *fewRows) recurrentShape() fewRowsShape {
 	const mostTiles, panels, mostWarps, mostInFlight = 2, 2, 8, 2
-	s := fewRowsShape{panels: panels, across: 1, splits: 1}
+	s := fewRowsShape{panels: panels, across: 1, splits: 1, resident: streamingThreads / 2}
 	s.tiles = min(ceilDiv(f.sizeClass(f.rows.outer), mmaColumns), mostTiles)
 	s.inFlight = min(ceilDiv(f.stepCount(), mostWarps), mostInFlight)
 	s.deep = min(ceilDiv(f.stepCount(), s.inFlight), mostWarps)
@@ -202,11 +249,7 @@ type warpShare struct {
 func (f *fewRows) build() *emit.Launch {
 	form := f.stream.form()
 	k := f.newKernel(f.nest, f.across*f.deep*warpThreads)
-	if f.isStaged || f.tiles > 1 || !form.isPacked || form.words > mostWordsAtFullResidence {
-		k.keepResident(streamingThreads / 2)
-	} else {
-		k.keepResident(streamingThreads)
-	}
+	k.keepResident(f.resident)
 	warp := k.thread.DivInt(warpThreads)
 	// Groups with the same weights are neighbours, so that the cache serves all but the first.
 	grid := []sym.Expr{
@@ -327,7 +370,9 @@ func (w warpShare) sums() []*ir.Value {
 	direct := func(round sym.Expr) rowReader {
 		return func(row, depth sym.Expr) *ir.Value {
 			depth = w.firstStep(round).MulInt(w.stepDepth()).Add(depth)
-			return w.rows.load(k, k.Scope(), w.firstRow.Add(row), depth, chunkLanes)
+			// A row past the end is never stored. Reading the last again spares a mask and its zeros.
+			row = sym.Min(w.firstRow.Add(row), sym.Count(w.rows.outer).AddInt(-1))
+			return w.rows.load(k, k.Scope(), row, depth, chunkLanes)
 		}
 	}
 	lastRound := sym.Const(w.rounds() - 1)

@@ -30,6 +30,7 @@ func templates() []*loop.Nest {
 		withWeights(matrixProduct(f16, gelu, 1, 1, 8192, 2048)),
 		withWeights(matrixProduct(f16, 0, 1, 8, 2048, 8192)),
 		packedProduct(f16, 5, 1, 4096, 14336),
+		packedProduct(f16, 2, 1, 28672, 4096),
 		packedProduct(f16, 5, 32, 4096, 14336),
 		packedProduct(f32, 4, 4, 4096, 4096),
 		attending(f16, "causal", 4, 8, 4096, 4096, 128, 128),

@@ -176,13 +176,20 @@ func (w packedPairs) form() streamForm {
 	return streamForm{slices: packedSlices, isPacked: true, words: w.stepWords(), onTensorCores: true}
 }
 
+// lowestBit returns where in the mantissa a code is to start. Those that fit one together share a shift.
+func (w packedPairs) lowestBit(place codePlace) int {
+	first := w.planes()[0]
+	together := (mantissaBits[w.factors]-w.bits)/first.bits + 1
+	_, shift := first.fixedPlace(place.side, place.pair)
+	return shift % (together * first.bits)
+}
+
 func (w packedPairs) multiplier(k *kernelBuilder, words []*ir.Value, slice int) func(run, sums *ir.Value) *ir.Value {
 	elem := w.factors
 	twice := func(x float64) *ir.Value {
 		bits := ir.Narrow(elem, ir.FloatBits(tensor.Float32, x))
 		return k.Bits(ir.U32, bits<<halfBits|bits)
 	}
-	base := math.Ldexp(1, mantissaBits[elem])
 	one := twice(1)
 	var weights runOfPairs
 	for side := range weights {
@@ -192,12 +199,15 @@ func (w packedPairs) multiplier(k *kernelBuilder, words []*ir.Value, slice int) 
 		if factors[1] != nil {
 			offset = k.SpreadHalf(factors[1], side)
 		}
-		centre := twice(-base - float64(w.zero))
-		if factors[2] != nil {
-			centre = k.PairFMA(elem, k.SpreadHalf(factors[2], side), one, twice(-base))
-		}
 		for i := range runPairs {
-			codes := w.insertCode(k, words, codePlace{side: side, pair: slice*runPairs + i, isPair: true}, twice(base))
+			place := codePlace{side: side, pair: slice*runPairs + i, isPair: true}
+			place.lowest = w.lowestBit(place)
+			base := math.Ldexp(1, mantissaBits[elem]-place.lowest)
+			centre := twice(-base - float64(w.zero))
+			if factors[2] != nil {
+				centre = k.PairFMA(elem, k.SpreadHalf(factors[2], side), one, twice(-base))
+			}
+			codes := w.insertCode(k, words, place, twice(base))
 			weights[side][i] = k.PairFMA(elem, k.PairFMA(elem, codes, one, centre), scale, offset)
 		}
 	}

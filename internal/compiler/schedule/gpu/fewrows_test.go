@@ -1,0 +1,64 @@
+package gpu
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weft/weft/internal/compiler/loop"
+	"github.com/weft/weft/internal/compiler/schedule"
+	"github.com/weft/weft/internal/compiler/sym"
+	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/require"
+	"github.com/weft/weft/tensor"
+)
+
+// checkPacked compares a product of packed weights with the plain schedule's on the same weights, decoded one by one.
+func checkPacked(t *testing.T, d backend.Device, n *loop.Nest) []*ir.Kernel {
+	r := newTrial(t, d, n, nil)
+	weights := packedWeightsOf(n.Product)
+	random := rand.NewChaCha8([32]byte{})
+	for _, plane := range weights.codes {
+		codes := make([]byte, r.span(plane).Size)
+		require.Must(random.Read(codes))
+		require.Must(0, d.Write(r.span(plane), codes))
+	}
+	decoded, p := *n, *n.Product
+	decoded.Product = &p
+	p.Attr = nil
+	p.Auxiliary = nil
+	p.B = weights.at(p.Columns[0].Expr(), p.Depth[0].Expr()).Cast(p.Operand)
+	r.want = r.outputs(r.commands(schedule.Plain(r.caps).Schedule(&decoded, r.guards)))
+	launches := r.scheduled()
+	r.check(fmt.Sprint(weights.bits, " bits, ", n.Name), r.commands(launches))
+	return kernelsOf(launches)
+}
+
+func TestFewRows(t *testing.T) {
+	packed := []*loop.Nest{
+		packedProduct(f16, 4, 1, 48, 2304), packedProduct(f16, 2, 3, 32, 256), packedProduct(f16, 5, 9, 80, 384),
+		packedProduct(f16, 6, 2, 16, 256), packedProduct(f16, 8, 33, 32, 128),
+		packedProduct(tensor.BFloat16, 2, 1, 16, 128), packedProduct(tensor.BFloat16, 4, 5, 16, 256),
+	}
+	s := sym.Values{}
+	dense := withWeights(matrixProduct(f16, residual, 1, sized(s, 3), 264, 1000))
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel {
+				kernels := checkScheduled(t, d, s, dense)
+				// These crowd the device, and so have two steps in flight.
+				processors := d.Adapter().Caps.Multiprocessors
+				crowding := []*loop.Nest{
+					packedProduct(f16, 2, 1, (7*processors-1)*panelColumns, 1152), packedProduct(f16, 2, 7, 96*processors, 1152),
+				}
+				for _, n := range slices.Concat(packed, crowding) {
+					kernels = append(kernels, checkPacked(t, d, n)...)
+				}
+				return kernels
+			})
+		})
+	}
+}
