@@ -151,26 +151,37 @@ func (j job) newGemm(n *loop.Nest) *gemm {
 		p.a, p.b = p.b, p.a
 	}
 	p.a.sortOuterByStride()
-	p.a.reused = p.isReused(p.a, p.b)
-	p.b.reused = p.isReused(p.b, p.a)
+	p.noteReuse(&p.a, p.b)
+	p.noteReuse(&p.b, p.a)
 	return p
 }
 
-// isReused reports whether o is a convolution's image, which neighbouring taps read again, and so large a share of
-// what the product loads that it should stay in the first-level cache. On an H200 that made 7x7 windows and
-// narrow outputs up to 1.6 times as fast. For every convolution, it made ResNet-50 1% slower.
-func (p *gemm) isReused(o, other operand) bool {
+// noteReuse marks o if it is a convolution's image, which neighbouring taps read again. It is reused if it is so large
+// a share of what the product loads that it should stay in the first-level cache. On an H200 that made 7x7 windows and
+// narrow outputs up to 1.6 times as fast. It made ResNet-50 1% slower, and a 3x3 window of stride 2 up to 18%.
+func (p *gemm) noteReuse(o *operand, other operand) {
 	const smallWindow, narrow = 9, 96
+	const fewLoads = 3 // of each element
 	element, mask, plain := o.value.Read()
 	if !plain || len(o.depth) < 2 {
-		return false
+		return
 	}
 	loaded := sym.Count(o.outer).Mul(sym.Count(o.depth))
 	if mask == nil && p.guards.AtMost(loaded.Sub(element.Tensor.Count()), 0) {
-		return false
+		return
+	}
+	beyondFew := loaded.Mul(sym.Count(p.batch)).Sub(element.Tensor.Count().MulInt(fewLoads))
+	if p.hasWidePixels() && p.guards.AtMost(beyondFew, 0) {
+		o.strided = true
+		return
 	}
 	taps := sym.Count(o.depth[:len(o.depth)-1])
-	return !p.guards.AtMost(taps, smallWindow) || p.guards.AtMost(sym.Count(other.outer), narrow)
+	o.reused = !p.guards.AtMost(taps, smallWindow) || p.guards.AtMost(sym.Count(other.outer), narrow)
+}
+
+// hasWidePixels reports whether a convolution's channels fill a cache line.
+func (p *gemm) hasWidePixels() bool {
+	return !p.guards.AtMost(last(p.a.depth).Size, lineLanes(p.elem)-1)
 }
 
 // wantsRowsAsColumns reports whether there are so few rows that they belong on the narrow
@@ -181,7 +192,17 @@ func (p *gemm) wantsRowsAsColumns() bool {
 	if _, ok := p.instruction(ir.GroupMultiply); !ok {
 		return false
 	}
-	return p.sizeClass(p.a.outer) <= fewRows && p.sizeClass(p.b.outer) > fewRows && p.sizeClass(p.a.depth) >= longDepth
+	isNarrow := p.sizeClass(p.a.outer) <= fewRows && p.sizeClass(p.b.outer) > fewRows
+	return (isNarrow || p.hasAwkwardFilters()) && p.sizeClass(p.a.depth) >= longDepth
+}
+
+// hasAwkwardFilters reports whether a is 65 to 96 filters of a convolution. They suit a tile of 96 columns, and as rows
+// would be padded to 128. With a stride of 2, the columns were 1.2 to 1.3 times as fast on an H100.
+func (p *gemm) hasAwkwardFilters() bool {
+	const mostFilters = 96
+	filters := p.sizeClass(p.a.outer)
+	isAwkward := filters > wgmmaRows && filters <= mostFilters && p.sizeClass(p.b.outer) > mostFilters
+	return isAwkward && len(p.a.depth) > 1 && !p.a.transposed && p.hasWidePixels()
 }
 
 // launches builds the product.
@@ -233,21 +254,22 @@ func (p *gemm) steps(t tile) sym.Expr {
 }
 
 // depthAt returns where a step of a tile starts. A convolution with many channels takes each block
-// of them through a row of taps before the next block, so that the pixels are still in the cache.
+// of them through all the taps before the next block, so that the pixels are still in the cache.
 func (p *gemm) depthAt(t tile, at tileOrigin, step sym.Expr) sym.Expr {
 	inOrder := at.depth.Add(step.MulInt(t.depth))
-	if !p.a.reused && !p.b.reused {
+	if !p.a.reused && !p.b.reused && !p.a.strided && !p.b.strided {
 		return inOrder
 	}
-	depth := p.a.depth
-	sizes, fixed := sym.Ints(sym.Sizes(depth[len(depth)-2:]))
+	channels := last(p.a.depth)
+	sizes, fixed := sym.Ints([]sym.Expr{sym.Count(p.a.depth[:len(p.a.depth)-1]), channels.Size})
 	if !fixed || sizes[1]%t.depth != 0 {
 		return inOrder
 	}
 	taps, blocks := sizes[0], sizes[1]/t.depth
 	step = inOrder.DivInt(t.depth)
-	row, block, tap := step.DivInt(taps*blocks), step.DivInt(taps).ModInt(blocks), step.ModInt(taps)
-	return row.MulInt(taps).Add(tap).MulInt(blocks).Add(block).MulInt(t.depth)
+	excess := step.DivInt(taps * blocks) // Under split-K, the last steps may lie past the end.
+	block, tap := step.DivInt(taps).ModInt(blocks), step.ModInt(taps)
+	return excess.MulInt(taps).Add(tap).MulInt(blocks).Add(block).MulInt(t.depth)
 }
 
 // grid gives the order of the tiles (their rasterisation): by batch, by band of columns, by row

@@ -16,6 +16,7 @@ type operand struct {
 	outer, depth []*sym.Var
 	transposed   bool // its memory is contiguous along outer, not along depth
 	reused       bool // it is loaded again and again, and should stay in the first-level cache
+	strided      bool // it is a convolution's image, whose windows overlap too little for that
 	gathered     bool // it is staged by coalesced scalar loads
 }
 

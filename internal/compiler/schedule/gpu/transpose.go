@@ -69,6 +69,12 @@ func isSubsampled(offset sym.Expr, axis *sym.Var, axes []*sym.Var) bool {
 	return linear && !slices.ContainsFunc(axes, func(v *sym.Var) bool { return movesLittle(v) != (v == axis) })
 }
 
+// eachGroupBackwards is eachGroup from the last. A copy then starts with what the kernel before it has left in the
+// cache, and leaves there what the next one starts with.
+func (k *kernelBuilder) eachGroupBackwards(count sym.Expr, body func(group sym.Expr)) *emit.Launch {
+	return k.eachGroup(count, func(group sym.Expr) { body(k.Wrap(k.Index(count.AddInt(-1).Sub(group)), count)) })
+}
+
 // transpose turns square tiles in shared memory, so that both reads and writes
 // are coalesced. It returns nil for a nest that has no need.
 func (j job) transpose(n *loop.Nest) *emit.Launch {
@@ -82,6 +88,9 @@ func (j job) transpose(n *loop.Nest) *emit.Launch {
 	if len(reads) == 0 || !fits(smallTransposeSide) {
 		return nil
 	}
+	if lines := j.asShortLines(n, downAxis, across, reads); lines != nil {
+		return lines.transpose()
+	}
 	down := []*sym.Var{downAxis}
 	side := smallTransposeSide
 	if fits(largeTransposeSide) && !j.guards.AtMost(sym.Min(downAxis.Size, sym.Count(across)), side) {
@@ -94,7 +103,7 @@ func (j job) transpose(n *loop.Nest) *emit.Launch {
 	threads := j.groupThreads(wantedThreads)
 
 	k := j.newKernel(n, threads)
-	return k.eachGroup(sym.Product(grid), func(group sym.Expr) {
+	return k.eachGroupBackwards(sym.Product(grid), func(group sym.Expr) {
 		tile := sym.Unflatten(group, grid)
 		origin := map[*sym.Var]sym.Expr{downAxis: tile[1].MulInt(side), across[0]: tile[2].MulInt(side)}
 		// eachVector covers the tile with vectors along one side. Each starts at first in its line.
