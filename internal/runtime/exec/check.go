@@ -105,22 +105,38 @@ func (r *run) check(role string, v *node.Value, x *tensor.Tensor) error {
 	return nil
 }
 
+// replacedSlots returns, for each output, the slot of the input that it replaces, or -1.
+func replacedSlots(g *node.Graph) []int {
+	slots := make([]int, len(g.Outputs))
+	for i, out := range g.Outputs {
+		slots[i] = -1
+		if out.Replaces != nil {
+			slots[i] = slices.Index(g.Inputs, out.Replaces)
+		}
+	}
+	return slots
+}
+
 // checkReplaced refuses a tensor that the run overwrites as one input and reads as another.
-func checkReplaced(g *node.Graph, inputs []*tensor.Tensor) error {
-	// A decoder replaces an input in each layer, so the pairs are many.
+func (p *Program) checkReplaced(inputs []*tensor.Tensor) error {
+	if !slices.ContainsFunc(p.replaced, func(slot int) bool { return slot >= 0 }) {
+		return nil
+	}
+	// A training step replaces hundreds of inputs, so only those of one storage are compared. The host's have nil.
 	storages := make([]*storage, len(inputs))
+	holders := make(map[*storage]int, len(inputs))
 	for i, x := range inputs {
 		storages[i], _ = devicetensor.StorageOf(x).(*storage)
+		holders[storages[i]]++
 	}
-	for _, out := range g.Outputs {
-		if out.Replaces == nil {
+	for _, at := range p.replaced {
+		if at < 0 || holders[storages[at]] == 1 {
 			continue
 		}
-		at := slices.Index(g.Inputs, out.Replaces)
 		for i, x := range inputs {
-			if storages[i] == storages[at] && shareMemory(x, inputs[at]) && g.Inputs[i] != out.Replaces && x.Len() > 0 {
+			if storages[i] == storages[at] && i != at && shareMemory(x, inputs[at]) && x.Len() > 0 {
 				return fault.Invalidf("input %q shares its memory with %q, which the run overwrites; it needs its own",
-					g.Inputs[i].Name, out.Replaces.Name)
+					p.graph.Inputs[i].Name, p.graph.Inputs[at].Name)
 			}
 		}
 	}

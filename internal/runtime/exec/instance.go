@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"unsafe"
 
 	"github.com/weft/weft/internal/compiler/sym"
@@ -111,7 +110,6 @@ func (in *instance) resize(ctx context.Context, sizes sym.Values, stepsAhead int
 
 // bind finds the memory of every port, and copies the staged inputs there.
 func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
-	g := in.segment.graph
 	in.spans = in.spans[:0]
 	parcelled, err := in.parcel.send(in.segment, inputs)
 	if err != nil {
@@ -133,8 +131,7 @@ func (in *instance) bind(inputs, outputs []*tensor.Tensor) error {
 	}
 	for i, x := range outputs {
 		p := &in.ports[len(inputs)+i]
-		if replaced := g.Outputs[i].Replaces; replaced != nil {
-			at := slices.Index(g.Inputs, replaced)
+		if at := in.segment.replaced[i]; at >= 0 {
 			p.staged = in.ports[at].staged
 			in.spans = append(in.spans, in.spans[at])
 			continue

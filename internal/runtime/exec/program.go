@@ -22,9 +22,10 @@ type Options struct {
 
 // Program is a compiled graph. Several goroutines may run it at once.
 type Program struct {
-	device  *Device
-	graph   *node.Graph
-	options Options
+	device   *Device
+	graph    *node.Graph
+	options  Options
+	replaced []int // as replacedSlots gives them
 
 	compiling jit.Lock
 	stages    []stage // nil until it is compiled
@@ -53,7 +54,7 @@ func Deferred(d *Device, g *node.Graph, o Options) *Program {
 	if o.Shared == nil {
 		o.Shared = &Shared{}
 	}
-	return &Program{device: d, graph: g, options: o, compiling: jit.NewLock()}
+	return &Program{device: d, graph: g, options: o, replaced: replacedSlots(g), compiling: jit.NewLock()}
 }
 
 // ready compiles the program, unless that is done.

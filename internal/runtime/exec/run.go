@@ -73,7 +73,7 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 	if err := r.accept("input", values, inputs); err != nil {
 		return nil, err
 	}
-	if err := checkReplaced(p.graph, inputs); err != nil {
+	if err := p.checkReplaced(inputs); err != nil {
 		return nil, err
 	}
 	last := len(p.stages) - 1
@@ -82,6 +82,9 @@ func (p *Program) run(ctx context.Context, outer sym.Values, inputs []*tensor.Te
 		r.owned = append(r.owned, results...)
 		if err != nil {
 			return nil, err
+		}
+		for i, x := range results {
+			r.tensors[s.segment.graph.Outputs[i].Value] = x
 		}
 		if err := r.hostStep(s); err != nil {
 			return nil, err
@@ -120,9 +123,6 @@ func (r *run) segment(s *segment, o RunOptions) ([]*tensor.Tensor, error) {
 	if err != nil {
 		closeAll(made)
 		return nil, err
-	}
-	for i, out := range s.graph.Outputs {
-		r.tensors[out.Value] = outputs[i]
 	}
 	return outputs, nil
 }

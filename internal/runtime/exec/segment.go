@@ -24,7 +24,8 @@ type segment struct {
 	routine      *jit.Routine
 	weights      *weights.Lease
 	outputsRead  map[int]bool
-	overwrites   bool // some input
+	overwrites   bool  // some input
+	replaced     []int // as replacedSlots gives them
 
 	mu   sync.Mutex
 	idle []*instance
@@ -40,6 +41,7 @@ func newSegment(d *Device, g *node.Graph, o Options) (*segment, error) {
 	s.routine = compiler.NewRoutine(plan, plan.Run)
 	s.outputsRead = outputsRead(s.routine)
 	s.overwrites = slices.ContainsFunc(g.Outputs, node.Output.Overwrites)
+	s.replaced = replacedSlots(g)
 	store := &o.Shared.Weights
 	s.weights, err = store.Acquire(d, plan, d.packer(compiler, store.Spent))
 	if err != nil {

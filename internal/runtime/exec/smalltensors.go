@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weft/weft/internal/compiler"
-	"github.com/weft/weft/internal/compiler/node"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/runtime/devicetensor"
 	"github.com/weft/weft/internal/runtime/jit"
@@ -36,7 +35,7 @@ func (p *parcel) send(s *segment, inputs []*tensor.Tensor) ([]backend.Span, erro
 	p.data = p.data[:0]
 	count := 0
 	for i, x := range inputs {
-		if !s.device.isSmallOnHost(x, mostParcelledBytes) || s.isReplaced(i) {
+		if !s.device.isSmallOnHost(x, mostParcelledBytes) || slices.Contains(s.replaced, i) {
 			continue
 		}
 		count++
@@ -58,10 +57,6 @@ func (p *parcel) send(s *segment, inputs []*tensor.Tensor) ([]backend.Span, erro
 		}
 	}
 	return spans, s.device.Write(p.span().Slice(0, len(p.data)), p.data)
-}
-
-func (s *segment) isReplaced(input int) bool {
-	return slices.ContainsFunc(s.graph.Outputs, func(out node.Output) bool { return out.Replaces == s.graph.Inputs[input] })
 }
 
 // outputsRead returns the slots of the outputs that kernels read again, which would be slow from the host's memory.

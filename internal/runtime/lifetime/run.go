@@ -84,6 +84,7 @@ func (o *Object) Run(
 		if err != nil {
 			return err
 		}
+		into := options.Into
 		if options.Into, err = loan.borrow("output", options.Into, writing); err != nil {
 			return err
 		}
@@ -104,7 +105,11 @@ func (o *Object) Run(
 		defer unlock()
 		outputs, err = run(inputs, options)
 		for i, x := range outputs {
-			outputs[i] = loan.restore(x)
+			if i < len(into) && x == options.Into[i] { // A search for each of a training step's outputs would take long.
+				outputs[i] = into[i]
+			} else {
+				outputs[i] = loan.restore(x)
+			}
 		}
 		return err
 	})
