@@ -23,6 +23,8 @@ type Tensor struct {
 	Def any
 	// Strides, once set, say that the tensor is kept in memory, and how.
 	Strides []sym.Expr
+	// Saved is what the rule that gave the tensor has left for the rule of its gradient, or nil.
+	Saved any
 
 	key    sym.Key
 	copies []*Tensor // the same elements, stored in other orders

@@ -73,9 +73,21 @@ func Repeat(
 		r.State = append(r.State, New(x.Type, x.Shape, &State{r}))
 		r.Last = append(r.Last, New(x.Type, x.Shape, &Repeated{r}))
 	}
-	r.Next, r.Each = body(r.Step.Expr(), slices.Clone(r.State))
-	for _, x := range r.Each {
-		r.Accumulated = append(r.Accumulated, New(x.Type, append([]sym.Expr{count}, x.Shape...), &Repeated{r}))
+	next, each := body(r.Step.Expr(), slices.Clone(r.State))
+	r.Next = next
+	for _, x := range each {
+		stacked = append(stacked, r.Keep(x))
 	}
-	return slices.Clone(r.Last), slices.Clone(r.Accumulated)
+	return slices.Clone(r.Last), stacked
+}
+
+// Keep returns the values that a tensor of the body has had in all the steps, stacked on a new first axis.
+func (r *Recurrence) Keep(x *Tensor) *Tensor {
+	if at := slices.Index(r.Each, x); at >= 0 {
+		return r.Accumulated[at]
+	}
+	stacked := New(x.Type, append([]sym.Expr{r.Step.Size}, x.Shape...), &Repeated{r})
+	r.Each = append(r.Each, x)
+	r.Accumulated = append(r.Accumulated, stacked)
+	return stacked
 }

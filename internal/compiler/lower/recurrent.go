@@ -171,15 +171,38 @@ func (r *recurrent) take(s cellStep, step sym.Expr) []*loop.Tensor {
 	return next
 }
 
+// forwardPass is what a pass saves for its gradient. It costs nothing unless that asks the steps to keep something.
+type forwardPass struct {
+	inputs    *loop.Tensor // in the order of the steps
+	steps     *loop.Recurrence
+	feedbacks []feedback // in the order in which a step makes them, which is that of their gates
+}
+
+// feedback is one of a cell's products with the recurrence weights.
+type feedback struct {
+	operand, result *loop.Tensor
+	firstGate       int
+}
+
 func (r *recurrent) outputs() []*loop.Tensor {
+	saved := map[pass]*forwardPass{}
 	parts := make([][]*loop.Tensor, 1+len(r.states))
 	for _, p := range r.passes() {
 		o := r.operands(p, r.x.Type)
-		inputs := r.reordered(p, o.inputs)
+		forward := &forwardPass{inputs: r.reordered(p, o.inputs)}
 		last, hidden := loop.Repeat(r.steps, o.start, func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-			next = r.take(r.newStep(p, subtensor(inputs, step), state, o.weights), step)
+			s := r.newStep(p, subtensor(forward.inputs, step), state, o.weights)
+			noting := s
+			noting.feed = func(operand *loop.Tensor, first, count int) *loop.Tensor {
+				result := s.feedback(operand, first, count)
+				forward.feedbacks = append(forward.feedbacks, feedback{operand, result, first})
+				return result
+			}
+			next = r.take(noting, step)
 			return next, next[:1]
 		})
+		forward.steps = hidden[0].Def.(*loop.Repeated).Of
+		saved[p] = forward
 		for n, x := range append([]*loop.Tensor{r.reordered(p, hidden[0])}, last...) {
 			parts[n] = append(parts[n], x)
 		}
@@ -193,5 +216,6 @@ func (r *recurrent) outputs() []*loop.Tensor {
 		y = converted(y, r.x.Type)
 		outputs[n] = r.c.fit(n, withRank(y, max(y.Rank(), r.c.Inputs[0].Rank())))
 	}
+	outputs[0].Saved = saved
 	return outputs
 }

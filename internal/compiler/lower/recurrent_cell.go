@@ -24,7 +24,6 @@ const (
 )
 
 // cellStep is one step of a pass. Its input and state are [directions, batch, width].
-// With an axis of steps before those, it is every step at once.
 type cellStep struct {
 	c              *Context
 	input          *loop.Tensor // times Weight, plus that bias

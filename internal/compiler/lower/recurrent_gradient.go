@@ -8,13 +8,17 @@ import (
 	"github.com/weft/weft/op"
 )
 
-// This is backpropagation through time. The layer's result holds the hidden state of every step, so the products that
-// the steps made can be made again all at once. So can the gradients of their weights, at the end. Each step backwards
-// is left with the product that carries the gradient to the step before.
+// This is backpropagation through time. The steps forwards keep their states and the results of their products. Each
+// step backwards has only the product that carries the gradient to the step before. The gradients of the weights are
+// made for all steps at once, at the end.
 
 // gradients returns those of the layer's inputs. sequence is its first result.
 func (r *recurrent) gradients(sequence *loop.Tensor, g []*loop.Tensor) []*loop.Tensor {
 	t := loop.Widened(r.x.Type)
+	if sequence.Saved == nil { // Only the shapes are wanted, so the layer has not been lowered.
+		sequence = r.outputs()[0]
+	}
+	saved := sequence.Saved.(map[pass]*forwardPass)
 	var operands []*loop.Tensor
 	for _, p := range r.passes() {
 		own := func(x *loop.Tensor, axis int) *loop.Tensor {
@@ -24,7 +28,7 @@ func (r *recurrent) gradients(sequence *loop.Tensor, g []*loop.Tensor) []*loop.T
 		for _, state := range g[1:] {
 			last = append(last, own(withRank(state, 3), 0))
 		}
-		h := r.replay(p, own(withRank(sequence, 4), 1))
+		h := r.historyOf(p, saved[p])
 		operands = append(operands, h.passBack(own(withRank(g[0], 4), 1), last)...)
 	}
 	return r.c.pullback(r.c.Inputs, operands, func(inputs []*loop.Tensor) (operands []*loop.Tensor) {
@@ -43,43 +47,17 @@ type history struct {
 	weights   []*loop.Tensor
 	inputs    *loop.Tensor
 	before    []*loop.Tensor // each state, as a step finds it
-	feedbacks []feedback     // in the order in which a step makes them, which is that of their gates
+	feedbacks []feedback
 }
 
-// feedback is one of a cell's products with the recurrence weights.
-type feedback struct {
-	operand, result *loop.Tensor
-	firstGate       int
-}
-
-// replay finds the history of a pass from its hidden states, which are in the order of time.
-func (r *recurrent) replay(p pass, sequence *loop.Tensor) *history {
-	o := r.operands(p, sequence.Type)
-	h := &history{recurrent: r, pass: p, weights: o.weights, inputs: r.reordered(p, o.inputs)}
-	after := r.reordered(p, sequence)
-	hidden := loop.Map(after.Type, after.Shape, func(i []sym.Expr) *loop.Expr {
-		return after.AtOr(o.start[0].At(i[1:]...), loop.Replace(i, 0, i[0].AddInt(-1))...)
-	})
-	hidden = loop.Stored(hidden, loop.RowMajor(hidden.Rank()))
-
-	// No feedback depends on a state but the hidden one.
-	all := r.newStep(p, h.inputs, slices.Repeat([]*loop.Tensor{hidden}, len(r.states)), o.weights)
-	recording := all
-	recording.feed = func(operand *loop.Tensor, first, count int) *loop.Tensor {
-		result := all.feedback(operand, first, count)
-		h.feedbacks = append(h.feedbacks, feedback{operand, result, first})
-		return result
+func (r *recurrent) historyOf(p pass, forward *forwardPass) *history {
+	keep := forward.steps.Keep
+	h := &history{recurrent: r, pass: p, weights: r.operands(p, loop.Widened(r.x.Type)).weights, inputs: forward.inputs}
+	for _, state := range forward.steps.State {
+		h.before = append(h.before, keep(state))
 	}
-	r.advance(recording)
-
-	h.before = []*loop.Tensor{hidden}
-	if len(r.states) > 1 {
-		_, others := loop.Repeat(r.steps, o.start[1:], func(step sym.Expr, state []*loop.Tensor) (next, each []*loop.Tensor) {
-			whole := append([]*loop.Tensor{subtensor(hidden, step)}, state...)
-			next, _ = h.retake(step, subtensor(h.inputs, step), whole, h.fedAt(step), o.weights)
-			return next[1:], state
-		})
-		h.before = append(h.before, others...)
+	for _, f := range forward.feedbacks {
+		h.feedbacks = append(h.feedbacks, feedback{keep(f.operand), keep(f.result), f.firstGate})
 	}
 	return h
 }

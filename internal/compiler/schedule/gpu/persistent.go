@@ -104,23 +104,20 @@ func (p *persistentPlan) addPhase(n *loop.Nest) bool {
 
 // localise makes the phases use a line's part of each carried buffer. It fails if one reaches beyond that.
 func (p *persistentPlan) localise() bool {
-	var read, written []*loop.Tensor
+	var read []*loop.Tensor
 	for _, f := range p.phases {
 		for _, e := range f.nest.Reads() {
 			read = append(read, e.Tensor)
 		}
 		for _, store := range f.nest.Stores {
-			if slices.Contains(written, store.Buffer) {
-				return false
-			}
-			written = append(written, store.Buffer)
 			p.carried = append(p.carried, carriedBuffer{whole: store.Buffer, isState: slices.Contains(read, store.Buffer)})
 		}
 	}
 	p.carried = slices.DeleteFunc(p.carried, func(c carriedBuffer) bool { return !slices.Contains(read, c.whole) })
 	for i, c := range p.carried {
 		length, ok := p.perLine(c.whole.Count())
-		if !ok {
+		isWrittenTwice := slices.ContainsFunc(p.carried[:i], func(other carriedBuffer) bool { return other.whole == c.whole })
+		if !ok || isWrittenTwice {
 			return false
 		}
 		p.carried[i].part = loop.NewBuffer(c.whole.Name, c.whole.Type, sym.Const(length))
