@@ -68,6 +68,7 @@ func TestGradAtKinksAndStops(t *testing.T) {
 		"rounded":      {func(x expr) expr { return x.Cast(tensor.BFloat16).Cast(tensor.Float16).Scale(3) }, []float64{3, 3, 3, 3}},
 		"relu":         {expr.Relu, []float64{0, 0, 1, 1}},
 		"clip":         {func(x expr) expr { return x.Clip(-1, 2) }, []float64{0, 1, 0, 0}},
+		"inexact clip": {func(x expr) expr { return x.Clip(-0.1, 0.3) }, []float64{0, 1, 0, 0}},
 		"threshold":    {func(x expr) expr { return x.ThresholdedRelu(1) }, []float64{0, 0, 1, 1}},
 		"equal maxima": {func(x expr) expr { return x.Reduce(op.ReduceMax) }, []float64{0, 0, 0.5, 0.5}},
 		"power of 0":   {func(x expr) expr { return x.PowScalar(4) }, []float64{-4, 0, 32, 32}},

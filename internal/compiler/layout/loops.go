@@ -72,13 +72,19 @@ func reindex(n *loop.Nest, list indexList, step func([]*sym.Var, []sym.Expr) ([]
 func nominal(e sym.Expr, at *sym.Var, position int) int {
 	return e.Eval(func(v *sym.Var) int {
 		switch {
-		case v == at:
+		case v == at || isCoordinateOf(v, at):
 			return position
 		case v.IsIndex():
 			return 0
 		}
 		return nominalSize
 	})
+}
+
+// isCoordinateOf reports whether v is an index that is computed from that one alone, as those of a resampling are.
+func isCoordinateOf(v, index *sym.Var) bool {
+	data, isComputed := v.Data.(*loop.Expr)
+	return isComputed && slices.Equal(data.Indices(), []*sym.Var{index}) && !data.Contains(loop.Element)
 }
 
 // readOffsets returns the offsets that n reads, those of the largest buffers first.

@@ -214,7 +214,7 @@ func (f axisFilter) gathered(g *loop.Tensor, axis int, first *loop.Tensor, count
 		})
 	})
 	shares = loop.Stored(shares, loop.RowMajor(2))
-	// Layout cannot follow an index that is computed, and images come from convolutions, which have their channels last.
+	// Layout cannot follow an index from a table, and images come from convolutions, which have their channels last.
 	mapping := loop.Map
 	if g.Rank() >= 4 && axis >= 2 && !sym.AtMost(g.Shape[1], sym.Const(colours+1)) {
 		mapping = mapChannelsLast

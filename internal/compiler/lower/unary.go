@@ -1,6 +1,8 @@
 package lower
 
 import (
+	"math"
+
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
@@ -39,6 +41,7 @@ func init() {
 		x := c.scaledInput(o.ScaleBias)
 		return mapped(x, func(v *loop.Expr) *loop.Expr { return v.Min(scalar(x.Type, o.Max)).Max(scalar(x.Type, o.Min)) })
 	})
+	defineOneGradient(clipGradient)
 	defineOne(func(c *Context, o op.Threshold) *loop.Tensor {
 		x := c.scaledInput(o.ScaleBias)
 		return mapped(x, func(v *loop.Expr) *loop.Expr { return v.Max(scalar(x.Type, op.Float(o.Min))) })
@@ -84,6 +87,23 @@ func defineFunction[T ~scaledFields](f func(*loop.Expr) *loop.Expr) {
 
 func (c *Context) scaledInput(s *op.ScaleBias) *loop.Tensor {
 	return scaled(c.numberInput(0, "Input"), s)
+}
+
+// clipGradient reads the result, which the next layer keeps anyway, so that the input of a ReLU6 need not be stored.
+// That takes bounds which are still the same after mixed precision has rounded the result.
+func clipGradient(c *Context, o op.Clip, y, g *loop.Tensor) *loop.Tensor {
+	const mostExact = 256 // of the whole numbers in a bfloat16
+	isExact := func(bound *loop.Expr) bool {
+		value := ir.FloatOf(bound.Type, bound.Bits)
+		return math.IsInf(value, 0) || isWhole(value) && math.Abs(value) <= mostExact
+	}
+	low, high := scalar(y.Type, o.Min), scalar(y.Type, o.Max)
+	if o.ScaleBias != nil || !isExact(low) || !isExact(high) {
+		return c.pullback(c.Inputs, []*loop.Tensor{g}, func(x []*loop.Tensor) []*loop.Tensor { return c.Apply(o, x) })[0]
+	}
+	return c.zipped(y.Type, y, g, func(y, g *loop.Expr) *loop.Expr {
+		return loop.Select(y.Ne(low).And(y.Ne(high)), g, g.Like(0))
+	})
 }
 
 func function(f maths.Func) func(*loop.Expr) *loop.Expr {

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/loop"
@@ -12,7 +13,7 @@ import (
 
 // withQuickActivations returns n with each c·erf(x)+c on its way to a 16-bit float
 // computed from one short polynomial. In an epilogue the full erf takes longer than the product.
-// Mish likewise gets one exponential in place of three functions.
+// Its slope, a Gaussian, gets a plain power of 2, and Mish one exponential in place of three functions.
 func withQuickActivations(n *loop.Nest, caps ir.Capabilities) *loop.Nest {
 	done := map[sym.Key]*loop.Expr{}
 	quick := *n
@@ -29,6 +30,9 @@ func withQuickActivations(n *loop.Nest, caps ir.Capabilities) *loop.Nest {
 func replaceActivations(e *loop.Expr, caps ir.Capabilities, done map[sym.Key]*loop.Expr) *loop.Expr {
 	if x := matchTanhOfSoftplus(e); x != nil {
 		return tanhOfSoftplus(x)
+	}
+	if x := matchGaussian(e); x != nil {
+		return gaussian(x)
 	}
 	isSumOrProduct := e.Kind == loop.Arithmetic && (e.Op == ir.Add || e.Op == ir.Mul || e.Op == ir.FMA)
 	if !isSumOrProduct || e.Type != tensor.Float32 {
@@ -84,6 +88,21 @@ func onePlusErf(x *loop.Expr, caps ir.Capabilities) *loop.Expr {
 	tail := loop.Call(maths.Exp2, fit.Mul(a))
 	return loop.Select(x.Lt(x.Like(0)), tail, x.Like(2).Sub(tail))
 }
+
+// matchGaussian returns x if e is the float32 exp(-x²), which is the slope of erf.
+func matchGaussian(e *loop.Expr) *loop.Expr {
+	is := func(e *loop.Expr, op ir.Op) bool { return e.Kind == loop.Arithmetic && e.Op == op }
+	if e.Kind != loop.Function || e.Func != maths.Exp || e.Type != tensor.Float32 || !is(e.Args[0], ir.Neg) {
+		return nil
+	}
+	if square := e.Args[0].Args[0]; is(square, ir.Mul) && square.Args[0].Key() == square.Args[1].Key() {
+		return square.Args[0]
+	}
+	return nil
+}
+
+// gaussian is within 3e-7 of exp(-x²). It leaves out what exp does to keep the relative error of tiny results small.
+func gaussian(x *loop.Expr) *loop.Expr { return loop.Call(maths.Exp2, x.Times(-math.Log2E).Mul(x)) }
 
 // matchTanhOfSoftplus returns x if e is the float32 tanh(softplus(x)) of Mish.
 func matchTanhOfSoftplus(e *loop.Expr) *loop.Expr {

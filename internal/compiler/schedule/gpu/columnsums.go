@@ -20,8 +20,11 @@ func (j job) columnSums(n *loop.Nest) []*emit.Launch {
 		shortest                = 512 // which repays the second kernel
 	)
 	_, perElement := emit.SplitStores(n)
-	if len(perElement) > 0 || !isColumnwise(n) || j.sizeClass(n.Inner) < shortest || !areIndependent(n.Reductions) {
+	if len(perElement) > 0 || !isColumnwise(n) || j.sizeClass(n.Inner) < shortest {
 		return nil
+	}
+	if dependent := slices.IndexFunc(n.Reductions, needsEarlierResults); dependent >= 0 {
+		return j.columnSumsInTurn(n, dependent)
 	}
 	l := rowLayout{columnwise: true, innerLanes: 1, rowLanes: j.alignedLanes(n, n.Axes)}
 	threads := j.groupThreads(min(groupThreads, j.caps.MaxSharedBytes/partialBytes(n, l.rowLanes)))
@@ -47,9 +50,27 @@ func (j job) columnSums(n *loop.Nest) []*emit.Launch {
 	return []*emit.Launch{j.partialColumnSums(&first, l, split), j.rowsInOneKernel(&second, j.layOutRows(&second))}
 }
 
-// areIndependent reports whether no reduction needs another's result.
-func areIndependent(reductions []loop.Reduction) bool {
-	return !slices.ContainsFunc(reductions, func(r loop.Reduction) bool { return r.Body.Contains(loop.Placeholder) })
+func needsEarlierResults(r loop.Reduction) bool { return r.Body.Contains(loop.Placeholder) }
+
+// columnSumsInTurn does the first so many reductions before the others, as a mean comes before its variance.
+func (j job) columnSumsInTurn(n *loop.Nest, count int) []*emit.Launch {
+	first, rest := *n, *n
+	first.Reductions = n.Reductions[:count]
+	first.Stores = nil
+	rest.Reductions = n.Reductions[count:]
+	results := map[sym.Key]*loop.Expr{}
+	for _, r := range first.Reductions {
+		store := scratchStore("results", n.Axes, r.Result)
+		first.Stores = append(first.Stores, store)
+		results[r.Result.Key()] = storedElement(store)
+	}
+	readResult := func(e *loop.Expr, _ []sym.Expr) *loop.Expr { return results[e.Key()] }
+	before := j.columnSums(&first)
+	after := j.columnSums(rest.Rewrite(&loop.Rewriter{Leaf: readResult}))
+	if before == nil || after == nil {
+		return nil
+	}
+	return append(before, after...)
 }
 
 // partialColumnSums gives each split every so-manyth round of the length, so that the groups read neighbouring memory together.

@@ -25,12 +25,26 @@ func columnStatistics(t tensor.DType, length, columns any) *loop.Nest {
 	return n
 }
 
+// columnVariance needs the mean first. Its results are stored across the axis that its data lies along.
+func columnVariance(t tensor.DType, parts, length, columns int) *loop.Nest {
+	part, inner, column := indices(parts), indices(length), indices(columns)
+	axes := slices.Concat(column, part)
+	x := packed(t, part, inner, column)
+	total, squares := loop.NewPlaceholder(f32, axes), loop.NewPlaceholder(f32, axes)
+	centred := x.Sub(total.Times(1 / float64(length)))
+	return &loop.Nest{
+		Name: "column variance", Axes: axes, Inner: inner,
+		Reductions: []loop.Reduction{{Op: ir.Add, Body: x, Result: total}, {Op: ir.Add, Body: centred.Mul(centred), Result: squares}},
+		Stores:     []loop.Store{storing(f32, total, axes), storing(f32, squares, axes)},
+	}
+}
+
 func TestColumnSums(t *testing.T) {
 	s := sym.Values{}
-	nests := []*loop.Nest{columnStatistics(f16, 700, 136), columnStatistics(f32, sized(s, 1100), 3)}
+	nests := []*loop.Nest{columnStatistics(f16, 700, 136), columnStatistics(f32, sized(s, 1100), 3), columnVariance(f16, 2, 900, 24)}
 	eachDevice(t, ptx.Ampere, func(t *testing.T, d backend.Device) []*ir.Kernel {
 		j := job{d.Adapter().Caps, sym.NewGuards(s)}
-		if slices.ContainsFunc(nests, func(n *loop.Nest) bool { return j.columnSums(n) == nil }) {
+		if slices.ContainsFunc(nests, func(n *loop.Nest) bool { return j.columnSums(inReadingOrder(n)) == nil }) {
 			t.Error("a nest is not taken")
 		}
 		return checkScheduled(t, d, s, nests...)

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/loop"
@@ -35,6 +36,7 @@ func (j job) rows(n *loop.Nest) []*emit.Launch {
 	if launches := j.rowsAsWindows(n); launches != nil {
 		return launches
 	}
+	n = inReadingOrder(n)
 	if launches := j.columnSums(n); launches != nil {
 		return launches
 	}
@@ -65,6 +67,30 @@ func (j job) rowsInOneKernel(n *loop.Nest, layout rowLayout) *emit.Launch {
 		firstRow := group.MulInt(r.rowSets).Add(r.set).MulInt(r.rowLanes)
 		r.build(r.bind(r.Scope(), n.Axes, firstRow, r.rowLanes), j.streamedWeights(n))
 	})
+}
+
+// inReadingOrder returns a reduction that gives only its results with the axis last that its data is contiguous along.
+// Layout has ordered the axes by the results, which are far fewer.
+func inReadingOrder(n *loop.Nest) *loop.Nest {
+	if _, perElement := emit.SplitStores(n); len(perElement) > 0 || len(n.Axes) < 2 {
+		return n
+	}
+	data := slices.DeleteFunc(n.Reads(), func(read *loop.Expr) bool { return !read.DependsOn(n.Inner...) })
+	isAlong := func(vars ...*sym.Var) func(*loop.Expr) bool {
+		return func(read *loop.Expr) bool {
+			return read.DependsOn(last(n.Axes)) && isContiguous(read.Index[0], vars...)
+		}
+	}
+	for i, axis := range n.Axes[:len(n.Axes)-1] {
+		ofAxis := slices.DeleteFunc(slices.Clone(data), func(read *loop.Expr) bool { return !read.DependsOn(axis) })
+		isCoalesced := slices.ContainsFunc(ofAxis, isAlong(n.Inner...)) || slices.ContainsFunc(ofAxis, isAlong(n.Axes...))
+		if !isCoalesced && slices.ContainsFunc(ofAxis, isAlong(axis)) {
+			reordered := *n
+			reordered.Axes = slices.Concat(n.Axes[:i], n.Axes[i+1:], n.Axes[i:i+1])
+			return &reordered
+		}
+	}
+	return n
 }
 
 // isColumnwise reports whether most of what changes both along and between rows is contiguous between them.
