@@ -2,6 +2,7 @@ package graph_test
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -100,5 +101,43 @@ func TestNormalisationsAndSmallUpdatesShareKernels(t *testing.T) {
 			summaries = append(summaries, summary)
 		}
 		t.Errorf("the step has %d kernels: %q", len(kernels), summaries)
+	}
+}
+
+func TestOptimiserTakesOneLaunchOnAGPU(t *testing.T) {
+	const tensors = 20
+	dev := wefttest.Open(t, "reference")
+	g := graph.New(dev)
+	var weights, sums []graph.Expr
+	for i := range tensors {
+		weights = append(weights, zeroParameter(t, dev, g, 1+i*i*i))
+		sums = append(sums, weights[i].Offset(float64(i)).PowScalar(2).Sum().Reshape(1))
+	}
+	results, kernels := stepOf(t, sums[0].Join(0, sums[1:]...).Sum(), weights...)
+	for i, moved := range results[1:] {
+		wefttest.Holds(t, moved, slices.Repeat([]float64{float64(-2 * i)}, 1+i*i*i), 1+i*i*i)
+	}
+	updates := slices.DeleteFunc(kernels, func(k weft.KernelRun) bool { return !strings.Contains(k.Loops, "= sub(") })
+	if len(updates) != 1 {
+		t.Errorf("%d launches update the weights, want 1", len(updates))
+	}
+}
+
+// A step forwards is a product and the cell, and so is a step backwards.
+func TestRecurrentLayerTakesFourKernelsAStep(t *testing.T) {
+	const batch, hidden = 3, 16
+	dev := wefttest.Open(t, "cpu")
+	kernelsFor := func(steps int) int {
+		g := graph.New(dev)
+		in := graph.RecurrentInputs{
+			Weight:     zeroParameter(t, dev, g, 1, 4*hidden, 8),
+			Recurrence: zeroParameter(t, dev, g, 1, 4*hidden, hidden),
+		}
+		y, _, _ := zeroParameter(t, dev, g, steps, batch, 8).LSTM(in, op.LSTM{})
+		_, kernels := stepOf(t, y.Sin().Sum(), in.Weight, in.Recurrence)
+		return len(kernels)
+	}
+	if each := kernelsFor(6) - kernelsFor(5); each != 4 {
+		t.Errorf("a step takes %d kernels, want 4", each)
 	}
 }

@@ -29,6 +29,8 @@ type Plan struct {
 	Requirements []lower.Requirement
 	// ReadsErrorWords says that a buffer has the role ErrorWords.
 	ReadsErrorWords bool
+	// HasBranches says that many steps could run beside their neighbours, as the gradients of weights can on a GPU.
+	HasBranches bool
 
 	replaced map[int]int // for the slot of an output, that of the input whose memory it takes
 }
@@ -109,8 +111,14 @@ func Compile(g *node.Graph, scheduler schedule.Scheduler, o Options) (plan *Plan
 	}
 	plan.replaceInputs(g, scheduler.BufferLimit())
 	if fuse && trains {
+		plan.storePiecesInPlace()
+		plan.propagateCopies()
 		plan.orderForMemory()
 		plan.mergeSiblings(scheduler.BufferLimit())
+		if _, takesBundles := scheduler.(schedule.Bundler); takesBundles {
+			plan.bundleLightNests()
+			plan.HasBranches = true
+		}
 	}
 	return plan, nil
 }

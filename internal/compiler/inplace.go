@@ -38,6 +38,10 @@ func (p *Plan) replaceInputs(g *node.Graph, bufferLimit int) {
 			p.copyLast(to, c)
 		}
 	}
+	p.dropEmptySteps()
+}
+
+func (p *Plan) dropEmptySteps() {
 	p.Run = slices.DeleteFunc(p.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
 }
 

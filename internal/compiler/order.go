@@ -204,24 +204,19 @@ func (p *Plan) inNodeOrder() []Step {
 	return steps
 }
 
-// nominalPeak returns the most memory that the temporaries of some steps hold at once.
-func (p *Plan) nominalPeak(steps []Step) (peak int) {
-	changes := make([]int, len(steps)+1)
-	for _, lifetime := range p.Temporaries(steps) {
-		changes[lifetime.First] += nominalBytes(lifetime.Buffer)
-		changes[lifetime.Last+1] -= nominalBytes(lifetime.Buffer)
+// nominalLive returns the memory that the temporaries hold at each of some steps, and after the last.
+func (p *Plan) nominalLive(steps []Step) []int {
+	lifetimes := p.Temporaries(steps)
+	bytes := make([]int, len(lifetimes))
+	for i, lifetime := range lifetimes {
+		bytes[i] = nominalBytes(lifetime.Buffer)
 	}
-	live := 0
-	for _, change := range changes {
-		live += change
-		peak = max(peak, live)
-	}
-	return peak
+	return liveBytes(lifetimes, bytes, len(steps))
 }
 
 // orderForMemory takes the order of the nodes if that needs less memory.
 func (p *Plan) orderForMemory() {
-	if steps := p.inNodeOrder(); p.nominalPeak(steps) < p.nominalPeak(p.Run) {
+	if steps := p.inNodeOrder(); slices.Max(p.nominalLive(steps)) < slices.Max(p.nominalLive(p.Run)) {
 		p.Run = steps
 	}
 }

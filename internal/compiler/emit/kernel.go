@@ -56,18 +56,22 @@ type wrapping struct {
 	size  sym.Key
 }
 
-// New starts a kernel for n, in the model of caps.
-func New(n *loop.Nest, caps ir.Capabilities, guards *sym.Guards) *Kernel {
-	k := &Kernel{
-		Builder:   ir.NewBuilder(n.Name, caps.Model, caps),
+func newKernel(name string, caps ir.Capabilities, guards *sym.Guards) *Kernel {
+	return &Kernel{
+		Builder:   ir.NewBuilder(name, caps.Model, caps),
 		Guards:    guards,
 		IndexType: ir.I64,
 		launch:    Launch{ParamsAt: -1, StatusAt: -1},
-		step:      n.Step,
 		wrapped:   map[*sym.Var]*ir.Value{},
 		wrappers:  map[wrapping]*sym.Var{},
 		lanes:     map[int]*sym.Var{},
 	}
+}
+
+// New starts a kernel for n, in the model of caps.
+func New(n *loop.Nest, caps ir.Capabilities, guards *sym.Guards) *Kernel {
+	k := newKernel(n.Name, caps, guards)
+	k.step = n.Step
 	for _, s := range n.Stores {
 		k.Writes(s.Buffer)
 	}
@@ -127,15 +131,17 @@ func (k *Kernel) special(at *int, readOnly bool) *ir.Memory {
 }
 
 // param returns a number that the host computes for each run.
-func (k *Kernel) param(e sym.Expr) *ir.Value {
+func (k *Kernel) param(e sym.Expr) *ir.Value { return k.LoadOnce(k.paramAccess(e, k.IndexType.Elem)) }
+
+// paramAccess returns where a parameter lies. A 32-bit one is the low half of its int64.
+func (k *Kernel) paramAccess(e sym.Expr, elem tensor.DType) ir.Access {
 	i := slices.IndexFunc(k.launch.Params, e.Equal)
 	if i < 0 {
 		i = len(k.launch.Params)
 		k.launch.Params = append(k.launch.Params, e)
 	}
 	params := k.special(&k.launch.ParamsAt, true)
-	elem := k.IndexType.Elem // A 32-bit index is the low half of its int64.
-	return k.LoadOnce(ir.Access{Memory: params, Elem: elem, Offset: i * tensor.Int64.Bits() / elem.Bits()})
+	return ir.Access{Memory: params, Elem: elem, Offset: i * tensor.Int64.Bits() / elem.Bits()}
 }
 
 // raise sets the error word where the scalar cond holds.

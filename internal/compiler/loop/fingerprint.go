@@ -14,9 +14,15 @@ func (n *Nest) Fingerprint() (sym.Key, []*Tensor) {
 		return sym.UniqueKey(), n.Buffers()
 	}
 	f := &fingerprint{step: n.Step, numbers: map[any]int{}}
-	f.nest(n)
+	if n.Bundle == nil {
+		f.nest(n)
+	}
 	if n.Prologue != nil {
 		f.nest(n.Prologue)
+	}
+	for _, member := range n.Bundle {
+		f.text("member")
+		f.nest(member)
 	}
 	return f.key, f.buffers
 }

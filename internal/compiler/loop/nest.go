@@ -42,6 +42,7 @@ func NewBuffer(name string, t tensor.DType, length sym.Expr) *Tensor {
 //     or a While there is one Serial index;
 //   - a Product, or an Attention, with Stores at each of its results, or of its Gradient's. Axes is empty;
 //   - a Repetition of other nests. Axes only says whether they have work, and Stores what they write;
+//   - a Bundle of other nests, which do not depend on each other. Axes is empty, and Stores says what they write;
 //   - an External, which no schedule sees. Stores only names the buffers that it writes.
 //
 // All the values that are stored at one point are computed before any is stored.
@@ -61,6 +62,7 @@ type Nest struct {
 	Attention  *Attention
 	External   *External
 	Repetition *Repetition
+	Bundle     []*Nest
 	Stores     []Store
 	// Prologue is nil but for a schedule that has asked for it. It is the rows
 	// nest that comes first and stores the Product's A, which no other nest reads.
@@ -78,12 +80,26 @@ type Repetition struct {
 // Nest returns the repetition as one nest, for a schedule that makes one kernel of it.
 func (r *Repetition) Nest() *Nest {
 	n := &Nest{Name: r.Body[0].Name, Axes: r.Body[0].Points(), Repetition: r}
-	for _, inner := range r.Body {
-		for _, store := range inner.Stores {
-			n.Stores = append(n.Stores, Store{Buffer: store.Buffer, Offset: store.Offset, Value: store.Buffer.Touch()})
+	n.Stores = storesOf(r.Body)
+	return n
+}
+
+// NewBundle returns one nest for some independent ones.
+func NewBundle(nests []*Nest) *Nest {
+	if len(nests) == 1 {
+		return nests[0]
+	}
+	return &Nest{Name: nests[0].Name, Bundle: nests, Stores: storesOf(nests)}
+}
+
+// storesOf returns stores that only say where some nests write.
+func storesOf(nests []*Nest) (stores []Store) {
+	for _, n := range nests {
+		for _, store := range n.Stores {
+			stores = append(stores, Store{Buffer: store.Buffer, Offset: store.Offset, Value: store.Buffer.Touch()})
 		}
 	}
-	return n
+	return stores
 }
 
 // Reduction combines Body over a nest's Inner indices. Result stands for it in
@@ -193,6 +209,12 @@ func (n *Nest) walk(w *Walker) {
 		for _, inner := range n.Repetition.Body {
 			inner.walk(w)
 		}
+	}
+	if n.Bundle != nil {
+		for _, member := range n.Bundle {
+			member.walk(w)
+		}
+		return
 	}
 	for _, s := range n.Stores {
 		w.Expr(s.When)
@@ -323,6 +345,12 @@ func (n *Nest) String() string {
 		return fmt.Sprintf("repeat %v < %v\n%v\n", r.Counter.Expr(), r.Counter.Size, r.Body)
 	}
 	var text strings.Builder
+	if n.Bundle != nil {
+		for _, member := range n.Bundle {
+			text.WriteString(member.String())
+		}
+		return text.String()
+	}
 	list := func(name string, vars []*sym.Var) {
 		for _, v := range vars {
 			fmt.Fprintf(&text, "%s %v < %v\n", name, v.Expr(), v.Size)

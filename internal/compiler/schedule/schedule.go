@@ -39,6 +39,9 @@ type Repeater interface {
 	RepeatsWhole(r *loop.Repetition) bool
 }
 
+// Bundler is a Scheduler that takes bundles of nests, for a device on which each launch has a cost.
+type Bundler interface{ TakesBundles() }
+
 // GateJoiner is a Scheduler that takes some products with a Gate.
 type GateJoiner interface{ JoinsGate(p *loop.Product) bool }
 

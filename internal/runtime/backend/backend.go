@@ -181,6 +181,9 @@ type Dispatch struct {
 	ItemCost int
 	// Push holds the push constants of a kernel from LoadModule.
 	Push []byte
+	// MayOvertake hints that neighbouring dispatches which have it are worth running side by side,
+	// where none writes a span that another binds.
+	MayOvertake bool
 }
 
 // Copy copies From.Size bytes between spans that do not overlap.

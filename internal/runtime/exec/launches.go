@@ -29,7 +29,7 @@ type launchList struct {
 	dispatches []dispatch
 	params     []byte
 	faults     [][]*loop.Fault // what each error word can mean
-	scratch    int             // the most that one nest needs
+	scratch    []int           // the bytes that each step needs
 	memory     *memoryPlan
 }
 
@@ -42,12 +42,13 @@ type dispatch struct {
 
 // sizedLaunch is a launch with its numbers. The nests of a class share it.
 type sizedLaunch struct {
-	launch   *emit.Launch
-	kernel   backend.Kernel
-	groups   [3]int
-	itemCost int
-	params   extent
-	scratch  map[*loop.Tensor]extent
+	launch       *emit.Launch
+	kernel       backend.Kernel
+	groups       [3]int
+	itemCost     int
+	params       extent
+	scratch      map[*loop.Tensor]extent // within its step's
+	scratchBytes int
 }
 
 // listLaunches works a routine out, and compiles what it lacks. It keeps an old memory plan, if given, where it can.
@@ -58,6 +59,7 @@ func listLaunches(ctx context.Context, r *jit.Routine, sizes sym.Values, old *me
 	if err != nil {
 		return nil, err
 	}
+	l.scratch = make([]int, len(r.Steps))
 	l.addSteps(r.Steps, r.Nests, specialisations, maps.Clone(l.sizes))
 	l.memory = planMemory(r, sizes, l.scratch, old)
 	if l.memory.bytes >= maxBytes {
@@ -86,6 +88,7 @@ func (l *launchList) addSteps(steps []compiler.Step, nests []jit.Nest, chosen []
 		for i := range sized[n.Class] {
 			s := &sized[n.Class][i]
 			l.dispatches = append(l.dispatches, dispatch{n, s, len(l.faults)})
+			l.scratch[n.Position] = max(l.scratch[n.Position], s.scratchBytes)
 			if s.launch.StatusAt >= 0 {
 				l.faults = append(l.faults, s.launch.Faults)
 			}
@@ -101,16 +104,16 @@ func (l *launchList) size(s *jit.Specialisation, values sym.Values) []sizedLaunc
 		scratch[buffer] = extent{offset, bytesOf(buffer, values)}
 		offset += compiler.Align(scratch[buffer].bytes)
 	}
-	l.scratch = max(l.scratch, offset)
 
 	sized := make([]sizedLaunch, len(s.Launches))
 	for i, launch := range s.Launches {
 		sized[i] = sizedLaunch{
-			launch:   launch,
-			kernel:   s.Kernels[i],
-			itemCost: values.Of(launch.ItemCost),
-			params:   extent{len(l.params), paramBytes * len(launch.Params)},
-			scratch:  scratch,
+			launch:       launch,
+			kernel:       s.Kernels[i],
+			itemCost:     values.Of(launch.ItemCost),
+			params:       extent{len(l.params), paramBytes * len(launch.Params)},
+			scratch:      scratch,
+			scratchBytes: offset,
 		}
 		for axis, groups := range launch.Groups {
 			sized[i].groups[axis] = values.Of(groups)
@@ -153,12 +156,12 @@ func (l *launchList) command(d dispatch, m memories) backend.Command {
 			spans[i] = l.span(buffer, d, m)
 		}
 	}
-	return backend.Dispatch{Kernel: d.kernel, Buffers: spans, Groups: d.groups, ItemCost: d.itemCost}
+	return backend.Dispatch{Kernel: d.kernel, Buffers: spans, Groups: d.groups, ItemCost: d.itemCost, MayOvertake: l.routine.HasBranches}
 }
 
 func (l *launchList) span(buffer *loop.Tensor, d dispatch, m memories) backend.Span {
 	if e, ok := d.scratch[buffer]; ok {
-		return l.memory.span(extent{l.memory.scratchAt + e.offset, e.bytes}, m.workspace)
+		return l.memory.span(extent{l.memory.scratch[d.nest.Position].offset + e.offset, e.bytes}, m.workspace)
 	}
 	buffer = l.routine.Buffer(d.nest, buffer)
 	switch home := l.routine.Homes[buffer]; home.Role {

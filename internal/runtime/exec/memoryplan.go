@@ -12,11 +12,11 @@ import (
 	"github.com/weft/weft/tensor"
 )
 
-// memoryPlan lays out a workspace: a routine's temporaries, and after them the scratch that its nests share.
+// memoryPlan lays out a workspace: a routine's temporaries, and the scratch of each of its steps.
 // It is cut into banks, each of which is one allocation. Most devices need only one.
 type memoryPlan struct {
 	extents   map[*loop.Tensor]extent
-	scratchAt int
+	scratch   []extent // of each step
 	bytes     int
 	bankBytes int   // from the start of one bank to that of the next
 	banks     []int // the bytes in use of each
@@ -56,41 +56,57 @@ func bytesOf(buffer *loop.Tensor, sizes sym.Values) int {
 
 func bytesFor(t tensor.DType, elements int) int { return t.Bytes(min(max(elements, 0), maxBytes)) }
 
-// planMemory places the temporaries at the given sizes. It returns the old plan, if given, unless a buffer outgrows it.
-func planMemory(r *jit.Routine, sizes sym.Values, scratch int, old *memoryPlan) *memoryPlan {
-	temporaries := r.Temporaries
+// planMemory places the temporaries at the given sizes, and so many bytes of scratch for each step.
+// It returns the old plan, if given, unless something outgrows its place there.
+func planMemory(r *jit.Routine, sizes sym.Values, scratch []int, old *memoryPlan) *memoryPlan {
 	bank := cmp.Or(r.MaxAllocation(), maxBytes)
-	bytes := make([]int, len(temporaries))
-	for i, t := range temporaries {
-		bytes[i] = bytesOf(t.Buffer, sizes)
+	bytes := make([]int, 0, len(r.Temporaries)+len(scratch))
+	for _, t := range r.Temporaries {
+		bytes = append(bytes, bytesOf(t.Buffer, sizes))
 	}
-	if old != nil {
-		oldScratch := old.bytes - old.scratchAt
-		outgrown := scratch > oldScratch
-		scratch = max(scratch, oldScratch)
-		for i, t := range temporaries {
-			had := old.extents[t.Buffer].bytes
-			if bytes[i] > had {
-				outgrown = true
-				had = min(had+had/2, bank) // What has grown once will likely grow again.
-			}
-			bytes[i] = max(bytes[i], had)
-		}
-		if !outgrown {
-			return old
-		}
+	bytes = append(bytes, scratch...)
+	if old != nil && !old.outgrow(r, bytes, bank) {
+		return old
 	}
-	if slices.Max(append(bytes, scratch)) > bank {
+	if slices.Max(append(bytes, 0)) > bank {
 		bank = maxBytes // No cut helps, and the device will say so.
 	}
-	offsets, total := compiler.Place(temporaries, bytes, bank)
-	plan := &memoryPlan{extents: make(map[*loop.Tensor]extent, len(bytes)), bankBytes: bank, banks: []int{0}}
-	plan.scratchAt = compiler.WithinBank(total, scratch, bank)
-	plan.bytes = plan.scratchAt + scratch
-	plan.cover(extent{plan.scratchAt, scratch})
-	for i, t := range temporaries {
-		plan.extents[t.Buffer] = extent{offsets[i], bytes[i]}
-		plan.cover(plan.extents[t.Buffer])
+	lifetimes := slices.Clone(r.Temporaries)
+	for step := range scratch {
+		lifetimes = append(lifetimes, compiler.Lifetime{First: step, Last: step})
+	}
+	place := compiler.Place
+	if r.HasBranches {
+		place = compiler.PlaceApart
+	}
+	offsets, total := place(lifetimes, bytes, bank)
+	plan := &memoryPlan{extents: make(map[*loop.Tensor]extent, len(r.Temporaries)), bytes: total, bankBytes: bank, banks: []int{0}}
+	for i, lifetime := range lifetimes {
+		e := extent{offsets[i], bytes[i]}
+		plan.cover(e)
+		if lifetime.Buffer == nil {
+			plan.scratch = append(plan.scratch, e)
+		} else {
+			plan.extents[lifetime.Buffer] = e
+		}
 	}
 	return plan
+}
+
+// outgrow reports whether any of bytes exceeds its place in p. It raises each to what the next plan should give it.
+func (p *memoryPlan) outgrow(r *jit.Routine, bytes []int, bank int) (outgrown bool) {
+	for i := range bytes {
+		var had int
+		if i < len(r.Temporaries) {
+			had = p.extents[r.Temporaries[i].Buffer].bytes
+		} else {
+			had = p.scratch[i-len(r.Temporaries)].bytes
+		}
+		if bytes[i] > had {
+			outgrown = true
+			had = min(had+had/2, bank) // What has grown once will likely grow again.
+		}
+		bytes[i] = max(bytes[i], had)
+	}
+	return outgrown
 }

@@ -28,20 +28,7 @@ type KernelRun = struct {
 func (l *launchList) describe(d dispatch) KernelRun {
 	n := d.nest.Nest
 	run := KernelRun{Name: n.Name, Loops: l.summary(n) + "\n" + n.String(), Code: d.kernel.Code}
-	reach := map[*loop.Tensor]int{}
-	for _, read := range n.Reads() {
-		reach[read.Tensor] += read.Tensor.Type.Bytes(l.sizes.Of(sym.Count(read.Indices())))
-	}
-	for _, store := range n.Stores {
-		reach[store.Buffer] += store.Buffer.Type.Bytes(l.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
-	}
-	for buffer, bytes := range reach {
-		size := bytesOf(buffer, l.sizes)
-		if l.routine.Homes[buffer].Role == compiler.ErrorWords { // The compiler knew only a bound on their count.
-			size = errorWordAt(len(l.faults))
-		}
-		run.Bytes += min(bytes, size)
-	}
+	run.Bytes = l.bytesReached(n)
 	points := sym.Count(n.Points())
 	if p := n.Product; p != nil {
 		run.Flops = 2 * l.sizes.Of(points.Mul(sym.Count(p.Depth)))
@@ -58,11 +45,37 @@ func (l *launchList) describe(d dispatch) KernelRun {
 	return run
 }
 
+func (l *launchList) bytesReached(n *loop.Nest) (total int) {
+	if n.Bundle != nil {
+		for _, member := range n.Bundle {
+			total += l.bytesReached(member)
+		}
+		return total
+	}
+	reach := map[*loop.Tensor]int{}
+	for _, read := range n.Reads() {
+		reach[read.Tensor] += read.Tensor.Type.Bytes(l.sizes.Of(sym.Count(read.Indices())))
+	}
+	for _, store := range n.Stores {
+		reach[store.Buffer] += store.Buffer.Type.Bytes(l.sizes.Of(sym.Count(store.Offset.AppendIndices(nil))))
+	}
+	for buffer, bytes := range reach {
+		size := bytesOf(buffer, l.sizes)
+		if l.routine.Homes[buffer].Role == compiler.ErrorWords { // The compiler knew only a bound on their count.
+			size = errorWordAt(len(l.faults))
+		}
+		total += min(bytes, size)
+	}
+	return total
+}
+
 func (l *launchList) summary(n *loop.Nest) string {
 	count := func(vars ...*sym.Var) int { return l.sizes.Of(sym.Count(vars)) }
 	switch p, a := n.Product, n.Attention; {
 	case n.Repetition != nil:
 		return fmt.Sprintf("%d steps", count(n.Repetition.Counter))
+	case n.Bundle != nil:
+		return fmt.Sprintf("%d nests side by side", len(n.Bundle))
 	case n.External != nil:
 		return "user's kernel"
 	case p != nil && len(p.Batch) > 0:

@@ -23,8 +23,8 @@ type Routine struct {
 	Nests       []Nest // of the steps, in order
 	Homes       map[*loop.Tensor]compiler.Home
 	Temporaries []compiler.Lifetime
-	// ReadsErrorWords is the plan's.
-	ReadsErrorWords bool
+	// ReadsErrorWords and HasBranches are the plan's.
+	ReadsErrorWords, HasBranches bool
 
 	compiler *Compiler
 	classes  []*class
@@ -42,8 +42,10 @@ type class struct {
 type Nest struct {
 	*loop.Nest
 	// Class is where to find the nest's kernels in the result of [Routine.Specialise].
-	Class   int
-	buffers []*loop.Tensor // in the same order for every nest of the class
+	Class int
+	// Position is that of the step which holds the nest.
+	Position int
+	buffers  []*loop.Tensor // in the same order for every nest of the class
 }
 
 // Specialisation is the kernels of a class of nests, for all the sizes that pass its guards.
@@ -61,16 +63,17 @@ type Specialisation struct {
 func (c *Compiler) NewRoutine(plan *compiler.Plan, steps []compiler.Step) *Routine {
 	r := &Routine{Steps: steps, Homes: plan.Homes, Temporaries: plan.Temporaries(steps), compiler: c, lock: NewLock()}
 	r.ReadsErrorWords = plan.ReadsErrorWords
+	r.HasBranches = plan.HasBranches
 	classOf := map[sym.Key]int{}
-	for _, n := range compiler.Nests(steps) {
-		key, buffers := n.Fingerprint()
-		at, known := classOf[key]
-		if !known {
-			at = len(r.classes)
-			classOf[key] = at
-			r.classes = append(r.classes, &class{first: Nest{n, at, buffers}, points: sym.Count(n.Points())})
+	for position := range steps {
+		for _, n := range compiler.Nests(steps[position : position+1]) {
+			key, buffers := n.Fingerprint()
+			if _, known := classOf[key]; !known {
+				classOf[key] = len(r.classes)
+				r.classes = append(r.classes, &class{first: Nest{Nest: n, buffers: buffers}, points: sym.Count(n.Points())})
+			}
+			r.Nests = append(r.Nests, Nest{Nest: n, Class: classOf[key], Position: position, buffers: buffers})
 		}
-		r.Nests = append(r.Nests, Nest{n, at, buffers})
 	}
 	return r
 }

@@ -43,6 +43,9 @@ func New(caps ir.Capabilities) schedule.Scheduler {
 func (s scheduler) BufferLimit() int { return s.caps.MaxBuffers }
 
 func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
+	if n.Bundle != nil {
+		return s.bundle(n, guards)
+	}
 	j := job{s.caps, guards}
 	if n.Product != nil && (n.Product.Gate != nil || n.Prologue != nil) {
 		var launches []*emit.Launch

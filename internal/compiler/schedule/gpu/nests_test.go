@@ -289,6 +289,9 @@ func addBand(a *loop.Attention, hidden float64) {
 // withoutAttention returns nests that the plain schedule takes, and that do what n does.
 func withoutAttention(n *loop.Nest) []*loop.Nest {
 	a := n.Attention
+	if n.Bundle != nil {
+		return n.Bundle
+	}
 	if a == nil {
 		return []*loop.Nest{n}
 	}

@@ -33,7 +33,10 @@ type launch struct {
 	kernel    *loadedFunction
 	config    launchConfig
 	addresses []uintptr
+	ends      []uintptr // of the buffers at those addresses
 	params    []unsafe.Pointer
+	// mayOvertake is false for a launch that follows all before it, and that all after it follow.
+	mayOvertake bool
 }
 
 // overlapping is a run of kernels that may all be under way at once. It holds the memories that they write.
@@ -67,15 +70,19 @@ func (d *device) prepare(dispatch backend.Dispatch, ahead overlapping) (*launch,
 		}
 		l.config.groups[axis], l.config.groupSize[axis] = uint32(count), uint32(k.groupSize[axis])
 	}
-	if ahead.admit(k, dispatch.Buffers) && d.arch.Overlaps() && d.version >= overlapVersion {
+	// A kernel that starts early waits on multiprocessors which another branch could use. An H100 then took 4% longer.
+	l.mayOvertake = dispatch.MayOvertake
+	if ahead.admit(k, dispatch.Buffers) && !l.mayOvertake && d.arch.Overlaps() && d.version >= overlapVersion {
 		l.config.attributes, l.config.attributeCount = &launchAttribute{attributeOverlap, [8]int64{1}}, 1
 	}
 	l.addresses, l.params = make([]uintptr, k.buffers), make([]unsafe.Pointer, 0, k.buffers+len(k.tensorMaps))
+	l.ends = make([]uintptr, k.buffers)
 	for i, span := range dispatch.Buffers {
 		var err error
 		if l.addresses[i], err = d.addressOf(span, 0); err != nil {
 			return nil, err
 		}
+		l.ends[i] = l.addresses[i] + uintptr(span.Size)
 		l.params = append(l.params, unsafe.Pointer(&l.addresses[i]))
 	}
 	for _, m := range k.tensorMaps {

@@ -49,6 +49,7 @@ const (
 	cuStreamBeginCapture
 	cuStreamEndCapture
 	cuStreamGetCaptureInfo
+	cuStreamUpdateCaptureDependencies
 	cuThreadExchangeStreamCaptureMode
 	cuEventCreate
 	cuEventDestroy
@@ -83,6 +84,7 @@ var symbols = [functionCount]string{
 	cuEventSynchronize: "cuEventSynchronize", cuEventRecordWithFlags: "cuEventRecordWithFlags", cuEventElapsedTime: "cuEventElapsedTime",
 	cuGraphInstantiateWithFlags: "cuGraphInstantiateWithFlags", cuGraphLaunch: "cuGraphLaunch",
 	cuStreamGetCaptureInfo: "cuStreamGetCaptureInfo_v2", cuGraphExecKernelNodeSetParams: "cuGraphExecKernelNodeSetParams_v2",
+	cuStreamUpdateCaptureDependencies: "cuStreamUpdateCaptureDependencies",
 	cuThreadExchangeStreamCaptureMode: "cuThreadExchangeStreamCaptureMode", cuGraphDestroy: "cuGraphDestroy", cuGraphExecDestroy: "cuGraphExecDestroy",
 }
 

@@ -18,6 +18,7 @@ type recording struct {
 	events          []uintptr // one for each timestamp
 	captured, graph uintptr   // the graph as it was recorded, and as it runs
 	nodes           []uintptr // of captured, for each step
+	branches        *branches // nil if each step follows the one before
 }
 
 // step is a launch, a copy, or with neither a timestamp.
@@ -49,9 +50,15 @@ func (r *recording) Revise(commands []backend.Command) error {
 		if err != nil {
 			return err
 		}
-		if r.graph == 0 || !slices.EqualFunc(steps, r.steps, step.resembles) {
+		isAlike := r.graph != 0 && slices.EqualFunc(steps, r.steps, step.resembles)
+		var old *branches
+		if isAlike {
+			old = r.branches
+		}
+		found := findBranches(steps, old)
+		if !isAlike || !found.equal(old) {
 			r.Release()
-			*r = recording{device: d, steps: steps}
+			*r = recording{device: d, steps: steps, branches: found}
 			if len(steps) == 0 || len(steps) == 1 && !steps[0].isTimestamp() {
 				return nil
 			}
@@ -126,7 +133,13 @@ func (r *recording) capture(on *stream) error {
 		return err
 	}
 	for i := 0; i < len(r.steps) && err == nil; i++ {
-		err = r.captureStep(r.steps[i], on)
+		err = r.followParents(i, on)
+		if err == nil {
+			err = r.captureStep(r.steps[i], on)
+		}
+	}
+	if err == nil {
+		err = r.followParents(len(r.steps), on)
 	}
 	if err = errors.Join(err, d.call(cuStreamEndCapture, on.handle, uintptr(unsafe.Pointer(&r.captured)))); err != nil {
 		return err
