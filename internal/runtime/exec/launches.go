@@ -156,7 +156,9 @@ func (l *launchList) command(d dispatch, m memories) backend.Command {
 			spans[i] = l.span(buffer, d, m)
 		}
 	}
-	return backend.Dispatch{Kernel: d.kernel, Buffers: spans, Groups: d.groups, ItemCost: d.itemCost, MayOvertake: l.routine.HasBranches}
+	return backend.Dispatch{
+		Kernel: d.kernel, Buffers: spans, Groups: d.groups, ItemCost: d.itemCost, MayOvertake: l.routine.HasBranches,
+	}
 }
 
 func (l *launchList) span(buffer *loop.Tensor, d dispatch, m memories) backend.Span {

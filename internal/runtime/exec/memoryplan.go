@@ -80,7 +80,7 @@ func planMemory(r *jit.Routine, sizes sym.Values, scratch []int, old *memoryPlan
 		place = compiler.PlaceApart
 	}
 	offsets, total := place(lifetimes, bytes, bank)
-	plan := &memoryPlan{extents: make(map[*loop.Tensor]extent, len(r.Temporaries)), bytes: total, bankBytes: bank, banks: []int{0}}
+	plan := &memoryPlan{extents: map[*loop.Tensor]extent{}, bytes: total, bankBytes: bank, banks: []int{0}}
 	for i, lifetime := range lifetimes {
 		e := extent{offsets[i], bytes[i]}
 		plan.cover(e)

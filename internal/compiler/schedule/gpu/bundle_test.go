@@ -7,6 +7,7 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
+	"github.com/weft/weft/internal/runtime/backend/reference"
 	"github.com/weft/weft/internal/target/ptx"
 )
 
@@ -33,4 +34,9 @@ func TestBundles(t *testing.T) {
 	})
 	t.Run("vulkan", func(t *testing.T) { checkScheduled(t, anyVulkanDevice(t), s, bundle) })
 	t.Run("few groups", func(t *testing.T) { checkScheduled(t, modest(8), s, bundle) })
+	t.Run("few buffers", func(t *testing.T) {
+		caps := reference.GPU()
+		caps.MaxBuffers = 8
+		checkScheduled(t, reference.New(caps), s, bundle)
+	})
 }
