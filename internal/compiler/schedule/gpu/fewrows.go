@@ -188,6 +188,9 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	if form.onTensorCores && form.words <= mostWordsForTwoPanels && s.tiles == 1 {
 		return f.withTwoInFlight(s)
 	}
+	if form.onTensorCores && s.resident == streamingThreads && f.waves(s) > 1 {
+		s.deep = max(s.deep/2, 1) // On an H100, half as many waves were 2 to 7% faster with weights of Q4_K's form.
+	}
 	return s
 }
 
