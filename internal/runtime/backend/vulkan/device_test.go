@@ -147,6 +147,16 @@ func TestAllOfSharedMemoryCanBeUsed(t *testing.T) {
 	}
 }
 
+func TestTooMuchSharedMemoryIsRefused(t *testing.T) {
+	d := open(t, "")
+	b := builder(d)
+	at := wordsOf(b.Local(ir.Shared, d.adapter.Caps.MaxSharedBytes+4))
+	b.Store(at, b.Int(ir.I32, 0), b.Int(ir.U32, 1), nil)
+	if _, err := d.Load([]*ir.Kernel{b.Finish()}); !errors.Is(err, backend.ErrUnsupported) {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
 func TestMissingFloat64IsRefusedByName(t *testing.T) {
 	d := open(t, "float64")
 	if !d.adapter.Caps.NoFloat64 {

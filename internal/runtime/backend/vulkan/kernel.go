@@ -1,6 +1,7 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -77,7 +78,7 @@ func (k *computePipeline) compile(source *ir.Kernel) error {
 	} else if err != nil {
 		return err
 	}
-	if err := d.checkGroupSize(module.GroupSize); err != nil {
+	if err := cmp.Or(d.checkGroupSize(module.GroupSize), d.checkSharedMemory(source)); err != nil {
 		return err
 	}
 	k.words, k.binding, k.reportsCut = module.Words, module.Binding, module.ReportsCut
@@ -101,6 +102,20 @@ func (d *device) checkGroupSize(size [3]int) error {
 	most, threads := d.limits.MaxComputeWorkGroupSize, d.limits.MaxComputeWorkGroupInvocations
 	if size[0] > int(most[0]) || size[1] > int(most[1]) || size[2] > int(most[2]) || size[0]*size[1]*size[2] > int(threads) {
 		return fmt.Errorf("groups of %v threads are %w: %s allows %v, and %d in all", size, backend.ErrUnsupported, d.adapter.Name, most, threads)
+	}
+	return nil
+}
+
+// checkSharedMemory stops a kernel that NVIDIA's driver would accept, and then run wrongly.
+func (d *device) checkSharedMemory(source *ir.Kernel) error {
+	bytes := 0
+	for _, m := range source.Locals {
+		if m.Space == ir.Shared {
+			bytes += m.Bytes
+		}
+	}
+	if most := d.adapter.Caps.MaxSharedBytes; bytes > most {
+		return fmt.Errorf("%d bytes of shared memory are %w: %s allows %d", bytes, backend.ErrUnsupported, d.adapter.Name, most)
 	}
 	return nil
 }
