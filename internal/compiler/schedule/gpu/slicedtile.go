@@ -85,7 +85,12 @@ func (s slicedShape) cycles(p *gemm, t tile) float64 {
 
 	// The other tiles' estimates assume warm caches. In those models they fell short by this factor, or by so many cycles.
 	const coldFactor, coldCycles = 1.6, 6500
-	return max(cycles/coldFactor, cycles-coldCycles)
+	cycles = max(cycles/coldFactor, cycles-coldCycles)
+	if len(p.epilogueOperands()) > 0 {
+		const residualCycles = 800 // that the other tiles wait for a residual, which this one reads ahead
+		cycles -= residualCycles
+	}
+	return cycles
 }
 
 // slicedGemm builds the kernel of a sliced-K tile.
