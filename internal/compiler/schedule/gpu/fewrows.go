@@ -102,9 +102,9 @@ func (j job) streamOf(n *loop.Nest) weightStream {
 	p := n.Product
 	rows := sym.Count(p.Rows)
 	_, hasMMA := j.caps.Matrix(ir.WarpMultiply, p.Operand, p.Operand)
-	hasMMA = hasMMA && isHalf(p.Operand) && j.caps.WarpMatrix && j.caps.AsyncCopy
+	hasMMA = hasMMA && isHalf(p.Operand)
 	if w := packedWeightsOf(p); w != nil {
-		if hasMMA && w.fitsPairs() && j.guards.AtMost(rows, mostPackedRows) {
+		if hasMMA && j.caps.HasPairFMA(w.factors) && w.fitsPairs() && j.guards.AtMost(rows, mostPackedRows) {
 			return packedPairs{w}
 		} else if j.guards.AtMost(rows, mostScalarRows(hasTensorCores(j.caps, p.Operand))) {
 			return packedScalars{w}
@@ -162,7 +162,7 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	if form.words <= mostWordsForTwoPanels {
 		s.panels = min(s.tiles, mostPanels)
 	}
-	s.isStaged = form.onTensorCores && form.isPacked && rows >= leastStagedRows
+	s.isStaged = form.onTensorCores && f.caps.AsyncCopy && form.isPacked && rows >= leastStagedRows
 	warps := usualWarps
 	wantedGroups := f.caps.Multiprocessors * 3 / 4
 	if s.isStaged {
@@ -173,6 +173,8 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	}
 	warps = f.groupThreads(warps*warpThreads) / warpThreads
 	s.deep = min(warps/s.across, ceilPower(f.stepCount()))
+	warpSums := s.tiles * form.tileRows() * (s.across*s.panels*panelColumns + quadThreads) // as store lays them out
+	s.deep = min(s.deep, floorPower(f.caps.MaxSharedBytes/tensor.Float32.Bytes(warpSums)))
 	groups := ceilDiv(f.panelCount(), s.panels*s.across) * ceilDiv(rows, s.tiles*form.tileRows())
 	for groups*s.splits < wantedGroups && 2*s.splits*s.deep*leastRounds <= f.stepCount() {
 		s.splits *= 2
@@ -185,7 +187,8 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	if s.isStaged || s.tiles > 1 || !form.isPacked || form.words > mostWordsAtFullResidence {
 		s.resident /= 2
 	}
-	if form.onTensorCores && form.words <= mostWordsForTwoPanels && s.tiles == 1 {
+	// Vulkan's driver chooses a kernel's registers for itself. There, two steps in flight were slower.
+	if form.onTensorCores && f.caps.AsyncCopy && form.words <= mostWordsForTwoPanels && s.tiles == 1 {
 		return f.withTwoInFlight(s)
 	}
 	if form.onTensorCores && s.resident == streamingThreads && f.waves(s) > 1 {
@@ -253,6 +256,7 @@ func (f *fewRows) build() *emit.Launch {
 	form := f.stream.form()
 	k := f.newKernel(f.nest, f.across*f.deep*warpThreads)
 	k.keepResident(f.resident)
+	k.shortenLookups(f.nest)
 	warp := k.thread.DivInt(warpThreads)
 	// Groups with the same weights are neighbours, so that the cache serves all but the first.
 	grid := []sym.Expr{

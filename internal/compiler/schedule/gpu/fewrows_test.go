@@ -81,4 +81,10 @@ func TestFewRows(t *testing.T) {
 			})
 		})
 	}
+	eachBareMMA(t, func(t *testing.T, d backend.Device) {
+		checkScheduled(t, d, s, dense)
+		for _, n := range packed {
+			checkPacked(t, d, n)
+		}
+	})
 }
