@@ -110,6 +110,18 @@ func TestSlicedTiles(t *testing.T) {
 	})
 }
 
+func TestThinProductsUseMultiplyAdds(t *testing.T) {
+	for _, n := range []*loop.Nest{matrixProduct(f16, transposedB, 3, 7, 197, 7), matrixProduct(f16, transposedB, 2, 70, 7, 101)} {
+		eachBareMMA(t, func(t *testing.T, d backend.Device) {
+			for _, k := range checkScheduled(t, d, nil, n) {
+				if contains(k, ir.WarpMultiply) || contains(k, ir.CooperativeProduct) {
+					t.Errorf("%s is on matrices", n.Name)
+				}
+			}
+		})
+	}
+}
+
 // On an H100 this product took 0.45 ms on the cooperative tile, and 0.70 on the largest fragment tile.
 func TestLargeProductChoosesItsTileByTheLayoutOfB(t *testing.T) {
 	caps := bareMMA().Adapter().Caps
@@ -178,7 +190,9 @@ func BenchmarkVulkanAttention(b *testing.B) {
 // Templates written for CUDA are also chosen where there is only mma.sync, and must then use nothing else of NVIDIA's.
 func TestTemplatesSuitBareMMA(t *testing.T) {
 	caps := bareMMA().Adapter().Caps
-	for _, n := range append(templates(), packedProduct(tensor.BFloat16, 4, 8, 4096, 4096)) {
+	caps.Multiprocessors = 132 // Groups are larger where there is more to fill.
+	more := []*loop.Nest{packedProduct(tensor.BFloat16, 4, 8, 4096, 4096), packedProduct(f16, 4, 32, 4096, 4096)}
+	for _, n := range append(templates(), more...) {
 		if n.Attention != nil && n.Attention.Gradient != nil && gradientTemplate(caps, n.Attention) == nil {
 			continue // The compiler decomposes it.
 		}

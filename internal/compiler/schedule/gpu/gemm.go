@@ -56,6 +56,9 @@ func (p *gemm) instruction(op ir.Op) (ir.MatrixInstruction, bool) {
 
 // tiles returns the choices of the best kind of tile that takes the product.
 func (p *gemm) tiles() []tile {
+	if p.wastesMatrices() {
+		return p.scalarTiles()
+	}
 	if tiles := p.fragmentTiles(); len(tiles) > 0 || p.parts != nil && !p.caps.AsyncCopy {
 		return slices.Concat(tiles, p.cooperativeTiles(), p.slicedTiles())
 	}
@@ -69,6 +72,24 @@ func (p *gemm) tiles() []tile {
 		}
 	}
 	return p.scalarTiles()
+}
+
+// wastesMatrices reports whether a product of 16-bit floats has a side so short, and rows so unaligned or few, that
+// multiply-adds beat Vulkan's matrices. On an H100 they were up to 5 times as fast, and at worst 1.3 times as slow.
+func (p *gemm) wastesMatrices() bool {
+	const short, narrow = chunkLanes, 64
+	if !hasTensorCores(p.caps, p.elem) || hasGatheringTiles(p.caps, p.elem) {
+		return false
+	}
+	if p.sizeClass(p.a.depth) <= short {
+		return p.storeLanes(chunkLanes) == 1 || p.sizeClass(p.a.outer) <= narrow
+	}
+	small, large := p.a, p.b
+	if p.sizeClass(small.outer) > p.sizeClass(large.outer) {
+		small, large = large, small
+	}
+	isThin := p.sizeClass(small.outer) <= short && p.sizeClass(large.outer) > narrow
+	return isThin && large.isUnaligned(p.guards, chunkLanes/2)
 }
 
 func (j job) product(n *loop.Nest) []*emit.Launch {
