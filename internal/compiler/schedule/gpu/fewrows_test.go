@@ -84,7 +84,9 @@ func TestFewRows(t *testing.T) {
 	eachBareMMA(t, func(t *testing.T, d backend.Device) {
 		checkScheduled(t, d, s, dense)
 		for _, n := range packed {
-			checkPacked(t, d, n)
+			if d.Adapter().Caps.HasPairFMA(n.Product.Operand) { // The others' weights are not rounded, as checkPacked's are.
+				checkPacked(t, d, n)
+			}
 		}
 	})
 }
