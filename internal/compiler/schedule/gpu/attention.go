@@ -290,6 +290,17 @@ func (b *queryBlock) exponent(score, rowMax *ir.Value) *ir.Value {
 	return k.Mul(k.Sub(score, finiteMax), k.Float(ir.F32, b.log2Scale()))
 }
 
+// maxLazyExponent bounds the weights where a row's maximum may lag. Such weights still fit a float16.
+const maxLazyExponent = 8
+
+// outgrows returns whether a score needs a new maximum for its row, as the first does.
+func (b *queryBlock) outgrows(score, rowMax *ir.Value) *ir.Value {
+	k := b.builder
+	hasRisen := k.Op(ir.Lt, k.Float(ir.F32, maxLazyExponent), b.exponent(score, rowMax))
+	isFirst := k.Op(ir.Eq, rowMax, k.minusInfinity())
+	return k.Op(ir.Or, hasRisen, isFirst)
+}
+
 // weight returns a score's weight, beside its row's maximum.
 func (b *queryBlock) weight(score, rowMax *ir.Value) *ir.Value {
 	if b.caps.Estimates {

@@ -166,9 +166,8 @@ func (c *cooperativeAttention) loadScores(top, step sym.Expr) []*ir.Value {
 }
 
 // softmaxStep turns the scratch's scores into weights, and returns the next maximum, sum and outputs.
-// Rescaling matrices is dear, so it is lazy: a row's maximum lags until some weight of the subgroup would pass 2⁸.
+// Rescaling matrices is dear, so it is lazy: a row's maximum lags until some weight of the subgroup would pass 2^maxLazyExponent.
 func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *ir.Value, outputs []*ir.Value) []*ir.Value {
-	const maxExponent = 8
 	k := c.builder
 	vectors := c.loadScores(top, step)
 	// A NaN need not reach the maximum, for its weight spoils the row anyway.
@@ -180,9 +179,7 @@ func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *i
 		}
 	}
 	newMax = k.butterfly(ir.Max, newMax, c.rowThreads)
-	hasRisen := k.Op(ir.Lt, k.Float(ir.F32, maxExponent), c.exponent(newMax, rowMax))
-	isFirst := k.Op(ir.Eq, rowMax, k.minusInfinity())
-	next := k.IfElse(k.anyInSubgroup(k.Op(ir.Or, hasRisen, isFirst)), func() []*ir.Value {
+	next := k.IfElse(k.anyInSubgroup(c.outgrows(newMax, rowMax)), func() []*ir.Value {
 		k.Pin()
 		correction := c.weight(rowMax, newMax)
 		return append([]*ir.Value{newMax, k.Mul(rowSum, correction)}, c.scaleRows(outputs, correction)...)

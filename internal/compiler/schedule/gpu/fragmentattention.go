@@ -6,6 +6,7 @@ import (
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
 	"github.com/weft/weft/internal/ir"
+	"github.com/weft/weft/tensor"
 )
 
 // fragmentAttentionShape is a size of FlashAttention-2 on bare mma.sync.
@@ -53,8 +54,16 @@ func (a *attention) withFragments() *emit.Launch {
 	groupQueries := s.warps * s.high * mmaRows
 	depth := roundUp(a.depth, sliceOf(a.Operand))
 	k := a.newKernel(a.nest, s.warps*warpThreads)
-	keys := newFragmentBlock(a.k, a.Operand, blockShape{s.keys, depth}, chunkOrder).place(k, 1)
-	values := newFragmentBlock(a.v, a.Operand, blockShape{a.outputColumns(), s.keys}, plainOrder).place(k, 1)
+	keys := newFragmentBlock(a.k, a.Operand, blockShape{s.keys, depth}, chunkOrder)
+	values := newFragmentBlock(a.v, a.Operand, blockShape{a.outputColumns(), s.keys}, plainOrder)
+	// On an H200 this form was 4 to 8% faster with one block of queries, but no faster with two. bfloat16 has no halves.
+	if s.high == 1 && a.Operand == tensor.Float16 {
+		keys.order = plainOrder
+		keys.inHalves = true
+		values.inHalves = true
+	}
+	keys.place(k, 1)
+	values.place(k, 1)
 	var zero sym.Expr
 
 	return k.eachGroup(a.blockCount(groupQueries), func(group sym.Expr) {
@@ -91,6 +100,9 @@ func (f *fragmentAttention) loadQueries(depth int) [][]sliceOperands {
 	for n := range queries {
 		for i := range f.shape.high {
 			rows := q.loadSlice(k, f.scope, f.Operand, f.firstQuery.Add(f.top(i)), sym.Const(n*slice))
+			if f.keys.order == plainOrder {
+				rows = []*ir.Value{k.inPlainOrder(rows[0]), k.inPlainOrder(rows[1])}
+			}
 			queries[n] = append(queries[n], k.interleave(rows[0], rows[1]))
 		}
 	}
@@ -117,11 +129,11 @@ func (f *fragmentAttention) takeStep(step sym.Expr, queries [][]sliceOperands, c
 	weights := make([][]sliceOperands, s.keys/sliceOf(f.Operand)) // for each slice of the keys, each 16 queries
 	for i, ownDots := range equalShares(dots, s.high) {
 		old, ownOutputs := unpackSoftmaxState(equalShares(carried, s.high)[i])
-		ownWeights, state, correction := f.softmaxStep(k.fragmentOf(ownDots...), f.top(i), step, old)
+		scores := f.fragmentScores(k.fragmentOf(ownDots...), f.top(i), step)
+		state, ownOutputs := f.raiseMaxima(scores, old, ownOutputs)
+		ownWeights, state := f.weigh(scores, state)
 		states = append(states, state)
-		for _, output := range ownOutputs {
-			outputs = append(outputs, k.scaleRows(output, correction))
-		}
+		outputs = append(outputs, ownOutputs...)
 		for slice, operands := range equalShares(f.asOperands(ownWeights), len(weights)) {
 			weights[slice] = append(weights[slice], sliceOperands(operands))
 		}
@@ -136,4 +148,48 @@ func (f *fragmentAttention) takeStep(step sym.Expr, queries [][]sliceOperands, c
 		next = append(next, states[i].carriedWith(own...)...)
 	}
 	return next
+}
+
+// raiseMaxima brings the rows' maxima up to the scores, and scales the sums and the outputs to match.
+// It is lazy: they lag until some weight of the warp would pass 2^maxLazyExponent.
+func (f *fragmentAttention) raiseMaxima(scores fragment, old softmaxState, outputs []*ir.Value) (softmaxState, []*ir.Value) {
+	k := f.builder
+	var ownMax perRow
+	var reasons []*ir.Value
+	for half := range 2 {
+		// A NaN need not reach the maximum, for its weight spoils the row anyway.
+		ownMax[half] = k.reduceRow(ir.MaxNumber, scores, half)
+		reasons = append(reasons, f.outgrows(ownMax[half], old.max[half]))
+	}
+	raise := func() []*ir.Value {
+		k.Pin()
+		var state softmaxState
+		var correction perRow
+		for half := range 2 {
+			state.max[half] = k.Op(ir.MaxNumber, old.max[half], k.butterfly(ir.MaxNumber, ownMax[half], quadThreads))
+			correction[half] = f.weight(old.max[half], state.max[half])
+			state.sum[half] = k.Mul(old.sum[half], correction[half])
+		}
+		var scaled []*ir.Value
+		for _, output := range outputs {
+			scaled = append(scaled, k.scaleRows(output, correction))
+		}
+		return state.carriedWith(scaled...)
+	}
+	keep := func() []*ir.Value { return old.carriedWith(outputs...) }
+	return unpackSoftmaxState(k.IfElse(k.anyInSubgroup(k.combine(ir.Or, reasons)), raise, keep))
+}
+
+// weigh returns the scores' weights, and the state with those in its sums.
+func (f *fragmentAttention) weigh(scores fragment, state softmaxState) (fragment, softmaxState) {
+	k := f.builder
+	weights := make(fragment, len(scores))
+	for i, score := range scores {
+		half := i / 2 % 2
+		weights[i] = f.weight(score, state.max[half])
+	}
+	for half := range 2 {
+		state.sum[half] = k.Add(state.sum[half], k.reduceRow(ir.Add, weights, half))
+	}
+	return weights, state
 }

@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/weft/weft/internal/compiler/emit"
@@ -111,6 +112,14 @@ func (k *kernelBuilder) interleave(upper, lower *ir.Value) (x sliceOperands) {
 	return x
 }
 
+// inPlainOrder trades the words of a quad's chunks, so that each thread has those that plainOrder gives it.
+func (k *kernelBuilder) inPlainOrder(chunk *ir.Value) *ir.Value {
+	words := k.fragmentOf(chunk)
+	k.exchange(words, 1, 1)
+	k.exchange(words, 2, 2)
+	return k.Pack(words...)
+}
+
 // fragmentBlock is a second operand on its way through registers to shared memory, which holds a block for each stage.
 type fragmentBlock struct {
 	operand
@@ -120,6 +129,7 @@ type fragmentBlock struct {
 	multipliedAs tensor.DType // differs for bytes that are flipped as they are put
 	lines, width int          // its strided and its contiguous size
 	order        depthOrder   // that of the first operand
+	inHalves     bool         // each wide instruction is written as its two mma.sync
 	// source, if set, says which line of the operand a line of the block holds.
 	source func(line sym.Expr) sym.Expr
 }
@@ -183,21 +193,30 @@ func (b *fragmentBlock) sourceLine(line sym.Expr) sym.Expr {
 	return first.Add(owner.MulInt(chunkLanes)).Add(pair.MulInt(2)).Add(line.ModInt(2))
 }
 
-// fetch loads the block at (outer, depth) into registers, and returns the function that puts it in a stage.
-func (b *fragmentBlock) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func(stage sym.Expr)) {
-	var chunks []*ir.Value
+// load returns the thread's chunks of the block at (outer, depth).
+func (b *fragmentBlock) load(scope *emit.Scope, outer, depth sym.Expr) (chunks []*ir.Value) {
 	b.eachChunk(func(_ int, line, chunk sym.Expr, inside *ir.Value) {
 		down, in := orient(b.operand, b.sourceLine(line), chunk.MulInt(chunkOf(b.elem)))
 		chunks = append(chunks, b.loadChunk(b.k, scope.Masked(inside), b.elem, outer.Add(down), depth.Add(in)))
 	})
-	return func(stage sym.Expr) {
-		b.eachChunk(func(i int, line, chunk sym.Expr, inside *ir.Value) {
-			if b.multipliedAs != b.elem {
-				chunks[i] = b.k.flip(chunks[i])
-			}
-			b.k.If(inside, func() { b.words().store(b.chunkAt(stage, line, chunk).MulInt(chunkWords), chunks[i]) })
-		})
-	}
+	return chunks
+}
+
+// put stores what load gave in a stage.
+func (b *fragmentBlock) put(chunks []*ir.Value, stage sym.Expr) {
+	b.eachChunk(func(i int, line, chunk sym.Expr, inside *ir.Value) {
+		words := chunks[i]
+		if b.multipliedAs != b.elem {
+			words = b.k.flip(words)
+		}
+		b.k.If(inside, func() { b.words().store(b.chunkAt(stage, line, chunk).MulInt(chunkWords), words) })
+	})
+}
+
+// fetch loads the block at (outer, depth) into registers, and returns the function that puts it in a stage.
+func (b *fragmentBlock) fetch(scope *emit.Scope, outer, depth sym.Expr) (put func(stage sym.Expr)) {
+	chunks := b.load(scope, outer, depth)
+	return func(stage sym.Expr) { b.put(chunks, stage) }
 }
 
 func (b *fragmentBlock) readChunk(stage, line, chunk sym.Expr) *ir.Value {
@@ -228,15 +247,60 @@ func (b *fragmentBlock) loadMatrix(stage sym.Expr, outer, depth int) *ir.Value {
 	return k.CooperativeFragments(matrix)
 }
 
-// multiply adds, to a row of wide sums for each of x, its product with a slice of a stage.
-func (b *fragmentBlock) multiply(x []sliceOperands, stage sym.Expr, slice int, sums []*ir.Value) {
-	types := ir.WarpProduct{A: b.multipliedAs, B: b.multipliedAs}
-	across := len(sums) / len(x)
-	for j := range across {
-		for instruction, y := range b.loadSlice(stage, j*wideColumns, slice) {
-			for i := range x {
-				sums[i*across+j] = b.k.WarpMultiply(types, x[i][instruction], y, sums[i*across+j])
+// wideOperand is the second operand of a wide instruction.
+type wideOperand struct {
+	words       *ir.Value
+	across      int // which of the instructions that lie side by side takes it
+	instruction int // and which of its slice's
+}
+
+// operands loads, one at a time, the second operands of a slice of a stage, for so many instructions side by side.
+func (b *fragmentBlock) operands(stage sym.Expr, slice, across int) iter.Seq[wideOperand] {
+	return func(yield func(wideOperand) bool) {
+		var loaded sliceOperands
+		for n := range across * sliceInstructions {
+			var y wideOperand
+			if b.isReadInChunks() { // One load serves all of the slice's instructions.
+				y.across, y.instruction = n/sliceInstructions, n%sliceInstructions
+				if y.instruction == 0 {
+					loaded = b.loadSlice(stage, y.across*wideColumns, slice)
+				}
+				y.words = loaded[y.instruction]
+			} else { // In the other order, NVIDIA's compiler spills.
+				y.instruction, y.across = n/across, n%across
+				y.words = b.loadMatrix(stage, y.across*wideColumns, slice*sliceOf(b.elem)+y.instruction*mmaDepth)
+			}
+			if !yield(y) {
+				return
 			}
 		}
+	}
+}
+
+// addProducts adds, to a row of wide sums for each of x, its product with y.
+func (b *fragmentBlock) addProducts(x []sliceOperands, y wideOperand, sums []*ir.Value) {
+	for i, row := range equalShares(sums, len(x)) {
+		row[y.across] = b.multiplyWide(x[i][y.instruction], y.words, row[y.across])
+	}
+}
+
+// multiplyWide returns sum plus the product of x and y.
+func (b *fragmentBlock) multiplyWide(x, y, sum *ir.Value) *ir.Value {
+	k := b.k
+	types := ir.WarpProduct{A: b.multipliedAs, B: b.multipliedAs}
+	if !b.inHalves {
+		return k.WarpMultiply(types, x, y, sum)
+	}
+	var halves []*ir.Value
+	for i, own := range equalShares(k.fragmentOf(sum), 2) {
+		halves = append(halves, k.WarpMultiply(types, x, k.Pack(k.Extract(y, i), k.Extract(y, i+2)), k.Pack(own...)))
+	}
+	return k.Pack(k.fragmentOf(halves...)...)
+}
+
+// multiply is addProducts for a whole slice of a stage.
+func (b *fragmentBlock) multiply(x []sliceOperands, stage sym.Expr, slice int, sums []*ir.Value) {
+	for y := range b.operands(stage, slice, len(sums)/len(x)) {
+		b.addProducts(x, y, sums)
 	}
 }

@@ -122,14 +122,14 @@ func TestThinProductsUseMultiplyAdds(t *testing.T) {
 	}
 }
 
-// On an H100 this product took 0.45 ms on the cooperative tile, and 0.70 on the largest fragment tile.
-func TestLargeProductChoosesItsTileByTheLayoutOfB(t *testing.T) {
+// On an H100 this product took 0.33 ms on the largest fragment tile, and 0.37 or more on any other.
+func TestLargeProductTakesTheLargestFragmentTile(t *testing.T) {
 	caps := bareMMA().Adapter().Caps
 	caps.Multiprocessors = 132
-	for layout, want := range map[form]ir.Op{transposedB: ir.CooperativeProduct, 0: ir.WarpMultiply} {
-		n := matrixProduct(f16, layout, 1, 4096, 4096, 4096)
-		if launches := New(caps).Schedule(n, sym.NewGuards(nil)); !contains(launches[0].Kernel, want) {
-			t.Errorf("%s has no %s", n.Name, want)
+	for _, layout := range []form{0, transposedB} {
+		p := job{caps, sym.NewGuards(nil)}.newGemm(matrixProduct(f16, layout, 1, 4096, 4096, 4096))
+		if got, _ := p.cheapest(); got.rows != 256 || got.columns != 128 {
+			t.Errorf("%s has a tile of %d by %d", p.nest.Name, got.rows, got.columns)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/weft/weft/internal/compiler/emit"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -24,11 +25,11 @@ func (s fragmentShape) across() int { return s.columns / wideColumns }
 
 // fragmentShapes has the largest first.
 var fragmentShapes = []fragmentShape{
-	{8, 2, 128, 2, 850, 1200, 1},
-	{4, 2, 128, 1, 680, 900, 2},
-	{4, 2, 96, 2, 760, 900, 2},
-	{4, 3, 64, 2, 780, 900, 2},
-	{4, 2, 64, 2, 680, 900, 3},
+	{8, 2, 128, 2, 910, 1200, 1},
+	{4, 2, 128, 1, 720, 900, 2},
+	{4, 2, 96, 2, 780, 900, 2},
+	{4, 3, 64, 2, 820, 900, 2},
+	{4, 2, 64, 2, 710, 900, 3},
 	{4, 1, 64, 2, 480, 700, 4},
 	{4, 2, 32, 2, 430, 700, 4},
 	{4, 1, 32, 4, 300, 750, 3},
@@ -47,7 +48,7 @@ var partShapes = []fragmentShape{
 const fragmentStages = 2
 
 // fragmentTiles is the GEMM of 16-bit floats, bytes or parts of float32 on bare mma.sync. Each warp
-// loads its own rows of a. b is double-buffered in shared memory, and the next step of both waits in registers.
+// loads its own rows of a. b is double-buffered in shared memory, and what comes next of both waits in registers.
 func (p *gemm) fragmentTiles() []tile {
 	shapes, elem, speed := p.fragmentChoices()
 	// A thread loads a's rows for itself, in at least half chunks.
@@ -79,8 +80,6 @@ func (p *gemm) fragmentTiles() []tile {
 // that the instructions multiply, and the factor for the shapes' rates.
 func (p *gemm) fragmentChoices() (shapes []fragmentShape, elem tensor.DType, speed float64) {
 	const byteSpeed = 2 // An instruction on bytes is twice as deep.
-	// On an H100 a transposed b took about 17% longer with most shapes, and 73% longer with the largest.
-	const transposingSpeed = 0.85
 	if p.parts != nil {
 		count := len(p.parts.operands)
 		products := count * (count + 1) / 2 // those of eachPartPair
@@ -93,8 +92,6 @@ func (p *gemm) fragmentChoices() (shapes []fragmentShape, elem tensor.DType, spe
 		return fragmentShapes, elem, byteSpeed
 	case !isHalf(elem):
 		return nil, elem, 0
-	case p.b.transposed:
-		return fragmentShapes[1:], elem, transposingSpeed
 	}
 	return fragmentShapes, elem, 1
 }
@@ -151,49 +148,76 @@ func (s fragmentShape) build(p *gemm, t tile) *emit.Launch {
 	})
 }
 
-// mainLoop returns the sums, by the warp's rows of instructions and then across.
-func (g *fragmentGemm) mainLoop(at tileOrigin) []*ir.Value {
-	fetchB := func(step sym.Expr) (put func()) {
-		var puts []func(sym.Expr)
-		for _, b := range g.b {
-			puts = append(puts, b.fetch(at.scope, at.column, g.gemm.depthAt(g.tile, at, step)))
-		}
-		return func() {
-			for _, put := range puts {
-				put(step.ModInt(fragmentStages))
-			}
-		}
-	}
-	count := g.high * g.across()
-	// multiply does a step. The loop carries count sums, and then what loadA gave for each slice of the step.
-	multiply := func(step sym.Expr, carried []*ir.Value, isLast bool) []*ir.Value {
-		sums := slices.Clone(carried[:count])
-		var next []*ir.Value
-		// After it this step's stage is whole, and no warp still reads the other, which putNext overwrites.
-		g.Barrier()
-		for slice, a := range equalShares(carried[count:], g.slices) {
-			g.multiplySlice(a, step.ModInt(fragmentStages), slice, sums)
-			if !isLast { // Any sooner, the loads would need registers of their own, and the kernel would spill.
-				next = append(next, g.loadA(at, step.AddInt(1), slice)...)
-			}
-		}
-		return append(sums, next...)
-	}
+// fragmentStep is what the main loop carries from step to step.
+type fragmentStep struct {
+	sums []*ir.Value // by the warp's rows of instructions, and then across
+	a    []*ir.Value // what loadA gave for each slice of the step
+	b    []*ir.Value // the thread's chunks of the next step
+}
 
-	putFirst := fetchB(sym.Expr{})
-	carried := g.zerosOf(ir.SumType(g.b[0].elem), count, wideLanes)
+func (s fragmentStep) values() []*ir.Value { return slices.Concat(s.sums, s.a, s.b) }
+
+// withValues undoes values.
+func (s fragmentStep) withValues(values []*ir.Value) fragmentStep {
+	values = slices.Clone(values)
+	sums, rest := values[:len(s.sums)], values[len(s.sums):]
+	return fragmentStep{sums: sums, a: rest[:len(s.a)], b: rest[len(s.a):]}
+}
+
+// mainLoop returns the sums. The last steps load what they do not need, as the others do. With a last
+// step of its own, NVIDIA's compiler orders the loop worse: on an H100 a large product took a fifth longer.
+func (g *fragmentGemm) mainLoop(at tileOrigin) []*ir.Value {
+	var zero sym.Expr
+	steps := g.gemm.steps(g.tile)
+	after := func(step sym.Expr) sym.Expr { return g.nextStep(step, steps, steps.Upper()) }
+
+	firstB := g.loadB(at, zero)
+	first := fragmentStep{sums: g.zerosOf(ir.SumType(g.b[0].elem), g.high*g.across(), wideLanes)}
 	for slice := range g.slices {
-		carried = append(carried, g.loadA(at, sym.Expr{}, slice)...)
+		first.a = append(first.a, g.loadA(at, zero, slice)...)
 	}
-	putFirst()
-	lastStep := g.gemm.steps(g.tile).AddInt(-1)
-	carried = g.Repeat(lastStep, carried, func(step sym.Expr, carried []*ir.Value) []*ir.Value {
-		putNext := fetchB(step.AddInt(1))
-		carried = multiply(step, carried, false)
-		putNext()
-		return carried
+	if steps.Is(1) {
+		g.putB(firstB, zero)
+		g.Barrier()
+		for slice, a := range equalShares(first.a, g.slices) {
+			g.multiplySlice(a, zero, slice, first.sums, func() {})
+		}
+		return first.sums
+	}
+	first.b = g.loadB(at, after(zero))
+	g.putB(firstB, zero)
+
+	carried := g.Repeat(steps, first.values(), func(step sym.Expr, carried []*ir.Value) []*ir.Value {
+		s := first.withValues(carried)
+		refill := sync.OnceFunc(func() {
+			g.putB(s.b, step.AddInt(1))
+			s.b = g.loadB(at, after(step.AddInt(1)))
+		})
+		// After it this step's stage is whole, and no warp still reads the other, which refill overwrites.
+		g.Barrier()
+		for slice, a := range equalShares(s.a, g.slices) {
+			g.multiplySlice(a, step.ModInt(fragmentStages), slice, s.sums, refill)
+			// Any sooner, the loads would need registers of their own, and the kernel would spill.
+			copy(a, g.loadA(at, after(step), slice))
+		}
+		return s.values()
 	})
-	return multiply(lastStep, carried, true)
+	return first.withValues(carried).sums
+}
+
+// loadB returns the thread's chunks of a step of b, part by part.
+func (g *fragmentGemm) loadB(at tileOrigin, step sym.Expr) (chunks []*ir.Value) {
+	for _, b := range g.b {
+		chunks = append(chunks, b.load(at.scope, at.column, g.gemm.depthAt(g.tile, at, step))...)
+	}
+	return chunks
+}
+
+// putB stores what loadB gave in the stage of its step.
+func (g *fragmentGemm) putB(chunks []*ir.Value, step sym.Expr) {
+	for part, own := range equalShares(chunks, len(g.b)) {
+		g.b[part].put(own, step.ModInt(fragmentStages))
+	}
 }
 
 // loadA returns the thread's share of a slice of a, row by row: chunks, or else runs of float32.
@@ -216,9 +240,10 @@ func (g *fragmentGemm) loadA(at tileOrigin, step sym.Expr, slice int) (loaded []
 }
 
 // multiplySlice adds to sums the product of what loadA gave with a slice of a stage of b.
-func (g *fragmentGemm) multiplySlice(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value) {
+// It calls meanwhile once, at a point where other work hides it.
+func (g *fragmentGemm) multiplySlice(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value, meanwhile func()) {
 	if g.gemm.parts != nil {
-		g.multiplyParts(a, stage, slice, sums)
+		g.multiplyParts(a, stage, slice, sums, meanwhile)
 		return
 	}
 	var x []sliceOperands
@@ -229,11 +254,20 @@ func (g *fragmentGemm) multiplySlice(a []*ir.Value, stage sym.Expr, slice int, s
 		}
 		x = append(x, g.interleave(upper, lower))
 	}
-	g.b[0].multiply(x, stage, slice, sums)
+	// On an H100 the largest tile did well after 4 to 7 of its 16 instructions, and best after 5.
+	before := max(g.across()*sliceInstructions*5/16, 1)
+	done := 0
+	for y := range g.b[0].operands(stage, slice, g.across()) {
+		g.b[0].addProducts(x, y, sums)
+		done++
+		if done == before {
+			meanwhile()
+		}
+	}
 }
 
 // multiplyParts is multiplySlice for float32. Tensor cores truncate, so the running sums are kept outside them.
-func (g *fragmentGemm) multiplyParts(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value) {
+func (g *fragmentGemm) multiplyParts(a []*ir.Value, stage sym.Expr, slice int, sums []*ir.Value, meanwhile func()) {
 	var x [][]sliceOperands // for each 16 rows, each part
 	for rows := range slices.Chunk(a, 2) {
 		var parts []sliceOperands
@@ -243,6 +277,7 @@ func (g *fragmentGemm) multiplyParts(a []*ir.Value, stage sym.Expr, slice int, s
 		}
 		x = append(x, parts)
 	}
+	meanwhile()
 	types := ir.WarpProduct{A: partType, B: partType}
 	const together = 2 // blocks of columns, whose chains of instructions hide each other's latency
 	for first := 0; first < g.across(); first += together {

@@ -78,13 +78,9 @@ func (b *queryBlock) softmaxStep(dots fragment, row, step sym.Expr, old softmaxS
 	weights := make(fragment, len(scores))
 	var state softmaxState
 	var correction perRow
-	maximum := ir.Max
-	if hasBareMMA(b.caps, b.Operand) { // A NaN need not reach the maximum, for its weight spoils the row anyway.
-		maximum = ir.MaxNumber
-	}
 	for half := range 2 {
-		ownMax := k.reduceRow(maximum, scores, half)
-		state.max[half] = k.Op(maximum, old.max[half], k.butterfly(maximum, ownMax, quadThreads))
+		ownMax := k.reduceRow(ir.Max, scores, half)
+		state.max[half] = k.Op(ir.Max, old.max[half], k.butterfly(ir.Max, ownMax, quadThreads))
 		for i := 2 * half; i < len(scores); i += mmaLanes {
 			weights[i] = b.weight(scores[i], state.max[half])
 			weights[i+1] = b.weight(scores[i+1], state.max[half])
