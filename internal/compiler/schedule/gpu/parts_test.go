@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -189,4 +190,20 @@ func TestPartsKeepTheAccuracyOfFloat32(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// A stage that is released too soon is overwritten only now and then, in a product that keeps the whole card busy.
+func TestPartTileGivesTheSameBitsEveryRun(t *testing.T) {
+	const runs = 40
+	d := card(t, 0)
+	for _, n := range []*loop.Nest{matrixProduct(f32, 0, 1, 4096, 768, 3072), matrixProduct(f32, transposedB, 1, 4096, 3072, 768)} {
+		r := newTrial(t, d, n, nil)
+		commands := r.commands(r.scheduled())
+		first := r.outputs(commands)[0]
+		for run := range runs {
+			if !bytes.Equal(r.outputs(commands)[0], first) {
+				t.Fatalf("%s: run %d differs from the first", n.Name, run+2)
+			}
+		}
+	}
 }
