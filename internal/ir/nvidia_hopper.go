@@ -57,7 +57,7 @@ const (
 	// PhaseWait (index, parity) waits while the count of ended phases, modulo 2, is parity.
 	PhaseWait Op = "phase.wait"
 
-	// AsyncFence makes ordinary writes to Shared memory visible to TensorLoad and GroupMultiply.
+	// AsyncFence orders ordinary reads and writes of Shared memory before those of a later TensorLoad or GroupMultiply.
 	AsyncFence Op = "async.fence"
 	// KeepRegisters and TakeRegisters lower and raise the registers of each thread of a warpgroup to Imm.
 	KeepRegisters Op = "registers.keep"

@@ -181,7 +181,7 @@ func (w *partAttention) consume(consumer sym.Expr) {
 		}
 		multiplyPV := func(step sym.Expr, weights partOperand) fragment {
 			stage := w.vPipe.acquire(start.Add(step))
-			products := w.groupMultiplyParts(weights, w.v, stage, b.outputColumns())
+			products := w.groupMultiplyParts(weights, w.v, stage, b.outputColumns(), func() {})
 			w.vPipe.release(start.Add(step), nil)
 			return products
 		}

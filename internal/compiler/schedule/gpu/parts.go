@@ -172,8 +172,12 @@ func eachPartPair(parts, blocks int, visit func(block, first, second int)) {
 }
 
 // groupMultiplyParts returns the scaled products, by wgmma, of x with so many rows of a stage of y's parts.
-func (k *kernelBuilder) groupMultiplyParts(x partOperand, y []*stagedOperand, stage sym.Expr, columns int) fragment {
+// It calls afterFence once x is in registers.
+func (k *kernelBuilder) groupMultiplyParts(
+	x partOperand, y []*stagedOperand, stage sym.Expr, columns int, afterFence func(),
+) fragment {
 	fenced := k.Through(ir.GroupFence, 0, append(slices.Concat(x...), k.zeros(1, columns/2)...)...)
+	afterFence()
 	sum := last(fenced)
 	accumulates := k.Int(ir.Bool, 0)
 	eachPartPair(len(y), len(x), func(block, first, second int) {

@@ -149,8 +149,9 @@ func (w *partGemm) consume(consumer sym.Expr) {
 		multiply := func(step sym.Expr, sums []*ir.Value) []*ir.Value {
 			position := first.Add(step)
 			a := w.splitA(w.aPipe.acquire(position), top)
-			w.aPipe.release(position, nil)
-			products := w.groupMultiplyParts(a, w.b, w.bPipe.acquire(position), w.tile.columns)
+			// By then the loads have arrived, so the release does not wait for them.
+			releaseA := func() { w.aPipe.release(position, nil) }
+			products := w.groupMultiplyParts(a, w.b, w.bPipe.acquire(position), w.tile.columns, releaseA)
 			w.bPipe.release(position, nil)
 			return w.addUnscaled(products, sums) // Tensor cores truncate, so the running sum is kept outside them.
 		}

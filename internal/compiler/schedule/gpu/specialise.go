@@ -130,6 +130,9 @@ func (p *pipeline) acquire(position sym.Expr) (stage sym.Expr) {
 func (p *pipeline) release(position sym.Expr, when *ir.Value) {
 	k := p.k
 	if p.isLoaded {
+		if p.methods[viaTMA] { // An arrival alone does not order a thread's loads before what TMA writes.
+			k.Signal(ir.AsyncFence, 0)
+		}
 		k.If(when, func() { k.Phase(ir.PhaseArrive, p.empty, 0, k.int32(p.stage(position))) })
 		return
 	}
