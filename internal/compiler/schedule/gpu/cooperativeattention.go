@@ -166,7 +166,8 @@ func (c *cooperativeAttention) loadScores(top, step sym.Expr) []*ir.Value {
 }
 
 // softmaxStep turns the scratch's scores into weights, and returns the next maximum, sum and outputs.
-// Rescaling matrices is dear, so it is lazy: a row's maximum lags until some weight of the subgroup would pass 2^maxLazyExponent.
+// Rescaling matrices is dear, so it is lazy: a row's maximum lags until some weight of the subgroup
+// would pass 2^maxLazyExponent.
 func (c *cooperativeAttention) softmaxStep(top, step sym.Expr, rowMax, rowSum *ir.Value, outputs []*ir.Value) []*ir.Value {
 	k := c.builder
 	vectors := c.loadScores(top, step)

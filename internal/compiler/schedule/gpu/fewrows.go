@@ -53,7 +53,7 @@ func (f streamForm) tileRows() int {
 
 // With more words in a step, a kernel would spill.
 const (
-	mostWordsForTwoPanels    = 12 // those of Q4_0
+	mostWordsToDouble        = 12 // those of Q4_0, for two panels or two steps in flight
 	mostWordsAtFullResidence = 18 // those of Q5_K
 )
 
@@ -159,7 +159,7 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	rows := f.sizeClass(f.rows.outer)
 	s := fewRowsShape{tiles: min(ceilDiv(rows, form.tileRows()), mostTiles), across: 1, splits: 1}
 	s.panels = 1
-	if form.words <= mostWordsForTwoPanels {
+	if form.words <= mostWordsToDouble {
 		s.panels = min(s.tiles, mostPanels)
 	}
 	s.isStaged = form.onTensorCores && f.caps.AsyncCopy && form.isPacked && rows >= leastStagedRows
@@ -188,7 +188,7 @@ func (f *fewRows) chooseShape() fewRowsShape {
 		s.resident /= 2
 	}
 	// Vulkan's driver chooses a kernel's registers for itself. There, two steps in flight were slower.
-	if form.onTensorCores && f.caps.AsyncCopy && form.words <= mostWordsForTwoPanels && s.tiles == 1 {
+	if form.onTensorCores && f.caps.AsyncCopy && form.words <= mostWordsToDouble && s.tiles == 1 {
 		return f.withTwoInFlight(s)
 	}
 	if form.onTensorCores && s.resident == streamingThreads && f.waves(s) > 1 {

@@ -71,7 +71,8 @@ func TestFewRows(t *testing.T) {
 				// These crowd the device, and so get smaller groups or two steps in flight.
 				processors := d.Adapter().Caps.Multiprocessors
 				crowding := []*loop.Nest{
-					packedProduct(f16, 2, 1, (7*processors-1)*panelColumns, 1152), packedProduct(f16, 2, 7, 96*processors, 1152),
+					packedProduct(f16, 2, 1, (7*processors-1)*panelColumns, 1152),
+					packedProduct(f16, 2, 7, 96*processors, 1152),
 					packedProduct(f16, 4, 1, 5*processors*panelColumns, 1024),
 				}
 				for _, n := range slices.Concat(packed, crowding) {

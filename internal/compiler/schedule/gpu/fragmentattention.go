@@ -152,7 +152,9 @@ func (f *fragmentAttention) takeStep(step sym.Expr, queries [][]sliceOperands, c
 
 // raiseMaxima brings the rows' maxima up to the scores, and scales the sums and the outputs to match.
 // It is lazy: they lag until some weight of the warp would pass 2^maxLazyExponent.
-func (f *fragmentAttention) raiseMaxima(scores fragment, old softmaxState, outputs []*ir.Value) (softmaxState, []*ir.Value) {
+func (f *fragmentAttention) raiseMaxima(
+	scores fragment, old softmaxState, outputs []*ir.Value,
+) (softmaxState, []*ir.Value) {
 	k := f.builder
 	var ownMax perRow
 	var reasons []*ir.Value

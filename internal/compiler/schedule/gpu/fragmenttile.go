@@ -254,8 +254,8 @@ func (g *fragmentGemm) multiplySlice(a []*ir.Value, stage sym.Expr, slice int, s
 		}
 		x = append(x, g.interleave(upper, lower))
 	}
-	// On an H100 the largest tile did well after 4 to 7 of its 16 instructions, and best after 5.
-	before := max(g.across()*sliceInstructions*5/16, 1)
+	const shareBefore = 5.0 / 16 // On an H100 the largest tile did well after 4 to 7 of 16 instructions, and best after 5.
+	before := max(int(shareBefore*float64(g.across()*sliceInstructions)), 1)
 	done := 0
 	for y := range g.b[0].operands(stage, slice, g.across()) {
 		g.b[0].addProducts(x, y, sums)

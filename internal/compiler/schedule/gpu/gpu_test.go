@@ -3,6 +3,7 @@ package gpu
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -149,6 +150,25 @@ func TestTensorCoreTiles(t *testing.T) {
 	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
 		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
 			eachDevice(t, arch, func(t *testing.T, d backend.Device) []*ir.Kernel { return checkTiles(t, d, s, nests...) })
+		})
+	}
+}
+
+// Under split-K a share may start amid the taps of a block of channels, and the last may end past the depth.
+func TestStridedConvolutionOnTilesOf96Columns(t *testing.T) {
+	for _, arch := range []ptx.Arch{ptx.Ampere, ptx.Hopper} {
+		t.Run(fmt.Sprint("sm", arch), func(t *testing.T) {
+			eachDevice(t, arch, func(t *testing.T, d backend.Device) (kernels []*ir.Kernel) {
+				r := newTrial(t, d, convolution(f16, residual, 1, 12, 128, 72, 3, 2), nil)
+				p := r.newGemm(r.nest)
+				at := slices.IndexFunc(p.tiles(), func(t tile) bool { return t.columns == 96 })
+				if at < 0 || !p.a.strided {
+					t.Fatalf("%s is not strided, or has no such tile", r.nest.Name)
+				}
+				launches := p.launches(p.tiles()[at], 4)
+				r.check(r.nest.Name, r.commands(launches))
+				return kernelsOf(launches)
+			})
 		})
 	}
 }

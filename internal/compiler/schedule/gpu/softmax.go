@@ -8,7 +8,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 )
 
-// This file has what the two templates for NVIDIA's tensor cores share: the online
+// This file has what the templates for NVIDIA's tensor cores share: the online
 // softmax (Milakov and Gimelshein, 2018) on fragments, which stay in registers.
 
 // stageOperands allocates the shared memory of Q, K and V.

@@ -40,7 +40,7 @@ func (j job) asShortLines(n *loop.Nest, down *sym.Var, across []*sym.Var, reads 
 	if !j.guards.Divides(chunkLanes, across[0].Size) || !j.guards.Divides(chunkLanes, start) {
 		return nil
 	}
-	return &shortLines{j, n, read, down, across[0], start, length}
+	return &shortLines{job: j, nest: n, read: read, down: down, across: across[0], start: start, length: length}
 }
 
 func (t *shortLines) transpose() *emit.Launch {

@@ -81,21 +81,21 @@ func (a *attention) withWarps() *emit.Launch {
 				}
 				key.multiply(key.elem, x, stage, zero, depth, dots)
 			}
-			x := make([][]*ir.Value, keys/mmaDepth)
-			for strip, dots := range slices.Collect(slices.Chunk(dots, keys/mmaColumns)) {
+			operands := make([][]*ir.Value, keys/mmaDepth) // for each mmaDepth keys, the weights of each strip
+			for strip, ownDots := range equalShares(dots, strips) {
 				kept, outputs := ofStrip(carried, strip)
 				old, _ := unpackSoftmaxState(kept)
-				weights, state, correction := b.softmaxStep(k.fragmentOf(dots...), top(strip), step, old)
+				weights, state, correction := b.softmaxStep(k.fragmentOf(ownDots...), top(strip), step, old)
 				copy(kept, state.carriedWith())
 				for i := range outputs {
 					outputs[i] = k.scaleRows(outputs[i], correction)
 				}
 				for i, operand := range b.asOperands(weights) {
-					x[i] = append(x[i], operand)
+					operands[i] = append(operands[i], operand)
 				}
 			}
-			for i := range x {
-				v.multiply(v.elem, x[i], stage, zero, mmaDepth*i, carried[strips*len(start):])
+			for i, x := range operands {
+				v.multiply(v.elem, x, stage, zero, mmaDepth*i, carried[strips*len(start):])
 			}
 			return carried
 		}

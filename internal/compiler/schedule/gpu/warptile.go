@@ -51,8 +51,8 @@ func (p *gemm) warpTiles() []tile {
 	return tiles
 }
 
-// allowsColumns reports whether a tile may have so many columns. Those of a transposed b lie in whole lines of the swizzle.
-// A tile of one and a half lines is only for widths that it pads less than whole lines do.
+// allowsColumns reports whether a tile may have so many columns. Those of a transposed b lie in whole lines of
+// the swizzle. A tile of one and a half lines is only for widths that it pads less than whole lines do.
 func (p *gemm) allowsColumns(columns int) bool {
 	if columns%swizzleWidth == 0 || p.elem == tensor.Float64 {
 		return true
