@@ -42,9 +42,17 @@ func dot(x, y []float64) (sum float64) {
 func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 	const columns = 21
 	cases := []struct {
-		depth, subgroup int
-		isGated         bool
-	}{{520, 32, true}, {333, 8, false}, {4400, 64, false}, {5, 1, true}}
+		depth, subgroup    int
+		threads, sharedKiB int
+		normalisations     int // in a row, which change nothing after the first
+		isGated            bool
+	}{
+		{520, 32, 128, 48, 1, true},
+		{333, 8, 128, 48, 1, false},
+		{4400, 64, 128, 48, 1, false},
+		{5, 1, 128, 48, 1, true},
+		{2048, 1, 256, 16, 5, true}, // There is no room for each reduction to have its own partial sums.
+	}
 	for _, c := range cases {
 		random := rand.New(rand.NewPCG(1, 2))
 		draw := func(rows int) (*tensor.Tensor, []float64) {
@@ -60,7 +68,10 @@ func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 			return require.Must(lower.Add(g, &node.Node{Op: operator, Inputs: inputs}))[0]
 		}
 		shape := []sym.Expr{sym.NewSize("rows").Expr(), sym.Const(c.depth)}
-		x := apply(op.MeanVarianceNormalization{}, g.AddInput("x", node.Type{Elem: tensor.Float32, Shape: shape}).Value)
+		x := g.AddInput("x", node.Type{Elem: tensor.Float32, Shape: shape}).Value
+		for range c.normalisations {
+			x = apply(op.MeanVarianceNormalization{}, x)
+		}
 		layer := func() (*node.Value, []float64) {
 			weights, values := draw(columns)
 			return apply(op.Gemm{TransB: true}, x, g.AddConstant("w", tensor.Float32, weights.Shape(), weights.Bytes())), values
@@ -74,13 +85,13 @@ func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 		}
 		g.AddOutputs(y)
 		device := exec.NewDevice(reference.New(ir.Capabilities{
-			Model: ir.Threads, SubgroupSize: c.subgroup, MaxGroupThreads: 128, MaxSharedBytes: 48 << 10,
+			Model: ir.Threads, SubgroupSize: c.subgroup, MaxGroupThreads: c.threads, MaxSharedBytes: c.sharedKiB << 10,
 			MaxGroups: [3]int{65535, 65535, 65535}, Multiprocessors: 1,
 		}))
 		program := require.Must(exec.Compile(device, g, exec.Options{}))
 		defer program.Close()
 
-		for _, rows := range []int{1, 3} {
+		for _, rows := range []int{1, 0, 3, 1} {
 			input, values := draw(rows)
 			kernels := 0
 			options := exec.RunOptions{Profile: func(exec.KernelRun) { kernels++ }}

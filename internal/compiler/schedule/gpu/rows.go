@@ -195,10 +195,11 @@ func partialBytes(n *loop.Nest, lanes int) int {
 type rowKernel struct {
 	*kernelBuilder
 	rowLayout
-	nest     *loop.Nest
-	set      sym.Expr // which of the group's rowSets the thread is in
-	member   sym.Expr // which of that set's rowThreads it is
-	partials map[ir.Type]sharedArray
+	nest      *loop.Nest
+	set       sym.Expr                // which of the group's rowSets the thread is in
+	member    sym.Expr                // which of that set's rowThreads it is
+	partials  map[ir.Type]sharedArray // the latest for each type
+	usedBytes int                     // by all the partials so far
 }
 
 // vector returns the scope of the thread's i-th vector of the row.
@@ -312,7 +313,7 @@ func (r *rowKernel) allReduceRow(op ir.Op, v *ir.Value) *ir.Value {
 	if subgroups == 1 {
 		return v
 	}
-	partials := r.newSharedArray(v.Type.Elem, r.rowSets*subgroups)
+	partials := r.subgroupPartials(v.Type, r.rowSets*subgroups)
 	first := r.set.MulInt(subgroups)
 	r.If(r.isZero(r.member.ModInt(width)), func() {
 		partials.store(first.Add(r.member.DivInt(width)), v)
@@ -324,16 +325,32 @@ func (r *rowKernel) allReduceRow(op ir.Op, v *ir.Value) *ir.Value {
 	return r.butterfly(op, r.ReduceLanes(op, share), readers)
 }
 
-// allReduceColumns combines the vectors of threads that are not neighbours, as a tree in shared memory.
-func (r *rowKernel) allReduceColumns(op ir.Op, v *ir.Value) *ir.Value {
-	const fanIn = 8
+// subgroupPartials returns room for one result of each subgroup. New room spares a barrier, but a nest may have
+// any number of reductions, and on a device without shuffles every thread is a subgroup.
+func (r *rowKernel) subgroupPartials(t ir.Type, count int) sharedArray {
+	const share = 8 // With an eighth of the shared memory each, a product and its prologue leave room for their row.
+	if earlier, exists := r.partials[t]; exists && r.usedBytes >= r.Caps.MaxSharedBytes/share {
+		r.Barrier()
+		return earlier
+	}
+	return r.newPartials(t, count)
+}
+
+func (r *rowKernel) newPartials(t ir.Type, count int) sharedArray {
 	if r.partials == nil {
 		r.partials = map[ir.Type]sharedArray{}
 	}
+	r.partials[t] = r.newSharedArray(t.Elem, count)
+	r.usedBytes += t.Elem.Bytes(count)
+	return r.partials[t]
+}
+
+// allReduceColumns combines the vectors of threads that are not neighbours, as a tree in shared memory.
+func (r *rowKernel) allReduceColumns(op ir.Op, v *ir.Value) *ir.Value {
+	const fanIn = 8
 	partials, inUse := r.partials[v.Type]
 	if !inUse {
-		partials = r.newSharedArray(v.Type.Elem, r.rowThreads*r.rowSets*r.rowLanes)
-		r.partials[v.Type] = partials
+		partials = r.newPartials(v.Type, r.rowThreads*r.rowSets*r.rowLanes)
 	}
 	slot := func(member sym.Expr) sym.Expr { return member.MulInt(r.rowSets).Add(r.set).MulInt(r.rowLanes) }
 	for left := r.rowThreads; left > 1; left = ceilDiv(left, fanIn) {
