@@ -21,9 +21,7 @@ func (p *Plan) joinGates(scheduler schedule.Scheduler) {
 		if !isPlainProduct(gate) || !isPlainProduct(gated) || len(gate.Stores) != 1 {
 			continue
 		}
-		between := gate.Stores[0].Buffer
-		_, outlivesRun := p.Homes[between]
-		if outlivesRun || !slices.Equal(uses.reads[between], []int{i}) || len(uses.writes[between]) != 1 {
+		if !p.onlyFeeds(gate.Stores[0].Buffer, i, uses) {
 			continue
 		}
 		if joined := withGate(gated, gate); joined != nil && canBind(joined, limit) && joiner.JoinsGate(joined.Product) {
@@ -31,7 +29,13 @@ func (p *Plan) joinGates(scheduler schedule.Scheduler) {
 			p.Run[i].Nest = joined
 		}
 	}
-	p.Run = slices.DeleteFunc(p.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
+	p.dropEmptySteps()
+}
+
+// onlyFeeds reports whether a buffer is a temporary with one store and one read, which is in the step at reader.
+func (p *Plan) onlyFeeds(buffer *loop.Tensor, reader int, uses uses) bool {
+	_, outlivesRun := p.Homes[buffer]
+	return !outlivesRun && slices.Equal(uses.reads[buffer], []int{reader}) && len(uses.writes[buffer]) == 1
 }
 
 func isPlainProduct(n *loop.Nest) bool {

@@ -1,8 +1,6 @@
 package compiler
 
 import (
-	"slices"
-
 	"github.com/weft/weft/internal/compiler/loop"
 	"github.com/weft/weft/internal/compiler/schedule"
 	"github.com/weft/weft/internal/compiler/sym"
@@ -20,9 +18,7 @@ func (p *Plan) joinPrologues(scheduler schedule.Scheduler) {
 		if rows == nil || product == nil || !makesRowsOf(rows, product) {
 			continue
 		}
-		between := rows.Stores[0].Buffer
-		_, outlivesRun := p.Homes[between]
-		if outlivesRun || !slices.Equal(uses.reads[between], []int{i}) || len(uses.writes[between]) != 1 {
+		if !p.onlyFeeds(rows.Stores[0].Buffer, i, uses) {
 			continue
 		}
 		joined := *product
@@ -32,7 +28,7 @@ func (p *Plan) joinPrologues(scheduler schedule.Scheduler) {
 			p.Run[i].Nest = &joined
 		}
 	}
-	p.Run = slices.DeleteFunc(p.Run, func(s Step) bool { return s.Nest == nil && s.Counter == nil })
+	p.dropEmptySteps()
 }
 
 // makesRowsOf reports whether n is a nest of reductions that stores a product's first operand, a row at each of its points.

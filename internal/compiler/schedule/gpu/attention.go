@@ -168,7 +168,7 @@ type queryBlock struct {
 
 // queryBlock returns the block with the given number. Later queries, which may see more keys, go first.
 func (a *attention) queryBlock(k *kernelBuilder, number sym.Expr, queries, keys int) *queryBlock {
-	const fewWaves = 4
+	const fewWaves = 4 // of groups on the device
 	count := a.Query.Size.CeilDivInt(queries)
 	if queries > 1 && a.isTriangular() && a.guards.AtMost(a.blockCount(queries), fewWaves*a.caps.Multiprocessors) {
 		// The last head's longest block would start late, and end long after the others.

@@ -11,51 +11,10 @@ import (
 )
 
 // A product with one row is a reduction along each row of its weights, which rows.go builds. This file has what keeps
-// memory busy through a decoder's many such kernels: fewer of them, each with its first loads on their way at once.
+// memory busy through a decoder's many such kernels: each has its first loads on their way at once.
 
 // streamingThreads is how many of a kernel that streams weights a multiprocessor should hold. It leaves each 64 registers.
 const streamingThreads = 1024
-
-// JoinsGate holds for weights that one row could stream. The end of a kernel idles an H100's memory for about 2 µs.
-func (s scheduler) JoinsGate(p *loop.Product) bool {
-	return mayStream(p, p.B) && mayStream(p, p.Gate.B)
-}
-
-// mayStream reports whether a product may turn out to have one row, and these weights lie along its depth.
-func mayStream(p *loop.Product, weights *loop.Expr) bool {
-	rows, fixed := sym.Count(p.Rows).Int()
-	isStreamable := weights.Kind == loop.Element && isWeight(weights.Tensor) && isContiguous(weights.Index[0], p.Depth...)
-	return isStreamable && (!fixed || rows == 1)
-}
-
-// JoinsPrologue holds where each group of a product with one row could make that row for itself, in shared memory.
-// That saves a kernel, which costs about 2.5 µs on an H200 unless kernels overlap.
-func (s scheduler) JoinsPrologue(n *loop.Nest) bool {
-	const mostWeights = 1 << 25 // The most that was timed. The repeated work grows with them, and the saving does not.
-	p := n.Product
-	depth, fixedDepth := sym.Count(p.Depth).Int()
-	columns, fixedColumns := sym.Count(p.Columns).Int()
-	if s.caps.Overlap || !fixedDepth || !fixedColumns || p.Attr != nil || !mayStream(p, p.B) {
-		return false
-	}
-	if p.Gate != nil {
-		columns *= 2
-	}
-	return p.A.Tensor.Type.Bytes(depth) <= s.caps.MaxSharedBytes/2 && depth*columns <= mostWeights
-}
-
-// unjoined returns nests that do a product with a gate or a prologue: one if it has a single row, and else those that were joined.
-func (j job) unjoined(n *loop.Nest) []*loop.Nest {
-	if j.guards.AtMost(sym.Count(n.Product.Rows), 1) {
-		return []*loop.Nest{oneRow(n)}
-	}
-	if n.Prologue == nil {
-		return withoutGate(n)
-	}
-	product := *n
-	product.Prologue = nil
-	return []*loop.Nest{n.Prologue, &product}
-}
 
 // oneRow returns a product that has a single row as a reduction. Its kernel then need not wait for any size.
 func oneRow(n *loop.Nest) *loop.Nest {
@@ -76,48 +35,6 @@ func oneRow(n *loop.Nest) *loop.Nest {
 // atFirst returns n with 0 for some indices.
 func atFirst(n *loop.Nest, indices []*sym.Var) *loop.Nest {
 	return n.Rewrite(&loop.Rewriter{Bindings: sym.Bind(indices, make([]sym.Expr, len(indices)))})
-}
-
-// gemvWithPrologue has large groups, since each runs the prologue.
-func (j job) gemvWithPrologue(n *loop.Nest) *emit.Launch {
-	const prologueThreads = 256 // On an H200, 512 and 1,024 were slower.
-	sums := *n
-	sums.Prologue = nil
-	layout := j.layOutContiguous(&sums, j.sizeClass(n.Inner))
-	layout.cacheRow(j.sizeClass(n.Inner))
-	layout.rowSets = max(j.groupThreads(prologueThreads)/layout.rowThreads, 1)
-	return j.rowsInOneKernel(n, layout)
-}
-
-// runPrologue has all the group's threads make the row, in shared memory.
-func (r *rowKernel) runPrologue() {
-	n := r.nest.Prologue
-	length, _ := sym.Count(n.Inner).Int()
-	row := n.Stores[0].Buffer
-	r.Place(row, r.Local(ir.Shared, row.Type.Bytes(length)))
-	lanes := job{r.Caps, r.Guards}.alignedLanes(n, n.Inner)
-	layout := rowLayout{rowThreads: r.rowThreads * r.rowSets, rowSets: 1, innerLanes: lanes, rowLanes: 1}
-	layout.cacheRow(length)
-	whole := &rowKernel{kernelBuilder: r.kernelBuilder, rowLayout: layout, nest: n, member: r.thread}
-	whole.build(r.Scope(), nil)
-	r.Barrier()
-}
-
-// withoutGate returns the two nests that were joined to make a product with a gate.
-func withoutGate(n *loop.Nest) []*loop.Nest {
-	p, gate := *n.Product, n.Product.Gate
-	p.Gate = nil
-	plain := *n
-	plain.Product = &p
-	first := p
-	first.B = gate.B
-	first.Result = gate.Sum
-	store := scratchStore("gate", n.Points(), gate.Value)
-	store.Buffer = loop.NewBuffer(store.Buffer.Name, gate.Type, store.Buffer.Count())
-	return []*loop.Nest{
-		{Name: n.Name, Step: n.Step, Product: &first, Stores: []loop.Store{store}},
-		plain.Rewrite(loop.Replacing(gate.Stored, storedElement(store))),
-	}
 }
 
 // streamedWeights returns, for each of a nest's sums, the matrix of weights that it reads just once.
