@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/weft/weft"
@@ -158,4 +159,18 @@ func TestAnUnknownPrecisionIsRefused(t *testing.T) {
 	g := graph.New(wefttest.Open(t, "cpu"))
 	g.SetPrecision("half")
 	wefttest.Refused(t, g.Err(), weft.ErrInvalid, `"half"`, "float16")
+}
+
+// The layer's copy of the weights rounds to the bound, but they themselves lie inside it.
+func TestClippedWeightsKeepTheirGradientInLessPrecision(t *testing.T) {
+	const count = layerWidth * layerWidth
+	s := &seeded{Graph: graph.New(wefttest.Open(t, "reference"))}
+	s.SetPrecision(weft.BFloat16Precision)
+	filled := func(value float32) graph.Expr {
+		return s.given(must(tensor.FromSlice(slices.Repeat([]float32{value}, count), layerWidth, layerWidth)))
+	}
+	x, weights := filled(1), filled(0.4995)
+	y := x.MatMul(weights.Scale(2).Clip(-1, 1))
+	results := must(compiled(t, append(graph.Grad(y, weights, x), y)...).Run(t.Context(), s.inputs...))
+	wefttest.Holds(t, results[0], slices.Repeat([]float64{2 * layerWidth}, count), layerWidth, layerWidth)
 }

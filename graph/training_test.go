@@ -141,3 +141,13 @@ func TestRecurrentLayerTakesFourKernelsAStep(t *testing.T) {
 		t.Errorf("a step takes %d kernels, want 4", each)
 	}
 }
+
+// After a layer, the gradient of Clip reads its result.
+func TestGradientOfAClippedLayer(t *testing.T) {
+	g := graph.New(wefttest.Open(t, "cpu"))
+	values := require.Must(tensor.FromSlice([]float32{-1, 0, 3, 6, 7, 5}, 3, 2))
+	x := g.Input("x", values.Desc())
+	identity := g.Constant(require.Must(tensor.FromSlice([]float32{1, 0, 0, 1}, 2, 2)))
+	program := compiled(t, graph.Grad(x.MatMul(identity).Clip(0, 6), x)...)
+	wefttest.Holds(t, require.Must(program.Run(t.Context(), values))[0], []float64{0, 0, 1, 0, 0, 1}, 3, 2)
+}

@@ -90,7 +90,8 @@ func (c *Context) scaledInput(s *op.ScaleBias) *loop.Tensor {
 }
 
 // clipGradient reads the result, which the next layer keeps anyway, so that the input of a ReLU6 need not be stored.
-// That takes bounds which are still the same after mixed precision has rounded the result.
+// Mixed precision may round the result. So the bounds must survive that, and the input must be an activation, which
+// would be rounded too: a parameter just inside a bound has to keep its gradient.
 func clipGradient(c *Context, o op.Clip, y, g *loop.Tensor) *loop.Tensor {
 	const mostExact = 256 // of the whole numbers in a bfloat16
 	isExact := func(bound *loop.Expr) bool {
@@ -98,12 +99,28 @@ func clipGradient(c *Context, o op.Clip, y, g *loop.Tensor) *loop.Tensor {
 		return math.IsInf(value, 0) || isWhole(value) && math.Abs(value) <= mostExact
 	}
 	low, high := scalar(y.Type, o.Min), scalar(y.Type, o.Max)
-	if o.ScaleBias != nil || !isExact(low) || !isExact(high) {
+	if o.ScaleBias != nil || !isExact(low) || !isExact(high) || !isActivation(c.Inputs[0], map[*loop.Tensor]bool{}) {
 		return c.pullback(c.Inputs, []*loop.Tensor{g}, func(x []*loop.Tensor) []*loop.Tensor { return c.Apply(o, x) })[0]
 	}
 	return c.zipped(y.Type, y, g, func(y, g *loop.Expr) *loop.Expr {
 		return loop.Select(y.Ne(low).And(y.Ne(high)), g, g.Like(0))
 	})
+}
+
+// isActivation reports whether x takes more than element-wise work and reductions on inputs and constants.
+// It passes over the tensors that it has seen.
+func isActivation(x *loop.Tensor, seen map[*loop.Tensor]bool) (found bool) {
+	seen[x] = true
+	switch def := x.Def.(type) {
+	case *loop.Input, *loop.Constant:
+		return false
+	case *loop.Mapping:
+		def.Body.Walk(func(e *loop.Expr) {
+			found = found || e.Kind == loop.Element && !seen[e.Tensor] && isActivation(e.Tensor, seen)
+		})
+		return found
+	}
+	return true
 }
 
 func function(f maths.Func) func(*loop.Expr) *loop.Expr {
