@@ -173,7 +173,8 @@ func useEverything(s *saboteur, host []byte) (d backend.Device, err error) {
 	defer kernels[0].Release()
 	all := backend.Whole(m)
 	commands := func(groups int) []backend.Command {
-		dispatch := backend.Dispatch{Kernel: kernels[0], Buffers: []backend.Span{all}, Groups: [3]int{groups, 1, 1}, MayOvertake: true}
+		dispatch := backend.Dispatch{Kernel: kernels[0], Buffers: []backend.Span{all}, Groups: [3]int{groups, 1, 1}}
+		dispatch.MayOvertake = true
 		return []backend.Command{backend.Timestamp{}, dispatch, dispatch, backend.Copy{To: all.Slice(0, 4), From: all.Slice(4, 4)}}
 	}
 	r, err := d.Record(commands(1))

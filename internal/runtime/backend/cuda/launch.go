@@ -43,7 +43,15 @@ type launch struct {
 type overlapping map[backend.Memory]bool
 
 // admit reports whether a kernel may start before those ahead have ended. If not, it begins a new run.
-func (o overlapping) admit(k *loadedFunction, buffers []backend.Span) bool {
+//
+// One that may overtake is in no run. It does not follow all those before it, so the next must wait for them in full.
+// And by starting early it would hold multiprocessors that another branch could use: an H100 then took 4% longer.
+func (o overlapping) admit(k *loadedFunction, dispatch backend.Dispatch) bool {
+	if dispatch.MayOvertake {
+		clear(o)
+		return false
+	}
+	buffers := dispatch.Buffers
 	readsTooEarly := slices.ContainsFunc(k.settled, func(i int) bool { return o[buffers[i].Memory] })
 	overlaps := len(o) > 0 && !readsTooEarly
 	if !overlaps {
@@ -70,9 +78,8 @@ func (d *device) prepare(dispatch backend.Dispatch, ahead overlapping) (*launch,
 		}
 		l.config.groups[axis], l.config.groupSize[axis] = uint32(count), uint32(k.groupSize[axis])
 	}
-	// A kernel that starts early waits on multiprocessors which another branch could use. An H100 then took 4% longer.
 	l.mayOvertake = dispatch.MayOvertake
-	if ahead.admit(k, dispatch.Buffers) && !l.mayOvertake && d.arch.Overlaps() && d.version >= overlapVersion {
+	if ahead.admit(k, dispatch) && d.arch.Overlaps() && d.version >= overlapVersion {
 		l.config.attributes, l.config.attributeCount = &launchAttribute{attributeOverlap, [8]int64{1}}, 1
 	}
 	l.addresses, l.params = make([]uintptr, k.buffers), make([]unsafe.Pointer, 0, k.buffers+len(k.tensorMaps))

@@ -19,8 +19,21 @@ func TestAKernelOverlapsNoneThatWritesWhatItReadsEarly(t *testing.T) {
 		{weights, workspace, false},
 		{weights, workspace, true},
 	} {
-		if got := ahead.admit(k, []backend.Span{step.early, step.written}); got != step.overlaps {
+		dispatch := backend.Dispatch{Buffers: []backend.Span{step.early, step.written}}
+		if got := ahead.admit(k, dispatch); got != step.overlaps {
 			t.Errorf("kernel %d overlaps: %v; want %v", i, got, step.overlaps)
+		}
+	}
+}
+
+// The second kernel need not follow the first, so its start says nothing of what the first writes.
+func TestAKernelOverlapsNoBranches(t *testing.T) {
+	k := &loadedFunction{settled: []int{0}, written: []int{1}}
+	ahead := overlapping{}
+	for i, mayOvertake := range []bool{true, true, false} {
+		buffers := []backend.Span{backend.Whole(&memory{}), backend.Whole(&memory{})}
+		if ahead.admit(k, backend.Dispatch{Buffers: buffers, MayOvertake: mayOvertake}) {
+			t.Errorf("kernel %d overlaps", i)
 		}
 	}
 }
