@@ -25,10 +25,10 @@ type bundler struct {
 	lastUse map[*loop.Tensor]int // of each temporary, in the old order
 }
 
-// isLight leaves out the steps that the verdict must stay in order with.
+// isLight reports whether t may wait for a bundle. The verdict, and the steps whose error words it reads, may not.
 func (t *task) isLight() bool { return !t.isVerdict && isPlain(t.Nest) && !mayFail(t.Step) }
 
-// bundleLightNests keeps the nominal peak of memory as it is.
+// bundleLightNests delays the light nests and gathers them, as far as that adds nothing to the nominal peak of memory.
 func (p *Plan) bundleLightNests() {
 	b := &bundler{lastUse: map[*loop.Tensor]int{}}
 	for _, lifetime := range p.Temporaries(p.Run) {

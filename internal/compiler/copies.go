@@ -59,7 +59,8 @@ func piecesOf(n *loop.Nest) (pieces []piece) {
 	if n == nil || !storesEveryPoint(n) || len(n.Axes) != 2 || len(n.Stores) != 1 || !storesInOrder(n) {
 		return nil
 	}
-	row, column, store := n.Axes[0], n.Axes[1], n.Stores[0]
+	row, column := n.Axes[0], n.Axes[1]
+	store := n.Stores[0]
 	edges := columnEdges(n)
 	for i := 1; i < len(edges); i++ {
 		x := piece{left: edges[i-1], width: edges[i] - edges[i-1]}

@@ -41,8 +41,8 @@ func (p *Plan) Temporaries(steps []Step) []Lifetime {
 	return lifetimes
 }
 
-// WithinBank returns offset, or the start of the next bank if so many bytes would cross that.
-func WithinBank(offset, bytes, bank int) int {
+// withinBank returns offset, or the start of the next bank if so many bytes would cross that.
+func withinBank(offset, bytes, bank int) int {
 	if used := offset % bank; used > 0 && used+Align(bytes) > bank {
 		return offset - used + bank
 	}
@@ -61,7 +61,7 @@ func Place(lifetimes []Lifetime, bytes []int, bank int) (offsets []int, total in
 		live = slices.DeleteFunc(live, func(j int) bool { return lifetimes[j].Last < lifetimes[i].First })
 		at := 0
 		for ; at < len(live) && offsets[live[at]] < offsets[i]+bytes[i]; at++ {
-			offsets[i] = WithinBank(max(offsets[i], offsets[live[at]]+Align(bytes[live[at]])), bytes[i], bank)
+			offsets[i] = withinBank(max(offsets[i], offsets[live[at]]+Align(bytes[live[at]])), bytes[i], bank)
 		}
 		live = slices.Insert(live, at, i)
 		total = max(total, offsets[i]+Align(bytes[i]))
@@ -92,7 +92,7 @@ func placeBySize(lifetimes []Lifetime, bytes []int, bank int) (offsets []int, to
 				break
 			}
 			if lifetimes[j].First <= lifetimes[i].Last && lifetimes[i].First <= lifetimes[j].Last {
-				offsets[i] = WithinBank(max(offsets[i], offsets[j]+Align(bytes[j])), bytes[i], bank)
+				offsets[i] = withinBank(max(offsets[i], offsets[j]+Align(bytes[j])), bytes[i], bank)
 			}
 		}
 		at, _ := slices.BinarySearchFunc(placed, offsets[i], func(j, offset int) int { return cmp.Compare(offsets[j], offset) })

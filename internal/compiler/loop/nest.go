@@ -79,9 +79,7 @@ type Repetition struct {
 
 // Nest returns the repetition as one nest, for a schedule that makes one kernel of it.
 func (r *Repetition) Nest() *Nest {
-	n := &Nest{Name: r.Body[0].Name, Axes: r.Body[0].Points(), Repetition: r}
-	n.Stores = storesOf(r.Body)
-	return n
+	return &Nest{Name: r.Body[0].Name, Axes: r.Body[0].Points(), Repetition: r, Stores: storesOf(r.Body)}
 }
 
 // NewBundle returns one nest for some independent ones.

@@ -121,6 +121,7 @@ func TestGradientsOfRecurrentLayers(t *testing.T) {
 		"GRU of two passes": layer(op.GRU{Direction: both, Activations: unlike}, 3, lengths),
 		"PyTorch's GRU":     layer(op.GRU{Direction: both, LinearBeforeReset: true}, 3, lengths),
 		"peeping LSTM":      layer(op.LSTM{Direction: both, ClipThreshold: 2}, 4, memory, lengths, peepholes),
+		"coupled LSTM":      layer(op.LSTM{Direction: both, CoupleInputForget: true}, 4),
 		"unknown steps":     on(op.LSTM{Direction: op.Backward}, noise(steps, batch, width), noise(1, 8, width), noise(1, 8, 2)).withUnknown(0),
 	}
 	devicetest.Each(t, func(t *testing.T, d *exec.Device) {

@@ -15,7 +15,7 @@ import (
 // gradients returns those of the layer's inputs. sequence is its first result.
 func (r *recurrent) gradients(sequence *loop.Tensor, g []*loop.Tensor) []*loop.Tensor {
 	t := loop.Widened(r.x.Type)
-	if sequence.Saved == nil { // Only the shapes are wanted, so the layer has not been lowered.
+	if sequence.Saved == nil { // Only the shapes are wanted, or the layer lies before a step of the host.
 		sequence = r.outputs()[0]
 	}
 	saved := sequence.Saved.(map[pass]*forwardPass)

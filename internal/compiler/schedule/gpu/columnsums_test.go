@@ -34,14 +34,21 @@ func columnVariance(t tensor.DType, parts, length, columns int) *loop.Nest {
 	centred := x.Sub(total.Times(1 / float64(length)))
 	return &loop.Nest{
 		Name: "column variance", Axes: axes, Inner: inner,
-		Reductions: []loop.Reduction{{Op: ir.Add, Body: x, Result: total}, {Op: ir.Add, Body: centred.Mul(centred), Result: squares}},
-		Stores:     []loop.Store{storing(f32, total, axes), storing(f32, squares, axes)},
+		Reductions: []loop.Reduction{
+			{Op: ir.Add, Body: x, Result: total},
+			{Op: ir.Add, Body: centred.Mul(centred), Result: squares},
+		},
+		Stores: []loop.Store{storing(f32, total, axes), storing(f32, squares, axes)},
 	}
 }
 
 func TestColumnSums(t *testing.T) {
 	s := sym.Values{}
-	nests := []*loop.Nest{columnStatistics(f16, 700, 136), columnStatistics(f32, sized(s, 1100), 3), columnVariance(f16, 2, 900, 24)}
+	nests := []*loop.Nest{
+		columnStatistics(f16, 700, 136),
+		columnStatistics(f32, sized(s, 1100), 3),
+		columnVariance(f16, 2, 900, 24),
+	}
 	eachDevice(t, ptx.Ampere, func(t *testing.T, d backend.Device) []*ir.Kernel {
 		j := job{d.Adapter().Caps, sym.NewGuards(s)}
 		if slices.ContainsFunc(nests, func(n *loop.Nest) bool { return j.columnSums(inReadingOrder(n)) == nil }) {

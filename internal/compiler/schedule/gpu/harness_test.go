@@ -167,7 +167,7 @@ func (r *trial) check(what any, commands []backend.Command) {
 	r.Helper()
 	if r.want == nil {
 		var plain []*emit.Launch
-		for _, n := range withoutAttention(r.nest) {
+		for _, n := range plainNests(r.nest) {
 			plain = append(plain, schedule.Plain(r.caps).Schedule(n, r.guards)...)
 		}
 		r.want = r.outputs(r.commands(plain))

@@ -286,12 +286,12 @@ func addBand(a *loop.Attention, hidden float64) {
 	a.Blocks.Peak = within(corners, slack, width-slack).Abs()
 }
 
-// withoutAttention returns nests that the plain schedule takes, and that do what n does.
-func withoutAttention(n *loop.Nest) []*loop.Nest {
-	a := n.Attention
+// plainNests returns nests that the plain schedule takes, and that do what n does.
+func plainNests(n *loop.Nest) []*loop.Nest {
 	if n.Bundle != nil {
 		return n.Bundle
 	}
+	a := n.Attention
 	if a == nil {
 		return []*loop.Nest{n}
 	}

@@ -116,7 +116,8 @@ func (p *persistentPlan) localise() bool {
 	p.carried = slices.DeleteFunc(p.carried, func(c carriedBuffer) bool { return !slices.Contains(read, c.whole) })
 	for i, c := range p.carried {
 		length, ok := p.perLine(c.whole.Count())
-		isWrittenTwice := slices.ContainsFunc(p.carried[:i], func(other carriedBuffer) bool { return other.whole == c.whole })
+		isSame := func(other carriedBuffer) bool { return other.whole == c.whole }
+		isWrittenTwice := slices.ContainsFunc(p.carried[:i], isSame)
 		if !ok || isWrittenTwice {
 			return false
 		}
