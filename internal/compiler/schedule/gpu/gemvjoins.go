@@ -22,14 +22,21 @@ func mayStream(p *loop.Product, weights *loop.Expr) bool {
 	return isStreamable && (!fixed || rows == 1)
 }
 
+// minPrologueSubgroup keeps a prologue's reductions cheap. Each thread adds the partial result of every subgroup,
+// which without shuffles would be more work than its share of the product.
+const minPrologueSubgroup = 8
+
 // JoinsPrologue holds where each group of a product with one row could make that row for itself, in shared memory.
 // That saves a kernel, which costs about 2.5 µs on an H200 unless kernels overlap.
 func (s scheduler) JoinsPrologue(n *loop.Nest) bool {
 	const mostWeights = 1 << 25 // The most that was timed. The repeated work grows with them, and the saving does not.
+	if s.caps.Overlap || s.caps.SubgroupSize < minPrologueSubgroup {
+		return false
+	}
 	p := n.Product
 	depth, fixedDepth := sym.Count(p.Depth).Int()
 	columns, fixedColumns := sym.Count(p.Columns).Int()
-	if s.caps.Overlap || !fixedDepth || !fixedColumns || p.Attr != nil || !mayStream(p, p.B) {
+	if !fixedDepth || !fixedColumns || p.Attr != nil || !mayStream(p, p.B) {
 		return false
 	}
 	weights := depth * columns

@@ -51,7 +51,7 @@ func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 		{333, 8, 128, 48, 1, false},
 		{4400, 64, 128, 48, 1, false},
 		{5, 1, 128, 48, 1, true},
-		{2048, 1, 256, 16, 5, true}, // There is no room for each reduction to have its own partial sums.
+		{2048, 1, 256, 4, 5, true}, // There is no room for each reduction to have its own partial sums.
 	}
 	for _, c := range cases {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -96,7 +96,7 @@ func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 			kernels := 0
 			options := exec.RunOptions{Profile: func(exec.KernelRun) { kernels++ }}
 			got := require.Must(require.Must(program.Run(t.Context(), []*tensor.Tensor{input}, options))[0].Float64s())
-			if rows == 1 && kernels != 1 {
+			if hasShuffles := c.subgroup > 1; hasShuffles && rows == 1 && kernels != 1 {
 				t.Errorf("%+v: one row took %d kernels", c, kernels)
 			}
 			for i := range got {
