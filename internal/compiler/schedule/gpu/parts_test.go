@@ -13,6 +13,7 @@ import (
 	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/target/ptx"
+	"github.com/weft/weft/internal/test/ptxtest"
 	"github.com/weft/weft/internal/test/require"
 )
 
@@ -192,7 +193,27 @@ func TestPartsKeepTheAccuracyOfFloat32(t *testing.T) {
 	})
 }
 
-// A stage that is released too soon is overwritten only now and then, in a product that keeps the whole card busy.
+// PTX orders a thread's loads before what TMA later writes only across a proxy fence.
+func TestPartTileFencesItsLoadsBeforeItReleasesAStage(t *testing.T) {
+	caps := ptxtest.Capabilities(ptx.Hopper)
+	launches := New(caps).Schedule(matrixProduct(f32, 0, 1, 4096, 768, 3072), sym.NewGuards(nil))
+	hasLoaded, releases := false, 0
+	last(launches).Kernel.Body.Walk(func(in *ir.Instr) {
+		switch {
+		case in.Op == ir.Load && in.Access.Memory.Space == ir.Shared:
+			hasLoaded = true
+		case in.Op == ir.AsyncFence && hasLoaded:
+			hasLoaded = false
+			releases++
+		case in.Op == ir.PhaseArrive && hasLoaded:
+			t.Error("an arrival follows loads of shared memory with no fence")
+		}
+	})
+	if releases == 0 {
+		t.Error("no fence follows loads of shared memory")
+	}
+}
+
 func TestPartTileGivesTheSameBitsEveryRun(t *testing.T) {
 	const runs = 40
 	d := card(t, 0)
