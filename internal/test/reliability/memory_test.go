@@ -45,21 +45,33 @@ func measure(l *ledger) usage {
 }
 
 // expectFlat calls work count times, and compares the end with the point where a fifth was done.
+// The drivers' allocators level off in steps, but a leak goes on. So resident memory gets further rounds to be flat in.
 func expectFlat(t *testing.T, l *ledger, count int, work func()) {
-	var before usage
-	for i := range count {
-		if work(); i == count/5 {
-			before = measure(l)
+	const rounds = 3
+	warmUp := count/5 + 1
+	for range warmUp {
+		work()
+	}
+	before := measure(l)
+	spareThreads := int64(runtime.GOMAXPROCS(0)) + 4
+	for range rounds {
+		for range count - warmUp {
+			work()
 		}
+		after := measure(l)
+		t.Logf("%d times\nbefore %+v\nafter  %+v", count, before, after)
+		// The collector moves a little; what weft counts itself must not.
+		if after.Heap > before.Heap+256<<10 || after.Code > before.Code+256<<10 ||
+			after.Threads > before.Threads+spareThreads || after.Goroutines > before.Goroutines+2 ||
+			after.Device > before.Device || after.Objects > before.Objects+4 {
+			t.Fatal("usage grew")
+		}
+		if after.Resident <= before.Resident+16<<20 {
+			return
+		}
+		before = after
 	}
-	after, spareThreads := measure(l), int64(runtime.GOMAXPROCS(0))+4
-	t.Logf("%d times\nbefore %+v\nafter  %+v", count, before, after)
-	// The collector and the drivers' own allocators move a little; what weft counts itself must not.
-	if after.Heap > before.Heap+256<<10 || after.Resident > before.Resident+16<<20 || after.Code > before.Code+256<<10 ||
-		after.Threads > before.Threads+spareThreads || after.Goroutines > before.Goroutines+2 ||
-		after.Device > before.Device || after.Objects > before.Objects+4 {
-		t.Error("usage grew")
-	}
+	t.Error("resident memory grew in every round")
 }
 
 // length is how often to repeat something: little on a software GPU, which is slow.
