@@ -46,6 +46,36 @@ func (a *attention) warpAttentionShape() (queries, strips int) {
 	return manyWarpQueries, 2
 }
 
+// warpAttention builds the kernel of a block of queries.
+type warpAttention struct {
+	*queryBlock
+	strips                int // of a warp
+	queries, keys, values *stagedOperand
+}
+
+// stripSums is what the main loop carries for a warp's strips.
+type stripSums struct {
+	states  []softmaxState
+	outputs []*ir.Value // strip after strip
+}
+
+func (s stripSums) values() (carried []*ir.Value) {
+	for _, state := range s.states {
+		carried = append(carried, state.carriedWith()...)
+	}
+	return append(carried, s.outputs...)
+}
+
+// unpack undoes stripSums.values.
+func (w *warpAttention) unpack(carried []*ir.Value) stripSums {
+	s := stripSums{states: make([]softmaxState, w.strips)}
+	for i := range s.states {
+		s.states[i], carried = unpackSoftmaxState(carried)
+	}
+	s.outputs = carried
+	return s
+}
+
 // withWarps is FlashAttention-2 (Dao, 2023) on mma.sync: each warp has its own queries, and all share the keys.
 func (a *attention) withWarps() *emit.Launch {
 	const keys, stages = warpAttentionKeys, attentionStages
@@ -53,59 +83,65 @@ func (a *attention) withWarps() *emit.Launch {
 	threads := warpThreads * queries / (strips * mmaRows)
 	k := a.newKernel(a.nest, threads)
 	k.Caps.GroupMatrix = false // TMA needs the barriers of a warp-specialised kernel.
-	q, key, v := a.stageOperands(k, queries, keys, 1, stages)
+	w := &warpAttention{strips: strips}
+	w.queries, w.keys, w.values = a.stageOperands(k, queries, keys, 1, stages)
 	everyone := loaders{k.thread, threads}
-	top := func(strip int) sym.Expr {
-		return k.thread.DivInt(warpThreads).MulInt(strips).AddInt(strip).MulInt(mmaRows)
-	}
+	first := stripSums{states: slices.Repeat([]softmaxState{k.newSoftmaxState()}, strips)}
 	var zero sym.Expr
-	// The loop carries the softmax state of each strip, and then the outputs of each.
-	start := k.newSoftmaxState().carriedWith()
-	across := a.outputColumns() / mmaColumns
-	ofStrip := func(carried []*ir.Value, strip int) (state, outputs []*ir.Value) {
-		return carried[strip*len(start):][:len(start)], carried[strips*len(start)+strip*across:][:across]
-	}
 
 	return k.eachGroup(a.blockCount(queries), func(group sym.Expr) {
-		b := a.queryBlock(k, group, queries, keys)
+		w.queryBlock = a.queryBlock(k, group, queries, keys)
 		fill := func(step, stage sym.Expr) {
-			key.fill(b.scope, everyone, stage, b.firstKey(step), zero)
-			v.fill(b.scope, everyone, stage, zero, b.firstKey(step))
+			w.keys.fill(w.scope, everyone, stage, w.firstKey(step), zero)
+			w.values.fill(w.scope, everyone, stage, zero, w.firstKey(step))
 		}
-		attend := func(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
-			dots := k.zeros(strips*keys/mmaColumns, mmaLanes)
-			for depth := 0; depth < a.depth; depth += mmaDepth {
-				var x []*ir.Value
-				for strip := range strips {
-					x = append(x, q.loadFragments(zero, top(strip), sym.Const(depth)))
-				}
-				key.multiply(key.elem, x, stage, zero, depth, dots)
-			}
-			operands := make([][]*ir.Value, keys/mmaDepth) // for each mmaDepth keys, the weights of each strip
-			for strip, ownDots := range equalShares(dots, strips) {
-				kept, outputs := ofStrip(carried, strip)
-				old, _ := unpackSoftmaxState(kept)
-				weights, state, correction := b.softmaxStep(k.fragmentOf(ownDots...), top(strip), step, old)
-				copy(kept, state.carriedWith())
-				for i := range outputs {
-					outputs[i] = k.scaleRows(outputs[i], correction)
-				}
-				for i, operand := range b.asOperands(weights) {
-					operands[i] = append(operands[i], operand)
-				}
-			}
-			for i, x := range operands {
-				v.multiply(v.elem, x, stage, zero, mmaDepth*i, carried[strips*len(start):])
-			}
-			return carried
-		}
-		q.fill(b.scope, everyone, zero, b.firstQuery, zero)
-		carried := slices.Concat(slices.Repeat(start, strips), k.zeros(strips*across, mmaLanes))
-		carried = k.multistage(b.steps, stages, carried, fill, attend)
-		for strip := range strips {
-			kept, outputs := ofStrip(carried, strip)
-			state, _ := unpackSoftmaxState(kept)
-			b.storeOutput(top(strip), state, outputs...)
+		w.queries.fill(w.scope, everyone, zero, w.firstQuery, zero)
+		first.outputs = k.zeros(strips*a.outputColumns()/mmaColumns, mmaLanes)
+		sums := w.unpack(k.multistage(w.steps, stages, first.values(), fill, w.takeStep))
+		for strip, outputs := range equalShares(sums.outputs, strips) {
+			w.storeOutput(w.top(strip), sums.states[strip], outputs...)
 		}
 	})
+}
+
+// top returns where one of the warp's strips starts in the block.
+func (w *warpAttention) top(strip int) sym.Expr {
+	warp := w.builder.thread.DivInt(warpThreads)
+	return warp.MulInt(w.strips).AddInt(strip).MulInt(mmaRows)
+}
+
+// dots returns the products of each strip with the keys in a stage.
+func (w *warpAttention) dots(stage sym.Expr) [][]*ir.Value {
+	var zero sym.Expr
+	dots := w.builder.zeros(w.strips*warpAttentionKeys/mmaColumns, mmaLanes)
+	for depth := 0; depth < w.depth; depth += mmaDepth {
+		var x []*ir.Value
+		for strip := range w.strips {
+			x = append(x, w.queries.loadFragments(zero, w.top(strip), sym.Const(depth)))
+		}
+		w.keys.multiply(w.keys.elem, x, stage, zero, depth, dots)
+	}
+	return equalShares(dots, w.strips)
+}
+
+// takeStep takes in the keys and values in a stage.
+func (w *warpAttention) takeStep(step, stage sym.Expr, carried []*ir.Value) []*ir.Value {
+	k := w.builder
+	sums := w.unpack(carried)
+	outputs := equalShares(sums.outputs, w.strips)
+	operands := make([][]*ir.Value, warpAttentionKeys/mmaDepth) // for each mmaDepth keys, the weights of each strip
+	for strip, dots := range w.dots(stage) {
+		weights, state, correction := w.softmaxStep(k.fragmentOf(dots...), w.top(strip), step, sums.states[strip])
+		sums.states[strip] = state
+		for i, output := range outputs[strip] {
+			outputs[strip][i] = k.scaleRows(output, correction)
+		}
+		for i, operand := range w.asOperands(weights) {
+			operands[i] = append(operands[i], operand)
+		}
+	}
+	for i, x := range operands {
+		w.values.multiply(w.values.elem, x, stage, sym.Expr{}, mmaDepth*i, sums.outputs)
+	}
+	return sums.values()
 }
