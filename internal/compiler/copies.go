@@ -26,9 +26,8 @@ func (p *Plan) storePiecesInPlace() {
 			continue
 		}
 		whole := step.Nest.Stores[0].Buffer
-		_, isHoused := p.Homes[whole]
 		isPinned := func(x piece) bool { return !p.canMove(x.buffer, at, uses) }
-		if isHoused || len(uses.writes[whole]) > 1 || slices.ContainsFunc(pieces, isPinned) {
+		if !p.isPlainTemporary(whole, uses) || slices.ContainsFunc(pieces, isPinned) {
 			continue
 		}
 		rowLength := step.Nest.Axes[1].Size
@@ -45,9 +44,8 @@ func (p *Plan) storePiecesInPlace() {
 
 // canMove reports whether a temporary has one reader, and is written by a gradient of attention.
 func (p *Plan) canMove(buffer *loop.Tensor, reader int, uses uses) bool {
-	_, isHoused := p.Homes[buffer]
 	isOther := func(at int) bool { return at != reader }
-	if isHoused || len(uses.writes[buffer]) != 1 || slices.ContainsFunc(uses.reads[buffer], isOther) {
+	if !p.isPlainTemporary(buffer, uses) || slices.ContainsFunc(uses.reads[buffer], isOther) {
 		return false
 	}
 	writer := p.Run[uses.writes[buffer][0]].Nest
@@ -117,14 +115,19 @@ func withoutZeros(e *loop.Expr) *loop.Expr {
 	return e
 }
 
+// isWholeCopy is isCopy for a nest that copies every element, into a buffer of the same type and size.
+func isWholeCopy(n *loop.Nest, from *loop.Tensor) bool {
+	if !isCopy(n, from) {
+		return false
+	}
+	to := n.Stores[0].Buffer
+	return from.Type == to.Type && from.Count().Equal(to.Count()) && to.Count().Equal(sym.Count(n.Axes))
+}
+
 // propagateCopies drops each copy of one whole temporary into another, and has its readers read the first.
 // Such a copy is left where a convolution asks for the layout that its operand turns out to have.
 func (p *Plan) propagateCopies() {
 	uses := usesOf(p.Run)
-	isPlainTemporary := func(buffer *loop.Tensor) bool {
-		_, isHoused := p.Homes[buffer]
-		return !isHoused && len(uses.writes[buffer]) == 1
-	}
 	isOpaque := func(at int) bool {
 		n := p.Run[at].Nest
 		return n == nil || n.External != nil || n.Repetition != nil
@@ -134,12 +137,11 @@ func (p *Plan) propagateCopies() {
 		if n == nil || !storesEveryPoint(n) || n.Stores[0].Value.Kind != loop.Element {
 			continue
 		}
-		if !isCopy(n, n.Stores[0].Value.Tensor) || !storesInOrder(n) {
+		from, to := n.Stores[0].Value.Tensor, n.Stores[0].Buffer
+		if !isWholeCopy(n, from) || !storesInOrder(n) {
 			continue
 		}
-		from, to := n.Stores[0].Value.Tensor, n.Stores[0].Buffer
-		isWhole := from.Type == to.Type && from.Count().Equal(to.Count()) && to.Count().Equal(sym.Count(n.Axes))
-		if !isWhole || !isPlainTemporary(from) || !isPlainTemporary(to) || slices.ContainsFunc(uses.reads[to], isOpaque) {
+		if !p.isPlainTemporary(from, uses) || !p.isPlainTemporary(to, uses) || slices.ContainsFunc(uses.reads[to], isOpaque) {
 			continue
 		}
 		for _, reader := range slices.Compact(uses.reads[to]) {

@@ -34,8 +34,7 @@ func (p *Plan) joinGates(scheduler schedule.Scheduler) {
 
 // onlyFeeds reports whether a buffer is a temporary with one store and one read, which is in the step at reader.
 func (p *Plan) onlyFeeds(buffer *loop.Tensor, reader int, uses uses) bool {
-	_, outlivesRun := p.Homes[buffer]
-	return !outlivesRun && slices.Equal(uses.reads[buffer], []int{reader}) && len(uses.writes[buffer]) == 1
+	return p.isPlainTemporary(buffer, uses) && slices.Equal(uses.reads[buffer], []int{reader})
 }
 
 func isPlainProduct(n *loop.Nest) bool {

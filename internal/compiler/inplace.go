@@ -130,6 +130,12 @@ func isElementWise(n *loop.Nest) bool {
 		len(n.Inner)+len(n.Serial) == 0
 }
 
+// isPlainTemporary reports whether a buffer does not outlive the run, and has one store.
+func (p *Plan) isPlainTemporary(buffer *loop.Tensor, uses uses) bool {
+	_, isHoused := p.Homes[buffer]
+	return !isHoused && len(uses.writes[buffer]) == 1
+}
+
 // uses lists, for each buffer, the steps that read it and those that write it.
 type uses struct{ reads, writes map[*loop.Tensor][]int }
 

@@ -109,13 +109,12 @@ func (f *stepFuser) elideCopy(body []*loop.Nest, n *loop.Nest) bool {
 	}
 	last := body[len(body)-1]
 	from, to := last.Stores[0].Buffer, n.Stores[0].Buffer
-	if last.Product == nil || !isCopy(n, from) || from.Type != to.Type {
+	if last.Product == nil || !isWholeCopy(n, from) {
 		return false
 	}
-	count := sym.Count(last.Points())
-	isWhole := count.Equal(from.Count()) && count.Equal(to.Count()) && count.Equal(sym.Count(n.Axes))
+	fillsResult := sym.Count(last.Points()).Equal(from.Count())
 	_, housed := f.Homes[from]
-	if !isWhole || housed || f.readers[from] > 1 || slices.Contains(last.Buffers(), to) {
+	if !fillsResult || housed || f.readers[from] > 1 || slices.Contains(last.Buffers(), to) {
 		return false
 	}
 	last.Stores[0].Buffer = to

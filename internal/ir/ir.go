@@ -41,6 +41,16 @@ type Kernel struct {
 // GroupThreads counts the threads of a group.
 func (k *Kernel) GroupThreads() int { return k.GroupSize[0] * k.GroupSize[1] * k.GroupSize[2] }
 
+// SharedBytes adds up the Shared memories, without any padding that a target puts between them.
+func (k *Kernel) SharedBytes() (bytes int) {
+	for _, m := range k.Locals {
+		if m.Space == Shared {
+			bytes += m.Bytes
+		}
+	}
+	return bytes
+}
+
 // Space is an address space.
 type Space uint8
 

@@ -44,15 +44,12 @@ func (v *verifier) header() error {
 			return fmt.Errorf("buffer %d is %v", i, m)
 		}
 	}
-	shared := 0
 	for i, m := range k.Locals {
 		if m.Space == Global || m.Index != i || m.Bytes < 0 {
 			return fmt.Errorf("local %d is %v, of %d bytes", i, m, m.Bytes)
 		}
-		if m.Space == Shared {
-			shared += m.Bytes
-		}
 	}
+	shared := k.SharedBytes()
 	threads := k.GroupThreads()
 	switch {
 	case exceeds(len(k.Buffers), caps.MaxBuffers):

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weft/weft/internal/ir"
 	"github.com/weft/weft/internal/runtime/backend"
 	"github.com/weft/weft/internal/userkernel/spirvreader"
 )
@@ -24,14 +23,9 @@ func (s Source) loadNative(device backend.Device) (*Loaded, error) {
 		return nil, fmt.Errorf("WaveSize is %w in a Native kernel", backend.ErrUnsupported)
 	}
 	c.IR, c.WaveSize = shader.Kernel, 0
-	module := backend.Module{Entry: c.IR.Name, GroupSize: c.GroupSize}
+	module := backend.Module{Entry: c.IR.Name, GroupSize: c.GroupSize, SharedBytes: c.IR.SharedBytes()}
 	if module.Words, err = spirvreader.Words(s.Code); err != nil {
 		return nil, err
-	}
-	for _, m := range c.IR.Locals {
-		if m.Space == ir.Shared {
-			module.SharedBytes += m.Bytes
-		}
 	}
 	l := &Loaded{Compiled: c, native: []int{}}
 	for i, b := range c.Bindings {

@@ -66,6 +66,9 @@ type fewRowsShape struct {
 	isStaged      bool // the rows go through shared memory, for the warps that are side by side to share
 }
 
+// sumsPitch returns the length of a row of partial sums. Its padding puts the rows of a quad's threads in different banks.
+func (s fewRowsShape) sumsPitch() int { return s.across*s.panels*panelColumns + quadThreads }
+
 // The most rows that fewRows takes. With 16 of dense weights, a tile was as fast on an H200. With more than
 // 128 of packed ones, it would decode them more often than expanding them costs.
 const (
@@ -173,7 +176,7 @@ func (f *fewRows) chooseShape() fewRowsShape {
 	}
 	warps = f.groupThreads(warps*warpThreads) / warpThreads
 	s.deep = min(warps/s.across, ceilPower(f.stepCount()))
-	warpSums := s.tiles * form.tileRows() * (s.across*s.panels*panelColumns + quadThreads) // as store lays them out
+	warpSums := s.tiles * form.tileRows() * s.sumsPitch()
 	s.deep = min(s.deep, floorPower(f.caps.MaxSharedBytes/tensor.Float32.Bytes(warpSums)))
 	groups := ceilDiv(f.panelCount(), s.panels*s.across) * ceilDiv(rows, s.tiles*form.tileRows())
 	for groups*s.splits < wantedGroups && 2*s.splits*s.deep*leastRounds <= f.stepCount() {
@@ -417,7 +420,7 @@ func (w warpShare) store(scope *emit.Scope, firstColumn sym.Expr, sums []*ir.Val
 	k, form := w.k, w.stream.form()
 	columns := w.across * w.panels * panelColumns
 	rows := min(w.tiles*form.tileRows(), w.sizeClass(w.rows.outer))
-	pitch := columns + quadThreads // The rows of a quad's threads then lie in different banks.
+	pitch := w.sumsPitch()
 	partials := k.newSharedArray(tensor.Float32, w.deep*rows*pitch)
 	warp := k.thread.DivInt(warpThreads)
 	inQuad := k.thread.ModInt(quadThreads)

@@ -49,6 +49,11 @@ func hasBareMMA(caps ir.Capabilities, elem tensor.DType) bool {
 	return ok && !caps.AsyncCopy && elem.Bits() <= 16
 }
 
+// suitsDirectLoads reports whether a thread can load its own part of each row, in at least half chunks.
+func (o operand) suitsDirectLoads(guards *sym.Guards) bool {
+	return !o.transposed && !o.isUnaligned(guards, chunkLanes/2)
+}
+
 // loadChunk returns, as words of elem, the 16 contiguous bytes of an operand from (outer, depth), with zeros outside it.
 func (o operand) loadChunk(k *kernelBuilder, scope *emit.Scope, elem tensor.DType, outer, depth sym.Expr) *ir.Value {
 	lanes := o.copyLanes(k.Guards, elem)

@@ -51,9 +51,7 @@ const fragmentStages = 2
 // loads its own rows of a. b is double-buffered in shared memory, and what comes next of both waits in registers.
 func (p *gemm) fragmentTiles() []tile {
 	shapes, elem, speed := p.fragmentChoices()
-	// A thread loads a's rows for itself, in at least half chunks.
-	isAwkward := p.a.transposed || p.a.isUnaligned(p.guards, chunkLanes/2)
-	if !hasBareMMA(p.caps, elem) || isAwkward {
+	if !hasBareMMA(p.caps, elem) || !p.a.suitsDirectLoads(p.guards) {
 		return nil
 	}
 	var tiles []tile

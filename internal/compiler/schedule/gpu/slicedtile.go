@@ -38,8 +38,10 @@ const slicedRun = wideLanes / 2
 
 // slicedTiles returns the sliced-K tiles, for 16-bit floats that lie along the depth.
 func (p *gemm) slicedTiles() []tile {
-	isAwkward := func(o operand) bool { return o.transposed || o.isUnaligned(p.guards, chunkLanes/2) }
-	if p.parts != nil || !isHalf(p.elem) || !hasBareMMA(p.caps, p.elem) || isAwkward(p.a) || isAwkward(p.b) {
+	if p.parts != nil || !isHalf(p.elem) || !hasBareMMA(p.caps, p.elem) {
+		return nil
+	}
+	if !p.a.suitsDirectLoads(p.guards) || !p.b.suitsDirectLoads(p.guards) {
 		return nil
 	}
 	var tiles []tile

@@ -108,12 +108,7 @@ func (d *device) checkGroupSize(size [3]int) error {
 
 // checkSharedMemory stops a kernel that NVIDIA's driver would accept, and then run wrongly.
 func (d *device) checkSharedMemory(source *ir.Kernel) error {
-	bytes := 0
-	for _, m := range source.Locals {
-		if m.Space == ir.Shared {
-			bytes += m.Bytes
-		}
-	}
+	bytes := source.SharedBytes()
 	if most := d.adapter.Caps.MaxSharedBytes; bytes > most {
 		return fmt.Errorf("%d bytes of shared memory are %w: %s allows %d", bytes, backend.ErrUnsupported, d.adapter.Name, most)
 	}
