@@ -96,7 +96,8 @@ func TestANormalisedRowNeedsNoKernelOfItsOwn(t *testing.T) {
 			kernels := 0
 			options := exec.RunOptions{Profile: func(exec.KernelRun) { kernels++ }}
 			got := require.Must(require.Must(program.Run(t.Context(), []*tensor.Tensor{input}, options))[0].Float64s())
-			if hasShuffles := c.subgroup > 1; hasShuffles && rows == 1 && kernels != 1 {
+			hasShuffles := c.subgroup > 1 // Without them the normalisation keeps its kernel.
+			if rows == 1 && (kernels == 1) != hasShuffles {
 				t.Errorf("%+v: one row took %d kernels", c, kernels)
 			}
 			for i := range got {
