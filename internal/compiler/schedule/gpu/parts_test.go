@@ -214,6 +214,7 @@ func TestPartTileFencesItsLoadsBeforeItReleasesAStage(t *testing.T) {
 	}
 }
 
+// A stage that is released too soon shows only while other processes use the card too.
 func TestPartTileGivesTheSameBitsEveryRun(t *testing.T) {
 	const runs = 40
 	d := card(t, 0)
