@@ -56,48 +56,6 @@ func (a *attention) evenStep(longest int) int {
 	return roundUp(ceilDiv(keys, ceilDiv(keys, longest)), mmaDepth)
 }
 
-// persistentGrid shares out the blocks of so many queries.
-func (a *attention) persistentGrid(queries int) persistentGrid {
-	grid := newPersistentGrid(a.blockCount(queries), a.caps.Multiprocessors)
-	isUneven := a.isTriangular() && !a.guards.AtMost(a.Query.Size, queries)
-	if isUneven && !a.guards.AtMost(grid.items, a.caps.Multiprocessors) {
-		return grid.inPairs()
-	}
-	return grid
-}
-
-// pairedBlock is queryBlock on a grid of pairs. The order is last, first, last but one,
-// second and so on, so that under a causal mask every pair takes as long as any other.
-func (a *attention) pairedBlock(k *kernelBuilder, number sym.Expr, queries, keys int) *queryBlock {
-	count := a.Query.Size.CeilDivInt(queries)
-	turn := k.Wrap(k.Index(number.Mod(count)), count)
-	fromStart := turn.DivInt(2)
-	fromEnd := count.AddInt(-1).Sub(fromStart)
-	index := k.Select(k.OpInt(ir.Eq, k.Index(turn.ModInt(2)), 0), k.Index(fromEnd), k.Index(fromStart))
-	return a.queryBlockAt(k, number.Div(count), k.Wrap(index, count), queries, keys)
-}
-
-// blockVisitor does a block of queries. round counts the group's
-// blocks before it, and start is the position of its first step in the pipelines of K and V.
-type blockVisitor func(b *queryBlock, round, start sym.Expr)
-
-// eachBlock visits the group's blocks of so many queries, which take so many keys in a step.
-func (a *attention) eachBlock(k *kernelBuilder, grid persistentGrid, queries, keys int, body blockVisitor) {
-	const anyPosition = 1 << 30
-	block := a.queryBlock
-	if grid.run > 1 {
-		block = a.pairedBlock
-	}
-	visit := func(round, item sym.Expr, carried []*ir.Value) []*ir.Value {
-		b := block(k, item, queries, keys)
-		start := k.Wrap(carried[0], sym.Const(anyPosition))
-		body(b, round, start)
-		// Only a position's stage and the parity of its lap matter.
-		return []*ir.Value{k.Index(start.Add(b.steps).ModInt(2 * attentionStages))}
-	}
-	k.eachRound(grid, sym.Expr{}, 1, []*ir.Value{k.Index(sym.Expr{})}, visit)
-}
-
 func (w *warpgroupAttention) eachBlock(body blockVisitor) {
 	w.attention.eachBlock(w.kernelBuilder, w.grid, w.queries, w.keys, body)
 }
