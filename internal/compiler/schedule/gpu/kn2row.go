@@ -11,7 +11,7 @@ import (
 // An implicit GEMM loads each pixel once for every tap, and with few output channels those loads take far
 // longer than the products. kn2row (Vasudevan, Anderson and Gregg, 2017) moves the taps along one axis from the
 // depth to the columns. The product is then as many times wider and shallower. It gives each tap's sums for
-// each position of the padded image, and a second kernel shifts and adds them.
+// each position of the image, and a second kernel shifts and adds them.
 
 // kn2row is a convolution in that form.
 type kn2row struct {
@@ -21,10 +21,10 @@ type kn2row struct {
 	sums    sym.Expr // how many the product stores
 }
 
-// shift says that an operand depends on a row and a tap only through position = row + dilation*tap.
+// shift says that an operand depends on a row and a tap only through position = row + dilation*tap - skipped.
 type shift struct {
 	row, tap, position *sym.Var
-	dilation           int
+	dilation, skipped  int
 	value              *loop.Expr // the operand, over position
 }
 
@@ -51,13 +51,36 @@ func (j job) outerShift(p *loop.Product) (s shift, ok bool) {
 		s.position = sym.NewIndex("position", s.row.Size.Add(s.tap.Size.AddInt(-1).MulInt(dilation)))
 		s.value = p.A.Substitute(sym.Bindings{s.row: s.position.Expr(), s.tap: {}})
 		if s.value.Substitute(sym.Bindings{s.position: s.positionOf(s.tap.Expr())}).Key() == p.A.Key() {
-			return s, true
+			return s.withoutPadding(), true
 		}
 	}
 	return s, false
 }
 
-func (s shift) positionOf(tap sym.Expr) sym.Expr { return s.row.Expr().Add(tap.MulInt(s.dilation)) }
+func (s shift) positionOf(tap sym.Expr) sym.Expr {
+	return s.row.Expr().Add(tap.MulInt(s.dilation)).AddInt(-s.skipped)
+}
+
+// withoutPadding leaves out the positions at either end where the operand is zero: half of all, for a small image under a large window.
+func (s shift) withoutPadding() shift {
+	size := s.position.Size
+	isPadding := func(position sym.Expr) bool {
+		value := s.value.Substitute(sym.Bindings{s.position: position})
+		return value.Kind == loop.Literal && value.Bits == 0
+	}
+	least, _ := size.Range()
+	trailing := 0
+	for s.skipped < least-1 && isPadding(sym.Const(s.skipped)) {
+		s.skipped++
+	}
+	for s.skipped+trailing < least-1 && isPadding(size.AddInt(-1-trailing)) {
+		trailing++
+	}
+	inner := sym.NewIndex("position", size.AddInt(-s.skipped-trailing))
+	s.value = s.value.Substitute(sym.Bindings{s.position: inner.Expr().AddInt(s.skipped)})
+	s.position = inner
+	return s
+}
 
 // asKn2row returns a product as kn2row, or nil if it is no convolution of floats with few outputs.
 func (j job) asKn2row(n *loop.Nest) *kn2row {
@@ -101,7 +124,9 @@ func (j job) asKn2row(n *loop.Nest) *kn2row {
 	output := sym.Flatten(sym.Exprs(p.Columns), sym.Sizes(p.Columns))
 	total := loop.Sum(sym.Consts(taps), func(tap []sym.Expr) *loop.Expr {
 		column := tap[0].MulInt(outputs).Add(output)
-		return storedElement(sums).Substitute(sym.Bindings{s.position: s.positionOf(tap[0]), wide.Columns[0]: column})
+		position := s.positionOf(tap[0])
+		sum := storedElement(sums).Substitute(sym.Bindings{s.position: position, wide.Columns[0]: column})
+		return masked(loop.Inside([]sym.Expr{position}, []sym.Expr{s.position.Size}), sum)
 	})
 	filter.Name, filter.Step = n.Name, n.Step
 	return &kn2row{
