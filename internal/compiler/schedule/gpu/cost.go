@@ -122,7 +122,7 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 
 // boundByMemory corrects an estimate: below the time that memory takes, little is gained.
 func (p *gemm) boundByMemory(cycles float64) float64 {
-	if !p.exceedsCache() {
+	if !p.exceedsCache(1) {
 		return cycles
 	}
 	reading := p.operandBytes() / p.rates().MemoryBytes / float64(p.caps.Multiprocessors)
@@ -134,10 +134,10 @@ func (p *gemm) operandBytes() float64 {
 	return lines * float64(p.elem.Bytes(p.sizeClass(p.a.depth)))
 }
 
-// exceedsCache reports whether the operands come from memory.
-func (p *gemm) exceedsCache() bool {
+// exceedsCache reports whether the operands are larger than a share of the cache, and so come from memory.
+func (p *gemm) exceedsCache(share float64) bool {
 	_, mask, _ := p.a.value.Read() // A masked operand is a convolution's, which reads each pixel many times.
-	return mask == nil && p.operandBytes() > float64(p.rates().CacheBytes)
+	return mask == nil && p.operandBytes() > share*float64(p.rates().CacheBytes)
 }
 
 // stageBytes returns what one step of a tile's main loop loads.

@@ -48,7 +48,8 @@ func (p *gemm) scalarTiles() []tile {
 	// For the cost model: a step waits for its loads, from the second-level cache or from memory.
 	const cacheLatency, memoryLatency = 900, 2000
 	latency := float64(cacheLatency)
-	if p.exceedsCache() && len(p.a.depth) == 1 {
+	const usableCache = 0.75 // Operands that nearly fill it do not stay there.
+	if p.exceedsCache(usableCache) && len(p.a.depth) == 1 {
 		latency = memoryLatency
 	}
 	elem := loop.Widened(p.elem)
