@@ -24,6 +24,7 @@ type device struct {
 
 	mutex     sync.Mutex
 	idle      []*stream
+	signals   signalPage
 	abandoned []uintptr      // events that follow the work of cancelled runs
 	postponed []func() error // releases that wait for those events
 }
@@ -131,7 +132,7 @@ func (d *device) collect() (err error) {
 // still going. In the caller's own context it waits, for the caller may destroy that next.
 func (d *device) Close() error {
 	d.release(func() error {
-		err := d.staging.destroy(d)
+		err := errors.Join(d.staging.destroy(d), d.signals.free())
 		for _, s := range d.idle {
 			err = errors.Join(err, d.call(cuStreamDestroy, s.handle))
 		}

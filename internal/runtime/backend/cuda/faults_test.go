@@ -88,6 +88,8 @@ func (s *saboteur) enter(f function, args []uintptr) status {
 		s.running = true
 	case cuStreamSynchronize, cuEventSynchronize:
 		s.running = false
+	case cuStreamWriteValue32:
+		return 0
 	case cuStreamQuery:
 		s.cancel()
 		return statusNotReady
@@ -182,6 +184,13 @@ func useEverything(s *saboteur, host []byte) (d backend.Device, err error) {
 		return d, err
 	}
 	defer r.Release()
+	single, err := d.Record(commands(1)[1:2])
+	if err != nil {
+		return d, err
+	}
+	defer single.Release()
+	runSingle := func() error { return single.Run(context.Background()) }
+	s.cancel = func() {}
 	abandon := func() error {
 		ctx, cancel := context.WithCancel(context.Background())
 		defer cancel()
@@ -196,6 +205,7 @@ func useEverything(s *saboteur, host []byte) (d backend.Device, err error) {
 		func() error { return d.Write(all, host) },
 		func() error { return r.(backend.Revisable).Revise(commands(2)) },
 		func() error { return r.Run(context.Background()) },
+		runSingle, runSingle, runSingle, // The last makes a graph.
 		func() error { _, err := r.Timestamps(); return err },
 		func() error { _, err := d.FreeBytes(); return err },
 		func() error { return d.Read(host, all) },

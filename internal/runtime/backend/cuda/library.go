@@ -46,6 +46,7 @@ const (
 	cuStreamQuery
 	cuStreamSynchronize
 	cuStreamWaitEvent
+	cuStreamWriteValue32
 	cuStreamBeginCapture
 	cuStreamEndCapture
 	cuStreamGetCaptureInfo
@@ -78,7 +79,7 @@ var symbols = [functionCount]string{
 	cuModuleGetFunction: "cuModuleGetFunction", cuLibraryUnload: "cuLibraryUnload",
 	cuFuncSetAttribute: "cuFuncSetAttribute", cuLaunchKernelEx: "cuLaunchKernelEx", cuTensorMapEncodeTiled: "cuTensorMapEncodeTiled",
 	cuStreamCreate: "cuStreamCreate", cuStreamDestroy: "cuStreamDestroy_v2", cuStreamQuery: "cuStreamQuery",
-	cuStreamSynchronize: "cuStreamSynchronize", cuStreamWaitEvent: "cuStreamWaitEvent",
+	cuStreamSynchronize: "cuStreamSynchronize", cuStreamWaitEvent: "cuStreamWaitEvent", cuStreamWriteValue32: "cuStreamWriteValue32_v2",
 	cuStreamBeginCapture: "cuStreamBeginCapture_v2", cuStreamEndCapture: "cuStreamEndCapture",
 	cuEventCreate: "cuEventCreate", cuEventDestroy: "cuEventDestroy_v2", cuEventQuery: "cuEventQuery",
 	cuEventSynchronize: "cuEventSynchronize", cuEventRecordWithFlags: "cuEventRecordWithFlags", cuEventElapsedTime: "cuEventElapsedTime",
@@ -128,8 +129,9 @@ func initialise(enter func(function, []uintptr) status) (*library, error) {
 type status int32
 
 const (
-	statusOutOfMemory status = 2
-	statusNotReady    status = 600
+	statusOutOfMemory  status = 2
+	statusNotReady     status = 600
+	statusNotSupported status = 801
 )
 
 // isSticky reports whether the context is unusable from now on: after a fault in a kernel or in the hardware.

@@ -11,7 +11,7 @@ import (
 	"github.com/weft/weft/internal/runtime/backend"
 )
 
-// recording is a CUDA graph, or a single step, which needs none.
+// recording is a CUDA graph, or a single step that has none yet.
 type recording struct {
 	device          *device
 	steps           []step
@@ -19,6 +19,7 @@ type recording struct {
 	captured, graph uintptr   // the graph as it was recorded, and as it runs
 	nodes           []uintptr // of captured, for each step
 	branches        *branches // nil if each step follows the one before
+	runs            int       // of a single launch, without a graph
 }
 
 // step is a launch, a copy, or with neither a timestamp.
@@ -185,6 +186,9 @@ func (r *recording) Run(ctx context.Context) error {
 		return err
 	}
 	return r.device.withStream(func(s *stream) (err error) {
+		if err := r.captureIfRepeated(s); err != nil {
+			return err
+		}
 		if r.graph != 0 {
 			err = r.device.call(cuGraphLaunch, r.graph, s.handle)
 		} else if len(r.steps) > 0 {
@@ -195,6 +199,24 @@ func (r *recording) Run(ctx context.Context) error {
 		}
 		return s.wait(ctx)
 	})
+}
+
+// captureIfRepeated makes a graph of a single launch that keeps being run. A graph starts
+// about 3 µs sooner on an H200, but it would cost a launch that runs once far more than that.
+func (r *recording) captureIfRepeated(on *stream) error {
+	const fewRuns = 2
+	if r.graph != 0 || len(r.steps) == 0 || r.steps[0].launch == nil {
+		return nil
+	}
+	if r.runs++; r.runs <= fewRuns {
+		return nil
+	}
+	err := r.capture(on)
+	if err != nil {
+		r.Release()
+		*r = recording{device: r.device, steps: r.steps, branches: r.branches}
+	}
+	return err
 }
 
 func (r *recording) Timestamps() ([]time.Duration, error) {

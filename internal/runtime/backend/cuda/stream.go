@@ -14,6 +14,7 @@ import (
 type stream struct {
 	device *device
 	handle uintptr
+	signal *signal // nil if only the driver can tell when its work has ended
 }
 
 const (
@@ -46,15 +47,24 @@ func (d *device) takeStream() (*stream, error) {
 	if last := len(d.idle) - 1; last >= 0 {
 		s, d.idle = d.idle[last], d.idle[:last]
 	} else {
-		s = &stream{device: d}
-		if err := d.call(cuStreamCreate, uintptr(unsafe.Pointer(&s.handle)), streamNonBlocking); err != nil {
+		made, err := d.newStream()
+		if err != nil {
 			return nil, err
 		}
+		s = made
 	}
 	for _, event := range d.abandoned {
 		err = errors.Join(err, d.call(cuStreamWaitEvent, s.handle, event, 0))
 	}
 	return s, err
+}
+
+func (d *device) newStream() (s *stream, err error) {
+	s = &stream{device: d}
+	if s.signal, err = d.signals.take(d); err != nil {
+		return nil, err
+	}
+	return s, d.call(cuStreamCreate, uintptr(unsafe.Pointer(&s.handle)), streamNonBlocking)
 }
 
 func (d *device) newEvent(flags uintptr) (event uintptr, err error) {
@@ -76,6 +86,9 @@ func (s *stream) wait(ctx context.Context) error {
 }
 
 func (s *stream) poll(ctx context.Context) error {
+	if done, err := s.watch(); done || err != nil {
+		return err
+	}
 	if ctx.Done() == nil {
 		return s.device.call(cuStreamSynchronize, s.handle)
 	}
