@@ -63,7 +63,8 @@ func (o blockOrder) place(k *kernelBuilder, item sym.Expr) sym.Expr {
 
 func (o blockOrder) items() sym.Expr { return o.heads.Mul(o.blocks) }
 
-// earlyHeads returns how many heads end before the last whole lap. It is even, so that they end with a pair.
+// earlyHeads returns how many heads end before the last whole lap, which leaves at least
+// one late head. It is rounded down to an even number, so that they end with a pair.
 func (o blockOrder) earlyHeads() sym.Expr {
 	perLap := o.groups.MulInt(2)
 	laps := sym.Max(o.items().Div(perLap).AddInt(-1), sym.Expr{})
@@ -81,6 +82,7 @@ func (o blockOrder) headByHead(k *kernelBuilder, item sym.Expr) sym.Expr {
 
 // longestFirst takes the last block of every head, then the one before, and so on, which leaves
 // the shortest to the last lap. Within a lap, the longest is paired with the shortest.
+// Its laps count from its own first item: any such run of items gives each group one pair.
 func (o blockOrder) longestFirst(k *kernelBuilder, item sym.Expr) sym.Expr {
 	items, perLap := o.items(), o.groups.MulInt(2)
 	turn := k.Wrap(k.Index(item.Mod(perLap)), perLap)

@@ -122,7 +122,8 @@ func (p *gemm) cycles(t tile, splits int) float64 {
 
 // boundByMemory corrects an estimate: below the time that memory takes, little is gained.
 func (p *gemm) boundByMemory(cycles float64) float64 {
-	if !p.exceedsCache(1) {
+	const wholeCache = 1
+	if !p.exceedsCache(wholeCache) {
 		return cycles
 	}
 	reading := p.operandBytes() / p.rates().MemoryBytes / float64(p.caps.Multiprocessors)

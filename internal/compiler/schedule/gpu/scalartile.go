@@ -48,7 +48,8 @@ func (p *gemm) scalarTiles() []tile {
 	// For the cost model: a step waits for its loads, from the second-level cache or from memory.
 	const cacheLatency, memoryLatency = 900, 2000
 	latency := float64(cacheLatency)
-	const usableCache = 0.75 // Operands that nearly fill it do not stay there.
+	// Operands that nearly fill the cache do not stay there: with 60 MiB, an H200's steps had memory's latency.
+	const usableCache = 0.75
 	if p.exceedsCache(usableCache) && len(p.a.depth) == 1 {
 		latency = memoryLatency
 	}

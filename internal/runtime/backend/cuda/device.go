@@ -19,12 +19,13 @@ type device struct {
 	primary bool // the context is ours to release
 	lost    atomic.Pointer[error]
 
+	signals signalPage
+
 	stagingLock sync.Mutex
 	staging     *staging // made by the first large transfer
 
 	mutex     sync.Mutex
 	idle      []*stream
-	signals   signalPage
 	abandoned []uintptr      // events that follow the work of cancelled runs
 	postponed []func() error // releases that wait for those events
 }

@@ -62,12 +62,15 @@ type saboteur struct {
 	failure status
 	cancel  func() // is called when a run polls
 
-	mutex     sync.Mutex
-	countdown int
-	failed    function
-	live      map[function]int
-	running   bool
-	tooSoon   string // what was freed while work was running
+	mutex        sync.Mutex
+	countdown    int
+	failed       function
+	previous     function
+	isSavingTime bool // the calls under way, but for launching and waiting, are some that a run can do without
+	failedToSave bool
+	live         map[function]int
+	running      bool
+	tooSoon      string // what was freed while work was running
 }
 
 func ends(f function) bool { return slices.Contains(slices.Collect(maps.Values(destroyers)), f) }
@@ -75,8 +78,15 @@ func ends(f function) bool { return slices.Contains(slices.Collect(maps.Values(d
 func (s *saboteur) enter(f function, args []uintptr) status {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if f == cuStreamQuery && s.previous == f { // How often a run polls depends on the clock.
+		return statusNotReady
+	}
+	s.previous = f
 	if s.countdown--; s.countdown == 0 {
 		s.failed = f
+		isCaptured := s.live[cuStreamEndCapture] > 0
+		isNeeded := !isCaptured && slices.Contains([]function{cuLaunchKernelEx, cuGraphLaunch, cuStreamQuery, cuStreamSynchronize}, f)
+		s.failedToSave = f == cuStreamWriteValue32 || s.isSavingTime && !isNeeded
 	}
 	// What ends an object or restores the thread is done all the same, for nothing could try it again.
 	restores := f == cuThreadExchangeStreamCaptureMode && load[int32](args[0]) != captureRelaxed
@@ -189,7 +199,11 @@ func useEverything(s *saboteur, host []byte) (d backend.Device, err error) {
 		return d, err
 	}
 	defer single.Release()
-	runSingle := func() error { return single.Run(context.Background()) }
+	runSingle := func() error {
+		s.isSavingTime = true
+		defer func() { s.isSavingTime = false }()
+		return single.Run(context.Background())
+	}
 	s.cancel = func() {}
 	abandon := func() error {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -203,9 +217,9 @@ func useEverything(s *saboteur, host []byte) (d backend.Device, err error) {
 	}
 	for _, step := range []func() error{
 		func() error { return d.Write(all, host) },
+		runSingle, runSingle, runSingle, // The first takes a signal, and the last makes a graph.
 		func() error { return r.(backend.Revisable).Revise(commands(2)) },
 		func() error { return r.Run(context.Background()) },
-		runSingle, runSingle, runSingle, // The last makes a graph.
 		func() error { _, err := r.Timestamps(); return err },
 		func() error { _, err := d.FreeBytes(); return err },
 		func() error { return d.Read(host, all) },
@@ -242,7 +256,7 @@ func failEachCall(t *testing.T, driver func(function, []uintptr) status, failure
 			t.Errorf("when call %d, %s, fails, %s comes while a kernel runs", call, name, s.tooSoon)
 		}
 		// Releasing returns no error, so the calls that it makes may fail unheard.
-		quiet := ends(s.failed) || slices.Contains([]function{cuCtxPushCurrent, cuThreadExchangeStreamCaptureMode, cuEventQuery}, s.failed)
+		quiet := ends(s.failed) || s.failedToSave || slices.Contains([]function{cuCtxPushCurrent, cuThreadExchangeStreamCaptureMode, cuEventQuery}, s.failed)
 		if !heard && err != nil || heard && !quiet && (err == nil || !strings.Contains(err.Error(), name)) {
 			t.Errorf("call %d, %s: got %v", call, name, err)
 		}
@@ -257,7 +271,8 @@ func TestEachDriverCallMayFail(t *testing.T) {
 	const invalidValue, illegalAddress = 1, 700
 	t.Run("pretended", func(t *testing.T) {
 		for f, failed := range failEachCall(t, pretendDriver(9), invalidValue) {
-			if !failed && function(f) != cuGetErrorString { // That one never succeeds here.
+			isUnused := function(f) == cuStreamWriteValue32 && !hasSignals
+			if !failed && !isUnused && function(f) != cuGetErrorString { // That one never succeeds here.
 				t.Errorf("%s was never made to fail", symbols[f])
 			}
 		}

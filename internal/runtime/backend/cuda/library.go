@@ -129,9 +129,8 @@ func initialise(enter func(function, []uintptr) status) (*library, error) {
 type status int32
 
 const (
-	statusOutOfMemory  status = 2
-	statusNotReady     status = 600
-	statusNotSupported status = 801
+	statusOutOfMemory status = 2
+	statusNotReady    status = 600
 )
 
 // isSticky reports whether the context is unusable from now on: after a fault in a kernel or in the hardware.

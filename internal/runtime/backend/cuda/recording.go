@@ -186,7 +186,7 @@ func (r *recording) Run(ctx context.Context) error {
 		return err
 	}
 	return r.device.withStream(func(s *stream) (err error) {
-		if err := r.captureIfRepeated(s); err != nil {
+		if err := errors.Join(s.seekSignal(), r.captureIfRepeated(s)); err != nil {
 			return err
 		}
 		if r.graph != 0 {
@@ -204,19 +204,20 @@ func (r *recording) Run(ctx context.Context) error {
 // captureIfRepeated makes a graph of a single launch that keeps being run. A graph starts
 // about 3 µs sooner on an H200, but it would cost a launch that runs once far more than that.
 func (r *recording) captureIfRepeated(on *stream) error {
-	const fewRuns = 2
+	const capturedRun = 3
 	if r.graph != 0 || len(r.steps) == 0 || r.steps[0].launch == nil {
 		return nil
 	}
-	if r.runs++; r.runs <= fewRuns {
+	r.runs++
+	if r.runs != capturedRun {
 		return nil
 	}
 	err := r.capture(on)
 	if err != nil {
 		r.Release()
-		*r = recording{device: r.device, steps: r.steps, branches: r.branches}
+		*r = recording{device: r.device, steps: r.steps, branches: r.branches, runs: r.runs}
 	}
-	return err
+	return ifFatal(err)
 }
 
 func (r *recording) Timestamps() ([]time.Duration, error) {

@@ -1,6 +1,10 @@
 package cuda
 
 import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -11,6 +15,9 @@ import (
 // The driver takes some microseconds to report that work has ended, which is as long as a
 // small kernel runs. So the GPU writes a number to pinned memory after the work, and a run watches that.
 
+// hasSignals is false on Windows, which holds work back until the driver is asked, and whose clock is too coarse to time a watch.
+const hasSignals = runtime.GOOS != "windows"
+
 // signal is a word of pinned memory that one stream writes.
 type signal struct {
 	word    *atomic.Uint32
@@ -20,23 +27,26 @@ type signal struct {
 
 // signalPage holds the words of a device's streams.
 type signalPage struct {
-	memory *memory // made for the first stream
+	mutex  sync.Mutex
+	memory *memory // made for the first run
 	used   int     // bytes
 }
 
-// take returns a new signal, or nil once the page is full.
+// take returns a new signal, or nil if there is none to be had.
 func (p *signalPage) take(d *device) (*signal, error) {
 	const pageBytes, wordBytes = 4096, 4
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if !hasSignals || p.used == pageBytes {
+		return nil, nil
+	}
 	if p.memory == nil {
 		m, err := d.allocate(pageBytes, backend.OnHost)
 		if err != nil {
-			return nil, err
+			return nil, ifFatal(err)
 		}
 		clear(m.Bytes())
 		p.memory = m
-	}
-	if p.used == pageBytes {
-		return nil, nil
 	}
 	word := (*atomic.Uint32)(unsafe.Pointer(&p.memory.Bytes()[p.used]))
 	s := &signal{word: word, address: p.memory.address + uintptr(p.used)}
@@ -51,12 +61,29 @@ func (p *signalPage) free() error {
 	return p.memory.free()
 }
 
-// watch waits a short while for the stream's work, and reports whether it is over. Work that failed is.
-func (s *stream) watch() (done bool, err error) {
+// ifFatal returns err only if it loses the device. It is for a call that saves time, and that a run can do without.
+func ifFatal(err error) error {
+	if errors.Is(err, backend.ErrDeviceLost) {
+		return err
+	}
+	return nil
+}
+
+// seekSignal gives the stream a signal, the first time that it is called.
+func (s *stream) seekSignal() (err error) {
+	if !s.hasSought {
+		s.hasSought = true
+		s.signal, err = s.device.signals.take(s.device)
+	}
+	return err
+}
+
+// watch waits a short while for the stream's work, and reports whether it has ended.
+func (s *stream) watch(ctx context.Context) (done bool, err error) {
 	const (
-		// Beside longer work the driver's delay is nothing, and its wait lets other goroutines run.
+		// Longer work is left to the driver: its delay no longer matters, and other goroutines can run meanwhile.
 		watchTime = time.Millisecond
-		// A query notices a fault, after which nothing is written, and has Windows submit the work that it holds back.
+		// A query notices a fault, after which nothing is written.
 		queryInterval = 50 * time.Microsecond
 	)
 	if s.signal == nil {
@@ -64,14 +91,11 @@ func (s *stream) watch() (done bool, err error) {
 	}
 	s.signal.count++
 	// The write follows a fence, so the host then sees all that the kernels wrote.
-	result := s.device.enter(cuStreamWriteValue32, []uintptr{s.handle, s.signal.address, uintptr(s.signal.count), 0})
-	if result == statusNotSupported {
+	if err := s.device.call(cuStreamWriteValue32, s.handle, s.signal.address, uintptr(s.signal.count), 0); err != nil {
 		s.signal = nil
-		return false, nil
-	} else if result != 0 {
-		return false, s.device.check(cuStreamWriteValue32, result)
+		return false, ifFatal(err)
 	}
-	for start := time.Now(); !done && time.Since(start) < watchTime; {
+	for start := time.Now(); !done && ctx.Err() == nil && time.Since(start) < watchTime; {
 		if s.signal.arrivesWithin(queryInterval) {
 			return true, nil
 		}
@@ -81,10 +105,10 @@ func (s *stream) watch() (done bool, err error) {
 }
 
 func (s *signal) arrivesWithin(limit time.Duration) bool {
-	for start := time.Now(); time.Since(start) < limit; {
-		if s.word.Load() == s.count {
-			return true
+	for start := time.Now(); s.word.Load() != s.count; {
+		if time.Since(start) > limit {
+			return false
 		}
 	}
-	return false
+	return true
 }

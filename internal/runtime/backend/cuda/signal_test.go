@@ -10,6 +10,8 @@ import (
 	"github.com/weft/weft/internal/test/require"
 )
 
+const notSupported status = 801
+
 func TestARunEndsAtItsOwnSignalOrAsksTheDriver(t *testing.T) {
 	for name, c := range map[string]struct {
 		write        func(address uintptr, count uint32) status
@@ -17,7 +19,7 @@ func TestARunEndsAtItsOwnSignalOrAsksTheDriver(t *testing.T) {
 	}{
 		"written":     {func(address uintptr, count uint32) status { store(address, count); return 0 }, 3, 0},
 		"the last's":  {func(address uintptr, count uint32) status { store(address, count-1); return 0 }, 3, 3},
-		"unsupported": {func(uintptr, uint32) status { return statusNotSupported }, 1, 3},
+		"unsupported": {func(uintptr, uint32) status { return notSupported }, 1, 3},
 	} {
 		driver, writes, asks := pretendDriver(9), 0, 0
 		d := openPretended(func(f function, args []uintptr) status {
@@ -36,8 +38,38 @@ func TestARunEndsAtItsOwnSignalOrAsksTheDriver(t *testing.T) {
 		for range 3 {
 			require.Must(0, r.Run(context.Background()))
 		}
+		if !hasSignals {
+			c.writes, c.asks = 0, 3
+		}
 		if writes != c.writes || asks != c.asks {
 			t.Errorf("%s: %d signals and %d questions, want %d and %d", name, writes, asks, c.writes, c.asks)
+		}
+	}
+}
+
+func TestARunDoesWithoutASignalOrAGraph(t *testing.T) {
+	for _, refused := range []function{cuMemHostAlloc, cuStreamWriteValue32, cuStreamBeginCapture, cuGraphInstantiateWithFlags} {
+		driver, refusals, launches := pretendDriver(9), 0, 0
+		isCapturing := false
+		d := openPretended(func(f function, args []uintptr) status {
+			switch {
+			case f == refused:
+				refusals++
+				return notSupported
+			case f == cuStreamBeginCapture || f == cuStreamEndCapture:
+				isCapturing = !isCapturing
+			case f == cuGraphLaunch || f == cuLaunchKernelEx && !isCapturing:
+				launches++
+			}
+			return driver(f, args)
+		})
+		k := require.Must(d.Load([]*ir.Kernel{ir.NewBuilder("idle", ir.Threads, d.Adapter().Caps).Finish()}))[0]
+		r := require.Must(d.Record([]backend.Command{backend.Dispatch{Kernel: k, Groups: [3]int{1, 1, 1}}}))
+		for range 7 {
+			require.Must(0, r.Run(t.Context()))
+		}
+		if launches != 7 || refusals > 1 {
+			t.Errorf("%s was refused %d times, and 7 runs made %d launches", symbols[refused], refusals, launches)
 		}
 	}
 }

@@ -12,9 +12,10 @@ import (
 // stream is a queue of work that one caller holds at a time, so that callers
 // wait only for their own work.
 type stream struct {
-	device *device
-	handle uintptr
-	signal *signal // nil if only the driver can tell when its work has ended
+	device    *device
+	handle    uintptr
+	signal    *signal // nil if only the driver can tell when its work has ended
+	hasSought bool    // a signal
 }
 
 const (
@@ -47,24 +48,15 @@ func (d *device) takeStream() (*stream, error) {
 	if last := len(d.idle) - 1; last >= 0 {
 		s, d.idle = d.idle[last], d.idle[:last]
 	} else {
-		made, err := d.newStream()
-		if err != nil {
+		s = &stream{device: d}
+		if err := d.call(cuStreamCreate, uintptr(unsafe.Pointer(&s.handle)), streamNonBlocking); err != nil {
 			return nil, err
 		}
-		s = made
 	}
 	for _, event := range d.abandoned {
 		err = errors.Join(err, d.call(cuStreamWaitEvent, s.handle, event, 0))
 	}
 	return s, err
-}
-
-func (d *device) newStream() (s *stream, err error) {
-	s = &stream{device: d}
-	if s.signal, err = d.signals.take(d); err != nil {
-		return nil, err
-	}
-	return s, d.call(cuStreamCreate, uintptr(unsafe.Pointer(&s.handle)), streamNonBlocking)
 }
 
 func (d *device) newEvent(flags uintptr) (event uintptr, err error) {
@@ -86,7 +78,7 @@ func (s *stream) wait(ctx context.Context) error {
 }
 
 func (s *stream) poll(ctx context.Context) error {
-	if done, err := s.watch(); done || err != nil {
+	if done, err := s.watch(ctx); done || err != nil {
 		return err
 	}
 	if ctx.Done() == nil {
