@@ -64,7 +64,8 @@ func (g *gemmKernel) tileVectors() int { return g.tileWidth / g.lanes }
 // tileCycles estimates the time of a tile of vector accumulators with the given steps.
 func (g *gemmKernel) tileCycles(steps sym.Expr) sym.Expr {
 	const multiplyAddsPerCycle, multiplyAddLatency, epilogueSteps = 2, 4, 4
-	stepCycles := max(g.height*g.tileVectors()/multiplyAddsPerCycle, multiplyAddLatency)
+	const wordsPerCycle = 8 // of B from the second-level cache, which limits a tile of very few rows
+	stepCycles := max(g.height*g.tileVectors()/multiplyAddsPerCycle, multiplyAddLatency, g.tileWidth/wordsPerCycle)
 	return steps.AddInt(epilogueSteps).MulInt(stepCycles)
 }
 
