@@ -27,6 +27,14 @@ func TestColumnTotalsOfEachWidth(t *testing.T) {
 	agree(t, cases)
 }
 
+func TestShortReductionDownLongRows(t *testing.T) {
+	maximum := op.Reduce{Function: op.ReduceMax, Axes: []int{1}}
+	agree(t, map[string]func(*model) value{
+		"fixed":    func(m *model) value { return m.apply(maximum, m.input(f32, 2, 3, 8201)) },
+		"symbolic": func(m *model) value { return m.apply(maximum, m.input(f32, -2, 3, -8201)) },
+	})
+}
+
 // The width of a strip follows the number of threads, and would be 0 for a matrix with no columns.
 func TestColumnSumsAsSizesAndThreadsChange(t *testing.T) {
 	m := newModel(t, func(m *model) value {

@@ -68,6 +68,9 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return []*emit.Launch{s.newBuilder(n, guards).transpose(t)}
 	}
 	window := windowOf(n, lanes)
+	if window != nil && hasFewLongPixels(n, guards) {
+		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
+	}
 	if window == nil {
 		n = cmp.Or(foldAsRows(n, lanes), n)
 	}

@@ -99,6 +99,14 @@ func windowOf(n *loop.Nest, lanes int) *loop.Expr {
 	return window
 }
 
+// hasFewLongPixels reports whether slidingWindow would leave threads idle, as it shares out pixels and not
+// their channels. A short reduction down very long rows, such as the maximum of a few planes, looks like that.
+func hasFewLongPixels(n *loop.Nest, guards *sym.Guards) bool {
+	const mostChannels, fewPixels = 8192, 256
+	pixels := sym.Count(n.Axes[:len(n.Axes)-1])
+	return !guards.AtMost(last(n.Axes).Size, mostChannels) && guards.AtMost(pixels, fewPixels)
+}
+
 // windowKernel is a direct convolution or a pooling, vectorised along the channels.
 type windowKernel struct {
 	*builder
