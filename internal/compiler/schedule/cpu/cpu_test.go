@@ -76,6 +76,20 @@ func TestProducts(t *testing.T) {
 	agree(t, cases)
 }
 
+// At these depths, each pretended cache holds a panel of B only if that is narrowed.
+func TestFewRowsTimesADeepInput(t *testing.T) {
+	cases := map[string]func(*model) value{}
+	for _, depth := range []int{100, 200, 400} {
+		cases[fmt.Sprint("plain ", depth)] = func(m *model) value {
+			return m.apply(op.Gemm{}, m.input(f32, 5, depth), m.input(f32, depth, 187))
+		}
+		cases[fmt.Sprint("transposed ", depth)] = func(m *model) value {
+			return m.apply(op.Gemm{TransB: true}, m.input(f32, 5, depth), m.input(f32, 187, depth))
+		}
+	}
+	agree(t, cases)
+}
+
 // This depth is known to be small, though not how small.
 func TestProductWithABoundedDepth(t *testing.T) {
 	agree(t, map[string]func(*model) value{"transposed": func(m *model) value {

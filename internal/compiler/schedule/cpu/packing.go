@@ -57,7 +57,7 @@ func (s scheduler) Prepare(p *loop.Product) {
 	}
 	p.A = materialise(p.A)
 	packTransposed(p)
-	plan.packsInKernel = s.packsInKernel(p, plan.width)
+	plan = s.withPackingInKernel(p, plan)
 	if !plan.packsInKernel {
 		p.B = packPanels(p, stored, plan.width)
 	}
@@ -103,6 +103,26 @@ func batchLeadingColumns(p *loop.Product, lanes int) {
 	}
 }
 
+// withPackingInKernel has work items pack their own panels where that pays. With few rows, packing
+// takes as long as the arithmetic, so it pays too to narrow a deep panel until it fits the cache.
+func (s scheduler) withPackingInKernel(p *loop.Product, plan panelLayout) panelLayout {
+	const fewRows = 64
+	unit := s.narrowestPanel()
+	widths := []int{plan.width}
+	if sym.AtMost(sym.Count(p.Rows), sym.Const(fewRows)) {
+		widths = append(widths, 2*unit)
+		if liesAlong(p.B, p.Depth) { // Else so narrow a panel would take only one cache line from each page.
+			widths = append(widths, unit)
+		}
+	}
+	for _, width := range widths {
+		if width <= plan.width && s.packsInKernel(p, width) {
+			return panelLayout{width: width, lanes: plan.lanes, packsInKernel: true}
+		}
+	}
+	return plan
+}
+
 // packsInKernel reports whether B changes with each run, and has so few rows to serve that a pass of
 // its own through memory would cost more than packing some panels twice.
 func (s scheduler) packsInKernel(p *loop.Product, width int) bool {
@@ -130,11 +150,13 @@ func (s scheduler) sharedPanelWidth(p *loop.Product) int {
 	return width
 }
 
+func (s scheduler) narrowestPanel() int { return max(s.caps.VectorLanes, lineFloats/2) }
+
 // panelWidth returns the width of the register tile that takes the least time for some columns, padding included.
 func (s scheduler) panelWidth(columns sym.Expr) int {
 	lanes := s.caps.VectorLanes
 	n, known := columns.Int()
-	unit := max(lanes, lineFloats/2)
+	unit := s.narrowestPanel()
 	if lanes > lineFloats || known && n <= unit {
 		return unit
 	}

@@ -7,16 +7,19 @@ import (
 	"github.com/weft/weft/internal/compiler/sym"
 )
 
-// liesAlongRows reports whether A is an element that is consecutive along the rows, as in the gradient of a weight.
-func liesAlongRows(p *loop.Product) bool {
-	if p.A.Kind != loop.Element || len(p.Rows) == 0 || p.A.IsConstant() {
+// liesAlongRows reports whether A changes, and is consecutive along the rows, as in the gradient of a weight.
+func liesAlongRows(p *loop.Product) bool { return !p.A.IsConstant() && liesAlong(p.A, p.Rows) }
+
+// liesAlong reports whether an operand is an element that is consecutive along the last of some indices.
+func liesAlong(operand *loop.Expr, indices []*sym.Var) bool {
+	if operand.Kind != loop.Element || len(indices) == 0 {
 		return false
 	}
-	strides := p.A.Tensor.Strides
+	strides := operand.Tensor.Strides
 	if strides == nil {
-		strides = sym.Strides(p.A.Tensor.Shape)
+		strides = sym.Strides(operand.Tensor.Shape)
 	}
-	return sym.Dot(p.A.Index, strides).MovesByOne(last(p.Rows))
+	return sym.Dot(operand.Index, strides).MovesByOne(last(indices))
 }
 
 // packTransposed has a product read an A that lies along its rows from a copy, in strips of one cache line. In
