@@ -68,7 +68,7 @@ func (s scheduler) Schedule(n *loop.Nest, guards *sym.Guards) []*emit.Launch {
 		return []*emit.Launch{s.newBuilder(n, guards).transpose(t)}
 	}
 	window := windowOf(n, lanes)
-	if window != nil && hasFewLongPixels(n, guards) {
+	if window != nil && isStackOfPlanes(n, window, guards) {
 		return []*emit.Launch{s.newBuilder(n, guards).elementwise()}
 	}
 	if window == nil {

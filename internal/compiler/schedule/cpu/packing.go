@@ -106,7 +106,7 @@ func batchLeadingColumns(p *loop.Product, lanes int) {
 // withPackingInKernel has work items pack their own panels where that pays. With few rows, packing
 // takes as long as the arithmetic, so it pays too to narrow a deep panel until it fits the cache.
 func (s scheduler) withPackingInKernel(p *loop.Product, plan panelLayout) panelLayout {
-	const fewRows = 64
+	const fewRows = 64 // On a Xeon, 7 rows gained 2 to 3 times, and 48 rows up to 1.4 times.
 	unit := s.narrowestPanel()
 	widths := []int{plan.width}
 	if sym.AtMost(sym.Count(p.Rows), sym.Const(fewRows)) {

@@ -190,7 +190,7 @@ func (p sampleSort) distribute(b *builder) *emit.Launch {
 			to := r.first.Add(b.Wrap(r.increment(bucket), r.room))
 			r.keys.store(to, key)
 			r.positions.store(to, b.int32(position))
-			// The processor's own prefetcher follows too few streams: with 256 buckets this halves a Xeon's time.
+			// The processor's own prefetcher follows too few streams: with 256 buckets, this halves the pass's time on a Xeon.
 			r.keys.prefetch(to.AddInt(lineBytes / r.keys.elem.Bytes(1)))
 			r.positions.prefetch(to.AddInt(lineBytes / r.positions.elem.Bytes(1)))
 		})

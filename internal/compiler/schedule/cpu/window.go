@@ -99,12 +99,15 @@ func windowOf(n *loop.Nest, lanes int) *loop.Expr {
 	return window
 }
 
-// hasFewLongPixels reports whether slidingWindow would leave threads idle, as it shares out pixels and not
-// their channels. A short reduction down very long rows, such as the maximum of a few planes, looks like that.
-func hasFewLongPixels(n *loop.Nest, guards *sym.Guards) bool {
-	const mostChannels, fewPixels = 8192, 256
+// isStackOfPlanes reports whether a window is rather a short reduction down very long rows, such as the maximum of
+// a few planes. slidingWindow shares out pixels and not their channels, so it would have only a work item or two.
+func isStackOfPlanes(n *loop.Nest, window *loop.Expr, guards *sym.Guards) bool {
+	const (
+		usualChannels = 8192 // which few real layers exceed
+		fewPixels     = 4 * maxWindowTile
+	)
 	pixels := sym.Count(n.Axes[:len(n.Axes)-1])
-	return !guards.AtMost(last(n.Axes).Size, mostChannels) && guards.AtMost(pixels, fewPixels)
+	return len(window.Vars) == 1 && !guards.AtMost(last(n.Axes).Size, usualChannels) && guards.AtMost(pixels, fewPixels)
 }
 
 // windowKernel is a direct convolution or a pooling, vectorised along the channels.

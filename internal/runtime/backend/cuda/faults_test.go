@@ -86,7 +86,8 @@ func (s *saboteur) enter(f function, args []uintptr) status {
 		s.failed = f
 		isCaptured := s.live[cuStreamEndCapture] > 0
 		isNeeded := !isCaptured && slices.Contains([]function{cuLaunchKernelEx, cuGraphLaunch, cuStreamQuery, cuStreamSynchronize}, f)
-		s.failedToSave = f == cuStreamWriteValue32 || s.isSavingTime && !isNeeded
+		isOptional := f == cuStreamWriteValue32 || s.isSavingTime && !isNeeded
+		s.failedToSave = isOptional && !s.failure.isSticky()
 	}
 	// What ends an object or restores the thread is done all the same, for nothing could try it again.
 	restores := f == cuThreadExchangeStreamCaptureMode && load[int32](args[0]) != captureRelaxed

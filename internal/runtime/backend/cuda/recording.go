@@ -19,7 +19,7 @@ type recording struct {
 	captured, graph uintptr   // the graph as it was recorded, and as it runs
 	nodes           []uintptr // of captured, for each step
 	branches        *branches // nil if each step follows the one before
-	runs            int       // of a single launch, without a graph
+	runs            int       // of a single launch without a graph; past capturedRun, the driver has refused one
 }
 
 // step is a launch, a copy, or with neither a timestamp.

@@ -32,7 +32,7 @@ type signalPage struct {
 	used   int     // bytes
 }
 
-// take returns a new signal, or nil if there is none to be had.
+// take returns a new signal, or nil if there is none to be had. An error means that the device is lost.
 func (p *signalPage) take(d *device) (*signal, error) {
 	const pageBytes, wordBytes = 4096, 4
 	p.mutex.Lock()
@@ -69,10 +69,10 @@ func ifFatal(err error) error {
 	return nil
 }
 
-// seekSignal gives the stream a signal, the first time that it is called.
+// seekSignal gives the stream a signal, the first time that it is called. One that gets none goes on without.
 func (s *stream) seekSignal() (err error) {
-	if !s.hasSought {
-		s.hasSought = true
+	if !s.hasSoughtSignal {
+		s.hasSoughtSignal = true
 		s.signal, err = s.device.signals.take(s.device)
 	}
 	return err

@@ -12,10 +12,10 @@ import (
 // stream is a queue of work that one caller holds at a time, so that callers
 // wait only for their own work.
 type stream struct {
-	device    *device
-	handle    uintptr
-	signal    *signal // nil if only the driver can tell when its work has ended
-	hasSought bool    // a signal
+	device          *device
+	handle          uintptr
+	signal          *signal // nil if only the driver can tell when its work has ended
+	hasSoughtSignal bool
 }
 
 const (
