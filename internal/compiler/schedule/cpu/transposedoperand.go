@@ -58,7 +58,7 @@ func readColumnsInPlace(p *loop.Product) {
 		return
 	}
 	source := def.Body.Substitute(sym.Bind(def.Axes, p.B.Index))
-	if source.Kind == loop.Element && sym.Dot(source.Index, source.Tensor.Strides).MovesByOne(last(p.Columns)) {
+	if liesAlong(source, p.Columns) {
 		p.B = source
 	}
 }
